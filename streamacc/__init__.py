@@ -1,0 +1,1 @@
+"""Estimate how often each classifier is wrong, without labels."""

@@ -1,0 +1,1 @@
+"""Counts of output patterns: all that any estimator ever sees of the examples."""

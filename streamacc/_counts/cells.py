@@ -1,0 +1,51 @@
+"""One classifier's output on one example, as a small integer.
+
+A cell is ABSENT, NO_OUTPUT, or (class + 1) * 16 + bin. Bin 0 is a hard label, and bins 1 to 10
+place a score among BIN_EDGES. In a binary domain class 1 is the positive one, and the score is
+that of class 1; with more classes it is that of the class given. Cells are stored, so this
+layout is part of the counts format.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells: TypeAlias = NDArray[np.uint16]
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+ABSENT = 0  # the classifier was not deployed, so its silence says nothing
+NO_OUTPUT = 1
+CELLS_PER_CLASS = 16
+MOST_CLASSES = 2**16 // CELLS_PER_CLASS - 1
+BIN_EDGES = tuple(1 / (1 + math.exp(-logit)) for logit in range(-4, 5))
+
+
+def cell_of(label: int, confidence_bin: int = 0) -> int:
+    return (label + 1) * CELLS_PER_CLASS + confidence_bin
+
+
+def cells_of(labels: Ints) -> Cells:
+    """Hard cells for class numbers, where -1 is no output."""
+    return np.where(labels < 0, NO_OUTPUT, (labels + 1) * CELLS_PER_CLASS).astype(np.uint16)
+
+
+def labels_of(cells: Cells) -> Ints:
+    """Class numbers, with -1 where there is no output."""
+    return (cells // CELLS_PER_CLASS).astype(np.int64) - 1
+
+
+def has_output(cells: Cells) -> Bools:
+    return cells >= CELLS_PER_CLASS
+
+
+def bins_of(cells: Cells) -> Cells:
+    """Confidence bins, with 0 for a hard label and for no output."""
+    return (cells % CELLS_PER_CLASS * has_output(cells)).astype(np.uint16, copy=False)
+
+
+def without_bins(cells: Cells) -> Cells:
+    return cells - bins_of(cells)

@@ -1,0 +1,1 @@
+"""Estimators: pure functions from counts, options and a previous solution to error rates."""

@@ -1,0 +1,112 @@
+"""What every estimator is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from streamacc._counts.agreement import PairCounts, pair_counts
+from streamacc._counts.cells import Floats, Ints
+from streamacc._counts.table import Table
+from streamacc._results import Notice, Status
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimators' settings; each is a key under `estimation` in the config."""
+
+    seed: int = 0
+    min_examples: int = 100
+    min_coverage: float = 0.5  # below it, methods that need complete rows leave a classifier out
+    each_better_than_chance: bool = False  # the paper's bound; otherwise only the mean is held
+    prior_weight: float = 10.0  # λ of `map`
+    coupling: float = 1.0  # how hard `ar-coupled` pulls a family's dependence together
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedLabels:
+    """One domain's share of a consistent labelling, for each row of the family's linked table."""
+
+    labels: Ints
+    confidence: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Solution:
+    """A fit to one domain. Every number in it is finite."""
+
+    classifiers: tuple[str, ...]  # those estimated, in the table's order; some may be left out
+    error: Floats  # over the examples that each answered
+    stderr: Floats
+    posterior: Floats  # P(class | pattern), for every row of the problem's table
+    examples_used: int
+    joint_error: Floats | None = None  # e_ij; None: the posterior implies it
+    models_classes: bool = False  # whether precision, recall and prevalence are worth reporting
+    warnings: tuple[Notice, ...] = ()
+    warm: bool = False
+    iterations: int = 0
+    converged: bool = True
+    linked: LinkedLabels | None = None
+    state: object = None  # the estimator's own, for its next warm start; never changed in place
+
+
+class Refusal(Exception):
+    """A window that a method cannot estimate. It becomes the result's status and reason."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+        self.reason = reason
+
+
+Outcome: TypeAlias = Solution | Refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One domain's window. The previous solution may be of other classifiers and patterns."""
+
+    domain: str
+    table: Table
+    classes: int = 2
+    groups: tuple[tuple[str, ...], ...] = ()  # declared to be dependent; may name absent ones
+    previous: Solution | None = None
+
+    @cached_property
+    def hard(self) -> Table:
+        return self.table.hard()
+
+    @cached_property
+    def pairs(self) -> PairCounts:
+        return pair_counts(self.hard)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`implies`: a positive of the first domain is one of the second. `excludes`: one at most."""
+
+    relation: Literal["implies", "excludes"]
+    domains: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Domains that are solved together. `linked` holds their outputs joined by example id."""
+
+    problems: tuple[Problem, ...]
+    constraints: tuple[Constraint, ...] = ()
+    linked: Table | None = None
+
+
+DomainSolver: TypeAlias = Callable[[Problem, Options], Solution]  # or raises a Refusal
+FamilySolver: TypeAlias = Callable[[Family, Options], Sequence[Outcome]]  # one for each problem
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to estimate: of one domain at a time, or of a family at once."""
+
+    solve_domain: DomainSolver | None = None
+    solve_family: FamilySolver | None = None
+    binary_only: bool = False
+    models_groups: bool = False  # if so, it finds and reports dependent classifiers by itself

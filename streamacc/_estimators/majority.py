@@ -1,0 +1,35 @@
+"""`majority`: a classifier's error is its disagreement with the majority vote.
+
+Ties are split evenly. This is the baseline of Platanios, Blum and Mitchell (UAI 2014). It
+flatters every classifier, since each has a vote in its own verdict.
+"""
+
+import numpy as np
+
+from streamacc._counts.cells import Floats
+from streamacc._counts.table import Table
+from streamacc._estimators.contract import Options, Problem, Solution
+from streamacc._estimators.posterior import binomial_stderr, implied_error
+
+
+def solve(problem: Problem, options: Options) -> Solution:
+    table = problem.table
+    tallies = votes(table, problem.classes)
+    winners = (tallies == tallies.max(axis=1, keepdims=True)).astype(np.float64)
+    answered = table.answered
+    heard = answered > 0
+    error = implied_error(table, winners / winners.sum(axis=1, keepdims=True))[heard]
+    return Solution(
+        classifiers=tuple(n for n, kept in zip(table.classifiers, heard, strict=True) if kept),
+        error=error,
+        stderr=binomial_stderr(error, answered[heard]),
+        posterior=tallies / tallies.sum(axis=1, keepdims=True),
+        examples_used=table.examples,
+    )
+
+
+def votes(table: Table, classes: int) -> Floats:
+    """How many classifiers gave each class: patterns × classes."""
+    labels = table.labels
+    tallies = [(labels == label).sum(axis=1) for label in range(classes)]
+    return np.stack(tallies, axis=1).astype(np.float64)

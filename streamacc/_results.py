@@ -1,0 +1,117 @@
+"""The estimate record: one type for the topic, the metrics, the page, tables and the library."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+Status: TypeAlias = Literal["ok", "insufficient_data", "unidentifiable", "unsupported", "failed"]
+ByClass: TypeAlias = dict[str, float | None]  # None for a class with no support
+
+SCHEMA = 1
+
+
+class _Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Fields that do not apply are None, and are left out of the JSON."""
+
+
+class Notice(_Result, frozen=True):
+    """A reason to doubt an estimate: `code` is for programs, `message` for people."""
+
+    code: str
+    message: str
+    classifiers: tuple[str, ...] = ()
+
+
+class Window(_Result, frozen=True, kw_only=True):
+    start: datetime | None = None
+    end: datetime | None = None
+    examples: int
+
+
+class Audited(_Result, frozen=True):
+    """What true labels say of a classifier over the audit's span."""
+
+    error: float
+    interval: tuple[float, float]
+    labels: int
+    precision: float | None = None
+    precision_interval: tuple[float, float] | None = None
+    recall: float | None = None
+    recall_interval: tuple[float, float] | None = None
+
+
+class Audit(_Result, frozen=True):
+    """The sample behind a domain's audited figures."""
+
+    labels: int
+    pending: int
+    confidence: float
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+class Drift(_Result, frozen=True):
+    """A classifier against its baseline error; `measures` names what got worse."""
+
+    baseline: float
+    degraded: bool
+    measures: tuple[str, ...] = ()
+
+
+class ClassifierEstimate(_Result, frozen=True, kw_only=True):
+    error: float | None = None
+    stderr: float | None = None
+    coverage: float
+    positive_rate: float | None = None
+    precision: ByClass | None = None
+    recall: ByClass | None = None
+    f1: ByClass | None = None
+    audited: Audited | None = None
+    drift: Drift | None = None
+
+
+class Pair(_Result, frozen=True):
+    classifiers: tuple[str, str]
+    agreement: float
+    joint_error: float | None = None
+
+
+class Solver(_Result, frozen=True):
+    warm: bool
+    iterations: int
+    seconds: float
+
+
+class Estimate(_Result, frozen=True, kw_only=True):
+    """What one method makes of one domain's window."""
+
+    schema: int
+    domain: str
+    method: str
+    time: datetime
+    status: Status
+    reason: str | None = None
+    warnings: tuple[Notice, ...]
+    window: Window
+    examples_used: int | None = None
+    positive: str | None = None  # the positive class of a binary domain
+    prevalence: dict[str, float] | None = None
+    classifiers: dict[str, ClassifierEstimate]
+    pairs: tuple[Pair, ...]
+    dependence: float | None = None
+    audit: Audit | None = None
+    solver: Solver | None = None
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The error rate of each classifier that has one."""
+        return {name: c.error for name, c in self.classifiers.items() if c.error is not None}
+
+    def to_json(self) -> str:
+        """The record as it is published."""
+        return msgspec.json.encode(self).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The published record, as plain values."""
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
