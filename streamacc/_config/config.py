@@ -1,0 +1,189 @@
+"""The whole config, and the settings that it gives each domain."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from streamacc._config.convert import as_mapping, convert, refuse_unknown
+from streamacc._config.domain import DomainSettings, WindowSettings
+from streamacc._config.sections import (
+    ConstraintSettings,
+    EstimationSettings,
+    HttpSettings,
+    KafkaSettings,
+    Limits,
+    LogSettings,
+)
+from streamacc._counts.linked import linked_family
+from streamacc._errors import ConfigError
+from streamacc._estimators.contract import Constraint
+
+DEFAULT_METHODS = ("auto", "ar", "map")
+
+# What gives a domain's counts their meaning. Fingerprints are stored, so a key that joins this
+# list must leave the fingerprint as it is while it has its default.
+_MEANING = ("threshold", "thresholds", "range", "missing", "aliases", "abstain", "class_names")
+
+Written = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sections:
+    kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    window: WindowSettings = field(default_factory=WindowSettings)
+    estimation: EstimationSettings = field(default_factory=EstimationSettings)
+    http: HttpSettings = field(default_factory=HttpSettings)
+    log: LogSettings = field(default_factory=LogSettings)
+    limits: Limits = field(default_factory=Limits)
+    constraints: tuple[ConstraintSettings, ...] = ()
+
+
+@dataclass(frozen=True)
+class Config(Sections):
+    """Build one with `parse_config`. Domains' keys stay as written until a name selects them."""
+
+    defaults: Written = field(default_factory=dict)
+    domains: dict[str, Written] = field(default_factory=dict)
+
+    def domain(self, name: str) -> DomainSettings:
+        """The defaults, then each matching glob in the order written, then the name itself."""
+        if (family := linked_family(name)) is not None:
+            name = next(iter(self.linked_domains(family)), family)
+        globs = [glob for glob in self._globs if glob != name and fnmatchcase(name, glob)]
+        return self._settings((*globs, name) if name in self.domains else tuple(globs))
+
+    def methods(self, domain: str) -> tuple[str, ...]:
+        return self.domain(domain).methods or DEFAULT_METHODS
+
+    def family(self, domain: str) -> str:
+        return (
+            linked_family(domain)
+            or self._linked_families.get(domain)
+            or self.domain(domain).family
+            or domain
+        )
+
+    def linked_domains(self, family: str) -> tuple[str, ...]:
+        """The domains of a family that constraints name."""
+        return tuple(sorted(d for d, f in self._linked_families.items() if f == family))
+
+    def is_linked(self, domain: str) -> bool:
+        """Whether the domain's examples are needed side by side with other domains'."""
+        return domain in self._linked_families and any(
+            "logic" in self.methods(other) for other in self.linked_domains(self.family(domain))
+        )
+
+    def fingerprint(self, domain: str) -> str:
+        """Equal for two configs only if their counts of this domain can be added."""
+        settings = self.domain(domain)
+        meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
+        meaning["window"] = settings.window.duration, settings.window.pane_seconds
+        if (family := linked_family(domain)) is not None:
+            meaning["linked"] = {d: self.fingerprint(d) for d in self.linked_domains(family)}
+        return _digest(meaning)
+
+    @cached_property
+    def routing(self) -> str:
+        """Equal for two configs only if they put every domain in the same family."""
+        written = [("", self.defaults), *self.domains.items()]
+        declared = [(name, keys["family"]) for name, keys in written if keys.get("family")]
+        return _digest([declared, self._linked_families])
+
+    @cached_property
+    def all_domain_settings(self) -> tuple[DomainSettings, ...]:
+        return (self._settings(()), *map(self.domain, self.domains))
+
+    @cached_property
+    def logic(self) -> tuple[Constraint, ...]:
+        return tuple(
+            Constraint("implies" if c.implies else "excludes", c.implies or c.excludes or ())
+            for c in self.constraints
+        )
+
+    def overridden(self, keys: Mapping[str, Any], domain: str | None = None) -> "Config":
+        """The config with these domain keys forced on one domain, or on all."""
+        sections = {f.name: getattr(self, f.name) for f in fields(Sections)}
+        domains = self.domains if domain is None else {domain: {}} | self.domains
+        return Config(
+            **sections,
+            defaults=_merged(self.defaults, keys) if domain is None else self.defaults,
+            domains={
+                name: _merged(written, keys) if domain in (None, name) else written
+                for name, written in domains.items()
+            },
+        )._checked()
+
+    @cached_property
+    def _globs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.domains if any(sign in name for sign in "*?["))
+
+    @cached_property
+    def _resolved(self) -> dict[tuple[str, ...], DomainSettings]:
+        return {}
+
+    def _settings(self, entries: tuple[str, ...]) -> DomainSettings:
+        if entries not in self._resolved:
+            written = self.defaults
+            for entry in entries:
+                written = _merged(written, self.domains[entry])
+            path = f"domains.{entries[-1]}" if entries else "defaults"
+            settings = convert(DomainSettings, written, path)
+            if len(settings.class_names) > self.limits.classes:
+                raise ConfigError(f"{path}.classes: over limits.classes, {self.limits.classes}")
+            self._resolved[entries] = settings
+        return self._resolved[entries]
+
+    @cached_property
+    def _linked_families(self) -> dict[str, str]:
+        clusters: list[set[str]] = []
+        for constraint in self.logic:
+            touched = [cluster for cluster in clusters if cluster.intersection(constraint.domains)]
+            clusters = [cluster for cluster in clusters if cluster not in touched]
+            clusters.append(set(constraint.domains).union(*touched))
+        families: dict[str, str] = {}
+        for cluster in clusters:
+            declared = {family for name in cluster if (family := self.domain(name).family)}
+            if len(declared) > 1:
+                listing = " and ".join(sorted(declared))
+                raise ConfigError(f"constraints: they link the families {listing}; declare one")
+            families |= dict.fromkeys(cluster, min(declared or cluster))
+        return families
+
+    def _checked(self) -> "Config":
+        _ = self.all_domain_settings
+        for name in self._linked_families:
+            if not self.domain(name).binary:
+                raise ConfigError(f'constraints: "{name}" has many classes; only binary ones link')
+        return self
+
+
+def parse_config(written: object = None) -> Config:
+    """Check a config given as plain values, such as YAML's."""
+    keys = as_mapping(written, "")
+    refuse_unknown(keys, (f.name for f in fields(Config)), "")
+    defaults = as_mapping(keys.pop("defaults", None), "defaults")
+    domains = as_mapping(keys.pop("domains", None), "domains")
+    sections = convert(Sections, keys, "")
+    inherited = {"window": keys.get("window"), "methods": sections.estimation.methods}
+    return Config(
+        **vars(sections),
+        defaults=_merged(inherited, defaults),
+        domains={name: as_mapping(entry, f"domains.{name}") for name, entry in domains.items()},
+    )._checked()
+
+
+def _merged(base: Written, over: Mapping[str, Any]) -> Written:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both else value
+    return merged
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]

@@ -1,0 +1,139 @@
+"""The settings of one domain: what its outputs mean, and what is done with them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from streamacc._audit.settings import AuditSettings
+from streamacc._config.spelling import NO, YES, spelling
+from streamacc._drift.settings import DriftSettings
+from streamacc._estimators.registry import METHODS, find_method
+from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
+
+_PANES = 60
+_MOST_PANES = 10_000
+
+
+@dataclass(frozen=True)
+class WindowSettings:
+    duration: Seconds = HOUR
+    pane: Seconds | None = None
+    examples: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.duration / self.pane_seconds <= _MOST_PANES:
+            raise ValueError(f"pane: the duration must hold from 1 to {_MOST_PANES:,} panes")
+
+    @cached_property
+    def pane_seconds(self) -> float:
+        return self.duration / _PANES if self.pane is None else self.pane
+
+    def pane_at(self, time: float) -> int:
+        return math.floor(time / self.pane_seconds)
+
+    def oldest_pane(self, now: float) -> int:
+        """A pane stays in the window until all of it is older than the duration."""
+        return self.pane_at(now - self.duration)
+
+
+@dataclass(frozen=True)
+class JoinSettings:
+    timeout: Seconds = MINUTE
+    remember: Seconds = 10 * MINUTE  # how long a closed id is known, to tell its stragglers
+
+
+@dataclass(frozen=True)
+class DomainSettings:
+    threshold: Share = 0.5
+    thresholds: dict[str, Real] = field(default_factory=dict)  # in the classifier's own range
+    range: dict[str, tuple[Real, Real]] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    classes: tuple[str, ...] | None = None
+    positive: str | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+    abstain: tuple[str, ...] = ()
+    max_binned: int = 5
+    classifiers: tuple[str, ...] = ()
+    groups: tuple[tuple[str, ...], ...] = ()
+    family: str | None = None
+    methods: tuple[str, ...] | None = None
+    window: WindowSettings = field(default_factory=WindowSettings)
+    join: JoinSettings = field(default_factory=JoinSettings)
+    audit: AuditSettings = field(default_factory=AuditSettings)
+    drift: DriftSettings = field(default_factory=DriftSettings)
+
+    def __post_init__(self) -> None:
+        self._check_classes()
+        self._check_scores()
+        check_methods(self.methods)
+        for key, meanings in ("aliases", self.aliases), ("missing", self.missing):
+            for name, meaning in meanings.items():
+                if spelling(meaning) not in self.class_numbers:
+                    raise ValueError(f'{key}.{name}: "{meaning}" is not one of {self._listing}')
+
+    @property
+    def binary(self) -> bool:
+        return len(self.class_names) == 2
+
+    @cached_property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes by number. Of two, the positive one comes second."""
+        if self.classes is None:
+            return ("0", "1")
+        return tuple(sorted(self.classes, key=lambda name: name == self.known_positive))
+
+    @cached_property
+    def known_positive(self) -> str | None:
+        """The class that a high score stands for, if the settings leave no doubt of it."""
+        if self.classes is None:
+            return "1"
+        if self.positive is not None:
+            return next(c for c in self.classes if spelling(c) == spelling(self.positive))
+        if len(self.classes) == 2 and any(spelling(name) in NO for name in self.classes):
+            return next((name for name in self.classes if spelling(name) in YES), None)
+        return None
+
+    @cached_property
+    def class_numbers(self) -> dict[str, int]:
+        """Each class's number, by every spelling that needs no alias."""
+        numbers = {spelling(name): number for number, name in enumerate(self.class_names)}
+        if self.known_positive is None:
+            return numbers
+        return dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1) | numbers
+
+    @property
+    def _listing(self) -> str:
+        return "the classes: " + ", ".join(self.class_names)
+
+    def _check_classes(self) -> None:
+        spelt: dict[str, str] = {}
+        for name in self.classes or ():
+            if (twin := spelt.get(spelling(name))) is not None:
+                raise ValueError(f'classes: "{twin}" and "{name}" are the same class; keep one')
+            spelt[spelling(name)] = name
+        if self.classes is not None and len(spelt) < 2:
+            raise ValueError("classes: list at least two")
+        if self.positive is not None and (len(spelt) != 2 or spelling(self.positive) not in spelt):
+            raise ValueError(f'positive: "{self.positive}" must be one of exactly two `classes`')
+
+    def _check_scores(self) -> None:
+        for name, (low, high) in self.range.items():
+            if low >= high:
+                raise ValueError(f"range.{name}: write the lowest score, then the highest")
+        for name, threshold in self.thresholds.items():
+            low, high = self.range.get(name, (0, 1))
+            if not low <= threshold <= high:
+                raise ValueError(
+                    f"thresholds.{name}: {threshold:g} is outside the classifier's scores, "
+                    f"{low:g} to {high:g}; `range` declares others"
+                )
+
+
+def check_methods(methods: tuple[str, ...] | None) -> None:
+    if methods is None:
+        return
+    if not methods or len(set(methods)) < len(methods):
+        raise ValueError("methods: list at least one method, and each only once")
+    for name in methods:
+        if find_method(name) is None:
+            raise ValueError(f'methods: "{name}" is not one of {", ".join(METHODS)}')

@@ -1,0 +1,1 @@
+"""Drift: whether a window differs from its baseline, and who is to blame."""

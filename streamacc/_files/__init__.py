@@ -1,0 +1,1 @@
+"""The file edge: reads configs and tables, and writes sheets."""

@@ -1,0 +1,68 @@
+"""Reads a YAML config, filling in `${VAR}` from the environment and `${file:PATH}` from files."""
+
+import os
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from streamacc._config.config import Config, parse_config
+from streamacc._errors import ConfigError
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps scalars as text, and refuses a key written twice, which YAML would let one win."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f'the key "{key.value}" is written twice'
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return parse_config()
+    try:
+        return parse_config(_expanded(yaml.load(path.read_bytes(), _TextLoader)))
+    except OSError as error:
+        raise ConfigError(f"cannot read {error.filename}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # Not str(error): that quotes the line, which may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"{path}: {error.reason}; save it as UTF-8 text") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def _expanded(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _expanded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+    return _REFERENCE.sub(_referred, value) if isinstance(value, str) else value
+
+
+def _referred(reference: re.Match[str]) -> str:
+    escaped, name = reference.groups()
+    if escaped:
+        return reference[0][1:]
+    if name.startswith("file:"):
+        return Path(name.removeprefix("file:")).read_text(encoding="utf-8").rstrip("\r\n")
+    if name not in os.environ:
+        raise ConfigError(f"the environment variable {name} is not set")
+    return os.environ[name]

@@ -1,0 +1,1 @@
+"""The first stage: records become counts of patterns, by domain and pane."""

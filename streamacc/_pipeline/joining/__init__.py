@@ -1,0 +1,1 @@
+"""Gathering outputs that arrive apart into whole examples."""

@@ -1,0 +1,1 @@
+"""The second stage: the owner of a domain sums its window and estimates from it."""

@@ -1,0 +1,1 @@
+"""Understanding a record: its shape, its names, its time and its outputs."""

@@ -1,0 +1,111 @@
+"""Reads one domain's examples into cells."""
+
+from collections.abc import Mapping, Sequence
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._config.spelling import spelling
+from streamacc._counts.cells import Cells
+from streamacc._counts.linked import linked_family, split_column
+from streamacc._pipeline.reading.outputs import OutputReader
+from streamacc._pipeline.reading.record import Record, checked_name
+from streamacc._pipeline.reading.rejection import Rejection
+
+_MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
+
+
+class Layout:
+    """Reads the outputs of records that name the same classifiers in the same order."""
+
+    __slots__ = ("_readers", "_unnamed", "classifiers")
+
+    def __init__(self, readers: Mapping[str, OutputReader], named: int) -> None:
+        self.classifiers = tuple(readers)
+        self._readers = tuple(readers.values())[:named]
+        # A classifier whose silence stands for a class answers even where it is not named.
+        self._unnamed = tuple(reader[None] for reader in tuple(readers.values())[named:])
+
+    def row(self, outputs: Mapping[str, Any]) -> tuple[int, ...]:
+        try:
+            cells = tuple(map(getitem, self._readers, outputs.values()))
+        except TypeError:  # a list or an object: a score for each class
+            cells = tuple(map(OutputReader.read, self._readers, outputs.values()))
+        return cells + self._unnamed
+
+    def rows(self, columns: Mapping[str, Any], length: int) -> Cells:
+        """Cells for a batch, in which a whole column may be null."""
+        cells = np.empty((length, len(self.classifiers)), np.uint16)
+        for index, (reader, column) in enumerate(zip(self._readers, columns.values(), strict=True)):
+            cells[:, index] = reader[None] if column is None else reader.read_all(column)
+        cells[:, len(self._readers) :] = self._unnamed
+        return cells
+
+
+class DomainReader:
+    """Knows a domain's classifiers as they appear, up to the limit on their number."""
+
+    def __init__(self, config: Config, domain: str) -> None:
+        self._config = config
+        self._linked = linked_family(domain) is not None
+        self.settings = config.domain(domain)
+        self.layouts: dict[tuple[str, ...], Layout] = {}
+        self._readers: dict[str, OutputReader] = {}
+
+    def layout(self, classifiers: Sequence[str]) -> Layout:
+        named = tuple(classifiers)
+        if (layout := self.layouts.get(named)) is not None:
+            return layout
+        implied = () if self._linked else tuple(self.settings.missing)
+        names = dict.fromkeys(named + implied)
+        limit = self._config.limits.classifiers
+        if not self._linked and len(self._readers.keys() | names) > limit:
+            raise Rejection("too_many_classifiers", f"over limits.classifiers, {limit}")
+        readers = {name: self._readers.get(name) or self._new_reader(name) for name in names}
+        self._readers |= readers
+        if len(self.layouts) >= _MOST_LAYOUTS:
+            self.layouts.clear()
+        layout = self.layouts[named] = Layout(readers, len(named))
+        return layout
+
+    def keep_only(self, classifiers: set[str]) -> None:
+        """Forget the classifiers that have left, which makes room for new ones."""
+        if not classifiers.issuperset(self._readers):
+            self._readers = {n: r for n, r in self._readers.items() if n in classifiers}
+            self.layouts.clear()
+
+    def batch_length(self, record: Record) -> int | None:
+        """How many examples a record of `outputs` is a batch of; None if it is one example."""
+        columns = [column for column in (record.outputs or {}).values() if column is not None]
+        lists = [column for column in columns if isinstance(column, list)]
+        if record.ids is None and (record.id is not None or self._one_example(columns, lists)):
+            return None
+        lengths = {len(column) for column in lists}
+        if record.ids is not None:
+            lengths.add(len(record.ids))
+        if len(lengths) > 1 or len(lists) < len(columns):
+            raise Rejection("invalid_record", "a batch's ids and outputs are lists of one length")
+        return lengths.pop()
+
+    def _one_example(self, columns: list[Any], lists: list[list[Any]]) -> bool:
+        """With no id to tell, a list is a batch unless it can only be scores for the classes."""
+        if not lists:
+            return True
+        if self.settings.known_positive is not None:
+            return False
+        labels = self.settings.class_numbers.keys() | map(spelling, self.settings.aliases)
+        return len(lists) < len(columns) or any(
+            isinstance(item, float) and 0 < item < 1 and spelling(item) not in labels
+            for column in lists
+            if len(column) == len(self.settings.class_names)
+            for item in column
+        )
+
+    def _new_reader(self, name: str) -> OutputReader:
+        if self._linked:
+            domain, classifier = split_column(name)
+            return OutputReader(self._config.domain(domain), classifier)
+        checked_name(name, "classifier", self._config.limits.name_length)
+        return OutputReader(self.settings, name)

@@ -1,0 +1,172 @@
+"""The one decoder of outputs, for streams, files and arrays: a value becomes a cell."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._counts.cells import BIN_EDGES, NO_OUTPUT, Cells, Floats, cell_of
+from streamacc._pipeline.reading.rejection import Rejection
+
+_NEGATIVE, _POSITIVE = cell_of(0), cell_of(1)
+_MOST_REMEMBERED = 256
+_LONGEST_OUTPUT = 1000
+
+
+class OutputReader(dict[Hashable, int]):
+    """Reads one classifier's outputs.
+
+    `reader[value]` is the quick way for a label or a score, since known labels never leave C.
+    `read` takes any value, and `read_all` a column.
+    """
+
+    def __init__(self, settings: DomainSettings, classifier: str) -> None:
+        super().__init__()
+        self._settings = settings
+        self._classifier = classifier
+        self._ranged = classifier in settings.range
+        self._low, self._high = settings.range.get(classifier, (0.0, 1.0))
+        self._threshold = settings.threshold
+        if classifier in settings.thresholds:
+            self._threshold = self._scaled(settings.thresholds[classifier])
+        self._takes_scores = settings.known_positive is not None
+
+        numbers = settings.class_numbers
+        stand_in = settings.missing.get(classifier)
+        self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
+        self._labels = dict.fromkeys(SILENCE, self._silent)
+        self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
+        declared = {spelling(a): cell_of(numbers[spelling(c)]) for a, c in settings.aliases.items()}
+        declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
+        self._labels |= declared
+        # Where scores have a range of their own, 0 and 1 are scores like any other.
+        self._numbers = {
+            number: cell
+            for spelt, cell in (declared if self._ranged else self._labels).items()
+            if (number := as_number(spelt)) is not None and not math.isnan(number)
+        }
+        self[None] = self._silent
+        if not self._ranged:
+            self.update(self._numbers.items())
+        self._plain_scores = self._takes_scores and not self._ranged
+
+    def __missing__(self, value: Hashable) -> int:
+        if type(value) is float and self._plain_scores and 0 < value < 1:
+            first = _POSITIVE if value >= self._threshold else _NEGATIVE
+            return first + 1 + bisect_right(BIN_EDGES, value)
+        if isinstance(value, Real) and not isinstance(value, bool):
+            return self._number(value)
+        if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
+            raise self._rejection(value, "it is neither a label nor a score")
+        spelt = spelling(value)
+        if isinstance(value, str) and (number := as_number(value)) is not None:
+            return self._labels[spelt] if self._is_exact_label(spelt) else self._number(number)
+        if spelt not in self._labels:
+            raise self._rejection(value, "list it under `classes`, `aliases` or `abstain`")
+        if isinstance(value, str) and len(self) < _MOST_REMEMBERED:
+            self[value] = self._labels[spelt]
+        return self._labels[spelt]
+
+    def read(self, value: Any) -> int:
+        if isinstance(value, Mapping):
+            return self._vector(self._by_name(value))
+        if isinstance(value, list | tuple | np.ndarray):
+            return self._vector(self._by_position(value))
+        return self[value if isinstance(value, Hashable) else str(value)]
+
+    def read_all(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
+        if (numbers := self._as_numbers(values)) is not None:
+            cells = self._number_column(numbers)
+            if cells.all():
+                return cells
+        return np.fromiter(map(self.read, values), np.uint16, len(values))
+
+    def _is_exact_label(self, spelt: str) -> bool:
+        return not self._ranged and spelt in self._labels
+
+    def _as_numbers(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Floats | None:
+        """The column as floats with NaN for null, if that reads it as `read` would."""
+        if isinstance(values, np.ndarray):
+            kinds = "iuf" if self._ranged else "iufb"
+            plain = values.ndim == 1 and values.dtype.kind in kinds
+        else:
+            types = {int, float, type(None)} if self._ranged else {int, float, type(None), bool}
+            plain = types.issuperset(map(type, values))
+        try:
+            return np.asarray(values, np.float64) if plain else None
+        except OverflowError:
+            return None
+
+    def _number_column(self, numbers: Floats) -> Cells:
+        """Cells for many numbers at once, with 0 for any that is not acceptable."""
+        cells = np.zeros(len(numbers), np.uint16)
+        if self._takes_scores:
+            scores = self._scaled(numbers)
+            first = np.where(scores >= self._threshold, _POSITIVE, _NEGATIVE)
+            binned = first + 1 + np.searchsorted(BIN_EDGES, scores, "right")
+            np.copyto(cells, binned, "unsafe", (scores >= 0) & (scores <= 1))
+        for number, cell in self._numbers.items():
+            cells[numbers == number] = cell
+        cells[np.isnan(numbers)] = self._silent
+        return cells
+
+    def _number(self, number: Any) -> int:
+        if number != number:
+            return self._silent
+        if number in self._numbers:
+            return self._numbers[number]
+        if not self._takes_scores:
+            way_out = "; for a score, name the `positive` class" if self._settings.binary else ""
+            raise self._rejection(number, f"list it under `classes` or `aliases`{way_out}")
+        score = self._score(number)
+        return cell_of(int(score >= self._threshold), 1 + bisect_right(BIN_EDGES, score))
+
+    def _score(self, number: Any) -> float:
+        if not isinstance(number, Real) or not self._low <= number <= self._high:  # type: ignore[operator]
+            raise self._rejection(
+                number,
+                f"a score is a number from {self._low:g} to {self._high:g}; "
+                "`range` declares other scores, and `classes` other labels",
+            )
+        return float(self._scaled(float(number)))
+
+    def _scaled(self, score: Any) -> Any:
+        return (score - self._low) / (self._high - self._low)
+
+    def _by_position(self, scores: Sequence[Any] | np.ndarray[Any, Any]) -> dict[int, Any]:
+        declared = self._settings.classes or self._settings.class_names
+        if len(scores) != len(declared):
+            raise self._rejection(scores, f"a list needs {len(declared)} scores, as in `classes`")
+        return self._by_name(dict(zip(declared, scores, strict=True)))
+
+    def _by_name(self, scores: Mapping[Any, Any]) -> dict[int, Any]:
+        numbers = {cell_of(number): number for number in range(len(self._settings.class_names))}
+        by_class = {}
+        for name, score in scores.items():
+            number = numbers.get(self._labels.get(spelling(name), NO_OUTPUT))
+            if number is None or number in by_class:
+                raise self._rejection(name, "scores go by `classes` or `aliases`, once each")
+            by_class[number] = score
+        return by_class
+
+    def _vector(self, by_class: dict[int, Any]) -> int:
+        """A score for each class: the threshold decides between two, else the highest wins."""
+        scores = {c: self._score(s) for c, s in by_class.items() if s is not None and s == s}
+        if not scores:
+            return self._silent
+        if self._settings.binary:
+            score = scores[1] if 1 in scores else 1 - scores[0]
+            label = int(score >= self._threshold)
+        else:
+            label = max(sorted(scores), key=scores.__getitem__)
+            score = scores[label]
+        return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+
+    def _rejection(self, value: object, way_out: str) -> Rejection:
+        message = f'the output of "{self._classifier}" is not understood: {way_out}'
+        return Rejection("invalid_output", message, value)

@@ -1,0 +1,97 @@
+"""The input record, and its decoding from JSON."""
+
+import json
+import math
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import msgspec
+
+from streamacc._config.spelling import as_number
+from streamacc._pipeline.reading.rejection import Rejection
+
+Id: TypeAlias = str | int
+
+_YEAR_9999 = 253_370_764_800
+
+
+class Record(msgspec.Struct, gc=False):
+    """One example or a batch (`outputs`), or one classifier's `output`, to be joined by id."""
+
+    domain: str = ""
+    id: Id | None = None
+    ids: list[Id | None] | None = None
+    outputs: dict[str, Any] | None = None
+    classifier: str | None = None
+    output: Any = None
+    timestamp: float | str | None = None
+
+
+class JsonDecoder:
+    """Decodes a value of at most `most_bytes` as `shape`, or rejects it."""
+
+    def __init__(self, most_bytes: int, shape: Any = Record) -> None:
+        self._most_bytes = most_bytes
+        self._shape = shape
+        self._decode = msgspec.json.Decoder(shape).decode
+
+    def __call__(self, value: bytes | None) -> Any:
+        if not value:
+            raise Rejection("empty", "the record has no value")
+        if len(value) > self._most_bytes:
+            raise Rejection("too_large", f"over limits.record_bytes, {self._most_bytes:,}")
+        try:
+            return self._decode(value)
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+        except (ValueError, RecursionError) as error:
+            return self._decode_with_nan(value, error)
+
+    def _decode_with_nan(self, value: bytes, failure: Exception) -> Any:
+        """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
+        if value[0] == 0:
+            raise Rejection(
+                "schema_registry",
+                "the value starts with a zero byte, as Schema Registry framing does; "
+                "streamacc reads plain JSON, so produce it with a plain JSON serializer",
+            )
+        try:
+            if b"NaN" in value:
+                plain = json.loads(value.decode())
+                json.dumps(plain, ensure_ascii=False).encode()  # no half of a surrogate pair
+                return msgspec.convert(plain, self._shape)
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+        except (ValueError, RecursionError):
+            pass
+        if isinstance(failure, RecursionError):
+            raise Rejection("not_json", "the JSON is nested too deeply")
+        if isinstance(failure, UnicodeError):
+            raise Rejection("not_json", "the text is not UTF-8")
+        raise Rejection("not_json", str(failure))
+
+
+def epoch_seconds(timestamp: float | str) -> float:
+    """The time that a record's `timestamp` gives. One with no zone is in UTC."""
+    seconds = as_number(timestamp) if isinstance(timestamp, str) else timestamp
+    if seconds is None:
+        try:
+            moment = datetime.fromisoformat(str(timestamp).strip().upper())
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            seconds = math.nan
+    if not 0 <= seconds < _YEAR_9999:
+        message = "a timestamp is RFC 3339, or seconds (not milliseconds) since 1970"
+        raise Rejection("invalid_timestamp", message, timestamp)
+    return seconds
+
+
+def checked_name(name: str, kind: str, longest: int) -> str:
+    """A domain's or a classifier's name, if it is fit to be one."""
+    if len(name) > longest:
+        raise Rejection("invalid_name", f"a {kind}'s name is over limits.name_length, {longest}")
+    if not name:
+        raise Rejection("invalid_name", f"the {kind} has no name")
+    if min(name) < " " or "\x7f" in name:
+        raise Rejection("invalid_name", f"a {kind}'s name holds a control character", name)
+    return name
