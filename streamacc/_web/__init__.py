@@ -1,0 +1,1 @@
+"""The HTTP edge: metrics, probes, the latest records, and the status page."""
