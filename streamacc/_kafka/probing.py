@@ -1,0 +1,163 @@
+"""Tells a broker that is away from one that will never accept our settings.
+
+kafka-python retries both alike until it times out, and then gives no cause. So we make single
+connections with its own machinery, and look at how each one ends.
+"""
+
+import ssl
+from typing import Any
+
+from kafka import errors
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.metadata import MetadataRequest
+from kafka.protocol.sasl import SaslHandshakeRequest
+
+from streamacc._errors import ConfigError, StreamaccError
+
+Options = dict[str, Any]
+
+
+class Unreachable(StreamaccError):
+    """No broker answers. Waiting may mend it."""
+
+
+class _Attentive(KafkaConnectionManager):  # type: ignore[misc]
+    """A broker gives its reason and hangs up. kafka-python drops the reason if both are in."""
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        receive = transport._sock_recv
+
+        def last_words_first() -> tuple[bytes, Exception | None]:
+            received, ending = receive()
+            return received, None if received else ending
+
+        transport._sock_recv = last_words_first
+        return transport
+
+
+def reach_cluster(options: Options) -> None:
+    """Returns if a bootstrap server accepts us, and so does a broker that it points to."""
+    entry, metadata = _first_to_answer(options["bootstrap_servers"], options)
+    advertised = [_address(broker.host, broker.port) for broker in metadata.brokers]
+    if not advertised:
+        raise Unreachable(f"Kafka at {entry} has no broker ready")
+    if entry not in advertised:
+        try:
+            _first_to_answer(advertised, options)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}; {entry} sends clients there, so check its advertised.listeners"
+            ) from None
+
+
+def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
+    failures = {}
+    for address in addresses:
+        try:
+            return address, _ask(address, options, MetadataRequest(topics=[]))
+        except (errors.KafkaError, OSError) as error:
+            failures[address] = error
+    for address, failure in failures.items():
+        if refusal := _refusal(address, options, failure):
+            raise ConfigError(f"Kafka at {address} {refusal}")
+    listing = ", ".join(f"{address} ({_cause(failure)})" for address, failure in failures.items())
+    raise Unreachable(f"no Kafka broker answers at {listing}")
+
+
+def _ask(address: str, options: Options, request: Any) -> Any:
+    network, timeout = NetworkSelector(), options["bootstrap_timeout_ms"]
+    manager = _Attentive(network, **options | {"bootstrap_servers": [address]})
+
+    async def exchange() -> Any:
+        node = manager.cluster.bootstrap_brokers()[0].node_id
+        connection = manager.get_connection(node, timeout, refresh_metadata_on_err=False)
+        await manager.wait_for(connection.init_future, timeout)
+        return await connection.send_request(request, timeout)
+
+    try:
+        return manager.run(exchange)
+    finally:
+        manager.close()
+        network.close()
+
+
+def _refusal(address: str, options: Options, failure: Exception) -> str | None:
+    """What the broker has against us. A hang-up alone proves nothing: it may be restarting."""
+    tls = _tls_error(failure)
+    if isinstance(failure, errors.SaslAuthenticationFailedError):
+        return (
+            f'refused the password of "{options["sasl_plain_username"]}" for '
+            f"{options['sasl_mechanism']}; check sasl_plain_username and sasl_plain_password "
+            "in kafka.client"
+        )
+    if isinstance(tls, ssl.SSLCertVerificationError):
+        why = tls.verify_message.rstrip(".")
+        way_out = "kafka.client.ssl_cafile must hold the certificate of the authority behind it"
+        if "mismatch" in why:
+            way_out = "connect by a name that the certificate holds"
+        elif "expired" in why or "revoked" in why:
+            way_out = "the broker needs a new one"
+        return f"has a certificate that we cannot trust ({why}); {way_out}"
+    if tls and "ALERT" in str(tls.reason) and "INTERNAL" not in tls.reason:
+        return (
+            f"refused our TLS handshake ({_words(tls.reason)}); if it wants mutual TLS, "
+            "kafka.client.ssl_certfile and ssl_keyfile must name a certificate that it trusts"
+        )
+    if isinstance(failure, errors.IncompatibleBrokerVersion):
+        return "is a controller, not a broker; correct kafka.bootstrap_servers"
+    if isinstance(failure, errors.KafkaTimeoutError) or "timed out" in str(failure):
+        return None
+    return _mismatch(address, options)
+
+
+def _mismatch(address: str, options: Options) -> str | None:
+    """Asks the listener, with and without TLS and with no password, what it speaks."""
+    ours = options["security_protocol"]
+    for protocol in ("SSL", "PLAINTEXT") if "SSL" in ours else ("PLAINTEXT", "SSL"):
+        question = SaslHandshakeRequest(mechanism="", max_version=1)
+        try:
+            offered = _ask(address, options | {"security_protocol": protocol}, question).mechanisms
+        except (errors.KafkaError, OSError) as error:
+            if "SSL" not in ours and isinstance(_tls_error(error), ssl.SSLCertVerificationError):
+                return "expects TLS; set kafka.client.security_protocol to SSL or SASL_SSL"
+            continue
+        theirs = f"SASL_{protocol}" if offered else protocol
+        if theirs != ours:
+            return (
+                f"speaks {theirs}, not {ours}; check the port, then kafka.client.security_protocol"
+            )
+        if offered and options["sasl_mechanism"] not in offered:
+            return (
+                f"does not offer {options['sasl_mechanism']}; "
+                f"set kafka.client.sasl_mechanism to {' or '.join(sorted(offered))}"
+            )
+        break
+    return None
+
+
+def _tls_error(failure: Exception) -> ssl.SSLError | None:
+    causes = (failure.__context__, *failure.args)
+    return next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
+
+
+def _cause(failure: Exception) -> str:
+    text = str(failure)
+    if "ECONNREFUSED" in text:
+        return "connection refused"
+    if "DNS" in text:
+        return "no such host"
+    if isinstance(failure, errors.KafkaProtocolError):
+        return "what answers is not Kafka"
+    if "timed out" in text.lower():
+        return "timed out"
+    return text.removeprefix(f"{type(failure).__name__}: ")
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _words(code: str) -> str:
+    return code.partition("ALERT_")[2].replace("_", " ").lower()

@@ -1,0 +1,114 @@
+import uuid
+from contextlib import closing
+
+import pytest
+from kafka import TopicPartition
+
+from streamacc._config.sections import KafkaSettings
+from streamacc._errors import ConfigError
+from streamacc._kafka import clients
+from tests.support.secure import KEY_PASSWORD, PASSWORD, USER, SecureBroker
+
+TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
+MUTUAL = TLS | {
+    "ssl_certfile": "client.pem",
+    "ssl_keyfile": "client.key",
+    "ssl_password": KEY_PASSWORD,
+}
+PLAIN = {
+    "security_protocol": "SASL_PLAINTEXT",
+    "sasl_mechanism": "PLAIN",
+    "sasl_plain_username": USER,
+    "sasl_plain_password": PASSWORD,
+}
+SCRAM = TLS | PLAIN | {"security_protocol": "SASL_SSL", "sasl_mechanism": "SCRAM-SHA-512"}
+WRONG = {"sasl_plain_password": "wrong-secret"}
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with SecureBroker(tmp_path_factory.mktemp("secure")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def secure(running, monkeypatch):
+    monkeypatch.chdir(running.files)
+    return running
+
+
+@pytest.mark.parametrize(
+    ("listener", "client"),
+    [
+        ("TLS", TLS),
+        ("MUTUAL", MUTUAL),
+        ("SASL", PLAIN),
+        ("SASLTLS", SCRAM),
+        ("SASLTLS", SCRAM | {"sasl_mechanism": "scram-sha-256"}),
+        ("SASLTLS", SCRAM | {"sasl_mechanism": "PLAIN"}),
+    ],
+)
+def test_a_record_makes_the_round_trip(secure, listener, client):
+    kafka = KafkaSettings((secure.address(listener),), client=client)
+    topic = uuid.uuid4().hex
+    clients.probe(kafka)
+    with closing(clients.admin(kafka)) as admin:
+        admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
+    with closing(clients.producer(kafka)) as producer:
+        producer.send(topic, b"x" * 100_000).get(30)
+    with closing(clients.consumer(kafka, consumer_timeout_ms=30_000)) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+        assert next(consumer).value == b"x" * 100_000
+
+
+@pytest.mark.parametrize(
+    ("listener", "client", "message"),
+    [
+        ("SASLTLS", SCRAM | WRONG, f'refused the password of "{USER}" for SCRAM-SHA-512'),
+        ("SASL", PLAIN | WRONG, f'refused the password of "{USER}" for PLAIN'),
+        ("SASLTLS", SCRAM | {"sasl_plain_username": "nobody"}, 'password of "nobody"'),
+        ("SASL", PLAIN | {"sasl_mechanism": "SCRAM-SHA-256"}, "sasl_mechanism to PLAIN$"),
+        ("TLS", TLS | {"ssl_cafile": "stranger.pem"}, "cannot trust.*ssl_cafile"),
+        ("TLS", {"security_protocol": "SSL"}, "cannot trust.*ssl_cafile"),
+        ("MUTUAL", TLS, "mutual TLS.*ssl_certfile"),
+        (
+            "MUTUAL",
+            TLS | {"ssl_certfile": "stranger.pem", "ssl_keyfile": "stranger.key"},
+            "mutual TLS.*ssl_certfile",
+        ),
+        ("TLS", {}, "expects TLS"),
+        ("SASLTLS", PLAIN, "expects TLS"),
+        ("PLAINTEXT", TLS, "speaks PLAINTEXT, not SSL"),
+        ("PLAINTEXT", PLAIN, "speaks PLAINTEXT, not SASL_PLAINTEXT"),
+        ("SASL", {}, "speaks SASL_PLAINTEXT, not PLAINTEXT"),
+        ("SASL", SCRAM, "speaks SASL_PLAINTEXT, not SASL_SSL"),
+        ("SASLTLS", TLS, "speaks SASL_SSL, not SSL"),
+        ("TLS", SCRAM, "speaks SSL, not SASL_SSL"),
+        ("CONTROLLER", {}, "is a controller"),
+        ("MUTUAL", MUTUAL | {"ssl_password": "wrong-secret"}, "ssl_password does not open it"),
+        ("MUTUAL", MUTUAL | {"ssl_password": ""}, "ssl_password does not open it"),
+        ("MUTUAL", MUTUAL | {"ssl_keyfile": "stranger.key"}, "not the certificate's key"),
+        ("MUTUAL", MUTUAL | {"ssl_certfile": "client.key"}, "ssl_certfile.*no certificate"),
+        ("TLS", TLS | {"ssl_cafile": "absent.pem"}, "ssl_cafile.*absent.pem: No such file"),
+    ],
+)
+def test_settings_that_can_never_work_get_one_line_with_no_secret(
+    secure, listener, client, message
+):
+    with pytest.raises(ConfigError, match=message) as refusal:
+        clients.probe(KafkaSettings((secure.address(listener),), client=client))
+    for unwanted in "\n", PASSWORD, KEY_PASSWORD, "wrong-secret":
+        assert unwanted not in str(refusal.value)
+
+
+def test_the_certificate_must_hold_the_name_that_we_connect_by(secure):
+    address = secure.address("TLS").replace("127.0.0.1", "localhost")
+    with pytest.raises(ConfigError, match="a name that the certificate holds"):
+        clients.probe(KafkaSettings((address,), client=TLS))
+    clients.probe(KafkaSettings((address,), client=TLS | {"ssl_check_hostname": "false"}))
+
+
+def test_a_key_pasted_in_place_of_its_path_is_not_printed(secure):
+    key = (secure.files / "stranger.key").read_text()
+    with pytest.raises(ConfigError, match=r"ssl_keyfile: write the file's path, not its text$"):
+        clients.check_client(KafkaSettings(client=MUTUAL | {"ssl_keyfile": key}))
