@@ -1,0 +1,1 @@
+"""The Bayesian methods: one model of flipped labels, one Gibbs sampler, three priors on rates."""
