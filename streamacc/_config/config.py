@@ -11,6 +11,7 @@ import msgspec
 
 from streamacc._config.convert import as_mapping, convert, refuse_unknown
 from streamacc._config.domain import DomainSettings, WindowSettings
+from streamacc._config.mapping import Inputs, check_inputs, meaning_of, outputs_as_expressions
 from streamacc._config.sections import (
     ConstraintSettings,
     EstimationSettings,
@@ -35,6 +36,7 @@ Written = dict[str, Any]
 @dataclass(frozen=True)
 class Sections:
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    inputs: Inputs = field(default_factory=dict)
     window: WindowSettings = field(default_factory=WindowSettings)
     estimation: EstimationSettings = field(default_factory=EstimationSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
@@ -83,6 +85,8 @@ class Config(Sections):
         settings = self.domain(domain)
         meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
         meaning["window"] = settings.window.duration, settings.window.pane_seconds
+        if self.inputs:
+            meaning["inputs"] = meaning_of(self.inputs)
         if (family := linked_family(domain)) is not None:
             meaning["linked"] = {d: self.fingerprint(d) for d in self.linked_domains(family)}
         return _digest(meaning)
@@ -168,7 +172,9 @@ def parse_config(written: object = None) -> Config:
     refuse_unknown(keys, (f.name for f in fields(Config)), "")
     defaults = as_mapping(keys.pop("defaults", None), "defaults")
     domains = as_mapping(keys.pop("domains", None), "domains")
+    keys["inputs"] = outputs_as_expressions(keys.get("inputs"))
     sections = convert(Sections, keys, "")
+    check_inputs(sections.inputs, sections.kafka.input_topics)
     inherited = {"window": keys.get("window"), "methods": sections.estimation.methods}
     return Config(
         **vars(sections),

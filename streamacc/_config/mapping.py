@@ -1,0 +1,118 @@
+"""The `inputs` section: where the records of a topic keep what a native record states."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from streamacc._config.convert import as_mapping
+from streamacc._config.expressions import Expression
+from streamacc._config.presets import PRESETS
+from streamacc._errors import ConfigError
+
+FIELDS = ("domain", "id", "classifier", "version", "output", "outputs", "timestamp")
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    preset: str | None = None
+    filter: str | None = None
+    rows: str | None = None
+    domain: str | None = None
+    id: str | None = None
+    classifier: str | None = None
+    version: str | None = None
+    output: str | None = None
+    outputs: str | None = None
+    timestamp: str | None = None
+    timestamp_unit: Literal["s", "ms", "us", "ns"] | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.preset not in PRESETS:
+            raise ValueError(f'preset: "{self.preset}" is not one of {", ".join(PRESETS)}')
+        for key in "filter", "rows", *FIELDS:
+            try:
+                if (text := getattr(self, key)) is not None:
+                    Expression(text)
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+
+    @property
+    def written(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value}
+
+    @property
+    def filters(self) -> list[Expression]:
+        """A filter adds to the preset's. Every other key replaces the preset's."""
+        texts = self._preset.get("filter"), self.filter
+        return [Expression(text) for text in texts if text]
+
+    @property
+    def expressions(self) -> dict[str, Expression]:
+        """Those of `rows` and the FIELDS that are given, here or by the preset."""
+        replaced = ("classifier", "output") if self.outputs else ()
+        texts = {k: text for k, text in self._preset.items() if k not in replaced} | self.written
+        return {key: Expression(texts[key]) for key in ("rows", *FIELDS) if key in texts}
+
+    @property
+    def _preset(self) -> dict[str, str]:
+        return PRESETS[self.preset] if self.preset else {}
+
+
+Inputs = dict[str, InputSettings]
+
+
+def outputs_as_expressions(written: object) -> dict[str, Any]:
+    """`outputs: {bert: value.score}` is YAML's way to write what is also a JMESPath object."""
+    entries = {n: as_mapping(e, f"inputs.{n}") for n, e in as_mapping(written, "inputs").items()}
+    for entry in entries.values():
+        if isinstance(paths := entry.get("outputs"), Mapping):
+            pairs = (f"{json.dumps(str(name))}: {path}" for name, path in paths.items())
+            entry["outputs"] = "{" + ", ".join(pairs) + "}"
+    return entries
+
+
+def input_of(inputs: Inputs, topic: str) -> InputSettings | None:
+    """Each matching glob in the order written, then the name itself. None for native records."""
+    entries = [inputs[name] for name in _in_order(inputs) if fnmatchcase(topic, name)]
+    merged = {key: value for entry in entries for key, value in entry.written.items()}
+    merged["aliases"] = {k: v for entry in entries for k, v in entry.aliases.items()}
+    return InputSettings(**merged) if entries else None
+
+
+def meaning_of(inputs: Inputs) -> list[tuple[str, dict[str, Any]]]:
+    """For fingerprints: only what was written, so that a key added later changes none."""
+    return [(name, inputs[name].written) for name in _in_order(inputs)]
+
+
+def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
+    for name in inputs:
+        if not any(fnmatchcase(topic, name) for topic in topics):
+            listing = ", ".join(topics)
+            raise ConfigError(f"inputs.{name}: it matches none of kafka.input_topics: {listing}")
+    for topic in topics:
+        if (settings := input_of(inputs, topic)) and (lack := _lack(settings)):
+            raise ConfigError(f"inputs.{topic}: {lack}")
+
+
+def _in_order(inputs: Inputs) -> list[str]:
+    return sorted(inputs, key=lambda name: "" if set(name) & set("*?[") else name)
+
+
+def _lack(settings: InputSettings) -> str | None:
+    given = settings.expressions
+    if "domain" not in given:
+        return "`domain` is needed: a path, `topic`, or a constant such as \"'spam'\""
+    if "outputs" in given and given.keys() & {"classifier", "version", "output"}:
+        return "`outputs` names its own classifiers; drop `classifier`, `version` and `output`"
+    if "outputs" not in given and not given.keys() >= {"id", "classifier", "output"}:
+        return "write `id`, `classifier` and `output`; or `outputs`, for several classifiers"
+    if "rows" in given and "row" in given["rows"].reads:
+        return "`rows` cannot start at `row`, which is one of them"
+    if "rows" not in given and any("row" in e.reads for e in (*given.values(), *settings.filters)):
+        return "a path starts at `row`, so `rows` must say where the rows are"
+    if settings.timestamp_unit and "timestamp" not in given:
+        return "`timestamp_unit` needs a `timestamp`"
+    return None
