@@ -1,0 +1,62 @@
+"""Which examples to label: chances that favour doubtful examples, and a draw that honours them."""
+
+import numpy as np
+
+from streamacc._counts.cells import Floats, Ints
+from streamacc._estimators.posterior import chance_wrong
+
+# Spread evenly whatever the model believes, since its confident mistakes are what we look for.
+_EVEN_SHARE = 0.65
+
+
+def vote_shares(labels: Ints, classes: int) -> Floats:
+    """Each class's share of each row's outputs: the posterior when there is no solution."""
+    votes = np.stack([(labels == label).sum(axis=1) for label in range(classes)], axis=1)
+    shares: Floats = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+    return shares
+
+
+def interest(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
+    """How much each row's label is worth, as a multiple of the average example's.
+
+    The variance of the error rates is least when chances follow the spread of what a label could
+    say. Votes temper the posterior, which is too sure of itself when classifiers are dependent.
+    """
+    answered = labels >= 0
+    influence = answered / np.maximum(counts @ answered, 1)
+    tempered = _TEMPER * vote_shares(labels, posterior.shape[1]) + (1 - _TEMPER) * posterior
+    wrong = np.clip(chance_wrong(labels, tempered), 0, 1)
+    doubt = np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1))
+    if not counts @ doubt > 0:
+        return np.ones(len(labels))
+    worth: Floats = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubt * counts.sum() / (counts @ doubt)
+    return worth
+
+
+_TEMPER = 0.05
+
+
+def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
+    """Chances in proportion to `worth`, but at most 1, under which `budget` examples are drawn."""
+    if budget >= counts.sum():
+        return np.ones(len(worth))
+    order = np.argsort(-worth)
+    certain = np.cumsum(counts[order]) - counts[order]
+    rest = np.cumsum((counts * worth)[order][::-1])[::-1]
+    # Each guess at how many rows are certain gives a scale; wrong guesses give smaller ones.
+    scale = float(((budget - certain) / rest).max())
+    return np.minimum(1, scale * worth)
+
+
+def draw(chance: Floats, kinds: Ints, rng: np.random.Generator) -> Ints:
+    """Systematic sampling: each row is drawn with its chance, and each kind gets its due share."""
+    order = np.lexsort((rng.random(len(chance)), kinds))
+    passed = np.floor(np.cumsum(chance[order]) + rng.random())
+    return np.sort(order[np.diff(passed, prepend=0) > 0])
+
+
+def kinds(labels: Ints, chance: Floats) -> Ints:
+    """Ranks that put similar rows side by side: by their mean output, and then by their chance."""
+    answered = labels >= 0
+    leaning = (labels * answered).sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
+    return np.argsort(np.lexsort((chance, leaning)))
