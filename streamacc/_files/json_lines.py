@@ -1,0 +1,109 @@
+"""Reads a file of the stream's own records, one a line."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from streamacc._config.config import Config
+from streamacc._files.text import Text
+from streamacc._pipeline.offline.batch import Batch, Block
+from streamacc._pipeline.reading.domain import DomainReader
+from streamacc._pipeline.reading.record import JsonDecoder, Record
+from streamacc._pipeline.reading.rejection import Rejection
+
+_CHARACTERS = 2**19
+
+
+@dataclass
+class _Gathered:
+    """The examples of one batch to be."""
+
+    lines: list[int] = field(default_factory=list)
+    ids: list[Any] = field(default_factory=list)
+    outputs: list[dict[str, Any]] = field(default_factory=list)
+    truth: list[Any] = field(default_factory=list)
+
+
+class JsonLines:
+    """The true label may stand beside `outputs` or among them."""
+
+    def __init__(self, text: Text, config: Config, ignore: Collection[str], truth: str | None):
+        self._text = text
+        self._config = config
+        self._truth = truth
+        self._left_out = {*ignore, truth}
+        self._count = 0
+        self._readers: dict[str, DomainReader] = {}
+        shape: Any = Record
+        if truth is not None and truth not in Record.__struct_fields__:
+            fields = [("truth", Any, None)]
+            shape = msgspec.defstruct("Record", fields, bases=(Record,), rename={"truth": truth})
+        self._decode = JsonDecoder(config.limits.record_bytes, shape)
+
+    def __iter__(self) -> Iterator[Block]:
+        while True:
+            first = self._text.line
+            if not (chunk := self._text.read(_CHARACTERS)):
+                return
+            gathered: dict[tuple[str, str | None], _Gathered] = defaultdict(_Gathered)
+            for line, written in enumerate(chunk.split("\n"), first):
+                if written := written.strip(" \t\xa0\ufeff"):
+                    try:
+                        self._gather(self._decode(written.encode()), line, gathered)
+                    except Rejection as rejection:
+                        way_out = "; each line must be one whole JSON object"
+                        problem = rejection.detail + way_out * (rejection.reason == "not_json")
+                        raise self._text.error(line, problem) from None
+            yield [self._batch(*key, examples) for key, examples in gathered.items()]
+
+    def _gather(
+        self, record: Record, line: int, gathered: dict[tuple[str, str | None], _Gathered]
+    ) -> None:
+        domain = record.domain or self._text.stem
+        examples = gathered[domain, record.classifier if record.outputs is None else None]
+        for identity, outputs, truth in self._examples(domain, record):
+            examples.lines.append(line)
+            examples.ids.append(self._count if identity is None else identity)
+            examples.outputs.append(outputs)
+            examples.truth.append(outputs.get(self._truth or "", truth))
+            self._count += 1
+
+    def _examples(self, domain: str, record: Record) -> list[tuple[Any, dict[str, Any], Any]]:
+        truth = getattr(record, "truth", None)
+        if record.outputs is None:
+            if record.classifier is None or record.id is None:
+                shapes = 'a record needs "outputs", or else "id", "classifier" and "output"'
+                raise Rejection("invalid_record", shapes)
+            return [(record.id, {record.classifier: record.output}, truth)]
+        if (length := self._reader(domain).batch_length(record)) is None:
+            return [(record.id, record.outputs, truth)]
+        if truth is not None and not (isinstance(truth, list) and len(truth) == length):
+            raise Rejection("invalid_record", f'a batch needs a "{self._truth}" for each example')
+        nulls = [None] * length
+        columns = {name: column or nulls for name, column in record.outputs.items()}
+        rows = [{name: column[row] for name, column in columns.items()} for row in range(length)]
+        return list(zip(record.ids or nulls, rows, truth or nulls, strict=True))
+
+    def _reader(self, domain: str) -> DomainReader:
+        if domain not in self._readers:
+            self._readers[domain] = DomainReader(self._config, domain)
+        return self._readers[domain]
+
+    def _batch(self, domain: str, classifier: str | None, examples: _Gathered) -> Batch:
+        names: dict[str, None] = {}
+        limit = self._config.limits.classifiers
+        for line, outputs in zip(examples.lines, examples.outputs, strict=True):
+            names |= outputs
+            if len(names) > limit and len(names.keys() - self._left_out) > limit:
+                raise self._text.error(line, f"over limits.classifiers, {limit}")
+        columns = {
+            name: [outputs.get(name) for outputs in examples.outputs]
+            for name in names
+            if name not in self._left_out
+        }
+        truth = None if self._truth is None else examples.truth
+        partial = classifier is not None
+        return Batch(self._text.name, examples.lines, domain, examples.ids, columns, truth, partial)

@@ -1,0 +1,1 @@
+"""The pipeline for examples that are all at hand, as in files and arrays: no time, no panes."""
