@@ -1,0 +1,16 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t streamacc:1.0.0 .
+FROM python:3.12-slim AS build
+COPY pyproject.toml README.md /source/
+COPY streamacc /source/streamacc
+RUN python -m venv /opt/streamacc && /opt/streamacc/bin/pip install --no-cache-dir /source
+
+FROM python:3.12-slim
+COPY --from=build /opt/streamacc /opt/streamacc
+ENV PATH=/opt/streamacc/bin:$PATH
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+EXPOSE 9464
+HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/-/healthy', timeout=5)"]
+ENTRYPOINT ["streamacc"]
+# Mount a config here, with `http: {host: 0.0.0.0}` so that the port can be reached from outside.
+CMD ["run", "-c", "/etc/streamacc/config.yaml"]

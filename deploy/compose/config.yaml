@@ -1,0 +1,4 @@
+kafka:
+  bootstrap_servers: kafka:19092
+http:
+  host: 0.0.0.0

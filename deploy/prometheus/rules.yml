@@ -1,0 +1,170 @@
+# Alerts for streamacc. docs/runbook.md says what to do about each.
+#
+# A domain's series move with the domain from one instance to another, and are missing for up to
+# a minute on the way. So the recording rules drop `instance`, and the alerts read the last value
+# recorded in 15 minutes. That is longer than StreamaccEstimatesUnavailable takes to fire, so no
+# alert ends for want of data before another has said that the data is gone.
+groups:
+  - name: streamacc-domains
+    interval: 30s
+    rules:
+      - record: domain:streamacc_leading_status:max
+        expr: |
+          max by (job, domain, status) (
+            streamacc_estimate_status
+            and on (job, instance, domain, method) streamacc_leading_method_info
+          )
+      - record: domain:streamacc_estimate_ok:max
+        expr: max by (job, domain) (domain:streamacc_leading_status:max{status="ok"})
+      - record: domain:streamacc_estimate_age_seconds:min
+        expr: min by (job, domain) (time() - streamacc_last_estimate_timestamp_seconds)
+      - record: domain:streamacc_agreement_shifted:max
+        expr: max by (job, domain) (streamacc_agreement_shifted)
+      - record: domain:streamacc_audit_contradicts:max
+        expr: |
+          max by (job, domain) (streamacc_estimate_warning{code="audit_contradicts_estimate"})
+          or 0 * domain:streamacc_estimate_ok:max
+      - record: classifier:streamacc_degraded:max
+        expr: max by (job, domain, classifier) (streamacc_degraded)
+      - record: classifier:streamacc_error_ratio:max
+        expr: |
+          max by (job, domain, classifier) (
+            streamacc_error_ratio
+            and on (job, instance, domain, method) streamacc_leading_method_info
+          )
+      - record: classifier:streamacc_audited_error_lower_ratio:max
+        expr: max by (job, domain, classifier) (streamacc_audited_error_lower_ratio)
+      - record: classifier:streamacc_coverage_ratio:max
+        expr: |
+          max by (job, domain, classifier) (streamacc_coverage_ratio)
+          and on (job, domain) streamacc_window_examples >= 100
+      - record: classifier:streamacc_coverage_ratio:usual
+        expr: avg_over_time(classifier:streamacc_coverage_ratio:max[6h]) > 0.05
+      # 0 for a classifier that has left a domain which still has traffic.
+      - record: classifier:streamacc_coverage_ratio:over_usual
+        expr: |
+          (classifier:streamacc_coverage_ratio:max or 0 * classifier:streamacc_coverage_ratio:usual)
+          / classifier:streamacc_coverage_ratio:usual
+          and on (job, domain) streamacc_window_examples >= 100
+
+      - alert: StreamaccClassifierDegraded
+        expr: last_over_time(classifier:streamacc_degraded:max[15m]) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline, judged by agreement alone."
+          runbook: docs/runbook.md#streamaccclassifierdegraded
+
+      - alert: StreamaccAgreementShifted
+        expr: last_over_time(domain:streamacc_agreement_shifted:max[15m]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Agreement in {{ $labels.domain }} has changed, and no one classifier explains it."
+          runbook: docs/runbook.md#streamaccagreementshifted
+
+      # Set the limit in this alert and the next to the error that you can bear.
+      - alert: StreamaccErrorTooHigh
+        expr: last_over_time(classifier:streamacc_error_ratio:max[15m]) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is wrong {{ $value | humanizePercentage }} of the time, judged by agreement alone."
+          runbook: docs/runbook.md#streamaccerrortoohigh
+
+      - alert: StreamaccAuditedErrorTooHigh
+        expr: last_over_time(classifier:streamacc_audited_error_lower_ratio:max[15m]) > 0.25
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is wrong at least {{ $value | humanizePercentage }} of the time, judged by true labels."
+          runbook: docs/runbook.md#streamaccauditederrortoohigh
+
+      - alert: StreamaccAuditContradictsEstimate
+        expr: last_over_time(domain:streamacc_audit_contradicts:max[15m]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "True labels contradict the error rates that agreement gives in {{ $labels.domain }}."
+          runbook: docs/runbook.md#streamaccauditcontradictsestimate
+
+      - alert: StreamaccClassifierSilent
+        expr: last_over_time(classifier:streamacc_coverage_ratio:over_usual[15m]) < 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.classifier }} in {{ $labels.domain }} answers {{ $value | humanizePercentage }} as often as usual."
+          runbook: docs/runbook.md#streamaccclassifiersilent
+
+      # A domain that has never had enough data is not trouble.
+      - alert: StreamaccEstimatesUnavailable
+        expr: |
+          (
+            max_over_time(domain:streamacc_estimate_ok:max[6h])
+            or max by (job, domain) (
+              last_over_time(domain:streamacc_leading_status:max{status!~"ok|insufficient_data"}[15m])
+            )
+          )
+          unless domain:streamacc_estimate_ok:max
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.domain }} has no error rates, so its other alerts cannot be trusted to fire or to last."
+          runbook: docs/runbook.md#streamaccestimatesunavailable
+
+      - alert: StreamaccEstimatesStale
+        expr: last_over_time(domain:streamacc_estimate_age_seconds:min[15m]) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest estimate of {{ $labels.domain }} is {{ $value | humanizeDuration }} old."
+          runbook: docs/runbook.md#streamaccestimatesstale
+
+  - name: streamacc-daemon
+    interval: 30s
+    rules:
+      - record: topic:streamacc_consumer_lag_records:sum
+        expr: sum by (job, topic) (max by (job, topic, partition) (streamacc_consumer_lag_records))
+
+      - alert: StreamaccDown
+        expr: absent(up{job="streamacc"} == 1)
+        for: 5m
+        labels: {severity: critical, job: streamacc}
+        annotations:
+          summary: "No instance of streamacc answers."
+          runbook: docs/runbook.md#streamaccdown
+
+      - alert: StreamaccInstanceNotReady
+        expr: max by (job, instance) (up{job="streamacc"} == 0 or streamacc_ready == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or is not ready."
+          runbook: docs/runbook.md#streamaccinstancenotready
+
+      - alert: StreamaccRecordsRejected
+        expr: sum by (job, reason) (rate(streamacc_records_rejected_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records keep being rejected as {{ $labels.reason }}."
+          runbook: docs/runbook.md#streamaccrecordsrejected
+
+      - alert: StreamaccLagging
+        expr: last_over_time(topic:streamacc_consumer_lag_records:sum[2m]) > 100000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "streamacc is {{ $value | humanize }} records behind on {{ $labels.topic }}."
+          runbook: docs/runbook.md#streamacclagging
+
+      - alert: StreamaccWritesFailing
+        expr: |
+          sum by (job) (
+            rate(streamacc_commit_failures_total[5m]) + rate(streamacc_publish_failures_total[5m])
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "streamacc keeps failing to write to Kafka."
+          runbook: docs/runbook.md#streamaccwritesfailing

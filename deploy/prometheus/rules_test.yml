@@ -1,0 +1,247 @@
+# promtool test rules deploy/prometheus/rules_test.yml
+# Values are a minute apart. `stale` is how Prometheus marks a series that has gone.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a degraded classifier is named until it recovers
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0x4 1x4 0x4}
+      - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="spam", classifier="rules"}', values: 0x14}
+    alert_rule_test:
+      - {alertname: StreamaccClassifierDegraded, eval_time: 4m}
+      - alertname: StreamaccClassifierDegraded
+        eval_time: 6m
+        exp_alerts: &degraded
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: bert in spam is worse than its baseline, judged by agreement alone.
+              runbook: docs/runbook.md#streamaccclassifierdegraded
+      - {alertname: StreamaccClassifierDegraded, eval_time: 10m}
+
+  - name: a domain that moves, with a gap and then with an overlap, keeps its one alert
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 1x4 stale}
+      - {series: 'streamacc_degraded{job="streamacc", instance="b", domain="spam", classifier="bert"}', values: _x7 1x3 stale}
+      - {series: 'streamacc_degraded{job="streamacc", instance="c", domain="spam", classifier="bert"}', values: _x9 1x2 0x2}
+    alert_rule_test:
+      - {alertname: StreamaccClassifierDegraded, eval_time: 6m, exp_alerts: *degraded}
+      - {alertname: StreamaccClassifierDegraded, eval_time: 7m, exp_alerts: *degraded}
+      - {alertname: StreamaccClassifierDegraded, eval_time: 10m, exp_alerts: *degraded}
+      - {alertname: StreamaccClassifierDegraded, eval_time: 12m}
+
+  - name: a move raises nothing in a healthy domain
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x4 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x4 stale}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="spam"}', values: 900x4 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 1x4 stale}
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="b", domain="spam", method="auto"}', values: _x7 1x30}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="b", domain="spam", method="auto", status="ok"}', values: _x7 1x30}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="b", domain="spam"}', values: _x7 900x30}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="b", domain="spam", classifier="bert"}', values: _x7 1x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{domain="spam", alertstate="firing"}[30m])', eval_time: 30m}
+
+  - name: withdrawn estimates raise their own alert before the others end
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 1x4 stale}
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x9 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x4 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="insufficient_data"}', values: _x5 1x4 stale}
+    alert_rule_test:
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 14m}
+      - {alertname: StreamaccClassifierDegraded, eval_time: 18m, exp_alerts: *degraded}
+      - alertname: StreamaccEstimatesUnavailable
+        eval_time: 15m
+        exp_alerts: &unavailable
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: spam has no error rates, so its other alerts cannot be trusted to fire or to last.
+              runbook: docs/runbook.md#streamaccestimatesunavailable
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 6h, exp_alerts: *unavailable}
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 7h}
+
+  - name: a leading method that never could estimate is trouble, and a trickle of data is not
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x20}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unidentifiable"}', values: 1x14 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: _x15 1x5}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="majority", status="ok"}', values: 1x20}
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="rare", method="auto"}', values: 1x20}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="rare", method="auto", status="insufficient_data"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 10m, exp_alerts: *unavailable}
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 15m}
+
+  - name: shifted agreement
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_agreement_shifted{job="streamacc", instance="a", domain="spam"}', values: 0x9 1x9 0}
+    alert_rule_test:
+      - {alertname: StreamaccAgreementShifted, eval_time: 14m}
+      - alertname: StreamaccAgreementShifted
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: Agreement in spam has changed, and no one classifier explains it.
+              runbook: docs/runbook.md#streamaccagreementshifted
+      - {alertname: StreamaccAgreementShifted, eval_time: 20m}
+
+  - name: only the leading method's error can be too high
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x30}
+      - {series: 'streamacc_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", method="auto"}', values: 0.1x14 0.3x15}
+      - {series: 'streamacc_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", method="ar"}', values: 0.4x30}
+    alert_rule_test:
+      - {alertname: StreamaccErrorTooHigh, eval_time: 24m}
+      - alertname: StreamaccErrorTooHigh
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: bert in spam is wrong 30% of the time, judged by agreement alone.
+              runbook: docs/runbook.md#streamaccerrortoohigh
+
+  - name: an audited error is too high once its whole interval is
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_audited_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0.4x30}
+      - {series: 'streamacc_audited_error_lower_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0.1x14 0.3x15}
+    alert_rule_test:
+      - {alertname: StreamaccAuditedErrorTooHigh, eval_time: 24m}
+      - alertname: StreamaccAuditedErrorTooHigh
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: bert in spam is wrong at least 30% of the time, judged by true labels.
+              runbook: docs/runbook.md#streamaccauditederrortoohigh
+
+  - name: a contradiction outlasts a gap, and ends with an estimate that lacks it
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x16 stale _ 1x5}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x16 stale _ 1x5}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="auto", code="poor_fit"}', values: 1x16 stale _ 1x5}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="auto", code="audit_contradicts_estimate"}', values: _x10 1x6 stale _ 1 stale}
+    alert_rule_test:
+      - {alertname: StreamaccAuditContradictsEstimate, eval_time: 14m}
+      - alertname: StreamaccAuditContradictsEstimate
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: True labels contradict the error rates that agreement gives in spam.
+              runbook: docs/runbook.md#streamaccauditcontradictsestimate
+      - {alertname: StreamaccAuditContradictsEstimate, eval_time: 20m}
+
+  - name: a classifier that leaves is silent, unless it always was or its whole domain left
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="spam"}', values: 900x200}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 1x59 0.3x9 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="rules"}', values: 0.02x59 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="judge"}', values: 0.3x200}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="gone"}', values: 900x59 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="gone", classifier="bert"}', values: 1x59 stale}
+    promql_expr_test:
+      - expr: max by (domain, classifier) (ALERTS{alertname="StreamaccClassifierSilent", alertstate="firing"})
+        eval_time: 65m
+        exp_samples: [{labels: '{domain="spam", classifier="bert"}', value: 1}]
+    alert_rule_test:
+      - {alertname: StreamaccClassifierSilent, eval_time: 64m}
+      - alertname: StreamaccClassifierSilent
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: bert in spam answers 0% as often as usual.
+              runbook: docs/runbook.md#streamaccclassifiersilent
+
+  - name: estimates that stop being refreshed are stale
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_last_estimate_timestamp_seconds{job="streamacc", instance="a", domain="spam", method="auto"}', values: 0+60x10 600x10}
+    alert_rule_test:
+      - {alertname: StreamaccEstimatesStale, eval_time: 17m}
+      - alertname: StreamaccEstimatesStale
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: The latest estimate of spam is 8m 0s old.
+              runbook: docs/runbook.md#streamaccestimatesstale
+
+  - name: one instance in trouble is a warning, and all of them are an outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamacc", instance="a"}', values: 1x4 0x30}
+      - {series: 'streamacc_ready{job="streamacc", instance="a"}', values: 1 1 0 0 0 stale}
+      - {series: 'up{job="streamacc", instance="b"}', values: 1x19 stale}
+      - {series: 'up{job="other", instance="c"}', values: 1x35}
+    alert_rule_test:
+      - {alertname: StreamaccInstanceNotReady, eval_time: 11m}
+      - alertname: StreamaccInstanceNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, instance: a}
+            exp_annotations:
+              summary: a does not answer, or is not ready.
+              runbook: docs/runbook.md#streamaccinstancenotready
+      - {alertname: StreamaccDown, eval_time: 24m}
+      - alertname: StreamaccDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamacc}
+            exp_annotations:
+              summary: No instance of streamacc answers.
+              runbook: docs/runbook.md#streamaccdown
+
+  - name: rejections and failed writes alert when they go on, and not for one burst
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_records_rejected_total{job="streamacc", instance="a", reason="late"}', values: 0 500x40}
+      - {series: 'streamacc_records_rejected_total{job="streamacc", instance="a", reason="not_json"}', values: 0x19 1+1x20}
+      - {series: 'streamacc_commit_failures_total{job="streamacc", instance="a"}', values: 0 2x40}
+      - {series: 'streamacc_publish_failures_total{job="streamacc", instance="a"}', values: 0x19 1+1x20}
+    alert_rule_test:
+      - {alertname: StreamaccRecordsRejected, eval_time: 17m}
+      - alertname: StreamaccRecordsRejected
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, reason: not_json}
+            exp_annotations:
+              summary: Records keep being rejected as not_json.
+              runbook: docs/runbook.md#streamaccrecordsrejected
+      - {alertname: StreamaccWritesFailing, eval_time: 17m}
+      - alertname: StreamaccWritesFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc}
+            exp_annotations:
+              summary: streamacc keeps failing to write to Kafka.
+              runbook: docs/runbook.md#streamaccwritesfailing
+
+  - name: lag adds up over partitions, each counted once
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_consumer_lag_records{job="streamacc", instance="a", topic="in", partition="0"}', values: 60000x40}
+      - {series: 'streamacc_consumer_lag_records{job="streamacc", instance="b", topic="in", partition="0"}', values: 60000x40}
+      - {series: 'streamacc_consumer_lag_records{job="streamacc", instance="b", topic="in", partition="1"}', values: 0x19 60000x20}
+    alert_rule_test:
+      - {alertname: StreamaccLagging, eval_time: 34m}
+      - alertname: StreamaccLagging
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, topic: in}
+            exp_annotations:
+              summary: streamacc is 120k records behind on in.
+              runbook: docs/runbook.md#streamacclagging
