@@ -1,0 +1,122 @@
+import subprocess
+from collections import Counter
+from urllib.request import urlopen
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamacc._pipeline.reading.rejection import REASONS
+from streamacc._pipeline.telemetry import Durations, Totals
+from streamacc._results import Audited, Drift, Notice
+from tests.support.programs import require
+from tests.web.views import AWKWARD_NAMES, NOW, Daemon, estimate, figures, refusal, view
+
+SHIFTED = Notice("agreement_shifted", "agreement has changed")
+WATCHED = figures(0.25, audited=Audited(0.3, (0.2, 0.4), 200), drift=Drift(0.1, degraded=True))
+BY_TOPIC = {"news": 0.5, "sport": 0.25, "other": None}
+TOPIC = estimate(
+    "topic",
+    dict.fromkeys("ab", figures(0.5, precision=BY_TOPIC, recall=BY_TOPIC, positive_rate=None)),
+    positive=None,
+    prevalence={"news": 0.75, "sport": 0.25, "other": 0.0},
+)
+
+
+class Scrape:
+    def __init__(self, daemon, **settings):
+        with daemon.served(**settings) as url, urlopen(f"{url}/metrics") as response:
+            self.text = response.read().decode()
+        self.samples = [s for f in text_string_to_metric_families(self.text) for s in f.samples]
+        self.names = {sample.name.removeprefix("streamacc_") for sample in self.samples}
+
+    def __call__(self, name, *labels):
+        """The series of that name, by the values of all their labels."""
+        series = [sample for sample in self.samples if sample.name == f"streamacc_{name}"]
+        assert all(sample.labels.keys() == set(labels) for sample in series)
+        return {tuple(sample.labels[key] for key in labels): sample.value for sample in series}
+
+
+def test_errors_are_given_for_every_method_and_the_rest_for_the_leading_one():
+    second = estimate(classifiers={"bert": figures(0.5)}, method="ar", warnings=(SHIFTED,))
+    scrape = Scrape(Daemon([view(estimate(classifiers={"bert": WATCHED}), second)]))
+    assert scrape("error_ratio", "domain", "classifier", "method") == {
+        ("spam", "bert", "auto"): 0.25,
+        ("spam", "bert", "ar"): 0.5,
+    }
+    assert scrape("leading_method_info", "domain", "method") == {("spam", "auto"): 1}
+    stamps = scrape("last_estimate_timestamp_seconds", "domain", "method")
+    assert stamps["spam", "ar"] == NOW.timestamp()
+    for name, value in {
+        "audited_error_ratio": 0.3,
+        "audited_error_lower_ratio": 0.2,
+        "audited_error_upper_ratio": 0.4,
+        "coverage_ratio": 1,
+        "degraded": 1,
+        "positive_ratio": 0.3,
+        "precision_ratio": 0.75,
+        "recall_ratio": 0.75,
+    }.items():
+        assert scrape(name, "domain", "classifier") == {("spam", "bert"): value}
+    assert scrape("window_examples", "domain") == {("spam",): 20_733}
+    assert scrape("prevalence_ratio", "domain") == {("spam",): 0.25}
+    assert scrape("agreement_shifted", "domain") == {("spam",): 0}
+
+
+def test_a_warning_given_twice_is_one_series():
+    scrape = Scrape(Daemon([view(estimate(warnings=(SHIFTED, SHIFTED)))]))
+    assert scrape.text.count("streamacc_estimate_warning{") == 1
+    assert scrape("agreement_shifted", "domain") == {("spam",): 1}
+
+
+def test_a_domain_without_an_estimate_has_a_status_and_no_invented_figures():
+    scrape = Scrape(Daemon([view(refusal())]))
+    statuses = scrape("estimate_status", "domain", "method", "status")
+    assert statuses == {("spam", "auto", "unidentifiable"): 1}
+    assert not scrape.names & {"error_ratio", "degraded", "agreement_shifted", "prevalence_ratio"}
+
+
+def test_pairs_and_many_classes_are_given_only_on_request():
+    daemon = Daemon([view(TOPIC)])
+    assert not [n for n in Scrape(daemon).names if n.startswith(("pair_", "class_", "recall"))]
+    scrape = Scrape(daemon, detailed_metrics=True)
+    pairs = scrape("pair_agreement_ratio", "domain", "classifier", "other")
+    assert pairs == {("topic", "a", "b"): 0.25}
+    recalls = scrape("class_recall_ratio", "domain", "classifier", "class")
+    assert recalls["topic", "a", "sport"] == 0.25
+    assert ("topic", "a", "other") not in recalls
+
+
+def test_every_reason_for_rejection_starts_at_zero():
+    scrape = Scrape(Daemon(counted=Totals(examples=7, rejected=Counter(late=2))))
+    expected = {(reason,): 0 for reason in REASONS} | {("late",): 2}
+    assert scrape("records_rejected_total", "reason") == expected
+    assert scrape("examples_total") == {(): 7}
+
+
+@pytest.mark.parametrize(("delay", "ready"), [(None, 1), ("joining", 0)])
+def test_readiness_is_a_series(delay, ready):
+    assert Scrape(Daemon(delay=delay))("ready") == {(): ready}
+
+
+def test_solve_durations_accumulate_over_the_buckets():
+    durations = Durations()
+    for seconds in 0.001, 0.5, 500:
+        durations.observe(seconds)
+    scrape = Scrape(Daemon(counted=Totals(solves={"ar": durations})))
+    buckets = scrape("solve_duration_seconds_bucket", "method", "le")
+    assert [buckets["ar", le] for le in ("0.001", "0.1", "1.0", "100.0", "+Inf")] == [1, 1, 2, 2, 3]
+
+
+def test_any_name_comes_back_as_it_was():
+    names = (*AWKWARD_NAMES, "two\nlines")
+    scrape = Scrape(Daemon([view(estimate(name, {name: WATCHED})) for name in names]))
+    assert scrape("degraded", "domain", "classifier") == {(name, name): 1 for name in names}
+
+
+def test_promtool_finds_no_fault_with_any_metric():
+    watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), warnings=(SHIFTED,))
+    totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
+    scrape = Scrape(Daemon([view(watched), view(TOPIC)], totals), detailed_metrics=True)
+    command = [require("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=scrape.text, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stderr
