@@ -47,7 +47,8 @@ class DomainClusters:
         sizes = np.bincount(cluster_of, minlength=len(cluster_of)).astype(np.float64)
         outputs = np.stack([wrong, right])
         totals = np.zeros((2, self._names, len(sizes)))
-        np.add.at(totals, (slice(None), self._name_of_rate, self.clusters), outputs)
+        for total, output in zip(totals, outputs, strict=True):
+            np.add.at(total, (self._name_of_rate, self.clusters), output)
         for domain, rates in enumerate(self._flips.rates_of):
             names, own = self._name_of_rate[rates], outputs[:, rates]
             sizes[cluster_of[domain]] -= 1

@@ -60,7 +60,8 @@ class Flips:
     def vote(self) -> Floats:
         """Each class's share of each pattern's outputs."""
         votes: Floats = self._gave.sum(axis=1).reshape(self.classes, -1)
-        return votes / votes.sum(axis=0, keepdims=True)
+        votes /= votes.sum(axis=0)
+        return votes
 
     def log_likelihood(self, error: Floats) -> Floats:
         """log P(pattern | class), up to a constant for each pattern."""

@@ -37,8 +37,9 @@ class RateClusters:
         cluster_of = self.clusters.copy()
         room = len(cluster_of) + 1
         sizes = np.bincount(cluster_of, minlength=room)
-        wrongs, rights = np.bincount(cluster_of, wrong, room), np.bincount(cluster_of, right, room)
-        weights = np.zeros(room)
+        wrongs, rights, weights = np.zeros((3, room))
+        np.add.at(wrongs, cluster_of, wrong)
+        np.add.at(rights, cluster_of, right)
         new = len(self._weights)  # an empty cluster that holds all the weight of the unused ones
         weights[: new + 1] = rng.dirichlet(np.append(self._tables(rng), GAMMA))
         for rates in self._flips.rates_of:
@@ -70,10 +71,10 @@ class RateClusters:
         used, self.clusters = np.unique(cluster_of, return_inverse=True)
         self.ties, self._weights = self.clusters, weights[used]
 
-    def _tables(self, rng: np.random.Generator) -> Floats:
+    def _tables(self, rng: np.random.Generator) -> Ints:
         """How many times each cluster was drawn from G_0, and not copied within a domain."""
         pairs = np.sort(self._flips.domain_of_rate * len(self._weights) + self.clusters)
         earlier = np.arange(len(pairs)) - np.searchsorted(pairs, pairs)
         clusters = pairs % len(self._weights)
         pull = ALPHA * self._weights[clusters]
-        return np.bincount(clusters, rng.random(len(pairs)) * (pull + earlier) <= pull)
+        return np.bincount(clusters[rng.random(len(pairs)) * (pull + earlier) <= pull])

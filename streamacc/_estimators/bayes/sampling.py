@@ -76,7 +76,7 @@ def _sample_together(problems: Sequence[Problem], prior: Prior, seed: int) -> It
     stretch = min(_FIRST_STRETCH, budget // 2)
     start = find_start(problems, flips, steps=stretch // 8)
     chain = Chain(flips, start, prior(flips, start.clusters), seed)
-    chain.run(_whole_segments(stretch // (8 if all(start.warm) else 2)))
+    chain.run(_whole_segments(stretch // (8 if all(start.warm) else 2)))  # burn-in
     summary = _run_until_settled(chain, stretch, budget)
     draws = _last_draws(problems, flips, chain, start.sweeps + chain.sweeps)
     for domain, (problem, draw) in enumerate(zip(problems, draws, strict=True)):

@@ -27,7 +27,7 @@ class Fit:
 
 def cells(evidence: Evidence, assignments: Bools) -> int:
     """What one step costs."""
-    return len(evidence.counts) * max(assignments.shape)
+    return len(evidence.counts) * max(len(assignments), len(evidence.shares))
 
 
 def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> Fit:
