@@ -29,7 +29,9 @@ class Block(Entry):
     @classmethod
     def of(cls, start: float, end: float, rows: Rows) -> "Block":
         fitting = _BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
-        rows = rows.thinned(min(_MOST_ROWS, fitting))
+        rows = rows.thinned(
+            min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64
+        )
         return cls(
             start,
             end,

@@ -10,10 +10,10 @@ from streamacc._counts import entries
 from streamacc._counts.cells import without_bins
 from streamacc._counts.table import Table
 from streamacc._drift.baseline import Baseline, Block
+from streamacc._drift.judge import QUIET, Judge, Verdict
 from streamacc._drift.pinned import with_pins
 from streamacc._drift.rows import Rows
 from streamacc._drift.settings import DriftSettings
-from streamacc._drift.verdict import Judge, Verdict
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._results import Drift, Estimate, Notice
@@ -30,6 +30,11 @@ class Progress(entries.Entry):
     learnt_until: float = -math.inf  # panes that start before it are learnt, or passed over
     reset_at: float = -math.inf
     alarmed_since: float | None = None
+    culprit: str | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.culprit, shifted=self.alarmed_since is not None and not self.culprit)
 
 
 class DriftMonitor:
@@ -60,10 +65,10 @@ class DriftMonitor:
             rows = self._baseline.rows()
             self._judge = None if rows is None else Judge(rows, self._settings, self._classes)
 
-        verdict, errors = Verdict(), {}
+        verdict, errors = QUIET, {}
         if self._judge and min(self._judge.examples, window.examples) >= _FEWEST_EXAMPLES:
-            alarmed = self._progress.alarmed_since is not None
-            verdict, errors = self._judge.judge(Rows.of(window.hard()), alarmed), self._judge.errors
+            before = self._progress.verdict
+            verdict, errors = self._judge.judge(Rows.of(window.hard()), before), self._judge.errors
             self._note(verdict, now)
         if all(warning.code != "incomplete_window" for warning in estimate.warnings):
             self._learn(solution, window, panes, (start + now) / 2, now)
@@ -98,11 +103,14 @@ class DriftMonitor:
     def _note(self, verdict: Verdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""
         progress = self._progress
-        if verdict.alarming and progress.alarmed_since is None:
+        since = progress.alarmed_since
+        if not verdict.alarming:
+            since = None
+        elif since is None:
+            since = now
             self._baseline.discard_waiting()
-            self._stored.put(0, replace(progress, alarmed_since=now))
-        elif not verdict.alarming and progress.alarmed_since is not None:
-            self._stored.put(0, replace(progress, alarmed_since=None))
+        if (since, verdict.culprit) != (progress.alarmed_since, progress.culprit):
+            self._stored.put(0, replace(progress, alarmed_since=since, culprit=verdict.culprit))
 
     def _learn(
         self,
@@ -151,7 +159,7 @@ def _hard_labeller(window: Table, solution: Solution) -> Labeller:
 def _with_drift(estimate: Estimate, verdict: Verdict, errors: dict[str, float]) -> Estimate:
     classifiers = dict(estimate.classifiers)
     for name in classifiers.keys() & errors.keys():
-        measures = verdict.degraded.get(name, ())
+        measures = verdict.measures if name == verdict.culprit else ()
         drift = Drift(errors[name], bool(measures), measures)
         classifiers[name] = replace(classifiers[name], drift=drift)
     warnings = (*estimate.warnings, _SHIFTED) if verdict.shifted else estimate.warnings

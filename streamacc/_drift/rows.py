@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,17 +50,26 @@ class Rows:
             np.bincount(index, np.concatenate([p.variance for p in parts])).astype(np.float64),
         )
 
-    def thinned(self, most: int) -> "Rows":
-        """Keep the heavy rows, and a sample of the light ones that is weighted to stand for all."""
+    @cached_property
+    def examples(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def inflation(self) -> float:
+        """How many times noisier thinning has made a count."""
+        return float(self.variance.sum()) / self.examples
+
+    def thinned(self, most: int, seed: int) -> "Rows":
+        """Keep about `most` rows: the heavy ones, and light ones weighted to stand for the rest.
+
+        A row's luck is a hash of its pattern. With one seed, windows that overlap keep the same
+        rows, so looking more often gives noise no more chances. To thin again takes a new seed.
+        """
         if len(self.weight) <= most:
             return self
-        heaviest = np.sort(self.weight)[::-1]
-        rest = np.cumsum(heaviest[::-1])[::-1]
-        chance = np.minimum(1, self.weight * ((most - np.arange(len(rest))) / rest).max())
-        rng = np.random.default_rng(int(rest[0]))
-        order = rng.permutation(len(chance))
-        passed = np.floor(np.cumsum(chance[order]) + rng.random())
-        kept = np.sort(order[np.diff(passed, prepend=0) > 0])
+        lighter = np.cumsum(np.sort(self.weight))[::-1]
+        chance = np.minimum(1, self.weight * ((most - np.arange(len(lighter))) / lighter).max())
+        kept = self._luck(seed) < chance
         chance, weight = chance[kept], self.weight[kept] / chance[kept]
         variance = self.variance[kept] / chance + weight**2 * (1 - chance)
         return Rows(self.classifiers, self.cells[kept], self.truth[kept], weight, variance)
@@ -67,3 +77,25 @@ class Rows:
     def labels(self, classifiers: Sequence[str]) -> Ints:
         """Class numbers, with -1 for no output: classifiers × rows."""
         return labels_of(aligned(self.classifiers, self.cells, classifiers, ABSENT).T)
+
+    def output_counts(self, classifiers: Sequence[str], classes: int) -> Floats:
+        """How often each classifier gave each class."""
+        slots = self.labels(classifiers) + 1
+        return np.array([np.bincount(row, self.weight, classes + 1)[1:] for row in slots], float)
+
+    def errors(self) -> dict[str, float]:
+        """The error rate of each classifier that gave any output."""
+        labels = self.labels(self.classifiers)
+        answered = (labels >= 0) @ self.weight
+        wrong = ((labels >= 0) & (labels != self.truth)) @ self.weight
+        return {
+            c: float(w / n) for c, w, n in zip(self.classifiers, wrong, answered, strict=True) if n
+        }
+
+    def _luck(self, seed: int) -> Floats:
+        salts = np.random.default_rng(seed).integers(
+            2**64, size=len(self.classifiers) + 2, dtype="u8"
+        )
+        mixed = np.einsum("rc,c->r", self.cells, salts[2:]) + self.truth.astype("u8") * salts[1]
+        luck: Floats = (mixed ^ mixed >> 32) * (salts[0] | 1) / 2.0**64
+        return luck

@@ -1,16 +1,16 @@
 """Measures how each classifier changed from the baseline, taking the others as its witnesses.
 
 The witnesses' outputs give a posterior q for each example, by naive Bayes with the baseline's
-confusion matrices. With M[c] the baseline's mean q among examples of class c, y = q·M⁻¹ has the
-true class as its mean, whatever the prevalence. So for any statistic s with class means μ in the
-baseline, s − y·μ has mean 0 in a window where only the prevalence moved. We take two statistics
-for each class: that the classifier said it, and that times y, which counts its true positives.
+confusion matrices. With M[c] the baseline's mean q among examples of class c, the proxy y = q·M⁻¹
+has the true class as its mean, whatever the prevalence. So for any statistic s with class means
+μ in the baseline, s − y·μ has mean 0 in a window where only the prevalence moved. The statistics
+are made of `said`, which is 1 for the class that the classifier gave, and `said`·y, whose mean
+counts its true positives.
 
 The assumption is that the witnesses did not change. A classifier is never its own witness.
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,14 +18,18 @@ from streamacc._counts.cells import Bools, Floats, Ints
 from streamacc._drift.rows import Rows
 
 _SMOOTHING = 0.5  # examples added to each cell of a confusion matrix
+_SUPPORT = 10  # examples that a measure must rest on
+_MISFIT = 0.05  # the standard error of a class mean, for resting on estimated classes
 _TINY = 1e-12
-
-Terms: TypeAlias = tuple[Floats, Floats]  # said and hit, each classifiers × rows × classes
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
-    """A measure's move for each classifier and class, and its standard error."""
+class Changes:
+    """Classifiers × measures, in the order of `by_measure`. Without support, stderr is infinite.
+
+    Error and output rate are rises; recall and precision are drops. The change in the rate of
+    giving a class is a share of the larger of the two rates.
+    """
 
     size: Floats
     stderr: Floats
@@ -35,127 +39,82 @@ class Change:
         return self.size / self.stderr
 
 
-@dataclass(frozen=True, eq=False)
-class Changes:
-    """Error has one column for all classes. A measure without support has a vast stderr."""
-
-    error: Change
-    recall: Change
-    precision: Change
-    rate: Change  # of saying the class, as a share of the larger of the two rates
-    prevalence: Floats  # for each classifier, the share of examples that changed class
+def by_measure(error: Floats, recall: Floats, precision: Floats, rate: Floats) -> Floats:
+    """Lay out the measures: one column of error, and one for each class of each of the rest."""
+    return np.concatenate([error, recall, precision, rate], axis=-1)
 
 
 class Yardstick:
+    """Arrays have a first axis of classifiers, since each has its own witnesses and examples."""
+
     def __init__(self, baseline: Rows, witnesses: Bools, classes: int) -> None:
         self.witnesses = witnesses
         self._classifiers = baseline.classifiers
-        self._classes = np.arange(classes)
-        labels = baseline.labels(baseline.classifiers)
-        truth = baseline.truth == self._classes[:, None]
-        member = truth * (labels >= 0)[:, None, :]  # classifiers × classes × rows
-        mass = member * baseline.weight
-        self._support = mass.sum(axis=2)
-        share = mass / (self._support[..., None] + _TINY)
+        self._one_hot = np.eye(classes + 1, classes)  # no output, at -1, is a row of zeros
+        labels, truth = baseline.labels(baseline.classifiers), self._one_hot[baseline.truth].T
+        member = truth * (labels >= 0)[:, None, :]
+        self._support = member @ baseline.weight
+        self._prevalence = _shares(self._support)
+        mean = _shares(member * baseline.weight)  # `mean @ s` is the mean of s in each class
         noise = member * baseline.variance / (self._support[..., None] + _TINY) ** 2
 
-        said = self._said(labels)
-        confusion = (mass @ said + _SMOOTHING) / (self._support[..., None] + classes * _SMOOTHING)
-        self._evidence = np.zeros((len(labels), classes + 1, classes))  # the last is for silence
-        self._evidence[witnesses, :-1] = np.log(confusion[witnesses]).transpose(0, 2, 1)
+        said = self._one_hot[labels]
+        self._confusion = mean @ said
+        smoothed = _shares(self._confusion * self._support[..., None] + _SMOOTHING)
+        self._evidence = self._one_hot @ np.log(smoothed).mT * witnesses[:, None, None]
         self._prior = np.log(truth @ baseline.weight + _SMOOTHING)
+        hits = self._prevalence * self._confusion.diagonal(axis1=1, axis2=2)
+        self._precision = hits[:, None] / (self._prevalence[:, None] @ self._confusion + _TINY)
 
         posterior = self._posterior(labels)
-        self._unmix = np.linalg.pinv(share @ posterior, rcond=1e-6)
+        self._unmix = np.linalg.pinv(mean @ posterior, rtol=1e-6)
         proxy = posterior @ self._unmix
-        self._means = share @ said, share @ (said * proxy)
-        self._confusion = self._means[0]
-        moments = _moments(*self._residuals(said, proxy))
-        self._offset, self._spread = np.split(share @ moments, [2 * classes], axis=2)
-        self._noise = noise @ moments[..., 2 * classes :]
-        self._sparsity = noise.sum(axis=2)
+        statistics = self._statistics(said, proxy)
+        self._means = mean @ statistics
+        residual = statistics - proxy @ self._means
+        self._offset = mean @ residual  # 0, unless the witnesses cannot tell some classes apart
+        self._spread, self._noise = mean @ residual**2, noise @ residual**2
+        self._rarity = noise.sum(axis=2, keepdims=True)  # 1 / the effective number of examples
 
     def compare(self, window: Rows) -> Changes:
-        classes = len(self._classes)
         labels = window.labels(self._classifiers)
         answered = (labels >= 0)[:, None, :]
         examples = answered @ window.weight[:, None]
-        share = answered * window.weight / (examples + _TINY)
-        sparsity = (answered @ window.variance[:, None] / (examples + _TINY) ** 2)[:, 0]
-        said, proxy = self._said(labels), self._posterior(labels) @ self._unmix
-        moments = (share @ _moments(*self._residuals(said, proxy)))[:, 0]
+        mean = answered * window.weight / (examples + _TINY)
+        rarity = answered @ window.variance[:, None] / (examples + _TINY) ** 2
+        said, proxy = self._one_hot[labels], self._posterior(labels) @ self._unmix
+        residual = self._statistics(said, proxy) - proxy @ self._means
+        prevalence = _shares(np.maximum(mean @ proxy, 0))
+        moved = mean @ residual - prevalence @ self._offset
 
-        prevalence = np.maximum(share @ proxy, 0) * (self._support[:, None] > 0)
-        prevalence /= prevalence.sum(axis=2, keepdims=True) + _TINY
-        moved = moments[:, : 2 * classes] - (prevalence @ self._offset)[:, 0]
-        more_said, more_hits = moved[:, :classes], moved[:, classes:]
-        now, before = moments[:, 2 * classes :], (prevalence @ self._spread)[:, 0]
-        baseline_noise = (prevalence**2 @ self._noise)[:, 0]
-        baseline_sparsity = (prevalence**2 @ self._sparsity[..., None])[:, 0]
+        # Each side's spread is taken to be the larger of the two, as rare events can miss one.
+        spread, mix = mean @ residual**2, prevalence**2
+        grain = rarity + mix @ self._rarity
+        variance = np.maximum(spread, prevalence @ self._spread) * rarity
+        variance += np.maximum(spread * (grain - rarity), mix @ self._noise)
+        shift = np.abs(prevalence - self._prevalence[:, None]).max(axis=2, keepdims=True)
+        stderr = np.sqrt(variance + grain**2 + (_MISFIT * shift) ** 2)
 
-        rate, usual_rate = (share @ said)[:, 0], (prevalence @ self._confusion)[:, 0]
-        prevalence = prevalence[:, 0]
-        usual_hits = prevalence * self._confusion.diagonal(axis1=1, axis2=2)
-        precision = usual_hits / (usual_rate + _TINY)
-
-        # The spread is taken from whichever side has more, since rare events can miss one side.
-        second = _by_measure(np.stack([now, before, baseline_noise]), precision)
-        variance = np.maximum(second[0], second[1]) * sparsity
-        variance += np.maximum(second[2], second[0] * baseline_sparsity)
-        stderr = np.sqrt(np.maximum(variance, 0)) + sparsity + baseline_sparsity
-        of_rate, of_hits, of_precision, of_error = np.split(stderr, classes * np.arange(1, 4), 1)
-
-        total = self._support.sum(axis=1, keepdims=True)
-        usual = self._support / (total + _TINY)
-        fewest = np.minimum(1 / (sparsity + _TINY), total) * (examples[:, 0] > 0)
-
-        def change(size: Floats, stderr: Floats, scale: Floats, support: Floats) -> Change:
-            scale = scale + _TINY
-            return Change(size / scale, np.where(support >= _SUPPORT, stderr / scale, np.inf))
-
-        larger = np.maximum(rate, usual_rate)
-        members = np.minimum(prevalence, usual) * fewest
-        return Changes(
-            error=change(-more_hits.sum(axis=1, keepdims=True), of_error, np.ones(1), fewest),
-            recall=change(more_hits, of_hits, prevalence, members),
-            precision=change(
-                more_hits - precision * more_said,
-                of_precision,
-                rate,
-                np.minimum(members, rate * fewest),
-            ),
-            rate=change(more_said, of_rate, larger, larger * fewest),
-            prevalence=np.abs(prevalence - usual).sum(axis=1) / 2,
-        )
-
-    def _said(self, labels: Ints) -> Floats:
-        said: Floats = (labels[..., None] == self._classes).astype(np.float64)
-        return said
+        rate = mean @ said
+        larger = np.maximum(rate, prevalence @ self._confusion)
+        scale = by_measure(np.ones_like(examples), prevalence, rate, larger) + _TINY
+        known = self._support[:, None]
+        overall = known.sum(axis=2, keepdims=True)
+        basis = by_measure(overall, known, known, larger * overall)
+        supported = np.minimum(basis, scale * examples) >= _SUPPORT
+        return Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
 
     def _posterior(self, labels: Ints) -> Floats:
         """For each classifier, what the other witnesses make of each row."""
         own = self._evidence[np.arange(len(labels))[:, None], labels]
         logits = self._prior + own.sum(axis=0) - own
-        odds: Floats = np.exp(logits - logits.max(axis=2, keepdims=True))
-        odds /= odds.sum(axis=2, keepdims=True)
-        return odds
+        return _shares(np.exp(logits - logits.max(axis=2, keepdims=True)))
 
-    def _residuals(self, said: Floats, proxy: Floats) -> Terms:
-        return said - proxy @ self._means[0], said * proxy - proxy @ self._means[1]
-
-
-_SUPPORT = 10
+    def _statistics(self, said: Floats, proxy: Floats) -> Floats:
+        hit = said * proxy
+        return by_measure(-hit.sum(axis=2, keepdims=True), -hit, self._precision * said - hit, said)
 
 
-def _moments(said: Floats, hit: Floats) -> Floats:
-    """The two residuals, and then the products that their variances are made of."""
-    right = hit.sum(axis=2, keepdims=True)
-    return np.concatenate([said, hit, said * said, hit * hit, said * hit, right * right], axis=2)
-
-
-def _by_measure(products: Floats, precision: Floats) -> Floats:
-    """Turn the mean of said·hit into the second moment of hit − precision·said."""
-    k = precision.shape[1]
-    said, hit, both = products[..., :k], products[..., k : 2 * k], products[..., 2 * k : 3 * k]
-    both[:] = hit - 2 * precision * both + precision**2 * said
-    return products
+def _shares(amounts: Floats) -> Floats:
+    shares: Floats = amounts / (amounts.sum(axis=-1, keepdims=True) + _TINY)
+    return shares
