@@ -80,16 +80,20 @@ class Config(Sections):
             "logic" in self.methods(other) for other in self.linked_domains(self.family(domain))
         )
 
-    def fingerprint(self, domain: str) -> str:
-        """Equal for two configs only if their counts of this domain can be added."""
+    def meaning(self, domain: str) -> str:
+        """Equal for two configs only if they read the domain's outputs into the same patterns."""
         settings = self.domain(domain)
         meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
-        meaning["window"] = settings.window.duration, settings.window.pane_seconds
         if self.inputs:
             meaning["inputs"] = meaning_of(self.inputs)
         if (family := linked_family(domain)) is not None:
-            meaning["linked"] = {d: self.fingerprint(d) for d in self.linked_domains(family)}
+            meaning["linked"] = {d: self.meaning(d) for d in self.linked_domains(family)}
         return _digest(meaning)
+
+    def fingerprint(self, domain: str) -> str:
+        """Equal for two configs only if their panes of this domain can be added."""
+        window = self.domain(domain).window
+        return _digest([self.meaning(domain), window.duration, window.pane_seconds])
 
     @cached_property
     def routing(self) -> str:
