@@ -1,7 +1,7 @@
 """The series about domains. Each exists only while the figure behind it does.
 
-There are about fifty for each domain, so we write the lines ourselves: prometheus-client checks
-and escapes every label of every sample anew, which takes ten times as long.
+There are dozens for each domain, so we write the lines ourselves: prometheus-client checks
+and escapes every label of every sample anew, which takes several times as long.
 """
 
 from collections.abc import Mapping

@@ -128,6 +128,8 @@ def test_a_report_is_one_file_with_every_domain_beside_its_truth(page, tmp_path)
     table = page.locator(".classifiers").first
     expect(table.locator("thead th").nth(2)).to_have_text("True error")
     expect(table.locator("tbody td").nth(1)).to_have_text("23.4%")
+    bar, mark = (page.locator(f".track {part}").first.bounding_box() for part in "ib")
+    assert (mark["x"] - bar["x"]) / bar["width"] == pytest.approx(0.234 / 0.2, abs=0.01)
 
 
 @pytest.mark.parametrize("count", [0, 1, 200])

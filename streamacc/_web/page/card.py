@@ -1,11 +1,11 @@
 """One domain: what is wrong with it, its classifiers' figures, and its charts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from streamacc._pipeline.board import DomainView
 from streamacc._results import Audited, ByClass, Estimate
-from streamacc._web.page.charts import colours, heat_map, history_chart
+from streamacc._web.page.charts import colours, heat_map, history_chart, truth_chart
 from streamacc._web.page.markup import Content, counted, named, percent, tag
 from streamacc._web.page.standing import (
     Standing,
@@ -28,13 +28,15 @@ def badge(kind: Standing, suffix: str = "") -> Content:
 def card(view: DomainView, anchor: str) -> Content:
     estimate = view.estimates[0]
     names = worst_classifiers(estimate)
+    history = history_chart(view.history, names)
+    errors = history or truth_chart(estimate, view.truth or {}, names)
     return tag(
         "section",
         tag("h2", named(estimate.domain), badge(standing(estimate))),
         tag("p", " · ".join(_facts(estimate)), class_="aside"),
         _notices(view),
-        _table(view, names) if names else None,
-        tag("div", history_chart(view.history, names), heat_map(estimate, names), class_="charts"),
+        _table(view, names, colours(names) if history else {}) if names else None,
+        tag("div", errors, heat_map(estimate, names), class_="charts"),
         class_="panel",
         id=anchor,
     )
@@ -79,11 +81,10 @@ def _notice(tone: str, *words: Content) -> Content:
     return tag("p", words, class_=f"notice {tone}")
 
 
-def _table(view: DomainView, names: Sequence[str]) -> Content:
+def _table(view: DomainView, names: Sequence[str], keys: Mapping[str, str]) -> Content:
     """A row for each classifier. A column in which nothing is known is left out."""
     columns = [(column.heading, list(map(column.cell, names))) for column in _columns(view)]
     columns = [(heading, cells) for heading, cells in columns if any(cells)]
-    keys = colours(names) if len(view.history) > 1 else {}
     rows = []
     for row, name in enumerate(names):
         key = tag("i", class_=f"key {keys[name]}") if name in keys else None

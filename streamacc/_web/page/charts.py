@@ -1,4 +1,4 @@
-"""The two pictures of a domain: errors over time, and who agrees with whom."""
+"""The pictures of a domain: errors over time or against the truth, and who agrees with whom."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -9,7 +9,7 @@ from streamacc._results import Estimate
 from streamacc._web.page.markup import Content, named, percent, tag
 
 _MOST_LINES = 8  # the style sheet has this many colours
-_MOST_HEAT_ROWS = 12
+_MOST_ROWS = 12
 _AXIS_TOPS = (0.004, 0.01, 0.02, 0.04, 0.08, 0.12, 0.2, 0.32, 0.4, 0.6, 0.8, 1.0)
 _GRID = (1, 0.75, 0.5, 0.25, 0)
 
@@ -29,7 +29,7 @@ def history_chart(history: Sequence[Point], worst_first: Sequence[str]) -> Conte
     if not (errors or highs) or history[0].time >= history[-1].time:
         return None
     start, end = history[0].time, history[-1].time
-    top = next((top for top in _AXIS_TOPS if top >= max(errors + highs)), 1.0)
+    top = _axis_top(max(errors + highs))
 
     def at(point: Point, share: float) -> str:
         return f"{100 * ((point.time - start) / (end - start)):.1f},{100 * (1 - share / top):.1f}"
@@ -56,16 +56,38 @@ def history_chart(history: Sequence[Point], worst_first: Sequence[str]) -> Conte
         role="img",
         aria_label=caption,
     )
-    levels = (tag("span", f"{100 * top * level:.3g}%") for level in _GRID)
     clock = "%H:%M:%S" if start.date() == end.date() else "%b %d %H:%M"
     times = (tag("span", f"{time:{clock}}") for time in (start, start + (end - start) / 2, end))
-    axes = [tag("div", levels, class_="levels"), plot, tag("div", times, class_="times")]
+    axes = [tag("div", _levels(top), class_="levels"), plot, tag("div", times, class_="ticks")]
     return tag("figure", tag("figcaption", caption), tag("div", axes), class_="history")
+
+
+def truth_chart(
+    estimate: Estimate, truth: Mapping[str, float], worst_first: Sequence[str]
+) -> Content:
+    """A bar for each estimated error, with a mark where the true one is."""
+    errors = estimate.errors
+    known = [name for name in worst_first if name in errors and name in truth]
+    if not known:
+        return None
+    names = known[:_MOST_ROWS]
+    top = _axis_top(max(max(errors[name], truth[name]) for name in names))
+
+    def row(name: str) -> Content:
+        bar = tag("i", style=f"width:{errors[name] / top:.1%}")
+        mark = tag("b", style=f"left:{truth[name] / top:.1%}")
+        return [named(name), tag("div", bar, mark, class_="track")]
+
+    caption = "Estimated error, with a mark at the true one" + _cut_to(_MOST_ROWS, known)
+    axis = tag("div", _levels(top)[::-1], class_="ticks")
+    return tag(
+        "figure", tag("figcaption", caption), tag("div", map(row, names), axis), class_="bars"
+    )
 
 
 def heat_map(estimate: Estimate, worst_first: Sequence[str]) -> Content:
     """Agreement of each pair, shaded from the highest to the lowest in this domain."""
-    names = worst_first[:_MOST_HEAT_ROWS]
+    names = worst_first[:_MOST_ROWS]
     agreement = {
         frozenset(pair.classifiers): pair.agreement
         for pair in estimate.pairs
@@ -92,12 +114,12 @@ def heat_map(estimate: Estimate, worst_first: Sequence[str]) -> Content:
     rows = (
         tag(
             "tr",
-            tag("th", named(row), tag("small", number), scope="row", title=row),
+            tag("th", named(row), tag("small", number), scope="row"),
             (cell(row, column) for column in names),
         )
         for number, row in zip(numbers, names, strict=True)
     )
-    caption = "Agreement in %, shaded where it is low" + _cut_to(_MOST_HEAT_ROWS, worst_first)
+    caption = "Agreement in %, shaded where it is low" + _cut_to(_MOST_ROWS, worst_first)
     return tag("figure", tag("figcaption", caption), tag("table", head, rows), class_="heat")
 
 
@@ -108,6 +130,14 @@ def _stretches(
     for known, points in groupby(history, lambda point: name in figures(point)):
         if known:
             yield [(point, figures(point)[name]) for point in points]
+
+
+def _axis_top(highest: float) -> float:
+    return next((top for top in _AXIS_TOPS if top >= highest), 1.0)
+
+
+def _levels(top: float) -> list[Content]:
+    return [tag("span", f"{100 * top * level:.3g}%") for level in _GRID]
 
 
 def _cut_to(most: int, names: Sequence[str]) -> str:

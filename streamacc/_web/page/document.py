@@ -22,7 +22,7 @@ _POLICY = (
 )
 _CAVEAT = (
     "An estimated error rests on agreement alone, so it misses mistakes that classifiers make "
-    "together. An audited error comes from true labels."
+    "together, and its ± is sampling noise only. An audited error comes from true labels."
 )
 
 
@@ -147,7 +147,7 @@ def _domains(views: Sequence[DomainView]) -> Content:
         tag("th", "Domain"),
         tag("th", "Status"),
         tag("th", "Worst classifier", class_="wide"),
-        tag("th", "Its error", class_="number"),
+        tag("th", "Worst error", class_="number"),
         tag("th", "Examples", class_="number wide"),
     )
     rows = (_row(view, f"domain-{number}") for number, view in enumerate(views))

@@ -5,6 +5,7 @@ from html import escape
 from typing import TypeAlias
 
 _VOID = frozenset({"input", "link", "meta"})
+_SURE_TO_FIT = 10  # characters; tables cut longer names short
 
 
 class Markup(str):
@@ -28,7 +29,7 @@ def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Ma
 
 def named(name: str) -> Markup:
     """A user's name for something, which cannot turn the text around it right to left."""
-    return tag("bdi", name)
+    return tag("bdi", name, title=name if len(name) > _SURE_TO_FIT else None)
 
 
 def percent(share: float) -> str:
