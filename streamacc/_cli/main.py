@@ -9,16 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
-from threadpoolctl import threadpool_limits
-
-from streamacc._cli.logs import start_logging
 from streamacc._errors import ConfigError, InputError, StreamaccError
-from streamacc._files.config_file import load_config
 
 # Each is the module of its name in this package, which is imported only when it is chosen.
 COMMANDS = {
+    "run": "run the daemon, on Kafka or on a file of records",
+    "demo": "watch a simulated classifier go bad, with no broker needed",
     "estimate": "estimate error rates from files of outputs",
     "audit": "print the examples of a file that are most worth labelling",
+    "reset-baseline": "start a domain's drift baseline again, after a deliberate change",
 }
 
 
@@ -40,6 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     args = _parser(chosen=argv[0] if argv else None).parse_args(argv)
+    # These load numpy, which neither `--help` nor an early Ctrl-C should have to wait for.
+    from threadpoolctl import threadpool_limits
+
+    from streamacc._cli.logs import start_logging
+    from streamacc._files.config_file import load_config
+
     config = load_config(args.config)
     start_logging(config.log)
     # Our matrices are small, so more threads would only spin.

@@ -24,7 +24,7 @@ def read_blocks(
     truth: str | None = None,
     opener: Opener = open_bytes,
 ) -> Iterator[Block]:
-    """A file's examples in order, with their outputs as written. Its first line tells its format."""
+    """A file's examples in order, with their outputs as written."""
     csv.field_size_limit(config.limits.record_bytes)
     with open_text(path, config.limits.record_bytes, opener) as text:
         is_json = text.peek(_HEAD).lstrip().startswith("{")

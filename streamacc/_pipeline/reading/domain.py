@@ -20,27 +20,27 @@ _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
 class Layout:
     """Reads the outputs of records that name the same classifiers in the same order."""
 
-    __slots__ = ("_readers", "_unnamed", "classifiers")
+    __slots__ = ("_unnamed", "classifiers", "readers")
 
     def __init__(self, readers: Mapping[str, OutputReader], named: int) -> None:
         self.classifiers = tuple(readers)
-        self._readers = tuple(readers.values())[:named]
+        self.readers = tuple(readers.values())[:named]
         # A classifier whose silence stands for a class answers even where it is not named.
         self._unnamed = tuple(reader[None] for reader in tuple(readers.values())[named:])
 
     def row(self, outputs: Mapping[str, Any]) -> tuple[int, ...]:
         try:
-            cells = tuple(map(getitem, self._readers, outputs.values()))
+            cells = tuple(map(getitem, self.readers, outputs.values()))
         except TypeError:  # a list or an object: a score for each class
-            cells = tuple(map(OutputReader.read, self._readers, outputs.values()))
+            cells = tuple(map(OutputReader.read, self.readers, outputs.values()))
         return cells + self._unnamed
 
     def rows(self, columns: Mapping[str, Any], length: int) -> Cells:
         """Cells for a batch, in which a whole column may be null."""
         cells = np.empty((length, len(self.classifiers)), np.uint16)
-        for index, (reader, column) in enumerate(zip(self._readers, columns.values(), strict=True)):
+        for index, (reader, column) in enumerate(zip(self.readers, columns.values(), strict=True)):
             cells[:, index] = reader[None] if column is None else reader.read_all(column)
-        cells[:, len(self._readers) :] = self._unnamed
+        cells[:, len(self.readers) :] = self._unnamed
         return cells
 
 

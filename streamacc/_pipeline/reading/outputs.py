@@ -6,16 +6,18 @@ from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
-from streamacc._counts.cells import BIN_EDGES, NO_OUTPUT, Cells, Floats, cell_of
+from streamacc._counts.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 from streamacc._pipeline.reading.rejection import Rejection
 
 _NEGATIVE, _POSITIVE = cell_of(0), cell_of(1)
 _MOST_REMEMBERED = 256
 _LONGEST_OUTPUT = 1000
+_LABELS_TO_MEET = 8
 
 
 class OutputReader(dict[Hashable, int]):
@@ -64,8 +66,9 @@ class OutputReader(dict[Hashable, int]):
         if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
             raise self._rejection(value, "it is neither a label nor a score")
         spelt = spelling(value)
-        if isinstance(value, str) and (number := as_number(value)) is not None:
-            return self._labels[spelt] if self._is_exact_label(spelt) else self._number(number)
+        number = as_number(value) if isinstance(value, str) else None
+        if number is not None and not self._is_exact_label(spelt):
+            return self._number(number)
         if spelt not in self._labels:
             raise self._rejection(value, "list it under `classes`, `aliases` or `abstain`")
         if isinstance(value, str) and len(self) < _MOST_REMEMBERED:
@@ -79,12 +82,54 @@ class OutputReader(dict[Hashable, int]):
             return self._vector(self._by_position(value))
         return self[value if isinstance(value, Hashable) else str(value)]
 
+    def accepts(self, value: Any) -> bool:
+        try:
+            self.read(value)
+        except Rejection:
+            return False
+        return True
+
+    def label(self, value: Any) -> int | None:
+        """The class that a true label names; -1 if it is blank, and None if it is no label."""
+        if not self.accepts(value):
+            return None
+        label, confidence_bin = divmod(self.read(value), CELLS_PER_CLASS)
+        return None if label and confidence_bin else label - 1
+
     def read_all(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
-        if (numbers := self._as_numbers(values)) is not None:
+        if len(values) and isinstance(values[0], str):
+            try:
+                return self._known_labels(values)
+            except TypeError:
+                numbers = self._written_numbers(values)
+        else:
+            numbers = self._as_numbers(values)
+        if numbers is not None:
             cells = self._number_column(numbers)
             if cells.all():
                 return cells
-        return np.fromiter(map(self.read, values), np.uint16, len(values))
+        try:
+            return np.fromiter(map(self.__getitem__, values), np.uint16, len(values))
+        except TypeError:  # a list or an object: a score for each class
+            return np.fromiter(map(self.read, values), np.uint16, len(values))
+
+    def _known_labels(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
+        """Raises TypeError at the first value that is not remembered."""
+        for value in values[:_LABELS_TO_MEET]:
+            self.read(value)
+        return np.fromiter(map(self.get, values), np.uint16, len(values))
+
+    def _written_numbers(self, texts: Sequence[Any] | np.ndarray[Any, Any]) -> Floats | None:
+        """A column of text as floats with NaN for silence, if that reads it as `read` would."""
+        if not self._takes_scores or self._labels["nan"] != self._silent:
+            return None
+        silences = {t: "nan" for t, c in self.items() if isinstance(t, str) and c == self._silent}
+        try:
+            filled = list(map(silences.get, texts, texts)) if silences else texts
+            numbers = msgspec.convert(filled, list[float], strict=False)
+        except (ValueError, TypeError):
+            return None
+        return np.fromiter(numbers, np.float64, len(numbers))
 
     def _is_exact_label(self, spelt: str) -> bool:
         return not self._ranged and spelt in self._labels

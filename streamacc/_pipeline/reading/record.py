@@ -95,3 +95,11 @@ def checked_name(name: str, kind: str, longest: int) -> str:
     if min(name) < " " or "\x7f" in name:
         raise Rejection("invalid_name", f"a {kind}'s name holds a control character", name)
     return name
+
+
+def checked_id(example_id: Id, longest: int) -> str:
+    """An id as text, so that 17 and "17" are one example."""
+    text = str(example_id)
+    if not 0 < len(text) <= longest:
+        raise Rejection("invalid_record", f"an id is 1 to limits.name_length, {longest}, long")
+    return text

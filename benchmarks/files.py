@@ -1,0 +1,77 @@
+"""`streamacc estimate` on a large file, beside a bare `csv.reader` pass over the same file.
+
+python -m benchmarks.files [--rows 10000000] [KIND...]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+ERRORS = np.array([0.05, 0.1, 0.15, 0.2])
+KINDS = ("scores", "labels", "words", "domains", "long")
+_ROWS_AT_ONCE = 100_000
+_BARE = "import csv, sys\nfor row in csv.reader(open(sys.argv[1], newline='')): pass"
+
+
+def lines(kind: str, start: int, rows: int) -> list[str]:
+    rng = np.random.default_rng(start)
+    shape = (rows // len(ERRORS) if kind == "long" else rows, len(ERRORS))
+    labels = rng.integers(2, size=(shape[0], 1)) ^ (rng.random(shape) < ERRORS)
+    if kind in ("labels", "words"):
+        names = np.array(["0", "1"] if kind == "labels" else ["ham", "spam"])
+        return list(map(",".join, names[labels].tolist()))
+    written = np.array([f"{score / 10_000:.4f}" for score in range(10_000)], object)
+    scores = written[labels * 5000 + rng.integers(5000, size=shape)].tolist()
+    if kind == "long":
+        examples = enumerate(scores, start)
+        return [f"m-{n},{c},{s}" for n, row in examples for c, s in zip("abcd", row, strict=True)]
+    if kind == "domains":
+        return [f"m-{n},d{n % 10}," + ",".join(row) for n, row in enumerate(scores, start)]
+    return list(map(",".join, scores))
+
+
+def write(path: Path, kind: str, rows: int) -> None:
+    header = {"long": "id,classifier,output", "domains": "id,domain,a,b,c,d"}.get(kind, "a,b,c,d")
+    with path.open("w") as out:
+        print(header, file=out)
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            print("\n".join(lines(kind, start, min(_ROWS_AT_ONCE, rows - start))), file=out)
+
+
+def measure(*arguments: str) -> tuple[float, float, str]:
+    """The CPU seconds, the peak resident megabytes and the output of a Python process."""
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=KINDS, metavar="KIND", help=", ".join(KINDS))
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    args = parser.parse_args()
+    print(f"{args.rows:,} rows; the targets are 3 times and 500 MB")
+    print(f"{'file':<8}{'csv.reader':>12}{'estimate':>10}{'times':>7}{'MB':>6}{'examples':>12}")
+    for kind in args.kinds:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "outputs.csv")
+            write(path, kind, args.rows)
+            bare, _, _ = measure("-c", _BARE, str(path))
+            ours, memory, output = measure("-m", "streamacc", "estimate", str(path), "--json")
+        examples = sum(json.loads(line)["window"]["examples"] for line in output.splitlines())
+        print(
+            f"{kind:<8}{bare:>11.1f}s{ours:>9.1f}s{ours / bare:>7.1f}{memory:>6.0f}{examples:>12,}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""`streamacc audit`: a sheet of the examples whose true labels would tell the most."""
+
+import argparse
+import sys
+
+from streamacc._cli.file_input import (
+    add_file_arguments,
+    assessed,
+    configured,
+    counted,
+    whole_number,
+)
+from streamacc._cli.progress import Progress
+from streamacc._config.config import Config
+from streamacc._files.sheets import write_sheet
+from streamacc._pipeline.offline.audit import requests
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_arguments(parser)
+    parser.add_argument(
+        "--budget",
+        type=whole_number,
+        default=200,
+        metavar="N",
+        help="how many labels to ask for in each domain (default: %(default)s)",
+    )
+
+
+def main(args: argparse.Namespace, config: Config) -> int:
+    config = configured(args, config)
+    with Progress() as progress, counted(args, config, progress) as census:
+        posteriors = {
+            domain: leading.solution.posterior if leading.solution else None
+            for domain, (leading, *_) in assessed(census, progress).items()
+        }
+        chosen = requests(census, posteriors, args.budget, config.estimation.seed)
+    write_sheet(sys.stdout, chosen)
+    return 0

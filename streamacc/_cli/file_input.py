@@ -1,0 +1,96 @@
+"""What `estimate` and `audit` share: their flags for reading files, and the reading itself."""
+
+import argparse
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from streamacc._cli.progress import Progress
+from streamacc._config.config import Config
+from streamacc._config.spelling import as_number
+from streamacc._errors import InputError
+from streamacc._files.examples import read_blocks
+from streamacc._files.text import STDIN, open_bytes
+from streamacc._pipeline.assess import Assessment
+from streamacc._pipeline.offline.batch import Source
+from streamacc._pipeline.offline.census import Census, take_census
+from streamacc._pipeline.offline.study import assess_families, in_one_family, with_default_method
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV or JSON Lines; - is stdin")
+    add("--ignore", action="append", default=[], metavar="COLUMN", help="it is not a classifier")
+    add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
+    add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
+
+
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 0 up')
+    return int(text)
+
+
+def _share(text: str) -> float:
+    if (number := as_number(text)) is None or not 0 <= number <= 1:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a number from 0 to 1, such as 0.5')
+    return number
+
+
+def configured(args: argparse.Namespace, config: Config) -> Config:
+    """The config with the flags laid over it."""
+    if args.config is None:
+        config = in_one_family(config)
+    if args.threshold is not None:
+        config = config.overridden({"threshold": args.threshold})
+    if args.seed is not None:
+        config = replace(config, estimation=replace(config.estimation, seed=args.seed))
+    return with_default_method(config)
+
+
+@contextmanager
+def counted(
+    args: argparse.Namespace, config: Config, progress: Progress, truth: str | None = None
+) -> Iterator[Census]:
+    """The files can be read again for as long as this lasts."""
+    _refuse_repeats(args.files)
+    with ExitStack() as stack:
+        sources: list[Source] = []
+        for path in args.files:
+            opener = partial(progress.open, _rereadable(path, stack))
+            sources.append(partial(read_blocks, path, config, args.ignore, truth, opener))
+        census = take_census(sources, config)
+        if not census.tables:
+            raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
+        yield census
+
+
+def assessed(census: Census, progress: Progress) -> dict[str, list[Assessment]]:
+    tables, now = census.tables, datetime.now(UTC)
+    results = assess_families(tables, census.linked, census.config, now, time.perf_counter)
+    found = dict(progress.track("estimating", results, len(tables)))
+    return {domain: found[domain] for domain in tables}
+
+
+def _refuse_repeats(paths: Sequence[Path]) -> None:
+    seen = set()
+    for path in paths:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice, which would count its examples twice")
+        seen.add(path.resolve())
+
+
+def _rereadable(path: Path, stack: ExitStack) -> Path:
+    """A pipe gives its contents only once, so they are kept in a temporary file."""
+    if path != STDIN and not (path.is_fifo() or path.is_char_device()):
+        return path
+    copy = stack.enter_context(NamedTemporaryFile(prefix="streamacc-"))  # noqa: SIM115
+    shutil.copyfileobj(stack.enter_context(open_bytes(path)), copy)
+    copy.flush()
+    return Path(copy.name)

@@ -1,0 +1,123 @@
+"""Reads an audit's sheet back, with the labels that people have filled in."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from streamacc._audit import sheet
+from streamacc._audit.report import Report
+from streamacc._config.spelling import as_number
+from streamacc._counts.cells import Floats
+from streamacc._errors import InputError
+from streamacc._files.header import read_header
+from streamacc._files.rows import RowReader
+from streamacc._files.sheets import unmarked
+from streamacc._files.table_file import spreadsheet_numbers
+from streamacc._files.text import Text, open_text
+from streamacc._pipeline.offline.audit import locate
+from streamacc._pipeline.offline.census import Census
+from streamacc._pipeline.reading.outputs import OutputReader
+
+_LEAST_REPRESENTED = 0.7
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    line: int
+    probability: float  # 0 for a random label that the sheet did not ask for
+    label: int  # -1 until it is filled in
+
+
+class Gold:
+    def __init__(self, path: Path, census: Census) -> None:
+        self._census = census
+        self._answers: dict[str, dict[str, _Answer]] = {}
+        self._readers: dict[str, OutputReader] = {}
+        with open_text(path, census.config.limits.record_bytes) as text:
+            for line, cells in _rows(text):
+                self._add(text, line, cells)
+        if not any(a.label >= 0 for answers in self._answers.values() for a in answers.values()):
+            raise InputError(f"{text.name} has no labels; fill in some of its label column")
+        self._rows = locate(census, self._answers)
+        for domain, answers in self._answers.items():
+            for key in (key for key in answers if key not in self._rows[domain]):
+                problem = (
+                    f'"{domain}" has no example with the id "{key}"; use the file that the sheet '
+                    "was made from, and see that a spreadsheet has not rewritten the id"
+                )
+                raise text.error(answers[key].line, problem)
+
+    def report(self, domain: str, posterior: Floats | None) -> Report | None:
+        answers = self._answers.get(domain, {})
+        rows = np.array([self._rows[domain][key] for key in answers], np.int64)
+        labels = np.array([answer.label for answer in answers.values()], np.int64)
+        if not ((labels >= 0) & (rows >= 0)).any():
+            return None
+        chances = np.array([answer.probability for answer in answers.values()])
+        table, settings = self._census.tables[domain], self._census.config.domain(domain)
+        if chances.all() and (share := (1 / chances).sum() / table.examples) < _LEAST_REPRESENTED:
+            log.warning(
+                "the sheet stands for only %s of %s, which biases the audit; "
+                "keep the rows that have no label, and use the file that it was made from",
+                f"{share:.0%}",
+                domain,
+            )
+        classes = len(settings.class_names)
+        return sheet.report(table, posterior, rows, chances, labels, settings.audit, classes)
+
+    def _add(self, text: Text, line: int, cells: dict[str, str]) -> None:
+        tables = self._census.tables
+        domain = unmarked(cells.get("domain", next(iter(tables)) if len(tables) == 1 else ""))
+        if domain not in tables:
+            listing = ", ".join(list(tables)[:20])
+            raise text.error(line, f'the domain "{domain}" is not one of the files\': {listing}')
+        settings = self._census.config.domain(domain)
+        if domain not in self._readers:
+            self._readers[domain] = OutputReader(settings, "")
+        if (label := self._readers[domain].label(cells["label"])) is None:
+            listing = ", ".join(settings.class_names)
+            problem = f'the label "{cells["label"]}" is not one of the classes: {listing}'
+            raise text.error(line, f"{problem}; leave it empty if there is no answer")
+        probability = _probability(text, line, cells, settings.audit.random_labels)
+        key = unmarked(cells["id"])
+        if not key:
+            raise text.error(line, "the id is empty")
+        answers = self._answers.setdefault(domain, {})
+        earlier = answers.get(key)
+        if earlier is None or earlier.label < 0:
+            answers[key] = _Answer(line, probability, label)
+        elif label not in (-1, earlier.label):
+            raise text.error(line, f'line {earlier.line} gives "{key}" another label; keep one')
+
+
+def _rows(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
+    header = read_header(text)
+    names = [name.casefold() for name in header.names]
+    if not {"id", "label"} <= set(names):
+        raise text.error(header.line, "a sheet needs the columns id and label, as `audit` writes")
+    for rows in RowReader(text, header):
+        columns = dict(zip(names, rows.columns, strict=True))
+        for name in columns.keys() & {"probability", "label"}:
+            columns[name] = spreadsheet_numbers(columns[name], header.delimiter)
+        for row, line in enumerate(rows.lines):
+            yield line, {name: column[row] for name, column in columns.items()}
+
+
+def _probability(text: Text, line: int, cells: dict[str, str], random_labels: bool) -> float:
+    if not (written := cells.get("probability")):
+        if random_labels:
+            return 0.0
+        problem = (
+            "there is no probability, and labels that `audit` did not ask for may be a biased "
+            "sample; if they are random, set `defaults: {audit: {random_labels: true}}`"
+        )
+        raise text.error(line, problem)
+    if not 0 < (probability := as_number(written) or 0.0) <= 1:
+        problem = f'the probability "{written}" is not above 0 and at most 1'
+        raise text.error(line, f"{problem}; keep the one that `audit` wrote, with all its digits")
+    return probability

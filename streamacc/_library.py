@@ -1,0 +1,180 @@
+"""The library: the daemon's estimators, on tables in memory."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamacc._config.config import Config, parse_config
+from streamacc._config.convert import refuse_unknown
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import as_number
+from streamacc._counts.cells import NO_OUTPUT
+from streamacc._counts.table import Table
+from streamacc._errors import ConfigError, InputError
+from streamacc._estimators.contract import Options
+from streamacc._files.arrays import Arrays
+from streamacc._pipeline.assess import Assessment
+from streamacc._pipeline.offline.census import Census, take_census
+from streamacc._pipeline.offline.study import Combiner, assess_families, in_one_family
+from streamacc._results import Estimate
+
+_UNNAMED = "default"
+_NOT_FOR_TABLES = {"methods", "classifiers", "family", "window", "join", "audit", "drift"}
+_DOMAIN_KEYS = [f.name for f in fields(DomainSettings) if f.name not in _NOT_FOR_TABLES]
+_ESTIMATION_KEYS = [f.name for f in fields(Options)]
+_SECTIONS = ["constraints", "domains", "limits"]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A combined label for each example, in order, and the chance that it is right."""
+
+    labels: NDArray[Any]
+    confidence: NDArray[np.float64]
+    estimate: Estimate
+
+
+def estimate(outputs: Any, method: str = "auto", **settings: Any) -> Estimate:
+    """Estimate each classifier's error rate from its outputs on the same examples.
+
+    `outputs` is a data frame, a mapping from classifiers to columns, or an array of examples ×
+    classifiers. An output is a label or a score; None and NaN are no output. `settings` are keys
+    of the config, such as `threshold`, `classes`, `groups` and `seed`.
+
+    Outputs that cannot be estimated give a result whose `status` and `reason` say why.
+    """
+    return Counts(outputs, **settings).estimate(method)
+
+
+def label(outputs: Any, method: str = "auto", **settings: Any) -> Labels:
+    """Combine each example's outputs into one label. Raises InputError if there is no estimate."""
+    (labels,) = _labels([Arrays(outputs, None, _UNNAMED)], method, settings).values()
+    return labels
+
+
+def estimate_domains(
+    tables: Mapping[str, Any], method: str = "auto", **settings: Any
+) -> dict[str, Estimate]:
+    """As `estimate`, for several domains, which the coupled methods and `logic` solve together."""
+    census = take_census(_domains(tables), _config(method, settings))
+    found = _assessed(census.tables, census.linked, census.config)
+    return {domain: found[str(domain)].estimate for domain in tables}
+
+
+def label_domains(
+    tables: Mapping[str, Any], method: str = "auto", **settings: Any
+) -> dict[str, Labels]:
+    """As `label`, for several domains. `logic` links them by the column `id`, or else by row."""
+    found = _labels(_domains(tables), method, settings)
+    return {domain: found[str(domain)] for domain in tables}
+
+
+class Counts:
+    """How often each pattern of outputs occurred, which is all that an estimate needs.
+
+    Takes what `estimate` takes. Counts add exactly with `+` and `sum`, and can be pickled.
+    """
+
+    def __init__(self, outputs: Any, **settings: Any) -> None:
+        arrays = Arrays(outputs, None, _UNNAMED)
+        census = take_census([arrays], _config("auto", settings))
+        self._domain, self._config = arrays.domain, census.config
+        self._table = census.tables[arrays.domain]
+
+    @property
+    def classifiers(self) -> tuple[str, ...]:
+        return self._table.classifiers
+
+    @property
+    def examples(self) -> int:
+        """How many examples had at least one output."""
+        return self._table.examples
+
+    def estimate(self, method: str = "auto") -> Estimate:
+        config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
+        return _assessed({self._domain: self._table}, {}, config)[self._domain].estimate
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Counts):
+            return NotImplemented
+        if not (self._table and other._table):
+            return self if self._table else other
+        if self._config.fingerprint(self._domain) != other._config.fingerprint(other._domain):
+            raise InputError(
+                "these counts read outputs differently, so they cannot be added; "
+                "give both the same settings, and the same `classes` unless they are binary"
+            )
+        total = object.__new__(type(self))
+        total._domain, total._config = self._domain, self._config
+        table = Table.sum([self._table, other._table], NO_OUTPUT)
+        total._table = table.binned_up_to(self._config.domain(self._domain).max_binned)
+        return total
+
+    def __radd__(self, other: int) -> Self:
+        return self if other == 0 else NotImplemented  # where `sum` starts
+
+    def __repr__(self) -> str:
+        return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"
+
+
+def _config(method: str, settings: Mapping[str, Any]) -> Config:
+    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS, "")
+    plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in settings.items()}
+
+    def among(keys: list[str]) -> dict[str, Any]:
+        return {key: value for key, value in plain.items() if key in keys}
+
+    try:
+        written = {"defaults": among(_DOMAIN_KEYS), "estimation": among(_ESTIMATION_KEYS)}
+        config = parse_config(written | among(_SECTIONS))
+        return in_one_family(config).overridden({"methods": [method]})
+    except ConfigError as error:
+        message = str(error).removeprefix("defaults.").removeprefix("estimation.")
+        raise ConfigError(message.replace("methods:", "method:", 1)) from None
+
+
+def _domains(tables: Mapping[str, Any]) -> list[Arrays]:
+    if not isinstance(tables, Mapping):
+        raise InputError("expected a mapping from each domain's name to its table of outputs")
+    return [Arrays(table, str(domain), _UNNAMED) for domain, table in tables.items()]
+
+
+def _assessed(
+    tables: Mapping[str, Table], linked: Mapping[str, Table], config: Config
+) -> dict[str, Assessment]:
+    found = assess_families(tables, linked, config, datetime.now(UTC), time.perf_counter)
+    return {domain: assessment for domain, (assessment,) in found}
+
+
+def _labels(domains: list[Arrays], method: str, settings: Mapping[str, Any]) -> dict[str, Labels]:
+    census = take_census(domains, _config(method, settings))
+    found = _assessed(census.tables, census.linked, census.config)
+    combiners = {}
+    for domain, assessment in found.items():
+        if assessment.solution is None:
+            status, reason = assessment.estimate.status, assessment.estimate.reason
+            raise InputError(f'cannot label "{domain}" ({status}): {reason}')
+        combiners[domain] = Combiner(census, domain, assessment.solution)
+    parts: dict[str, list[Any]] = {domain: [] for domain in found}
+    for examples in chain.from_iterable(census.examples()):
+        parts[examples.domain].append(combiners[examples.domain](examples))
+    labels = {}
+    for domain, pairs in parts.items():
+        numbers, confidence = map(np.concatenate, zip(*pairs, strict=True))
+        labels[domain] = Labels(
+            _classes(census, domain)[numbers], confidence, found[domain].estimate
+        )
+    return labels
+
+
+def _classes(census: Census, domain: str) -> NDArray[Any]:
+    """The classes by number: as integers if that is how all of them are written, else as text."""
+    names = census.config.domain(domain).class_names
+    whole = all(f"{as_number(name) or 0:.0f}" == name for name in names)
+    return np.array([int(name) for name in names] if whole else names)
