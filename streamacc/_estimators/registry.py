@@ -1,12 +1,23 @@
 """The methods by name."""
 
+import re
+from functools import partial
+
 from streamacc._estimators import auto, logic, majority
 from streamacc._estimators.bayes import cee, ee, hcee
 from streamacc._estimators.contract import Method
+from streamacc._estimators.paper import ar, ar_order, ar_pairs, independent, mle
+from streamacc._estimators.paper import map as map_
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.solve, models_groups=True),
     "majority": Method(majority.solve),
+    "independent": Method(independent.solve, binary_only=True),
+    "ar": Method(ar.solve, binary_only=True),
+    "ar-2": Method(ar_pairs.solve, binary_only=True),
+    "ar-optimistic": Method(ar.solve_optimistic, binary_only=True),
+    "mle": Method(mle.solve, binary_only=True),
+    "map": Method(map_.solve, binary_only=True),
     "ee": Method(ee.solve),
     "cee": Method(solve_family=cee.solve),
     "hcee": Method(solve_family=hcee.solve),
@@ -15,4 +26,7 @@ METHODS: dict[str, Method] = {
 
 
 def find_method(name: str) -> Method | None:
+    """A method in the table, or `ar-M` for any order M above 2."""
+    if order := re.fullmatch("ar-([3-9]|[1-9][0-9]{1,3})", name):
+        return Method(partial(ar_order.solve, int(order[1])), binary_only=True)
     return METHODS.get(name)

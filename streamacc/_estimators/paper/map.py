@@ -1,0 +1,106 @@
+"""`map`: the likelihood of the splits, with a prior against dependent errors.
+
+Minimises −log L + λ·D(e), where a split's probability is q(one side) + q(the other). `ar` is its
+limit for many examples, so the two differ only for small windows or a large λ. It departs from the
+paper as `ar` does, and a cold search starts from `ar`'s answer.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from streamacc._counts.cells import Floats, Ints
+from streamacc._estimators.contract import Options, Problem, Solution
+from streamacc._estimators.paper import ar, mle
+from streamacc._estimators.paper.fit import Fit, sampling_stderr
+from streamacc._estimators.paper.joint import Dependence, joint_errors, kernel
+from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
+from streamacc._estimators.paper.rows import complete_rows
+from streamacc._estimators.paper.shares import Shares
+from streamacc._estimators.paper.starts import (
+    SplitState,
+    believable,
+    carried_errors,
+    carried_masses,
+)
+
+# For each example. A fainter prior would be lost in rounding, and moves no rate by 0.00001.
+FAINTEST_PRIOR = 1e-5
+
+
+def solve(problem: Problem, options: Options) -> Solution:
+    if options.prior_weight == 0:
+        return mle.solve(problem, options)
+    rows = complete_rows(problem, options)
+    space, splits = ar.unknowns(rows.splits, options), rows.splits
+    minimum, warm = _search(space, problem.previous, options)
+    q = minimum.x
+    masses = np.column_stack([q[space.sides], q[space.others]])
+    u, _ = minimum.adjoint(space.wrong)
+    influence = (u[space.sides] + u[space.others]) / masses.sum(axis=1, keepdims=True)
+    fit = Fit(
+        classifiers=splits.classifiers,
+        joint=joint_errors(q),
+        stderr=sampling_stderr(influence, splits.counts),
+        examples=splits.examples,
+        warm=warm,
+        steps=minimum.steps,
+        converged=minimum.converged,
+        state=SplitState(space.sides, masses / splits.frequencies[:, None]),
+    )
+    return fit.solution(problem, rows.warnings)
+
+
+def _search(space: Shares, previous: Solution | None, options: Options) -> tuple[Minimum, bool]:
+    sets = len(space.wrong)
+    weight = max(options.prior_weight / space.splits.examples, FAINTEST_PRIOR)
+    # Σq ≤ 1 is as good as Σq = 1, since any mass to spare can go to the empty set at no cost.
+    limits = np.vstack([np.ones(sets), space.weights @ (space.wrong.T - 0.5)])
+    total = AtMost(limits, np.eye(len(limits))[0])
+    region = Region(np.zeros(sets), np.full(sets, np.inf), total)
+
+    def descend(q: Floats) -> Minimum:
+        return minimise(lambda q: _Posterior(space, weight, q), q, region)
+
+    masses = carried_masses(previous, space)
+    if masses is not None:
+        q = np.zeros(sets)
+        q[space.sides], q[space.others] = masses.T * space.splits.frequencies
+        if (limits[1:] @ q).max() <= 0:
+            minimum = descend(q / q.sum())
+            carried = carried_errors(previous, space.splits.classifiers)
+            errors = minimum.x @ space.wrong
+            if believable(minimum, errors, carried, options.each_better_than_chance):
+                return minimum, True
+    return descend(space.distribution(ar.search(space, Dependence, None, options)[0].x)), False
+
+
+class _Posterior:
+    """The objective for each example, around one q."""
+
+    def __init__(self, space: Shares, weight: float, q: Floats) -> None:
+        self.space, self.weight = space, weight
+        self.prior = Dependence(q)
+        self.p = q[space.sides] + q[space.others]
+        self.value = np.inf
+        if self.p.min() > 0:
+            frequencies = space.splits.frequencies
+            self.value = weight * self.prior.value - float(frequencies @ np.log(self.p))
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.weight * self.prior.gradient - self._by_set(1)
+
+    def hessian(self, chosen: Ints, exact: bool) -> Floats:
+        basis, core = self.prior.low_rank(chosen, exact)
+        hessian = 2 * self.weight * kernel(chosen, chosen) + basis @ (self.weight * core @ basis.T)
+        splits = np.minimum(chosen, len(self.space.wrong) - 1 - chosen)
+        rows, columns = (splits[:, None] == splits).nonzero()
+        hessian[rows, columns] += self._by_set(2)[chosen[rows]]
+        return hessian
+
+    def _by_set(self, power: int) -> Floats:
+        """f / p^power of each set's split."""
+        space, by_set = self.space, np.zeros(len(self.space.wrong))
+        by_set[space.sides] = by_set[space.others] = space.splits.frequencies / self.p**power
+        return by_set
