@@ -6,7 +6,7 @@ from functools import partial
 from streamacc._estimators import auto, logic, majority
 from streamacc._estimators.bayes import cee, ee, hcee
 from streamacc._estimators.contract import Method
-from streamacc._estimators.paper import ar, ar_order, ar_pairs, independent, mle
+from streamacc._estimators.paper import ar, ar_order, ar_pairs, coupled, independent, mle
 from streamacc._estimators.paper import map as map_
 
 METHODS: dict[str, Method] = {
@@ -16,6 +16,7 @@ METHODS: dict[str, Method] = {
     "ar": Method(ar.solve, binary_only=True),
     "ar-2": Method(ar_pairs.solve, binary_only=True),
     "ar-optimistic": Method(ar.solve_optimistic, binary_only=True),
+    "ar-coupled": Method(solve_family=coupled.solve, binary_only=True),
     "mle": Method(mle.solve, binary_only=True),
     "map": Method(map_.solve, binary_only=True),
     "ee": Method(ee.solve),

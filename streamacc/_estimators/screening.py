@@ -1,9 +1,32 @@
 """What the counts say before any method runs: whether to estimate at all, and with what doubts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
+import numpy as np
+
+from streamacc._counts.cells import Bools
 from streamacc._estimators.contract import Options, Problem, Refusal
+from streamacc._estimators.likeness import Likeness, components
 from streamacc._results import Notice
+
+SOURCES_NEEDED = 3  # two that disagree cannot say which of them is wrong
+_LEAST_OUTPUTS = 10  # for a classifier to count as a source
+
+_CONSTANT = (
+    "The same output on every example. That says nothing of the truth, and a small error then "
+    "means only that the other classes are rare."
+)
+_COPIES = (
+    "These agree as near-copies of one model do. Errors that they share look like right answers, "
+    "so they may be worse than estimated, and the others better."
+)
+_DECLARED = "These are declared as a group, which this method ignores; auto models groups."
+_FEW_WITNESSES = (
+    "Fewer than three separate classifiers clearly track the others, so very different error "
+    "rates fit these counts about equally well."
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +40,55 @@ def screen(problem: Problem, options: Options) -> Screening:
     if examples < needed:
         reason = f"the window holds {examples:,} examples, and min_examples is {needed:,}"
         return Screening(Refusal("insufficient_data", reason))
-    if (problem.table.answered > 0).sum() < 3:
-        return Screening(Refusal("unidentifiable", "fewer than three classifiers answer"))
-    return Screening(None)
+    likeness = Likeness(problem)
+    declared = _declared(problem, likeness)
+    warnings = tuple(_warnings(problem.table.classifiers, likeness, declared))
+    heard = likeness.answered >= min(_LEAST_OUTPUTS, needed)
+    voices = heard & ~likeness.constant
+    alike = (likeness.duplicates | declared) & voices & voices[:, None]
+    if reason := _too_few(likeness, heard, voices, alike):
+        return Screening(Refusal("unidentifiable", reason), warnings)
+    alike |= likeness.copies
+    tracking = voices & (likeness.rule | (likeness.related & ~alike).any(axis=1))
+    if _sources(tracking, alike) < SOURCES_NEEDED:
+        warnings += (Notice("weakly_identified", _FEW_WITNESSES),)
+    return Screening(None, warnings)
+
+
+def _declared(problem: Problem, likeness: Likeness) -> Bools:
+    """Pairs that share a declared group."""
+    declared = np.zeros_like(likeness.distinct)
+    for group in problem.groups:
+        members = np.isin(problem.table.classifiers, group) & (likeness.answered > 0)
+        declared |= members & members[:, None]
+    return declared & likeness.distinct
+
+
+def _warnings(names: tuple[str, ...], likeness: Likeness, declared: Bools) -> Iterator[Notice]:
+    if likeness.constant.any():
+        yield Notice("constant_classifier", _CONSTANT, tuple(compress(names, likeness.constant)))
+    for members in components(likeness.copies | declared):
+        message = _DECLARED if declared[members].any(axis=1).all() else _COPIES
+        yield Notice("dependent_classifiers", message, tuple(names[i] for i in members))
+
+
+def _sources(voices: Bools, alike: Bools) -> int:
+    """How many voices there are, counting those that are alike as one."""
+    repeats = (max(0, voices[members].sum() - 1) for members in components(alike))
+    return int(voices.sum() - sum(repeats))
+
+
+def _too_few(likeness: Likeness, heard: Bools, voices: Bools, alike: Bools) -> str | None:
+    if heard.sum() < SOURCES_NEEDED:
+        return f"three classifiers are needed, and the window has enough outputs from {heard.sum()}"
+    if (sources := _sources(voices, alike)) < SOURCES_NEEDED:
+        return (
+            f"three separate sources are needed, and these classifiers make {sources} once "
+            "constant ones are left out, and duplicates and declared groups count as one"
+        )
+    # A rule's silence is an output too, so it meets everyone.
+    met = (likeness.overlap > 0) | likeness.rule | likeness.rule[:, None]
+    met = (met & likeness.distinct & ~alike & voices & voices[:, None]).astype(np.float32)
+    if not ((met @ met) * met).any():
+        return "no three separate classifiers have examples in common, even pair by pair"
+    return None

@@ -2,16 +2,27 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import combinations
+
+import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._counts.table import Table
-from streamacc._estimators.contract import Family, Outcome, Problem, Refusal, Solution
+from streamacc._estimators.contract import (
+    Family,
+    Method,
+    Options,
+    Outcome,
+    Problem,
+    Refusal,
+    Solution,
+)
 from streamacc._estimators.registry import find_method
 from streamacc._estimators.screening import screen
-from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Notice, Pair, Solver, Window
+from streamacc._pipeline.record import Recorder
+from streamacc._results import Estimate
 
 log = logging.getLogger(__name__)
 
@@ -41,59 +52,95 @@ def assess(
     linked: Table | None = None,
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of one family, each by its methods in their order. Never raises."""
-    found: dict[str, list[Assessment]] = {subject.domain: [] for subject in subjects}
-    for subject in subjects:
+    cases = [_Case(subject, config, time) for subject in subjects]
+    methods = {name: method for case in cases for name, method in case.methods.items()}
+    for name, method in methods.items():
+        admitted = [case for case in cases if case.admits(name)]
+        batches = [admitted] if method.solve_family else [[case] for case in admitted]
+        for batch in filter(None, batches):
+            family = Family(tuple(case.problem_for(name) for case in batch), config.logic, linked)
+            started = timer()
+            outcomes = _solve(name, method, family, config.estimation)
+            seconds = (timer() - started) / len(batch)
+            for case, outcome in zip(batch, outcomes, strict=True):
+                case.outcomes[name] = outcome, seconds
+    return {case.subject.domain: list(map(case.assessment, case.methods)) for case in cases}
+
+
+class _Case:
+    """One domain on its way through its methods."""
+
+    def __init__(self, subject: Subject, config: Config, time: datetime) -> None:
         settings = config.domain(subject.domain)
-        problem = Problem(subject.domain, subject.table, len(settings.class_names), settings.groups)
-        refusal = screen(problem, config.estimation).refusal
+        classes = len(settings.class_names)
+        self.subject = subject
+        self.problem = Problem(subject.domain, subject.table, classes, settings.groups)
+        self.recorder = Recorder(self.problem, settings.class_names, time)
+        self.screening = screen(self.problem, config.estimation)
+        self.methods: dict[str, Method] = {}
+        self.outcomes: dict[str, tuple[Outcome, float]] = {}
         for name in config.methods(subject.domain):
             method = find_method(name)
-            if method is None:
-                continue
-            started = timer()
-            warm = replace(problem, previous=subject.previous.get(name))
-            outcome: Outcome
-            try:
-                if refusal:
-                    outcome = refusal
-                elif method.solve_domain:
-                    outcome = method.solve_domain(warm, config.estimation)
-                elif method.solve_family:
-                    family = Family((warm,), config.logic, linked)
-                    (outcome,) = method.solve_family(family, config.estimation)
-            except Refusal as refused:
-                outcome = refused
-            found[subject.domain].append(_describe(problem, name, outcome, time, timer() - started))
-    return found
+            applies = method is not None and (settings.binary or not method.binary_only)
+            if method is None or not (applies or settings.methods):
+                continue  # a default that does not apply is skipped
+            self.methods[name] = method
+            if not applies:
+                reason = f"{name} needs two classes, and this domain has {classes}; use auto"
+                self.outcomes[name] = Refusal("unsupported", reason), 0.0
+            elif self.screening.refusal:
+                self.outcomes[name] = self.screening.refusal, 0.0
+
+    def admits(self, name: str) -> bool:
+        return name in self.methods and name not in self.outcomes
+
+    def problem_for(self, name: str) -> Problem:
+        problem = copy(self.problem)  # unlike `replace`, this keeps the sums that it has cached
+        vars(problem)["previous"] = self.subject.previous.get(name)
+        return problem
+
+    def assessment(self, name: str) -> Assessment:
+        (outcome, seconds), warnings = self.outcomes[name], self.screening.warnings
+        if isinstance(outcome, Refusal):
+            return Assessment(self.recorder.refused(name, outcome, warnings), None)
+        if self.methods[name].models_groups:
+            warnings = tuple(w for w in warnings if w.code != "dependent_classifiers")
+        return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
 
 
-def _describe(
-    problem: Problem, method: str, outcome: Outcome, time: datetime, seconds: float
-) -> Assessment:
-    table, rates = problem.table, problem.pairs.rates
-    solution = outcome if isinstance(outcome, Solution) else None
-    errors = (
-        dict(zip(solution.classifiers, solution.error.tolist(), strict=True)) if solution else {}
+def _solve(name: str, method: Method, family: Family, options: Options) -> Sequence[Outcome]:
+    """An outcome for each problem. A fault in one domain costs the others only a second solve."""
+    try:
+        return _checked_outcomes(method, family, options)
+    except Refusal as refusal:
+        return [refusal] * len(family.problems)
+    except Exception as fault:
+        log.exception("%s failed on %s", name, ", ".join(p.domain for p in family.problems[:5]))
+        failure = Refusal("failed", f"{name} failed with {type(fault).__name__}; see the log")
+    if len(family.problems) == 1:
+        return [failure]
+    alone = [_solve(name, method, replace(family, problems=(p,)), options) for p in family.problems]
+    sound = tuple(
+        problem
+        for problem, (outcome,) in zip(family.problems, alone, strict=True)
+        if isinstance(outcome, Solution) or outcome.status != "failed"
     )
-    warnings: tuple[Notice, ...] = solution.warnings if solution else ()
-    estimate = Estimate(
-        schema=SCHEMA,
-        domain=problem.domain,
-        method=method,
-        time=time,
-        status=outcome.status if isinstance(outcome, Refusal) else "ok",
-        reason=outcome.reason if isinstance(outcome, Refusal) else None,
-        warnings=warnings,
-        window=Window(examples=table.examples),
-        classifiers={
-            name: ClassifierEstimate(error=errors.get(name), coverage=n / max(1, table.examples))
-            for name, n in zip(table.classifiers, table.answered.tolist(), strict=True)
-        },
-        pairs=tuple(
-            Pair((table.classifiers[i], table.classifiers[j]), float(rates[i, j]))
-            for i, j in combinations(range(len(rates)), 2)
-            if problem.pairs.overlap[i, j]
-        ),
-        solver=Solver(solution.warm, solution.iterations, seconds) if solution else None,
-    )
-    return Assessment(estimate, solution)
+    outcomes: dict[Problem, Outcome] = {}
+    if 0 < len(sound) < len(family.problems):
+        solved = _solve(name, method, replace(family, problems=sound), options)
+        outcomes = dict(zip(sound, solved, strict=True))
+    return [outcomes.get(problem, failure) for problem in family.problems]
+
+
+def _checked_outcomes(method: Method, family: Family, options: Options) -> Sequence[Outcome]:
+    outcomes: Sequence[Outcome] = ()
+    if method.solve_family:
+        outcomes = method.solve_family(family, options)
+    elif method.solve_domain:
+        outcomes = [method.solve_domain(problem, options) for problem in family.problems]
+    for found in outcomes:
+        if isinstance(found, Solution):
+            arrays = found.error, found.stderr, found.posterior, found.joint_error
+            if not all(np.isfinite(array).all() for array in arrays if array is not None):
+                raise ArithmeticError("the solution holds a number that is not finite")
+    return outcomes

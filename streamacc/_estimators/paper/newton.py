@@ -97,7 +97,7 @@ class Minimum:
         if len(step.moving):
             whitened = _solve(step.factor, readout[step.moving])
             if step.walls.size:
-                borne = np.linalg.lstsq(step.walls, whitened)[0]
+                borne = np.asarray(np.linalg.lstsq(step.walls, whitened)[0], np.float64)
                 whitened = whitened - step.walls @ borne
                 v = borne[: len(step.binding)]
             u[step.moving] = _solve(step.factor, whitened, transposed=True)
