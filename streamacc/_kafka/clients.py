@@ -12,6 +12,7 @@ from kafka.net.compat import KafkaNetClient
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, StreamaccError
+from streamacc._kafka import workarounds
 from streamacc._kafka.client_settings import client_options
 from streamacc._kafka.probing import Unreachable, reach_cluster
 
@@ -55,6 +56,7 @@ _ACCESS = {
 
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
+    workarounds.read_past_empty_markers()
     return _client(KafkaConsumer, kafka, _CONSUMER | ours)
 
 

@@ -1,0 +1,87 @@
+"""The records of a counting commit, in the order in which readers must meet them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+import msgspec
+
+from streamacc._config.config import Config
+from streamacc._kafka.cursors import Cursors
+from streamacc._kafka.topics import ANCHORS_PER_WINDOW, OwnTopics, longest_window
+from streamacc._kafka.writer import Outgoing
+from streamacc._pipeline.counting.commit import Commit
+from streamacc._pipeline.joining.pieces import Piece, StreamTime, packed
+from streamacc._pipeline.messages import Anchor, DomainMessage, Progress
+from streamacc._pipeline.stored import key_of, pack, partition_of
+
+
+def addressed(message: DomainMessage, config: Config, partitions: Mapping[str, int]) -> Outgoing:
+    """The message, for the partition of the counts topic that its domain's owner reads."""
+    topic = OwnTopics.of(config.kafka).counts
+    partition = partition_of(config.family(message.domain), partitions[topic])
+    return Outgoing(topic, message.key, pack(message), partition)
+
+
+class CommitRecords:
+    def __init__(self, config: Config, run: str, cursors: Cursors) -> None:
+        self._config = config
+        self._own = OwnTopics.of(config.kafka)
+        self._run = run
+        self._cursors = cursors
+        self._anchors = count()
+        self._anchor_due = 0.0
+        self._previous_commit = cursors.previous_commit
+
+    def of(self, commit: Commit, partitions: Mapping[str, int], now: float) -> Iterator[Outgoing]:
+        """`partitions` gives how many each topic has."""
+        kafka, own = self._config.kafka, self._own
+        inputs = {topic: partitions[topic] for topic in kafka.input_topics}
+        sources = inputs | {own.join: partitions[own.join]}
+        cursors = [((topic, number), c) for (topic, number), c in self._cursors.items()]
+
+        if now >= self._anchor_due:
+            yield from self._to_every_owner(self._anchor(partitions, now), partitions)
+        self._previous_commit = now
+        for part in commit.parts:
+            yield addressed(part, self._config, partitions)
+        for answer in commit.answers:
+            yield addressed(answer, self._config, partitions)
+        caught_up = [(source, c.caught_up) for source, c in cursors if source[0] in sources]
+        progress = Progress(run=self._run, caught_up=caught_up, partitions=sources)
+        yield from self._to_every_owner(progress, partitions)
+
+        shares: dict[int, list[Piece]] = defaultdict(list)
+        for piece in commit.pieces:
+            shares[piece.partition(partitions[own.join])].append(piece)
+        for partition, pieces in shares.items():
+            yield from (Outgoing(own.join, None, value, partition) for value in packed(pieces))
+        if reached := [(source, c.reached) for source, c in cursors if source[0] in inputs]:
+            mark = pack(StreamTime(reached, inputs))
+            yield from (Outgoing(own.join, None, mark, p) for p in range(partitions[own.join]))
+        for partition, key, value in commit.changelog:
+            yield Outgoing(own.join_state, key, value, partition)
+
+        encode = msgspec.json.encode
+        for label in commit.labels:
+            yield Outgoing(str(kafka.labels_topic), key_of(label.domain, label.id), encode(label))
+        for letter in commit.dead_letters:
+            origin = key_of(letter.topic, letter.partition, letter.offset)
+            yield Outgoing(str(kafka.dead_letter_topic), origin, encode(letter))
+
+    def _anchor(self, partitions: Mapping[str, int], now: float) -> Anchor:
+        self._anchor_due = now + longest_window(self._config) / ANCHORS_PER_WINDOW
+        return Anchor(
+            run=self._run,
+            number=next(self._anchors),
+            time=now,
+            previous_commit=self._previous_commit,
+            routing=f"{self._config.routing}/{partitions[self._own.counts]}",
+            lost_until=self._cursors.lost_until,
+        )
+
+    def _to_every_owner(
+        self, message: Progress | Anchor, partitions: Mapping[str, int]
+    ) -> Iterator[Outgoing]:
+        topic, value = self._own.counts, pack(message)
+        return (Outgoing(topic, message.key, value, p) for p in range(partitions[topic]))

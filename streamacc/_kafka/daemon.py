@@ -1,0 +1,73 @@
+"""Runs both stages side by side, and answers for them over HTTP."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+
+from streamacc._config.config import Config
+from streamacc._kafka import clients
+from streamacc._kafka.counting import CountingStage
+from streamacc._kafka.owning import OwningStage
+from streamacc._kafka.stage import Stage
+from streamacc._pipeline.board import Board, DomainView
+from streamacc._pipeline.telemetry import Telemetry, Totals
+
+log = logging.getLogger(__name__)
+
+_STUCK_SECONDS = 180  # longer than any one wait that a stage makes
+_CLOSING_SECONDS = 10
+
+
+class Daemon:
+    def __init__(self, config: Config, stop: threading.Event) -> None:
+        clients.check_client(config.kafka)
+        self._stop = stop
+        self._patience = _STUCK_SECONDS + config.kafka.commit_interval
+        self._board, self._telemetry = Board(), Telemetry()
+        self._stages = (
+            CountingStage(config, self._telemetry, stop),
+            OwningStage(config, self._telemetry, stop, self._board),
+        )
+
+    def run(self) -> None:
+        """Until `stop` is set, or a stage gives up; then its error is raised."""
+        failures: list[BaseException] = []
+
+        def work(stage: Stage) -> None:
+            try:
+                stage.run()
+            except BaseException as error:  # noqa: BLE001 - raised again below
+                failures.append(error)
+                self._stop.set()
+
+        threads = [
+            threading.Thread(target=work, args=(stage,), name=stage.name, daemon=True)
+            for stage in self._stages
+        ]
+        for thread in threads:
+            thread.start()
+        while not self._stop.is_set():  # not `wait`: a signal handler sets it, on this thread
+            time.sleep(0.1)
+        # What a stage cannot commit in this time is read again by the next instance.
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        if failures:
+            raise failures[0]
+
+    def views(self) -> Mapping[str, DomainView]:
+        return self._board.snapshot()
+
+    def totals(self) -> Totals:
+        return self._telemetry.snapshot()
+
+    def unhealthy(self) -> str | None:
+        now = time.monotonic()
+        stuck = (stage for stage in self._stages if now - stage.last_turn > self._patience)
+        return next(
+            (f"{s.name} has got nowhere for {now - s.last_turn:.0f} s" for s in stuck), None
+        )
+
+    def unready(self) -> str | None:
+        return next((f"{s.name}: {s.unready}" for s in self._stages if s.unready), None)

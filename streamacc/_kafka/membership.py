@@ -1,0 +1,88 @@
+"""Membership of a consumer group, as a series of assignments that each end with an exception."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, TopicPartition, errors
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.structs import MemberState
+
+from streamacc._config.sections import KafkaSettings
+from streamacc._kafka import clients, workarounds
+
+PATIENCE_MS = 30_000  # for one request; past it we connect afresh
+_POLL_MS = 100
+
+
+class Reassigned(Exception):
+    """The assignment is over. Whatever was not committed under it is read again."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    partitions: list[TopicPartition]
+    member: Any  # as it was at the start, so that the broker fences us once it is out of date
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, where almost nothing may be done; so it only counts."""
+
+    events = 0
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.events += 1
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.events += 1
+
+
+class Membership:
+    def __init__(self, kafka: KafkaSettings, group: str, topics: list[str]) -> None:
+        self.consumer = clients.consumer(
+            kafka,
+            group_id=group,
+            auto_offset_reset="none",  # a jump must be noticed, since it leaves a gap
+            partition_assignment_strategy=(RoundRobinPartitionAssignor,),  # eager
+            session_timeout_ms=15_000,
+            heartbeat_interval_ms=500,
+            metadata_max_age_ms=10_000,  # how soon added partitions are found
+            max_poll_records=2_000,
+        )
+        workarounds.finish_joins_within_a_poll(self.consumer)
+        self.out_of_range: set[TopicPartition] = set()
+        self._listener = _Listener()
+        self._events = 0
+        self.consumer.subscribe(topics, listener=self._listener)
+
+    def next_assignment(self, stop: threading.Event) -> Assignment | None:
+        """Wait to be a member. Records are dropped meanwhile, so the caller must seek."""
+        while not stop.is_set():
+            with suppress(errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
+                self.consumer.poll(_POLL_MS, max_records=1)
+            member = self.consumer.group_metadata()
+            if member.state == MemberState.STABLE:
+                self._events = self._listener.events
+                return Assignment(sorted(self.consumer.assignment()), member)
+        return None
+
+    def poll(self) -> dict[TopicPartition, list[Any]]:
+        try:
+            polled: dict[TopicPartition, list[Any]] = self.consumer.poll(_POLL_MS)
+        except errors.NoOffsetForPartitionError:
+            raise Reassigned from None
+        except errors.OffsetOutOfRangeError as error:
+            self.out_of_range.update(error.args[0])
+            raise Reassigned from None
+        if self._listener.events != self._events:
+            raise Reassigned
+        return polled
+
+    def committed(self, partition: TopicPartition) -> Any:
+        """The committed offset, once any transaction that would change it has ended."""
+        return self.consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self.consumer.close(autocommit=False, timeout_ms=2_000)

@@ -1,0 +1,118 @@
+"""Publishes an owner's estimates, state and audit requests from a thread of its own.
+
+They go in transactions that carry the owner's offsets, so the broker refuses those of an
+instance that has been replaced. While the broker is away, newer values replace unsent ones.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import msgspec
+from kafka import OffsetAndMetadata, TopicPartition, errors
+from msgspec.structs import replace
+
+from streamacc._config.config import Config
+from streamacc._errors import StreamaccError
+from streamacc._kafka.membership import Assignment
+from streamacc._kafka.stage import Complaints
+from streamacc._kafka.topics import OwnTopics, ensure_topics
+from streamacc._kafka.writer import Outgoing, Writer
+from streamacc._pipeline.owning.publication import Publication
+from streamacc._pipeline.stored import key_of, pack
+from streamacc._pipeline.telemetry import Telemetry
+from streamacc._results import Estimate, Notice
+
+_LARGEST_RECORD = 900_000  # Kafka's default limit is 1 MB
+_GATHER_SECONDS = 0.25
+_RETRY_SECONDS = 2.0
+_CLOSING_SECONDS = 3.0
+
+
+class Publisher:
+    def __init__(
+        self,
+        config: Config,
+        telemetry: Telemetry,
+        assignment: Assignment,
+        offsets: Mapping[TopicPartition, int],
+    ) -> None:
+        self._config = config
+        self._telemetry = telemetry
+        self._assignment = assignment
+        self._offsets = offsets
+        self._unsent = Publication()
+        self._lock = threading.Lock()
+        self._submitted, self._closed = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
+        self._thread.start()
+
+    def submit(self, publication: Publication) -> None:
+        with self._lock:
+            self._unsent.merge(publication)
+        self._submitted.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._submitted.set()
+        self._thread.join(_CLOSING_SECONDS)
+
+    def _run(self) -> None:
+        writer, complaints = Writer(self._config.kafka), Complaints(self._config, "publishing")
+        closed = not self._offsets
+        while not closed:
+            # Even with nothing to say, commit now and then, so that the group shows no false lag.
+            self._submitted.wait(self._config.estimation.interval)
+            closed = self._closed.wait(_GATHER_SECONDS)
+            self._submitted.clear()
+            try:
+                self._send(writer)
+            except Exception as error:  # noqa: BLE001 - logged, and the thread must outlive it
+                if closed or self._closed.is_set():
+                    break
+                with self._telemetry as totals:
+                    totals.publish_failures += 1
+                complaints.note(error)
+                if not self._closed.wait(_RETRY_SECONDS):
+                    with suppress(errors.KafkaError, StreamaccError):
+                        ensure_topics(self._config)
+                self._submitted.set()
+        writer.close()
+
+    def _send(self, writer: Writer) -> None:
+        with self._lock:
+            sending, self._unsent = self._unsent, Publication()
+        offsets = {p: OffsetAndMetadata(offset, "", -1) for p, offset in self._offsets.items()}
+        try:
+            writer.commit(self._records(sending), offsets, self._assignment)
+        except Exception:
+            with self._lock:
+                sending.merge(self._unsent)
+                self._unsent = sending
+            raise
+
+    def _records(self, publication: Publication) -> Iterator[Outgoing]:
+        kafka = self._config.kafka
+        for key, estimate in publication.estimates.items():
+            value = None if estimate is None else _encoded(estimate)
+            yield Outgoing(kafka.output_topic, key_of(*key), value)
+        state_topic = OwnTopics.of(kafka).state
+        for state_key, state in publication.state.items():
+            yield Outgoing(state_topic, state_key.pack(), None if state is None else pack(state), 0)
+        for request in publication.requests:
+            request_key = key_of(request.domain, request.id)
+            yield Outgoing(kafka.audit_requests_topic, request_key, msgspec.json.encode(request))
+
+
+def _encoded(estimate: Estimate) -> bytes:
+    """One record that is too large would fail the transaction of every domain."""
+    whole = msgspec.json.encode(estimate)
+    if len(whole) <= _LARGEST_RECORD:
+        return whole
+    notice = Notice("detail_omitted", "Pairs and figures by class did not fit in one record.")
+    brief = {
+        name: replace(classifier, precision=None, recall=None, f1=None)
+        for name, classifier in estimate.classifiers.items()
+    }
+    warnings = (*estimate.warnings, notice)
+    return msgspec.json.encode(replace(estimate, classifiers=brief, pairs=(), warnings=warnings))

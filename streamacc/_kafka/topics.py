@@ -1,0 +1,177 @@
+"""The topics that a config needs: their names, their settings, and making them."""
+
+import logging
+from dataclasses import dataclass, field
+
+from kafka import KafkaAdminClient, errors
+from kafka.admin import ConfigResource
+
+from streamacc._config.config import Config
+from streamacc._config.sections import KafkaSettings
+from streamacc._errors import ConfigError
+from streamacc._kafka import clients
+from streamacc._units import HOUR, MINUTE
+
+log = logging.getLogger(__name__)
+
+ANCHORS_PER_WINDOW = 60
+
+
+@dataclass(frozen=True)
+class OwnTopics:
+    counts: str
+    state: str
+    join: str
+    join_state: str
+
+    @classmethod
+    def of(cls, kafka: KafkaSettings) -> "OwnTopics":
+        return cls(*(f"{kafka.group_id}-{n}" for n in ("counts", "state", "join", "join-state")))
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    partitions: int
+    settings: dict[str, str] = field(default_factory=dict)
+
+    def command(self, kafka: KafkaSettings) -> str:
+        settings = "".join(f" --config {key}={value}" for key, value in self.settings.items())
+        return (
+            f"kafka-topics.sh --bootstrap-server {kafka.bootstrap_servers[0]} --create "
+            f"--topic {self.name} --partitions {self.partitions}{settings}"
+        )
+
+
+@dataclass(frozen=True)
+class Inspection:
+    partitions: dict[str, int]  # of the topics that exist
+    missing: list[Plan]
+    short_lived: list[Plan]  # kept for less time than the window needs
+    faults: list[str]  # what would lose counts, and only an operator can mend
+
+    def how_to_create(self, kafka: KafkaSettings) -> str:
+        return "".join(f"\n  {plan.command(kafka)}" for plan in self.missing)
+
+
+def audited(config: Config) -> bool:
+    return any(settings.audit.enabled for settings in config.all_domain_settings)
+
+
+def longest_window(config: Config) -> float:
+    windows = [settings.window for settings in config.all_domain_settings]
+    return max(window.duration + window.pane_seconds for window in windows)
+
+
+def plans(config: Config) -> list[Plan]:
+    kafka, own = config.kafka, OwnTopics.of(config.kafka)
+    retention = _ms(1.1 * longest_window(config) + config.limits.future + 10 * MINUTE)
+    # The open segment is never compacted, and a restore has to read all of it.
+    compacted = {
+        "cleanup.policy": "compact",
+        "segment.ms": _ms(2 * MINUTE),
+        "min.cleanable.dirty.ratio": "0.1",
+        "delete.retention.ms": _ms(HOUR),
+    }
+    sliding = {"cleanup.policy": "compact,delete", "retention.ms": retention}
+    queue = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": _ms(10 * MINUTE)}
+    plain = [*kafka.input_topics, kafka.dead_letter_topic, kafka.labels_topic]
+    audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if audited(config) else []
+    return [
+        *(Plan(name, kafka.partitions) for name in plain if name is not None),
+        *(Plan(name, 1) for name in audits),
+        Plan(kafka.output_topic, 1, {"cleanup.policy": "compact", "segment.ms": _ms(10 * MINUTE)}),
+        Plan(own.counts, kafka.partitions, compacted | sliding),
+        Plan(own.state, 1, compacted),
+        Plan(own.join, kafka.partitions, queue),
+        Plan(own.join_state, kafka.partitions, compacted),
+    ]
+
+
+def inspect_topics(admin: KafkaAdminClient, config: Config) -> Inspection:
+    """Compare the cluster with the plans, and change nothing."""
+    own, wanted = OwnTopics.of(config.kafka), {plan.name: plan for plan in plans(config)}
+    partitions = {}
+    for topic in admin.describe_topics(list(wanted)):
+        error = errors.for_code(topic["error_code"])
+        if error is errors.NoError:
+            partitions[topic["name"]] = len(topic["partitions"])
+        elif error is not errors.UnknownTopicOrPartitionError:
+            raise error(topic["name"])
+    missing = [plan for name, plan in wanted.items() if name not in partitions]
+    ours = [ConfigResource("topic", name) for name in vars(own).values() if name in partitions]
+    described = admin.describe_configs(ours, config_filter="all")["topic"] if ours else {}
+    short_lived, faults = [], []
+    for name, found in described.items():
+        plan = wanted[name]
+        if not found:  # we may not read its settings
+            continue
+        policy = plan.settings["cleanup.policy"]
+        if set(found["cleanup.policy"]["value"].replace(" ", "").split(",")) != {
+            *policy.split(",")
+        }:
+            faults.append(f"the topic {name} needs cleanup.policy={policy}")
+        if 0 <= int(found["retention.ms"]["value"]) < int(plan.settings.get("retention.ms", 0)):
+            short_lived.append(plan)
+    if partitions.get(own.join, 0) > partitions.get(own.join_state, 2**31):
+        faults.append(f"the topic {own.join_state} needs as many partitions as {own.join}")
+    return Inspection(partitions, missing, short_lived, faults)
+
+
+def ensure_topics(config: Config) -> dict[str, int]:
+    """Make what is missing, if we may, and give every topic's number of partitions."""
+    kafka = config.kafka
+    admin = clients.admin(kafka)
+    try:
+        found = inspect_topics(admin, config)
+        if found.missing:
+            _create(admin, kafka, found)
+            found = inspect_topics(admin, config)
+        if found.missing:
+            raise errors.UnknownTopicOrPartitionError(found.missing[0].name)
+        if found.faults:
+            raise ConfigError("; ".join(found.faults))
+        for plan in found.short_lived:
+            _keep_longer(admin, kafka, plan)
+        return found.partitions
+    finally:
+        admin.close()
+
+
+def _create(admin: KafkaAdminClient, kafka: KafkaSettings, found: Inspection) -> None:
+    advice = f"create the missing topics:{found.how_to_create(kafka)}"
+    if not kafka.create_topics:
+        raise ConfigError(f"kafka.create_topics is false, so {advice}")
+    replicas = kafka.replication_factor or -1
+    request = {
+        plan.name: {
+            "num_partitions": plan.partitions,
+            "replication_factor": replicas,
+            "configs": plan.settings,
+        }
+        for plan in found.missing
+    }
+    for topic in admin.create_topics(request, raise_errors=False)["topics"]:
+        error = errors.for_code(topic["error_code"])
+        if error is errors.NoError:
+            log.info("created the topic %s", topic["name"])
+        elif issubclass(error, errors.RetriableError):
+            raise error(topic["name"])
+        elif error is not errors.TopicAlreadyExistsError:  # another instance was quicker
+            said = topic.get("error_message") or error.__name__
+            raise ConfigError(f"Kafka would not create {topic['name']} ({said}), so {advice}")
+    admin.wait_for_topics(list(request))
+
+
+def _keep_longer(admin: KafkaAdminClient, kafka: KafkaSettings, plan: Plan) -> None:
+    retention = plan.settings["retention.ms"]
+    if kafka.create_topics:
+        change = ConfigResource("topic", plan.name, {"retention.ms": retention})
+        if admin.alter_configs([change], raise_on_unknown=False)["topic"][plan.name] == "OK":
+            log.info("raised retention.ms of %s to %s, to hold the window", plan.name, retention)
+            return
+    log.warning("%s cannot hold a whole window: set its retention.ms to %s", plan.name, retention)
+
+
+def _ms(seconds: float) -> str:
+    return str(round(seconds * 1000))

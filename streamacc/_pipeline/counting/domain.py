@@ -1,0 +1,137 @@
+"""Counts one domain's examples into panes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from zlib import crc32
+
+from streamacc._audit.sample import Sampler
+from streamacc._config.config import Config
+from streamacc._counts.linked import linked_family
+from streamacc._pipeline.counting.commit import CELLS_PER_RECORD, Commit
+from streamacc._pipeline.counting.labels import combined_labels
+from streamacc._pipeline.counting.tally import Rows, Tally
+from streamacc._pipeline.messages import Part
+from streamacc._pipeline.reading.domain import DomainReader, Layout
+from streamacc._pipeline.reading.rejection import Rejection
+from streamacc._pipeline.state import Model
+from streamacc._pipeline.stored import StoredTable
+
+
+class DomainCounter:
+    """The methods that count return the work that they add to the commit, in cells."""
+
+    def __init__(
+        self, config: Config, domain: str, run: str, numbers: Iterator[int], now: float
+    ) -> None:
+        self.domain = domain
+        self.reader = DomainReader(config, domain)
+        self.linked = config.is_linked(domain)
+        self._last_used = -math.inf  # so a domain whose records are all rejected holds no place
+        self._run = run
+        self._numbers = numbers
+        self._settings = self.reader.settings
+        self._fingerprint = config.fingerprint(domain)
+        self._meaning = config.meaning(domain)
+        self._duration = self._settings.window.duration
+        self._pane_seconds = self._settings.window.pane_seconds
+        self._ordinary = linked_family(domain) is None
+        self._audited = self._ordinary and self._settings.audit.enabled
+        self._labelled = self._ordinary and config.kafka.labels_topic is not None
+        self.needs_ids = self._audited or self._labelled
+        self._label_cost = CELLS_PER_RECORD if self._labelled else 0
+        self._tallies: dict[int, Tally] = {}
+        self._swept = now
+
+    def pane(self, time: float, now: float) -> int:
+        """The pane of a record that is not too late for the window."""
+        pane = math.floor(time / self._pane_seconds)
+        if time < now - self._duration and pane < self._settings.window.oldest_pane(now):
+            raise Rejection("late", "the record is older than window.duration", time)
+        return pane
+
+    def count(self, outputs: Mapping[str, Any], example_id: str | None, pane: int) -> int:
+        names = tuple(outputs)
+        layout = self.reader.layouts.get(names) or self.reader.layout(names)
+        cells = layout.row(outputs)
+        cost = len(cells) + self._label_cost
+        try:
+            rows = self._tallies[pane].rows[layout]
+        except KeyError:
+            rows = self._new_rows(pane, layout)
+            cost += CELLS_PER_RECORD
+        rows.cells.extend(cells)
+        if self.needs_ids:
+            rows.ids.append(example_id)
+        return cost
+
+    def count_batch(self, columns: Mapping[str, Any], ids: Sequence[str | None], pane: int) -> int:
+        layout = self.reader.layout(tuple(columns))
+        cells = layout.rows(columns, len(ids))
+        cost = cells.size + len(ids) * self._label_cost
+        try:
+            rows = self._tallies[pane].rows[layout]
+        except KeyError:
+            rows = self._new_rows(pane, layout)
+            cost += CELLS_PER_RECORD
+        rows.cells.frombytes(cells.tobytes())
+        if self.needs_ids:
+            rows.ids.extend(ids)
+        return cost
+
+    def vet(self, outputs: Mapping[str, Any], now: float) -> None:
+        """Reject now what could not be counted later."""
+        self.reader.layout(tuple(outputs)).row(outputs)
+        self._last_used = now
+
+    def note_closed_early(self, pane: int) -> None:
+        self._tallies[pane].closed_early += 1
+
+    def flush(self, commit: Commit, model: Model | None, now: float) -> None:
+        """Add the parts that changed to the commit, and let go of those that are done."""
+        model = model if model and model.meaning == self._meaning else None
+        for pane, tally in list(self._tallies.items()):
+            if batches := tally.take_batches():
+                examples = tally.add(batches, self._settings.max_binned)
+                commit.examples += examples if self._ordinary else 0
+                commit.parts += self._parts(pane, tally)
+                tally.written = self._last_used = now
+            for batch in batches if self._labelled else ():
+                commit.labels += combined_labels(self.domain, self._settings, model, batch)
+            if tally.sealed or now - tally.written > self._pane_seconds:
+                del self._tallies[pane]
+        if now - self._swept > self._duration:
+            self._forget_departed_classifiers()
+            self._swept = now
+
+    def idle(self, now: float) -> bool:
+        return not self._tallies and now - self._last_used > self._duration
+
+    def _new_rows(self, pane: int, layout: Layout) -> Rows:
+        if pane not in self._tallies:
+            number = next(self._numbers)
+            sampler = Sampler(crc32(self._run.encode()) + number) if self._audited else None
+            self._tallies[pane] = Tally(number, sampler)
+        rows = self._tallies[pane].rows[layout] = Rows()
+        return rows
+
+    def _parts(self, pane: int, tally: Tally) -> Iterator[Part]:
+        for index, table in enumerate(tally.slices()):
+            first = index == 0
+            yield Part(
+                run=self._run,
+                number=tally.number if first else next(self._numbers),
+                domain=self.domain,
+                fingerprint=self._fingerprint,
+                pane=pane,
+                end=(pane + 1) * self._pane_seconds,
+                table=StoredTable.of(table),
+                sample=tally.sample() if first else None,
+                closed_early=tally.closed_early if first else 0,
+            )
+
+    def _forget_departed_classifiers(self) -> None:
+        """Layouts are made again on demand, so those held were all used since the last sweep."""
+        layouts = self.reader.layouts
+        self.reader.keep_only({name for layout in layouts.values() for name in layout.classifiers})
+        layouts.clear()

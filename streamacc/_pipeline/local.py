@@ -1,0 +1,70 @@
+"""Both stages in one thread, with lists where Kafka has topics."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from streamacc._config.config import Config
+from streamacc._pipeline.board import Board
+from streamacc._pipeline.counting.intake import Moment
+from streamacc._pipeline.counting.rejections import Incoming, Origin
+from streamacc._pipeline.counting.run import Run
+from streamacc._pipeline.joining.pieces import JoinMessage, Piece, Pieces, StreamTime
+from streamacc._pipeline.messages import Anchor, Progress
+from streamacc._pipeline.owning.owner import Owner
+from streamacc._pipeline.owning.publication import Publication
+from streamacc._pipeline.telemetry import Telemetry
+
+_RUN = "local"
+
+
+class LocalPipeline:
+    """The caller keeps the clock. Its records stand for those of the first input topic."""
+
+    def __init__(self, config: Config, timer: Callable[[], float]) -> None:
+        self.board, self.telemetry = Board(), Telemetry()
+        self._config = config
+        self._timer = timer
+        self._topic = config.kafka.input_topics[0]
+        self._run = Run(config, _RUN)
+        self._owner = Owner(config, owned={0}, partitions=1)
+        self._owner.receive(0, Anchor(run=_RUN, number=0, time=0, previous_commit=0, routing=""), 0)
+
+    def read(self, records: Iterable[Origin], now: float, latest: float) -> None:
+        """Count records at `now`; any that is dated after `latest` is from the future."""
+        unread = iter(records)
+        while self._run.read(self._topic, unread, Moment(now, latest, now)) and self._run.full:
+            self._commit(now, now)
+
+    def read_answer(self, record: Origin, now: float) -> None:
+        self._run.read_answer(record, now)
+
+    def refresh(self, now: float, final: bool = False) -> Publication:
+        """Estimate from all that has been read. At the `final` refresh, joins wait no longer."""
+        self._commit(now, math.inf if final else now)
+        published = Publication()
+        for family in sorted(self._owner.families()):
+            refresh = self._owner.refresh(family, now, self._timer)
+            refresh.record_in(self.board, self.telemetry, self._config)
+            published.merge(refresh)
+        return published
+
+    def _commit(self, now: float, reached: float) -> None:
+        source, sources = (self._topic, 0), {self._topic: 1}
+        messages: list[JoinMessage] = [
+            Pieces(self._hand_over(now)),
+            StreamTime([(source, reached)], sources),
+        ]
+        for message in messages:
+            self._run.read_join(Incoming("join", 0, 0, now * 1000, None), message, now)
+        self._hand_over(now)
+        progress = Progress(run=_RUN, caught_up=[(source, now)], partitions=sources)
+        self._owner.receive(0, progress, now)
+
+    def _hand_over(self, now: float) -> list[Piece]:
+        commit = self._run.flush(now)
+        commit.record_in(self.telemetry)
+        for part in commit.parts:
+            self._owner.receive(0, part, now)
+        for answer in commit.answers:
+            self._owner.receive(0, answer, now)
+        return commit.pieces

@@ -1,0 +1,96 @@
+"""What counting tells the owners, through the counts topic.
+
+The latest message with each key stands, so compaction never changes what an owner concludes.
+"""
+
+from typing import TypeAlias
+
+import msgspec
+
+from streamacc._audit.sample import Sample
+from streamacc._pipeline.stored import StoredTable, key_of
+
+Source: TypeAlias = tuple[str, int]  # a topic and a partition
+
+
+class _Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Part(_Message, frozen=True, tag="part"):
+    """All that one run has counted, under one part number, for a pane of a domain."""
+
+    run: str
+    number: int
+    domain: str
+    fingerprint: str
+    pane: int
+    end: float  # of the pane, for an owner whose panes are of another size
+    table: StoredTable
+    sample: Sample | None = None  # of ids, in an audited domain
+    closed_early: int = 0  # examples that a full join gave up waiting for
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, self.domain, self.pane, self.number)
+
+
+class Answer(_Message, frozen=True, tag="answer"):
+    """A true label, on its way to the owner of its domain."""
+
+    domain: str
+    meaning: str
+    id: str
+    label: int
+    outputs: tuple[tuple[str, ...], tuple[int, ...]] | None = None
+
+    @property
+    def key(self) -> bytes:
+        return key_of("answer", self.domain, self.id)
+
+
+class Reset(_Message, frozen=True, tag="reset"):
+    """An operator's word that the domain's drift baseline starts again."""
+
+    domain: str
+    time: float
+
+    @property
+    def key(self) -> bytes:
+        return key_of("reset", self.domain)
+
+
+class Progress(_Message, frozen=True, tag="progress"):
+    """Ends every commit, even an idle one: it is how an owner tells backlog from silence."""
+
+    run: str
+    # When each of the run's sources was last known to hold nothing unread; 0 if never.
+    caught_up: list[tuple[Source, float]]
+    partitions: dict[str, int]  # of every source topic, whoever reads them
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "progress")
+
+
+class Anchor(_Message, frozen=True, tag="anchor"):
+    """Starts a run's commits, and now and then again. It is never overwritten.
+
+    Retention deletes from the front of the log, so the oldest anchor left tells how far back
+    the counts are whole: whatever is gone was written no later than its `previous_commit`.
+    """
+
+    run: str
+    number: int
+    time: float
+    previous_commit: float
+    routing: str  # changes when domains move between partitions, leaving their counts behind
+    lost_until: float = 0  # input up to this time was deleted before it was read
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "anchor", self.number)
+
+
+DomainMessage: TypeAlias = Part | Answer | Reset
+Message: TypeAlias = DomainMessage | Progress | Anchor

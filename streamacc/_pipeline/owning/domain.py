@@ -1,0 +1,165 @@
+"""All that the owner keeps for one domain, from one refresh to the next."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamacc._audit.ledger import Ledger
+from streamacc._audit.report import with_audit
+from streamacc._config.config import Config
+from streamacc._counts.cells import labels_of
+from streamacc._counts.table import Table
+from streamacc._drift.monitor import DriftMonitor
+from streamacc._estimators.contract import Solution
+from streamacc._estimators.labeller import Labeller
+from streamacc._pipeline.assess import Assessment, Subject
+from streamacc._pipeline.messages import Answer, Reset
+from streamacc._pipeline.outgoing import AuditRequest, written_classes
+from streamacc._pipeline.owning.publication import Refresh
+from streamacc._pipeline.owning.window import PaneWindow, View
+from streamacc._pipeline.state import Kind, Listing, Memo, Model, State, StateKey
+from streamacc._pipeline.stored import MOST_BYTES, partition_of, pattern_bytes
+from streamacc._results import SCHEMA, Estimate, Notice, Window
+
+
+class OwnedDomain:
+    def __init__(self, config: Config, domain: str) -> None:
+        self.name = domain
+        self.window = PaneWindow(config, domain)
+        self.listing: Listing | None = None
+        self._config = config
+        self._settings = settings = config.domain(domain)
+        self._meaning = config.meaning(domain)
+        classes = len(settings.class_names)
+        seed = config.estimation.seed + partition_of(domain, 2**31)
+        self._ledger = Ledger(settings.audit, classes, seed)
+        self._drift = DriftMonitor(settings.drift, classes, settings.window.duration)
+        self._outdated: list[StateKey] = []
+        self._solved: Table | None = None
+        self._assessments: Sequence[Assessment] = ()
+        self._solutions: dict[str, Solution] = {}
+        self._model_is_stored = True
+        self._was_empty = False
+
+    def restore(self, key: StateKey, state: State) -> None:
+        if isinstance(state, Listing):
+            self.listing = state
+        elif state.meaning != self._meaning:
+            self._outdated.append(key)
+        elif isinstance(state, Memo):
+            (self._ledger if key.kind == "audit" else self._drift).restore(key.name, state.payload)
+
+    def apply(self, message: Answer | Reset, now: float) -> str | None:
+        """Take an answer, and say what came of it; or reset the baseline."""
+        if isinstance(message, Reset):
+            self._drift.reset(message.time)
+            return None
+        if message.meaning != self._meaning:
+            return "unknown"
+        return self._ledger.answer(message.id, message.label, now, message.outputs)
+
+    def needs_solving(self, view: View) -> bool:
+        return view.table is not self._solved
+
+    def subject(self, view: View) -> Subject:
+        return Subject(self.name, view.table, self._solutions)
+
+    def accept(self, view: View, assessments: Sequence[Assessment]) -> None:
+        self._solved, self._assessments = view.table, assessments
+        self._solutions |= {a.estimate.method: a.solution for a in assessments if a.solution}
+        self._model_is_stored = False
+
+    def publish(
+        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> None:
+        """Write the latest results to `out`. The input has been `counted` up to that time."""
+        out.state |= dict.fromkeys(self._outdated)
+        self._outdated = []
+        empty = not len(view.table) and not view.warnings
+        if empty and (self._was_empty or self.listing is None):
+            # While counting is behind, an empty window may not be a silent domain.
+            if doubt is None:
+                self._withdraw(out)
+        else:
+            self._show(self._estimates(view, doubt, counted, now, out), view, out)
+        self._was_empty = empty and doubt is None
+        self._store("audit", self._ledger.changes(), out)
+        self._store("drift", self._drift.changes(), out)
+
+    def finished(self, now: float) -> bool:
+        """Whether nothing is left to publish or to remember."""
+        forgotten = self._ledger.idle(now) and self._drift.idle(now)
+        return self.listing is None and not self.window.cells and forgotten
+
+    def _estimates(
+        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> list[Estimate]:
+        time = datetime.fromtimestamp(now, UTC)
+        start = datetime.fromtimestamp(view.start, UTC)
+        window = Window(start=start, end=time, examples=view.table.examples)
+        added = view.warnings
+        if doubt and all(warning.code != doubt.code for warning in added):
+            added = (doubt, *added)
+        first, *others = (
+            replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
+            for a in self._assessments
+        )
+        panes = self.window.finished_panes(min(counted, now), now)
+        if self._settings.drift.enabled:
+            first = self._drift.observe(
+                first, self._assessments[0].solution, view.table, panes, now
+            )
+        if self._settings.audit.enabled:
+            for pane_start, pane_end, _ in panes:
+                self._request_labels(pane_start, pane_end, now, out)
+            first = with_audit(first, self._ledger.report(now))
+        return [first, *others]
+
+    def _request_labels(self, start: float, end: float, now: float, out: Refresh) -> None:
+        samples = self.window.take_samples(start)
+        if not samples or end <= self._ledger.drawn_until:
+            return
+        classes = (*written_classes(self._settings), None)  # so that -1 is no output
+        for request in self._ledger.draw(start, end, samples, self._labeller(), now):
+            labels = labels_of(np.array(request.cells, np.uint16))
+            outputs = {n: classes[k] for n, k in zip(request.classifiers, labels, strict=True)}
+            out.requests.append(
+                AuditRequest(SCHEMA, self.name, request.id, request.probability, outputs)
+            )
+
+    def _labeller(self, most_patterns: int | None = None) -> Labeller | None:
+        solution = self._assessments[0].solution
+        if solution is None or self._solved is None:
+            return None
+        return Labeller.fit(self._solved, solution.posterior, most_patterns)
+
+    def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
+        out.shown[self.name] = estimates
+        before = self.listing or Listing((), established=False)
+        out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
+        out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
+        enough = view.table.examples >= self._config.estimation.min_examples
+        listing = Listing(tuple(e.method for e in estimates), before.established or enough)
+        if listing != self.listing:
+            out.state[StateKey(self.name, "listing")] = self.listing = listing
+        if self._config.kafka.labels_topic is not None and not self._model_is_stored:
+            self._model_is_stored = True
+            size = pattern_bytes(view.table) + 8 * len(self._settings.class_names)
+            if labeller := self._labeller(MOST_BYTES // size):
+                model = Model.of(labeller, self._meaning, estimates[0].method)
+                out.state[StateKey(self.name, "model")] = model
+
+    def _withdraw(self, out: Refresh) -> None:
+        if self.listing is not None:
+            out.shown[self.name] = []
+            out.estimates |= dict.fromkeys((self.name, method) for method in self.listing.methods)
+            out.state[StateKey(self.name, "listing")] = self.listing = None
+            out.state[StateKey(self.name, "model")] = None
+            self._solutions = {}
+
+    def _store(self, kind: Kind, changes: dict[str, bytes | None], out: Refresh) -> None:
+        for name, payload in changes.items():
+            memo = None if payload is None else Memo(self._meaning, payload)
+            out.state[StateKey(self.name, kind, name)] = memo

@@ -1,0 +1,88 @@
+"""The domains that are refreshed together. Most families are one domain."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from streamacc._config.config import Config
+from streamacc._counts.linked import linked_domain, linked_family
+from streamacc._counts.table import Table
+from streamacc._estimators.registry import find_method
+from streamacc._pipeline.assess import assess
+from streamacc._pipeline.messages import DomainMessage, Part
+from streamacc._pipeline.owning.completeness import Coverage
+from streamacc._pipeline.owning.domain import OwnedDomain
+from streamacc._pipeline.owning.publication import Refresh
+from streamacc._pipeline.owning.window import PaneWindow, View
+
+log = logging.getLogger(__name__)
+
+
+class OwnedFamily:
+    """Only one thread at a time may use it."""
+
+    def __init__(self, config: Config, name: str) -> None:
+        self.domains: dict[str, OwnedDomain] = {}
+        self._config = config
+        self._linked = (
+            PaneWindow(config, linked_domain(name)) if config.linked_domains(name) else None
+        )
+        self._solved_linked: Table | None = None
+        # A commit is sent, is read, and vouches for the commit before it.
+        self._grace = 3 * config.kafka.commit_interval + 5
+
+    def domain(self, name: str) -> OwnedDomain:
+        if name not in self.domains:
+            self.domains[name] = OwnedDomain(self._config, name)
+        return self.domains[name]
+
+    def absorb(self, messages: Iterable[DomainMessage], now: float, out: Refresh) -> None:
+        for message in messages:
+            if not isinstance(message, Part):
+                if outcome := self.domain(message.domain).apply(message, now):
+                    out.answers[outcome] += 1
+            elif linked_family(message.domain) is None:
+                self.domain(message.domain).window.add(message, now)
+            elif self._linked is not None:
+                self._linked.add(message, now)
+
+    def refresh(
+        self,
+        coverage: Callable[[str], Coverage],
+        now: float,
+        timer: Callable[[], float],
+        out: Refresh,
+    ) -> None:
+        latest = now + self._config.limits.future
+        views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
+        linked = self._linked.view(now, latest).table if self._linked else None
+        if stale := self._stale(views, linked):
+            subjects = [domain.subject(views[domain]) for domain in stale]
+            time = datetime.fromtimestamp(now, UTC)
+            found = assess(subjects, self._config, time, timer, linked)
+            for domain in stale:
+                domain.accept(views[domain], found[domain.name])
+                estimates = [assessment.estimate for assessment in found[domain.name]]
+                out.solves += [(e.method, e.solver.seconds) for e in estimates if e.solver]
+        self._solved_linked = linked
+        for domain, view in views.items():
+            known = coverage(domain.name)
+            try:
+                domain.publish(
+                    view, known.doubt(view.start, now, self._grace), known.until, now, out
+                )
+            except Exception:
+                log.exception("could not refresh %r; the other domains go on", domain.name)
+            if domain.finished(now):
+                del self.domains[domain.name]
+
+    def _stale(self, views: dict[OwnedDomain, View], linked: Table | None) -> list[OwnedDomain]:
+        """Unchanged counts need no new solve, unless a method ties them to counts that changed."""
+        changed = [domain for domain, view in views.items() if domain.needs_solving(view)]
+        if len(changed) == len(views) or (not changed and linked is self._solved_linked):
+            return changed
+        return [domain for domain in views if domain in changed or self._coupled(domain.name)]
+
+    def _coupled(self, domain: str) -> bool:
+        methods = map(find_method, self._config.methods(domain))
+        return any(method and method.solve_family for method in methods)

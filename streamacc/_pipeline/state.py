@@ -1,0 +1,65 @@
+"""What owners keep on the state topic: all that cannot be worked out again from the counts."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamacc._estimators.labeller import Labeller
+from streamacc._pipeline.stored import FormatError, StoredTable, key_of
+
+Kind: TypeAlias = Literal["listing", "model", "audit", "drift"]
+
+
+class StateKey(NamedTuple):
+    domain: str
+    kind: Kind
+    name: str = ""
+
+    def pack(self) -> bytes:
+        return key_of(*self)
+
+    @classmethod
+    def unpack(cls, key: bytes) -> "StateKey":
+        try:
+            return msgspec.json.decode(key, type=cls)
+        except msgspec.DecodeError as error:
+            raise FormatError(f"a stored key is not ours, or is newer: {error}") from None
+
+
+class Listing(msgspec.Struct, frozen=True, tag="listing"):
+    """A domain has estimates on the output topic, which some later owner must withdraw."""
+
+    methods: tuple[str, ...]
+    established: bool  # it has had enough examples, so a flood of names must not displace it
+
+
+class Model(msgspec.Struct, frozen=True, tag="model"):
+    """The latest solution, in the form that counting needs to write combined labels."""
+
+    meaning: str
+    method: str
+    table: StoredTable
+    posterior: bytes
+    prevalence: list[float]
+    error: list[float]
+
+    @classmethod
+    def of(cls, labeller: Labeller, meaning: str, method: str) -> "Model":
+        table, known = StoredTable.of(labeller.table), labeller.known.astype("<f8").tobytes()
+        rates = labeller.prevalence.tolist(), labeller.error.tolist()
+        return cls(meaning, method, table, known, *rates)
+
+    def labeller(self) -> Labeller:
+        known = np.frombuffer(self.posterior, "<f8").reshape(-1, len(self.prevalence))
+        return Labeller(self.table.table(), known, np.array(self.prevalence), np.array(self.error))
+
+
+class Memo(msgspec.Struct, frozen=True, tag="memo"):
+    """An entry of the audit ledger or of the drift baseline, which have formats of their own."""
+
+    meaning: str
+    payload: bytes
+
+
+State: TypeAlias = Listing | Model | Memo
