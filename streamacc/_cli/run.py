@@ -1,12 +1,20 @@
-"""`streamacc run`: the daemon."""
+"""`streamacc run`: the daemon, on Kafka or between a JSON Lines input and stdout."""
 
 import argparse
 import logging
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
 
+from streamacc._cli.serving import served
 from streamacc._cli.signals import stop_on_signals
 from streamacc._config.config import Config
+from streamacc._files.stream import arriving_lines
 from streamacc._kafka.daemon import Daemon
-from streamacc._web.server import serving
+from streamacc._pipeline.local import LocalPipeline
+from streamacc._pipeline.replay import Replay
+from streamacc._results import Estimate
 
 log = logging.getLogger(__name__)
 
@@ -14,15 +22,41 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input",
+        type=Path,
         metavar="FILE",
         help="read JSON Lines from a file (- is stdin) and print estimates, with no broker",
     )
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    daemon = Daemon(config, stop_on_signals())
-    with serving(config.http, daemon) as port:
-        log.info("serving on http://%s:%d/", config.http.host, port)
+    stop = stop_on_signals()
+    if args.input is not None:
+        _run_on_lines(args.input, config, stop)
+        return 0
+    daemon = Daemon(config, stop)
+    with served(config.http, daemon, required=True):
         daemon.run()
     log.info("stopped")
     return 0
+
+
+def _run_on_lines(path: Path, config: Config, stop: threading.Event) -> None:
+    pipeline = LocalPipeline(config, time.perf_counter)
+    replay = Replay(config, pipeline, str(path))
+    with served(config.http, pipeline, required=False):
+        for line in arriving_lines(path, config.limits.record_bytes):
+            _print(replay.silence(time.time()) if line is None else replay.line(*line, time.time()))
+            if stop.is_set():
+                break
+        _print(replay.end())
+    totals = pipeline.totals()
+    rejected = "".join(f", {number:,} {reason}" for reason, number in totals.rejected.items())
+    log.info(
+        "counted %s examples; rejected %s records%s",
+        *(f"{totals.examples:,}", f"{totals.rejected.total():,}", rejected),
+    )
+
+
+def _print(estimates: Iterable[Estimate]) -> None:
+    for estimate in estimates:
+        print(estimate.to_json(), flush=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from streamacc._config.config import Config
-from streamacc._pipeline.board import Board
+from streamacc._pipeline.board import Board, DomainView
 from streamacc._pipeline.counting.intake import Moment
 from streamacc._pipeline.counting.rejections import Incoming, Origin
 from streamacc._pipeline.counting.run import Run
@@ -12,7 +12,7 @@ from streamacc._pipeline.joining.pieces import JoinMessage, Piece, Pieces, Strea
 from streamacc._pipeline.messages import Anchor, Progress
 from streamacc._pipeline.owning.owner import Owner
 from streamacc._pipeline.owning.publication import Publication
-from streamacc._pipeline.telemetry import Telemetry
+from streamacc._pipeline.telemetry import Telemetry, Totals
 
 _RUN = "local"
 
@@ -21,7 +21,7 @@ class LocalPipeline:
     """The caller keeps the clock. Its records stand for those of the first input topic."""
 
     def __init__(self, config: Config, timer: Callable[[], float]) -> None:
-        self.board, self.telemetry = Board(), Telemetry()
+        self._board, self._telemetry = Board(), Telemetry()
         self._config = config
         self._timer = timer
         self._topic = config.kafka.input_topics[0]
@@ -44,9 +44,20 @@ class LocalPipeline:
         published = Publication()
         for family in sorted(self._owner.families()):
             refresh = self._owner.refresh(family, now, self._timer)
-            refresh.record_in(self.board, self.telemetry, self._config)
+            refresh.record_in(self._board, self._telemetry, self._config)
             published.merge(refresh)
         return published
+
+    def views(self) -> dict[str, DomainView]:
+        return self._board.snapshot()
+
+    def totals(self) -> Totals:
+        return self._telemetry.snapshot()
+
+    def unhealthy(self) -> str | None:
+        return None
+
+    unready = unhealthy  # with no broker there is nothing to join or to wait for
 
     def _commit(self, now: float, reached: float) -> None:
         source, sources = (self._topic, 0), {self._topic: 1}
@@ -62,7 +73,7 @@ class LocalPipeline:
 
     def _hand_over(self, now: float) -> list[Piece]:
         commit = self._run.flush(now)
-        commit.record_in(self.telemetry)
+        commit.record_in(self._telemetry)
         for part in commit.parts:
             self._owner.receive(0, part, now)
         for answer in commit.answers:

@@ -1,0 +1,25 @@
+"""The HTTP server of the commands that run for a while."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from streamacc._config.sections import HttpSettings
+from streamacc._errors import ConfigError
+from streamacc._web.server import Source, serving
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def served(settings: HttpSettings, source: Source, required: bool) -> Iterator[None]:
+    """Where the terminal is the main output, a port in use need not stop the command."""
+    with ExitStack() as stack:
+        try:
+            port = stack.enter_context(serving(settings, source))
+            log.info("the status page is at http://%s:%d/", settings.host, port)
+        except ConfigError as error:
+            if required:
+                raise
+            log.warning("going on without the status page: %s", error)
+        yield

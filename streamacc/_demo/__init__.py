@@ -1,0 +1,1 @@
+"""A simulated stream whose truth is known, to show what streamacc can and cannot see."""

@@ -1,0 +1,109 @@
+"""Four spam filters, and what befalls them."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+from scipy.special import expit, ndtri
+
+from streamacc._config.config import Config
+from streamacc._units import HOUR
+
+DOMAIN = "spam"
+STEPS_PER_WINDOW = 5
+
+_EXAMPLES_PER_STEP = 800
+_LABELS_PER_WINDOW = 300
+_AUDITED_WINDOWS = 2
+_PREVALENCE = 0.3
+_SCORERS = ("bert", "gbdt")
+_ERRORS = {"bert": 0.03, "gbdt": 0.06, "judge": 0.08, "rules": 0.14}
+
+
+@dataclass(frozen=True)
+class Act:
+    windows: int
+    caption: str
+    errors: dict[str, float]
+    fooled: float = 0  # the share of examples on which every classifier sees the wrong class
+
+
+ACTS = (
+    Act(4, "All is well. With no labels, the estimates find the true errors.", _ERRORS),
+    Act(3, "A bad release of bert. Drift names it, and it alone.", _ERRORS | {"bert": 0.2}),
+    Act(3, "bert is rolled back, and the alarm clears.", _ERRORS),
+    Act(
+        4,
+        "New mail fools all four alike. Agreement cannot see that; the audit's few labels can.",
+        _ERRORS,
+        fooled=0.15,
+    ),
+)
+WINDOWS = sum(act.windows for act in ACTS)
+_ACT_OF_STEP = [act for act in ACTS for _ in range(act.windows * STEPS_PER_WINDOW)]
+
+
+def staged(config: Config, window: float) -> Config:
+    """The user's config, with the demo's own domain, at the pace of its window."""
+    step = window / STEPS_PER_WINDOW
+    audit = {
+        "budget": _LABELS_PER_WINDOW * HOUR / window,
+        "span": f"{_AUDITED_WINDOWS * window:f}s",
+    }
+    keys = {"window": {"duration": f"{window:f}s", "pane": f"{step:f}s"}, "audit": audit}
+    return replace(
+        config,
+        estimation=replace(config.estimation, interval=step),
+        kafka=replace(config.kafka, commit_interval=min(step, config.kafka.commit_interval)),
+        defaults={"methods": ["auto"]},
+        domains={},
+        inputs={},
+    ).overridden(keys, DOMAIN)
+
+
+class Story:
+    """It starts again when it ends."""
+
+    def __init__(self, name: str, seed: int) -> None:
+        self.steps = 0
+        self._name = name
+        self._random = np.random.default_rng(seed)
+        self._truths: deque[dict[str, int]] = deque(maxlen=_AUDITED_WINDOWS * STEPS_PER_WINDOW)
+        self._errors: deque[dict[str, float]] = deque(maxlen=STEPS_PER_WINDOW + 1)
+
+    @property
+    def act(self) -> Act:
+        """That of the latest batch."""
+        return _ACT_OF_STEP[max(0, self.steps - 1) % len(_ACT_OF_STEP)]
+
+    @property
+    def act_is_over(self) -> bool:
+        return self.act is not _ACT_OF_STEP[self.steps % len(_ACT_OF_STEP)]
+
+    @property
+    def true_errors(self) -> dict[str, float]:
+        """Over the last window."""
+        return {name: float(np.mean([step[name] for step in self._errors])) for name in _ERRORS}
+
+    def next_batch(self) -> bytes:
+        self.steps += 1
+        size, random = _EXAMPLES_PER_STEP, self._random
+        apparent = random.random(size) < _PREVALENCE
+        truth = apparent ^ (random.random(size) < self.act.fooled)
+        outputs, errors = {}, {}
+        for name, error in self.act.errors.items():
+            evidence = random.normal(np.where(apparent, 1, -1) * ndtri(1 - error))
+            said = expit(2 * evidence) if name in _SCORERS else evidence >= 0
+            outputs[name] = said.tolist()
+            errors[name] = float(np.mean((evidence >= 0) != truth))
+        ids = [f"{self._name}-{self.steps}-{row}" for row in range(size)]
+        self._truths.append(dict(zip(ids, truth.astype(int).tolist(), strict=True)))
+        self._errors.append(errors)
+        return msgspec.json.encode({"domain": DOMAIN, "ids": ids, "outputs": outputs})
+
+    def answer(self, example_id: str) -> bytes | None:
+        """What a labeller would reply to an audit request, if the example is still known."""
+        label = next((step[example_id] for step in self._truths if example_id in step), None)
+        answer = {"domain": DOMAIN, "id": example_id, "label": label}
+        return None if label is None else msgspec.json.encode(answer)

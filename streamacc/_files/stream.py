@@ -1,0 +1,50 @@
+"""The lines of a file or a pipe, as they come and as bytes, so that a bad one is only rejected."""
+
+import codecs
+import gzip
+import io
+import select
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamacc._errors import InputError
+from streamacc._files.text import STDIN
+
+_WAIT_SECONDS = 0.1
+
+
+def arriving_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes] | None]:
+    """Each line that is not blank, with its number; and None now and then while none comes.
+
+    A line over `longest` is cut short, though not to within it.
+    """
+    number, unfinished = 0, b""
+    for chunk in _chunks(path):
+        if chunk is None:
+            yield None
+            continue
+        *lines, unfinished = (unfinished[: longest + 1] + chunk).split(b"\n")
+        for line in lines:
+            number += 1
+            if line.strip():
+                yield number, line.removeprefix(codecs.BOM_UTF8)
+
+
+def _chunks(path: Path) -> Iterator[bytes | None]:
+    try:
+        with io.FileIO(sys.stdin.fileno() if path == STDIN else path) as file:
+            unpacked = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
+            while True:
+                if not select.select([file], [], [], _WAIT_SECONDS)[0]:
+                    yield None
+                elif chunk := unpacked.read(2**20):
+                    yield chunk
+                else:
+                    yield b"\n"
+                    return
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None

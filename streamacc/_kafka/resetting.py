@@ -1,0 +1,33 @@
+"""Sends an operator's reset to whichever instance owns the domain."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from streamacc._config.config import Config
+from streamacc._kafka import clients
+from streamacc._kafka.commits import addressed
+from streamacc._kafka.log_reader import latest_values
+from streamacc._kafka.topics import OwnTopics, inspect_topics
+from streamacc._pipeline.messages import Reset
+from streamacc._pipeline.state import StateKey
+
+
+def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[str]:
+    """Reset them all; or, if some are unknown to the group, none, and return those."""
+    kafka, own = config.kafka, OwnTopics.of(config.kafka)
+    with clients.connected(kafka):
+        with closing(clients.admin(kafka)) as admin:
+            partitions = inspect_topics(admin, config).partitions
+        if not {own.state, own.counts} <= partitions.keys():
+            return list(domains)
+        stored = latest_values(kafka, own.state, range(partitions[own.state]))
+        known = {StateKey.unpack(key).domain for _, key in stored}
+        if unknown := [domain for domain in domains if domain not in known]:
+            return unknown
+        with closing(clients.producer(kafka)) as producer:
+            for domain in domains:
+                record = addressed(Reset(domain=domain, time=now), config, partitions)
+                producer.send(
+                    record.topic, record.value, record.key, partition=record.partition
+                ).get()
+    return []
