@@ -20,7 +20,7 @@ class Options:
     min_coverage: float = 0.5  # below it, methods that need complete rows leave a classifier out
     each_better_than_chance: bool = False  # the paper's bound; otherwise only the mean is held
     prior_weight: float = 10.0  # λ of `map`
-    coupling: float = 1.0  # how hard `ar-coupled` pulls a family's dependence together
+    coupling: float = 10.0  # how hard `ar-coupled` pulls a family's dependence together
 
 
 @dataclass(frozen=True, eq=False)

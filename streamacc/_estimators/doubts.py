@@ -11,7 +11,9 @@ from streamacc._results import Notice
 
 _NEAR_CHANCE = 0.9  # of the error of guessing
 _NOISY = 0.1  # a stderr at which an error rate says little
-_UNEXPLAINED = 0.025  # e_ij − e_i·e_j; it puts the pair's agreement 5 points off
+# Limits on e_ij − e_i·e_j. The first puts a pair's agreement 5 points off. Votes favour errors
+# that never coincide, and reach the second even on three independent classifiers.
+_TOGETHER, _APART = 0.025, -1 / 16
 
 _WORSE_THAN_CHANCE = (
     "Wrong more often than guessing would be. Check for swapped classes or a wrong threshold."
@@ -22,7 +24,7 @@ _MIRRORED = (
 )
 _TOO_NOISY = "Sampling noise alone moves most of these error rates by 10 points or more."
 _POOR_FIT = (
-    "No nearly independent errors explain how these agree, and this method assumes that some do."
+    "Nearly independent errors do not explain how these agree, and this method relies on them."
 )
 _NOT_CONVERGED = "The solver stopped at its limit before it had settled, so the rates are rough."
 
@@ -39,10 +41,10 @@ def doubts(solution: Solution, classes: int, overlap: Floats) -> Iterator[Notice
     elif (solution.stderr >= _NOISY).mean() > 0.5:
         yield Notice("weakly_identified", _TOO_NOISY)
     if solution.joint_error is not None and not solution.models_classes:
-        gaps = np.abs(solution.joint_error - error[:, None] * error)
+        gaps = solution.joint_error - error[:, None] * error
         np.fill_diagonal(gaps, 0)
-        noise = 0.25 / np.sqrt(np.maximum(overlap, 1))
-        unexplained = (gaps > _UNEXPLAINED + 3 * noise).any(axis=1)
+        noise = 3 * 0.25 / np.sqrt(np.maximum(overlap, 1))  # three standard errors at their largest
+        unexplained = (np.maximum(gaps - _TOGETHER, _APART - gaps) - noise).max(axis=1) > 0
         if unexplained.any():
             yield Notice("poor_fit", _POOR_FIT, tuple(compress(solution.classifiers, unexplained)))
     if not solution.converged:

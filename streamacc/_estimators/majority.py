@@ -9,6 +9,7 @@ import numpy as np
 from streamacc._counts.cells import Floats
 from streamacc._counts.table import Table
 from streamacc._estimators.contract import Options, Problem, Solution
+from streamacc._estimators.measures import implied_joint_error
 from streamacc._estimators.posterior import binomial_stderr, implied_error
 
 
@@ -18,13 +19,16 @@ def solve(problem: Problem, options: Options) -> Solution:
     winners = (tallies == tallies.max(axis=1, keepdims=True)).astype(np.float64)
     answered = table.answered
     heard = answered > 0
-    error = implied_error(table, winners / winners.sum(axis=1, keepdims=True))[heard]
+    verdicts = winners / winners.sum(axis=1, keepdims=True)
+    error = implied_error(table, verdicts)[heard]
+    joint = implied_joint_error(table.labels, table.counts, verdicts, problem.pairs.overlap)
     return Solution(
         classifiers=tuple(n for n, kept in zip(table.classifiers, heard, strict=True) if kept),
         error=error,
         stderr=binomial_stderr(error, answered[heard]),
         posterior=tallies / tallies.sum(axis=1, keepdims=True),
         examples_used=table.examples,
+        joint_error=joint[heard][:, heard],
     )
 
 

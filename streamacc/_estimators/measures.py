@@ -40,7 +40,7 @@ def error_correlation(error: Floats, joint_error: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class ClassMeasures:
-    """Classifiers × classes, over the examples that each answered; NaN where there is no support."""
+    """Classifiers × classes, over what each answered; NaN where there is no support."""
 
     precision: Floats
     recall: Floats
@@ -56,7 +56,7 @@ def class_measures(labels: Ints, counts: Ints, posterior: Floats) -> ClassMeasur
         totals = np.bincount(slots, weights[answered], width * classes)
         return totals.reshape(width, classes).astype(np.float64)
 
-    weights = counts[:, None] * answered.astype(np.float64)
+    weights = (counts[:, None] * answered).astype(np.float64)
     given = by_output(weights)
     hits = by_output(weights * (1 - chance_wrong(labels, posterior)))
     # A class that nobody gave has only what a prior lent it.

@@ -46,8 +46,8 @@ def screen(problem: Problem, options: Options) -> Screening:
     heard = likeness.answered >= min(_LEAST_OUTPUTS, needed)
     voices = heard & ~likeness.constant
     alike = (likeness.duplicates | declared) & voices & voices[:, None]
-    if reason := _too_few(likeness, heard, voices, alike):
-        return Screening(Refusal("unidentifiable", reason), warnings)
+    if lack := _too_few(likeness, heard, voices, alike):
+        return Screening(Refusal("unidentifiable", lack), warnings)
     alike |= likeness.copies
     tracking = voices & (likeness.rule | (likeness.related & ~alike).any(axis=1))
     if _sources(tracking, alike) < SOURCES_NEEDED:

@@ -66,7 +66,8 @@ def _solve_linked(
     minimum = minimise(partial(_Total, domains), start, region)
     total = _Total(domains, minimum.x)
     # The noise of every domain reaches the others through t.
-    inverse = np.linalg.pinv(total.hessian(np.arange(pairs), exact=True), hermitian=True)
+    curvature = total.hessian(np.arange(pairs), exact=True)
+    inverse = np.asarray(np.linalg.pinv(curvature, hermitian=True), np.float64)
     noise = np.zeros((pairs, pairs))
     for fit in total.fits:
         noise[np.ix_(fit.domain.slots, fit.domain.slots)] += fit.pull.T @ fit.pull

@@ -59,7 +59,9 @@ def _square(pairs: Overlaps, cast: Floats, clear: Bools, i: int) -> tuple[float,
     j, k = (clear & met & met[:, None]).nonzero()
     if not len(j):
         return np.nan, np.zeros(len(cast))
-    r = pairs.r
+    r, overlap = pairs.r, pairs.overlap
+    support = np.minimum(overlap[j, k], np.minimum(overlap[i, j], overlap[i, k]))
+    j, k = (index[2 * support >= support.max()] for index in (j, k))  # thin triples only add noise
     squares = r[i, j] * r[i, k] / r[j, k]
     central = _central(squares)
     j, k, same = j[central], k[central], np.full(len(central), i)

@@ -1,0 +1,46 @@
+"""Runs methods on tables as the daemon does, through `assess`."""
+
+import time
+from datetime import UTC, datetime
+
+from streamacc._config.config import parse_config
+from streamacc._counts.linked import linked_column
+from streamacc._counts.table import Table
+from streamacc._estimators.registry import METHODS, find_method
+from streamacc._pipeline.assess import Subject, assess
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+EVERY_METHOD = (*METHODS, "ar-3")
+MANY_CLASS_METHODS = tuple(name for name in EVERY_METHOD if not find_method(name).binary_only)
+
+
+def assessed(table, method, previous=None, *, classes=2, groups=(), **options):
+    """One domain's assessment by one method. `previous` is an earlier assessment."""
+    domain = {"groups": groups}
+    if classes != 2:
+        domain["classes"] = [f"class {number}" for number in range(classes)]
+    written = {"estimation": {"methods": [method], **options}, "domains": {"it": domain}}
+    linked = None
+    if method == "logic" and classes == 2:  # it needs a constraint, even one to a silent domain
+        written["constraints"] = [{"implies": ["it", "other"]}]
+        columns = [linked_column("it", name) for name in table.classifiers]
+        linked = Table.of(columns, table.cells, table.counts)
+    subject = Subject("it", table, {method: previous.solution} if previous else {})
+    (found,) = assess([subject], parse_config(written), NOW, time.process_time, linked)["it"]
+    return found
+
+
+def assessed_family(tables, method, previous=None, **options):
+    """Assessments by domain, of tables by domain. `previous` is an earlier result."""
+    config = parse_config({"estimation": {"methods": [method], **options}})
+    subjects = [
+        Subject(name, table, {method: previous[name].solution} if previous else {})
+        for name, table in tables.items()
+    ]
+    found = assess(subjects, config, NOW, time.process_time)
+    return {name: assessments[0] for name, assessments in found.items()}
+
+
+def warned(estimate, code):
+    """The classifiers that each warning of this code names."""
+    return [notice.classifiers for notice in estimate.warnings if notice.code == code]
