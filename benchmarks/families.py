@@ -1,6 +1,6 @@
 """Measures `ee`, `cee`, `hcee` and `logic`: python -m benchmarks.families [TABLE]...
 
-The tables are `real`, `shared`, `linked` and `speed`; `real` and `linked` need STREAMACC_DATA.
+The tables `real`, `linked` and `lopsided` need STREAMACC_DATA; `shared` and `speed` are simulated.
 """
 
 import csv
@@ -204,6 +204,13 @@ def linked():
         yield method, mad(domains, solutions), wrong, data.violations(labels)
 
 
+def lopsided():
+    yield "Data", "`majority`", "`ee`"
+    for name in ("api_imdb", "crowd_bluebird", "ws_youtube"):
+        domains = load(name)
+        yield name, *(mad(domains, solve(m, family_of(domains))) for m in ("majority", "ee"))
+
+
 def speed():
     yield "Method", "Input", "Cold, CPU seconds", "Warm"
     for method, name, family in _workloads():
@@ -227,12 +234,12 @@ def _workloads():
     for count in (102, 408):
         domains, _ = sharing_domains(PROFILES["far apart"], count // 3, examples=500)
         yield from ((method, f"{count} domains", family_of(domains)) for method in ("cee", "hcee"))
-    for count in (25, 100):
+    for count in (100, 400):
         yield "logic", f"{count} exclusive domains, 2,000 ids", simulated_kinds(count).family
 
 
 def main(wanted):
-    tables = {table.__name__: table for table in (real, shared, linked, speed)}
+    tables = {table.__name__: table for table in (real, shared, linked, lopsided, speed)}
     if not set(wanted) <= set(tables):
         raise SystemExit(__doc__)
     for name in wanted or tables:

@@ -132,6 +132,12 @@ def test_a_domain_that_no_constraint_names_is_fitted_alone():
     assert alone.error == pytest.approx(solve("ee", family.family)[-1].error, abs=0.003)
 
 
+def test_a_domain_that_no_constraint_names_needs_no_ids():
+    free = simulate([0.1, 0.2, 0.3], domain="free")
+    family = replace(simulated_kinds(2).family, problems=(free.problem,), linked=None)
+    assert mad([free], solve("logic", family)) < 0.5
+
+
 def test_hundreds_of_domains_tied_in_pairs_are_solved_pair_by_pair():
     pairs = [simulated_kinds(2, (0.1,) * 3, 300, seed, f"p{seed}-") for seed in range(100)]
     domains = [domain for pair in pairs for domain in pair.domains]

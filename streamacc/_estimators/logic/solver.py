@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamacc._counts.table import EMPTY
 from streamacc._estimators.bayes.flips import Flips
 from streamacc._estimators.contract import (
     Family,
@@ -28,14 +29,16 @@ _NOTHING_LINKED = "logic links domains by example id, and no example in the wind
 def solve(family: Family, options: Options) -> Sequence[Outcome]:
     if not family.constraints:
         return [Refusal("unsupported", _NO_CONSTRAINTS) for _ in family.problems]
-    if not family.linked:
-        return [Refusal("insufficient_data", _NOTHING_LINKED) for _ in family.problems]
+    linked = family.linked or EMPTY
+    named = {domain for constraint in family.constraints for domain in constraint.domains}
     problems = {problem.domain: problem for problem in family.problems}
-    shares = shares_of(family.problems, family.linked)
+    shares = shares_of(family.problems, linked)
     outcomes: dict[str, Outcome] = {}
     for tied in tied_domains(list(problems), family.constraints):
-        evidence = Evidence([shares[domain] for domain in tied.domains], family.linked.counts)
+        evidence = Evidence([shares[domain] for domain in tied.domains], linked.counts)
         try:
+            if not linked and named.intersection(tied.domains):
+                raise Refusal("insufficient_data", _NOTHING_LINKED)
             solutions = _solve_tied(tied, [problems[domain] for domain in tied.domains], evidence)
             outcomes.update(zip(tied.domains, solutions, strict=True))
         except Refusal as refusal:
@@ -55,7 +58,7 @@ def _solve_tied(tied: Tied, problems: Sequence[Problem], evidence: Evidence) -> 
         raise Refusal(
             "unsupported",
             f"among {tied}, {len(evidence.counts):,} distinct linked patterns times "
-            f"{max(assignments.shape):,} combinations of labels is more than {MOST_CELLS:,}; "
+            f"{len(assignments):,} combinations of labels is too many to fit; "
             "use a shorter window, or tie fewer domains together",
         )
     flips = Flips([share.patterns for share in evidence.shares], classes=2)
