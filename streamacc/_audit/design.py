@@ -7,6 +7,7 @@ from streamacc._estimators.posterior import chance_wrong
 
 # Spread evenly whatever the model believes, since its confident mistakes are what we look for.
 _EVEN_SHARE = 0.65
+_VOTES_SHARE = 0.05
 
 
 def vote_shares(labels: Ints, classes: int) -> Floats:
@@ -24,16 +25,13 @@ def interest(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
     """
     answered = labels >= 0
     influence = answered / np.maximum(counts @ answered, 1)
-    tempered = _TEMPER * vote_shares(labels, posterior.shape[1]) + (1 - _TEMPER) * posterior
+    tempered = posterior + _VOTES_SHARE * (vote_shares(labels, posterior.shape[1]) - posterior)
     wrong = np.clip(chance_wrong(labels, tempered), 0, 1)
     doubt = np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1))
     if not counts @ doubt > 0:
         return np.ones(len(labels))
     worth: Floats = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubt * counts.sum() / (counts @ doubt)
     return worth
-
-
-_TEMPER = 0.05
 
 
 def chances(worth: Floats, counts: Floats, budget: float) -> Floats:

@@ -20,8 +20,6 @@ from streamacc._counts.cells import Floats, Ints, has_output, labels_of
 from streamacc._estimators.labeller import Labeller
 from streamacc._results import Audit
 
-_ID_MEMORY = 0.8  # how much of the share without ids carries over from one pane to the next
-
 
 @dataclass(frozen=True)
 class Request:
@@ -61,8 +59,9 @@ class Ledger:
         stale = end <= max(self.drawn_until, now - self._settings.span)
         if stale or not named + unnamed:
             return []
-        pace = self._pace.held.get(0) or Pace(start, without_ids=unnamed / (named + unnamed))
-        pace.without_ids += (1 - _ID_MEMORY) * (unnamed / (named + unnamed) - pace.without_ids)
+        share = unnamed / (named + unnamed)
+        pace = self._pace.held.get(0) or Pace(start, without_ids=share)
+        pace.without_ids = (pace.without_ids + share) / 2
         most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
         allowance = pace.allow(end, end - start, self._settings.budget, most)
         self._pace.put(0, pace)

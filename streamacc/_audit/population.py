@@ -16,6 +16,7 @@ from streamacc._counts.table import aligned
 from streamacc._estimators.posterior import chance_wrong
 
 GROUPS = 3
+ALL, POSITIVE, OTHER = range(GROUPS)
 TOTALS = 4  # of a group: its size, its expected wrong outputs, and the variance of each
 
 

@@ -1,6 +1,5 @@
 """What a domain's labels say of each classifier, and whether that contradicts the estimate."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
@@ -10,7 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamacc._audit.inference import Rates, ratio, wrong_rates
-from streamacc._audit.population import groups_of
+from streamacc._audit.population import ALL, OTHER, POSITIVE, groups_of
+from streamacc._audit.recall import precision_and_recall
 from streamacc._audit.settings import AuditSettings
 from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.posterior import chance_wrong
@@ -24,7 +24,7 @@ _TOLERABLE_WITHOUT_IDS = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Labelled examples. Those that nobody asked for have no posterior and no probability."""
+    """Labelled examples. The posterior is the model's, as it stood when each was requested."""
 
     outputs: Ints  # examples × classifiers, as class numbers
     truth: Ints
@@ -51,22 +51,24 @@ def weigh(
     """Correct the model's totals by the answers. Unanswered requests are taken to be random."""
     asked = answers.probability > 0
     response = asked.sum() / max(1, asked.sum() + audit.pending)
-    groups = [_group_rates(answers, group, totals[:, group], response) for group in range(3)]
     z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
-    error, (low, high) = groups[0], groups[0].interval(z)
-    binary = answers.posterior.shape[1] == 2
-    details = _class_details(groups[1], groups[2], totals, z) if binary else {}
+    error = _group_rates(answers, ALL, totals, response)
+    low, high = error.interval(z)
+    details: list[dict[str, Any]] = [{}] * len(classifiers)
+    if answers.posterior.shape[1] == 2:
+        said = [_group_rates(answers, group, totals, response) for group in (POSITIVE, OTHER)]
+        details = precision_and_recall(said[0], said[1], totals, z)
     audited = {
         name: Audited(
             float(error.value[j]),
             (float(low[j]), float(high[j])),
             int(error.labels[j]),
-            **details.get(j, {}),
+            **details[j],
         )
         for j, name in enumerate(classifiers)
         if error.labels[j]
     }
-    return Report(audited, audit, _disputed(classifiers, error, totals[:, 0], settings.tolerance))
+    return Report(audited, audit, _disputed(classifiers, error, totals, settings.tolerance))
 
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
@@ -98,7 +100,7 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
 
 
 def _group_rates(answers: Answers, group: int, totals: Floats, response: float) -> Rates:
-    size, expected, _, variance = totals.T
+    size, expected, _, variance = totals[:, group].T
     member = groups_of(answers.outputs)[group]
     wrong = answers.outputs != answers.truth[:, None]
     asked = answers.probability > 0
@@ -120,49 +122,6 @@ def _group_rates(answers: Answers, group: int, totals: Floats, response: float) 
     return requested.pooled(random)
 
 
-def _class_details(said_1: Rates, said_0: Rates, totals: Floats, z: float) -> dict[int, Any]:
-    """Precision and recall by classifier, as fields of Audited, where labels bear on them."""
-    sizes, noise = totals[:, 1:, 0].T, totals[:, 1:, 2].T
-    known = sizes.sum(axis=0) > 0
-    labelled = np.stack([said_1.labels, said_0.labels])
-    sizes, noise = np.where(known, sizes, labelled), np.where(known, noise, labelled)
-    precision = 1 - np.stack([said_1.value, *said_1.interval(z)[::-1]])
-    found = sizes[0] * precision
-    missed = sizes[1] * np.stack([said_0.value, *said_0.interval(z)])
-    blur = z * ratio(np.sqrt(noise), sizes).sum(axis=0) * _UNCORRELATED
-    details: dict[int, Any] = {}
-    for j in range(len(known)):
-        fields = details.setdefault(j, {})
-        if said_1.labels[j]:
-            value, low, high = precision[:, j].tolist()
-            fields.update(precision=value, precision_interval=(low, high))
-        if (labelled[:, j] > 0)[sizes[:, j] > 0].all() and found[0, j] + missed[0, j] > 0:
-            recall, interval = _share_of(found[:, j].tolist(), missed[:, j].tolist(), blur[j])
-            fields.update(recall=recall, recall_interval=interval)
-    return details
-
-
-_UNCORRELATED = 1.0
-
-
-def _share_of(
-    part: list[float], rest: list[float], blur: float
-) -> tuple[float, tuple[float, float]]:
-    """part / (part + rest), from independent (value, low, high), by Fieller's method.
-
-    `blur` is the relative uncertainty of how many outputs the two were scaled up to.
-    """
-
-    def least(a: list[float], b: list[float]) -> float:
-        """The least share s at which (1 − s)·a − s·b is credibly 0."""
-        down, up = min(a[0], math.hypot(a[0] - a[1], blur * a[0])), b[2] - b[0]
-        top = a[0] ** 2 - down**2
-        bottom = a[0] * b[0] + math.sqrt((down * b[0]) ** 2 + up**2 * top)
-        return top / (top + bottom) if top > 0 else 0.0
-
-    return part[0] / (part[0] + rest[0]), (least(part, rest), 1 - least(rest, part))
-
-
 def _disputed(
     classifiers: Sequence[str], error: Rates, totals: Floats, tolerance: float
 ) -> dict[str, tuple[float, float]]:
@@ -170,8 +129,9 @@ def _disputed(
     z = -NormalDist().inv_cdf(_FALSE_CONTRADICTIONS / (2 * max(1, len(classifiers))))
     low, high = error.interval(z)
     low, high = np.minimum(low, error.value - tolerance), np.maximum(high, error.value + tolerance)
-    modelled = ratio(totals[:, 1], totals[:, 0])
-    misjudged = (modelled < low) | (modelled > high) | (totals[:, 0] == 0)
+    size, expected, _, _ = totals[:, ALL].T
+    modelled = ratio(expected, size)
+    misjudged = (modelled < low) | (modelled > high) | (size == 0)
     return {
         classifiers[j]: (float(low[j]), float(high[j]))
         for j in np.flatnonzero(misjudged & (error.labels >= _LABELS_TO_CONTRADICT)).tolist()

@@ -83,10 +83,8 @@ class Sampler:
         self._strata = np.concatenate([self._strata, strata])
         self._tickets = np.concatenate([self._tickets, self._rng.random(len(strata))])
         self._keep_lowest()
-        while (size := self._bytes()) > _MOST_BYTES and self._room > len(self._totals):
-            self._room = max(
-                len(self._totals), min(self._room, len(self._ids)) * _MOST_BYTES // size
-            )
+        while self._room > len(self._totals) and self._bytes() > _MOST_BYTES:
+            self._room //= 2
             self._keep_lowest()
 
     def _stratify(self, cells: Cells) -> Ints:

@@ -62,6 +62,10 @@ class Baseline:
         eras = [era.rows() for _, era in self.eras.in_order()]
         return Rows.sum(eras) if eras else None
 
+    def began_after(self, time: float) -> bool:
+        blocks = [*self.eras.held.values(), *self.waiting.held.values()]
+        return bool(blocks) and all(block.start >= time for block in blocks)
+
     def advance(self, window_start: float) -> bool:
         """Admit the blocks that the window has left behind, and say whether there were any."""
         due = [(n, block) for n, block in self.waiting.in_order() if block.end <= window_start]

@@ -4,12 +4,13 @@ A classifier that goes bad is a bad witness, and makes the others seem to change
 suspect is left out in turn, and the one to name is the one without which all is as it was.
 """
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from streamacc._counts.cells import Bools, Floats
+from streamacc._counts.cells import Bools, Floats, Ints
 from streamacc._drift.rows import Rows
 from streamacc._drift.settings import DriftSettings
 from streamacc._drift.yardstick import Changes, Yardstick, by_measure
@@ -18,11 +19,13 @@ _FALSE_ALARMS = 5e-4  # the chance, at one look, of being sure of a change that 
 _FALSE_DOUBTS = 0.02  # and of finding one likely
 _SUSPECTS = 4
 _MARGIN = 6.0  # in z², by which the best explanation must beat the next
+_PATIENCE = 1.25  # a close call may clear up, until the evidence is this many times enough
 _LINGER = 0.7  # an alarm stands until the change is below this share of what would raise it
 _BYSTANDER = 0.5  # of the least change that matters: smaller ones need no explaining
 _COVERAGE_MOVE = 0.05  # of its coverage, past which a classifier is no witness
-_MOST_TERMS = 1_000_000  # rows × classifiers × classes in one comparison
-_FEWEST_ROWS = 300
+_MOST_TERMS = 400_000  # rows × classifiers × classes in one comparison
+_MOST_CONFUSIONS = 2500  # classifiers × classes²
+_EXAMPLES_PER_CONFUSION = 40  # with fewer, the yardstick fits the baseline too well to be fair
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,12 @@ class Judge:
     """Compares windows with one baseline."""
 
     def __init__(self, baseline: Rows, settings: DriftSettings, classes: int) -> None:
-        self._classes = classes
         self._names = baseline.classifiers
-        self.examples = baseline.examples
         self.errors = baseline.errors()
-        self._most_rows = max(_FEWEST_ROWS, _MOST_TERMS // (len(self._names) * classes))
-        self._baseline = baseline.thinned(self._most_rows, seed=0)
+        self._groups = _class_groups(baseline, classes)
+        self._classes = classes = int(self._groups.max()) + 1
+        self._most_rows = _MOST_TERMS // (len(self._names) * classes)
+        self._baseline = baseline.folded(self._groups).thinned(self._most_rows, seed=0)
         self._outputs = self._baseline.output_counts(self._names, classes)
         self._yardstick: Yardstick | None = None
         each = np.ones(classes)
@@ -64,14 +67,15 @@ class Judge:
 
     def judge(self, window: Rows, before: Verdict) -> Verdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
-        window = window.thinned(self._most_rows, seed=1)
+        window = window.folded(self._groups).thinned(self._most_rows, seed=1)
         outputs = window.output_counts(self._names, self._classes)
         witnesses = self._steady(outputs, window)
         if self._yardstick is None or (self._yardstick.witnesses != witnesses).any():
             self._yardstick = Yardstick(self._baseline, witnesses, self._classes)
         changes = self._yardstick.compare(window)
         bar = _LINGER if before.alarming else 1.0
-        if self._evidence(changes, bar).max() < bar * self._sure:
+        strength = self._evidence(changes, bar).max() / (bar * self._sure)
+        if strength < 1:
             return QUIET
 
         stir = self._stir(outputs, window)
@@ -80,6 +84,8 @@ class Judge:
             self._explain(j, window, witnesses, stir) for j in suspects
         )
         name, worse = self._names[best], self._worse(changes, best, bar)
+        if worse == ("positive_rate",) and np.delete(stir, best).max(initial=0) >= self._likely:
+            worse = ()  # the prevalence moved, and the witnesses cannot say just how far
         if doubt >= self._sure:
             return SHIFTED
         if name == before.culprit and worse:
@@ -87,9 +93,9 @@ class Judge:
         # Classifiers that fail together pass for a shift in prevalence that a healthy one missed.
         outvoted = stir[best] < self._likely and stir.max() >= self._sure
         contested = bool(rivals) and rivals[0][0] - cost < _MARGIN
-        if outvoted or contested:
+        if outvoted or (contested and strength >= _PATIENCE):
             return SHIFTED
-        if not worse:
+        if contested or not worse:
             return QUIET
         return Verdict(name, worse) if doubt < self._likely else SHIFTED
 
@@ -146,3 +152,12 @@ class Judge:
         rarity = window.inflation / of + self._baseline.inflation / out_of
         z: Floats = np.abs(now / of - then / out_of) / np.sqrt(pooled * (1 - pooled) * rarity)
         return z
+
+
+def _class_groups(baseline: Rows, classes: int) -> Ints:
+    """Deal the classes into fewer groups, if there are too many for the time or the examples."""
+    affordable = _MOST_CONFUSIONS / len(baseline.classifiers)
+    learnable = baseline.examples / baseline.inflation / _EXAMPLES_PER_CONFUSION
+    groups = max(2, math.isqrt(int(min(affordable, learnable))))
+    commonest = np.argsort(-np.bincount(baseline.truth, baseline.weight, classes), kind="stable")
+    return np.argsort(commonest) % groups

@@ -62,25 +62,24 @@ class DriftMonitor:
         began = estimate.window.start
         start = now - self._window_seconds if began is None else began.timestamp()
         if self._baseline.advance(start) or self._judge is None:
-            rows = self._baseline.rows()
-            self._judge = None if rows is None else Judge(rows, self._settings, self._classes)
+            self._judge = self._new_judge(window)
 
         verdict, errors = QUIET, {}
-        if self._judge and min(self._judge.examples, window.examples) >= _FEWEST_EXAMPLES:
+        if self._judge and window.examples >= _FEWEST_EXAMPLES:
             before = self._progress.verdict
             verdict, errors = self._judge.judge(Rows.of(window.hard()), before), self._judge.errors
             self._note(verdict, now)
         if all(warning.code != "incomplete_window" for warning in estimate.warnings):
             self._learn(solution, window, panes, (start + now) / 2, now)
-        if solution is not None:
-            errors = errors | self._settings.pinned
-        return _with_drift(estimate, with_pins(verdict, solution, self._settings), errors)
+        verdict = with_pins(verdict, solution, self._settings)
+        return _with_drift(estimate, verdict, errors | self._settings.pinned)
 
     def reset(self, at: float) -> None:
         """Forget the baseline, and learn only from panes after `at`."""
-        if at > self._progress.reset_at:
-            self._forget()
-            self._stored.put(0, Progress(learnt_until=at, reset_at=at))
+        if at <= self._progress.reset_at or self._baseline.began_after(at):
+            return
+        self._forget()
+        self._stored.put(0, Progress(learnt_until=at, reset_at=at))
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries to store since the last call; None deletes one."""
@@ -99,6 +98,14 @@ class DriftMonitor:
     @property
     def _progress(self) -> Progress:
         return self._stored.held.get(0) or Progress()
+
+    def _new_judge(self, window: Table) -> Judge | None:
+        """A classifier that joined is a witness only in a baseline from after it did."""
+        rows = self._baseline.rows()
+        if rows is None or rows.examples < _FEWEST_EXAMPLES:
+            return None
+        rows = rows.with_deployed(window.classifiers, max(window.examples, _FEWEST_EXAMPLES))
+        return Judge(rows, self._settings, self._classes)
 
     def _note(self, verdict: Verdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""

@@ -22,10 +22,10 @@ def with_pins(trailing: Verdict, solution: Solution | None, settings: DriftSetti
         for name, error, stderr in estimates
         if name in pins and error - pins[name] >= max(settings.min_error_rise, _SURE * stderr)
     }
-    if risen - {trailing.culprit}:
-        alone = len(risen) == 1 and trailing.culprit is None
-        return Verdict(risen.pop(), ("error",)) if alone else SHIFTED
+    if trailing.culprit is None and risen:
+        return Verdict(risen.pop(), ("error",)) if len(risen) == 1 else SHIFTED
     if trailing.culprit not in pins or trailing.culprit not in solution.classifiers:
         return trailing
-    measures = ("error",) * len(risen) + tuple(m for m in trailing.measures if m != "error")
+    others = tuple(measure for measure in trailing.measures if measure != "error")
+    measures = ("error", *others) if trailing.culprit in risen else others
     return Verdict(trailing.culprit if measures else None, measures)

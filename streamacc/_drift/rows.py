@@ -1,7 +1,7 @@
 """Weighted hard patterns, thinned at random to a bounded number without bias."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -73,6 +73,21 @@ class Rows:
         chance, weight = chance[kept], self.weight[kept] / chance[kept]
         variance = self.variance[kept] / chance + weight**2 * (1 - chance)
         return Rows(self.classifiers, self.cells[kept], self.truth[kept], weight, variance)
+
+    def with_deployed(self, classifiers: Sequence[str], fewest: float) -> "Rows":
+        """The rows from when all of these were deployed, if they hold `fewest` examples."""
+        kept = (aligned(self.classifiers, self.cells, classifiers, ABSENT) != ABSENT).all(axis=1)
+        if self.weight[kept].sum() < fewest:
+            return self
+        weight, variance = self.weight[kept], self.variance[kept]
+        return Rows(self.classifiers, self.cells[kept], self.truth[kept], weight, variance)
+
+    def folded(self, groups: Ints) -> "Rows":
+        """The same rows, with each class replaced by its group, if any two share one."""
+        if groups.max() == len(groups) - 1:
+            return self
+        cells = cells_of(np.append(groups, -1)[labels_of(self.cells)])
+        return Rows.sum([replace(self, cells=cells, truth=groups[self.truth])])
 
     def labels(self, classifiers: Sequence[str]) -> Ints:
         """Class numbers, with -1 for no output: classifiers × rows."""

@@ -102,6 +102,7 @@ class Yardstick:
         overall = known.sum(axis=2, keepdims=True)
         basis = by_measure(overall, known, known, larger * overall)
         supported = np.minimum(basis, scale * examples) >= _SUPPORT
+        supported &= (self.witnesses.sum() > self.witnesses)[:, None, None]
         return Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
 
     def _posterior(self, labels: Ints) -> Floats:
