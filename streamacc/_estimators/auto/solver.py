@@ -1,41 +1,89 @@
-"""Dawid and Skene's model, fitted by EM on counts: an error rate for each classifier and class."""
+"""The steps of a solve: read the cells, find the groups, fit, and temper."""
+
+from itertools import compress
 
 import numpy as np
-from scipy.special import softmax
 
-from streamacc._estimators.contract import Options, Problem, Solution
-from streamacc._estimators.majority import votes
+from streamacc._counts.cells import Floats, Ints
+from streamacc._estimators.auto.correlations import Correlations
+from streamacc._estimators.auto.fitting import Fitter
+from streamacc._estimators.auto.groups import Grouping, sources_of
+from streamacc._estimators.auto.memory import Memory
+from streamacc._estimators.auto.noise import fit_variance
+from streamacc._estimators.auto.notices import dependence_notices, fit_notices
+from streamacc._estimators.auto.reading import Reading
+from streamacc._estimators.auto.residuals import Residuals
+from streamacc._estimators.auto.sampling import patterns_at_once, thinned
+from streamacc._estimators.auto.symbols import Alphabet, classes_given
+from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.posterior import binomial_stderr, implied_error
-
-_MOST_SWEEPS = 100
-_TOLERANCE = 1e-5
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table, classes = problem.table, problem.classes
-    given = [np.unique(column, return_inverse=True) for column in table.labels.T]
-    tallies = votes(table, classes)
-    posterior = tallies / tallies.sum(axis=1, keepdims=True)
-    sweeps, change = 0, 1.0
-    while change > _TOLERANCE and sweeps < _MOST_SWEEPS:
-        mass = posterior * table.counts[:, None]
-        evidence = np.tile(np.log(mass.sum(axis=0) + 0.5), (len(table), 1))
-        for labels, index in given:
-            seen = np.stack([np.bincount(index, column) for column in mass.T], axis=1) + 0.5
-            spoke = labels >= 0
-            if spoke.any():
-                evidence += (np.log(seen / seen[spoke].sum(axis=0)) * spoke[:, None])[index]
-        before, posterior = posterior, softmax(evidence, axis=1)
-        change = float(table.counts @ np.abs(posterior - before).max(axis=1)) / table.examples
-        sweeps += 1
-    heard = table.answered > 0
-    error = implied_error(table, posterior)[heard]
+    table, names = problem.table, problem.table.classifiers
+    classes = classes_given(problem.hard)
+    if len(classes) < 2:
+        raise Refusal("unidentifiable", "every output is of one class, so none checks another")
+    sample = thinned(problem.hard, patterns_at_once(table, len(classes)))
+    counts = sample.counts.astype(np.float64)
+    last, declared = _recalled(problem), _declared(problem)
+
+    was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
+    alphabet = Alphabet.of(sample, classes, was_telling)
+    pairs = Correlations.of(alphabet.verdicts(sample.cells), counts)
+    groups = Grouping(names, pairs, len(classes)).find(declared, last.groups if last else [])
+
+    tree = alphabet.tree(sample.cells, groups)
+    fitter = Fitter(tree, counts, alphabet)
+    start = last if last and last.suits(alphabet, groups, pairs) else None
+    fit = fitter.fit(start.model if start else None)
+    anchor = start.anchor_with(pairs) if start else pairs.correlation
+
+    beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
+    residuals = Residuals.of(tree.symbols, counts, beliefs.posterior, sources)
+    temperature, higher = residuals.temperatures()
+    reading = Reading(sample, beliefs.evidence, fit.model.classes, classes)
+    variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
+    variance += _shift(reading, temperature, higher, problem.classes) ** 2
+    if sample is not table:
+        reading = Reading.of(table, fit.model, alphabet, groups)
+
+    posterior = reading.posterior(temperature, problem.classes)
+    answered = table.answered
+    heard = answered > 0
+    error = implied_error(table, posterior)[heard].clip(0, 1)
     return Solution(
-        classifiers=tuple(n for n, kept in zip(table.classifiers, heard, strict=True) if kept),
+        classifiers=tuple(compress(names, heard)),
         error=error,
-        stderr=binomial_stderr(error, table.answered[heard]),
+        stderr=np.sqrt(variance[heard]).clip(binomial_stderr(error, answered[heard]), 0.5),
         posterior=posterior,
         examples_used=table.examples,
         models_classes=True,
-        iterations=sweeps,
+        warnings=(
+            *dependence_notices(names, residuals, declared, alphabet.pooled),
+            *fit_notices(residuals, temperature),
+        ),
+        warm=start is not None,
+        iterations=fit.sweeps,
+        converged=fit.converged,
+        state=Memory(names, alphabet, groups, fit.model, anchor),
     )
+
+
+def _shift(reading: Reading, temperature: float, higher: float, classes: int) -> Floats:
+    """How far each error rate moves between two temperatures."""
+    if higher == temperature:
+        return np.zeros(len(reading.table.classifiers))
+    before, after = (reading.posterior(value, classes) for value in (temperature, higher))
+    return implied_error(reading.table, after) - implied_error(reading.table, before)
+
+
+def _recalled(problem: Problem) -> Memory | None:
+    state = problem.previous.state if problem.previous else None
+    return state.for_classifiers(problem.table.classifiers) if isinstance(state, Memory) else None
+
+
+def _declared(problem: Problem) -> list[Ints]:
+    names = problem.table.classifiers
+    groups = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
+    return [group for group in groups if len(group) > 1]

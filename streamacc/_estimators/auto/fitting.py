@@ -1,0 +1,117 @@
+"""Fitting the model: EM on counts, accelerated by SQUAREM (Varadhan and Roland, 2008)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from streamacc._counts.cells import Floats
+from streamacc._estimators.auto.model import TINY, Edges, Tree
+from streamacc._estimators.auto.prior import made_up, tally_votes, votes_in
+from streamacc._estimators.auto.symbols import BINS, Alphabet
+
+_TOLERANCE = 1e-5  # on the root of each share of the examples, so that rare entries settle too
+_MOST_SWEEPS = 400
+_LONGEST_LEAP = 5.0  # in the logarithm of any count
+_BIN_SWEEPS = 8
+_LEAST_NOTICED = 0.25  # the share of a class's examples for which someone gives that class
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Edges
+    sweeps: int
+    converged: bool
+
+
+class Fitter:
+    """Finds the most probable model of one table of hard symbols."""
+
+    def __init__(self, tree: Tree, counts: Floats, alphabet: Alphabet) -> None:
+        self._tree, self._counts, self._pooled = tree, counts, alphabet.pooled
+        votes = votes_in(tree, len(alphabet.classes))
+        self._by_vote = tally_votes(tree, votes, counts)
+        self.prior = made_up(self._by_vote, alphabet)
+        self._flat_prior = self.prior.flat()
+        self._most_prevalent = ((votes[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
+        self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
+
+    def fit(self, start: Edges | None) -> Fit:
+        """Climb from a model, or from the vote. Steps are in log counts, which stay valid."""
+        if start is None:
+            here = np.log(self._by_vote.flat() + self._flat_prior)
+        else:
+            here, _ = self._sweep_from(start)
+        (once, _), sweeps, reach = self._sweep(here), 1, 4.0
+        while not (settled := self._settled(here, once)) and sweeps < _MOST_SWEEPS:
+            twice, height = self._sweep(once)
+            leap, stride = _extrapolated(here, once, twice, reach)
+            here, _ = self._sweep(leap)
+            once, reached = self._sweep(here)
+            sweeps += 3
+            if reached < height:
+                here, (once, _), reach = twice, self._sweep(twice), max(reach / 4, 1.0)
+                sweeps += 1
+            elif stride == reach:
+                reach *= 4
+        tallies = _oriented(self.prior.like(np.exp(once)), self._tree)
+        return Fit(self._model(tallies), sweeps, settled)
+
+    def _sweep(self, logs: Floats) -> tuple[Floats, float]:
+        return self._sweep_from(self._model(self.prior.like(np.exp(logs))))
+
+    def _sweep_from(self, model: Edges) -> tuple[Floats, float]:
+        """The log counts that a model expects, and its own log posterior."""
+        beliefs = self._tree.believe(model)
+        expected = self._tree.expect(model, beliefs, self._counts)
+        height = self._counts @ beliefs.log_likelihood + self._flat_prior @ np.log(model.flat())
+        return np.log(expected.flat() + self._flat_prior), float(height)
+
+    def _model(self, tallies: Edges) -> Edges:
+        # Uncapped, a class that is hardly ever given would be used to explain the hard examples.
+        classes, opinions, outputs = tallies.normalised(self._pooled)
+        capped = np.minimum(classes, self._most_prevalent)
+        return Edges(capped / capped.sum(), opinions, outputs)
+
+    def _settled(self, before: Floats, after: Floats) -> bool:
+        return bool(np.abs(np.exp(after / 2) - np.exp(before / 2)).max() < self._tolerance)
+
+
+def with_bins(model: Edges, tree: Tree, counts: Floats, pooled: bool) -> Edges:
+    """Extend a model of hard symbols to the binned ones of `tree`.
+
+    A few sweeps take nearly all that scores have to give. More would let the hidden class drift
+    from what the labels mean towards whatever makes scorers confident together.
+    """
+    classifiers, symbols, classes = model.outputs.shape
+    given = tree.tally([counts[None, :]] * (1 + len(tree.groups)))
+    given = given.reshape(classifiers, symbols, BINS, 1) + TINY
+    split = model.outputs[:, :, None, :] * given / given.sum(axis=2, keepdims=True)
+    model = model._replace(outputs=split.reshape(classifiers, -1, classes))
+    prior = classes * model.flat()  # a few made-up examples, to which the bin makes no difference
+    for _ in range(_BIN_SWEEPS):
+        expected = tree.expect(model, tree.believe(model), counts)
+        model = model.like(expected.flat() + prior).normalised(pooled)
+    return model
+
+
+def _extrapolated(here: Floats, once: Floats, twice: Floats, reach: float) -> tuple[Floats, float]:
+    """Where two EM steps are heading, and the stride taken to get there."""
+    step, bend, weight = once - here, twice - 2 * once + here, np.exp(once / 2)
+    stride = float(np.sqrt(step**2 @ weight / (bend**2 @ weight + TINY**2)))
+    stride = min(max(stride, 1.0), reach)
+    beyond = here + 2 * stride * step + stride**2 * bend - twice
+    return twice + beyond.clip(-_LONGEST_LEAP, _LONGEST_LEAP), stride
+
+
+def _oriented(tallies: Edges, tree: Tree) -> Edges:
+    """Name the hidden classes, which fit as well in any order, so that the sources err least."""
+    classes = len(tallies.classes)
+    agreed = tallies.outputs[tree.alone, :classes].sum(axis=0)
+    for group, link in zip(tree.groups, tallies.opinions, strict=True):
+        said = tallies.outputs[group, :classes].mean(axis=0)
+        agreed += said @ (link / link.sum(axis=1, keepdims=True))
+    _, order = linear_sum_assignment(agreed, maximize=True)
+    outputs = tallies.outputs.copy()
+    outputs[tree.alone] = outputs[tree.alone][:, :, order]
+    return Edges(tallies.classes[order], tallies.opinions[:, :, order], outputs)

@@ -1,0 +1,57 @@
+"""From a fitted model to the posterior of every pattern."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamacc._counts.cells import Floats, Ints
+from streamacc._counts.table import Table
+from streamacc._estimators.auto.fitting import with_bins
+from streamacc._estimators.auto.model import TINY, Edges, shares_of
+from streamacc._estimators.auto.sampling import patterns_at_once, thinned
+from streamacc._estimators.auto.symbols import Alphabet
+
+_BALANCING_ROUNDS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The evidence that a model finds in each pattern of a table."""
+
+    table: Table
+    evidence: Floats
+    prevalence: Floats
+    classes: Ints  # which of the domain's classes the model's are
+
+    @classmethod
+    def of(cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]) -> "Reading":
+        """Apply a model of hard symbols to a table of any size, with its bins if it has any."""
+        at_once, binned = patterns_at_once(table, len(alphabet.classes)), table.scorers > 0
+        if binned:
+            sample = thinned(table, at_once)
+            tree = alphabet.tree(sample.cells, groups, binned)
+            model = with_bins(model, tree, sample.counts.astype(np.float64), alphabet.pooled)
+        parts = (table.cells[first : first + at_once] for first in range(0, len(table), at_once))
+        evidence = [alphabet.tree(part, groups, binned).believe(model).evidence for part in parts]
+        return cls(table, np.concatenate(evidence, axis=1), model.classes, alphabet.classes)
+
+    def posterior(self, temperature: float, classes: int) -> Floats:
+        """Patterns × the domain's classes, with the evidence divided by the temperature."""
+        log_prior = np.log(self.prevalence)[:, None]
+        known, _ = shares_of(self.evidence + log_prior)
+        if temperature > 1:
+            softened, _ = shares_of(self.evidence / temperature + log_prior)
+            known = _balanced(softened, known, self.table.counts.astype(np.float64))
+        posterior = np.zeros((len(self.table), classes))
+        posterior[:, self.classes] = known.T
+        return posterior
+
+
+def _balanced(softened: Floats, original: Floats, counts: Floats) -> Floats:
+    """Give each class back its share of the examples, which softening hands to the commonest."""
+    wanted = original @ counts + TINY
+    scale = np.ones(len(wanted))
+    for _ in range(_BALANCING_ROUNDS):
+        scale = wanted / (softened @ (counts / (scale @ softened)) + TINY)
+    balanced: Floats = softened * scale[:, None] / (scale @ softened)
+    return balanced
