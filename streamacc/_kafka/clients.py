@@ -4,7 +4,7 @@ A client's options are our defaults, then the caller's, then the user's `kafka.c
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -23,6 +23,7 @@ __all__ = [
     "connected",
     "consumer",
     "explain",
+    "partitions_of",
     "probe",
     "producer",
 ]
@@ -66,6 +67,16 @@ def producer(kafka: KafkaSettings, **ours: Any) -> KafkaProducer:
 
 def admin(kafka: KafkaSettings) -> KafkaAdminClient:
     return _client(KafkaAdminClient, kafka, {})
+
+
+def partitions_of(kafka: KafkaSettings, topic: str) -> range:
+    """Empty if there is no such topic."""
+    with closing(admin(kafka)) as client:
+        (found,) = client.describe_topics([topic])
+    error = errors.for_code(found["error_code"])
+    if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+        raise error(topic)
+    return range(len(found["partitions"]))
 
 
 def check_client(kafka: KafkaSettings) -> None:

@@ -1,0 +1,76 @@
+"""`streamacc watch`: the estimates topic as a live table, or as one table after another."""
+
+import argparse
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from streamacc._cli.signals import stop_on_signals
+from streamacc._cli.tables import render, stdout_console
+from streamacc._config.config import Config
+from streamacc._kafka import clients
+from streamacc._kafka.following import Follower
+from streamacc._pipeline.board import DomainView
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has no flags of its own."""
+
+
+def main(args: argparse.Namespace, config: Config) -> int:
+    kafka, console = config.kafka, stdout_console()
+    with clients.connected(kafka):
+        stop = stop_on_signals()
+        if not (partitions := clients.partitions_of(kafka, kafka.output_topic)):
+            log.info("waiting for the topic %s, which `streamacc run` creates", kafka.output_topic)
+        while not partitions:
+            time.sleep(2 * _TURN_SECONDS)
+            if stop.is_set():
+                return 0
+            partitions = clients.partitions_of(kafka, kafka.output_topic)
+        with closing(Follower(config, partitions)) as follower:
+            if not console.is_terminal or console.is_dumb_terminal:
+                _follow(follower, stop, lambda views: console.print(_screen(views), ""))
+                return 0
+            with Live(console=console, auto_refresh=False) as live:
+                _follow(
+                    follower,
+                    stop,
+                    lambda views: live.update(_screen(views, most=console.height), refresh=True),
+                )
+    return 0
+
+
+def _follow(
+    follower: Follower, stop: threading.Event, show: Callable[[Mapping[str, DomainView]], None]
+) -> None:
+    show(follower.views())
+    while not stop.is_set():
+        time.sleep(_TURN_SECONDS)
+        if follower.catch_up():
+            show(follower.views())
+
+
+def _screen(views: Mapping[str, DomainView], most: int | None = None) -> RenderableType:
+    """A terminal shows only the top, so domains with a degraded classifier come first."""
+    if not views:
+        return Text("No estimates yet.")
+    newest = max(view.estimates[0].time.timestamp() for view in views.values())
+    moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest))
+    heading = Text(f"{len(views):,} domain{'s' * (len(views) != 1)}, as of {moment}\n", "dim")
+    shown = sorted(views, key=lambda domain: not _degraded(views[domain]))[:most]
+    return Group(heading, render({domain: views[domain] for domain in shown}))
+
+
+def _degraded(view: DomainView) -> bool:
+    return any(c.drift and c.drift.degraded for c in view.estimates[0].classifiers.values())
