@@ -5,8 +5,9 @@ import pytest
 from kafka import TopicPartition
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._errors import ConfigError
+from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
+from tests.support.daemon import Deployment
 from tests.support.secure import KEY_PASSWORD, PASSWORD, USER, SecureBroker
 
 TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
@@ -50,7 +51,7 @@ def secure(running, monkeypatch):
 )
 def test_a_record_makes_the_round_trip(secure, listener, client):
     kafka = KafkaSettings((secure.address(listener),), client=client)
-    topic = uuid.uuid4().hex
+    topic = f"t{uuid.uuid4().hex}"
     clients.probe(kafka)
     with closing(clients.admin(kafka)) as admin:
         admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
@@ -108,7 +109,64 @@ def test_the_certificate_must_hold_the_name_that_we_connect_by(secure):
     clients.probe(KafkaSettings((address,), client=TLS | {"ssl_check_hostname": "false"}))
 
 
+def test_a_revoked_certificate_is_not_trusted(secure):
+    def probe(*revoked):
+        client = TLS | {"ssl_crlfile": secure.revocation_list(*revoked)}
+        clients.probe(KafkaSettings((secure.address("TLS"),), client=client))
+
+    probe("client")
+    with pytest.raises(ConfigError, match="certificate revoked"):
+        probe("broker")
+
+
+def test_a_broker_that_advertises_a_dead_address_is_told_apart(secure):
+    with pytest.raises(clients.Unreachable, match=r"check its advertised\.listeners"):
+        clients.probe(KafkaSettings((secure.address("ASTRAY"),)))
+
+
+def test_a_topic_that_we_may_not_use_is_named(secure):
+    kafka = KafkaSettings((secure.address("SASLTLS"),), client=SCRAM)
+    denial = pytest.raises(StreamaccError, match=r"denies us a topic.*ACLs.*payroll")
+    with denial, clients.connected(kafka):
+        clients.partitions_of(kafka, "payroll")
+
+
 def test_a_key_pasted_in_place_of_its_path_is_not_printed(secure):
     key = (secure.files / "stranger.key").read_text()
     with pytest.raises(ConfigError, match=r"ssl_keyfile: write the file's path, not its text$"):
         clients.check_client(KafkaSettings(client=MUTUAL | {"ssl_keyfile": key}))
+
+
+def deployment(secure, folder, client):
+    kafka = {"bootstrap_servers": secure.address("SASLTLS"), "client": client}
+    return Deployment(secure, folder, kafka=kafka, log={"level": "debug"})
+
+
+def test_the_daemon_runs_over_tls_with_scram_and_shows_no_secret(secure, tmp_path, monkeypatch):
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    (tmp_path / "spam.csv").write_text("a,b,c\n" + "1,1,0\n0,0,0\n1,0,1\n0,1,1\n1,1,1\n" * 40)
+    monkeypatch.setenv("KEY_PASSWORD", KEY_PASSWORD)
+    secrets = {
+        "sasl_plain_password": f"${{file:{tmp_path / 'password'}}}",
+        "ssl_password": "${KEY_PASSWORD}",
+    }
+    with deployment(secure, tmp_path, MUTUAL | SCRAM | secrets) as site:
+        daemon = site.start().ready()
+        commands = site.streamacc("send", tmp_path / "spam.csv"), site.streamacc("check")
+        assert [done.returncode for done in commands] == [0, 0]
+        estimate = site.settled({"spam": 200})["spam"]
+        assert estimate["classifiers"]["c"]["error"] == pytest.approx(0.2)
+        shown = [daemon.get(route)[1] for route in ("/", "/metrics", "/api/v1/estimates")]
+        assert daemon.stop() == 0
+        shown += [daemon.log, *(done.stdout + done.stderr for done in commands)]
+    assert "Authenticated as" in daemon.log
+    assert not [text for text in shown if PASSWORD in text or KEY_PASSWORD in text]
+
+
+def test_a_wrong_password_stops_the_daemon_with_one_message(secure, tmp_path):
+    with deployment(secure, tmp_path, SCRAM | WRONG) as site:
+        daemon = site.start(log={"level": "warning"})
+        assert daemon.process.wait(60) == 2
+        (line,) = daemon.log.splitlines()
+    assert f'refused the password of "{USER}"' in line
+    assert "wrong-secret" not in line

@@ -2,17 +2,40 @@
 
 import subprocess
 from contextlib import closing
+from functools import partial
 
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka import clients
-from tests.support.broker import Broker
+from tests.support.broker import HOST, Broker, free_port
+from tests.support.daemon import eventually
 from tests.support.programs import require
 
 USER, PASSWORD, KEY_PASSWORD = "monitor", "correct-horse-battery", "opens-the-key"
 
-_LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL"}
+_LISTENERS = {
+    "TLS": "SSL",
+    "MUTUAL": "SSL",
+    "SASL": "SASL_PLAINTEXT",
+    "SASLTLS": "SASL_SSL",
+    "ASTRAY": "PLAINTEXT",
+}
+# What docs/security.md says to grant. USER has it on the names that start with "t".
+_GRANTS = {
+    "TOPIC": ["READ", "WRITE", "CREATE", "DESCRIBE_CONFIGS", "ALTER_CONFIGS"],
+    "GROUP": ["READ"],
+    "TRANSACTIONAL_ID": ["WRITE"],
+}
 _PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 _SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
@@ -30,6 +53,8 @@ class SecureBroker(Broker):
         store.write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
         plain = f'{_PLAIN} required user_{USER}="{PASSWORD}";'
         properties = {
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS;User:CN=client",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": store,
             "ssl.truststore.type": "PEM",
@@ -43,24 +68,52 @@ class SecureBroker(Broker):
             "listener.name.sasltls.scram-sha-512.sasl.jaas.config": f"{_SCRAM} required;",
         }
         super().__init__(folder, properties=properties, listeners=_LISTENERS)
+        # ASTRAY sends its clients to a port where nothing listens.
+        advertised = {name: self.address(name) for name in ("PLAINTEXT", *_LISTENERS)}
+        advertised["ASTRAY"] = f"{HOST}:{free_port()}"
+        self._properties["advertised.listeners"] = ",".join(map("://".join, advertised.items()))
+
+    def revocation_list(self, *names):
+        """The path of a list, signed by `ca`, that revokes these certificates."""
+        (self.files / "revoked.txt").write_text("")
+        settings = "[ca]\ndefault_ca=ours\n[ours]\ndatabase=revoked.txt\ndefault_md=sha256\n"
+        (self.files / "ca.cnf").write_text(settings)
+        ca = ["ca", "-config", "ca.cnf", "-cert", "ca.pem", "-keyfile", "ca.key"]
+        for name in names:
+            _openssl(self.files, *ca, "-revoke", f"{name}.pem")
+        _openssl(self.files, *ca, "-gencrl", "-crldays", "2", "-out", "revoked.pem")
+        return str(self.files / "revoked.pem")
 
     def start(self):
         super().start()
         with closing(clients.admin(KafkaSettings((self.bootstrap,)))) as admin:
+            admin.create_acls([_acl(kind, op) for kind, ops in _GRANTS.items() for op in ops])
             for mechanism in ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512:
                 admin.alter_user_scram_credentials(
                     [UserScramCredentialUpsertion(USER, mechanism, PASSWORD)]
                 )
+            # The broker learns of them a moment after the controller has agreed.
+            described = partial(admin.describe_user_scram_credentials, [USER])
+            eventually(lambda: len(described()[USER]["credential_infos"]) == 2)
         return self
+
+
+def _acl(kind, operation):
+    names = ResourcePattern(ResourceType[kind], "t", ACLResourcePatternType.PREFIXED)
+    return ACL(f"User:{USER}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, names)
 
 
 def _certificate(folder, name, extension=None, password=None):
     """With an extension it is signed by `ca`; without one, by itself."""
-    command = [require("openssl"), "req", "-x509", "-days", "2", "-subj", f"/CN={name}"]
+    command = ["req", "-x509", "-days", "2", "-subj", f"/CN={name}"]
     command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
     command += ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
     command += ["-passout", f"pass:{password}"] if password else ["-nodes"]
     if extension:
         command += ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", extension]
         command += ["-addext", "basicConstraints=CA:FALSE"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    _openssl(folder, *command)
+
+
+def _openssl(folder, *arguments):
+    subprocess.run([require("openssl"), *arguments], cwd=folder, check=True, capture_output=True)
