@@ -139,7 +139,7 @@ def main():
             noise = change.std(ddof=1) / np.sqrt(len(runs))
             print(
                 f"| {title} | {name} | {error.mean():.1f}% "
-                f"| {change.mean():+.1f} ± {noise:.1f} | {wrong.mean():.1f}% |"
+                f"| {change.mean():+z.1f} ± {noise:.1f} | {wrong.mean():.1f}% |"
             )
 
 
