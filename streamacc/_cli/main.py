@@ -1,6 +1,7 @@
 """Chooses the command, gives it its config, and turns its ending into an exit code."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # our data is UTF-8 whatever the locale
     try:
         code = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """The one rule for when two outputs name the same class."""
 
+import unicodedata
 from collections.abc import Hashable
 
 YES = frozenset({"1", "yes"})
@@ -7,16 +8,16 @@ NO = frozenset({"0", "no"})
 SILENCE = frozenset({"", "nan", "null", "na", "n/a", "#n/a"})
 
 _BOOLEANS = {"true": "1", "false": "0"}
-_DECORATION = " \t\r\n\xa0.!\"'*`"
+_DECORATION = " \t\r\n.!\"'*`"
 
 
 def spelling(value: Hashable) -> str:
     """The form in which labels are compared.
 
-    Case, and the spaces, quotes, stars and full stops around a word, do not matter. A number is
-    the same however it is written, and true and false are 1 and 0.
+    Case, Unicode form, and the spaces, quotes, stars and full stops around a word, do not
+    matter. A number is the same however it is written, and true and false are 1 and 0.
     """
-    text = str(value).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     if (number := as_number(text)) is None:
         text = text.strip(_DECORATION) if text[:1] != "." else text
         number = as_number(text)

@@ -42,9 +42,12 @@ def load_config(path: Path | None) -> Config:
     except yaml.MarkedYAMLError as error:
         # Not str(error): that quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}: {error.problem}") from None
+        way_out = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise ConfigError(f"{path}, line {line}: {error.problem}{way_out}") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{path}: {error.reason}; save it as UTF-8 text") from None
+    except (RecursionError, yaml.YAMLError, ValueError) as error:
+        raise ConfigError(f"{path}: cannot be read as a config ({type(error).__name__})") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 

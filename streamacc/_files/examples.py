@@ -31,7 +31,7 @@ def read_blocks(
         if is_json or {".json", ".jsonl", ".ndjson"}.intersection(path.suffixes):
             yield from JsonLines(text, config, ignore, truth)
         else:
-            yield from table_blocks(text, ignore, truth)
+            yield from table_blocks(text, config, ignore, truth)
 
 
 def read_records(
@@ -56,9 +56,11 @@ def _records(batch: Batch) -> Iterator[tuple[int, Record]]:
 
 
 def _json_value(cell: Any) -> Any:
-    if not isinstance(cell, str):
+    if not isinstance(cell, str | float):
         return cell
-    number = as_number(cell)
+    number = as_number(cell) if isinstance(cell, str) else float(cell)
+    if cell == "" or number != number:
+        return None
     if number is None or not abs(number) < 2**53:
-        return cell or None
+        return str(cell)
     return int(number) if number.is_integer() else number

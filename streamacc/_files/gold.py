@@ -13,9 +13,9 @@ from streamacc._config.spelling import as_number
 from streamacc._counts.cells import Floats
 from streamacc._errors import InputError
 from streamacc._files.header import read_header
+from streamacc._files.numbers import plain_numbers
 from streamacc._files.rows import RowReader
 from streamacc._files.sheets import unmarked
-from streamacc._files.table_file import spreadsheet_numbers
 from streamacc._files.text import Text, open_text
 from streamacc._pipeline.offline.audit import locate
 from streamacc._pipeline.offline.census import Census
@@ -75,13 +75,13 @@ class Gold:
         domain = unmarked(cells.get("domain", next(iter(tables)) if len(tables) == 1 else ""))
         if domain not in tables:
             listing = ", ".join(list(tables)[:20])
-            raise text.error(line, f'the domain "{domain}" is not one of the files\': {listing}')
+            raise text.error(line, f"the domain {domain!r} is not among the input's: {listing}")
         settings = self._census.config.domain(domain)
         if domain not in self._readers:
             self._readers[domain] = OutputReader(settings, "")
         if (label := self._readers[domain].label(cells["label"])) is None:
             listing = ", ".join(settings.class_names)
-            problem = f'the label "{cells["label"]}" is not one of the classes: {listing}'
+            problem = f"the label {cells['label']!r} is not one of the classes: {listing}"
             raise text.error(line, f"{problem}; leave it empty if there is no answer")
         probability = _probability(text, line, cells, settings.audit.random_labels)
         key = unmarked(cells["id"])
@@ -103,7 +103,7 @@ def _rows(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
     for rows in RowReader(text, header):
         columns = dict(zip(names, rows.columns, strict=True))
         for name in columns.keys() & {"probability", "label"}:
-            columns[name] = spreadsheet_numbers(columns[name], header.delimiter)
+            columns[name] = plain_numbers(columns[name], header.delimiter)
         for row, line in enumerate(rows.lines):
             yield line, {name: column[row] for name, column in columns.items()}
 

@@ -55,7 +55,8 @@ class JsonLines:
                         self._gather(self._decode(written.encode()), line, gathered)
                     except Rejection as rejection:
                         way_out = "; each line must be one whole JSON object"
-                        problem = rejection.detail + way_out * (rejection.reason == "not_json")
+                        misshapen = rejection.reason == "not_json" or written[0] != "{"
+                        problem = rejection.detail + (way_out if misshapen else "")
                         raise self._text.error(line, problem) from None
             yield [self._batch(*key, examples) for key, examples in gathered.items()]
 

@@ -34,7 +34,7 @@ class RowReader:
         self._width = len(header.names)
 
     def __iter__(self) -> Iterator[Rows]:
-        count = 0
+        count, names = 0, self._header.names
         while True:
             first = self._text.line
             if not (chunk := self._text.read(self.characters)):
@@ -43,7 +43,7 @@ class RowReader:
             if any(space in chunk for space in _SPACES if space != self._delimiter):
                 columns = [list(map(str.strip, column)) for column in columns]
             rows = Rows(lines, range(len(lines)), columns)
-            if max(self._header.names, key=len) in chunk:
+            if all(name in chunk for name in names) and names[-1] in columns[-1]:
                 rows = rows.where([not self._is_header(row) for row in zip(*columns, strict=True)])
             rows = Rows(rows.lines, range(count, count + len(rows.lines)), rows.columns)
             count += len(rows.lines)

@@ -1,21 +1,25 @@
 """Reads a table of outputs: wide, with a column for each classifier, or long, with a row."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._counts.cells import Ints
 from streamacc._files.header import Header, read_header
+from streamacc._files.numbers import parsed_scores, plain_numbers
 from streamacc._files.rows import RowReader, Rows
 from streamacc._files.text import Text
-from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block
+from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
 
 _CLASSIFIER, _OUTPUT = "classifier", "output"
+_ROWS_A_BATCH = 1000  # fewer, and each batch's fixed cost begins to show
 _MOST_CHARACTERS = 2**21
-_SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -30,33 +34,33 @@ class _Roles:
     unnamed: list[int]
 
 
-def table_blocks(text: Text, ignore: Collection[str], truth: str | None) -> Iterator[Block]:
+def table_blocks(
+    text: Text, config: Config, ignore: Collection[str], truth: str | None
+) -> Iterator[Block]:
     header = read_header(text)
     roles = _roles(text, header, ignore, truth)
+    # Under some settings a cell's very text matters: 1.1 and 1.10 may be two classes.
+    scores = all(
+        settings.known_positive is not None and not (settings.abstain and settings.missing)
+        for settings in config.all_domain_settings
+    )
     reader = RowReader(text, header)
     for rows in reader:
         _check_unnamed(text, rows, roles)
-        block = _batches(text, rows, roles, header.delimiter)
-        if len(block) > 1 and len(rows.lines) < 1000 * len(block):  # each batch has a fixed cost
+        cells = {
+            n: plain_numbers(rows.columns[at], header.delimiter) for n, at in roles.outputs.items()
+        }
+        outputs = {n: parsed_scores(column) if scores else column for n, column in cells.items()}
+        known = (
+            None
+            if roles.truth is None
+            else plain_numbers(rows.columns[roles.truth], header.delimiter)
+        )
+        ids = rows.numbers if roles.id is None else rows.columns[roles.id]
+        block = _split(Batch(text.name, rows.lines, text.stem, ids, outputs, known), rows, roles)
+        if len(rows.lines) < _ROWS_A_BATCH * len(block):
             reader.characters = min(2 * reader.characters, _MOST_CHARACTERS)
         yield [b for b in block if not (b.partial and next(iter(b.outputs)) in ignore)]
-
-
-def spreadsheet_numbers(cells: list[str], delimiter: str) -> list[str]:
-    """The cells, with 0,93 and 93% written as 0.93."""
-    joined = "".join(cells)
-    if "," not in joined and "%" not in joined:
-        return cells
-    plain = {cell: _plain_number(cell, delimiter) for cell in set(cells)}
-    return list(map(plain.__getitem__, cells))
-
-
-def _plain_number(cell: str, delimiter: str) -> str:
-    match = _SPREADSHEET_NUMBER.fullmatch(cell)
-    if not match or (delimiter != ";" and _MAYBE_THOUSANDS.fullmatch(cell)):
-        return cell
-    number = match[1].replace(",", ".")
-    return str(Decimal(number).scaleb(-2)) if match[2] and "e" not in number.lower() else number
 
 
 def _roles(text: Text, header: Header, ignore: Collection[str], truth: str | None) -> _Roles:
@@ -93,41 +97,44 @@ def _check_unnamed(text: Text, rows: Rows, roles: _Roles) -> None:
                 raise text.error(line, problem)
 
 
-def _batches(text: Text, rows: Rows, roles: _Roles, delimiter: str) -> list[Batch]:
-    columns = rows.columns
-    ids: Sequence[Any] = rows.numbers if roles.id is None else columns[roles.id]
-    outputs = {n: spreadsheet_numbers(columns[at], delimiter) for n, at in roles.outputs.items()}
-    truth = None if roles.truth is None else spreadsheet_numbers(columns[roles.truth], delimiter)
-
-    def batch(domain: str, classifier: str | None, chosen: Sequence[int] | None) -> Batch:
-        given = {name: _picked(cells, chosen) for name, cells in outputs.items()}
-        if classifier is not None:
-            given = {classifier: given[_OUTPUT]}
-        elif roles.domain is not None:  # a column may belong to other domains only
-            given = {name: cells for name, cells in given.items() if any(cells)}
-        lines, known = _picked(rows.lines, chosen), truth and _picked(truth, chosen)
-        partial = classifier is not None
-        return Batch(text.name, lines, domain, _picked(ids, chosen), given, known, partial)
-
-    domains = {text.stem: None} if roles.domain is None else _groups(columns[roles.domain], None)
-    if roles.classifier is None:
-        return [batch(domain, None, chosen) for domain, chosen in domains.items()]
-    return [
-        batch(domain, classifier, chosen)
-        for domain, within in domains.items()
-        for classifier, chosen in _groups(columns[roles.classifier], within).items()
-    ]
+def _split(whole: Batch, rows: Rows, roles: _Roles) -> list[Batch]:
+    """A batch for each domain, and in a long table for each of its classifiers."""
+    if roles.domain is None and roles.classifier is None:
+        return [whole]
+    domains, domain_of = _numbered(rows, roles.domain, whole.domain)
+    classifiers, classifier_of = _numbered(rows, roles.classifier, "")
+    keys = domain_of * len(classifiers) + classifier_of
+    order = np.argsort(keys, kind="stable")
+    batches = []
+    for chosen in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
+        outputs = {name: _picked(column, chosen) for name, column in whole.outputs.items()}
+        if partial := roles.classifier is not None:
+            outputs = {classifiers[classifier_of[chosen[0]]]: outputs[_OUTPUT]}
+        else:  # a column may belong to other domains only
+            outputs = {name: column for name, column in outputs.items() if _holds_any(column)}
+        domain = domains[domain_of[chosen[0]]]
+        lines, ids = _picked(whole.lines, chosen), _picked(whole.ids, chosen)
+        truth = None if whole.truth is None else _picked(whole.truth, chosen)
+        batches.append(Batch(whole.file, lines, domain, ids, outputs, truth, partial))
+    return batches
 
 
-def _groups(names: list[str], within: Sequence[int] | None) -> dict[str, Sequence[int] | None]:
-    """The rows that hold each name. Here and below, None is all the rows."""
-    if names[0] == names[-1] and names.count(names[0]) == len(names):
-        return {names[0]: within}
-    groups: dict[str, list[int]] = defaultdict(list)
-    for row in range(len(names)) if within is None else within:
-        groups[names[row]].append(row)
-    return dict(groups)
+def _numbered(rows: Rows, column: int | None, default: str) -> tuple[list[str], Ints]:
+    """A column's distinct names, and each row's number among them."""
+    if column is None:
+        return [default], np.zeros(len(rows.lines), np.int64)
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    numbered = np.fromiter(map(numbers.__getitem__, rows.columns[column]), np.int64)
+    return list(numbers), numbered
 
 
-def _picked(cells: Sequence[Any], rows: Sequence[int] | None) -> Sequence[Any]:
-    return cells if rows is None else [cells[row] for row in rows]
+def _picked(column: Column, rows: Ints) -> Any:
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    if isinstance(column, range):
+        return (column.start + rows).tolist()
+    return itemgetter(*rows.tolist())(column) if len(rows) > 1 else (column[rows[0]],)
+
+
+def _holds_any(column: Column) -> bool:
+    return not np.isnan(column).all() if isinstance(column, np.ndarray) else any(column)

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from streamacc._config.config import Config
+from streamacc._config.spelling import spelling
 from streamacc._counts.cells import NO_OUTPUT, Cells, Ints, without_bins
 from streamacc._counts.linked import linked_column
 from streamacc._counts.table import Table, aligned
@@ -53,6 +54,8 @@ class Census:
         self.linked = {family: self._linked_table(family) for family in self._joins}
 
         surveyed.announce()
+        _warn_of_twins("domains", self.tables)
+        _warn_of_twins("classifiers", {n for t in self.tables.values() for n in t.classifiers})
         for doubt, count in decoder.doubts.items():
             log.warning("%s %s", f"{count:,}", doubt)
         for domain in (domain for domain, tally in self._tallies.items() if tally.crowded):
@@ -111,6 +114,13 @@ class Census:
 
 def _blocks(sources: Sequence[Source]) -> Iterator[Block]:
     return chain.from_iterable(source() for source in sources)
+
+
+def _warn_of_twins(kind: str, names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := seen.setdefault(spelling(name), name)) != name:
+            log.warning("%r and %r look alike, but count as two %s", twin, name, kind)
 
 
 def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:

@@ -7,7 +7,7 @@ decoder rejects it, and so names the line and the key that would accept it.
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -80,7 +80,7 @@ class _Seen:
                 continue
             labels = self.labels[batch.domain][name]
             for value, row in _first_rows(column).items():
-                if value is None or (label := spelling(value)) in silence:
+                if (label := spelling(value)) in silence:
                     continue
                 if not (as_number(label) or 0.0).is_integer():
                     self.scored.add(batch.domain)
@@ -113,13 +113,13 @@ def _holds_scores(settings: DomainSettings, name: str, column: Column) -> bool:
 
 def _first_rows(column: Column) -> dict[Hashable, int]:
     """Where each value first stands. Scores by class name give their names."""
+    values = column.tolist() if isinstance(column, np.ndarray) else column
     rows: dict[Hashable, int] = {}
-    for row, value in enumerate(column.tolist() if isinstance(column, np.ndarray) else column):
-        if isinstance(value, Hashable):
-            if not isinstance(value, tuple):
-                rows.setdefault(value, row)
-        elif isinstance(value, Mapping):
+    for row, value in enumerate(values):
+        if isinstance(value, dict):
             rows = dict.fromkeys(value, row) | rows
+        elif isinstance(value, str | int | float | np.generic):
+            rows.setdefault(value, row)
     return rows
 
 

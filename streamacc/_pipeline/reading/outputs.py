@@ -3,10 +3,10 @@
 import math
 from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamacc._config.domain import DomainSettings
@@ -17,7 +17,6 @@ from streamacc._pipeline.reading.rejection import Rejection
 _NEGATIVE, _POSITIVE = cell_of(0), cell_of(1)
 _MOST_REMEMBERED = 256
 _LONGEST_OUTPUT = 1000
-_LABELS_TO_MEET = 8
 
 
 class OutputReader(dict[Hashable, int]):
@@ -97,39 +96,17 @@ class OutputReader(dict[Hashable, int]):
         return None if label and confidence_bin else label - 1
 
     def read_all(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
-        if len(values) and isinstance(values[0], str):
-            try:
-                return self._known_labels(values)
-            except TypeError:
-                numbers = self._written_numbers(values)
-        else:
-            numbers = self._as_numbers(values)
-        if numbers is not None:
+        is_text = len(values) > 0 and isinstance(values[0], str)
+        if not is_text and (numbers := self._as_numbers(values)) is not None:
             cells = self._number_column(numbers)
             if cells.all():
                 return cells
-        try:
-            return np.fromiter(map(self.__getitem__, values), np.uint16, len(values))
-        except TypeError:  # a list or an object: a score for each class
-            return np.fromiter(map(self.read, values), np.uint16, len(values))
-
-    def _known_labels(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
-        """Raises TypeError at the first value that is not remembered."""
-        for value in values[:_LABELS_TO_MEET]:
-            self.read(value)
-        return np.fromiter(map(self.get, values), np.uint16, len(values))
-
-    def _written_numbers(self, texts: Sequence[Any] | np.ndarray[Any, Any]) -> Floats | None:
-        """A column of text as floats with NaN for silence, if that reads it as `read` would."""
-        if not self._takes_scores or self._labels["nan"] != self._silent:
-            return None
-        silences = {t: "nan" for t, c in self.items() if isinstance(t, str) and c == self._silent}
-        try:
-            filled = list(map(silences.get, texts, texts)) if silences else texts
-            numbers = msgspec.convert(filled, list[float], strict=False)
-        except (ValueError, TypeError):
-            return None
-        return np.fromiter(numbers, np.float64, len(numbers))
+        plain = values.tolist() if isinstance(values, np.ndarray) else values
+        # Quickest is `get`, which fails at a label not yet met; `[]` fails at scores by class.
+        for quick in self.get, self.__getitem__:
+            with suppress(TypeError):
+                return np.fromiter(map(quick, plain), np.uint16, len(plain))
+        return np.fromiter(map(self.read, plain), np.uint16, len(plain))
 
     def _is_exact_label(self, spelt: str) -> bool:
         return not self._ranged and spelt in self._labels
