@@ -8,7 +8,7 @@ after three windows, when the baseline is still short, and has one window in whi
 
 import argparse
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -28,6 +28,9 @@ from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._units import HOUR
 
 SHIFTED = "agreement_shifted"
+OUTCOMES = ("Any alarm", "A changed one named", "A healthy one named", SHIFTED)
+
+Outcome = tuple[bool, bool, bool, bool]
 
 
 class Stream:
@@ -132,19 +135,17 @@ def after_change(before: Labelled, after: Labelled, examples: int, seed: int) ->
     return alarms(stream.run(after, 1))
 
 
-def outcome(raised: set[str], guilty: set[str]) -> str:
-    if raised - guilty - {SHIFTED}:
-        return "healthy named"
-    if raised & guilty:
-        return "named"
-    return SHIFTED if raised else "quiet"
+def outcome(raised: set[str], guilty: set[str]) -> Outcome:
+    """Which of OUTCOMES happened at some time in the run."""
+    healthy = raised - guilty - {SHIFTED}
+    return bool(raised), bool(raised & guilty), bool(healthy), SHIFTED in raised
 
 
 def nell() -> list[Labelled]:
     return [domain.hard() for domain in load("nell")]
 
 
-def nell_failures(together: int, runs: int) -> Iterator[str]:
+def nell_failures(together: int, runs: int) -> Iterator[Outcome]:
     seeds = count()
     for domain in nell():
         for columns in combinations(range(len(domain.classifiers)), together):
@@ -154,7 +155,7 @@ def nell_failures(together: int, runs: int) -> Iterator[str]:
                 yield outcome(after_change(domain, after, 2000, seed), guilty)
 
 
-def rare_failures(stuck: bool, runs: int) -> Iterator[str]:
+def rare_failures(stuck: bool, runs: int) -> Iterator[Outcome]:
     ensembles = [
         ([0.8, 0.8, 0.8], [0.002, 0.002, 0.002]),
         ([0.8, 0.7, 0.9, 0.6], [0.002, 0.005, 0.01, 0.001]),
@@ -169,7 +170,7 @@ def rare_failures(stuck: bool, runs: int) -> Iterator[str]:
             yield outcome(after_change(before, after, 50_000, seed), {"c00"})
 
 
-def prevalence_shifts(runs: int) -> Iterator[str]:
+def prevalence_shifts(runs: int) -> Iterator[Outcome]:
     seeds = count()
     for domain, odds in product(nell(), (0.1, 1 / 3, 3, 10)):
         after = with_prevalence(domain, odds)
@@ -177,7 +178,7 @@ def prevalence_shifts(runs: int) -> Iterator[str]:
             yield outcome(after_change(domain, after, 2000, seed), set())
 
 
-def unchanged(runs: int) -> Iterator[str]:
+def unchanged(runs: int) -> Iterator[Outcome]:
     """One outcome for each window of 60 looks, from when there is first a baseline."""
     seconds = []
     for seed, domain in enumerate(nell()):
@@ -197,7 +198,6 @@ SCENARIOS = {
     "prevalence": prevalence_shifts,
     "unchanged": unchanged,
 }
-OUTCOMES = ("named", "healthy named", SHIFTED, "quiet")
 
 
 def main() -> None:
@@ -207,9 +207,9 @@ def main() -> None:
     args = parser.parse_args()
     print(f"| Scenario | Runs | {' | '.join(OUTCOMES)} |\n|---|---|---|---|---|---|")
     for name in args.scenarios or SCENARIOS:
-        found = Counter(SCENARIOS[name](args.runs))
-        shares = " | ".join(f"{found[key] / found.total():.1%}" for key in OUTCOMES)
-        print(f"| {name} | {found.total():,} | {shares} |", flush=True)
+        found = list(SCENARIOS[name](args.runs))
+        shares = " | ".join(f"{share:.1%}" for share in np.mean(found, axis=0))
+        print(f"| {name} | {len(found):,} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

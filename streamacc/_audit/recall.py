@@ -31,8 +31,9 @@ def precision_and_recall(
             fields.update(precision=value, precision_interval=(low, high))
         hit, miss = found[j].tolist(), missed[j].tolist()
         if both_sides[j] and hit[0] + miss[0] > 0:
-            interval = _least_share(hit, miss, blur[j]), 1 - _least_share(miss, hit, blur[j])
-            fields.update(recall=hit[0] / (hit[0] + miss[0]), recall_interval=interval)
+            value = hit[0] / (hit[0] + miss[0])
+            low, high = _least_share(hit, miss, blur[j]), 1 - _least_share(miss, hit, blur[j])
+            fields.update(recall=value, recall_interval=(min(low, value), max(high, value)))
     return details
 
 
