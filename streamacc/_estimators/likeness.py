@@ -11,7 +11,8 @@ from streamacc._estimators.contract import Problem
 _ALWAYS = 0.95  # the coverage from which a classifier of one class is constant, not a rule
 _ENOUGH_OUTPUTS = 100  # to call a newcomer constant
 _CLOSER = 4.0  # near-copies differ this many times less than independent classifiers would
-_CLOSER_THAN_A_THIRD = 15.0  # or this many times less than from the only other classifier
+_CLOSER_THAN_OTHERS = 12.0  # or this many times less than from the others, if those cannot judge
+_NO_WITNESS = 0.25  # the standard error of t² from which the others can bear nobody out
 _DISPUTES = 20  # with fewer disagreements to go by, good classifiers are identical by luck
 _CLEARLY = 4.0  # standard errors
 
@@ -50,8 +51,12 @@ class Likeness:
 
     @cached_property
     def related(self) -> Bools:
-        """Pairs whose outputs clearly have something to do with each other."""
-        return self.correlation * np.sqrt(self.overlap) > _CLEARLY
+        """Pairs that are clearly correlated, or that agree clearly unlike guessers."""
+        guessed = self.overlap / self.shares.shape[1]
+        unlike = np.abs(self.agreed - guessed) > _CLEARLY / 2 * np.sqrt(self.overlap)
+        correlated = self.correlation * np.sqrt(self.overlap) > _CLEARLY
+        related: Bools = (correlated | unlike) & self.distinct & self.varies
+        return related
 
     @cached_property
     def duplicates(self) -> Bools:
@@ -83,7 +88,9 @@ class Likeness:
         informative = self.answered * (1 - (self.shares**2).sum(axis=1)) + 1e-12
         noise = np.sqrt(apart * outsiders * (outsiders - 1) / (informative * mutual))
         expected = (1 - t_squared - _CLEARLY / 2 * noise) / _CLOSER
-        limit = np.where(outsiders > 1, expected, apart / _CLOSER_THAN_A_THIRD)
+        limit = np.where(
+            (outsiders > 1) & (noise < _NO_WITNESS), expected, apart / _CLOSER_THAN_OTHERS
+        )
         disputed = ((self.overlap - self.agreed) * outside).sum(axis=1) / outsiders >= _DISPUTES
         close = (known & (gap < limit[:, None]) | self.duplicates) & disputed[:, None]
         copies: Bools = close | close.T | (self.duplicates & self.rule)

@@ -20,7 +20,7 @@ from streamacc._estimators.contract import (
     Solution,
 )
 from streamacc._estimators.registry import find_method
-from streamacc._estimators.screening import screen
+from streamacc._estimators.screening import Screening, screen
 from streamacc._pipeline.record import Recorder
 from streamacc._results import Estimate
 
@@ -76,7 +76,10 @@ class _Case:
         self.subject = subject
         self.problem = Problem(subject.domain, subject.table, classes, settings.groups)
         self.recorder = Recorder(self.problem, settings.class_names, time)
-        self.screening = screen(self.problem, config.estimation)
+        try:
+            self.screening = screen(self.problem, config.estimation)
+        except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
+            self.screening = Screening(_failure("screening", fault, [self.problem]))
         self.methods: dict[str, Method] = {}
         self.outcomes: dict[str, tuple[Outcome, float]] = {}
         for name in config.methods(subject.domain):
@@ -105,7 +108,17 @@ class _Case:
             return Assessment(self.recorder.refused(name, outcome, warnings), None)
         if self.methods[name].models_groups:
             warnings = tuple(w for w in warnings if w.code != "dependent_classifiers")
-        return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
+        try:
+            return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
+        except Exception as fault:  # noqa: BLE001 - as above
+            failure = _failure(name, fault, [self.problem])
+            return Assessment(self.recorder.refused(name, failure, warnings), None)
+
+
+def _failure(step: str, fault: Exception, problems: Sequence[Problem]) -> Refusal:
+    domains = ", ".join(problem.domain for problem in problems[:5])
+    log.error("%s failed on %s", step, domains, exc_info=fault)
+    return Refusal("failed", f"{step} failed with {type(fault).__name__}; see the log")
 
 
 def _solve(name: str, method: Method, family: Family, options: Options) -> Sequence[Outcome]:
@@ -114,9 +127,8 @@ def _solve(name: str, method: Method, family: Family, options: Options) -> Seque
         return _checked_outcomes(method, family, options)
     except Refusal as refusal:
         return [refusal] * len(family.problems)
-    except Exception as fault:
-        log.exception("%s failed on %s", name, ", ".join(p.domain for p in family.problems[:5]))
-        failure = Refusal("failed", f"{name} failed with {type(fault).__name__}; see the log")
+    except Exception as fault:  # noqa: BLE001 - it is logged, and becomes a status
+        failure = _failure(name, fault, family.problems)
     if len(family.problems) == 1:
         return [failure]
     alone = [_solve(name, method, replace(family, problems=(p,)), options) for p in family.problems]

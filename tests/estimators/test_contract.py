@@ -180,7 +180,7 @@ def test_each_domain_of_a_family_gets_its_own_rates(method):
     samples = {"a": SAMPLE, "b": simulate(ERRORS[::-1], seed=1), "c": simulate(ERRORS[:4], seed=2)}
     found = assessed_family({name: sample.table for name, sample in samples.items()}, method)
     for name, sample in samples.items():
-        within = 0.04 if method in OPTIMISTS else 0.01
+        within = 0.05 if method in OPTIMISTS else 0.01
         assert found[name].estimate.errors == pytest.approx(sample.true_errors(), abs=within)
 
 

@@ -8,8 +8,6 @@ stricter than e_A ≤ e_{A without i}. And only the mean error rate is held belo
 `each_better_than_chance` asks for the paper's bound on each.
 """
 
-import numpy as np
-
 from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.paper.fit import Fit, sampling_stderr
@@ -21,8 +19,9 @@ from streamacc._estimators.paper.starts import (
     SplitState,
     believable,
     carried_errors,
-    carried_masses,
+    carried_shares,
     majority_shares,
+    or_mirrored,
 )
 
 MOST_CLASSIFIERS = 16  # arrays have 2^N entries
@@ -55,26 +54,27 @@ def search(
     space: Shares, cost: Cost, previous: Solution | None, options: Options
 ) -> tuple[Minimum, bool]:
     """The minimum, and whether it was reached from the previous solution."""
-    masses = carried_masses(previous, space)
-    if masses is not None:
-        minimum = space.minimise(cost, masses[:, 0])
+    carried = carried_errors(previous, space.splits.classifiers)
+    if previous is not None and carried is not None:
+        minimum = space.minimise(cost, carried_shares(previous, carried, space))
         errors = space.distribution(minimum.x) @ space.wrong
-        carried = carried_errors(previous, space.splits.classifiers)
         if believable(minimum, errors, carried, options.each_better_than_chance):
             return minimum, True
-    return space.minimise(cost, majority_shares(space.splits)), False
+    cold = space.minimise(cost, majority_shares(space.splits))
+    errors = space.distribution(cold.x) @ space.wrong
+    return or_mirrored(cold, errors, lambda: space.minimise(cost, 1 - space.shares(cold))), False
 
 
 def describe(space: Shares, cost: Cost, minimum: Minimum, warm: bool) -> Fit:
-    shares = space.shares(minimum)
+    q = space.distribution(minimum.x)
     influence = space.influence(cost, minimum, space.wrong[space.sets])
     return Fit(
         classifiers=space.splits.classifiers,
-        joint=joint_errors(space.distribution(minimum.x)),
+        joint=joint_errors(q),
         stderr=sampling_stderr(influence, space.splits.counts),
         examples=space.splits.examples,
         warm=warm,
         steps=minimum.steps,
         converged=minimum.converged,
-        state=SplitState(space.sides, np.column_stack([shares, 1 - shares])),
+        state=SplitState(space.sides, space.shares(minimum), q),
     )

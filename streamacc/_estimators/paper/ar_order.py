@@ -16,11 +16,17 @@ from streamacc._counts.cells import Floats, Ints
 from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.paper import ar
-from streamacc._estimators.paper.fit import Fit, log_odds, sampling_stderr
+from streamacc._estimators.paper.fit import Fit, sampling_stderr
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
 from streamacc._estimators.paper.shares import below_chance
-from streamacc._estimators.paper.starts import believable, carried_errors, majority_shares
+from streamacc._estimators.paper.starts import (
+    believable,
+    carried_errors,
+    majority_shares,
+    or_mirrored,
+    voted_shares,
+)
 
 MOST_SETS = 1024  # 11 classifiers at order 5, or 18 at order 3
 
@@ -35,20 +41,20 @@ def solve(order: int, problem: Problem, options: Options) -> Solution:
         raise Refusal(
             "unsupported",
             f"{width} classifiers form {sets:,} sets of up to {order}, and this method takes at "
-            f"most {MOST_SETS:,}; use auto or ar-2",
+            f"most {MOST_SETS:,}; use auto, ar or ar-2",
         )
     space = _Moments(splits, order, options.each_better_than_chance)
     carried, warm = carried_errors(problem.previous, splits.classifiers), False
     if problem.previous is not None and carried is not None:
         state = problem.previous.state
         if not isinstance(state, np.ndarray) or problem.previous.classifiers != splits.classifiers:
-            weights = log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
-            state = space.moments((splits.signs @ weights > 0).astype(np.float64))
+            state = space.moments(voted_shares(splits, carried))
         minimum = space.minimise(state)
         errors = space.rates(minimum.x)[:width]
         warm = believable(minimum, errors, carried, options.each_better_than_chance)
     if not warm:
-        minimum = space.minimise(space.moments(majority_shares(splits)))
+        cold = space.minimise(space.moments(majority_shares(splits)))
+        minimum = or_mirrored(cold, space.rates(cold.x)[:width], lambda: space.minimise(-cold.x))
     e = space.rates(minimum.x)[:width]
     fit = Fit(
         classifiers=splits.classifiers,

@@ -18,7 +18,7 @@ from streamacc._estimators.paper.fit import Fit, sampling_stderr, votes
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.overlaps import Overlaps, overlaps
 from streamacc._estimators.paper.shares import below_chance
-from streamacc._estimators.paper.starts import believable, carried_errors
+from streamacc._estimators.paper.starts import believable, carried_errors, or_mirrored
 
 
 def solve(problem: Problem, options: Options) -> Solution:
@@ -37,7 +37,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         minimum = descend(np.where(np.isnan(carried), start, carried))
         warm = believable(minimum, minimum.x, carried, each)
     if not warm:
-        minimum = descend(start)
+        cold = descend(start)
+        minimum = or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
     fit = Fit(
         classifiers=pairs.classifiers,
         joint=pairs.joint_errors(minimum.x),

@@ -48,7 +48,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         stderr=stderr[known],
         examples=pairs.table.examples,
     )
-    message = "left out, since no two of the classifiers that they meet agree clearly"
+    message = "Left out, since no two of the classifiers that they meet agree clearly."
     unknown = Notice("low_coverage", message, tuple(names[~known].tolist()))
     return fit.solution(problem, pairs.warnings + (() if known.all() else (unknown,)))
 

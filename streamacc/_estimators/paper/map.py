@@ -2,7 +2,7 @@
 
 Minimises −log L + λ·D(e), where a split's probability is q(one side) + q(the other). `ar` is its
 limit for many examples, so the two differ only for small windows or a large λ. It departs from the
-paper as `ar` does, and a cold search starts from `ar`'s answer.
+paper as `ar` does. The search finds that limit first, warm if it can, and goes on from there.
 """
 
 from functools import cached_property
@@ -17,12 +17,7 @@ from streamacc._estimators.paper.joint import Dependence, joint_errors, kernel
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
 from streamacc._estimators.paper.shares import Shares
-from streamacc._estimators.paper.starts import (
-    SplitState,
-    believable,
-    carried_errors,
-    carried_masses,
-)
+from streamacc._estimators.paper.starts import SplitState
 
 # For each example. A fainter prior would be lost in rounding, and moves no rate by 0.00001.
 FAINTEST_PRIOR = 1e-5
@@ -33,46 +28,32 @@ def solve(problem: Problem, options: Options) -> Solution:
         return mle.solve(problem, options)
     rows = complete_rows(problem, options)
     space, splits = ar.unknowns(rows.splits, options), rows.splits
-    minimum, warm = _search(space, problem.previous, options)
+    limit, warm = ar.search(space, Dependence, problem.previous, options)
+    minimum = _descend(space, space.distribution(limit.x), options)
     q = minimum.x
-    masses = np.column_stack([q[space.sides], q[space.others]])
     u, _ = minimum.adjoint(space.wrong)
-    influence = (u[space.sides] + u[space.others]) / masses.sum(axis=1, keepdims=True)
+    influence = (u[space.sides] + u[space.others]) / (q[space.sides] + q[space.others])[:, None]
     fit = Fit(
         classifiers=splits.classifiers,
         joint=joint_errors(q),
         stderr=sampling_stderr(influence, splits.counts),
         examples=splits.examples,
         warm=warm,
-        steps=minimum.steps,
+        steps=limit.steps + minimum.steps,
         converged=minimum.converged,
-        state=SplitState(space.sides, masses / splits.frequencies[:, None]),
+        state=SplitState(space.sides, space.shares(limit), q),
     )
     return fit.solution(problem, rows.warnings)
 
 
-def _search(space: Shares, previous: Solution | None, options: Options) -> tuple[Minimum, bool]:
+def _descend(space: Shares, start: Floats, options: Options) -> Minimum:
     sets = len(space.wrong)
     weight = max(options.prior_weight / space.splits.examples, FAINTEST_PRIOR)
     # Σq ≤ 1 is as good as Σq = 1, since any mass to spare can go to the empty set at no cost.
     limits = np.vstack([np.ones(sets), space.weights @ (space.wrong.T - 0.5)])
     total = AtMost(limits, np.eye(len(limits))[0])
     region = Region(np.zeros(sets), np.full(sets, np.inf), total)
-
-    def descend(q: Floats) -> Minimum:
-        return minimise(lambda q: _Posterior(space, weight, q), q, region)
-
-    masses = carried_masses(previous, space)
-    if masses is not None:
-        q = np.zeros(sets)
-        q[space.sides], q[space.others] = masses.T * space.splits.frequencies
-        if (limits[1:] @ q).max() <= 0:
-            minimum = descend(q / q.sum())
-            carried = carried_errors(previous, space.splits.classifiers)
-            errors = minimum.x @ space.wrong
-            if believable(minimum, errors, carried, options.each_better_than_chance):
-                return minimum, True
-    return descend(space.distribution(ar.search(space, Dependence, None, options)[0].x)), False
+    return minimise(lambda q: _Posterior(space, weight, q), start, region)
 
 
 class _Posterior:

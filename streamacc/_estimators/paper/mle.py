@@ -34,6 +34,8 @@ def solve(problem: Problem, options: Options) -> Solution:
     sides, others = splits.sides.astype(np.float64), 1.0 - splits.sides
     joint = (sides.T * (splits.frequencies * at.shares)) @ sides
     joint += (others.T * (splits.frequencies * (1 - at.shares))) @ others
+    # These are equal already, unless the limit of chance has held a rate down.
+    joint = np.minimum(joint, np.minimum(minimum.x[:, None], minimum.x))
     u, _ = minimum.adjoint(np.eye(width))
     fit = Fit(
         classifiers=splits.classifiers,

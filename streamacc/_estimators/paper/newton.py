@@ -16,9 +16,13 @@ from scipy.optimize import nnls
 from streamacc._counts.cells import Floats, Ints
 
 MOST_STEPS = 60
+MOST_RELEASED = 256  # from their bounds in one step; most of a larger crowd would only go back
+MOST_WORK = 3e9  # in `_Step.work`: a few seconds
 TOLERANCE = 1e-6  # a step this short ends the search; the error left is about its square
 _SLACK = 1e-10  # by which a limit may be missed
+_INSIDE = 1e-8  # by which rounding may carry a point beyond one
 _ROUNDING = 1e-13  # in the objective's value
+_ATTEMPTS = (True, 0, 1e-13), (True, 10, 1e-13), (False, 0, 1e-11), (False, 0, 1e-6)
 _NONE = np.empty(0, np.int64)
 
 
@@ -75,6 +79,7 @@ class _Step:
     binding: Ints  # the limits that are pressed against
     multipliers: Floats
     walls: Floats  # L⁻¹ times the normals of those limits, then of the bounds that were reached
+    work: int  # roughly the multiplications that it took, with BLAS's counted at a twentieth
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +112,13 @@ class Minimum:
 def minimise(objective: Callable[[Floats], Local], start: Floats, region: Region) -> Minimum:
     """A local minimum near `start`, which must be within the bounds but may break limits."""
     x, here = start, objective(start)
-    inside = region.limits.excess(x).max() <= 10 * _SLACK
+    inside = region.limits.excess(x).max() <= _INSIDE
     movable = (region.lower < x) & (x < region.upper) if inside else region.lower < region.upper
-    for steps in range(1, MOST_STEPS + 1):
-        step = _model_minimum(here, x, movable.nonzero()[0], region)
+    normals: Floats = np.empty((0, len(x)))  # of the limits that bound the last step
+    steps = work = 0
+    while steps < MOST_STEPS and work < MOST_WORK:
+        step = _model_minimum(here, x, movable.nonzero()[0], region, normals)
+        steps, work = steps + 1, work + step.work
         settled = np.abs(step.target - x).max() < TOLERANCE
         if settled:
             x = step.target
@@ -118,13 +126,17 @@ def minimise(objective: Callable[[Floats], Local], start: Floats, region: Region
             x, here = _backtrack(objective, here, x, step.target)
         else:
             x, here = step.target, objective(step.target)
-        inside = True
-        slope = here.gradient + step.multipliers @ region.limits.normals(step.binding)
+        inside, normals = True, region.limits.normals(step.binding)
+        slope = here.gradient + step.multipliers @ normals
         pressing = ((x <= region.lower) & (slope >= 0)) | ((x >= region.upper) & (slope <= 0))
         if settled and (pressing | movable).all():
             return Minimum(x, here.value, steps, True, step)
         movable = ~pressing | (movable & settled)
-    return Minimum(x, here.value, MOST_STEPS, False, step)
+        released = (movable & ((x <= region.lower) | (x >= region.upper))).nonzero()[0]
+        if len(released) > MOST_RELEASED:
+            by_urgency = np.argsort(np.where(pressing, 0, -np.abs(slope))[released])
+            movable[released[by_urgency[MOST_RELEASED:]]] = False
+    return Minimum(x, here.value, steps, False, step)
 
 
 def _backtrack(
@@ -140,19 +152,25 @@ def _backtrack(
     return x, here
 
 
-def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region) -> _Step:
+def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region, stiff: Floats) -> _Step:
     """Minimise the quadratic model, taking on each bound and limit once a trial breaks it."""
     nothing = np.empty((len(moving), 0))
     if not len(moving):
-        return _Step(x, moving, nothing, _NONE, np.empty(0), nothing)
-    factor = _cholesky(here, moving)
+        return _Step(x, moving, nothing, _NONE, np.empty(0), nothing, 0)
+    factor = _cholesky(here, moving, stiff[:, moving])
     lower, upper = region.lower[moving], region.upper[moving]
     unbounded = x[moving] - _solve(factor, _solve(factor, here.gradient[moving]), transposed=True)
     target, trial = x.copy(), unbounded
     held, walls, beyond, multipliers = _NONE, nothing, np.empty(0), np.empty(0)
+    # Limits that x misses only by rounding are eased, since the moving unknowns may not reach them.
+    missed = region.limits.excess(x)
+    eased = np.where(missed <= _INSIDE, np.maximum(missed, 0), 0) + _SLACK / 100
+    work = len(moving) ** 3 // 20
     while True:
         target[moving] = trial
-        excess = np.concatenate([lower - trial, trial - upper, region.limits.excess(target)])
+        excess = np.concatenate(
+            [lower - trial, trial - upper, region.limits.excess(target) - eased]
+        )
         excess[held] = 0
         broken = (excess > _SLACK).nonzero()[0]
         if not len(broken):
@@ -163,6 +181,7 @@ def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region) -> _Ste
         walls = np.hstack([walls, _solve(factor, normals.T)])
         beyond = np.concatenate([beyond, excess[broken] + normals @ (unbounded - trial)])
         multipliers = _least_distance(walls, beyond)
+        work += len(moving) * len(held) ** 2
         trial = unbounded - _solve(factor, walls @ multipliers, transposed=True)
     target[moving] = np.minimum(np.maximum(trial, lower), upper)
     pressed = multipliers > 0
@@ -170,7 +189,8 @@ def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region) -> _Ste
     reached = held[bounds]
     target[moving[reached % len(moving)]] = np.concatenate([lower, upper])[reached]
     walls = np.hstack([walls[:, limits], walls[:, bounds]])
-    return _Step(target, moving, factor, held[limits] - 2 * len(moving), multipliers[limits], walls)
+    binding = held[limits] - 2 * len(moving)
+    return _Step(target, moving, factor, binding, multipliers[limits], walls, work)
 
 
 def _normals(numbers: Ints, moving: Ints, limits: Limits) -> Floats:
@@ -192,14 +212,21 @@ def _least_distance(walls: Floats, beyond: Floats) -> Floats:
     goal = np.zeros(len(system))
     goal[-1] = 1
     weights, residual = nnls(system, goal, maxiter=20 * len(beyond) + 50)
-    multipliers: Floats = weights * scale / (lengths * residual**2)
+    multipliers: Floats = weights * scale / (lengths * max(residual**2, 1e-30))
     return multipliers
 
 
-def _cholesky(here: Local, moving: Ints) -> Floats:
-    """Of the exact Hessian where that is positive definite, and otherwise of its stand-in."""
-    for exact, ridge in ((True, 1e-13), (False, 1e-11), (False, 1e-6)):
+def _cholesky(here: Local, moving: Ints, stiff: Floats) -> Floats:
+    """Of the exact Hessian where that is positive definite, and otherwise of its stand-in.
+
+    In between we try stiffening it across the binding limits, which changes no step along them.
+    """
+    for exact, stiffness, ridge in _ATTEMPTS:
+        if stiffness and not stiff.any():
+            continue
         hessian = here.hessian(moving, exact)
+        if stiffness:
+            hessian += stiffness * np.abs(hessian).max() / (stiff**2).max() * (stiff.T @ stiff)
         diagonal = hessian.flat[:: len(moving) + 1]
         hessian.flat[:: len(moving) + 1] = diagonal + ridge * (diagonal + diagonal.mean() + 1e-3)
         factor: Floats

@@ -50,7 +50,7 @@ def overlaps(problem: Problem) -> Overlaps:
     if not kept.any():
         raise Refusal("unidentifiable", "no three classifiers have examples in common pair by pair")
     left_out = tuple(n for n, k in zip(table.classifiers, kept, strict=True) if not k)
-    message = "left out, since they share no examples with two other classifiers"
+    message = "Left out, since they share no examples with two other classifiers."
     r = (2 * pairs.agreed - overlap) / np.maximum(overlap, 1) * met
     return Overlaps(
         table.select([name for name in table.classifiers if name not in left_out]),

@@ -45,5 +45,5 @@ def complete_rows(problem: Problem, options: Options) -> CompleteRows:
     if refusal := screen(rest, options).refusal:
         reason = f"without the classifiers of low coverage, {refusal.reason}"
         raise Refusal(refusal.status, f"{reason}; {_WAY_OUT}")
-    message = f"left out, since too few examples have an output from them; {_WAY_OUT}"
+    message = f"Left out, since too few examples have an output from them; {_WAY_OUT}."
     return CompleteRows(split_counts(rest.table), (Notice("low_coverage", message, left_out),))

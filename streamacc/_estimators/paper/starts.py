@@ -1,5 +1,6 @@
 """Where a search starts, and when one that started from the last window's answer is believed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,19 +9,21 @@ from streamacc._counts.cells import Floats, Ints
 from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.paper.fit import log_odds
-from streamacc._estimators.paper.newton import Minimum
+from streamacc._estimators.paper.newton import TOLERANCE, Minimum
 from streamacc._estimators.paper.shares import Shares
 
 LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
-NEAR_CHANCE = 0.45  # of the mean error rate; rival optima are found from here on
+NEAR_CHANCE = 0.45
+CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
 
 
 @dataclass(frozen=True, eq=False)
 class SplitState:
-    """For each split seen, q of its two sides as multiples of its frequency."""
+    """For each split seen, the share of its examples in which the marked side is wrong."""
 
     sides: Ints
-    masses: Floats  # splits × 2
+    shares: Floats
+    distribution: Floats  # the fitted q, of which every joint error rate is a sum
 
 
 def majority_shares(splits: Splits) -> Floats:
@@ -38,32 +41,39 @@ def carried_errors(previous: Solution | None, classifiers: tuple[str, ...]) -> F
     return errors if np.isfinite(errors).sum() >= 2 else None
 
 
-def carried_masses(previous: Solution | None, space: Shares) -> Floats | None:
-    """The last state for these splits. A vote by the last error rates settles the new ones."""
-    splits = space.splits
-    errors = carried_errors(previous, splits.classifiers)
-    if previous is None or errors is None:
-        return None
-    weights = log_odds(np.where(np.isnan(errors), 0.5, errors), splits.examples)
-    outvoted = splits.signs @ weights > 0
-    masses = np.column_stack([outvoted, ~outvoted]).astype(np.float64)
-    if isinstance(previous.state, SplitState) and previous.classifiers == splits.classifiers:
-        rows = np.full(len(space.wrong), -1)
-        rows[previous.state.sides] = np.arange(len(previous.state.sides))
-        rows = rows[space.sides]
-        masses[rows >= 0] = previous.state.masses[rows[rows >= 0]]
-    return masses
+def voted_shares(splits: Splits, carried: Floats) -> Floats:
+    """The side that loses a vote weighted by the last error rates is the wrong one."""
+    weights = log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
+    return (splits.signs @ weights > 0).astype(np.float64)
 
 
-def believable(minimum: Minimum, errors: Floats, carried: Floats | None, each: bool) -> bool:
+def carried_shares(previous: Solution, carried: Floats, space: Shares) -> Floats:
+    """The last shares, if they are for these classifiers. A vote settles the other splits."""
+    shares = voted_shares(space.splits, carried)
+    if isinstance(previous.state, SplitState) and previous.classifiers == space.splits.classifiers:
+        by_side = np.zeros(len(space.wrong))
+        by_side[space.sides] = shares
+        by_side[previous.state.sides] = previous.state.shares
+        return by_side[space.sides]
+    return shares
+
+
+def believable(minimum: Minimum, errors: Floats, carried: Floats, each: bool) -> bool:
     """Whether a warm search can stand in for a cold one.
 
-    The problems are not convex. Their rival optimum is the mirror image, in which the right are
-    wrong, and it is pressed against the limit of chance. A search that ends near that limit, or
-    far from where it began, may have followed the last window there.
+    The problems are not convex. One rival optimum is the mirror image, in which the right are
+    wrong, and it is pressed against the limit of chance. Others back one or two classifiers and
+    call the rest guessers. A search that ends near either kind, or far from where it began, may
+    have followed the last window there.
     """
-    if carried is None or not minimum.converged or errors.mean() > NEAR_CHANCE:
-        return False
-    if each and errors.max() > NEAR_CHANCE:
-        return False
-    return not (np.abs(errors - carried) > LARGEST_MOVE).any()
+    limited = errors.max() if each else errors.mean()
+    informed = (np.abs(errors - 0.5) > CLEAR_OF_GUESSING).sum()
+    strayed = (np.abs(errors - carried) > LARGEST_MOVE).any()
+    return bool(minimum.converged and limited < NEAR_CHANCE and informed >= 3 and not strayed)
+
+
+def or_mirrored(minimum: Minimum, errors: Floats, from_mirror: Callable[[], Minimum]) -> Minimum:
+    """A search that ends with a mean error of 1/2 may have set out the wrong way round."""
+    if errors.mean() < 0.5 - TOLERANCE:
+        return minimum
+    return min(minimum, from_mirror(), key=lambda found: found.value)
