@@ -15,6 +15,7 @@ from streamacc._counts.cells import labels_of
 from streamacc._estimators.contract import Family, Options, Refusal, Solution
 from streamacc._estimators.paper.starts import SplitState
 from streamacc._estimators.registry import find_method
+from tests.support.simulate import simulate
 
 EVERY = (
     "majority",
@@ -53,15 +54,16 @@ PUBLISHED = {
 }
 
 
-def solved(method, domains):
+def solved(method, domains, **settings):
     """An outcome for each domain, with no screening, as in the paper."""
     found, problems = find_method(method), tuple(domain.problem for domain in domains)
+    options = Options(**settings)
     if found.solve_family:
-        yield from found.solve_family(Family(problems), Options())
+        yield from found.solve_family(Family(problems), options)
         return
     for problem in problems:
         try:
-            yield found.solve_domain(problem, Options())
+            yield found.solve_domain(problem, options)
         except Refusal as refusal:
             yield refusal
 
@@ -97,10 +99,10 @@ def estimated_rates(solution: Solution):
     return rates
 
 
-def mads(method, domains):
+def mads(method, domains, **settings):
     """Of single rates, pairs and all sets, then the domains refused."""
     rows = []
-    for solution, domain in zip(solved(method, domains), domains, strict=True):
+    for solution, domain in zip(solved(method, domains, **settings), domains, strict=True):
         if isinstance(solution, Refusal):
             continue
         gaps = 100 * np.abs(estimated_rates(solution) - true_rates(domain))
@@ -118,6 +120,23 @@ def without(domain: Labelled, name):
     kept = [i for i, classifier in enumerate(domain.classifiers) if classifier != name]
     names = tuple(domain.classifiers[i] for i in kept)
     return Labelled(domain.name, names, domain.cells[:, kept], domain.truth)
+
+
+def simulated_family(shared, examples=2000, domains=12, seed=0):
+    """Five classifiers whose rates differ from domain to domain, and whose dependence does not."""
+    rates = np.random.default_rng(0).uniform(0.05, 0.35, (domains, 5))
+    return [
+        simulate(e, examples, seed=seed * domains + d, shared=np.array(shared))
+        for d, e in enumerate(rates)
+    ]
+
+
+def coupling_table(families):
+    weights = 0, 1, 10, 100
+    table = Table("ar-coupled, single rates", *(f"coupling {weight}" for weight in weights))
+    for name, domains in families.items():
+        table.add_row(name, *(f"{mads('ar-coupled', domains, coupling=w)[0]:.2f}" for w in weights))
+    return table
 
 
 def main():
@@ -139,7 +158,14 @@ def main():
     report("brain", EVERY, brain)
     report("brain, 10%", ["ar", "ar-coupled"], brain, lambda examples: examples // 10)
     print("Mean absolute gap to the true rates, in points. Samples are means over 10 seeds.")
-    Console(width=120).print(table)
+    families = {
+        "simulated, one pair dependent": simulated_family([0.6, 0.6, 0, 0, 0]),
+        "simulated, all dependent": simulated_family(0.4),
+        "simulated, independent": simulated_family(0.0),
+        "NELL": nell,
+        "brain": brain,
+    }
+    Console(width=120).print(table, coupling_table(families))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import load
-from benchmarks.paper import mads, solved
+from benchmarks.paper import mads, simulated_family, solved
 from streamacc._counts.table import Table
 from streamacc._estimators.contract import Options
 from streamacc._estimators.paper import newton
@@ -18,11 +18,7 @@ SHARED = np.array([0.6, 0.6, 0, 0, 0])
 
 
 def family(examples, shared, domains=12, seed=0):
-    rates = np.random.default_rng(0).uniform(0.05, 0.35, (domains, 5))
-    return {
-        str(d): simulate(e, examples, seed=seed * domains + d, shared=shared)
-        for d, e in enumerate(rates)
-    }
+    return {str(d): s for d, s in enumerate(simulated_family(shared, examples, domains, seed))}
 
 
 def tables_of(samples):

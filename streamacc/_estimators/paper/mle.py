@@ -71,10 +71,10 @@ class _Likelihood:
 
     def hessian(self, chosen: Ints, exact: bool) -> Floats:
         frequencies, scores = self.splits.frequencies, self.scores[:, chosen]
-        own = frequencies @ scores**2
-        if not exact:
-            return (scores.T * frequencies) @ scores
         signs = (self.splits.signs / (self.e * (1 - self.e)))[:, chosen]
         hessian: Floats = -(signs.T * (frequencies * self.shares * (1 - self.shares))) @ signs
-        np.fill_diagonal(hessian, own)
+        np.fill_diagonal(hessian, frequencies @ scores**2)
+        if not exact:
+            curvatures, directions = np.linalg.eigh(hessian)
+            hessian = (directions * np.abs(curvatures)) @ directions.T
         return hessian
