@@ -41,7 +41,7 @@ def write(path: Path, kind: str, rows: int) -> None:
     with path.open("w") as out:
         print(header, file=out)
         for start in range(0, rows, _ROWS_AT_ONCE):
-            print("\n".join(lines(kind, start, min(_ROWS_AT_ONCE, rows - start))), file=out)
+            out.write("\n".join(lines(kind, start, min(_ROWS_AT_ONCE, rows - start))) + "\n")
 
 
 def measure(*arguments: str) -> tuple[float, float, str]:

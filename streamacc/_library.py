@@ -105,7 +105,7 @@ class Counts:
             return NotImplemented
         if not (self._table and other._table):
             return self if self._table else other
-        if self._config.fingerprint(self._domain) != other._config.fingerprint(other._domain):
+        if self._config.meaning(self._domain) != other._config.meaning(other._domain):
             raise InputError(
                 "these counts read outputs differently, so they cannot be added; "
                 "give both the same settings, and the same `classes` unless they are binary"

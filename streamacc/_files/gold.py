@@ -13,7 +13,6 @@ from streamacc._config.spelling import as_number
 from streamacc._counts.cells import Floats
 from streamacc._errors import InputError
 from streamacc._files.header import read_header
-from streamacc._files.numbers import plain_numbers
 from streamacc._files.rows import RowReader
 from streamacc._files.sheets import unmarked
 from streamacc._files.text import Text, open_text
@@ -103,7 +102,7 @@ def _rows(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
     for rows in RowReader(text, header):
         columns = dict(zip(names, rows.columns, strict=True))
         for name in columns.keys() & {"probability", "label"}:
-            columns[name] = plain_numbers(columns[name], header.delimiter)
+            columns[name] = rows.values(names.index(name), header.delimiter)
         for row, line in enumerate(rows.lines):
             yield line, {name: column[row] for name, column in columns.items()}
 

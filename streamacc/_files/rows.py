@@ -3,10 +3,11 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 
 from streamacc._files.header import Header
+from streamacc._files.numbers import plain_numbers
 from streamacc._files.text import Text
 
 _SPACES = " \t\xa0"
@@ -17,10 +18,17 @@ class Rows:
     lines: Sequence[int]
     numbers: Sequence[int]  # each row's number among the rows, from 0
     columns: list[list[str]]
+    decorated: bool  # whether any cell may hold a comma or a per cent sign
+
+    def values(self, column: int, delimiter: str) -> list[str]:
+        """A column of outputs or figures, with its numbers written plainly."""
+        cells = self.columns[column]
+        return plain_numbers(cells, delimiter) if self.decorated else cells
 
     def where(self, kept: Sequence[bool]) -> "Rows":
         lines, numbers = list(compress(self.lines, kept)), list(compress(self.numbers, kept))
-        return Rows(lines, numbers, [list(compress(column, kept)) for column in self.columns])
+        columns = [list(compress(column, kept)) for column in self.columns]
+        return Rows(lines, numbers, columns, self.decorated)
 
 
 class RowReader:
@@ -42,10 +50,11 @@ class RowReader:
             lines, columns = self._split(chunk, first) or self._parse(chunk, first)
             if any(space in chunk for space in _SPACES if space != self._delimiter):
                 columns = [list(map(str.strip, column)) for column in columns]
-            rows = Rows(lines, range(len(lines)), columns)
+            decorated = any(sign in chunk for sign in '",%' if sign != self._delimiter)
+            rows = Rows(lines, range(len(lines)), columns, decorated)
             if all(name in chunk for name in names) and names[-1] in columns[-1]:
                 rows = rows.where([not self._is_header(row) for row in zip(*columns, strict=True)])
-            rows = Rows(rows.lines, range(count, count + len(rows.lines)), rows.columns)
+            rows = replace(rows, numbers=range(count, count + len(rows.lines)))
             count += len(rows.lines)
             # A row of empty cells keeps its number: it may be an example that nobody answered.
             if not any(map(all, rows.columns)):

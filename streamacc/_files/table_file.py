@@ -1,7 +1,7 @@
 """Reads a table of outputs: wide, with a column for each classifier, or long, with a row."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 from operator import itemgetter
@@ -12,7 +12,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._counts.cells import Ints
 from streamacc._files.header import Header, read_header
-from streamacc._files.numbers import parsed_scores, plain_numbers
+from streamacc._files.numbers import parsed_scores
 from streamacc._files.rows import RowReader, Rows
 from streamacc._files.text import Text
 from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
@@ -44,18 +44,12 @@ def table_blocks(
         settings.known_positive is not None and not (settings.abstain and settings.missing)
         for settings in config.all_domain_settings
     )
+    parse: Callable[[list[str]], Column] = parsed_scores if scores else list
     reader = RowReader(text, header)
     for rows in reader:
         _check_unnamed(text, rows, roles)
-        cells = {
-            n: plain_numbers(rows.columns[at], header.delimiter) for n, at in roles.outputs.items()
-        }
-        outputs = {n: parsed_scores(column) if scores else column for n, column in cells.items()}
-        known = (
-            None
-            if roles.truth is None
-            else plain_numbers(rows.columns[roles.truth], header.delimiter)
-        )
+        outputs = {n: parse(rows.values(at, header.delimiter)) for n, at in roles.outputs.items()}
+        known = None if roles.truth is None else rows.values(roles.truth, header.delimiter)
         ids = rows.numbers if roles.id is None else rows.columns[roles.id]
         block = _split(Batch(text.name, rows.lines, text.stem, ids, outputs, known), rows, roles)
         if len(rows.lines) < _ROWS_A_BATCH * len(block):

@@ -36,7 +36,10 @@ class Examples:
 
 def id_keys(ids: Column) -> list[str]:
     """The ids as they are compared: 17 and "17" are the same."""
-    return list(map(str.strip, map(str, ids)))
+    try:
+        return list(map(str.strip, ids))
+    except TypeError:
+        return [str(identity).strip() for identity in ids]
 
 
 class Decoder:
