@@ -1,12 +1,14 @@
 """What `estimate` and `audit` share: their flags for reading files, and the reading itself."""
 
 import argparse
+import logging
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -18,9 +20,13 @@ from streamacc._errors import InputError
 from streamacc._files.examples import read_blocks
 from streamacc._files.text import STDIN, open_bytes
 from streamacc._pipeline.assess import Assessment
-from streamacc._pipeline.offline.batch import Source
+from streamacc._pipeline.offline.batch import Block
 from streamacc._pipeline.offline.census import Census, take_census
 from streamacc._pipeline.offline.study import assess_families, in_one_family, with_default_method
+
+_Source = Callable[..., Iterator[Block]]
+
+log = logging.getLogger(__name__)
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,13 +67,15 @@ def counted(
     """The files can be read again for as long as this lasts."""
     _refuse_repeats(args.files)
     with ExitStack() as stack:
-        sources: list[Source] = []
+        sources: list[_Source] = []
         for path in args.files:
             opener = partial(progress.open, _rereadable(path, stack))
-            sources.append(partial(read_blocks, path, config, args.ignore, truth, opener))
+            options = {"ignore": args.ignore, "truth": truth, "opener": opener}
+            sources.append(partial(read_blocks, path, config, **options))
         census = take_census(sources, config)
         if not census.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
+        _warn_of_typos(args.ignore, census, sources)
         yield census
 
 
@@ -76,6 +84,17 @@ def assessed(census: Census, progress: Progress) -> dict[str, list[Assessment]]:
     results = assess_families(tables, census.linked, census.config, now, time.perf_counter)
     found = dict(progress.track("estimating", results, len(tables)))
     return {domain: found[domain] for domain in tables}
+
+
+def _warn_of_typos(ignored: Sequence[str], census: Census, sources: Sequence[_Source]) -> None:
+    """A mistyped flag would leave the true labels among the classifiers."""
+    classifiers = {name.casefold(): name for t in census.tables.values() for name in t.classifiers}
+    for name in ignored:
+        for close in get_close_matches(name.casefold(), classifiers, n=1, cutoff=0.75):
+            others = [other for other in ignored if other != name]
+            first = (batch for read in sources for batch in next(read(ignore=others), ()))
+            if not any(name in batch.outputs for batch in first):
+                log.warning("--ignore %r: found no such column, but %r", name, classifiers[close])
 
 
 def _refuse_repeats(paths: Sequence[Path]) -> None:

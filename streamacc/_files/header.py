@@ -39,7 +39,9 @@ def read_header(text: Text) -> Header:
             f"{text.name}: found no line that names the columns, with commas, semicolons or tabs "
             "between them"
         )
-    header = Header(delimiter, [" ".join(name.split()) for name in rows[line]], line)
+    names = [" ".join(name.split()) for name in rows[line]]
+    names[0] = names[0].removeprefix("# ")  # as numpy writes a header
+    header = Header(delimiter, names, line)
     _check(header, text)
     text.skip(line)
     return header

@@ -131,7 +131,7 @@ def _shared(columns: Iterable[set[str]]) -> set[str]:
 def _classes(columns: list[set[str]], shared: set[str], scored: bool) -> set[str] | None:
     """A domain's classes, or None if it is binary. `shared` holds those of other domains too."""
     given = set().union(*columns)
-    classes = given & shared or (set() if scored else given)
+    classes = given & shared or (set() if scored or given >= {"0", "1"} else given)
     if any(label[:1].isalnum() for label in classes):
         classes = {label for label in classes if any(map(str.isalnum, label))}  # not "?" or "-"
     numbers = {label for label in classes if as_number(label) is not None}

@@ -1,0 +1,74 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamacc._counts.cells import ABSENT, NO_OUTPUT, cell_of
+from streamacc._counts.table import EMPTY, Table
+from streamacc._pipeline.offline.tally import Tally
+
+CELLS = [NO_OUTPUT, cell_of(0), cell_of(1), cell_of(1, 7), cell_of(15), cell_of(4000, 10)]
+
+
+@st.composite
+def samples(draw):
+    names = draw(st.lists(st.sampled_from("abcdefg"), min_size=1, unique=True))
+    row = st.lists(st.sampled_from(CELLS), min_size=len(names), max_size=len(names))
+    rows = draw(st.lists(row, max_size=12)) * draw(st.integers(1, 2))
+    return tuple(names), np.array(rows, np.uint16).reshape(-1, len(names))
+
+
+def pattern(names, row):
+    return frozenset((name, cell) for name, cell in zip(names, row, strict=True) if cell != ABSENT)
+
+
+def by_hand(names, cells):
+    return Counter(pattern(names, row) for row in cells.tolist() if max(row) > NO_OUTPUT)
+
+
+def counted(table):
+    patterns = [pattern(table.classifiers, row) for row in table.cells.tolist()]
+    assert len(set(patterns)) == len(patterns)
+    return Counter(dict(zip(patterns, table.counts.tolist(), strict=True)))
+
+
+@given(st.lists(samples(), max_size=3))
+def test_a_sum_of_tables_is_the_count_of_all_their_rows(parts):
+    total = Table.sum(Table.of(*part) for part in parts)
+    assert counted(total) == sum((by_hand(*part) for part in parts), Counter())
+
+
+@given(samples(), samples())
+def test_taking_away_undoes_adding_in_either_order(first, second):
+    a, b = Table.of(*first), Table.of(*second)
+    assert a + b == b + a
+    assert counted(a + b - b) == by_hand(*first)
+
+
+@given(samples())
+def test_dropping_bins_keeps_every_example(sample):
+    names, cells = sample
+    hard = np.where(cells > NO_OUTPUT, cells // 16 * 16, cells)
+    assert counted(Table.of(names, cells).hard()) == by_hand(names, hard)
+
+
+@given(samples())
+def test_each_row_is_found_where_it_stands(sample):
+    table = Table.of(*sample)
+    assert table.rows_of(table.cells).tolist() == list(range(len(table)))
+    stranger = np.full((1, len(table.classifiers)), cell_of(9), np.uint16)
+    assert table.rows_of(stranger).tolist() == [-1]
+
+
+@given(samples())
+def test_a_tally_counts_as_a_table_does(sample):
+    tally = Tally("d", max_binned=100, most_patterns=100)
+    tally.add(*sample)
+    assert counted(tally.table()) == by_hand(*sample)
+
+
+def test_what_was_never_added_cannot_be_taken_away():
+    with pytest.raises(ValueError, match="never added"):
+        EMPTY - Table.of(["a"], np.array([[cell_of(1)]], np.uint16))
