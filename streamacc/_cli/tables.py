@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamacc._pipeline.board import DomainView
-from streamacc._results import ClassifierEstimate, Estimate
+from streamacc._results import ClassifierEstimate, Estimate, Notice
 
 _UNBOUNDED = 10_000  # a width that no table reaches
 _MOST_CLASSES_SHOWN = 12
@@ -39,7 +39,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         yield _table(view)
     notes: dict[tuple[str, str, str], list[str]] = {}
     for estimate in view.estimates:
-        said = [(notice.code, notice.message, "yellow") for notice in estimate.warnings]
+        said = [(notice.code, _named(notice), "yellow") for notice in estimate.warnings]
         if estimate.status != "ok":
             said.insert(0, (estimate.status, estimate.reason or "", "red"))
         for note in said:
@@ -48,6 +48,11 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         whose = f" ({', '.join(methods)})" if len(methods) < len(view.estimates) else ""
         yield Text.assemble((code, style), f"{whose}: ", _printable(message))
     yield Text()
+
+
+def _named(notice: Notice) -> str:
+    names = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
+    return names + notice.message
 
 
 def _title(estimate: Estimate) -> Text:
@@ -70,7 +75,7 @@ def _table(view: DomainView) -> Table:
     first = view.estimates[0]
     names = sorted(first.classifiers, key=lambda name: (first.classifiers[name].error or 0, name))
     figures = [first.classifiers[name] for name in names]
-    columns = {f"error ({e.method})": _errors(e, names) for e in view.estimates}
+    columns = {f"error ({e.method})": _errors(e, names, e is first) for e in view.estimates}
     columns["true error"] = [_percent((view.truth or {}).get(name), 2) for name in names]
     if first.audit:
         columns[f"audited [{first.audit.confidence:.0%} interval]"] = list(map(_audited, figures))
@@ -92,12 +97,13 @@ def _table(view: DomainView) -> Table:
     return table
 
 
-def _errors(estimate: Estimate, names: Sequence[str]) -> list[str]:
+def _errors(estimate: Estimate, names: Sequence[str], with_noise: bool) -> list[str]:
     def cell(figure: ClassifierEstimate | None) -> str:
         if figure is None or figure.error is None:
             return ""
-        noise = "" if figure.stderr is None else f" ±{100 * figure.stderr:.2f}"
-        return _percent(figure.error, 2) + noise
+        if figure.stderr is None or not with_noise:
+            return _percent(figure.error, 2)
+        return f"{figure.error:.2%} ±{100 * figure.stderr:.2f}"
 
     return [cell(estimate.classifiers.get(name)) for name in names]
 

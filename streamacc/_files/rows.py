@@ -4,12 +4,15 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, compress
+from operator import iadd
 
 from streamacc._files.header import Header
 from streamacc._files.numbers import plain_numbers
 from streamacc._files.text import Text
 
+_GLANCE = 2**13
 _SPACES = " \t\xa0"
 
 
@@ -71,11 +74,25 @@ class RowReader:
         if '"' in chunk:
             return None
         count, step = self._text.line - first, self._width + 1
+        if columns := self._split_repetitive(chunk):
+            return range(first, first + count), columns
         cells = chunk.replace("\n", f"{self._delimiter}\n{self._delimiter}").split(self._delimiter)
         cells.pop()
         if len(cells) != count * step or cells[self._width :: step].count("\n") != count:
             return None
         return range(first, first + count), [cells[column::step] for column in range(self._width)]
+
+    def _split_repetitive(self, chunk: str) -> list[list[str]] | None:
+        """Rows of words repeat, and splitting each only once saves making most of their cells."""
+        glance = chunk[:_GLANCE].split("\n")
+        if 4 * len(set(glance)) > len(glance) or len(glance[0]) < 3 * self._width:
+            return None
+        lines = chunk.split("\n")[:-1]
+        rows = {line: line.split(self._delimiter) for line in set(lines)}
+        if set(map(len, rows.values())) != {self._width}:
+            return None
+        cells: list[str] = reduce(iadd, map(rows.__getitem__, lines), [])
+        return [cells[column :: self._width] for column in range(self._width)]
 
     def _parse(self, chunk: str, first: int) -> tuple[Sequence[int], list[list[str]]]:
         # A quoted cell may run on past the chunk's last line.

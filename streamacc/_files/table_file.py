@@ -18,7 +18,7 @@ from streamacc._files.text import Text
 from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
 
 _CLASSIFIER, _OUTPUT = "classifier", "output"
-_ROWS_A_BATCH = 1000  # fewer, and each batch's fixed cost begins to show
+_ROWS_A_BATCH = 250  # fewer, and each batch's fixed cost begins to show
 _MOST_CHARACTERS = 2**21
 
 

@@ -120,6 +120,13 @@ def test_lines_are_counted_across_chunks_and_cells_that_span_lines(census):
         census("a,b,text\n" + rows + "7,0,\n", ignore=["text"])
 
 
+def test_rows_that_repeat_are_counted_and_checked_like_any_others(census):
+    rows = "ham,ham,spam\nspam,spam,spam\nham,ham,spam\n" * 10_000
+    assert sorted(census("a,b,c\n" + rows).tables["spam"].counts) == [10_000, 20_000]
+    with pytest.raises(InputError, match="line 30002: the header has 3 cells"):
+        census("a,b,c\n" + rows + "ham,ham\n" + rows)
+
+
 def test_a_class_that_first_shows_late_in_the_file_is_found(census):
     found = census("a,b,c\n" + "0,0,0\n1,1,1\n" * 30_000 + "2,2,1\n")
     assert found.config.domain("spam").class_names == ("0", "1", "2")
