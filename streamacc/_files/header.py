@@ -42,7 +42,7 @@ def read_header(text: Text) -> Header:
     names = [" ".join(name.split()) for name in rows[line]]
     names[0] = names[0].removeprefix("# ")  # as numpy writes a header
     header = Header(delimiter, names, line)
-    _check(header, text)
+    _check(header, [row for at, row in rows.items() if at > line and row != rows[line]], text)
     text.skip(line)
     return header
 
@@ -73,11 +73,18 @@ def _is_title(row: list[str], width: int, used: int) -> bool:
     return filled == 2 and bool(row[0]) and used > 2
 
 
-def _check(header: Header, text: Text) -> None:
+def _check(header: Header, below: list[list[str]], text: Text) -> None:
     names = [name for name in header.names if name]
     numbered = names == [str(number) for number in range(len(names))]
-    if not numbered and all(as_number(name.replace(",", ".")) is not None for name in names):
-        raise text.error(header.line, "these are outputs; add a line above that names the columns")
+    figures = all(as_number(name.replace(",", ".")) is not None for name in names)
+    recurring = [
+        name
+        for at, name in enumerate(header.names)
+        if name and any(row[at : at + 1] == [name] for row in below)
+    ]
+    if not numbered and (figures or 2 * len(recurring) > len(names)):
+        problem = "these are outputs; a line above them must name every column"
+        raise text.error(header.line, problem)
     for name, count in Counter(names).items():
         if count > 1:
             problem = f'{count} columns are named "{name}"; the header must name each differently'

@@ -71,6 +71,7 @@ BAD = {
     "": "is empty",
     "just some words\n": "found no line that names the columns",
     "0.1,0.2,0.3\n0.4,0.5,0.6\n": "line 1: these are outputs",
+    "x,y,z\nx,y,y\nz,z,z\n": "line 1: these are outputs",
     "a,b,a\n1,0,1\n": 'line 1: 2 columns are named "a"',
     "a,b,c\n1,0,1\n1,0\n1,0,1\n": "line 3: the header has 3 cells, and this row 2",
     "a,b,c\n1,0,1\n1,0,5,1\n1,0,1\n": "line 3: the header has 3 cells, and this row 4",
