@@ -16,7 +16,10 @@ TROUBLED = estimate(
         "net": figures(0.12, drift=Drift(0.04, degraded=True, measures=("error", "recall"))),
         "rules": figures(0.1, drift=Drift(0.1, degraded=False)),
     },
-    warnings=(Notice("dependent_classifiers", "forest and rules err together"),),
+    warnings=(
+        Notice("dependent_classifiers", "They err together.", ("forest", "rules")),
+        Notice("dependent_classifiers", "They err together.", ("net", "rules")),
+    ),
     audit=Audit(labels=200, pending=3, confidence=0.9),
 )
 
@@ -37,18 +40,20 @@ def test_domains_come_worst_first(page):
         page.goto(url)
     assert headings(page) == ["fraud", "moved", "pair", "noisy", "calm"]
     badges = page.locator("#overview .badge").all_text_contents()
-    assert badges == ["Degraded", "Agreement shifted", "Cannot tell", "OK", "OK"]
+    assert badges == ["Degraded", "Agreement shifted", "Cannot tell", "No alarms", "No alarms"]
     page.get_by_role("link", name="calm").click()
     expect(page.locator("section").last).to_be_in_viewport()
 
 
 def test_a_domain_shows_its_trouble_in_words_figures_and_pictures(page):
-    with Daemon([view(TROUBLED, refusal("fraud", method="ar"))]).served() as url:
+    second = refusal("fraud", method="ar", warnings=TROUBLED.warnings)
+    with Daemon([view(TROUBLED, second)]).served() as url:
         page.goto(url)
     assert page.locator("section .notice").all_text_contents() == [
         "net has degraded in error and recall. Its baseline error is 4.0%.",
-        "forest and rules err together dependent_classifiers",
-        "ar: No estimate: there are only two classifiers",
+        "forest, rules: They err together. dependent_classifiers",
+        "net, rules: They err together. dependent_classifiers",
+        "By ar · No estimate: there are only two classifiers",
     ]
     rows = page.locator(".classifiers tbody tr")
     expect(rows.locator("th")).to_have_text(["net", "forest", "rules"])
@@ -71,7 +76,9 @@ def test_a_line_breaks_where_there_was_no_estimate(page):
 
 def test_awkward_names_stay_text_and_fit_a_phone(page):
     classifiers = dict.fromkeys(AWKWARD_NAMES, figures(0.1, drift=Drift(0.0, degraded=True)))
-    shown = [view(estimate(n, classifiers, warnings=(Notice("x", n),))) for n in AWKWARD_NAMES]
+    shown = [
+        view(estimate(n, classifiers, warnings=(Notice("x", n, (n,)),))) for n in AWKWARD_NAMES
+    ]
     page.set_viewport_size({"width": 360, "height": 700})
     with Daemon(shown).served() as url:
         page.goto(url)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from streamacc._pipeline.board import DomainView
-from streamacc._results import Audited, ByClass, Estimate
+from streamacc._results import Audited, ByClass, Estimate, Notice
 from streamacc._web.page.charts import colours, heat_map, history_chart, truth_chart
 from streamacc._web.page.markup import Content, counted, named, percent, tag
 from streamacc._web.page.standing import (
@@ -64,17 +64,24 @@ def _notices(view: DomainView) -> Iterator[Content]:
             words = f" has degraded in {measures}. Its baseline error is "
             usual = percent(figures.drift.baseline)
             yield _notice("bad", tag("strong", named(name)), f"{words}{usual}.")
-    told = set()
+    told: set[str | Notice] = set()  # methods often give the same reason, or the same warning
     for estimate in view.estimates:
-        method = None if estimate is leading else tag("strong", f"{estimate.method}: ")
+        method = None if estimate is leading else tag("small", f"By {estimate.method} · ")
         if estimate.reason and estimate.reason not in told:
             told.add(estimate.reason)
             yield _notice(standing(estimate).tone, method, f"No estimate: {estimate.reason}")
         for warning in estimate.warnings:
-            if warning.message not in told:
-                told.add(warning.message)
-                tone = "bad" if is_alarm(warning.code) else "doubt"
-                yield _notice(tone, method, warning.message, " ", tag("code", warning.code))
+            if warning not in told:
+                told.add(warning)
+                yield _notice(
+                    "bad" if is_alarm(warning.code) else "doubt", method, _worded(warning)
+                )
+
+
+def _worded(warning: Notice) -> Content:
+    names = [[", " if place else "", named(name)] for place, name in enumerate(warning.classifiers)]
+    subject = tag("strong", names, ": ") if names else None
+    return [subject, warning.message, " ", tag("code", warning.code)]
 
 
 def _notice(tone: str, *words: Content) -> Content:

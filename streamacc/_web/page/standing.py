@@ -23,7 +23,7 @@ _NO_ESTIMATE = {
     "insufficient_data": Standing(6, "quiet", "Too little data"),
 }
 _DOUBTFUL = Standing(7, "doubt", "Has warnings")
-_FINE = Standing(8, "good", "OK")
+_FINE = Standing(8, "good", "No alarms")
 
 
 def standing(estimate: Estimate) -> Standing:

@@ -1,0 +1,107 @@
+"""Kafka → streamacc → Prometheus → Alertmanager → a webhook, each of them the real program."""
+
+import json
+import re
+import subprocess
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
+from tests.support.broker import HOST
+from tests.support.daemon import Deployment, eventually
+from tests.support.programs import require
+from tests.support.prometheus import DEPLOY, Monitoring
+
+DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/streamacc.json").read_text())
+VARIABLES = {"$job": "streamacc", "${domain:raw}": DOMAIN, "$__rate_interval": "15s"}
+
+
+def degraded(monitoring, status):
+    """The domains and classifiers of which the webhook has heard that."""
+    heard = (notice["labels"] for notice in monitoring.notices if notice["status"] == status)
+    name = "StreamaccClassifierDegraded"
+    return {(each["domain"], each["classifier"]) for each in heard if each["alertname"] == name}
+
+
+@pytest.fixture(scope="module")
+def incident(broker, tmp_path_factory):
+    """bert goes bad and recovers. Prometheus is still there afterwards, to be asked about it."""
+    folder = tmp_path_factory.mktemp("chain")
+    with Deployment(broker, folder, **SETTINGS) as deployment:
+        daemon = deployment.start().ready()
+        started = time.time()
+        with (
+            Monitoring(folder, f"{HOST}:{daemon.port}") as monitoring,
+            Traffic(deployment) as traffic,
+        ):
+            eventually(lambda: monitoring.ask("query", query="streamacc_degraded")["result"])
+            eventually(traffic.answer_requests)
+            eventually(lambda: daemon.samples("streamacc_audited_error_ratio"))
+            while_healthy = degraded(monitoring, "firing")
+
+            traffic.errors = HEALTHY | {"bert": 0.22}
+            eventually(lambda: degraded(monitoring, "firing"))
+            metrics = daemon.get("/metrics")[1]
+            time.sleep(5)  # several of Alertmanager's group intervals
+            resolved_while_bad = degraded(monitoring, "resolved")
+
+            traffic.errors = HEALTHY
+            eventually(lambda: degraded(monitoring, "resolved"))
+            yield SimpleNamespace(
+                monitoring=monitoring,
+                span={"start": started, "end": time.time()},
+                too_early=while_healthy | resolved_while_bad,
+                metrics=metrics,
+                at_the_end=daemon.samples("streamacc_degraded", classifier="bert"),
+            )
+
+
+def test_the_alert_names_the_bad_classifier_and_resolves_once_it_recovers(incident):
+    assert not incident.too_early
+    assert degraded(incident.monitoring, "firing") == {(DOMAIN, "bert")}
+    assert degraded(incident.monitoring, "resolved") == {(DOMAIN, "bert")}
+    assert [sample.value for sample in incident.at_the_end] == [0]
+    summaries = [notice["annotations"]["summary"] for notice in incident.monitoring.notices]
+    assert any(summary.startswith(f"bert in {DOMAIN} is worse") for summary in summaries)
+
+
+def test_promtool_passes_a_real_scrape(incident):
+    command = [require("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=incident.metrics, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stderr
+
+
+def test_every_recording_rule_records_and_no_rule_fails(incident):
+    groups = incident.monitoring.ask("rules")["groups"]
+    rules = [rule for group in groups for rule in group["rules"]]
+    assert {rule["health"] for rule in rules} == {"ok"}
+    recorded = [rule["name"] for rule in rules if rule["type"] == "recording"]
+    assert [name for name in recorded if not has_data(incident, name)] == []
+
+
+def test_every_query_of_the_dashboard_returns_data(incident):
+    queries = [t["expr"] for panel in DASHBOARD["panels"] for t in panel.get("targets", ())]
+    assert len(queries) > 30
+    assert [query for query in queries if not has_data(incident, filled_in(query))] == []
+
+
+def test_the_dashboard_s_variables_offer_the_job_and_the_domain(incident):
+    offered = {}
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        match = {"match[]": filled_in(series)}
+        offered[variable["name"]] = incident.monitoring.ask(f"label/{label}/values", **match)
+    assert offered == {"job": ["streamacc"], "domain": [DOMAIN]}
+
+
+def filled_in(query):
+    for variable, value in VARIABLES.items():
+        query = query.replace(variable, value)
+    return query
+
+
+def has_data(incident, query):
+    found = incident.monitoring.ask("query_range", query=query, step=1, **incident.span)["result"]
+    return any(value != "NaN" for series in found for _, value in series["values"])
