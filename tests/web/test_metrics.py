@@ -1,5 +1,7 @@
+import re
 import subprocess
 from collections import Counter
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -113,10 +115,22 @@ def test_any_name_comes_back_as_it_was():
     assert scrape("degraded", "domain", "classifier") == {(name, name): 1 for name in names}
 
 
-def test_promtool_finds_no_fault_with_any_metric():
+@pytest.fixture(scope="module")
+def everything():
     watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), warnings=(SHIFTED,))
     totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
-    scrape = Scrape(Daemon([view(watched), view(TOPIC)], totals), detailed_metrics=True)
+    return Scrape(Daemon([view(watched), view(TOPIC)], totals), detailed_metrics=True)
+
+
+def test_promtool_finds_no_fault_with_any_metric(everything):
     command = [require("promtool"), "check", "metrics"]
-    checked = subprocess.run(command, input=scrape.text, capture_output=True, text=True)
+    checked = subprocess.run(command, input=everything.text, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
+
+
+def test_the_manual_lists_exactly_the_metrics_that_exist(everything):
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text(encoding="utf-8")
+    section = manual.partition("## Metrics")[2].partition("## Alerts")[0]
+    first_column = "".join(re.findall(r"^\|[^|]*", section, re.MULTILINE))
+    served = re.findall(r"# TYPE streamacc_(\w+)", everything.text)
+    assert sorted(re.findall(r"`(\w+)`", first_column)) == sorted(served)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streamacc._pipeline.board import DomainView
 from streamacc._results import Audited, ByClass, Estimate, Notice
 from streamacc._web.page.charts import colours, heat_map, history_chart, truth_chart
-from streamacc._web.page.markup import Content, counted, named, percent, tag
+from streamacc._web.page.markup import Content, clock_format, counted, named, percent, tag
 from streamacc._web.page.standing import (
     Standing,
     is_alarm,
@@ -46,8 +46,8 @@ def _facts(estimate: Estimate) -> Iterator[str]:
     window = estimate.window
     span = ""
     if window.start and window.end:
-        day = "" if window.start.date() == window.end.date() else "%b %d "
-        span = f" from {window.start:{day}%H:%M} to {window.end:{day}%H:%M %Z}"
+        clock = clock_format(window.start, window.end)
+        span = f" from {window.start:{clock}} to {window.end:{clock} %Z}"
     yield counted(window.examples, "example") + span
     yield f"method {estimate.method}"
     if estimate.prevalence and estimate.positive in estimate.prevalence:
@@ -60,7 +60,8 @@ def _notices(view: DomainView) -> Iterator[Content]:
     leading = view.estimates[0]
     for name, figures in leading.classifiers.items():
         if figures.drift and figures.drift.degraded:
-            measures = " and ".join(figures.drift.measures).replace("_", " ") or "error"
+            *first, last = figures.drift.measures or ("error",)
+            measures = (f"{', '.join(first)} and {last}" if first else last).replace("_", " ")
             words = f" has degraded in {measures}. Its baseline error is "
             usual = percent(figures.drift.baseline)
             yield _notice("bad", tag("strong", named(name)), f"{words}{usual}.")

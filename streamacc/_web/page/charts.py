@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from streamacc._pipeline.board import Point
 from streamacc._results import Estimate
-from streamacc._web.page.markup import Content, named, percent, tag
+from streamacc._web.page.markup import Content, clock_format, named, percent, tag
 
 _MOST_LINES = 8  # the style sheet has this many colours
 _MOST_ROWS = 12
-_AXIS_TOPS = (0.004, 0.01, 0.02, 0.04, 0.08, 0.12, 0.2, 0.32, 0.4, 0.6, 0.8, 1.0)
+_AXIS_TOPS = (0.004, 0.01, 0.02, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24, 0.32, 0.4, 0.6, 0.8, 1.0)
 _GRID = (1, 0.75, 0.5, 0.25, 0)
 
 _Figure = TypeVar("_Figure")
@@ -56,7 +56,7 @@ def history_chart(history: Sequence[Point], worst_first: Sequence[str]) -> Conte
         role="img",
         aria_label=caption,
     )
-    clock = "%H:%M:%S" if start.date() == end.date() else "%b %d %H:%M"
+    clock = clock_format(start, end)
     times = (tag("span", f"{time:{clock}}") for time in (start, start + (end - start) / 2, end))
     axes = [tag("div", _levels(top), class_="levels"), plot, tag("div", times, class_="ticks")]
     return tag("figure", tag("figcaption", caption), tag("div", axes), class_="history")

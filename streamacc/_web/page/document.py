@@ -54,7 +54,7 @@ def render_status(
         type="search",
         name="domain",
         value=wanted,
-        placeholder="Find a domain",
+        placeholder="Find domain",
         aria_label="Find a domain",
     )
     return _document("status", tag("form", search, role="search"), main, _live_footer())

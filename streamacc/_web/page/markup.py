@@ -1,6 +1,7 @@
 """Builds HTML in which a string is always text: only what `tag` made is taken as markup."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from html import escape
 from typing import TypeAlias
 
@@ -38,6 +39,10 @@ def percent(share: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def clock_format(start: datetime, end: datetime) -> str:
+    return "%H:%M:%S" if start.date() == end.date() else "%b %d %H:%M"
 
 
 def _written(content: Content) -> str:
