@@ -1,6 +1,7 @@
 """How alike two classifiers' outputs are, before any model is fitted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,3 +39,11 @@ class Correlations:
             agreement - by_chance, spread, out=np.zeros_like(spread), where=measured
         )
         return cls(overlap, agreement, correlation, spread)
+
+    @cached_property
+    def examples(self) -> Floats:
+        """What each overlap is worth in even classes: a rare output's correlation rests on few."""
+        strength = np.abs(self.correlation)
+        rarity = (0.5 / np.maximum(self.spread, 1e-12) - 1).clip(0)
+        worth: Floats = self.overlap / (1 + 4 * strength * (1 - strength).clip(0) * rarity)
+        return worth

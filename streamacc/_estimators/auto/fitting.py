@@ -8,12 +8,11 @@ from scipy.optimize import linear_sum_assignment
 from streamacc._counts.cells import Floats
 from streamacc._estimators.auto.model import TINY, Edges, Tree
 from streamacc._estimators.auto.prior import made_up, tally_votes, votes_in
-from streamacc._estimators.auto.symbols import BINS, Alphabet
+from streamacc._estimators.auto.symbols import Alphabet
 
 _TOLERANCE = 1e-5  # on the root of each share of the examples, so that rare entries settle too
 _MOST_SWEEPS = 400
 _LONGEST_LEAP = 5.0  # in the logarithm of any count
-_BIN_SWEEPS = 8
 _LEAST_NOTICED = 0.25  # the share of a class's examples for which someone gives that class
 
 
@@ -75,24 +74,6 @@ class Fitter:
 
     def _settled(self, before: Floats, after: Floats) -> bool:
         return bool(np.abs(np.exp(after / 2) - np.exp(before / 2)).max() < self._tolerance)
-
-
-def with_bins(model: Edges, tree: Tree, counts: Floats, pooled: bool) -> Edges:
-    """Extend a model of hard symbols to the binned ones of `tree`.
-
-    A few sweeps take nearly all that scores have to give. More would let the hidden class drift
-    from what the labels mean towards whatever makes scorers confident together.
-    """
-    classifiers, symbols, classes = model.outputs.shape
-    given = tree.tally([counts[None, :]] * (1 + len(tree.groups)))
-    given = given.reshape(classifiers, symbols, BINS, 1) + TINY
-    split = model.outputs[:, :, None, :] * given / given.sum(axis=2, keepdims=True)
-    model = model._replace(outputs=split.reshape(classifiers, -1, classes))
-    prior = classes * model.flat()  # a few made-up examples, to which the bin makes no difference
-    for _ in range(_BIN_SWEEPS):
-        expected = tree.expect(model, tree.believe(model), counts)
-        model = model.like(expected.flat() + prior).normalised(pooled)
-    return model
 
 
 def _extrapolated(here: Floats, once: Floats, twice: Floats, reach: float) -> tuple[Floats, float]:

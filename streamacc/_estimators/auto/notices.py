@@ -18,7 +18,7 @@ _SOFTENED = 1.5  # a temperature
 
 _ONE_SOURCE = "These tend to be wrong on the same examples, so they are counted as one source."
 _LEFT_OVER = (
-    "These tend to be wrong on the same examples, so they may be worse than estimated. "
+    "These seem to be wrong on the same examples, so they may be worse than estimated. "
     "If they are related, list them under the domain's groups."
 )
 _POOR_FIT = (
@@ -28,13 +28,18 @@ _POOR_FIT = (
 
 
 def dependence_notices(
-    names: Sequence[str], residuals: Residuals, declared: list[Ints], pooled: bool
+    names: Sequence[str],
+    residuals: Residuals,
+    declared: list[Ints],
+    suspects: list[Ints],
+    pooled: bool,
 ) -> Iterator[Notice]:
     """Name the groups that were found, and any others whose errors are as alike."""
     # A pooled group speaks with one voice, so it has no residuals to confirm it.
     found = ~residuals.apart & (pooled | (np.abs(residuals.sureness) >= _CONFIRMED))
     left_over = (residuals.correlation >= _DEPENDENT) & (residuals.sureness >= _SURE)
-    known = sources_of(declared, len(names))
+    suspected, known = sources_of(suspects, len(names)), sources_of(declared, len(names))
+    left_over |= suspected[:, None] == suspected
     for members in components((found | left_over) & (known[:, None] != known)):
         message = _LEFT_OVER if residuals.apart[members][:, members].any() else _ONE_SOURCE
         yield Notice("dependent_classifiers", message, tuple(names[i] for i in members))

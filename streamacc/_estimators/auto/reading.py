@@ -6,7 +6,7 @@ import numpy as np
 
 from streamacc._counts.cells import Floats, Ints
 from streamacc._counts.table import Table
-from streamacc._estimators.auto.fitting import with_bins
+from streamacc._estimators.auto.bins import with_bins
 from streamacc._estimators.auto.model import TINY, Edges, shares_of
 from streamacc._estimators.auto.sampling import patterns_at_once, thinned
 from streamacc._estimators.auto.symbols import Alphabet

@@ -31,7 +31,8 @@ def solve(problem: Problem, options: Options) -> Solution:
     was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
     alphabet = Alphabet.of(sample, classes, was_telling)
     pairs = Correlations.of(alphabet.verdicts(sample.cells), counts)
-    groups = Grouping(names, pairs, len(classes)).find(declared, last.groups if last else [])
+    grouping = Grouping(names, pairs, alphabet, declared, last.groups if last else [])
+    groups = grouping.groups
 
     tree = alphabet.tree(sample.cells, groups)
     fitter = Fitter(tree, counts, alphabet)
@@ -60,7 +61,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         examples_used=table.examples,
         models_classes=True,
         warnings=(
-            *dependence_notices(names, residuals, declared, alphabet.pooled),
+            *dependence_notices(names, residuals, declared, grouping.suspects, alphabet.pooled),
             *fit_notices(residuals, temperature),
         ),
         warm=start is not None,
