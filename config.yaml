@@ -1,0 +1,53 @@
+# Every key has a default, and those set here have theirs. docs/config.md lists them all.
+# ${VAR} reads the environment, and ${file:PATH} a file.
+
+kafka:
+  bootstrap_servers: 127.0.0.1:9092
+  group_id: streamacc                 # instances with one group share the work
+  input_topics: [classifier-outputs]
+  output_topic: accuracy-estimates
+  create_topics: true                 # if false, `streamacc check` says what to create
+  # dead_letter_topic: rejected-outputs
+  # labels_topic: combined-labels     # one label for each example that has an id
+  # client:                           # TLS and SASL: docs/security.md
+  #   security_protocol: SASL_SSL
+  #   sasl_mechanism: SCRAM-SHA-512
+  #   sasl_plain_username: streamacc
+  #   sasl_plain_password: ${KAFKA_PASSWORD}
+
+window:
+  duration: 1h
+  # examples: 50000                   # keep only the newest panes that hold so many
+
+estimation:
+  interval: 10s
+  min_examples: 100                   # with fewer, the status is insufficient_data
+  # methods: [auto, ar, map]          # the first drives drift, audits, labels and alerts
+
+http:
+  host: 127.0.0.1
+  port: 9464
+
+log:
+  format: text                        # or json
+
+defaults:                             # for every domain
+  threshold: 0.5                      # the least score that is positive
+
+# domains:                            # by name or glob; the others are found in the stream
+#   spam:
+#     thresholds: {bert: 0.8}
+#     groups: [[bert, bert2]]         # known to make the same mistakes
+#     classifiers: [bert, bert2, judge, rules]  # lets a join close without waiting
+#     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
+#   topic-*:
+#     classes: [news, sport, other]
+
+# inputs:                             # for records of another shape: docs/inputs.md
+#   classifier-outputs:
+#     preset: kserve
+#     domain: "'spam'"
+
+# constraints:                        # for the logic method
+#   - {implies: [bird, animal]}
+#   - {excludes: [animal, city]}
