@@ -1,6 +1,7 @@
 """The settings of one domain: what its outputs mean, and what is done with them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -101,6 +102,18 @@ class DomainSettings:
             return numbers
         return dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1) | numbers
 
+    def score_range(self, classifier: str) -> tuple[float, float] | None:
+        return self.range.get(classifier, self.range.get(unversioned(classifier)))
+
+    def own_threshold(self, classifier: str) -> float | None:
+        return self.thresholds.get(classifier, self.thresholds.get(unversioned(classifier)))
+
+    def groups_among(self, classifiers: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+        return tuple(
+            tuple(name for name in classifiers if name in group or unversioned(name) in group)
+            for group in self.groups
+        )
+
     @property
     def _listing(self) -> str:
         return "the classes: " + ", ".join(self.class_names)
@@ -121,12 +134,17 @@ class DomainSettings:
             if low >= high:
                 raise ValueError(f"range.{name}: write the lowest score, then the highest")
         for name, threshold in self.thresholds.items():
-            low, high = self.range.get(name, (0, 1))
+            low, high = self.score_range(name) or (0, 1)
             if not low <= threshold <= high:
                 raise ValueError(
                     f"thresholds.{name}: {threshold:g} is outside the classifier's scores, "
                     f"{low:g} to {high:g}; `range` declares others"
                 )
+
+
+def unversioned(classifier: str) -> str:
+    """What is said of `bert` holds for `bert@2`, unless that is named itself."""
+    return classifier.rpartition("@")[0] or classifier
 
 
 def check_methods(methods: tuple[str, ...] | None) -> None:

@@ -74,7 +74,8 @@ class _Case:
         settings = config.domain(subject.domain)
         classes = len(settings.class_names)
         self.subject = subject
-        self.problem = Problem(subject.domain, subject.table, classes, settings.groups)
+        groups = settings.groups_among(subject.table.classifiers)
+        self.problem = Problem(subject.domain, subject.table, classes, groups)
         self.recorder = Recorder(self.problem, settings.class_names, time)
         try:
             self.screening = screen(self.problem, config.estimation)

@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from streamacc._config.config import Config
+from streamacc._config.domain import unversioned
 from streamacc._counts.linked import linked_column, linked_family
 from streamacc._pipeline.joining.changelog import CHUNK_EXAMPLES, Chunk, Example
 from streamacc._pipeline.joining.pieces import JoinMessage, Piece, StreamTime
@@ -33,6 +34,10 @@ class _Rules:
     expected: frozenset[str]
     timeout: float
     remember: float
+
+    def met_by(self, outputs: dict[str, Any]) -> bool:
+        unmet = self.expected.difference(outputs)
+        return not unmet or unmet.issubset(map(unversioned, outputs))
 
 
 class Join:
@@ -90,7 +95,7 @@ class Join:
         outputs.update(piece.outputs)
         example.time = min(example.time, piece.time)
         self._changed.add(chunk)
-        if rules.expected and outputs.keys() >= rules.expected:
+        if len(outputs) >= len(rules.expected) > 0 and rules.met_by(outputs):
             self._close(example, chunk, "complete")
 
     def _open(self, partition: int, piece: Piece, rules: _Rules) -> tuple[Example, Chunk]:

@@ -75,7 +75,7 @@ class _Seen:
             return
         silence = SILENCE.union(map(spelling, settings.abstain))
         for name, column in batch.outputs.items():
-            if name in settings.range or _holds_scores(settings, name, column):
+            if settings.score_range(name) or _holds_scores(settings, name, column):
                 self.scored.add(batch.domain)
                 continue
             labels = self.labels[batch.domain][name]

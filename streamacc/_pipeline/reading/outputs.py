@@ -30,11 +30,10 @@ class OutputReader(dict[Hashable, int]):
         super().__init__()
         self._settings = settings
         self._classifier = classifier
-        self._ranged = classifier in settings.range
-        self._low, self._high = settings.range.get(classifier, (0.0, 1.0))
-        self._threshold = settings.threshold
-        if classifier in settings.thresholds:
-            self._threshold = self._scaled(settings.thresholds[classifier])
+        bounds, threshold = settings.score_range(classifier), settings.own_threshold(classifier)
+        self._ranged = bounds is not None
+        self._low, self._high = bounds or (0.0, 1.0)
+        self._threshold = settings.threshold if threshold is None else self._scaled(threshold)
         self._takes_scores = settings.known_positive is not None
 
         numbers = settings.class_numbers
