@@ -86,14 +86,14 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
     )
     if contradicted:
         message = (
-            "true labels rule out the label-free error of these classifiers, as happens when "
-            "classifiers are wrong together; go by the audited error"
+            "True labels rule out the label-free error of these classifiers, as happens when "
+            "classifiers are wrong together. Go by the audited error."
         )
         warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
     if report.without_ids > _TOLERABLE_WITHOUT_IDS:
         message = (
             f"{report.without_ids:.0%} of recent examples have no id, so the audit leaves them "
-            "out; give each record an `id` or `ids`"
+            "out. Give each record an `id` or `ids`."
         )
         warnings.append(Notice("audit_without_ids", message))
     return replace(estimate, classifiers=classifiers, warnings=tuple(warnings), audit=report.audit)

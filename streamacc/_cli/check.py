@@ -9,13 +9,13 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from streamacc._cli.tables import _printable
+from streamacc._cli.tables import printable
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, InputError
 from streamacc._kafka import clients
 from streamacc._kafka.sampling import latest_records
-from streamacc._kafka.topics import Inspection, inspect_topics
+from streamacc._kafka.topics import Inspection, check_may_create, inspect_topics
 from streamacc._pipeline.counting.rehearsal import Reading, Rehearsal
 from streamacc._pipeline.counting.rejections import Origin
 from streamacc._pipeline.reading.mapping import mapper_for
@@ -47,9 +47,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
         ]
     if found.faults:
         raise ConfigError("; ".join(found.faults))
-    if found.missing and not kafka.create_topics:
-        advice = f"create the missing topics:{found.how_to_create(kafka)}"
-        raise ConfigError(f"kafka.create_topics is false, so {advice}")
+    check_may_create(kafka, found.missing)
     if unreadable:
         raise InputError(f"none of the latest records would count in {', '.join(unreadable)}")
     return 0
@@ -110,4 +108,4 @@ def _described(reading: Reading, rows: int) -> str:
 
 
 def _say(line: str) -> None:
-    print(_printable(line), flush=True)
+    print(printable(line), flush=True)

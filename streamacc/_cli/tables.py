@@ -46,7 +46,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
             notes.setdefault(note, []).append(estimate.method)
     for (code, message, style), methods in notes.items():
         whose = f" ({', '.join(methods)})" if len(methods) < len(view.estimates) else ""
-        yield Text.assemble((code, style), f"{whose}: ", _printable(message))
+        yield Text.assemble((code, style), f"{whose}: ", printable(message))
     yield Text()
 
 
@@ -68,7 +68,7 @@ def _title(estimate: Estimate) -> Text:
         facts.append(f"{len(shares)} classes")
     if estimate.audit:
         facts.append(f"{estimate.audit.labels:,} audited")
-    return Text.assemble((_printable(estimate.domain), "bold"), "  ", _printable(" · ".join(facts)))
+    return Text.assemble((printable(estimate.domain), "bold"), "  ", printable(" · ".join(facts)))
 
 
 def _table(view: DomainView) -> Table:
@@ -93,7 +93,7 @@ def _table(view: DomainView) -> Table:
         table.add_column(Text(heading), justify="right", overflow="fold")
     for name, figure, *cells in zip(names, figures, *columns.values(), strict=True):
         style = "bold red" if figure.drift and figure.drift.degraded else None
-        table.add_row(Text(_printable(name)), *(Text(cell or "–") for cell in cells), style=style)
+        table.add_row(Text(printable(name)), *(Text(cell or "–") for cell in cells), style=style)
     return table
 
 
@@ -138,6 +138,6 @@ def _percent(share: float | None, digits: int = 1) -> str:
     return "" if share is None else f"{share:.{digits}%}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Text from outside must not drive the terminal."""
     return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in text)

@@ -21,8 +21,8 @@ from streamacc._results import Drift, Estimate, Notice
 _FEWEST_EXAMPLES = 100  # on either side of a comparison
 _SHIFTED = Notice(
     "agreement_shifted",
-    "the classifiers agree differently than in the baseline, and no single one explains it; "
-    "several may have changed, or their inputs, so do not go by the estimates to say which",
+    "The classifiers agree differently than in the baseline, and no single one explains it. "
+    "Several may have changed, or their inputs, so do not go by the estimates to say which.",
 )
 
 

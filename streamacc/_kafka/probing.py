@@ -8,33 +8,18 @@ import ssl
 from typing import Any
 
 from kafka import errors
-from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.sasl import SaslHandshakeRequest
 
 from streamacc._errors import ConfigError, StreamaccError
+from streamacc._kafka.workarounds import AttentiveManager
 
 Options = dict[str, Any]
 
 
 class Unreachable(StreamaccError):
     """No broker answers. Waiting may mend it."""
-
-
-class _Attentive(KafkaConnectionManager):  # type: ignore[misc]
-    """A broker gives its reason and hangs up. kafka-python drops the reason if both are in."""
-
-    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
-        transport = await super()._build_transport(node, timeout_at)
-        receive = transport._sock_recv
-
-        def last_words_first() -> tuple[bytes, Exception | None]:
-            received, ending = receive()
-            return received, None if received else ending
-
-        transport._sock_recv = last_words_first
-        return transport
 
 
 def reach_cluster(options: Options) -> None:
@@ -68,7 +53,7 @@ def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
 
 def _ask(address: str, options: Options, request: Any) -> Any:
     network, timeout = NetworkSelector(), options["bootstrap_timeout_ms"]
-    manager = _Attentive(network, **options | {"bootstrap_servers": [address]})
+    manager = AttentiveManager(network, **options | {"bootstrap_servers": [address]})
 
     async def exchange() -> Any:
         node = manager.cluster.bootstrap_brokers()[0].node_id

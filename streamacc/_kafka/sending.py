@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.mapping import input_of
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients, workarounds
-from streamacc._kafka.topics import Inspection, Plan, _create
+from streamacc._kafka.topics import Plan, create_topics
 from streamacc._pipeline.batching import batched
 from streamacc._pipeline.reading.record import Record
 
@@ -39,7 +39,7 @@ def send(
     with clients.connected(kafka):
         if not clients.partitions_of(kafka, topic):
             with closing(clients.admin(kafka)) as admin:
-                _create(admin, kafka, Inspection({}, [Plan(topic, kafka.partitions)], [], []))
+                create_topics(admin, kafka, [Plan(topic, kafka.partitions)])
         producer = clients.producer(
             kafka, linger_ms=5, batch_size=_BATCH_BYTES, max_block_ms=_PATIENCE_MS
         )

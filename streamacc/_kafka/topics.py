@@ -50,9 +50,6 @@ class Inspection:
     short_lived: list[Plan]  # kept for less time than the window needs
     faults: list[str]  # what would lose counts, and only an operator can mend
 
-    def how_to_create(self, kafka: KafkaSettings) -> str:
-        return "".join(f"\n  {plan.command(kafka)}" for plan in self.missing)
-
 
 def audited(config: Config) -> bool:
     return any(settings.audit.enabled for settings in config.all_domain_settings)
@@ -125,7 +122,7 @@ def ensure_topics(config: Config) -> dict[str, int]:
     try:
         found = inspect_topics(admin, config)
         if found.missing:
-            _create(admin, kafka, found)
+            create_topics(admin, kafka, found.missing)
             found = inspect_topics(admin, config)
         if found.missing:
             raise errors.UnknownTopicOrPartitionError(found.missing[0].name)
@@ -138,10 +135,13 @@ def ensure_topics(config: Config) -> dict[str, int]:
         admin.close()
 
 
-def _create(admin: KafkaAdminClient, kafka: KafkaSettings, found: Inspection) -> None:
-    advice = f"create the missing topics:{found.how_to_create(kafka)}"
-    if not kafka.create_topics:
-        raise ConfigError(f"kafka.create_topics is false, so {advice}")
+def check_may_create(kafka: KafkaSettings, missing: list[Plan]) -> None:
+    if missing and not kafka.create_topics:
+        raise ConfigError(f"kafka.create_topics is false, so {_advice(kafka, missing)}")
+
+
+def create_topics(admin: KafkaAdminClient, kafka: KafkaSettings, missing: list[Plan]) -> None:
+    check_may_create(kafka, missing)
     replicas = kafka.replication_factor or -1
     request = {
         plan.name: {
@@ -149,7 +149,7 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, found: Inspection) ->
             "replication_factor": replicas,
             "configs": plan.settings,
         }
-        for plan in found.missing
+        for plan in missing
     }
     for topic in admin.create_topics(request, raise_errors=False)["topics"]:
         error = errors.for_code(topic["error_code"])
@@ -159,8 +159,13 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, found: Inspection) ->
             raise error(topic["name"])
         elif error is not errors.TopicAlreadyExistsError:  # another instance was quicker
             said = topic.get("error_message") or error.__name__
+            advice = _advice(kafka, missing)
             raise ConfigError(f"Kafka would not create {topic['name']} ({said}), so {advice}")
     admin.wait_for_topics(list(request))
+
+
+def _advice(kafka: KafkaSettings, missing: list[Plan]) -> str:
+    return "create the missing topics:" + "".join(f"\n  {plan.command(kafka)}" for plan in missing)
 
 
 def _keep_longer(admin: KafkaAdminClient, kafka: KafkaSettings, plan: Plan) -> None:

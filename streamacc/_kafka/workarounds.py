@@ -5,8 +5,24 @@ from typing import Any
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaTimeoutError
+from kafka.net.manager import KafkaConnectionManager
 
 JOIN_SECONDS = 120
+
+
+class AttentiveManager(KafkaConnectionManager):  # type: ignore[misc]
+    """A broker gives its reason and hangs up. kafka-python drops the reason if both are in."""
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        receive = transport._sock_recv
+
+        def last_words_first() -> tuple[bytes, Exception | None]:
+            received, ending = receive()
+            return received, None if received else ending
+
+        transport._sock_recv = last_words_first
+        return transport
 
 
 def read_past_empty_markers() -> None:
