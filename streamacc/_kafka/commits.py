@@ -47,7 +47,11 @@ class CommitRecords:
             yield addressed(part, self._config, partitions)
         for answer in commit.answers:
             yield addressed(answer, self._config, partitions)
-        caught_up = [(source, c.caught_up) for source, c in cursors if source[0] in sources]
+        # A join partition that is read to its end still lacks what the inputs have yet to send it.
+        times = {s: c.caught_up for s, c in cursors if s[0] in inputs}
+        times |= {s: min(c.caught_up, c.inputs.earliest()) for s, c in cursors if s[0] == own.join}
+        # Until this run knows a time, the last run's stands.
+        caught_up = [(source, time) for source, time in times.items() if time]
         progress = Progress(run=self._run, caught_up=caught_up, partitions=sources)
         yield from self._to_every_owner(progress, partitions)
 
@@ -71,12 +75,13 @@ class CommitRecords:
 
     def _anchor(self, partitions: Mapping[str, int], now: float) -> Anchor:
         self._anchor_due = now + longest_window(self._config) / ANCHORS_PER_WINDOW
+        counts, join = partitions[self._own.counts], partitions[self._own.join]
         return Anchor(
             run=self._run,
             number=next(self._anchors),
             time=now,
             previous_commit=self._previous_commit,
-            routing=f"{self._config.routing}/{partitions[self._own.counts]}",
+            routing=f"{self._config.routing}/{counts}/{join}",
             lost_until=self._cursors.lost_until,
         )
 

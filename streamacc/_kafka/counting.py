@@ -6,6 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import Any
 
 from kafka import TopicPartition
@@ -20,7 +21,7 @@ from streamacc._kafka.writer import Writer
 from streamacc._pipeline.counting.intake import Moment
 from streamacc._pipeline.counting.run import Run
 from streamacc._pipeline.joining.changelog import Chunk, restored_chunks
-from streamacc._pipeline.joining.pieces import JoinMessage
+from streamacc._pipeline.joining.pieces import JoinMessage, StreamTime
 from streamacc._pipeline.state import Listing, Model, State, StateKey
 from streamacc._pipeline.stored import unpack
 
@@ -29,6 +30,11 @@ log = logging.getLogger(__name__)
 
 class CountingStage(Stage):
     name = "counting"
+
+    @cached_property
+    def _writer(self) -> Writer:
+        """One for every run, so that each ends the last one's transaction and keeps its timeout."""
+        return Writer(self._config.kafka)
 
     def _join(self) -> Membership:
         kafka = self._config.kafka
@@ -47,12 +53,14 @@ class CountingStage(Stage):
                 totals.lag, totals.pending_joins = {}, 0
 
     def _count(self, group: Membership, assignment: Assignment) -> None:
-        config, now = self._config, time.time()
+        config = self._config
         self.unready = "starting a run"
-        # In this order: the committed offsets wait for open transactions, which write the rest.
-        cursors = Cursors(group, assignment.partitions, now - longest_window(config), now)
         with ExitStack() as stack:
-            writer = stack.enter_context(closing(Writer(config.kafka)))
+            writer = stack.enter_context(closing(self._writer))
+            writer.open()
+            # In this order: the committed offsets wait for open transactions, which write the rest.
+            now = time.time()
+            cursors = Cursors(group, assignment.partitions, now - longest_window(config), now)
             state_partitions = range(self._partitions[self._own.state])
             state = LogReader(config.kafka, self._own.state, state_partitions)
             stack.enter_context(closing(state))
@@ -62,7 +70,6 @@ class CountingStage(Stage):
             run = Run(config, uuid.uuid4().hex[:16], self._pending_joins(assignment), established)
             run.models = models
             records = CommitRecords(config, run.name, cursors)
-            writer.open()
             log.info("counting %s", _listing(assignment.partitions))
 
             def commit() -> None:
@@ -106,7 +113,10 @@ class CountingStage(Stage):
             return run.full
         for record in records:
             if partition.topic == self._own.join:
-                run.read_join(record, unpack(record.value, JoinMessage), now)
+                message = unpack(record.value, JoinMessage)
+                run.read_join(record, message, now)
+                if isinstance(message, StreamTime):
+                    cursor.inputs.update(message.reached, message.partitions)
             else:
                 run.read_answer(record, now)
             cursor.passed(record, now)

@@ -9,6 +9,7 @@ import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
 from streamacc._kafka.membership import PATIENCE_MS, Membership
+from streamacc._pipeline.sources import SourceTimes
 from streamacc._pipeline.stored import VERSION
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Cursor:
     caught_up: float = 0  # all that the partition held at this time has been read
     lag: int = 0
     ends: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=1000))
+    inputs: SourceTimes = field(default_factory=SourceTimes)  # that feed a join partition
 
     def passed(self, record: Any, now: float) -> None:
         self.offset = record.offset + 1

@@ -40,7 +40,7 @@ class Completeness:
         if self._routing is None:
             self._deleted_until = message.previous_commit
         elif self._routing != message.routing:
-            self.note_gap(message.time, "domains moved between partitions of the counts topic")
+            self.note_gap(message.time, "families, or the partitions of our topics, changed")
         self._routing = message.routing
         self.note_gap(message.lost_until, "retention deleted input before it was read")
 

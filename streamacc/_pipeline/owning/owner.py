@@ -117,10 +117,8 @@ class Owner:
         if self._partition(family) != partition:
             return None
         if domain not in self._shown and linked_family(domain) is None:
-            if (
-                len(self._shown) >= self._config.limits.domains
-                and domain not in self._config.domains
-            ):
+            refusable = domain not in self._config.domains
+            if refusable and len(self._shown) >= self._config.limits.domains:
                 if now - self._refused_at > 60:
                     log.warning(
                         "over limits.domains: new domains, such as %r, are left out", domain
@@ -129,7 +127,7 @@ class Owner:
                 return None
             self._shown.add(domain)
             self._family_of[domain] = family
-            if self._refused_at:
+            if refusable and self._refused_at:
                 self._missed_until[domain] = self._refused_at
         return family
 
