@@ -89,8 +89,9 @@ class Broker:
         self.port = self._ports["PLAINTEXT"] = port or self._ports["PLAINTEXT"]
         self.bootstrap = self.address("PLAINTEXT")
         self.log = self._folder / "broker.log"
+        self.data = self._folder / "data"
         self._properties = _PROPERTIES | {
-            "log.dirs": self._folder / "data",
+            "log.dirs": self.data,
             "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",
             "listeners": ",".join(f"{name}://{self.address(name)}" for name in protocols),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
@@ -105,7 +106,7 @@ class Broker:
         settings = self._folder / "server.properties"
         self._folder.mkdir(parents=True, exist_ok=True)
         settings.write_text("".join(f"{key}={value}\n" for key, value in self._properties.items()))
-        if not (self._folder / "data").exists():
+        if not self.data.exists():
             cluster = "streamacc-test-clusteQ"  # any 16 bytes in base64
             _run([*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings])
         with self.log.open("w") as log:

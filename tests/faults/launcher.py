@@ -1,0 +1,99 @@
+"""The daemon, with traps that signal it at exact moments, and optionally with a part broken.
+
+    python launcher.py [SABOTAGE]... run -c CONFIG
+
+A test sets a trap by writing a signal's number to CONFIG's path with the moment as its suffix.
+The file goes when the trap springs.
+"""
+
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from streamacc._cli.main import main
+from streamacc._kafka import clients, workarounds
+from streamacc._kafka.membership import Membership
+from streamacc._kafka.owning import OwningStage
+from streamacc._kafka.writer import Writer
+from streamacc._pipeline.counting.run import Run
+
+
+def set_traps(config):
+    flush, commit, read = Run.flush, workarounds.commit, OwningStage._read
+    thread = threading.local()
+
+    def reach(moment):
+        trap = config.with_suffix(f".{moment}")
+        if trap.exists() and (number := trap.read_text()):
+            trap.unlink()
+            os.kill(os.getpid(), int(number))
+
+    def noting_flush(run, now):
+        work = flush(run, now)
+        thread.has_counts = bool(work.parts and work.pieces)  # so it has read some input
+        return work
+
+    def trapped_commit(*arguments):
+        if not getattr(thread, "has_counts", False):
+            return commit(*arguments)
+        reach("before_commit")  # the broker holds the counts and offsets, in an open transaction
+        commit(*arguments)
+        return reach("after_commit")
+
+    def trapped_read(stage, *arguments):
+        read(stage, *arguments)
+        if stage.unready == "restoring its windows":
+            reach("restore")
+
+    Run.flush, workarounds.commit, OwningStage._read = noting_flush, trapped_commit, trapped_read
+
+
+def offsets_after_counts():
+    """As a consumer without transactions would: the offsets follow the counts a moment later."""
+    commit, previous = Writer.commit, {}
+
+    def late(writer, records, offsets, assignment):
+        commit(writer, records, previous.get(writer, offsets), assignment)
+        previous[writer] = offsets
+
+    Writer.commit = late
+
+
+def read_uncommitted():
+    clients._CONSUMER["isolation_level"] = "read_uncommitted"
+
+
+def no_marker_workaround():
+    workarounds.read_past_empty_markers = lambda: None
+
+
+def slow_work():
+    poll = Membership.poll
+
+    def slow(group):
+        time.sleep(0.7)
+        return poll(group)
+
+    Membership.poll = slow
+
+
+def slow_counting():
+    """A hundred records a second, until there is a file like a trap's, for the moment `hurry`."""
+    read, hurry = Run.read, Path(sys.argv[-1]).with_suffix(".hurry")
+
+    def slowly(records):
+        for record in records:
+            if not hurry.exists():
+                time.sleep(0.01)
+            yield record
+
+    Run.read = lambda run, topic, records, moment: read(run, topic, slowly(records), moment)
+
+
+if __name__ == "__main__":
+    while sys.argv[1] != "run":
+        globals()[sys.argv.pop(1)]()
+    set_traps(Path(sys.argv[-1]))
+    sys.exit(main())

@@ -1,0 +1,225 @@
+"""A deployment under load, the faults that can befall it, and the verdict on what it published."""
+
+import random
+import signal
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.admin import ConfigResource, OffsetSpec
+
+from tests.faults.ledger import figures_in
+from tests.faults.segments import expired_markers
+from tests.faults.traffic import CLASSIFIERS, DOMAINS, POISON, SOUND, Traffic
+from tests.support.daemon import Deployment, eventually, is_whole, merged
+
+PATIENCE = 180
+SESSION_SECONDS = 3
+FLOOD = 300
+_CONFIG = {
+    "kafka": {
+        "client": {"session_timeout_ms": SESSION_SECONDS * 1000, "metadata_max_age_ms": 1000}
+    },
+    "defaults": {"classifiers": list(CLASSIFIERS), "join": {"timeout": "10m"}},
+    "domains": {domain: {} for domain in DOMAINS},
+    "limits": {"domains": 12, "record_bytes": 500_000},
+}
+
+
+def launcher(*sabotage):
+    return (sys.executable, str(Path(__file__).with_name("launcher.py")), *sabotage)
+
+
+def spring(instances, moment, how=signal.SIGKILL):
+    """Wait until an instance signals itself at that moment, and give all that did."""
+    traps = {instance: instance.config_path.with_suffix(f".{moment}") for instance in instances}
+    for trap in traps.values():
+        trap.write_text(str(int(how)))
+    eventually(lambda: not all(trap.exists() for trap in traps.values()), PATIENCE)
+    sprung = []
+    for instance, trap in traps.items():
+        try:
+            trap.unlink()
+        except FileNotFoundError:
+            sprung.append(instance)
+    return sprung
+
+
+def admin(deployment):
+    return closing(KafkaAdminClient(bootstrap_servers=deployment.broker.bootstrap))
+
+
+def configure(deployment, topic, settings):
+    with admin(deployment) as client:
+        change = ConfigResource("topic", topic, settings)
+        assert client.alter_configs([change])["topic"][topic] == "OK"
+
+
+class Trial(Deployment):
+    def __init__(self, broker, folder, seed=0, rate=2000, sabotage=(), **sections):
+        super().__init__(broker, folder, **merged(_CONFIG, sections))
+        self.random = random.Random(seed)
+        self.traffic = Traffic(self, seed, rate)
+        self.sabotage = sabotage
+        self.live = []
+        self._growing = True
+        self.create_topic(self.input)
+
+    def __exit__(self, *failure):
+        try:
+            self.traffic.stop()
+        finally:
+            super().__exit__(*failure)
+
+    def suffer(self, *faults):
+        for fault in faults:
+            getattr(self, fault)()
+            self.working()
+
+    def begin(self, instances=1):
+        self.traffic.start()
+        for _ in range(instances):
+            self.add_instance()
+        self.working()
+
+    def working(self):
+        """Wait for every instance to be at work, and for one to commit more examples."""
+
+        def committed():
+            return sum(instance.metric("streamacc_examples_total") for instance in self.live)
+
+        for instance in self.live:
+            instance.ready()
+        before = committed()
+        eventually(lambda: committed() > before, PATIENCE)
+
+    def verdict(self):
+        """Stop the input, wait for exact windows, and give the number of estimates checked."""
+        self.traffic.stop()
+        ledger = self.traffic.ledger
+        expected = {domain: ledger.figures(domain) for domain in DOMAINS}
+        # Fresh estimates, so that a count that is about to be doubled does not pass.
+        for _ in range(2):
+            seen = len(self.published())
+            checked = eventually(lambda seen=seen: self._exact(expected, seen), PATIENCE)
+        eventually(self.shown_once, PATIENCE)
+        eventually(self._has_no_lag, PATIENCE)
+        return checked
+
+    def shown_once(self):
+        """Whether each domain is in the metrics of one instance, and of no other."""
+        series = (
+            s for instance in self.live for s in instance.samples("streamacc_window_examples")
+        )
+        shown = [s.labels["domain"] for s in series if s.labels["domain"] in DOMAINS]
+        assert sorted(shown) == sorted(DOMAINS), shown
+        return True
+
+    def _has_no_lag(self):
+        """By the group's committed offsets, which are what lag alerts and autoscalers read."""
+        partitions = [TopicPartition(self.input, p) for p in range(self.traffic.partitions)]
+        with admin(self) as client:
+            ends = client.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+            committed = client.list_group_offsets(self.name)[self.name]
+        lag = [ends[p].offset - committed[p].offset for p in partitions]
+        assert not any(lag), lag
+        return True
+
+    def published(self):
+        return [e for (domain, _), e in self.read(self.output) if e and domain in DOMAINS]
+
+    def _exact(self, expected, seen):
+        published = self.published()
+        for estimate in published:
+            self.traffic.ledger.check_bounds(estimate)
+        latest = {estimate["domain"]: estimate for estimate in published[seen:]}
+        found = {domain: figures_in(e) for domain, e in latest.items() if is_whole(e)}
+        assert found == expected, (found, expected, [e["warnings"] for e in latest.values()])
+        return len(published)
+
+    def add_instance(self, **sections):
+        self.live.append(self.start(launcher(*self.sabotage), **sections))
+        return self.live[-1]
+
+    def remove_instance(self):
+        instance = self.live.pop(self.random.randrange(len(self.live)))
+        eventually(lambda: instance.get("/-/healthy"))  # by then it handles signals
+        assert instance.stop() == 0
+
+    def replace(self, instances):
+        for instance in list(instances):
+            instance.kill()
+            self.live.remove(instance)
+            self.add_instance()
+
+    # The faults.
+
+    def kill_at_random(self):
+        time.sleep(self.random.random())
+        self.replace([self.random.choice(self.live)])
+
+    def kill_before_commit(self):
+        self.replace(spring(self.live, "before_commit"))
+
+    def kill_after_commit(self):
+        self.replace(spring(self.live, "after_commit"))
+
+    def kill_during_restore(self):
+        self.remove_instance()
+        self.replace(spring([self.add_instance()], "restore"))
+
+    def scale(self):
+        """One step of going from one instance to three and back."""
+        self._growing = len(self.live) == 1 or (len(self.live) < 3 and self._growing)
+        if self._growing:
+            self.add_instance().ready()
+        else:
+            self.remove_instance()
+
+    def freeze(self):
+        instance = self.random.choice(self.live)
+        instance.process.send_signal(signal.SIGSTOP)
+        self._wake([instance])
+
+    def freeze_in_commit(self):
+        self._wake(spring(self.live, "before_commit", signal.SIGSTOP))
+
+    def _wake(self, frozen):
+        time.sleep(SESSION_SECONDS + 1 + self.random.random())
+        for instance in frozen:
+            instance.process.send_signal(signal.SIGCONT)
+
+    def restart_broker(self):
+        self.broker.stop()
+        self.broker.start()
+
+    def start_without_broker(self):
+        self.broker.kill()
+        self.replace(self.live)
+        eventually(lambda: "will try again" in self.live[-1].log)
+        self.broker.start()
+
+    def add_partition(self):
+        with admin(self) as client:
+            client.create_partitions({self.input: self.traffic.partitions + 1})
+        time.sleep(1.5)  # for the producers to hear of it
+        self.traffic.partitions += 1
+
+    def abort_input(self):
+        self.traffic.abort_a_transaction()
+
+    def send_poison(self):
+        flood = [SOUND | {"domain": f"new-{self.random.getrandbits(40)}"} for _ in range(FLOOD)]
+        poison = [record for records in POISON.values() for record in records]
+        self.send(poison + flood, partition=1, key=b"null values need a key")
+
+    def compact(self):
+        """Restore from topics that have been compacted, down to empty transaction markers."""
+        eager = {"segment.ms": "1000", "delete.retention.ms": "100"}
+        for topic in "counts", "join-state", "state":
+            configure(self, f"{self.name}-{topic}", eager | {"min.cleanable.dirty.ratio": "0"})
+        self.kill_before_commit()  # Kafka keeps a dead writer's last marker, emptied
+        eventually(lambda: expired_markers(self.broker, f"{self.name}-counts"), PATIENCE)
+        self.replace(self.live)
