@@ -1,0 +1,162 @@
+"""`auto` on every real data set, beside the majority vote, Crowd-Kit and Snorkel.
+
+python -m benchmarks.accuracy
+"""
+
+import time
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
+
+from benchmarks.datasets import Labelled, baselines, load
+from benchmarks.warm_start import timed, windows
+from streamacc._counts.cells import labels_of
+from streamacc._estimators import auto
+from streamacc._estimators.contract import Options
+from streamacc._estimators.posterior import likeliest
+from tests.support.assessing import assessed, warned
+from tests.support.simulate import simulate, with_copy
+
+SECOND_CLASSIFIER = {"nell": "CMC", "brain": "Classifier 2"}
+COPIES = ("copy 1", "copy 2")
+
+
+def assessments(domains, method="auto"):
+    return [assessed(domain.table, method, classes=domain.classes) for domain in domains]
+
+
+def mad(domains, found):
+    """The mean over domains, in points. It is NaN if any domain was refused."""
+    pairs = zip(domains, found, strict=True)
+    return np.mean([d.mad(a.estimate.errors) if a.solution else np.nan for d, a in pairs])
+
+
+def label_error(domains, found):
+    """The share of wrong combined labels, as a mean over domains, in percent."""
+    shares = []
+    for domain, assessment in zip(domains, found, strict=True):
+        labels, _ = likeliest(assessment.solution.posterior)
+        shares.append(np.mean(labels[domain.table.rows_of(domain.cells)] != domain.truth))
+    return 100 * np.mean(shares)
+
+
+def with_two_copies(name):
+    """Hard labels, and two copies of the second classifier with 0.5% of their outputs flipped."""
+    domains = [domain.hard() for domain in load(name)]
+    for copy in COPIES:
+        domains = [with_copy(d, SECOND_CLASSIFIER[name], copy, flipped=0.005) for d in domains]
+    return domains
+
+
+def names_the_copies(name, assessment):
+    warnings = warned(assessment.estimate, "dependent_classifiers")
+    return any({SECOND_CLASSIFIER[name], *COPIES} <= set(named) for named in warnings)
+
+
+def crowd_kit(domain: Labelled):
+    """The error rates that Crowd-Kit's posterior labels imply, and the seconds that it took."""
+    import pandas as pd
+    from crowdkit.aggregation import DawidSkene
+
+    labels = labels_of(domain.cells)
+    task, worker = np.nonzero(labels >= 0)
+    answers = pd.DataFrame({"task": task, "worker": worker, "label": labels[task, worker]})
+    started = time.process_time()
+    posterior = DawidSkene(n_iter=100).fit_predict_proba(answers)
+    seconds = time.process_time() - started
+    posterior = posterior.reindex(range(len(labels)), columns=range(domain.classes), fill_value=0)
+    wrong = np.bincount(worker, 1 - posterior.to_numpy()[task, answers.label], labels.shape[1])
+    errors = wrong / np.maximum((labels >= 0).sum(axis=0), 1)
+    return dict(zip(domain.classifiers, errors, strict=True)), seconds
+
+
+def crowd_kit_mad(domains):
+    return np.mean([domain.mad(crowd_kit(domain)[0]) for domain in domains])
+
+
+def figures(*values):
+    return ["fails" if np.isnan(value) else f"{value:.2f}" for value in values]
+
+
+def sets_table():
+    """Snorkel's figures are those recorded in baselines.csv; the others are measured now."""
+    table = Table("set", "auto", "vote", "Crowd-Kit", "Snorkel", "÷ best", "÷ vote", "warnings")
+    over_best, over_vote = [], []
+    for name, recorded in baselines().items():
+        domains = load(name)
+        found = assessments(domains)
+        ours, vote = mad(domains, found), mad(domains, assessments(domains, "majority"))
+        others = vote, crowd_kit_mad(domains), recorded.get("snorkel", np.nan)
+        over_best.append(ours / np.nanmin(others))
+        over_vote.append(ours / vote)
+        codes = sorted({notice.code for one in found for notice in one.estimate.warnings})
+        table.add_row(name, *figures(ours, *others, over_best[-1], over_vote[-1]), ", ".join(codes))
+    table.caption = (
+        f"auto over the best of the three, geometric mean: {gmean(over_best):.2f}. "
+        f"auto over the vote, at worst: {np.max(over_vote):.2f}."
+    )
+    return table
+
+
+def labels_table():
+    table = Table("data", "auto", "vote", "auto's labels wrong, %", "the vote's, %")
+    rows = {
+        "nell, scores": load("nell"),
+        "nell, hard labels": [domain.hard() for domain in load("nell")],
+        "brain": load("brain"),
+    }
+    for name, domains in rows.items():
+        both = assessments(domains), assessments(domains, "majority")
+        measures = product((mad, label_error), both)
+        table.add_row(name, *figures(*(measure(domains, found) for measure, found in measures)))
+    return table
+
+
+def copies_table():
+    table = Table("with two undeclared copies", "auto", "vote", "Crowd-Kit", "copies named")
+    for name in SECOND_CLASSIFIER:
+        domains = with_two_copies(name)
+        found, votes = assessments(domains), assessments(domains, "majority")
+        mads = figures(mad(domains, found), mad(domains, votes), crowd_kit_mad(domains))
+        named = sum(names_the_copies(name, assessment) for assessment in found)
+        table.add_row(name, *mads, f"in {named} of {len(domains)} domains")
+    return table
+
+
+def solve_times(domain):
+    """Milliseconds for a cold and a warm solve from counts, after the window slid by a sixtieth."""
+    before, window, *_ = windows(domain)
+
+    def solve(previous):
+        return auto.solve(replace(window.problem, previous=previous), Options())
+
+    return timed(solve, None)[1], timed(solve, auto.solve(before.problem, Options()))[1]
+
+
+def speed_table():
+    table = Table("window", "cold, ms", "warm, ms", "Crowd-Kit, ms", "÷ cold", "÷ warm")
+    nell = load("nell")
+    theirs = 1000 * np.mean([crowd_kit(windows(domain)[1])[1] for domain in nell])
+    for name, domains in ("nell, scores", nell), ("nell, hard labels", [d.hard() for d in nell]):
+        ours = np.mean([solve_times(domain) for domain in domains], axis=0)
+        table.add_row(name, *figures(*ours), *(f"{n:.0f}" for n in (theirs, *theirs / ours)))
+    for classifiers, classes in (200, 2), (5, 50), (200, 50):
+        sample = simulate(np.linspace(0.05, 0.4, classifiers), 50_000, classes=classes)
+        name = f"{classifiers} classifiers, {classes} classes"
+        table.add_row(name, *(f"{taken:.0f}" for taken in solve_times(sample)))
+    return table
+
+
+def main():
+    print("Mean absolute gap to the true error rates, in points.")
+    Console(width=160).print(sets_table(), labels_table(), copies_table(), speed_table())
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
