@@ -145,15 +145,19 @@ class Deployment:
         admin.create_topics({topic: wanted}, wait_for_metadata=True)
         admin.close()
 
-    def send(self, records, topic=None, **options):
-        """Produce dicts as JSON, and bytes as they are, to a topic that exists."""
+    def producer(self):
         if self._producer is None:
             self._producer = KafkaProducer(
                 bootstrap_servers=self.broker.bootstrap, linger_ms=20, max_request_size=2**25
             )
+        return self._producer
+
+    def send(self, records, topic=None, **options):
+        """Produce dicts as JSON, and bytes as they are, to a topic that exists."""
+        producer = self.producer()
         values = (json.dumps(r).encode() if isinstance(r, dict) else r for r in records)
-        sent = [self._producer.send(topic or self.input, value, **options) for value in values]
-        self._producer.flush()
+        sent = [producer.send(topic or self.input, value, **options) for value in values]
+        producer.flush()
         return [future.get() for future in sent]
 
     def read(self, topic):
