@@ -19,7 +19,7 @@ from streamacc._kafka.topics import Inspection, check_may_create, inspect_topics
 from streamacc._pipeline.counting.rehearsal import Reading, Rehearsal
 from streamacc._pipeline.counting.rejections import Origin
 from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import JsonDecoder
+from streamacc._pipeline.reading.record import json_decoder
 from streamacc._pipeline.reading.rejection import Rejection
 
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
@@ -66,7 +66,7 @@ def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
 
 def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
     """Show how the records would fare. False if there are some and all would be rejected."""
-    mapper, decode = mapper_for(config, topic), JsonDecoder(config.limits.record_bytes)
+    mapper, decode = mapper_for(config, topic), json_decoder(config.limits.record_bytes)
     rehearsal, now = Rehearsal(config), time.time()
     understood: list[str] = []
     rejected: dict[str, list[str]] = {}

@@ -1,6 +1,7 @@
 """`streamacc run`: the daemon, on Kafka or between a JSON Lines input and stdout."""
 
 import argparse
+import gc
 import logging
 import threading
 import time
@@ -30,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     stop = stop_on_signals()
+    # Records die young and form no cycles, so frequent collections would only cost time.
+    gc.freeze()
+    gc.set_threshold(20_000)
     if args.input is not None:
         _run_on_lines(args.input, config, stop)
         return 0

@@ -20,11 +20,12 @@ from streamacc._counts.cells import (
 )
 
 _CELLS_PER_WORD = 4
+_MANY_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Table:
-    """Distinct patterns and their counts. Tables add and subtract exactly, aligned by name.
+    """Distinct patterns and their counts. Tables add exactly, aligned by name.
 
     Build one with `of`, which gives it the canonical form that all else relies on: names sorted,
     rows distinct and in a fixed order, and none that has no output or a count of 0.
@@ -40,7 +41,7 @@ class Table:
         names = tuple(sorted(classifiers))
         cells = aligned(classifiers, cells, names, ABSENT)
         if counts is None:
-            counts = np.ones(len(cells), np.int64)
+            cells, counts = _tallied(cells)
         if cells.size == 0:
             return cls(names, cells[:0], counts[:0])
         keys = _row_keys(cells)
@@ -67,13 +68,6 @@ class Table:
 
     def __add__(self, other: "Table") -> "Table":
         return Table.sum([self, other])
-
-    def __sub__(self, other: "Table") -> "Table":
-        rest = Table.sum([self, Table(other.classifiers, other.cells, -other.counts)])
-        if (rest.counts < 0).any():
-            raise ValueError("cannot take away examples that were never added")
-        deployed = (rest.cells != ABSENT).any(axis=0)
-        return rest.select([n for n, kept in zip(rest.classifiers, deployed, strict=True) if kept])
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -142,6 +136,19 @@ def aligned(names: Sequence[str], cells: Cells, wanted: Sequence[str], fill: int
     column = {name: index for index, name in enumerate(names)}
     padded = np.column_stack([cells, np.full(len(cells), fill, np.uint16)])
     return padded[:, [column.get(name, -1) for name in wanted]]
+
+
+def _tallied(cells: Cells) -> tuple[Cells, Ints]:
+    """Many rows as few, where each can be sorted as one number, which is far quicker."""
+    if len(cells) >= _MANY_ROWS and cells.size:
+        digits = np.flatnonzero(np.bincount(cells.ravel()))
+        if len(digits) ** cells.shape[1] < 2**63:
+            digit_of = np.zeros(digits[-1] + 1, np.int64)
+            digit_of[digits] = np.arange(len(digits))
+            places = len(digits) ** np.arange(cells.shape[1])
+            numbers, counts = np.unique(digit_of.take(cells) @ places, return_counts=True)
+            return digits[numbers[:, None] // places % len(digits)].astype(np.uint16), counts
+    return cells, np.ones(len(cells), np.int64)
 
 
 def _row_keys(cells: Cells) -> NDArray[Any]:

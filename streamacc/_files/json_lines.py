@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._files.text import Text
 from streamacc._pipeline.offline.batch import Batch, Block
 from streamacc._pipeline.reading.domain import DomainReader
-from streamacc._pipeline.reading.record import JsonDecoder, Record
+from streamacc._pipeline.reading.record import Record, json_decoder
 from streamacc._pipeline.reading.rejection import Rejection
 
 _CHARACTERS = 2**19
@@ -41,7 +41,7 @@ class JsonLines:
         if truth is not None and truth not in Record.__struct_fields__:
             fields = [("truth", Any, None)]
             shape = msgspec.defstruct("Record", fields, bases=(Record,), rename={"truth": truth})
-        self._decode = JsonDecoder(config.limits.record_bytes, shape)
+        self._decode = json_decoder(config.limits.record_bytes, shape)
 
     def __iter__(self) -> Iterator[Block]:
         while True:

@@ -7,7 +7,7 @@ from streamacc._config.config import Config
 from streamacc._pipeline.counting.rejections import Incoming
 from streamacc._pipeline.local import LocalPipeline
 from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import JsonDecoder, epoch_seconds
+from streamacc._pipeline.reading.record import epoch_seconds, json_decoder
 from streamacc._pipeline.reading.rejection import Rejection
 from streamacc._results import Estimate
 
@@ -20,7 +20,7 @@ class Replay:
         self._name = name
         self._interval = config.estimation.interval
         self._future = config.limits.future
-        self._decode = JsonDecoder(config.limits.record_bytes)
+        self._decode = json_decoder(config.limits.record_bytes)
         self._mapper = mapper_for(config, config.kafka.input_topics[0])
         self._clock: float | None = None
         self._last_stamp: float | None = None

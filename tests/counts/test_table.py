@@ -1,13 +1,11 @@
 from collections import Counter
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._counts.cells import ABSENT, NO_OUTPUT, cell_of
-from streamacc._counts.table import EMPTY, Table
-from streamacc._pipeline.offline.tally import Tally
+from streamacc._counts.table import Table
 
 CELLS = [NO_OUTPUT, cell_of(0), cell_of(1), cell_of(1, 7), cell_of(15), cell_of(4000, 10)]
 
@@ -41,10 +39,9 @@ def test_a_sum_of_tables_is_the_count_of_all_their_rows(parts):
 
 
 @given(samples(), samples())
-def test_taking_away_undoes_adding_in_either_order(first, second):
+def test_the_order_of_adding_does_not_matter(first, second):
     a, b = Table.of(*first), Table.of(*second)
     assert a + b == b + a
-    assert counted(a + b - b) == by_hand(*first)
 
 
 @given(samples())
@@ -63,12 +60,7 @@ def test_each_row_is_found_where_it_stands(sample):
 
 
 @given(samples())
-def test_a_tally_counts_as_a_table_does(sample):
-    tally = Tally("d", max_binned=100, most_patterns=100)
-    tally.add(*sample)
-    assert counted(tally.table()) == by_hand(*sample)
-
-
-def test_what_was_never_added_cannot_be_taken_away():
-    with pytest.raises(ValueError, match="never added"):
-        EMPTY - Table.of(["a"], np.array([[cell_of(1)]], np.uint16))
+def test_many_rows_count_as_few_do(sample):
+    names, cells = sample
+    expected = Counter({row: 3000 * n for row, n in by_hand(*sample).items()})
+    assert counted(Table.of(names, np.tile(cells, (3000, 1)))) == expected

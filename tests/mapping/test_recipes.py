@@ -12,7 +12,7 @@ from streamacc._kafka.client_settings import ClientSettings
 from streamacc._pipeline.counting.rehearsal import Rehearsal
 from streamacc._pipeline.reading.answer import AnswerRecord, read_answer
 from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import JsonDecoder
+from streamacc._pipeline.reading.record import json_decoder
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -45,7 +45,7 @@ def test_a_recipes_record_is_understood_as_shown(title, tmp_path):
 
 def test_the_judges_recipe_is_audited_and_its_answer_is_accepted(tmp_path):
     config = config_of("LLM judges", tmp_path)
-    written = JsonDecoder(1000, AnswerRecord)(blocks("LLM judges", "json")[1].encode())
+    written = json_decoder(1000, AnswerRecord)(blocks("LLM judges", "json")[1].encode())
     answer = read_answer(written, config)
     settings = config.domain(answer.domain)
     assert settings.audit.enabled

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from streamacc._config.config import parse_config
 from streamacc._counts.cells import cell_of
 from streamacc._pipeline.reading.domain import DomainReader
-from streamacc._pipeline.reading.record import JsonDecoder, Record, checked_name, epoch_seconds
+from streamacc._pipeline.reading.record import Record, checked_name, epoch_seconds, json_decoder
 from streamacc._pipeline.reading.rejection import Rejection
 
-decode = JsonDecoder(most_bytes=100_000)
+decode = json_decoder(most_bytes=100_000)
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
 JSON = st.recursive(
@@ -107,4 +107,4 @@ def test_classifiers_that_leave_make_room_under_the_limit():
 
 def test_a_rule_whose_silence_is_a_class_answers_where_it_is_not_named():
     layout = DomainReader(parse_config({"defaults": {"missing": {"rule": 0}}}), "d").layout(["a"])
-    assert (layout.classifiers, layout.row({"a": 1})) == (("a", "rule"), (cell_of(1), cell_of(0)))
+    assert (layout.classifiers, layout.row({"a": 1})) == (("a", "rule"), [cell_of(1), cell_of(0)])

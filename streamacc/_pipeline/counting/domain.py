@@ -60,7 +60,7 @@ class DomainCounter:
         except KeyError:
             rows = self._new_rows(pane, layout)
             cost += CELLS_PER_RECORD
-        rows.cells.extend(cells)
+        rows.cells.fromlist(cells)
         if self.needs_ids:
             rows.ids.append(example_id)
         return cost

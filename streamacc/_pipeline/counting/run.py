@@ -18,7 +18,7 @@ from streamacc._pipeline.joining.join import Join
 from streamacc._pipeline.joining.pieces import JoinMessage
 from streamacc._pipeline.reading.answer import AnswerRecord, read_answer
 from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import JsonDecoder, Record
+from streamacc._pipeline.reading.record import Record, json_decoder
 from streamacc._pipeline.reading.rejection import Rejection
 from streamacc._pipeline.state import Model
 
@@ -34,8 +34,8 @@ class Run:
         self.name = name
         self.models: dict[str, Model] = {}
         self._config = config
-        self._decode = JsonDecoder(config.limits.record_bytes)
-        self._decode_answer = JsonDecoder(config.limits.record_bytes, AnswerRecord)
+        self._decode = json_decoder(config.limits.record_bytes)
+        self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
         self._mappers = {topic: mapper_for(config, topic) for topic in config.kafka.input_topics}
         self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
         self._admission = Admission(config, name, established)

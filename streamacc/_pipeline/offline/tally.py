@@ -42,7 +42,7 @@ class Tally:
         while self._waiting:
             classifiers, parts = self._waiting.popitem()
             cells = np.concatenate(parts)
-            tables.append(_counted(classifiers, cells if self._binned else without_bins(cells)))
+            tables.append(Table.of(classifiers, cells if self._binned else without_bins(cells)))
         table = Table.sum(tables, NO_OUTPUT)
         if table.scorers > self._max_binned:
             table, self._binned = table.hard(), False
@@ -55,16 +55,3 @@ class Tally:
             )
         self._table = table
         return table
-
-
-def _counted(classifiers: tuple[str, ...], cells: Cells) -> Table:
-    """As `Table.of`, but quicker for many rows: each is sorted as one number, a digit to a cell."""
-    digits = np.flatnonzero(np.bincount(cells.ravel()))
-    if not cells.size or len(digits) ** len(classifiers) >= 2**63:
-        return Table.of(classifiers, cells)
-    digit_of = np.zeros(digits[-1] + 1, np.int64)
-    digit_of[digits] = np.arange(len(digits))
-    places = len(digits) ** np.arange(len(classifiers))
-    numbers, counts = np.unique(digit_of.take(cells) @ places, return_counts=True)
-    distinct = digits[numbers[:, None] // places % len(digits)].astype(np.uint16)
-    return Table.of(classifiers, distinct, counts)

@@ -32,5 +32,5 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
     outputs = None
     if record.outputs:
         layout = reader.layout(tuple(record.outputs))
-        outputs = layout.classifiers, layout.row(record.outputs)
+        outputs = layout.classifiers, tuple(layout.row(record.outputs))
     return Answer(domain, config.meaning(domain), checked_id(record.id, longest), label, outputs)

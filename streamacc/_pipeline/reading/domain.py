@@ -1,7 +1,6 @@
 """Reads one domain's examples into cells."""
 
 from collections.abc import Mapping, Sequence
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from streamacc._pipeline.reading.record import Record, checked_name
 from streamacc._pipeline.reading.rejection import Rejection
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
+_look_up = OutputReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
 
 class Layout:
@@ -28,12 +28,11 @@ class Layout:
         # A classifier whose silence stands for a class answers even where it is not named.
         self._unnamed = tuple(reader[None] for reader in tuple(readers.values())[named:])
 
-    def row(self, outputs: Mapping[str, Any]) -> tuple[int, ...]:
+    def row(self, outputs: Mapping[str, Any]) -> list[int]:
         try:
-            cells = tuple(map(getitem, self.readers, outputs.values()))
+            return [*map(_look_up, self.readers, outputs.values()), *self._unnamed]
         except TypeError:  # a list or an object: a score for each class
-            cells = tuple(map(OutputReader.read, self.readers, outputs.values()))
-        return cells + self._unnamed
+            return [*map(OutputReader.read, self.readers, outputs.values()), *self._unnamed]
 
     def rows(self, columns: Mapping[str, Any], length: int) -> Cells:
         """Cells for a batch, in which a whole column may be null."""

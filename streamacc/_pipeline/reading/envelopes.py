@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from streamacc._config.expressions import Scope
-from streamacc._pipeline.reading.record import JsonDecoder
+from streamacc._pipeline.reading.record import Decode
 from streamacc._pipeline.reading.rejection import Rejection
 
 
@@ -23,7 +23,7 @@ def attributes_as_headers(event: Any) -> Scope:
     return {f"ce_{name}": item for name, item in event.items() if name != "data"}
 
 
-def event_data(event: dict[str, Any], decode: JsonDecoder) -> Any:
+def event_data(event: dict[str, Any], decode: Decode) -> Any:
     data = event.get("data")
     if isinstance(data, str):  # JSON that was sent under another content type
         return decode(data.encode())

@@ -8,7 +8,7 @@ from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings, input_of
 from streamacc._config.spelling import as_number, spelling
 from streamacc._pipeline.reading import envelopes
-from streamacc._pipeline.reading.record import JsonDecoder, Record
+from streamacc._pipeline.reading.record import Record, json_decoder
 from streamacc._pipeline.reading.rejection import Reason, Rejection
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -29,7 +29,7 @@ class Mapper:
 
     def __init__(self, settings: InputSettings, topic: str, most_bytes: int) -> None:
         self._topic = topic
-        self._decode = JsonDecoder(most_bytes, Any)
+        self._decode = json_decoder(most_bytes, Any)
         self._cloud_events = settings.preset == "kserve"
         self._aliases = {spelling(label): name for label, name in settings.aliases.items()}
         self._per_second = _PER_SECOND[settings.timestamp_unit or "s"]

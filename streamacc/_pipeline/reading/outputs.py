@@ -1,9 +1,11 @@
 """The one decoder of outputs, for streams, files and arrays: a value becomes a cell."""
 
 import math
+import struct
 from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -14,7 +16,6 @@ from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._counts.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 from streamacc._pipeline.reading.rejection import Rejection
 
-_NEGATIVE, _POSITIVE = cell_of(0), cell_of(1)
 _MOST_REMEMBERED = 256
 _LONGEST_OUTPUT = 1000
 
@@ -34,6 +35,7 @@ class OutputReader(dict[Hashable, int]):
         self._ranged = bounds is not None
         self._low, self._high = bounds or (0.0, 1.0)
         self._threshold = settings.threshold if threshold is None else self._scaled(threshold)
+        self._edges, self._steps = _ladder(self._threshold)
         self._takes_scores = settings.known_positive is not None
 
         numbers = settings.class_numbers
@@ -57,8 +59,7 @@ class OutputReader(dict[Hashable, int]):
 
     def __missing__(self, value: Hashable) -> int:
         if type(value) is float and self._plain_scores and 0 < value < 1:
-            first = _POSITIVE if value >= self._threshold else _NEGATIVE
-            return first + 1 + bisect_right(BIN_EDGES, value)
+            return self._steps[bisect_right(self._edges, value)]
         if isinstance(value, Real) and not isinstance(value, bool):
             return self._number(value)
         if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
@@ -96,10 +97,8 @@ class OutputReader(dict[Hashable, int]):
 
     def read_all(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
         is_text = len(values) > 0 and isinstance(values[0], str)
-        if not is_text and (numbers := self._as_numbers(values)) is not None:
-            cells = self._number_column(numbers)
-            if cells.all():
-                return cells
+        if not is_text and (cells := self._read_numbers(values)) is not None and cells.all():
+            return cells
         plain = values.tolist() if isinstance(values, np.ndarray) else values
         # Quickest is `get`, which fails at a label not yet met; `[]` fails at scores by class.
         for quick in self.get, self.__getitem__:
@@ -110,27 +109,33 @@ class OutputReader(dict[Hashable, int]):
     def _is_exact_label(self, spelt: str) -> bool:
         return not self._ranged and spelt in self._labels
 
-    def _as_numbers(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Floats | None:
-        """The column as floats with NaN for null, if that reads it as `read` would."""
+    def _read_numbers(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells | None:
+        """None unless the column holds only what `read` would take for numbers and nulls."""
         if isinstance(values, np.ndarray):
             kinds = "iuf" if self._ranged else "iufb"
             plain = values.ndim == 1 and values.dtype.kind in kinds
-        else:
-            types = {int, float, type(None)} if self._ranged else {int, float, type(None), bool}
-            plain = types.issuperset(map(type, values))
-        try:
-            return np.asarray(values, np.float64) if plain else None
-        except OverflowError:
-            return None
+            return self._number_column(np.asarray(values, np.float64)) if plain else None
+        if not self._ranged:  # these two check the types as they convert, far quicker than numpy
+            with suppress(TypeError, ValueError):
+                return self._small_integers.take(np.frombuffer(bytearray(values), np.uint8))
+            with suppress(struct.error):
+                return self._number_column(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+        types = {int, float, type(None)} if self._ranged else {int, float, type(None), bool}
+        if types.issuperset(map(type, values)):
+            with suppress(OverflowError):
+                return self._number_column(np.asarray(values, np.float64))
+        return None
+
+    @cached_property
+    def _small_integers(self) -> Cells:
+        return self._number_column(np.arange(256, dtype=np.float64))
 
     def _number_column(self, numbers: Floats) -> Cells:
         """Cells for many numbers at once, with 0 for any that is not acceptable."""
         cells = np.zeros(len(numbers), np.uint16)
         if self._takes_scores:
-            scores = self._scaled(numbers)
-            first = np.where(scores >= self._threshold, _POSITIVE, _NEGATIVE)
-            binned = first + 1 + np.searchsorted(BIN_EDGES, scores, "right")
-            np.copyto(cells, binned, "unsafe", (scores >= 0) & (scores <= 1))
+            scores = self._scaled(numbers) if self._ranged else numbers
+            cells = np.array(self._steps, np.uint16)[np.searchsorted(self._edges, scores, "right")]
         for number, cell in self._numbers.items():
             cells[numbers == number] = cell
         cells[np.isnan(numbers)] = self._silent
@@ -144,8 +149,7 @@ class OutputReader(dict[Hashable, int]):
         if not self._takes_scores:
             way_out = "; for a score, name the `positive` class" if self._settings.binary else ""
             raise self._rejection(number, f"list it under `classes` or `aliases`{way_out}")
-        score = self._score(number)
-        return cell_of(int(score >= self._threshold), 1 + bisect_right(BIN_EDGES, score))
+        return self._steps[bisect_right(self._edges, self._score(number))]
 
     def _score(self, number: Any) -> float:
         if not isinstance(number, Real) or not self._low <= number <= self._high:  # type: ignore[operator]
@@ -182,12 +186,22 @@ class OutputReader(dict[Hashable, int]):
             return self._silent
         if self._settings.binary:
             score = scores[1] if 1 in scores else 1 - scores[0]
-            label = int(score >= self._threshold)
-        else:
-            label = max(sorted(scores), key=scores.__getitem__)
-            score = scores[label]
-        return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+            return _scored_cell(int(score >= self._threshold), score)
+        label = max(sorted(scores), key=scores.__getitem__)
+        return _scored_cell(label, scores[label])
 
     def _rejection(self, value: object, way_out: str) -> Rejection:
         message = f'the output of "{self._classifier}" is not understood: {way_out}'
         return Rejection("invalid_output", message, value)
+
+
+def _scored_cell(label: int, score: float) -> int:
+    return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+
+
+@lru_cache(maxsize=1024)
+def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    """Where a binary score's cell changes, and the cells between; 0 off either end."""
+    edges = sorted({0.0, threshold, *BIN_EDGES})
+    steps = (_scored_cell(int(edge >= threshold), edge) for edge in edges)
+    return (*edges, math.nextafter(1, 2)), (0, *steps, 0)

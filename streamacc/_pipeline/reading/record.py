@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from streamacc._config.spelling import as_number
 from streamacc._pipeline.reading.rejection import Rejection
 
 Id: TypeAlias = str | int
+Decode: TypeAlias = Callable[[bytes | None], Any]
 
 _YEAR_9999 = 253_370_764_800
 
@@ -27,48 +29,47 @@ class Record(msgspec.Struct, gc=False):
     timestamp: float | str | None = None
 
 
-class JsonDecoder:
+def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:
     """Decodes a value of at most `most_bytes` as `shape`, or rejects it."""
+    strict = msgspec.json.Decoder(shape).decode
 
-    def __init__(self, most_bytes: int, shape: Any = Record) -> None:
-        self._most_bytes = most_bytes
-        self._shape = shape
-        self._decode = msgspec.json.Decoder(shape).decode
-
-    def __call__(self, value: bytes | None) -> Any:
+    def decode(value: bytes | None) -> Any:
         if not value:
             raise Rejection("empty", "the record has no value")
-        if len(value) > self._most_bytes:
-            raise Rejection("too_large", f"over limits.record_bytes, {self._most_bytes:,}")
+        if len(value) > most_bytes:
+            raise Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
         try:
-            return self._decode(value)
+            return strict(value)
         except msgspec.ValidationError as error:
             raise Rejection("invalid_record", str(error)) from None
         except (ValueError, RecursionError) as error:
-            return self._decode_with_nan(value, error)
+            return _decode_with_nan(value, shape, error)
 
-    def _decode_with_nan(self, value: bytes, failure: Exception) -> Any:
-        """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
-        if value[0] == 0:
-            raise Rejection(
-                "schema_registry",
-                "the value starts with a zero byte, as Schema Registry framing does; "
-                "streamacc reads plain JSON, so produce it with a plain JSON serializer",
-            )
-        try:
-            if b"NaN" in value:
-                plain = json.loads(value.decode())
-                json.dumps(plain, ensure_ascii=False).encode()  # no half of a surrogate pair
-                return msgspec.convert(plain, self._shape)
-        except msgspec.ValidationError as error:
-            raise Rejection("invalid_record", str(error)) from None
-        except (ValueError, RecursionError):
-            pass
-        if isinstance(failure, RecursionError):
-            raise Rejection("not_json", "the JSON is nested too deeply")
-        if isinstance(failure, UnicodeError):
-            raise Rejection("not_json", "the text is not UTF-8")
-        raise Rejection("not_json", str(failure))
+    return decode
+
+
+def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
+    """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
+    if value[0] == 0:
+        raise Rejection(
+            "schema_registry",
+            "the value starts with a zero byte, as Schema Registry framing does; "
+            "streamacc reads plain JSON, so produce it with a plain JSON serializer",
+        )
+    try:
+        if b"NaN" in value:
+            plain = json.loads(value.decode())
+            json.dumps(plain, ensure_ascii=False).encode()  # no half of a surrogate pair
+            return msgspec.convert(plain, shape)
+    except msgspec.ValidationError as error:
+        raise Rejection("invalid_record", str(error)) from None
+    except (ValueError, RecursionError):
+        pass
+    if isinstance(failure, RecursionError):
+        raise Rejection("not_json", "the JSON is nested too deeply")
+    if isinstance(failure, UnicodeError):
+        raise Rejection("not_json", "the text is not UTF-8")
+    raise Rejection("not_json", str(failure))
 
 
 def epoch_seconds(timestamp: float | str) -> float:

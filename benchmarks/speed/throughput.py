@@ -1,0 +1,50 @@
+"""Records for each CPU-second of the whole daemon, with transactions and estimates on."""
+
+from benchmarks.speed import traffic
+from benchmarks.speed.measure import (
+    cpu_seconds,
+    deployment,
+    peer_rate,
+    report,
+    started,
+    until_counted,
+)
+
+_RECORDS = 2_000_000
+_BATCH = 500
+_QUIX_RECORDS = {"hopping": 5_000, "tumbling": 100_000}
+
+
+def run(broker, folder) -> None:
+    def rates(records, examples: int, polled: int = 0, **sections) -> tuple[float, float]:
+        """Our examples, and the bare loop's records, for each CPU-second on the same topic."""
+        with deployment(broker, folder, **sections) as deployed:
+            traffic.produce(deployed, records)
+            instance, imports = started(deployed)
+            until_counted(instance, examples)
+            ours = examples / (cpu_seconds(instance) - imports)
+            instance.stop()
+            return ours, peer_rate("bare_poll", deployed, polled) if polled else 0
+
+    singles = {}
+    for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
+        singles[kind], bare = rates(traffic.singles(_RECORDS, outputs), _RECORDS, _RECORDS)
+        _compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, 0.7)
+        batches = [traffic.batch("spam", _BATCH, outputs=outputs) for _ in range(1000)] * 30
+        ours, _ = rates(batches, len(batches) * _BATCH)
+        _compare(f"batches of {_BATCH}, {kind}, in examples ÷ bare poll", ours, bare, 15)
+
+    width, declared = len(traffic.CLASSIFIERS), {"classifiers": list(traffic.CLASSIFIERS)}
+    examples = _RECORDS // width
+    ours, bare = rates(traffic.pieces(examples), examples, _RECORDS, defaults=declared)
+    _compare("one record a classifier, joined ÷ bare poll", width * ours, bare, 0.2)
+
+    for window, records in _QUIX_RECORDS.items():
+        with deployment(broker, folder) as keyed:  # Quix Streams windows by key
+            traffic.produce(keyed, traffic.singles(records), key=b"spam")
+            quix = peer_rate(f"quix_{window}", keyed, records)
+        _compare(f"one example a record ÷ Quix Streams, {window}", singles["labels"], quix, 8)
+
+
+def _compare(work: str, ours: float, theirs: float, target: float) -> None:
+    report(work, ours / theirs, "≥", target, f"{ours:,.0f} ÷ {theirs:,.0f}")
