@@ -94,30 +94,40 @@ class Grouping:
             self._refuse_if_copies(cluster, within - 1 / max(chance_disputes, 1), across.mean())
         if len(others) < 2:
             return
-        if within > _IDENTICAL and (kept or (1 - across.max()) * chance_disputes >= _DISPUTES):
+        witnesses = (across >= _WITNESS * within).sum()
+        disputed = kept or (1 - across.max()) * chance_disputes >= _DISPUTES
+        if disputed and within > self._needed_untested(cluster, witnesses):
             self._merge(cluster)
             return
 
         panel = (self._sources == others[:, None]) & outsiders
         tetrads = _Tetrads(left, right, panel / panel.sum(axis=1, keepdims=True), kept)
         shared, sure = tetrads.excess(self._correlation, pairs.examples)
-        needed = self._needed(len(cluster), witnesses=(across >= _WITNESS * within).sum())
-        if shared >= needed and (sure or self._agreement_confirms(tetrads)):
+        if shared < _SHARED:
+            return
+        confirmed = 1.0 if sure else self._shared_by_agreement(tetrads)
+        needed = self._needed(len(cluster), witnesses)
+        if shared >= needed and confirmed >= _TIGHT:
             self._merge(cluster)
-        elif shared >= _SHARED and sure and not self._alphabet.pooled:
+        elif confirmed >= _SHARED and not self._alphabet.pooled:
             self.suspects.append(cluster)
+
+    def _needed_untested(self, cluster: Ints, witnesses: int) -> float:
+        """Sparse rules that fire together, and with nobody else, must share a trigger."""
+        sparse_rules = self._alphabet.pooled and self._alphabet.triggered[cluster].all()
+        return _NEAR_COPY if sparse_rules and not witnesses else _IDENTICAL
 
     def _needed(self, members: int, witnesses: int) -> float:
         if self._alphabet.pooled:  # the examples on which two sparse rules meet are not typical
             return _NEAR_COPY
         return _SHARED if witnesses > members else min(max(1 - 1 / members, _TIGHT), _NEAR_COPY)
 
-    def _agreement_confirms(self, tetrads: "_Tetrads") -> bool:
+    def _shared_by_agreement(self, tetrads: "_Tetrads") -> float:
         """Outsiders that seldom leave the common class barely correlate, but can still agree."""
         classes = len(self._alphabet.classes)
         above_chance = (classes * self._pairs.agreement - 1) / (classes - 1)
         shared, sure = tetrads.excess(above_chance, self._pairs.overlap)
-        return shared >= _TIGHT and sure
+        return shared if sure else 0.0
 
     def _refuse_if_copies(self, cluster: Ints, within: float, across: float) -> None:
         """One outsider cannot tell copies from flawless classifiers, and copies are likelier."""

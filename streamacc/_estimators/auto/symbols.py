@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamacc._counts.cells import (
-    ABSENT,
     BIN_EDGES,
     CELLS_PER_CLASS,
     NO_OUTPUT,
@@ -15,13 +14,11 @@ from streamacc._counts.cells import (
     bins_of,
 )
 from streamacc._counts.table import Table
-from streamacc._estimators.auto.correlations import Correlations
 from streamacc._estimators.auto.model import Tree
+from streamacc._estimators.auto.silences import telling_silences
 
 BINS = len(BIN_EDGES) + 2  # with bin 0, the hard label
-_SILENT_TOGETHER = 0.2  # silences correlated beyond this mark an outage or a batch, not a class
 _OFTEN_SILENT = 0.1
-_LEEWAY = 1.5  # for a silence that was telling in the last window
 
 
 def classes_given(table: Table) -> Ints:
@@ -53,11 +50,7 @@ class Alphabet:
             return cls(classes, ever_silent, ever_silent, pooled=False)
         labels, answered = table.labels, table.answered
         rules = ever_silent & ((labels == labels.max(axis=0)) | (labels < 0)).all(axis=0)
-        silences = np.where(table.cells == ABSENT, -1, silent)
-        together = np.abs(Correlations.of(silences, table.counts.astype(np.float64)).correlation)
-        np.fill_diagonal(together, 0)
-        apart = together.max(axis=1) < _SILENT_TOGETHER * np.where(was_telling, _LEEWAY, 1)
-        telling = rules | (ever_silent & apart)
+        telling = telling_silences(table, classes, rules, was_telling)
         unanswered = table.counts @ silent
         sparse = (unanswered >= _OFTEN_SILENT * (unanswered + answered)).all()
         pooled = bool(sparse and answered[telling].sum() > answered[~telling].sum())
@@ -67,9 +60,14 @@ class Alphabet:
     def size(self) -> int:
         return len(self.classes) + 1
 
+    @property
+    def triggered(self) -> Bools:
+        """Those that are alike by when they speak: rules, and any in a pool that fire together."""
+        return self.rules | (self.pooled & ~self.telling)
+
     def verdicts(self, cells: Cells) -> Ints:
-        """What classifiers are compared on: their classes, and a rule's silence."""
-        return self._read(cells, self.rules)
+        """What classifiers are compared on: their classes, and the silence of the triggered."""
+        return self._read(cells, self.triggered)
 
     def tree(self, cells: Cells, groups: list[Ints], binned: bool = False) -> Tree:
         """What the model explains. If `binned`, each symbol is split into BINS."""
