@@ -22,6 +22,7 @@ from streamacc._files.arrays import Arrays
 from streamacc._pipeline.assess import Assessment
 from streamacc._pipeline.offline.census import Census, take_census
 from streamacc._pipeline.offline.study import Combiner, assess_families, in_one_family
+from streamacc._pipeline.stored import StoredTable, pack, unpack
 from streamacc._results import Estimate
 
 _UNNAMED = "default"
@@ -118,6 +119,17 @@ class Counts:
 
     def __radd__(self, other: int) -> Self:
         return self if other == 0 else NotImplemented  # where `sum` starts
+
+    def __getstate__(self) -> bytes:
+        """In the versioned format, so that a pickle does not depend on our private classes."""
+        known = vars(self._config.domain(self._domain)) | vars(self._config.estimation)
+        settings = {key: known[key] for key in _DOMAIN_KEYS + _ESTIMATION_KEYS}
+        settings["limits"] = {"classes": self._config.limits.classes}
+        return pack((self._domain, settings, StoredTable.of(self._table)))
+
+    def __setstate__(self, state: bytes) -> None:
+        self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
+        self._config, self._table = _config("auto", settings), stored.table()
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"

@@ -1,4 +1,4 @@
-"""How everything on our own topics is written: a version byte, then MessagePack."""
+"""How everything that we store is written: a version byte, then MessagePack."""
 
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,7 @@ MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default li
 
 
 class FormatError(StreamaccError):
-    """A record on one of our topics was not written by this release or an earlier one."""
+    """What is stored was not written by this release or an earlier one."""
 
 
 def pack(value: object) -> bytes:

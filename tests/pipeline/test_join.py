@@ -74,13 +74,9 @@ def test_logic_links_domains_by_id():
         constraints=[{"excludes": ["bird", "city"]}],
     )
     bird = simulate([0.1, 0.15, 0.2], 3000, prevalence=0.3, domain="bird")
-    flips = simulate([0.1, 0.15, 0.2], 3000, prevalence=0, seed=1, domain="city")
-    city = batch_of(flips)
-    city["outputs"] = {
-        name: (column ^ (1 - bird.truth)).tolist() for name, column in city["outputs"].items()
-    }
+    city = simulate([0.1, 0.15, 0.2], 3000, seed=1, truth=1 - bird.truth, domain="city")
     ids = list(range(3000))
-    found = stream.send(batch_of(bird, ids=ids), city | {"ids": ids}).refresh()
+    found = stream.send(batch_of(bird, ids=ids), batch_of(city, ids=ids)).refresh()
     assert events(stream) == {"complete": 3000}
     for name, error in bird.true_errors().items():
         assert abs(found["bird"].errors[name] - error) < 0.005

@@ -26,6 +26,7 @@ def simulate(
     prevalence=None,
     coverage=1.0,
     shared=0.0,
+    truth=None,
     domain="simulated",
 ):
     """Classifiers that err at the given rates, whatever the true class.
@@ -38,7 +39,7 @@ def simulate(
     rng = np.random.default_rng(seed)
     shape = (examples, len(errors))
     shares = None if prevalence is None else [1 - prevalence, prevalence]
-    truth = rng.choice(classes, examples, p=shares)
+    truth = rng.choice(classes, examples, p=shares) if truth is None else truth
     draws = np.where(rng.random(shape) < shared, rng.random((examples, 1)), rng.random(shape))
     slips = (draws < np.asarray(errors)) * rng.integers(1, classes, shape)
     labels = np.where(rng.random(shape) < coverage, (truth[:, None] + slips) % classes, -1)
