@@ -51,7 +51,9 @@ def peer_rate(name: str, deployment, records: int) -> float:
     return records / float(subprocess.check_output(command, text=True).split()[-1])
 
 
-def report(work: str, figure: float, bound: str, target: float, detail: str = "") -> None:
-    met = figure >= target if bound == "≥" else figure <= target
-    verdict = f"{bound} {target:g} {'met' if met else 'MISSED'}"
+def report(work: str, figure: float, bound: str, target: float | None, detail: str = "") -> None:
+    verdict = ""
+    if target is not None:
+        met = figure >= target if bound == "≥" else figure <= target
+        verdict = f"{bound} {target:g} {'met' if met else 'MISSED'}"
     print(f"{work:<58} {figure:>8.2f}  {verdict:<14} {detail}", flush=True)

@@ -1,0 +1,71 @@
+"""The demo tells its story, wherever streamacc was installed from."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.broker import free_port
+from tests.support.daemon import Deployment
+from tests.support.programs import require
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def check_story(told):
+    well, bad_release, rolled_back, fooled = re.split(r"^\d/4 ", told, flags=re.MULTILINE)[1:]
+    assert re.findall(r"^ *(\w+) .*degraded", bad_release, re.MULTILINE) == ["bert"]
+    assert "steady" in well
+    assert "degraded" not in well + rolled_back
+    assert "audit_contradicts_estimate" in fooled
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A repository of what is needed to build the package."""
+    folder, git = tmp_path_factory.mktemp("source"), require("git")
+    for name in "pyproject.toml", "README.md", ".gitignore":
+        shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "streamacc", folder / "streamacc")
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Source"]:
+        run(git, *command, cwd=folder)
+    return folder
+
+
+def wheel(source, folder):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, source)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(source, _):
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_the_demo_runs_when_installed_outside_the_checkout_from_a(package, source, tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+    run(*pip, "install", "--no-compile", package(source, tmp_path))
+    demo = [tmp_path / "venv/bin/streamacc", "demo", "--duration", "1", "--port", str(free_port())]
+    check_story(run(*demo, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}))
+
+
+def test_the_demo_goes_through_a_broker(broker, tmp_path):
+    with Deployment(broker, tmp_path) as deployment:
+        flags = ["--bootstrap", broker.bootstrap, "--duration", 12, "--port", free_port()]
+        done = deployment.streamacc("demo", *flags)
+        assert done.returncode == 0, done.stderr
+        assert "true error" in done.stdout
+        assert deployment.estimates()["spam", "auto"]["status"] == "ok"
+        assert deployment.read(deployment.config["kafka"]["audit_answers_topic"])
