@@ -1,21 +1,18 @@
-"""`streamacc estimate` on a large file, beside a bare `csv.reader` pass over the same file.
+"""`streamacc estimate` on a large file, beside a bare `csv.reader` pass over the same file."""
 
-python -m benchmarks.files [--rows 10000000] [KIND...]
-"""
-
-import argparse
 import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.speed.measure import report
+
 ERRORS = np.array([0.05, 0.1, 0.15, 0.2])
 KINDS = ("scores", "labels", "words", "domains", "long")
-_ROWS_AT_ONCE = 100_000
+_ROWS, _ROWS_AT_ONCE = 10_000_000, 100_000
 _BARE = "import csv, sys\nfor row in csv.reader(open(sys.argv[1], newline='')): pass"
 
 
@@ -54,24 +51,14 @@ def measure(*arguments: str) -> tuple[float, float, str]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=KINDS, metavar="KIND", help=", ".join(KINDS))
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    args = parser.parse_args()
-    print(f"{args.rows:,} rows; the targets are 3 times and 500 MB")
-    print(f"{'file':<8}{'csv.reader':>12}{'estimate':>10}{'times':>7}{'MB':>6}{'examples':>12}")
-    for kind in args.kinds:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "outputs.csv")
-            write(path, kind, args.rows)
-            bare, _, _ = measure("-c", _BARE, str(path))
-            ours, memory, output = measure("-m", "streamacc", "estimate", str(path), "--json")
+def run(_, folder) -> None:
+    path = folder / "outputs.csv"
+    for kind in KINDS:
+        write(path, kind, _ROWS)
+        bare, _, _ = measure("-c", _BARE, str(path))
+        ours, memory, output = measure("-m", "streamacc", "estimate", str(path), "--json")
         examples = sum(json.loads(line)["window"]["examples"] for line in output.splitlines())
-        print(
-            f"{kind:<8}{bare:>11.1f}s{ours:>9.1f}s{ours / bare:>7.1f}{memory:>6.0f}{examples:>12,}"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        assert examples == _ROWS // (len(ERRORS) if kind == "long" else 1)
+        work = f"estimate on {_ROWS:,} rows, {kind}:"
+        report(f"{work} ÷ csv.reader", ours / bare, "≤", 3, f"{ours:.1f} s ÷ {bare:.1f} s")
+        report(f"{work} MB resident", memory, "≤", 500)
