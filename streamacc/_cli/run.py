@@ -11,6 +11,7 @@ from pathlib import Path
 from streamacc._cli.serving import served
 from streamacc._cli.signals import stop_on_signals
 from streamacc._config.config import Config
+from streamacc._errors import InputError
 from streamacc._files.stream import arriving_lines
 from streamacc._kafka.daemon import Daemon
 from streamacc._pipeline.local import LocalPipeline
@@ -59,6 +60,10 @@ def _run_on_lines(path: Path, config: Config, stop: threading.Event) -> None:
         "counted %s examples; rejected %s records%s",
         *(f"{totals.examples:,}", f"{totals.rejected.total():,}", rejected),
     )
+    if totals.rejected and not totals.examples:
+        raise InputError(
+            f"{path}: every record was rejected; it should hold one JSON object a line"
+        )
 
 
 def _print(estimates: Iterable[Estimate]) -> None:

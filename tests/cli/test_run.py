@@ -60,3 +60,9 @@ def test_estimates_come_while_a_pipe_is_open_and_sigterm_ends_it_cleanly(command
         assert json.loads(daemon.stdout.readline())["window"]["examples"] == 500
         daemon.send_signal(signal.SIGTERM)
         assert daemon.wait(60) == 0
+
+
+def test_an_input_of_which_nothing_counts_is_an_error(command):
+    done = subprocess.run([*command, "-"], input=b"[{}, {}]", capture_output=True, check=False)
+    assert done.returncode == 2
+    assert b"one JSON object a line" in done.stderr
