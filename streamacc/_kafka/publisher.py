@@ -24,6 +24,7 @@ from streamacc._pipeline.telemetry import Telemetry
 from streamacc._results import Estimate, Notice
 
 _LARGEST_RECORD = 900_000  # Kafka's default limit is 1 MB
+_MOST_UNSENT_REQUESTS = 100_000  # past it the oldest go, as if nobody had answered them
 _GATHER_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
 _CLOSING_SECONDS = 3.0
@@ -88,6 +89,7 @@ class Publisher:
         except Exception:
             with self._lock:
                 sending.merge(self._unsent)
+                del sending.requests[:-_MOST_UNSENT_REQUESTS]
                 self._unsent = sending
             raise
 

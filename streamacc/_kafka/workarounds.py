@@ -49,6 +49,12 @@ def finish_joins_within_a_poll(consumer: KafkaConsumer) -> None:
     consumer._coordinator.ensure_active_group = join_to_the_end
 
 
+def refuse_to_split_batches(producer: KafkaProducer) -> None:
+    """Splitting a batch that was too large makes `flush` raise an error that hides the cause, and
+    winds back sequence numbers that batches in flight may already hold."""
+    producer._sender._can_split = lambda batch, error: False
+
+
 def send_offsets(producer: KafkaProducer, offsets: Any, member: Any, seconds: float) -> None:
     """The client's own transaction calls wait for ever for a broker that has gone."""
     _wait(

@@ -41,6 +41,7 @@ class Writer:
                 batch_size=2**17,
                 linger_ms=1_000,  # a commit flushes
             )
+            workarounds.refuse_to_split_batches(self._producer)
             try:
                 self._producer.init_transactions()
             except BaseException:
@@ -63,8 +64,7 @@ class Writer:
             sent = [producer.send(r.topic, r.value, r.key, partition=r.partition) for r in records]
             producer.flush(self._timeout)
             for future in sent:
-                if future.failed():
-                    raise future.exception
+                future.get(self._timeout)
             workarounds.commit(producer, self._timeout)
         except BaseException:
             # Offsets of a failed transaction stay in the producer, and would join its next one.

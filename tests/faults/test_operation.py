@@ -113,16 +113,17 @@ def test_a_table_too_large_for_one_record_is_restored_and_deleted_input_is_notic
 
 
 def test_counting_goes_on_while_estimates_are_refused_and_no_backlog_builds(broker, tmp_path):
-    batch = {"domain": "spam", "outputs": {name: [1, 0] * 50 for name in "abc"}}
+    outputs = {name: [1, 0] * 50 for name in "abc"}
+    batches = [{"domain": domain, "outputs": outputs} for domain in ("spam", "fraud")]
     with Deployment(broker, tmp_path, estimation={"interval": "200ms"}) as deployment:
         instance = deployment.start().ready()
-        deployment.send([batch])
-        deployment.settled({"spam": 100})
+        deployment.send(batches)
+        deployment.settled({"spam": 100, "fraud": 100})
 
         configure(deployment, deployment.output, {"max.message.bytes": "100"})
         eventually(lambda: instance.metric("streamacc_publish_failures_total"))
-        deployment.send([batch])
-        eventually(lambda: instance.metric("streamacc_window_examples") == 200)
+        deployment.send(batches)
+        eventually(lambda: instance.metric("streamacc_window_examples", domain="spam") == 200)
         failures = instance.metric("streamacc_publish_failures_total")
         eventually(lambda: instance.metric("streamacc_publish_failures_total") >= failures + 2)
         assert instance.get("/-/healthy")[0] == 200
@@ -130,6 +131,6 @@ def test_counting_goes_on_while_estimates_are_refused_and_no_backlog_builds(brok
 
         seen, mended = len(published(deployment, "spam")), time.time()
         configure(deployment, deployment.output, {"max.message.bytes": str(2**20)})
-        deployment.settled({"spam": 200})
+        deployment.settled({"spam": 200, "fraud": 200})
         made = [datetime.fromisoformat(e["time"]) for e in published(deployment, "spam")[seen:]]
         assert sum(moment.timestamp() < mended for moment in made) <= 2  # of some twenty made
