@@ -38,7 +38,7 @@ class Correlations:
         correlation = np.divide(
             agreement - by_chance, spread, out=np.zeros_like(spread), where=measured
         )
-        return cls(overlap, agreement, correlation, spread)
+        return cls(overlap, agreement, correlation.clip(-1, 1), spread)  # rounding can overshoot
 
     @cached_property
     def examples(self) -> Floats:

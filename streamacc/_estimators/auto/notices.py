@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamacc._counts.cells import Ints
+from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.auto.groups import sources_of
 from streamacc._estimators.auto.residuals import Residuals
 from streamacc._estimators.likeness import components
@@ -15,6 +15,7 @@ _MISFIT = 0.1
 _SURE = 5.0  # standard errors: there are up to 20,000 pairs, and a window every few seconds
 _CONFIRMED = 2.0  # the same, for a group that has already passed its own test
 _SOFTENED = 1.5  # a temperature
+_MOVED = 0.005  # in the mean error; where errors are rare, one odd example can raise a temperature
 
 _ONE_SOURCE = "These tend to be wrong on the same examples, so they are counted as one source."
 _LEFT_OVER = (
@@ -45,7 +46,9 @@ def dependence_notices(
         yield Notice("dependent_classifiers", message, tuple(names[i] for i in members))
 
 
-def fit_notices(residuals: Residuals, temperature: float) -> Iterator[Notice]:
+def fit_notices(residuals: Residuals, temperature: float, moved: Floats) -> Iterator[Notice]:
+    """`moved` is what the temperature added to each error rate."""
     misfit = (np.abs(residuals.correlation) >= _MISFIT) & (np.abs(residuals.sureness) >= _SURE)
-    if temperature >= _SOFTENED or (misfit & residuals.apart).any():
+    softened = temperature >= _SOFTENED and np.abs(moved).mean() >= _MOVED
+    if softened or (misfit & residuals.apart).any():
         yield Notice("poor_fit", _POOR_FIT)

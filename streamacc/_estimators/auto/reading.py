@@ -1,6 +1,7 @@
 """From a fitted model to the posterior of every pattern."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from streamacc._counts.table import Table
 from streamacc._estimators.auto.bins import with_bins
 from streamacc._estimators.auto.model import TINY, Edges, shares_of
 from streamacc._estimators.auto.sampling import patterns_at_once, thinned
+from streamacc._estimators.auto.splits import Correction
 from streamacc._estimators.auto.symbols import Alphabet
 
 _BALANCING_ROUNDS = 30
@@ -35,12 +37,20 @@ class Reading:
         evidence = [alphabet.tree(part, groups, binned).believe(model).evidence for part in parts]
         return cls(table, np.concatenate(evidence, axis=1), model.classes, alphabet.classes)
 
+    def corrected(self, corrections: list[Correction]) -> "Reading":
+        added = sum(correction.evidence(self.table.cells) for correction in corrections)
+        return replace(self, evidence=self.evidence + added)
+
+    @cached_property
+    def untempered(self) -> Floats:
+        """The posterior, as the model's classes × patterns."""
+        return shares_of(self.evidence + np.log(self.prevalence)[:, None])[0]
+
     def posterior(self, temperature: float, classes: int) -> Floats:
         """Patterns × the domain's classes, with the evidence divided by the temperature."""
-        log_prior = np.log(self.prevalence)[:, None]
-        known, _ = shares_of(self.evidence + log_prior)
+        known = self.untempered
         if temperature > 1:
-            softened, _ = shares_of(self.evidence / temperature + log_prior)
+            softened, _ = shares_of(self.evidence / temperature + np.log(self.prevalence)[:, None])
             known = _balanced(softened, known, self.table.counts.astype(np.float64))
         posterior = np.zeros((len(self.table), classes))
         posterior[:, self.classes] = known.T

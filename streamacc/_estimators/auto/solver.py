@@ -14,6 +14,7 @@ from streamacc._estimators.auto.notices import dependence_notices, fit_notices
 from streamacc._estimators.auto.reading import Reading
 from streamacc._estimators.auto.residuals import Residuals
 from streamacc._estimators.auto.sampling import patterns_at_once, thinned
+from streamacc._estimators.auto.splits import corrections
 from streamacc._estimators.auto.symbols import Alphabet, classes_given
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.posterior import binomial_stderr, implied_error
@@ -41,13 +42,15 @@ def solve(problem: Problem, options: Options) -> Solution:
     anchor = start.anchor_with(pairs) if start else pairs.correlation
 
     beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
-    residuals = Residuals.of(tree.symbols, counts, beliefs.posterior, sources)
+    splits = corrections(sample, tree.groups, beliefs, fit.model.classes)
+    reading = Reading(sample, beliefs.evidence, fit.model.classes, classes).corrected(splits)
+    residuals = Residuals.of(tree.symbols, counts, reading.untempered, sources)
     temperature, higher = residuals.temperatures()
-    reading = Reading(sample, beliefs.evidence, fit.model.classes, classes)
     variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
     variance += _shift(reading, temperature, higher, problem.classes) ** 2
+    moved = _shift(reading, 1.0, temperature, problem.classes)
     if sample is not table:
-        reading = Reading.of(table, fit.model, alphabet, groups)
+        reading = Reading.of(table, fit.model, alphabet, groups).corrected(splits)
 
     posterior = reading.posterior(temperature, problem.classes)
     answered = table.answered
@@ -62,7 +65,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         models_classes=True,
         warnings=(
             *dependence_notices(names, residuals, declared, grouping.suspects, alphabet.pooled),
-            *fit_notices(residuals, temperature),
+            *fit_notices(residuals, temperature, moved),
         ),
         warm=start is not None,
         iterations=fit.sweeps,
