@@ -36,7 +36,8 @@ def run(broker, folder) -> None:
     for methods in ["auto"], ["ar", "map"]:
         cost = costs[methods[0]] = _cost(broker, folder, methods, 1000, 300)
         work = f"1,000 domains, {' and '.join(methods)}:"
-        detail = f"{cost.refreshed:.0%} solved anew; counts topic {cost.traffic / 1e3:.0f} kB/s"
+        detail = f"counts topic {cost.traffic / 1e3:.0f} kB/s"
+        report(f"{work} share solved an interval", cost.refreshed, "≥", 0.98)
         report(f"{work} CPU seconds an interval", cost.busy, "≤", _INTERVAL, detail)
         report(f"{work} MB resident", cost.megabytes, "≤", 400)
         report(f"{work} seconds a scrape", cost.scrape, "≤", 1)

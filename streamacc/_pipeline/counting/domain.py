@@ -43,8 +43,10 @@ class DomainCounter:
         self._tallies: dict[int, Tally] = {}
         self._swept = now
 
-    def pane(self, time: float, now: float) -> int:
-        """The pane of a record that is not too late for the window."""
+    def pane(self, time: float, now: float, latest: float = math.inf) -> int:
+        """The pane of a record that is neither dated after `latest` nor too late for the window."""
+        if time > latest:
+            raise Rejection("future", "the record is dated past limits.future from now", time)
         pane = math.floor(time / self._pane_seconds)
         if time < now - self._duration and pane < self._settings.window.oldest_pane(now):
             raise Rejection("late", "the record is older than window.duration", time)

@@ -24,6 +24,10 @@ class Moment(NamedTuple):
     latest: float  # a record dated after this is from the future
     reached: float  # the stream time of the partition that they come from
 
+    def seen(self, stamped: float) -> float:
+        """The stream time at which a record with this Kafka timestamp is read."""
+        return max(self.reached, min(stamped, self.now))
+
 
 class Intake:
     """A record is taken whole or not at all. `take` returns the work added, in cells."""
@@ -38,72 +42,65 @@ class Intake:
     def take(self, record: Record, stamped: float, moment: Moment) -> int:
         now, latest, _ = moment
         time = stamped if record.timestamp is None else epoch_seconds(record.timestamp)
-        if time > latest:
-            raise Rejection("future", "the record is dated past limits.future from now", time)
         counter = self._counters.get(record.domain) or self._admission.counter(record.domain, now)
-        pane = counter.pane(time, now)
+        pane = counter.pane(time, now, latest)
         outputs = record.outputs
         if outputs is None:
-            return self._forward(counter, self._piece(counter, record, time, stamped, moment))
-        if record.id is None or record.ids is not None:
-            listed = record.ids is not None or list in map(type, outputs.values())
-            if listed and (length := counter.reader.batch_length(record)) is not None:
-                return self._take_batch(counter, record, length, time, stamped, moment)
-            return counter.count(outputs, None, pane)
-        if not (counter.needs_ids or counter.linked):
+            example_id, outputs = self._vetted(counter, record, now)
+            piece = Piece(record.domain, example_id, outputs, time, moment.seen(stamped))
+            self.pieces.append(piece)
+            return _CELLS_PER_PIECE + (self._link(piece) if counter.linked else 0)
+        if record.ids is not None or (record.id is None and list in map(type, outputs.values())):
+            length = counter.reader.batch_length(record)
+            if length is not None:
+                return self._take_batch(counter, record, length, pane, time, moment.seen(stamped))
+        if record.id is None or not (counter.needs_ids or counter.linked):
             return counter.count(outputs, None, pane)
         example_id = checked_id(record.id, self._longest)
-        if counter.linked:
-            _check_size(outputs)
-        cost = counter.count(outputs, example_id, pane)
-        seen = _seen(stamped, moment)
-        return cost + self._link(counter, Piece(record.domain, example_id, outputs, time, seen))
+        if not counter.linked:
+            return counter.count(outputs, example_id, pane)
+        _check_size(outputs)
+        piece = Piece(record.domain, example_id, outputs, time, moment.seen(stamped))
+        return counter.count(outputs, example_id, pane) + self._link(piece)
 
     def take_rows(self, rows: Sequence[Record], stamped: float, moment: Moment) -> int:
         """Take the rows that one mapped record stands for, if every one of them is sound."""
-        for row in rows[1:]:
+        now, latest, _ = moment
+        for row in rows[1:]:  # the first is checked as it is taken
+            counter = self._admission.counter(row.domain, now)
             time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
-            if time > moment.latest:
-                return self.take(row, stamped, moment)  # which rejects it
-            counter = self._admission.counter(row.domain, moment.now)
-            counter.pane(time, moment.now)
+            counter.pane(time, now, latest)
             if row.outputs is None:
-                self._piece(counter, row, time, stamped, moment)
+                self._vetted(counter, row, now)
             else:
-                counter.vet(row.outputs, moment.now)
+                counter.vet(row.outputs, now)
                 self._ids(counter, [row.id])
+                if counter.linked:
+                    _check_size(row.outputs)
         return sum(self.take(row, stamped, moment) for row in rows)
 
     def _take_batch(
-        self,
-        counter: DomainCounter,
-        record: Record,
-        length: int,
-        time: float,
-        stamped: float,
-        moment: Moment,
+        self, counter: DomainCounter, record: Record, size: int, pane: int, time: float, seen: float
     ) -> int:
         columns = record.outputs or {}
-        ids = self._ids(counter, record.ids or [None] * length)
-        links = []
+        ids = self._ids(counter, record.ids or [None] * size)
+        pieces = []
         for row, example_id in enumerate(ids if counter.linked else ()):
             if example_id is not None:
                 outputs = {name: column and column[row] for name, column in columns.items()}
                 _check_size(outputs)
-                links.append(
-                    Piece(record.domain, example_id, outputs, time, _seen(stamped, moment))
-                )
-        cost = counter.count_batch(columns, ids, counter.pane(time, moment.now))
-        return cost + sum(self._link(counter, piece) for piece in links)
+                pieces.append(Piece(record.domain, example_id, outputs, time, seen))
+        return counter.count_batch(columns, ids, pane) + sum(map(self._link, pieces))
 
     def _ids(self, counter: DomainCounter, ids: Sequence[Id | None]) -> list[str | None]:
         if not (counter.needs_ids or counter.linked):
             return [None] * len(ids)
         return [None if each is None else checked_id(each, self._longest) for each in ids]
 
-    def _piece(
-        self, counter: DomainCounter, record: Record, time: float, stamped: float, moment: Moment
-    ) -> Piece:
+    def _vetted(
+        self, counter: DomainCounter, record: Record, now: float
+    ) -> tuple[str, dict[str, Any]]:
+        """The id and the output of one classifier's record, if they are fit to be joined."""
         if record.classifier is None:
             raise Rejection(
                 "invalid_record",
@@ -111,28 +108,18 @@ class Intake:
             )
         if record.id is None:
             raise Rejection("invalid_record", "one classifier's output needs an `id` to be joined")
-        outputs = {record.classifier: record.output}
         example_id = checked_id(record.id, self._longest)
+        outputs = {record.classifier: record.output}
         _check_size(outputs)
-        counter.vet(outputs, moment.now)
-        return Piece(record.domain, example_id, outputs, time, _seen(stamped, moment))
+        counter.vet(outputs, now)
+        return example_id, outputs
 
-    def _forward(self, counter: DomainCounter, piece: Piece) -> int:
-        self.pieces.append(piece)
-        return _CELLS_PER_PIECE + self._link(counter, piece)
-
-    def _link(self, counter: DomainCounter, piece: Piece) -> int:
+    def _link(self, piece: Piece) -> int:
         """For `logic`, a family's outputs are joined again, as one domain with all its columns."""
-        if not counter.linked:
-            return 0
         family = linked_domain(self._config.family(piece.domain))
         outputs = {linked_column(piece.domain, name): v for name, v in piece.outputs.items()}
         self.pieces.append(Piece(family, piece.id, outputs, piece.time, piece.seen))
         return _CELLS_PER_PIECE * len(outputs)
-
-
-def _seen(stamped: float, moment: Moment) -> float:
-    return max(moment.reached, min(stamped, moment.now))
 
 
 def _check_size(outputs: dict[str, Any]) -> None:
