@@ -10,24 +10,24 @@ from itertools import product
 import numpy as np
 from rich.console import Console
 from rich.table import Table
-from scipy.stats import gmean
+from scipy.stats import gmean, norm
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Labelled, baselines, load
 from benchmarks.warm_start import timed, windows
-from streamacc._counts.cells import labels_of
+from streamacc._counts.cells import cells_of, labels_of
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options
 from streamacc._estimators.posterior import likeliest
 from tests.support.assessing import assessed, warned
-from tests.support.simulate import simulate, with_copy
+from tests.support.simulate import names, simulate, with_copy
 
 SECOND_CLASSIFIER = {"nell": "CMC", "brain": "Classifier 2"}
 COPIES = ("copy 1", "copy 2")
 
 
-def assessments(domains, method="auto"):
-    return [assessed(domain.table, method, classes=domain.classes) for domain in domains]
+def assessments(domains, method="auto", groups=()):
+    return [assessed(d.table, method, classes=d.classes, groups=groups) for d in domains]
 
 
 def mad(domains, found):
@@ -128,6 +128,32 @@ def copies_table():
     return table
 
 
+def correlated(correlations, seed, examples=20_000):
+    """Errors of 5 to 35%, made when a normal noise is low. Each noise has a share common to all."""
+    rng, common = np.random.default_rng(seed), np.array(correlations)
+    truth, errors = rng.integers(2, size=examples), rng.uniform(0.05, 0.35, len(common))
+    noise = np.sqrt(common) * rng.normal(size=(examples, 1))
+    noise += np.sqrt(1 - common) * rng.normal(size=noise.shape)
+    labels = truth[:, None] ^ (noise < norm.ppf(errors))
+    return Labelled("simulated", names(len(common)), cells_of(labels), truth)
+
+
+def simulated_table():
+    table = Table("simulated, 10 seeds", "auto", "vote", "ee")
+    rows = {
+        "8 independent": ([0] * 8, ()),
+        "8, all correlated by 0.3": ([0.3] * 8, ()),
+        "8, all correlated by 0.6": ([0.6] * 8, ()),
+        "3 of 5 correlated by 0.8": ([0.8] * 3 + [0] * 2, ()),
+        "the same, declared as a group": ([0.8] * 3 + [0] * 2, [names(3)]),
+    }
+    for name, (correlations, groups) in rows.items():
+        domains = [correlated(correlations, seed) for seed in range(10)]
+        found = (assessments(domains, method, groups) for method in ("auto", "majority", "ee"))
+        table.add_row(name, *figures(*(mad(domains, one) for one in found)))
+    return table
+
+
 def solve_times(domain):
     """Milliseconds for a cold and a warm solve from counts, after the window slid by a sixtieth."""
     before, window, *_ = windows(domain)
@@ -154,7 +180,8 @@ def speed_table():
 
 def main():
     print("Mean absolute gap to the true error rates, in points.")
-    Console(width=160).print(sets_table(), labels_table(), copies_table(), speed_table())
+    for table in sets_table, labels_table, copies_table, simulated_table, speed_table:
+        Console(width=160).print(table())
 
 
 if __name__ == "__main__":
