@@ -53,16 +53,18 @@ def _run_on_lines(path: Path, config: Config, stop: threading.Event) -> None:
             _print(replay.silence(time.time()) if line is None else replay.line(*line, time.time()))
             if stop.is_set():
                 break
-        _print(replay.end())
+        _print(replay.end(time.time()))
     totals = pipeline.totals()
     rejected = "".join(f", {number:,} {reason}" for reason, number in totals.rejected.items())
     log.info(
         "counted %s examples; rejected %s records%s",
         *(f"{totals.examples:,}", f"{totals.rejected.total():,}", rejected),
     )
+    if totals.joins:
+        log.info("joins: %s", ", ".join(f"{n:,} {event}" for event, n in totals.joins.items()))
     if totals.rejected and not totals.examples:
         raise InputError(
-            f"{path}: every record was rejected; it should hold one JSON object a line"
+            f"{path}: every record was rejected, as logged above; write one JSON object a line"
         )
 
 

@@ -56,7 +56,7 @@ class Config(Sections):
         """The defaults, then each matching glob in the order written, then the name itself."""
         if (family := linked_family(name)) is not None:
             name = next(iter(self.linked_domains(family)), family)
-        globs = [glob for glob in self._globs if glob != name and fnmatchcase(name, glob)]
+        globs = [glob for glob in self.globs if glob != name and fnmatchcase(name, glob)]
         return self._settings((*globs, name) if name in self.domains else tuple(globs))
 
     def methods(self, domain: str) -> tuple[str, ...]:
@@ -84,11 +84,15 @@ class Config(Sections):
         """Equal for two configs only if they read the domain's outputs into the same patterns."""
         settings = self.domain(domain)
         meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
-        if self.inputs:
-            meaning["inputs"] = meaning_of(self.inputs)
+        if inputs := meaning_of(self.inputs, domain):
+            meaning["inputs"] = inputs
         if (family := linked_family(domain)) is not None:
             meaning["linked"] = {d: self.meaning(d) for d in self.linked_domains(family)}
         return _digest(meaning)
+
+    def labelling(self, domain: str) -> str:
+        """Equal for two configs only if they number the domain's classes alike."""
+        return _digest(self.domain(domain).class_names)
 
     def fingerprint(self, domain: str) -> str:
         """Equal for two configs only if their panes of this domain can be added."""
@@ -105,6 +109,15 @@ class Config(Sections):
     @cached_property
     def all_domain_settings(self) -> tuple[DomainSettings, ...]:
         return (self._settings(()), *map(self.domain, self.domains))
+
+    @cached_property
+    def longest_window(self) -> float:
+        windows = [settings.window for settings in self.all_domain_settings]
+        return max(window.duration + window.pane_seconds for window in windows)
+
+    @cached_property
+    def audited(self) -> bool:
+        return any(settings.audit.enabled for settings in self.all_domain_settings)
 
     @cached_property
     def logic(self) -> tuple[Constraint, ...]:
@@ -127,7 +140,7 @@ class Config(Sections):
         )._checked()
 
     @cached_property
-    def _globs(self) -> tuple[str, ...]:
+    def globs(self) -> tuple[str, ...]:
         return tuple(name for name in self.domains if any(sign in name for sign in "*?["))
 
     @cached_property

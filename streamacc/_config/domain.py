@@ -39,7 +39,7 @@ class WindowSettings:
 
 @dataclass(frozen=True)
 class JoinSettings:
-    timeout: Seconds = MINUTE
+    timeout: Seconds | None = None
     remember: Seconds = 10 * MINUTE  # how long a closed id is known, to tell its stragglers
 
 
@@ -67,6 +67,10 @@ class DomainSettings:
         self._check_classes()
         self._check_scores()
         check_methods(self.methods)
+        if any(len(set(group)) < 2 for group in self.groups):
+            raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
+        if self.join_timeout >= self.window.duration:
+            raise ValueError("join.timeout: keep it below window.duration, or joins end too late")
         for key, meanings in ("aliases", self.aliases), ("missing", self.missing):
             for name, meaning in meanings.items():
                 if spelling(meaning) not in self.class_numbers:
@@ -75,6 +79,10 @@ class DomainSettings:
     @property
     def binary(self) -> bool:
         return len(self.class_names) == 2
+
+    @property
+    def join_timeout(self) -> float:
+        return self.join.timeout or min(MINUTE, self.window.duration / 2)
 
     @cached_property
     def class_names(self) -> tuple[str, ...]:

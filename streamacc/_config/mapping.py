@@ -82,9 +82,10 @@ def input_of(inputs: Inputs, topic: str) -> InputSettings | None:
     return InputSettings(**merged) if entries else None
 
 
-def meaning_of(inputs: Inputs) -> list[tuple[str, dict[str, Any]]]:
+def meaning_of(inputs: Inputs, domain: str) -> list[tuple[str, dict[str, Any]]]:
     """For fingerprints: only what was written, so that a key added later changes none."""
-    return [(name, inputs[name].written) for name in _in_order(inputs)]
+    feeding = (name for name in _in_order(inputs) if _may_feed(inputs[name], domain))
+    return [(name, inputs[name].written) for name in feeding]
 
 
 def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
@@ -95,6 +96,12 @@ def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
     for topic in topics:
         if (settings := input_of(inputs, topic)) and (lack := _lack(settings)):
             raise ConfigError(f"inputs.{topic}: {lack}")
+
+
+def _may_feed(settings: InputSettings, domain: str) -> bool:
+    if settings.domain is None or (expression := Expression(settings.domain)).reads:
+        return True
+    return str(expression.find({})) == domain
 
 
 def _in_order(inputs: Inputs) -> list[str]:

@@ -34,7 +34,7 @@ class KafkaSettings:
                 raise ValueError(f"{key}: at least one is needed")
         named = [("input_topics", topic) for topic in self.input_topics]
         named += [(key, topic) for key, topic in vars(self).items() if key.endswith("_topic")]
-        used: dict[str, str] = {}
+        used = dict.fromkeys(self.own_topics, "one of our own topics")
         for key, topic in [("group_id", self.group_id), *named]:
             if topic is None:
                 continue
@@ -42,6 +42,10 @@ class KafkaSettings:
                 raise ValueError(f'{key}: "{topic}" may hold only letters, digits, ".", "_", "-"')
             if key != "group_id" and used.setdefault(topic, key) != key:
                 raise ValueError(f'{key}: "{topic}" is already in use as {used[topic]}')
+
+    @property
+    def own_topics(self) -> tuple[str, ...]:
+        return tuple(f"{self.group_id}-{n}" for n in ("counts", "state", "join", "join-state"))
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ def _columns(table: Any) -> dict[str, Column]:
     else:
         array = np.array(table, object) if isinstance(table, Sequence) else np.asanyarray(table)
         if array.ndim not in (2, 3):
-            raise InputError(f"expected {_SHAPES}, not a {type(table).__name__} of {array.shape}")
+            shape = f" of shape {array.shape}" if array.ndim else ""
+            raise InputError(f"expected {_SHAPES}, not a {type(table).__name__}{shape}")
         named = list(enumerate(array.swapaxes(0, 1)))
     if len({str(name) for name, _ in named}) < len(named):
         raise InputError("two columns have the same name; name each differently")

@@ -8,7 +8,7 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._kafka.cursors import Cursors
-from streamacc._kafka.topics import ANCHORS_PER_WINDOW, OwnTopics, longest_window
+from streamacc._kafka.topics import ANCHORS_PER_WINDOW, OwnTopics
 from streamacc._kafka.writer import Outgoing
 from streamacc._pipeline.counting.commit import Commit
 from streamacc._pipeline.joining.pieces import Piece, StreamTime, packed
@@ -43,10 +43,8 @@ class CommitRecords:
         if now >= self._anchor_due:
             yield from self._to_every_owner(self._anchor(partitions, now), partitions)
         self._previous_commit = now
-        for part in commit.parts:
-            yield addressed(part, self._config, partitions)
-        for answer in commit.answers:
-            yield addressed(answer, self._config, partitions)
+        for message in commit.messages:
+            yield addressed(message, self._config, partitions)
         # A join partition that is read to its end still lacks what the inputs have yet to send it.
         times = {s: c.caught_up for s, c in cursors if s[0] in inputs}
         times |= {s: min(c.caught_up, c.inputs.earliest()) for s, c in cursors if s[0] == own.join}
@@ -74,7 +72,7 @@ class CommitRecords:
             yield Outgoing(str(kafka.dead_letter_topic), origin, encode(letter))
 
     def _anchor(self, partitions: Mapping[str, int], now: float) -> Anchor:
-        self._anchor_due = now + longest_window(self._config) / ANCHORS_PER_WINDOW
+        self._anchor_due = now + self._config.longest_window / ANCHORS_PER_WINDOW
         counts, join = partitions[self._own.counts], partitions[self._own.join]
         return Anchor(
             run=self._run,

@@ -16,7 +16,6 @@ from streamacc._kafka.cursors import Cursor, Cursors
 from streamacc._kafka.log_reader import LogReader, latest_values
 from streamacc._kafka.membership import Assignment, Membership
 from streamacc._kafka.stage import Stage
-from streamacc._kafka.topics import audited, longest_window
 from streamacc._kafka.writer import Writer
 from streamacc._pipeline.counting.intake import Moment
 from streamacc._pipeline.counting.run import Run
@@ -38,7 +37,7 @@ class CountingStage(Stage):
 
     def _join(self) -> Membership:
         kafka = self._config.kafka
-        answers = [kafka.audit_answers_topic] if audited(self._config) else []
+        answers = [kafka.audit_answers_topic] if self._config.audited else []
         return Membership(kafka, kafka.group_id, [*kafka.input_topics, self._own.join, *answers])
 
     def _serve(self, group: Membership, assignment: Assignment) -> None:
@@ -60,7 +59,7 @@ class CountingStage(Stage):
             writer.open()
             # In this order: the committed offsets wait for open transactions, which write the rest.
             now = time.time()
-            cursors = Cursors(group, assignment.partitions, now - longest_window(config), now)
+            cursors = Cursors(group, assignment.partitions, now - config.longest_window, now)
             state_partitions = range(self._partitions[self._own.state])
             state = LogReader(config.kafka, self._own.state, state_partitions)
             stack.enter_context(closing(state))
@@ -76,9 +75,9 @@ class CountingStage(Stage):
                 if config.kafka.labels_topic is not None:
                     _follow(state.arrived(), set(), models)
                 now = time.time()
-                work = run.flush(now)
-                outgoing = records.of(work, self._current_partitions(group), now)
                 try:
+                    work = run.flush(now)
+                    outgoing = records.of(work, self._current_partitions(group), now)
                     writer.commit(outgoing, cursors.offsets(now), assignment)
                 except Exception:
                     with self._telemetry as totals:
@@ -136,7 +135,7 @@ class CountingStage(Stage):
 def _follow(records: Iterable[Any], established: set[str], models: dict[str, Model]) -> None:
     """Take from the state topic the two things that counting needs of the owners."""
     for record in records:
-        domain, kind, _ = StateKey.unpack(record.key)
+        domain, kind, _ = StateKey.unpack(record.key) or ("", None, "")
         if kind == "listing":
             established.discard(domain)
         elif kind == "model":

@@ -69,7 +69,8 @@ class OwningStage(Stage):
         state = self._own.state
         stored = latest_values(self._config.kafka, state, range(self._partitions[state]))
         for (_, key), value in stored.items():
-            owner.restore(StateKey.unpack(key), unpack(value, State))
+            if state_key := StateKey.unpack(key):
+                owner.restore(state_key, unpack(value, State))
         offsets: dict[TopicPartition, int] = consumer.beginning_offsets(partitions, PATIENCE_MS)
         ends = consumer.end_offsets(partitions, PATIENCE_MS)
         for partition, offset in offsets.items():

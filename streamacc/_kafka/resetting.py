@@ -21,7 +21,7 @@ def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[s
         if not {own.state, own.counts} <= partitions.keys():
             return list(domains)
         stored = latest_values(kafka, own.state, range(partitions[own.state]))
-        known = {StateKey.unpack(key).domain for _, key in stored}
+        known = {found.domain for _, key in stored if (found := StateKey.unpack(key))}
         if unknown := [domain for domain in domains if domain not in known]:
             return unknown
         with closing(clients.producer(kafka)) as producer:

@@ -26,7 +26,7 @@ class OwnTopics:
 
     @classmethod
     def of(cls, kafka: KafkaSettings) -> "OwnTopics":
-        return cls(*(f"{kafka.group_id}-{n}" for n in ("counts", "state", "join", "join-state")))
+        return cls(*kafka.own_topics)
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,9 @@ class Inspection:
     faults: list[str]  # what would lose counts, and only an operator can mend
 
 
-def audited(config: Config) -> bool:
-    return any(settings.audit.enabled for settings in config.all_domain_settings)
-
-
-def longest_window(config: Config) -> float:
-    windows = [settings.window for settings in config.all_domain_settings]
-    return max(window.duration + window.pane_seconds for window in windows)
-
-
 def plans(config: Config) -> list[Plan]:
     kafka, own = config.kafka, OwnTopics.of(config.kafka)
-    retention = _ms(1.1 * longest_window(config) + config.limits.future + 10 * MINUTE)
+    retention = _ms(1.1 * config.longest_window + config.limits.future + 10 * MINUTE)
     # The open segment is never compacted, and a restore has to read all of it.
     compacted = {
         "cleanup.policy": "compact",
@@ -73,7 +64,7 @@ def plans(config: Config) -> list[Plan]:
     sliding = {"cleanup.policy": "compact,delete", "retention.ms": retention}
     queue = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": _ms(10 * MINUTE)}
     plain = [*kafka.input_topics, kafka.dead_letter_topic, kafka.labels_topic]
-    audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if audited(config) else []
+    audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if config.audited else []
     return [
         *(Plan(name, kafka.partitions) for name in plain if name is not None),
         *(Plan(name, 1) for name in audits),

@@ -74,8 +74,6 @@ class LocalPipeline:
     def _hand_over(self, now: float) -> list[Piece]:
         commit = self._run.flush(now)
         commit.record_in(self._telemetry)
-        for part in commit.parts:
-            self._owner.receive(0, part, now)
-        for answer in commit.answers:
-            self._owner.receive(0, answer, now)
+        for message in commit.messages:
+            self._owner.receive(0, message, now)
         return commit.pieces

@@ -27,7 +27,6 @@ class Part(_Message, frozen=True, tag="part"):
     pane: int
     end: float  # of the pane, for an owner whose panes are of another size
     table: StoredTable
-    sample: Sample | None = None  # of ids, in an audited domain
     closed_early: int = 0  # examples that a full join gave up waiting for
 
     @property
@@ -35,11 +34,30 @@ class Part(_Message, frozen=True, tag="part"):
         return key_of(self.run, self.domain, self.pane, self.number)
 
 
+class Sampled(_Message, frozen=True, tag="sampled"):
+    """A sample of the ids that one run counted for an audited domain between two times.
+
+    The times are those of counting, not the examples' own. So however late an example comes, it
+    is in a sample that has yet to be drawn from.
+    """
+
+    run: str
+    domain: str
+    labelling: str
+    start: float
+    end: float
+    sample: Sample
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "sampled", self.domain, str(self.end))
+
+
 class Answer(_Message, frozen=True, tag="answer"):
     """A true label, on its way to the owner of its domain."""
 
     domain: str
-    meaning: str
+    labelling: str
     id: str
     label: int
     outputs: tuple[tuple[str, ...], tuple[int, ...]] | None = None
@@ -92,5 +110,5 @@ class Anchor(_Message, frozen=True, tag="anchor"):
         return key_of(self.run, "anchor", self.number)
 
 
-DomainMessage: TypeAlias = Part | Answer | Reset
+DomainMessage: TypeAlias = Part | Sampled | Answer | Reset
 Message: TypeAlias = DomainMessage | Progress | Anchor

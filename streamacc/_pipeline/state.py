@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamacc._estimators.labeller import Labeller
-from streamacc._pipeline.stored import FormatError, StoredTable, key_of
+from streamacc._pipeline.stored import StoredTable, key_of
 
 Kind: TypeAlias = Literal["listing", "model", "audit", "drift"]
 
@@ -20,11 +20,12 @@ class StateKey(NamedTuple):
         return key_of(*self)
 
     @classmethod
-    def unpack(cls, key: bytes) -> "StateKey":
+    def unpack(cls, key: bytes) -> "StateKey | None":
+        """None for a kind that a later release has added, which is left as it is."""
         try:
             return msgspec.json.decode(key, type=cls)
-        except msgspec.DecodeError as error:
-            raise FormatError(f"a stored key is not ours, or is newer: {error}") from None
+        except msgspec.DecodeError:
+            return None
 
 
 class Listing(msgspec.Struct, frozen=True, tag="listing"):

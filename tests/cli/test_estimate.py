@@ -126,3 +126,23 @@ def test_nell_is_estimated_within_a_point(data):
     flags = "--truth", "Real", "--threshold", "0.05", "--method", "ar"
     table = streamacc("estimate", *sorted((data / "nell").glob("*.csv")), *flags).out
     assert float(table.split("in points: ar ")[1].split()[0]) <= 0.55
+
+
+def test_judges_that_use_different_words_are_refused_with_the_way_out(tmp_path):
+    (path := tmp_path / "judges.csv").write_text(
+        "a,b,c,d\n" + "pass,pass,right,right\nfail,fail,wrong,wrong\n" * 100
+    )
+    done = streamacc("estimate", path)
+    assert done.code == 2
+    assert "`aliases`" in done.err
+
+
+def test_names_and_verdicts_that_are_probably_slips_get_a_warning(tmp_path):
+    (path := tmp_path / "judges.csv").write_text("a,bert,label\n" + "x,x,x\ny,y,y\nNone,None,y\n")
+    (config := tmp_path / "config.yaml").write_text(
+        "{defaults: {groups: [[a, Bert]]}, domains: {jugdes: {}, unrelated: {}}}"
+    )
+    said = streamacc("estimate", path, "-c", config).err
+    for slip in "'None' is read as a class", "'label' counts as", "is it 'bert'", "is it 'judges'":
+        assert slip in said
+    assert "unrelated" not in said

@@ -46,6 +46,9 @@ BAD = {
     "defaults: {aliases: {ok: fine}}": 'aliases.ok: "fine" is not one of the classes: 0, 1',
     "defaults: {missing: {a: 2}}": 'missing.a: "2" is not one of the classes',
     "{limits: {classes: 2}, defaults: {classes: [a, b, c]}}": "over limits.classes, 2",
+    "defaults: {groups: [a, b]}": "as in [[bert, bert2]]",
+    "defaults: {join: {timeout: 1h}}": "join.timeout: keep it below window.duration",
+    "kafka: {output_topic: streamacc-state}": "in use as one of our own topics",
     "constraints: [{implies: [a, a]}]": "of distinct domains",
     "{constraints: [{implies: [a, b]}], defaults: {classes: [x, y, z]}}": "only binary ones link",
     "{constraints: [{implies: [a, b]}], domains: {a: {family: f}, b: {family: g}}}": "f and g",
@@ -111,6 +114,11 @@ def test_the_fingerprint_follows_what_patterns_mean_and_nothing_else(load):
     assert load("estimation: {interval: 1s}").fingerprint("d") == plain
     for text in "defaults: {threshold: 0}", "defaults: {abstain: [x]}", "window: {pane: 5s}":
         assert load(text).fingerprint("d") != plain
+
+
+def test_a_mapping_changes_only_the_domains_that_it_can_feed(load):
+    mapped = load("inputs: {classifier-outputs: {domain: \"'a'\", outputs: value}}")
+    assert [mapped.fingerprint(d) == load("").fingerprint(d) for d in "ab"] == [False, True]
 
 
 def test_constraints_put_the_domains_that_they_link_in_one_family(load):

@@ -29,6 +29,7 @@ def test_nell_through_kafka_gives_what_estimate_gives_before_and_after_a_restart
         assert instance.stop() == 0
 
         before = deployment.estimates()
+        deployment.send([b"?"], f"{deployment.name}-state", key=b'["bird","a later kind",""]')
         instance = deployment.start().ready()
         eventually(lambda: all(e != before[key] for key, e in deployment.estimates().items()))
         check(deployment, instance, rows, expected)

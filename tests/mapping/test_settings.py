@@ -59,4 +59,4 @@ def test_the_fingerprint_follows_the_mapping_but_not_the_order_of_topics():
 
 
 def test_keys_that_were_not_written_stay_out_of_the_fingerprint():
-    assert meaning_of(config({"m-a": WHOLE}).inputs) == [("m-a", WHOLE)]
+    assert meaning_of(config({"m-a": WHOLE}).inputs, "spam") == [("m-a", WHOLE)]

@@ -1,5 +1,7 @@
 """Outputs that arrive apart count as the whole examples would."""
 
+import json
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -7,6 +9,7 @@ from streamacc._config.config import parse_config
 from streamacc._pipeline.joining.changelog import restored_chunks
 from streamacc._pipeline.joining.join import Join
 from streamacc._pipeline.joining.pieces import Piece, Pieces, StreamTime
+from tests.support.commands import streamacc
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, batch_of, codes
 
@@ -112,3 +115,16 @@ def test_an_input_that_is_behind_holds_back_every_timeout():
     assert join.receive(0, StreamTime([(("in", 0), START + 999)], sources)) == []
     assert join.receive(0, StreamTime([(("in", 1), START + 59)], sources)) == []
     assert len(join.receive(0, StreamTime([(("in", 1), START + 60)], sources))) == 1
+
+
+def test_a_short_window_shortens_the_default_timeout():
+    stream = Stream(window={"duration": "40s"}).send(piece(1, "a"))
+    assert stream.examples(after=20) == {"spam": 1}
+
+
+def test_a_file_is_joined_as_a_stream_is(tmp_path):
+    pieces = [piece(1, "a", None), piece(1, "a", 1), piece(1, "b", 0), piece(1, "b", 1)]
+    (path := tmp_path / "pieces.jsonl").write_text("\n".join(map(json.dumps, pieces)))
+    (from_file,) = streamacc("estimate", path, "--json").records
+    streamed = Stream().send(*pieces).refresh(after=60)["spam"].to_dict()
+    assert from_file["classifiers"] == streamed["classifiers"]

@@ -105,7 +105,7 @@ def test_a_newer_format_is_refused_with_the_way_out():
 
 
 def test_a_table_too_large_for_a_record_is_written_in_slices_that_add_up():
-    tally = Tally(0, None)
+    tally = Tally(0)
     tally.table = simulate([0.3] * 60, 20_000).table
     assert max(len(pack(StoredTable.of(part))) for part in tally.slices()) < 10**6
     assert Table.sum(tally.slices()) == tally.table

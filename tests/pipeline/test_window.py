@@ -4,8 +4,11 @@ import logging
 
 import pytest
 
+from streamacc._config.config import parse_config
 from streamacc._estimators import registry
 from streamacc._estimators.contract import Method
+from streamacc._pipeline.counting.admission import Admission
+from streamacc._pipeline.reading.rejection import Rejection
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, batch_of, codes
 
@@ -139,7 +142,15 @@ BAD = {
 }
 
 
-@pytest.mark.parametrize(("reason", "record"), BAD.items(), ids=BAD)
+AMBIGUOUS = {"domain": "spam", "outputs": {"c00": [0.1, 0.9], "c01": [0.3, 0.7]}}
+INFLATED = {"domain": "spam", "outputs": {"c00": [1] * 260} | dict.fromkeys(["c01", "c02", "c03"])}
+
+
+@pytest.mark.parametrize(
+    ("reason", "record"),
+    [*BAD.items(), ("invalid_record", AMBIGUOUS), ("too_large", INFLATED)],
+    ids=[*BAD, "scores or a batch", "null columns"],
+)
 def test_a_bad_record_is_counted_by_reason_and_logged_once_without_its_values(
     reason, record, caplog
 ):
@@ -157,3 +168,33 @@ def test_what_is_said_of_a_classifier_holds_for_its_versions():
     found = Stream(defaults=keys).send({"domain": "spam", "outputs": outputs}).refresh()["spam"]
     assert [found.classifiers[name].positive_rate for name in ("a@2", "a@3")] == [0.5, 0.5]
     assert found.status == "unidentifiable"
+
+
+def test_a_rejected_record_takes_no_classifiers_place():
+    stream = Stream(limits={"classifiers": 4})
+    stream.send({"domain": "spam", "outputs": dict.fromkeys("abcd", "junk")}, ONE)
+    assert (stream.examples(), stream.rejected) == ({"spam": 1}, {"invalid_output": 1})
+
+
+def test_domains_that_were_established_and_have_died_give_up_their_places():
+    admission = Admission(parse_config({"limits": {"domains": 1}}), "run", ["dead"])
+    admission.release_idle(START)
+    with pytest.raises(Rejection, match="over limits"):
+        admission.counter("new", START)
+    admission.release_idle(START + 4000)
+    assert admission.counter("new", START + 4000).domain == "new"
+
+
+def test_neither_an_empty_batch_nor_a_fault_in_labelling_stops_the_counting(monkeypatch, caplog):
+    stream = Stream(kafka={"labels_topic": "labels"})
+    assert stream.send(batch(0, ids=[]), ONE).examples() == {"spam": 1}
+    assert "could not" not in caplog.text
+    monkeypatch.setattr("streamacc._pipeline.counting.domain.combined_labels", None)
+    assert stream.send(ONE).examples() == {"spam": 2}
+    assert "could not combine the labels" in caplog.text
+
+
+def test_a_window_of_no_examples_keeps_its_newest_pane():
+    stream = Stream(window={"examples": 0})
+    stream.send(batch(5)).refresh(after=60)
+    assert stream.send(batch(7)).examples() == {"spam": 7}

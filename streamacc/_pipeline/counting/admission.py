@@ -1,5 +1,6 @@
 """Which domains are counted, once there are more names than limits.domains allows."""
 
+import math
 from collections.abc import Iterable
 from itertools import count
 
@@ -22,6 +23,7 @@ class Admission:
         self._run = run
         self._numbers = count()
         self._awaited = set(established)
+        self._awaited_until = math.inf
 
     def counter(self, domain: str, now: float) -> DomainCounter:
         if domain not in self.counters:
@@ -45,6 +47,9 @@ class Admission:
         return [*self.counters.values(), *self.linked.values()]
 
     def release_idle(self, now: float) -> None:
+        self._awaited_until = min(self._awaited_until, now + self._config.longest_window)
+        if now > self._awaited_until:
+            self._awaited.clear()
         for domain in [name for name, counter in self.counters.items() if counter.idle(now)]:
             del self.counters[domain]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from streamacc._pipeline.joining.pieces import Piece
-from streamacc._pipeline.messages import Answer, Part
+from streamacc._pipeline.messages import DomainMessage
 from streamacc._pipeline.outgoing import CombinedLabel, DeadLetter
 from streamacc._pipeline.telemetry import Telemetry
 
@@ -16,8 +16,7 @@ CELLS_PER_RECORD = 1_000
 
 @dataclass(slots=True)
 class Commit:
-    parts: list[Part] = field(default_factory=list)
-    answers: list[Answer] = field(default_factory=list)
+    messages: list[DomainMessage] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
     changelog: list[tuple[int, bytes, bytes | None]] = field(default_factory=list)
     labels: list[CombinedLabel] = field(default_factory=list)

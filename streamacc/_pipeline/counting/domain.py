@@ -1,21 +1,24 @@
 """Counts one domain's examples into panes."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from operator import methodcaller
 from typing import Any
-from zlib import crc32
 
-from streamacc._audit.sample import Sampler
 from streamacc._config.config import Config
 from streamacc._counts.linked import linked_family
 from streamacc._pipeline.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._pipeline.counting.labels import combined_labels
-from streamacc._pipeline.counting.tally import Rows, Tally
+from streamacc._pipeline.counting.sampling import Sampling
+from streamacc._pipeline.counting.tally import Batch, Rows, Tally
 from streamacc._pipeline.messages import Part
 from streamacc._pipeline.reading.domain import DomainReader, Layout
 from streamacc._pipeline.reading.rejection import Rejection
 from streamacc._pipeline.state import Model
 from streamacc._pipeline.stored import StoredTable
+
+log = logging.getLogger(__name__)
 
 
 class DomainCounter:
@@ -36,9 +39,10 @@ class DomainCounter:
         self._duration = self._settings.window.duration
         self._pane_seconds = self._settings.window.pane_seconds
         self._ordinary = linked_family(domain) is None
-        self._audited = self._ordinary and self._settings.audit.enabled
+        audited = self._ordinary and self._settings.audit.enabled
+        self._sampling = Sampling(config, domain, run) if audited else None
         self._labelled = self._ordinary and config.kafka.labels_topic is not None
-        self.needs_ids = self._audited or self._labelled
+        self.needs_ids = audited or self._labelled
         self._label_cost = CELLS_PER_RECORD if self._labelled else 0
         self._tallies: dict[int, Tally] = {}
         self._swept = now
@@ -54,7 +58,7 @@ class DomainCounter:
 
     def count(self, outputs: Mapping[str, Any], example_id: str | None, pane: int) -> int:
         names = tuple(outputs)
-        layout = self.reader.layouts.get(names) or self.reader.layout(names)
+        layout = self.reader.layouts.get(names) or self._layout_of(outputs)
         cells = layout.row(outputs)
         cost = len(cells) + self._label_cost
         try:
@@ -68,7 +72,7 @@ class DomainCounter:
         return cost
 
     def count_batch(self, columns: Mapping[str, Any], ids: Sequence[str | None], pane: int) -> int:
-        layout = self.reader.layout(tuple(columns))
+        layout = self.reader.layout(tuple(columns), methodcaller("rows", columns, len(ids)))
         cells = layout.rows(columns, len(ids))
         cost = cells.size + len(ids) * self._label_cost
         try:
@@ -83,7 +87,7 @@ class DomainCounter:
 
     def vet(self, outputs: Mapping[str, Any], now: float) -> None:
         """Reject now what could not be counted later."""
-        self.reader.layout(tuple(outputs)).row(outputs)
+        (self.reader.layouts.get(tuple(outputs)) or self._layout_of(outputs)).row(outputs)
         self._last_used = now
 
     def note_closed_early(self, pane: int) -> None:
@@ -91,17 +95,20 @@ class DomainCounter:
 
     def flush(self, commit: Commit, model: Model | None, now: float) -> None:
         """Add the parts that changed to the commit, and let go of those that are done."""
-        model = model if model and model.meaning == self._meaning else None
+        counted: list[Batch] = []
         for pane, tally in list(self._tallies.items()):
             if batches := tally.take_batches():
                 examples = tally.add(batches, self._settings.max_binned)
                 commit.examples += examples if self._ordinary else 0
-                commit.parts += self._parts(pane, tally)
+                commit.messages += self._parts(pane, tally)
+                counted += batches
                 tally.written = self._last_used = now
-            for batch in batches if self._labelled else ():
-                commit.labels += combined_labels(self.domain, self._settings, model, batch)
             if tally.sealed or now - tally.written > self._pane_seconds:
                 del self._tallies[pane]
+        if counted and self._sampling:
+            commit.messages.append(self._sampling.offer(counted, now))
+        if counted and self._labelled:
+            self._label(counted, model, commit)
         if now - self._swept > self._duration:
             self._forget_departed_classifiers()
             self._swept = now
@@ -109,11 +116,21 @@ class DomainCounter:
     def idle(self, now: float) -> bool:
         return not self._tallies and now - self._last_used > self._duration
 
+    def _layout_of(self, outputs: Mapping[str, Any]) -> Layout:
+        return self.reader.layout(tuple(outputs), methodcaller("row", outputs))
+
+    def _label(self, batches: list[Batch], model: Model | None, commit: Commit) -> None:
+        """A fault here must not fail the commit, which would stop every domain's counting."""
+        model = model if model and model.meaning == self._meaning else None
+        try:
+            for batch in batches:
+                commit.labels += combined_labels(self.domain, self._settings, model, batch)
+        except Exception:
+            log.exception("could not combine the labels of %r; counting goes on", self.domain)
+
     def _new_rows(self, pane: int, layout: Layout) -> Rows:
         if pane not in self._tallies:
-            number = next(self._numbers)
-            sampler = Sampler(crc32(self._run.encode()) + number) if self._audited else None
-            self._tallies[pane] = Tally(number, sampler)
+            self._tallies[pane] = Tally(next(self._numbers))
         rows = self._tallies[pane].rows[layout] = Rows()
         return rows
 
@@ -128,7 +145,6 @@ class DomainCounter:
                 pane=pane,
                 end=(pane + 1) * self._pane_seconds,
                 table=StoredTable.of(table),
-                sample=tally.sample() if first else None,
                 closed_early=tally.closed_early if first else 0,
             )
 

@@ -17,7 +17,7 @@ def combined_labels(
     domain: str, settings: DomainSettings, model: Model | None, batch: Batch
 ) -> Iterator[CombinedLabel]:
     """Until the domain has a solution the vote stands in, and each record says which it was."""
-    named = np.array([name is not None for name in batch.ids])
+    named = np.array([name is not None for name in batch.ids], bool)
     rows = np.flatnonzero(named & has_output(batch.cells).any(axis=1))
     classes = written_classes(settings)
     if model is None:

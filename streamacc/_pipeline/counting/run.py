@@ -69,7 +69,7 @@ class Run:
     def read_answer(self, origin: Origin, now: float) -> None:
         commit = self._commit
         try:
-            commit.answers.append(read_answer(self._decode_answer(origin.value), self._config))
+            commit.messages.append(read_answer(self._decode_answer(origin.value), self._config))
             commit.room -= CELLS_PER_RECORD
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, commit, now)

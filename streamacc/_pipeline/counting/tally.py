@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._audit.sample import Sample, Sampler
 from streamacc._counts.cells import NO_OUTPUT, Cells
 from streamacc._counts.table import EMPTY, Table
 from streamacc._pipeline.reading.domain import Layout
@@ -36,15 +35,14 @@ class Batch:
 class Tally:
     """A part that is still open. It is written under its number at each commit that changes it."""
 
-    __slots__ = ("_sampler", "closed_early", "number", "rows", "table", "written")
+    __slots__ = ("closed_early", "number", "rows", "table", "written")
 
-    def __init__(self, number: int, sampler: Sampler | None) -> None:
+    def __init__(self, number: int) -> None:
         self.number = number
         self.rows: dict[Layout, Rows] = {}
         self.table = EMPTY
         self.closed_early = 0
         self.written = 0.0
-        self._sampler = sampler
 
     def take_batches(self) -> list[Batch]:
         rows, self.rows = self.rows, {}
@@ -61,13 +59,7 @@ class Tally:
         tables = [Table.of(batch.classifiers, batch.cells) for batch in batches]
         earlier = [self.table] if self.table.classifiers else []
         self.table = Table.sum(earlier + tables, NO_OUTPUT).binned_up_to(max_binned)
-        if self._sampler is not None:
-            for batch in batches:
-                self._sampler.offer(batch.classifiers, batch.cells, batch.ids)
         return self.table.examples - before
-
-    def sample(self) -> Sample | None:
-        return self._sampler.sample() if self._sampler else None
 
     @property
     def sealed(self) -> bool:

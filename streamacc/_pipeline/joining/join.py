@@ -165,4 +165,4 @@ def _rules(config: Config, domain: str) -> _Rules:
         declared = {name: config.domain(name).classifiers for name in config.linked_domains(family)}
         columns = (linked_column(name, c) for name, among in declared.items() for c in among)
         expected = frozenset(columns if all(declared.values()) else ())
-    return _Rules(expected, settings.join.timeout, settings.join.remember)
+    return _Rules(expected, settings.join_timeout, settings.join.remember)

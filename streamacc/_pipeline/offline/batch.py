@@ -33,6 +33,8 @@ class Batch:
         if column is not None:
             way_out = f'pass --ignore "{column}"' if self.file else "leave it out"
             problem += f'. If "{column}" is not a classifier, {way_out}'
+            if self.file and column.casefold() in ("model", "judge", "annotator", "worker"):
+                problem += "; for a row for each output, name the columns id, classifier and output"
         return InputError(f"{place} {self.lines[row]}: {problem}")
 
 

@@ -2,11 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from streamacc._config.config import Config
-from streamacc._config.spelling import spelling
 from streamacc._counts.cells import NO_OUTPUT, Cells, Ints, without_bins
 from streamacc._counts.linked import linked_column
 from streamacc._counts.table import Table, aligned
@@ -15,6 +14,7 @@ from streamacc._pipeline.offline.batch import Block, Source
 from streamacc._pipeline.offline.classes import Survey, survey
 from streamacc._pipeline.offline.decode import Decoder, Examples
 from streamacc._pipeline.offline.join import Join
+from streamacc._pipeline.offline.names import warn_of_names
 from streamacc._pipeline.offline.tally import Tally
 from streamacc._pipeline.reading.rejection import Rejection
 
@@ -24,6 +24,12 @@ log = logging.getLogger(__name__)
 
 
 def take_census(sources: Sequence[Source], config: Config) -> "Census":
+    census = _with_classes_found(sources, config)
+    warn_of_names(census.tables, config)
+    return census
+
+
+def _with_classes_found(sources: Sequence[Source], config: Config) -> "Census":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
     try:
@@ -54,8 +60,6 @@ class Census:
         self.linked = {family: self._linked_table(family) for family in self._joins}
 
         surveyed.announce()
-        _warn_of_twins("domains", self.tables)
-        _warn_of_twins("classifiers", {n for t in self.tables.values() for n in t.classifiers})
         for doubt, count in decoder.doubts.items():
             log.warning("%s %s", f"{count:,}", doubt)
         for domain in (domain for domain, tally in self._tallies.items() if tally.crowded):
@@ -114,13 +118,6 @@ class Census:
 
 def _blocks(sources: Sequence[Source]) -> Iterator[Block]:
     return chain.from_iterable(source() for source in sources)
-
-
-def _warn_of_twins(kind: str, names: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        if (twin := seen.setdefault(spelling(name), name)) != name:
-            log.warning("%r and %r look alike, but count as two %s", twin, name, kind)
 
 
 def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:

@@ -17,11 +17,15 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._counts.cells import bins_of
+from streamacc._errors import InputError
 from streamacc._pipeline.offline.batch import Batch, Block, Column
 from streamacc._pipeline.reading.outputs import OutputReader
 from streamacc._pipeline.reading.rejection import Rejection
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
+_LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
+_LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
+_TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +40,11 @@ class Survey:
         for classes, count in Counter(map(tuple, self.classes.values())).items():
             where = f" in {count:,} domains" if count > 1 else ""
             log.info("found %d classes%s: %s", len(classes), where, ", ".join(map(repr, classes)))
-            if classes == ("-1", "0", "1"):
-                log.warning("-1 is read as a class; if it means no output, set `abstain: [-1]`")
+            for name in classes if len(classes) > 2 else ():
+                if spelling(name) in _LIKE_ABSTENTIONS:
+                    log.warning(
+                        "%r is read as a class; if it is no verdict, list it under `abstain`", name
+                    )
         for first, second in self.twins:
             log.warning("%r and %r are read as one class", first, second)
 
@@ -52,6 +59,8 @@ def survey(blocks: Iterable[Block], config: Config) -> Survey:
     for domain, columns in seen.labels.items():
         if labels := _classes(list(columns.values()), shared, domain in seen.scored):
             found[domain] = sorted((seen.written[label] for label in labels), key=_in_order)
+            if seen.outputs[domain] >= _TELLING_OUTPUTS:
+                _check_one_vocabulary(domain, columns, found[domain])
     if not found:
         return Survey(config, {}, [])
     entries = {d: config.domains.get(d, {}) | {"classes": found.get(d)} for d in seen.labels}
@@ -64,6 +73,7 @@ class _Seen:
     def __init__(self, config: Config) -> None:
         self.labels: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self.scored: set[str] = set()
+        self.outputs: Counter[str] = Counter()
         self.written: dict[str, str] = {}
         self.twins: dict[tuple[str, str], None] = {}
         self._config = config
@@ -79,6 +89,7 @@ class _Seen:
                 self.scored.add(batch.domain)
                 continue
             labels = self.labels[batch.domain][name]
+            self.outputs[batch.domain] += len(column)
             for value, row in _first_rows(column).items():
                 if (label := spelling(value)) in silence:
                     continue
@@ -92,6 +103,8 @@ class _Seen:
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
         if len(self.labels[batch.domain][name]) > (limit := self._config.limits.classes):
             problem = f'"{name}" has more different values than limits.classes, {limit}'
+            if as_number(label) is not None:
+                problem += "; if they are scores, give their `range`"
             raise batch.error(row, problem, name)
         written = label if as_number(label) is not None else str(value).strip()
         if (first := self.written.setdefault(label, written)) != written and label not in YES | NO:
@@ -144,6 +157,15 @@ def _classes(columns: list[set[str]], shared: set[str], scored: bool) -> set[str
     if len(classes) < 2:  # too few examples to show them all
         classes = given | shared
     return classes if len(classes) > 1 else None
+
+
+def _check_one_vocabulary(domain: str, columns: dict[str, set[str]], classes: list[str]) -> None:
+    """Pass and fail beside right and wrong are two classes in two spellings, not four."""
+    if len(classes) > 2 and max(map(len, columns.values())) == 2:
+        raise InputError(
+            f"{domain} has {len(classes)} labels ({', '.join(classes)}), but no classifier gives "
+            "more than two; list the `classes`, and any other label under `aliases` or `abstain`"
+        )
 
 
 def _in_order(name: str) -> tuple[float, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._counts.cells import ABSENT, NO_OUTPUT, Cells, bins_of, cell_of
+from streamacc._counts.cells import ABSENT, NO_OUTPUT, Cells, bins_of, cell_of, has_output
 from streamacc._pipeline.offline.batch import Batch, Block, Column
 from streamacc._pipeline.offline.join import Join
 from streamacc._pipeline.reading.domain import DomainReader
@@ -76,7 +76,9 @@ class Decoder:
         join = self._joins.setdefault(batch.domain, Join())
         rows = join.rows(keys)
         for name, cells in columns.items():
-            if (repeats := join.put(name, rows, cells)) and name != _TRUTH:
+            if name == _TRUTH:  # it may be written in any one of the example's rows
+                join.put(name, rows[has_output(cells)], cells[has_output(cells)])
+            elif repeats := join.put(name, rows, cells):
                 self.doubts["outputs repeat an id and a classifier; the first counts"] += repeats
 
     def _assembled(

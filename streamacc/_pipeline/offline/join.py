@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from streamacc._counts.cells import ABSENT, NO_OUTPUT, Cells, Ints, has_output
+from streamacc._counts.cells import ABSENT, Cells, Ints
 
 _SLICE = 2**16
 
@@ -26,14 +26,12 @@ class Join:
         return np.fromiter(map(self._rows.__getitem__, ids), np.int64, len(ids))
 
     def put(self, name: str, rows: Ints, cells: Cells) -> int:
-        """Of two outputs for one cell the first stays. Returns how many were passed over."""
+        """As in a stream, the first answer stands, even a null. Returns how many came again."""
         column = self._column(name)
-        column[rows] = np.maximum(column[rows], NO_OUTPUT)
-        given = np.flatnonzero(has_output(cells))
-        free = given[~has_output(column[rows[given]])]
+        free = np.flatnonzero(column[rows] == ABSENT)
         distinct, first = np.unique(rows[free], return_index=True)
         column[distinct] = cells[free[first]]
-        return len(given) - len(distinct)
+        return len(rows) - len(distinct)
 
     def cells(self, rows: Ints | slice) -> Cells:
         return np.column_stack([self._column(name)[rows] for name in self._columns])

@@ -1,27 +1,27 @@
 """All that the owner keeps for one domain, from one refresh to the next."""
 
+import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-import numpy as np
 from msgspec.structs import replace
 
-from streamacc._audit.ledger import Ledger
 from streamacc._audit.report import with_audit
 from streamacc._config.config import Config
-from streamacc._counts.cells import labels_of
 from streamacc._counts.table import Table
 from streamacc._drift.monitor import DriftMonitor
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._pipeline.assess import Assessment, Subject
-from streamacc._pipeline.messages import Answer, Reset
-from streamacc._pipeline.outgoing import AuditRequest, written_classes
+from streamacc._pipeline.messages import Answer, DomainMessage, Part, Reset, Sampled
+from streamacc._pipeline.owning.auditor import Auditor
 from streamacc._pipeline.owning.publication import Refresh
 from streamacc._pipeline.owning.window import PaneWindow, View
 from streamacc._pipeline.state import Kind, Listing, Memo, Model, State, StateKey
-from streamacc._pipeline.stored import MOST_BYTES, partition_of, pattern_bytes
-from streamacc._results import SCHEMA, Estimate, Notice, Window
+from streamacc._pipeline.stored import MOST_BYTES, pattern_bytes
+from streamacc._results import Estimate, Notice, Window
+
+log = logging.getLogger(__name__)
 
 
 class OwnedDomain:
@@ -33,8 +33,7 @@ class OwnedDomain:
         self._settings = settings = config.domain(domain)
         self._meaning = config.meaning(domain)
         classes = len(settings.class_names)
-        seed = config.estimation.seed + partition_of(domain, 2**31)
-        self._ledger = Ledger(settings.audit, classes, seed)
+        self._auditor = Auditor(config, domain)
         self._drift = DriftMonitor(settings.drift, classes, settings.window.duration)
         self._outdated: list[StateKey] = []
         self._solved: Table | None = None
@@ -46,19 +45,22 @@ class OwnedDomain:
     def restore(self, key: StateKey, state: State) -> None:
         if isinstance(state, Listing):
             self.listing = state
-        elif state.meaning != self._meaning:
+        elif state.meaning != self._meaning_of(key.kind):
             self._outdated.append(key)
         elif isinstance(state, Memo):
-            (self._ledger if key.kind == "audit" else self._drift).restore(key.name, state.payload)
+            keeper = self._auditor.ledger if key.kind == "audit" else self._drift
+            keeper.restore(key.name, state.payload)
 
-    def apply(self, message: Answer | Reset, now: float) -> str | None:
-        """Take an answer, and say what came of it; or reset the baseline."""
-        if isinstance(message, Reset):
-            self._drift.reset(message.time)
-            return None
-        if message.meaning != self._meaning:
-            return "unknown"
-        return self._ledger.answer(message.id, message.label, now, message.outputs)
+    def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
+        match message:
+            case Part():
+                self.window.add(message, now)
+            case Sampled():
+                self._auditor.keep(message, now)
+            case Answer():
+                out.answers[self._auditor.answer(message, now)] += 1
+            case Reset():
+                self._drift.reset(message.time)
 
     def needs_solving(self, view: View) -> bool:
         return view.table is not self._solved
@@ -75,8 +77,7 @@ class OwnedDomain:
         self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
     ) -> None:
         """Write the latest results to `out`. The input has been `counted` up to that time."""
-        out.state |= dict.fromkeys(self._outdated)
-        self._outdated = []
+        self._drop_outdated(out)
         empty = not len(view.table) and not view.warnings
         if empty and (self._was_empty or self.listing is None):
             # While counting is behind, an empty window may not be a silent domain.
@@ -85,12 +86,12 @@ class OwnedDomain:
         else:
             self._show(self._estimates(view, doubt, counted, now, out), view, out)
         self._was_empty = empty and doubt is None
-        self._store("audit", self._ledger.changes(), out)
+        self._store("audit", self._auditor.ledger.changes(), out)
         self._store("drift", self._drift.changes(), out)
 
     def finished(self, now: float) -> bool:
         """Whether nothing is left to publish or to remember."""
-        forgotten = self._ledger.idle(now) and self._drift.idle(now)
+        forgotten = self._auditor.ledger.idle(now) and self._drift.idle(now)
         return self.listing is None and not self.window.cells and forgotten
 
     def _estimates(
@@ -106,28 +107,15 @@ class OwnedDomain:
             replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
             for a in self._assessments
         )
-        panes = self.window.finished_panes(min(counted, now), now)
         if self._settings.drift.enabled:
+            panes = self.window.finished_panes(min(counted, now), now)
             first = self._drift.observe(
                 first, self._assessments[0].solution, view.table, panes, now
             )
         if self._settings.audit.enabled:
-            for pane_start, pane_end, _ in panes:
-                self._request_labels(pane_start, pane_end, now, out)
-            first = with_audit(first, self._ledger.report(now))
+            out.requests += self._auditor.requests(counted, self._labeller, now)
+            first = with_audit(first, self._auditor.ledger.report(now))
         return [first, *others]
-
-    def _request_labels(self, start: float, end: float, now: float, out: Refresh) -> None:
-        samples = self.window.take_samples(start)
-        if not samples or end <= self._ledger.drawn_until:
-            return
-        classes = (*written_classes(self._settings), None)  # so that -1 is no output
-        for request in self._ledger.draw(start, end, samples, self._labeller(), now):
-            labels = labels_of(np.array(request.cells, np.uint16))
-            outputs = {n: classes[k] for n, k in zip(request.classifiers, labels, strict=True)}
-            out.requests.append(
-                AuditRequest(SCHEMA, self.name, request.id, request.probability, outputs)
-            )
 
     def _labeller(self, most_patterns: int | None = None) -> Labeller | None:
         solution = self._assessments[0].solution
@@ -159,7 +147,17 @@ class OwnedDomain:
             out.state[StateKey(self.name, "model")] = None
             self._solutions = {}
 
+    def _drop_outdated(self, out: Refresh) -> None:
+        for kind in {key.kind for key in self._outdated} - {"model"}:
+            log.warning("the config of %r has changed, so its %s starts again", self.name, kind)
+        out.state |= dict.fromkeys(self._outdated)
+        self._outdated = []
+
+    def _meaning_of(self, kind: Kind) -> str:
+        """True labels are dear, and outlast any change that leaves the classes as they are."""
+        return self._auditor.labelling if kind == "audit" else self._meaning
+
     def _store(self, kind: Kind, changes: dict[str, bytes | None], out: Refresh) -> None:
         for name, payload in changes.items():
-            memo = None if payload is None else Memo(self._meaning, payload)
+            memo = None if payload is None else Memo(self._meaning_of(kind), payload)
             out.state[StateKey(self.name, kind, name)] = memo

@@ -38,12 +38,9 @@ class OwnedFamily:
 
     def absorb(self, messages: Iterable[DomainMessage], now: float, out: Refresh) -> None:
         for message in messages:
-            if not isinstance(message, Part):
-                if outcome := self.domain(message.domain).apply(message, now):
-                    out.answers[outcome] += 1
-            elif linked_family(message.domain) is None:
-                self.domain(message.domain).window.add(message, now)
-            elif self._linked is not None:
+            if linked_family(message.domain) is None:
+                self.domain(message.domain).receive(message, now, out)
+            elif self._linked is not None and isinstance(message, Part):
                 self._linked.add(message, now)
 
     def refresh(

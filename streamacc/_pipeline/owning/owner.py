@@ -34,19 +34,20 @@ class Owner:
         self._families: dict[str, OwnedFamily] = {}
         self._inboxes: dict[str, dict[bytes, DomainMessage]] = defaultdict(dict)
         self._family_of: dict[str, str] = {}
-        self._shown: set[str] = set()  # the domains that count against the limit
+        self._admitted: set[str] = set()  # the domains that count against the limit
         self._refused_at = 0.0
         self._missed_until: dict[str, float] = {}
 
     def owns(self, domain: str) -> bool:
-        return self._partition(self._config.family(domain)) in self._completeness
+        family = self._family_name(domain)
+        return family is not None and self._partition(family) in self._completeness
 
     def restore(self, key: StateKey, state: State) -> None:
         if self.owns(key.domain):
             family = self._family_of[key.domain] = self._config.family(key.domain)
             self._family(family).domain(key.domain).restore(key, state)
             if isinstance(state, Listing):
-                self._shown.add(key.domain)
+                self._admitted.add(key.domain)
 
     def receive(self, partition: int, message: Message, now: float) -> None:
         with self._lock:
@@ -69,7 +70,7 @@ class Owner:
 
     def domains(self) -> set[str]:
         with self._lock:
-            return set(self._shown)
+            return set(self._admitted)
 
     def families(self) -> list[str]:
         with self._lock:
@@ -78,7 +79,8 @@ class Owner:
     def cells(self, name: str) -> int:
         """The size of a family that is not being refreshed, as a guess at the cost of doing so."""
         with self._lock:
-            return sum(domain.window.cells for domain in self._family(name).domains.values())
+            domains = self._families[name].domains.values() if name in self._families else ()
+            return sum(domain.window.cells for domain in domains)
 
     def refresh(self, name: str, now: float, timer: Callable[[], float]) -> Refresh:
         with self._lock:
@@ -96,9 +98,9 @@ class Owner:
         before = set(family.domains)
         family.refresh(coverage_of, now, timer, out)
         with self._lock:
-            self._shown -= {domain for domain, estimates in out.shown.items() if not estimates}
+            self._admitted -= {domain for domain, estimates in out.shown.items() if not estimates}
             for domain in before - family.domains.keys():
-                self._shown.discard(domain)
+                self._admitted.discard(domain)
                 self._family_of.pop(domain, None)
                 self._missed_until.pop(domain, None)
             if not (family.domains or name in self._inboxes or self._config.linked_domains(name)):
@@ -110,26 +112,29 @@ class Owner:
 
         Each counting run holds to limits.domains, but different runs may admit different names.
         """
-        try:
-            family = self._family_of.get(domain) or self._config.family(domain)
-        except ConfigError:  # counted under a config in which its globs did not clash
+        family = self._family_name(domain)
+        if family is None or self._partition(family) != partition:
             return None
-        if self._partition(family) != partition:
-            return None
-        if domain not in self._shown and linked_family(domain) is None:
+        if domain not in self._admitted and linked_family(domain) is None:
             refusable = domain not in self._config.domains
-            if refusable and len(self._shown) >= self._config.limits.domains:
+            if refusable and len(self._admitted) >= self._config.limits.domains:
                 if now - self._refused_at > 60:
                     log.warning(
                         "over limits.domains: new domains, such as %r, are left out", domain
                     )
                 self._refused_at = now
                 return None
-            self._shown.add(domain)
+            self._admitted.add(domain)
             self._family_of[domain] = family
             if refusable and self._refused_at:
                 self._missed_until[domain] = self._refused_at
         return family
+
+    def _family_name(self, domain: str) -> str | None:
+        try:
+            return self._family_of.get(domain) or self._config.family(domain)
+        except ConfigError:  # stored under a config in which its globs did not clash
+            return None
 
     def _family(self, name: str) -> OwnedFamily:
         if name not in self._families:

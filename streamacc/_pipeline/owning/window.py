@@ -4,7 +4,6 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from streamacc._audit.sample import Sample
 from streamacc._config.config import Config
 from streamacc._counts.cells import NO_OUTPUT
 from streamacc._counts.table import EMPTY, Table
@@ -49,7 +48,6 @@ class PaneWindow:
         self._most_patterns = config.limits.patterns
         self._fingerprint = config.fingerprint(domain)
         self._panes: dict[int, _Pane] = {}
-        self._samples: dict[int, dict[PartKey, Sample]] = {}
         self._summed: tuple[list[Table], Table] = [], EMPTY
         self._added = 0  # patterns, since the limit on them was last checked
         self._floor = -math.inf  # panes before this one were given up to the limit
@@ -71,8 +69,6 @@ class PaneWindow:
         pane.parts[part.run, part.number] = table.hard() if self._unbinned(now) else table
         pane.summed = None
         self._written = now
-        if part.sample is not None:
-            self._samples.setdefault(part.pane, {})[part.run, part.number] = part.sample
         if part.closed_early:
             self._closed_early_until = max(self._closed_early_until, part.end)
         self._added += len(table)
@@ -101,14 +97,11 @@ class PaneWindow:
         numbers = sorted(number for number in self._panes if number < last)
         return [(n * size, (n + 1) * size, self._panes[n].table) for n in numbers]
 
-    def take_samples(self, start: float) -> list[Sample]:
-        return list(self._samples.pop(round(start / self._size), {}).values())
-
     def _newest(self, numbers: list[int]) -> list[int]:
         wanted = self._settings.examples
         if wanted is None:
             return numbers
-        first = len(numbers)
+        first, wanted = len(numbers), max(wanted, 1)
         while first and wanted > 0:
             first -= 1
             wanted -= self._panes[numbers[first]].table.examples
@@ -149,7 +142,6 @@ class PaneWindow:
     def _drop_before(self, oldest: float) -> None:
         for number in [number for number in self._panes if number < oldest]:
             del self._panes[number]
-            self._samples.pop(number, None)
 
     def _unbinned(self, now: float) -> bool:
         return self._hard_until >= self._settings.oldest_pane(now)

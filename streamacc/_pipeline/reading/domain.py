@@ -1,6 +1,7 @@
 """Reads one domain's examples into cells."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from streamacc._pipeline.reading.record import Record, checked_name
 from streamacc._pipeline.reading.rejection import Rejection
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
+_SCORES_OR_BATCH = (
+    "every output is two numbers that sum to 1; give the record an `id` if they are scores for "
+    "the two classes, or `ids` if they are a batch"
+)
 _look_up = OutputReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
 
@@ -53,7 +58,10 @@ class DomainReader:
         self.layouts: dict[tuple[str, ...], Layout] = {}
         self._readers: dict[str, OutputReader] = {}
 
-    def layout(self, classifiers: Sequence[str]) -> Layout:
+    def layout(
+        self, classifiers: Sequence[str], trial: Callable[[Layout], object] | None = None
+    ) -> Layout:
+        """New classifiers take no place if `trial` rejects the record that names them."""
         named = tuple(classifiers)
         if (layout := self.layouts.get(named)) is not None:
             return layout
@@ -63,10 +71,13 @@ class DomainReader:
         if not self._linked and len(self._readers.keys() | names) > limit:
             raise Rejection("too_many_classifiers", f"over limits.classifiers, {limit}")
         readers = {name: self._readers.get(name) or self._new_reader(name) for name in names}
+        layout = Layout(readers, len(named))
+        if trial is not None and not readers.keys() <= self._readers.keys():
+            trial(layout)
         self._readers |= readers
         if len(self.layouts) >= _MOST_LAYOUTS:
             self.layouts.clear()
-        layout = self.layouts[named] = Layout(readers, len(named))
+        self.layouts[named] = layout
         return layout
 
     def keep_only(self, classifiers: set[str]) -> None:
@@ -86,13 +97,19 @@ class DomainReader:
             lengths.add(len(record.ids))
         if len(lengths) > 1 or len(lists) < len(columns):
             raise Rejection("invalid_record", "a batch's ids and outputs are lists of one length")
-        return lengths.pop()
+        (length,) = lengths
+        # A column that is null costs a record a few bytes, and us a cell for every row.
+        if length * len(record.outputs or ()) > (limit := self._config.limits.record_bytes):
+            raise Rejection("too_large", f"a batch has more outputs than {limit:,}; split it")
+        return length
 
     def _one_example(self, columns: list[Any], lists: list[list[Any]]) -> bool:
         """With no id to tell, a list is a batch unless it can only be scores for the classes."""
         if not lists:
             return True
         if self.settings.known_positive is not None:
+            if all(map(_like_two_scores, columns)):
+                raise Rejection("invalid_record", _SCORES_OR_BATCH)
             return False
         labels = self.settings.class_numbers.keys() | map(spelling, self.settings.aliases)
         return len(lists) < len(columns) or any(
@@ -108,3 +125,8 @@ class DomainReader:
             return OutputReader(self._config.domain(domain), classifier)
         checked_name(name, "classifier", self._config.limits.name_length)
         return OutputReader(self.settings, name)
+
+
+def _like_two_scores(output: Any) -> bool:
+    pair = isinstance(output, list) and len(output) == 2 and set(map(type, output)) == {float}
+    return pair and math.isclose(sum(output), 1, abs_tol=1e-6)
