@@ -64,8 +64,8 @@ class Instance:
 
     def ready(self):
         def check():
-            if self.process.poll() is not None:
-                raise RuntimeError(f"the daemon exited:\n{self.log}")
+            if (code := self.process.poll()) is not None:
+                raise RuntimeError(f"the daemon exited with {code}:\n{self.log}")
             status, text = self.get("/-/ready")
             assert status == 200, text
             return self
