@@ -32,7 +32,7 @@ def set_traps(config):
 
     def noting_flush(run, now):
         work = flush(run, now)
-        thread.has_counts = bool(work.parts and work.pieces)  # so it has read some input
+        thread.has_counts = bool(work.examples and work.pieces)  # so it has read some input
         return work
 
     def trapped_commit(*arguments):
