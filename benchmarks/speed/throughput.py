@@ -29,7 +29,7 @@ def run(broker, folder) -> None:
     for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
         singles[kind], bare = rates(traffic.singles(_RECORDS, outputs), _RECORDS, _RECORDS)
         _compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, 0.7)
-        batches = [traffic.batch("spam", _BATCH, outputs=outputs) for _ in range(1000)] * 30
+        batches = [traffic.batch("spam", _BATCH, outputs=outputs) for _ in range(1000)] * 60
         ours, _ = rates(batches, len(batches) * _BATCH)
         _compare(f"batches of {_BATCH}, {kind}, in examples ÷ bare poll", ours, bare, 15)
 

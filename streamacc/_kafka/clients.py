@@ -58,6 +58,7 @@ _ACCESS = {
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
     workarounds.read_past_empty_markers()
+    workarounds.read_any_header_key()
     return _client(KafkaConsumer, kafka, _CONSUMER | ours)
 
 

@@ -1,11 +1,15 @@
 """Every place where we reach inside kafka-python, each for a fault of version 3.0.13."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaTimeoutError
 from kafka.net.manager import KafkaConnectionManager
+from kafka.record.default_records import DefaultRecordBatch
+from kafka.record.util import decode_varint
 
 JOIN_SECONDS = 120
 
@@ -32,6 +36,53 @@ def read_past_empty_markers() -> None:
         return bool(batch.is_control_batch and getattr(next(batch, None), "abort", False))
 
     Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
+
+
+def read_any_header_key() -> None:
+    """Kafka takes a header key that is not UTF-8, and the client's reader never gets past it."""
+    DefaultRecordBatch.__iter__ = _records_in
+
+
+class _BatchRecord(msgspec.Struct, gc=False):
+    """What the fetcher asks of a record, without the cost of the client's properties."""
+
+    size_in_bytes: int
+    offset: int
+    timestamp: int
+    timestamp_type: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]]
+    checksum: None = None
+
+    def validate_crc(self) -> bool:
+        return True  # the batch has the checksum, and the fetcher has checked it
+
+
+def _records_in(batch: Any) -> Iterator[_BatchRecord]:
+    batch._maybe_uncompress()
+    data, at, clock = bytes(batch._buffer), batch._pos, batch.timestamp_type
+    first_offset, first_time = batch.base_offset, batch.first_timestamp
+    appended = batch.max_timestamp if clock == batch.LOG_APPEND_TIME else None
+    for _ in range(batch.records_count):
+        size, at = decode_varint(data, at)
+        later, at = decode_varint(data, at + 1)  # past a byte of attributes, which has no use
+        further, at = decode_varint(data, at)
+        key, at = _field(data, at)
+        value, at = _field(data, at)
+        count, at = decode_varint(data, at)
+        headers: list[tuple[str, bytes | None]] = []
+        while len(headers) < count:
+            name, at = _field(data, at)
+            content, at = _field(data, at)
+            headers.append(((name or b"").decode(errors="replace"), content))
+        time = appended or first_time + later
+        yield _BatchRecord(size, first_offset + further, time, clock, key, value, headers)
+
+
+def _field(data: bytes, at: int) -> tuple[bytes | None, int]:
+    length, at = decode_varint(data, at)
+    return (None, at) if length < 0 else (data[at : at + length], at + length)
 
 
 def finish_joins_within_a_poll(consumer: KafkaConsumer) -> None:

@@ -1,7 +1,8 @@
 """Sends a decoded record on its way: into a pane's count, or to the join."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -17,7 +18,8 @@ from streamacc._pipeline.stored import MOST_BYTES
 _CELLS_PER_PIECE = 50
 
 
-class Moment(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Moment:
     """When records are read."""
 
     now: float  # by the windows' clock, which in a replay is the log's own
@@ -40,7 +42,7 @@ class Intake:
         self._longest = config.limits.name_length
 
     def take(self, record: Record, stamped: float, moment: Moment) -> int:
-        now, latest, _ = moment
+        now, latest = moment.now, moment.latest
         time = stamped if record.timestamp is None else epoch_seconds(record.timestamp)
         counter = self._counters.get(record.domain) or self._admission.counter(record.domain, now)
         pane = counter.pane(time, now, latest)
@@ -65,7 +67,7 @@ class Intake:
 
     def take_rows(self, rows: Sequence[Record], stamped: float, moment: Moment) -> int:
         """Take the rows that one mapped record stands for, if every one of them is sound."""
-        now, latest, _ = moment
+        now, latest = moment.now, moment.latest
         for row in rows[1:]:  # the first is checked as it is taken
             counter = self._admission.counter(row.domain, now)
             time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)

@@ -127,15 +127,23 @@ class OutputReader(dict[Hashable, int]):
         return None
 
     @cached_property
+    def _ladder_as_arrays(self) -> tuple[Floats, Cells]:
+        return np.array(self._edges)[:, None], np.array(self._steps, np.uint16)
+
+    @cached_property
     def _small_integers(self) -> Cells:
         return self._number_column(np.arange(256, dtype=np.float64))
 
     def _number_column(self, numbers: Floats) -> Cells:
         """Cells for many numbers at once, with 0 for any that is not acceptable."""
-        cells = np.zeros(len(numbers), np.uint16)
+        cells: Cells
         if self._takes_scores:
             scores = self._scaled(numbers) if self._ranged else numbers
-            cells = np.array(self._steps, np.uint16)[np.searchsorted(self._edges, scores, "right")]
+            # With so few edges, counting those passed is far quicker than a search.
+            edges, steps = self._ladder_as_arrays
+            cells = steps.take((scores >= edges).sum(axis=0, dtype=np.uint8))
+        else:
+            cells = np.zeros(len(numbers), np.uint16)
         for number, cell in self._numbers.items():
             cells[numbers == number] = cell
         cells[np.isnan(numbers)] = self._silent
