@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.speed.measure import report
 
@@ -43,12 +45,15 @@ def write(path: Path, kind: str, rows: int) -> None:
 
 def measure(*arguments: str) -> tuple[float, float, str]:
     """The CPU seconds, the peak resident megabytes and the output of a Python process."""
+    before, peak = os.times(), 0
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+        # Not `ru_maxrss`, which a child inherits from us.
+        while child.poll() is None:
+            peak = max(peak, psutil.Process(child.pid).memory_info().rss)
+            time.sleep(0.01)
+        output, after = child.stdout.read(), os.times()
+    assert child.returncode == 0, arguments
+    return sum(after[2:4]) - sum(before[2:4]), peak / 1e6, output
 
 
 def run(_, folder) -> None:

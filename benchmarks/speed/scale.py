@@ -17,7 +17,7 @@ from benchmarks.speed.measure import (
 
 _PANES = 60
 _INTERVAL = 10
-_ROUNDS = 4
+_ROUNDS = 10
 
 
 @dataclass

@@ -34,7 +34,7 @@ def check_story(told):
 def source(tmp_path_factory):
     """A repository of what is needed to build the package."""
     folder, git = tmp_path_factory.mktemp("source"), require("git")
-    for name in "pyproject.toml", "README.md", ".gitignore":
+    for name in "pyproject.toml", "README.md", "Makefile", ".gitignore":
         shutil.copy(ROOT / name, folder)
     shutil.copytree(ROOT / "streamacc", folder / "streamacc")
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
@@ -59,6 +59,12 @@ def test_the_demo_runs_when_installed_outside_the_checkout_from_a(package, sourc
     run(*pip, "install", "--no-compile", package(source, tmp_path))
     demo = [tmp_path / "venv/bin/streamacc", "demo", "--duration", "1", "--port", str(free_port())]
     check_story(run(*demo, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}))
+
+
+def test_make_demo_does_its_own_set_up(source, tmp_path):
+    run(require("git"), "clone", source, tmp_path)
+    flags = f"ARGS=--duration 1 --port {free_port()}"
+    check_story(run(require("make"), "demo", f"PYTHON={sys.executable}", flags, cwd=tmp_path))
 
 
 def test_the_demo_goes_through_a_broker(broker, tmp_path):
