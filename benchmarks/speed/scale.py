@@ -3,6 +3,7 @@
 import re
 import statistics
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks.speed import traffic
@@ -74,12 +75,15 @@ def _cost(broker, folder, methods, domains: int, per_pane: int) -> Cost:
 
 def _steady(deployed, instance, names: list[str], restore: float) -> Cost:
     """With every domain's counts changing every two seconds, and a scrape in each interval."""
-    scrapes, readings = [], []
+    scrapes, readings, segments = [], [], {}
     begun = time.monotonic()
     for tick in range(5 * (_ROUNDS + 2) + 1):
         time.sleep(max(0, begun + 2 * tick - time.monotonic()))
+        for path in deployed.broker.log.parent.glob(f"data/{deployed.name}-counts-*/*.log"):
+            with suppress(FileNotFoundError):  # compaction shrinks and removes segments
+                segments[path] = max(segments.get(path, 0), path.stat().st_size)
         if tick in (10, 5 * (_ROUNDS + 2)):  # the first solves are cold
-            readings.append(_reading(deployed, instance))
+            readings.append((*_reading(instance), sum(segments.values())))
         traffic.produce(deployed, (traffic.batch(name, 10) for name in names))
         if tick % 5 == 1:
             asked = time.monotonic()
@@ -100,8 +104,7 @@ def _steady(deployed, instance, names: list[str], restore: float) -> Cost:
     )
 
 
-def _reading(deployed, instance) -> tuple[float, ...]:
-    segments = deployed.broker.log.parent.glob(f"data/{deployed.name}-counts-*/*.log")
+def _reading(instance) -> tuple[float, ...]:
     solves = "streamacc_solve_duration_seconds"
     text = instance.get("/metrics")[1]
     totals = [
@@ -111,5 +114,4 @@ def _reading(deployed, instance) -> tuple[float, ...]:
         time.monotonic(),
         cpu_seconds(instance),
         *(sum(map(float, values)) for values in totals),
-        sum(segment.stat().st_size for segment in segments),
     )
