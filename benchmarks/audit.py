@@ -13,14 +13,14 @@ from statistics import NormalDist, geometric_mean
 import numpy as np
 
 from benchmarks.datasets import Labelled, baselines, load
-from streamacc._audit import Report, sheet
-from streamacc._audit.ledger import Ledger
-from streamacc._audit.sample import Sampler
-from streamacc._audit.settings import AuditSettings
-from streamacc._counts.cells import labels_of
+from streamacc._config.monitors import AuditSettings
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options, Refusal
 from streamacc._estimators.labeller import Labeller
+from streamacc._monitors.audit import Report, sheet
+from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.sample import Sampler
+from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR
 
 LABELS = 200

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamacc._counts.cells import BIN_EDGES, cells_of, labels_of, without_bins
-from streamacc._counts.table import Table
 from streamacc._estimators.contract import Problem
+from streamacc._summaries.cells import BIN_EDGES, cells_of, labels_of, without_bins
+from streamacc._summaries.table import Table
 
 NELL_THRESHOLD = 0.05  # reproduces the published figures; the papers do not state theirs
 NO_DATA = "set STREAMACC_DATA to the folder of real data sets (see docs/accuracy.md)"

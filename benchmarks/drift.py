@@ -18,13 +18,13 @@ from itertools import combinations, count, islice, product
 import numpy as np
 
 from benchmarks.datasets import Labelled, load
-from streamacc._counts.cells import cells_of, labels_of
-from streamacc._counts.table import Table
-from streamacc._drift.monitor import DriftMonitor
-from streamacc._drift.settings import DriftSettings
+from streamacc._config.monitors import DriftSettings
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
+from streamacc._monitors.drift.monitor import DriftMonitor
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
+from streamacc._summaries.cells import cells_of, labels_of
+from streamacc._summaries.table import Table
 from streamacc._units import HOUR
 
 SHIFTED = "agreement_shifted"

@@ -13,12 +13,12 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.datasets import NELL_THRESHOLD, NO_DATA, Labelled, data_folder, load, score_cells
-from streamacc._counts.cells import ABSENT, labels_of
-from streamacc._counts.linked import linked_column
-from streamacc._counts.table import Table, aligned
 from streamacc._estimators.contract import Constraint, Family, Options
 from streamacc._estimators.posterior import likeliest
 from streamacc._estimators.registry import METHODS
+from streamacc._summaries.cells import ABSENT, labels_of
+from streamacc._summaries.key import linked_column
+from streamacc._summaries.table import Table, aligned
 from tests.support.simulate import simulate
 
 BAYESIAN = ("ee", "cee", "hcee")

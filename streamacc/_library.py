@@ -14,16 +14,16 @@ from streamacc._config.config import Config, parse_config
 from streamacc._config.convert import refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
-from streamacc._counts.cells import NO_OUTPUT
-from streamacc._counts.table import Table
+from streamacc._engine.dataset.dataset import Dataset, count_dataset
+from streamacc._engine.dataset.study import Combiner, assess_families, in_one_family
+from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimators.contract import Options
 from streamacc._files.arrays import Arrays
-from streamacc._pipeline.assess import Assessment
-from streamacc._pipeline.offline.census import Census, take_census
-from streamacc._pipeline.offline.study import Combiner, assess_families, in_one_family
-from streamacc._pipeline.stored import StoredTable, pack, unpack
 from streamacc._results import Estimate
+from streamacc._summaries.cells import NO_OUTPUT
+from streamacc._summaries.table import Table
+from streamacc._wire.framing import StoredTable, pack, unpack
 
 _UNNAMED = "default"
 _NOT_FOR_TABLES = {"methods", "classifiers", "family", "window", "join", "audit", "drift"}
@@ -63,8 +63,8 @@ def estimate_domains(
     tables: Mapping[str, Any], method: str = "auto", **settings: Any
 ) -> dict[str, Estimate]:
     """As `estimate`, for several domains, which the coupled methods and `logic` solve together."""
-    census = take_census(_domains(tables), _config(method, settings))
-    found = _assessed(census.tables, census.linked, census.config)
+    dataset = count_dataset(_domains(tables), _config(method, settings))
+    found = _assessed(dataset.tables, dataset.linked, dataset.config)
     return {domain: found[str(domain)].estimate for domain in tables}
 
 
@@ -84,9 +84,9 @@ class Counts:
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
         arrays = Arrays(outputs, None, _UNNAMED)
-        census = take_census([arrays], _config("auto", settings))
-        self._domain, self._config = arrays.domain, census.config
-        self._table = census.tables[arrays.domain]
+        dataset = count_dataset([arrays], _config("auto", settings))
+        self._domain, self._config = arrays.domain, dataset.config
+        self._table = dataset.tables[arrays.domain]
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -106,7 +106,7 @@ class Counts:
             return NotImplemented
         if not (self._table and other._table):
             return self if self._table else other
-        if self._config.meaning(self._domain) != other._config.meaning(other._domain):
+        if self._config.decoding_hash(self._domain) != other._config.decoding_hash(other._domain):
             raise InputError(
                 "these counts read outputs differently, so they cannot be added; "
                 "give both the same settings, and the same `classes` unless they are binary"
@@ -165,28 +165,28 @@ def _assessed(
 
 
 def _labels(domains: list[Arrays], method: str, settings: Mapping[str, Any]) -> dict[str, Labels]:
-    census = take_census(domains, _config(method, settings))
-    found = _assessed(census.tables, census.linked, census.config)
+    dataset = count_dataset(domains, _config(method, settings))
+    found = _assessed(dataset.tables, dataset.linked, dataset.config)
     combiners = {}
     for domain, assessment in found.items():
         if assessment.solution is None:
             status, reason = assessment.estimate.status, assessment.estimate.reason
             raise InputError(f'cannot label "{domain}" ({status}): {reason}')
-        combiners[domain] = Combiner(census, domain, assessment.solution)
+        combiners[domain] = Combiner(dataset, domain, assessment.solution)
     parts: dict[str, list[Any]] = {domain: [] for domain in found}
-    for examples in chain.from_iterable(census.examples()):
+    for examples in chain.from_iterable(dataset.examples()):
         parts[examples.domain].append(combiners[examples.domain](examples))
     labels = {}
     for domain, pairs in parts.items():
         numbers, confidence = map(np.concatenate, zip(*pairs, strict=True))
         labels[domain] = Labels(
-            _classes(census, domain)[numbers], confidence, found[domain].estimate
+            _classes(dataset, domain)[numbers], confidence, found[domain].estimate
         )
     return labels
 
 
-def _classes(census: Census, domain: str) -> NDArray[Any]:
+def _classes(dataset: Dataset, domain: str) -> NDArray[Any]:
     """The classes by number: as integers if that is how all of them are written, else as text."""
-    names = census.config.domain(domain).class_names
+    names = dataset.config.domain(domain).class_names
     whole = all(f"{as_number(name) or 0:.0f}" == name for name in names)
     return np.array([int(name) for name in names] if whole else names)

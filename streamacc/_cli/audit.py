@@ -10,10 +10,10 @@ from streamacc._cli.file_input import (
     counted,
     whole_number,
 )
-from streamacc._cli.progress import Progress
+from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
+from streamacc._engine.dataset.audit import requests
 from streamacc._files.sheets import write_sheet
-from streamacc._pipeline.offline.audit import requests
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     config = configured(args, config)
-    with Progress() as progress, counted(args, config, progress) as census:
+    with ProgressBar() as progress, counted(args, config, progress) as dataset:
         posteriors = {
             domain: leading.solution.posterior if leading.solution else None
-            for domain, (leading, *_) in assessed(census, progress).items()
+            for domain, (leading, *_) in assessed(dataset, progress).items()
         }
-        chosen = requests(census, posteriors, args.budget, config.estimation.seed)
+        chosen = requests(dataset, posteriors, args.budget, config.estimation.seed)
     write_sheet(sys.stdout, chosen)
     return 0

@@ -12,15 +12,14 @@ from contextlib import closing
 from streamacc._cli.tables import printable
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
+from streamacc._engine.counting.dry_run import DryRun, Interpretation
 from streamacc._errors import ConfigError, InputError
+from streamacc._formats.mapping import mapper_for
+from streamacc._formats.record import Origin, json_decoder
+from streamacc._formats.rejection import Rejection
 from streamacc._kafka import clients
 from streamacc._kafka.sampling import latest_records
 from streamacc._kafka.topics import Inspection, check_may_create, inspect_topics
-from streamacc._pipeline.counting.rehearsal import Reading, Rehearsal
-from streamacc._pipeline.counting.rejections import Origin
-from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import json_decoder
-from streamacc._pipeline.reading.rejection import Rejection
 
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
 
@@ -67,7 +66,7 @@ def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
 def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
     """Show how the records would fare. False if there are some and all would be rejected."""
     mapper, decode = mapper_for(config, topic), json_decoder(config.limits.record_bytes)
-    rehearsal, now = Rehearsal(config), time.time()
+    dry_run, now = DryRun(config), time.time()
     understood: list[str] = []
     rejected: dict[str, list[str]] = {}
     for record in records:
@@ -75,13 +74,13 @@ def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
         try:
             value = record.value
             rows = mapper(record.key, value, record.headers) if mapper else [decode(value)]
-            rehearsal.take(rows, stamped, min(stamped, now))  # as if read when it was written
+            dry_run.take(rows, stamped, min(stamped, now))  # as if read when it was written
         except Rejection as rejection:
             line = f"{place}: rejected as {rejection.reason}: {rejection.detail}"
             rejected.setdefault(rejection.message, []).append(line)
         else:
             if rows:
-                understood.append(f"{place}: {_described(rehearsal.reading(rows[0]), len(rows))}")
+                understood.append(f"{place}: {_described(dry_run.reading(rows[0]), len(rows))}")
     refused = sum(map(len, rejected.values()))
     tally = f"{len(understood)} understood, {refused} rejected"
     if filtered := len(records) - len(understood) - refused:
@@ -95,7 +94,7 @@ def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
     return bool(understood) or not refused
 
 
-def _described(reading: Reading, rows: int) -> str:
+def _described(reading: Interpretation, rows: int) -> str:
     outputs = ", ".join(
         f"{classifier} {'null' if written is None else reprlib.repr(written)} -> "
         + ("no output" if label is None else f"class {label}")

@@ -12,12 +12,10 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from streamacc._cli.serving import served
-from streamacc._cli.signals import stop_on_signals
+from streamacc._cli.serving import served, stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
-from streamacc._demo.kafka import KafkaStage
-from streamacc._demo.local import LocalStage
+from streamacc._demo.stages import KafkaStage, LocalStage
 from streamacc._demo.story import ACTS, DOMAIN, STEPS_PER_WINDOW, WINDOWS, Story, staged
 from streamacc._errors import ConfigError
 from streamacc._web.server import Source

@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from streamacc._audit.report import with_audit
 from streamacc._cli.file_input import add_file_arguments, assessed, configured, counted
-from streamacc._cli.progress import Progress
+from streamacc._cli.progress import ProgressBar
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.domain import check_methods
+from streamacc._engine.board import DomainView
+from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.study import Combiner
+from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._files.gold import Gold
 from streamacc._files.sheets import write_labels
-from streamacc._pipeline.assess import Assessment
-from streamacc._pipeline.board import DomainView
-from streamacc._pipeline.offline.census import Census
-from streamacc._pipeline.offline.study import Combiner
+from streamacc._monitors.audit.report import with_audit
 from streamacc._web.page import render_report
 
 
@@ -38,15 +38,15 @@ def main(args: argparse.Namespace, config: Config) -> int:
     config = configured(args, config)
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
-    with Progress() as progress, counted(args, config, progress, args.truth) as census:
-        if args.truth is not None and not any(census.truth.values()):
+    with ProgressBar() as progress, counted(args, config, progress, args.truth) as dataset:
+        if args.truth is not None and not any(dataset.truth.values()):
             raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output')
-        gold = Gold(args.gold, census) if args.gold else None
-        results = assessed(census, progress)
-        views = {domain: _view(census, domain, found, gold) for domain, found in results.items()}
+        gold = Gold(args.gold, dataset) if args.gold else None
+        results = assessed(dataset, progress)
+        views = {domain: _view(dataset, domain, found, gold) for domain, found in results.items()}
         if args.labels_out:
             with _created(args.labels_out) as out:
-                write_labels(out, census, _combiners(census, results))
+                write_labels(out, dataset, _combiners(dataset, results))
     if args.report:
         with _created(args.report) as out:
             out.write(render_report(views))
@@ -78,17 +78,17 @@ def _check_paths(args: argparse.Namespace) -> None:
         taken.append(path.resolve())
 
 
-def _view(census: Census, domain: str, found: list[Assessment], gold: Gold | None) -> DomainView:
+def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | None) -> DomainView:
     leading, *others = (assessment.estimate for assessment in found)
     solution = found[0].solution
     if gold and (report := gold.report(domain, solution.posterior if solution else None)):
         leading = with_audit(leading, report)
-    return DomainView((leading, *others), truth=census.truth[domain] or None)
+    return DomainView((leading, *others), truth=dataset.truth[domain] or None)
 
 
-def _combiners(census: Census, results: Mapping[str, list[Assessment]]) -> dict[str, Combiner]:
+def _combiners(dataset: Dataset, results: Mapping[str, list[Assessment]]) -> dict[str, Combiner]:
     return {
-        domain: Combiner(census, domain, solution)
+        domain: Combiner(dataset, domain, solution)
         for domain, found in results.items()
         if (solution := found[0].solution)
     }

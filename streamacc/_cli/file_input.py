@@ -13,16 +13,16 @@ from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from streamacc._cli.progress import Progress
+from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
+from streamacc._engine.dataset.dataset import Dataset, count_dataset
+from streamacc._engine.dataset.study import assess_families, in_one_family, with_default_method
+from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import InputError
+from streamacc._examples.batch import Block
 from streamacc._files.examples import read_blocks
 from streamacc._files.text import STDIN, open_bytes
-from streamacc._pipeline.assess import Assessment
-from streamacc._pipeline.offline.batch import Block
-from streamacc._pipeline.offline.census import Census, take_census
-from streamacc._pipeline.offline.study import assess_families, in_one_family, with_default_method
 
 _Source = Callable[..., Iterator[Block]]
 
@@ -62,8 +62,8 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
 
 @contextmanager
 def counted(
-    args: argparse.Namespace, config: Config, progress: Progress, truth: str | None = None
-) -> Iterator[Census]:
+    args: argparse.Namespace, config: Config, progress: ProgressBar, truth: str | None = None
+) -> Iterator[Dataset]:
     """The files can be read again for as long as this lasts."""
     _refuse_repeats(args.files)
     with ExitStack() as stack:
@@ -72,23 +72,23 @@ def counted(
             opener = partial(progress.open, _rereadable(path, stack))
             options = {"ignore": args.ignore, "truth": truth, "opener": opener}
             sources.append(partial(read_blocks, path, config, **options))
-        census = take_census(sources, config)
-        if not census.tables:
+        dataset = count_dataset(sources, config)
+        if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
-        _warn_of_typos(args.ignore, census, sources)
-        yield census
+        _warn_of_typos(args.ignore, dataset, sources)
+        yield dataset
 
 
-def assessed(census: Census, progress: Progress) -> dict[str, list[Assessment]]:
-    tables, now = census.tables, datetime.now(UTC)
-    results = assess_families(tables, census.linked, census.config, now, time.perf_counter)
+def assessed(dataset: Dataset, progress: ProgressBar) -> dict[str, list[Assessment]]:
+    tables, now = dataset.tables, datetime.now(UTC)
+    results = assess_families(tables, dataset.linked, dataset.config, now, time.perf_counter)
     found = dict(progress.track("estimating", results, len(tables)))
     return {domain: found[domain] for domain in tables}
 
 
-def _warn_of_typos(ignored: Sequence[str], census: Census, sources: Sequence[_Source]) -> None:
+def _warn_of_typos(ignored: Sequence[str], dataset: Dataset, sources: Sequence[_Source]) -> None:
     """A mistyped flag would leave the true labels among the classifiers."""
-    classifiers = {name.casefold(): name for t in census.tables.values() for name in t.classifiers}
+    classifiers = {name.casefold(): name for t in dataset.tables.values() for name in t.classifiers}
     for name in ignored:
         for close in get_close_matches(name.casefold(), classifiers, n=1, cutoff=0.75):
             others = [other for other in ignored if other != name]

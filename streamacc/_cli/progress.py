@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 10
 log = logging.getLogger(__name__)
 
 
-class Progress:
+class ProgressBar:
     def __init__(self) -> None:
         console = Console(stderr=True)
         self._bar = progress.Progress(

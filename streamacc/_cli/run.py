@@ -8,14 +8,13 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from streamacc._cli.serving import served
-from streamacc._cli.signals import stop_on_signals
+from streamacc._cli.serving import served, stop_on_signals
 from streamacc._config.config import Config
+from streamacc._engine.local import LocalPipeline
+from streamacc._engine.replay import Replay
 from streamacc._errors import InputError
 from streamacc._files.stream import arriving_lines
 from streamacc._kafka.daemon import Daemon
-from streamacc._pipeline.local import LocalPipeline
-from streamacc._pipeline.replay import Replay
 from streamacc._results import Estimate
 
 log = logging.getLogger(__name__)

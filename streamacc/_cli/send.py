@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from streamacc._cli.progress import Progress
+from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
+from streamacc._engine.counting.dry_run import DryRun
 from streamacc._errors import InputError
 from streamacc._files.examples import read_records
 from streamacc._files.spool import Spool
+from streamacc._formats.rejection import Rejection
 from streamacc._kafka.clients import check_client
 from streamacc._kafka.sending import native_topic, send
-from streamacc._pipeline.counting.rehearsal import Rehearsal
-from streamacc._pipeline.reading.rejection import Rejection
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, config: Config) -> int:
     check_client(config.kafka)
     topic = native_topic(config)
-    with closing(Spool()) as spool, Progress() as progress:
+    with closing(Spool()) as spool, ProgressBar() as progress:
         checking = _checked_files(spool, args, config)
         files = list(progress.track("checking the files", checking, len(args.files)))
         if not spool:
@@ -48,11 +48,11 @@ def main(args: argparse.Namespace, config: Config) -> int:
 
 def _checked_files(spool: Spool, args: argparse.Namespace, config: Config) -> Iterator[Path]:
     """Yields each file once all of its rows are in the spool."""
-    rehearsal, now, most_bytes = Rehearsal(config), time.time(), config.limits.record_bytes
+    dry_run, now, most_bytes = DryRun(config), time.time(), config.limits.record_bytes
     for path in args.files:
         for line, record in read_records(path, config, args.ignore):
             try:
-                rehearsal.take([record], now, now)
+                dry_run.take([record], now, now)
                 if spool.add(record) > most_bytes:
                     raise Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
             except Rejection as rejection:

@@ -1,6 +1,8 @@
-"""The HTTP server of the commands that run for a while."""
+"""What the commands that run for a while share: the HTTP server, and stopping on a signal."""
 
 import logging
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -23,3 +25,11 @@ def served(settings: HttpSettings, source: Source, required: bool) -> Iterator[N
                 raise
             log.warning("going on without the status page: %s", error)
         yield
+
+
+def stop_on_signals() -> threading.Event:
+    """The event must be polled, not waited for, on the main thread, where the handler runs."""
+    stop = threading.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: stop.set())
+    return stop

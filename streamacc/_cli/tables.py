@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streamacc._pipeline.board import DomainView
+from streamacc._engine.board import DomainView
 from streamacc._results import ClassifierEstimate, Estimate, Notice
 
 _UNBOUNDED = 10_000  # a width that no table reaches

@@ -11,12 +11,12 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from streamacc._cli.signals import stop_on_signals
+from streamacc._cli.serving import stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
+from streamacc._engine.board import DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.following import Follower
-from streamacc._pipeline.board import DomainView
 
 log = logging.getLogger(__name__)
 

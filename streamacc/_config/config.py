@@ -20,14 +20,14 @@ from streamacc._config.sections import (
     Limits,
     LogSettings,
 )
-from streamacc._counts.linked import linked_family
 from streamacc._errors import ConfigError
 from streamacc._estimators.contract import Constraint
+from streamacc._summaries.key import linked_family
 
 DEFAULT_METHODS = ("auto", "ar", "map")
 
-# What gives a domain's counts their meaning. Fingerprints are stored, so a key that joins this
-# list must leave the fingerprint as it is while it has its default.
+# What gives a domain's counts their meaning. Hashes are stored, so a key that joins this
+# list must leave the hash as it is while it has its default.
 _MEANING = ("threshold", "thresholds", "range", "missing", "aliases", "abstain", "class_names")
 
 Written = dict[str, Any]
@@ -80,27 +80,27 @@ class Config(Sections):
             "logic" in self.methods(other) for other in self.linked_domains(self.family(domain))
         )
 
-    def meaning(self, domain: str) -> str:
+    def decoding_hash(self, domain: str) -> str:
         """Equal for two configs only if they read the domain's outputs into the same patterns."""
         settings = self.domain(domain)
         meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
         if inputs := meaning_of(self.inputs, domain):
             meaning["inputs"] = inputs
         if (family := linked_family(domain)) is not None:
-            meaning["linked"] = {d: self.meaning(d) for d in self.linked_domains(family)}
+            meaning["linked"] = {d: self.decoding_hash(d) for d in self.linked_domains(family)}
         return _digest(meaning)
 
-    def labelling(self, domain: str) -> str:
+    def classes_hash(self, domain: str) -> str:
         """Equal for two configs only if they number the domain's classes alike."""
         return _digest(self.domain(domain).class_names)
 
-    def fingerprint(self, domain: str) -> str:
+    def panes_hash(self, domain: str) -> str:
         """Equal for two configs only if their panes of this domain can be added."""
         window = self.domain(domain).window
-        return _digest([self.meaning(domain), window.duration, window.pane_seconds])
+        return _digest([self.decoding_hash(domain), window.duration, window.pane_seconds])
 
     @cached_property
-    def routing(self) -> str:
+    def routing_hash(self) -> str:
         """Equal for two configs only if they put every domain in the same family."""
         written = [("", self.defaults), *self.domains.items()]
         declared = [(name, keys["family"]) for name, keys in written if keys.get("family")]

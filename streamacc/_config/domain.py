@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streamacc._audit.settings import AuditSettings
+from streamacc._config.monitors import AuditSettings, DriftSettings
 from streamacc._config.spelling import NO, YES, spelling
-from streamacc._drift.settings import DriftSettings
 from streamacc._estimators.registry import METHODS, find_method
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from streamacc._config.domain import check_methods
-from streamacc._counts.cells import MOST_CLASSES
 from streamacc._estimators.contract import Options
+from streamacc._summaries.cells import MOST_CLASSES
 from streamacc._units import MINUTE, Seconds
 
 _TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")

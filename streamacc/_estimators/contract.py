@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from streamacc._counts.agreement import PairCounts, pair_counts
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.table import Table
 from streamacc._results import Notice, Status
+from streamacc._summaries.agreement import PairCounts, pair_counts
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from streamacc._counts.cells import Floats
 from streamacc._estimators.contract import Solution
 from streamacc._results import Notice
+from streamacc._summaries.cells import Floats
 
 _NEAR_CHANCE = 0.9  # of the error of guessing
 _NOISY = 0.1  # a stderr at which an error rate says little

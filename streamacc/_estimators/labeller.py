@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from streamacc._counts.cells import (
+from streamacc._estimators.posterior import implied_error
+from streamacc._summaries.cells import (
     NO_OUTPUT,
     Cells,
     Floats,
     labels_of,
     without_bins,
 )
-from streamacc._counts.table import Table, aligned
-from streamacc._estimators.posterior import implied_error
+from streamacc._summaries.table import Table, aligned
 
 _FLOOR = 1e-4  # no classifier and no class is taken to be certain
 

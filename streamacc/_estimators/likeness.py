@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.agreement import class_counts
-from streamacc._counts.cells import ABSENT, Bools, Floats
 from streamacc._estimators.contract import Problem
+from streamacc._summaries.agreement import class_counts
+from streamacc._summaries.cells import ABSENT, Bools, Floats
 
 _ALWAYS = 0.95  # the coverage from which a classifier of one class is constant, not a rule
 _ENOUGH_OUTPUTS = 100  # to call a newcomer constant

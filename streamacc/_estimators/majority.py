@@ -6,11 +6,10 @@ flatters every classifier, since each has a vote in its own verdict.
 
 import numpy as np
 
-from streamacc._counts.cells import Floats
-from streamacc._counts.table import Table
 from streamacc._estimators.contract import Options, Problem, Solution
-from streamacc._estimators.measures import implied_joint_error
-from streamacc._estimators.posterior import binomial_stderr, implied_error
+from streamacc._estimators.posterior import binomial_stderr, implied_error, implied_joint_error
+from streamacc._summaries.cells import Floats
+from streamacc._summaries.table import Table
 
 
 def solve(problem: Problem, options: Options) -> Solution:

@@ -1,9 +1,11 @@
-"""What follows from a posterior over each pattern's true class."""
+"""What follows from a posterior over each pattern's class: errors, precision and recall."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.table import Table
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
 
 
 def chance_wrong(labels: Ints, posterior: Floats) -> Floats:
@@ -27,3 +29,65 @@ def likeliest(posterior: Floats) -> tuple[Ints, Floats]:
     """Each row's label and confidence. A tie goes to the later class: the positive one of two."""
     labels = posterior.shape[1] - 1 - posterior[:, ::-1].argmax(axis=1)
     return labels, posterior.max(axis=1)
+
+
+_NEGLIGIBLE = 1e-6  # a chance that stands for 0
+
+
+def implied_joint_error(labels: Ints, counts: Ints, posterior: Floats, overlap: Floats) -> Floats:
+    """The chance that both of a pair are wrong, over the examples that both answered."""
+    one_wrong = (chance_wrong(labels, posterior).T * counts) @ (labels >= 0).astype(np.float64)
+    both_right = np.zeros_like(overlap)
+    for label, chance in enumerate(posterior.T):
+        rows = chance > _NEGLIGIBLE**2
+        gave = (labels[rows] == label).astype(np.float64)
+        both_right += (gave.T * (counts * chance)[rows]) @ gave
+    both_wrong = one_wrong + one_wrong.T + both_right - overlap
+    joint: Floats = np.clip(both_wrong / np.maximum(overlap, 1), 0, 1)
+    return joint
+
+
+def dependence(error: Floats, joint_error: Floats, overlap: Floats) -> float | None:
+    """The mean over pairs of |e_ij / (e_i·e_j) − 1|, unless a rate is 0."""
+    met = overlap > 0
+    np.fill_diagonal(met, False)
+    if not met.any() or error.min() < _NEGLIGIBLE:
+        return None
+    return float(np.abs(joint_error / (error[:, None] * error) - 1)[met].mean())
+
+
+def error_correlation(error: Floats, joint_error: Floats) -> Floats:
+    spread = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
+    correlation: Floats = (joint_error - error[:, None] * error) / (spread[:, None] * spread)
+    return correlation
+
+
+@dataclass(frozen=True)
+class ClassMeasures:
+    """Classifiers × classes, over what each answered; NaN where there is no support."""
+
+    precision: Floats
+    recall: Floats
+    f1: Floats
+
+
+def class_measures(labels: Ints, counts: Ints, posterior: Floats) -> ClassMeasures:
+    classes, width = posterior.shape[1], labels.shape[1]
+    answered = labels >= 0
+    slots = (np.arange(width) * classes + labels)[answered]
+
+    def by_output(weights: Floats) -> Floats:
+        totals = np.bincount(slots, weights[answered], width * classes)
+        return totals.reshape(width, classes).astype(np.float64)
+
+    weights = (counts[:, None] * answered).astype(np.float64)
+    given = by_output(weights)
+    hits = by_output(weights * (1 - chance_wrong(labels, posterior)))
+    # A class that nobody gave has only what a prior lent it.
+    support = weights.T @ posterior * given.any(axis=0)
+
+    def ratio(part: Floats, whole: Floats) -> Floats:
+        ratios: Floats = np.minimum(part / np.where(whole > _NEGLIGIBLE, whole, np.nan), 1)
+        return ratios
+
+    return ClassMeasures(ratio(hits, given), ratio(hits, support), ratio(2 * hits, given + support))

@@ -6,10 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from streamacc._counts.cells import Bools
 from streamacc._estimators.contract import Options, Problem, Refusal
 from streamacc._estimators.likeness import Likeness, components
 from streamacc._results import Notice
+from streamacc._summaries.cells import Bools
 
 SOURCES_NEEDED = 3  # two that disagree cannot say which of them is wrong
 _LEAST_OUTPUTS = 10  # for a classifier to count as a source

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamacc._errors import InputError
-from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
+from streamacc._examples.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
 
 _ROWS = 2**16
 _SHAPES = "a data frame, a mapping from classifiers to columns, or rows of examples × classifiers"

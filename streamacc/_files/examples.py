@@ -8,11 +8,11 @@ from typing import Any
 
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
+from streamacc._examples.batch import Batch, Block
 from streamacc._files.json_lines import JsonLines
 from streamacc._files.table_file import table_blocks
 from streamacc._files.text import Opener, open_bytes, open_text
-from streamacc._pipeline.offline.batch import Batch, Block
-from streamacc._pipeline.reading.record import Record
+from streamacc._formats.record import Record
 
 _HEAD = 2**16
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from streamacc._audit import sheet
-from streamacc._audit.report import Report
 from streamacc._config.spelling import as_number
-from streamacc._counts.cells import Floats
+from streamacc._engine.dataset.audit import locate
+from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
+from streamacc._examples.outputs import OutputReader
 from streamacc._files.header import read_header
 from streamacc._files.rows import RowReader
 from streamacc._files.sheets import unmarked
 from streamacc._files.text import Text, open_text
-from streamacc._pipeline.offline.audit import locate
-from streamacc._pipeline.offline.census import Census
-from streamacc._pipeline.reading.outputs import OutputReader
+from streamacc._monitors.audit import sheet
+from streamacc._monitors.audit.report import Report
+from streamacc._summaries.cells import Floats
 
 _LEAST_REPRESENTED = 0.7
 
@@ -33,16 +33,16 @@ class _Answer:
 
 
 class Gold:
-    def __init__(self, path: Path, census: Census) -> None:
-        self._census = census
+    def __init__(self, path: Path, dataset: Dataset) -> None:
+        self._census = dataset
         self._answers: dict[str, dict[str, _Answer]] = {}
         self._readers: dict[str, OutputReader] = {}
-        with open_text(path, census.config.limits.record_bytes) as text:
+        with open_text(path, dataset.config.limits.record_bytes) as text:
             for line, cells in _rows(text):
                 self._add(text, line, cells)
         if not any(a.label >= 0 for answers in self._answers.values() for a in answers.values()):
             raise InputError(f"{text.name} has no labels; fill in some of its label column")
-        self._rows = locate(census, self._answers)
+        self._rows = locate(dataset, self._answers)
         for domain, answers in self._answers.items():
             for key in (key for key in answers if key not in self._rows[domain]):
                 problem = (

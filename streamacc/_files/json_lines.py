@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from streamacc._config.config import Config
+from streamacc._examples.batch import Batch, Block
+from streamacc._examples.decoder import Decoder
 from streamacc._files.text import Text
-from streamacc._pipeline.offline.batch import Batch, Block
-from streamacc._pipeline.reading.domain import DomainReader
-from streamacc._pipeline.reading.record import Record, json_decoder
-from streamacc._pipeline.reading.rejection import Rejection
+from streamacc._formats.record import Record, json_decoder
+from streamacc._formats.rejection import Rejection
 
 _CHARACTERS = 2**19
 
@@ -36,7 +36,7 @@ class JsonLines:
         self._truth = truth
         self._left_out = {*ignore, truth}
         self._count = 0
-        self._readers: dict[str, DomainReader] = {}
+        self._readers: dict[str, Decoder] = {}
         shape: Any = Record
         if truth is not None and truth not in Record.__struct_fields__:
             fields = [("truth", Any, None)]
@@ -88,9 +88,9 @@ class JsonLines:
         rows = [{name: column[row] for name, column in columns.items()} for row in range(length)]
         return list(zip(record.ids or nulls, rows, truth or nulls, strict=True))
 
-    def _reader(self, domain: str) -> DomainReader:
+    def _reader(self, domain: str) -> Decoder:
         if domain not in self._readers:
-            self._readers[domain] = DomainReader(self._config, domain)
+            self._readers[domain] = Decoder(self._config, domain)
         return self._readers[domain]
 
     def _batch(self, domain: str, classifier: str | None, examples: _Gathered) -> Batch:

@@ -6,7 +6,7 @@ from decimal import Decimal
 import msgspec
 import numpy as np
 
-from streamacc._pipeline.offline.batch import Column
+from streamacc._examples.batch import Column
 
 _SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

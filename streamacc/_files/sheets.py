@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import IO, Any
 
-from streamacc._pipeline.offline.census import Census
-from streamacc._pipeline.offline.study import Combiner
+from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.study import Combiner
 
 _MARK = "'"  # a spreadsheet leaves a cell alone if it starts with this
 _FORMULA = re.compile(r"[=@'\t\r]|[+-](?![0-9.]+$)")
@@ -26,16 +26,16 @@ def write_sheet(out: IO[str], requests: Mapping[str, Mapping[str, float]]) -> No
             writer.writerow([marked(domain), marked(key), f"{chance:.6g}", ""])
 
 
-def write_labels(out: IO[str], census: Census, combiners: Mapping[str, Combiner]) -> None:
+def write_labels(out: IO[str], dataset: Dataset, combiners: Mapping[str, Combiner]) -> None:
     """In the order of the input. A domain that has no combiner gets empty labels."""
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(["domain", "id", "label", "confidence"])
-    for block in census.examples():
+    for block in dataset.examples():
         rows: list[tuple[Any, ...]] = []
         for examples in block:
             labels = confidences = [""] * len(examples.cells)
             if combiner := combiners.get(examples.domain):
-                names = list(map(_inert, census.config.domain(examples.domain).class_names))
+                names = list(map(_inert, dataset.config.domain(examples.domain).class_names))
                 numbers, confidence = combiner(examples)
                 labels = [names[number] for number in numbers.tolist()]
                 confidences = confidence.round(6).tolist()

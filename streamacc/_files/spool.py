@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 import msgspec
 import numpy as np
 
-from streamacc._pipeline.reading.record import Record
+from streamacc._formats.record import Record
 
 
 class Spool:

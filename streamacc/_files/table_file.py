@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._counts.cells import Ints
+from streamacc._examples.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
 from streamacc._files.header import Header, read_header
 from streamacc._files.numbers import parsed_scores
 from streamacc._files.rows import RowReader, Rows
 from streamacc._files.text import Text
-from streamacc._pipeline.offline.batch import DOMAIN, ID, TIMESTAMP, Batch, Block, Column
+from streamacc._summaries.cells import Ints
 
 _CLASSIFIER, _OUTPUT = "classifier", "output"
 _ROWS_A_BATCH = 250  # fewer, and each batch's fixed cost begins to show

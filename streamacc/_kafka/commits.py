@@ -7,13 +7,13 @@ from itertools import count
 import msgspec
 
 from streamacc._config.config import Config
+from streamacc._engine.counting.commit import Commit
 from streamacc._kafka.cursors import Cursors
-from streamacc._kafka.topics import ANCHORS_PER_WINDOW, OwnTopics
+from streamacc._kafka.topics import MARKERS_PER_WINDOW, OwnTopics
 from streamacc._kafka.writer import Outgoing
-from streamacc._pipeline.counting.commit import Commit
-from streamacc._pipeline.joining.pieces import Piece, StreamTime, packed
-from streamacc._pipeline.messages import Anchor, DomainMessage, Progress
-from streamacc._pipeline.stored import key_of, pack, partition_of
+from streamacc._wire.counts import DomainMessage, Progress, RunMarker
+from streamacc._wire.framing import key_of, pack, partition_of
+from streamacc._wire.join import Piece, Watermark, packed
 
 
 def addressed(message: DomainMessage, config: Config, partitions: Mapping[str, int]) -> Outgoing:
@@ -29,8 +29,8 @@ class CommitRecords:
         self._own = OwnTopics.of(config.kafka)
         self._run = run
         self._cursors = cursors
-        self._anchors = count()
-        self._anchor_due = 0.0
+        self._markers = count()
+        self._marker_due = 0.0
         self._previous_commit = cursors.previous_commit
 
     def of(self, commit: Commit, partitions: Mapping[str, int], now: float) -> Iterator[Outgoing]:
@@ -40,8 +40,8 @@ class CommitRecords:
         sources = inputs | {own.join: partitions[own.join]}
         cursors = [((topic, number), c) for (topic, number), c in self._cursors.items()]
 
-        if now >= self._anchor_due:
-            yield from self._to_every_owner(self._anchor(partitions, now), partitions)
+        if now >= self._marker_due:
+            yield from self._to_every_owner(self._marker(partitions, now), partitions)
         self._previous_commit = now
         for message in commit.messages:
             yield addressed(message, self._config, partitions)
@@ -58,8 +58,8 @@ class CommitRecords:
             shares[piece.partition(partitions[own.join])].append(piece)
         for partition, pieces in shares.items():
             yield from (Outgoing(own.join, None, value, partition) for value in packed(pieces))
-        if reached := [(source, c.reached) for source, c in cursors if source[0] in inputs]:
-            mark = pack(StreamTime(reached, inputs))
+        if reached := [(source, c.watermark) for source, c in cursors if source[0] in inputs]:
+            mark = pack(Watermark(reached, inputs))
             yield from (Outgoing(own.join, None, mark, p) for p in range(partitions[own.join]))
         for partition, key, value in commit.changelog:
             yield Outgoing(own.join_state, key, value, partition)
@@ -71,20 +71,20 @@ class CommitRecords:
             origin = key_of(letter.topic, letter.partition, letter.offset)
             yield Outgoing(str(kafka.dead_letter_topic), origin, encode(letter))
 
-    def _anchor(self, partitions: Mapping[str, int], now: float) -> Anchor:
-        self._anchor_due = now + self._config.longest_window / ANCHORS_PER_WINDOW
+    def _marker(self, partitions: Mapping[str, int], now: float) -> RunMarker:
+        self._marker_due = now + self._config.longest_window / MARKERS_PER_WINDOW
         counts, join = partitions[self._own.counts], partitions[self._own.join]
-        return Anchor(
+        return RunMarker(
             run=self._run,
-            number=next(self._anchors),
+            number=next(self._markers),
             time=now,
             previous_commit=self._previous_commit,
-            routing=f"{self._config.routing}/{counts}/{join}",
+            routing_hash=f"{self._config.routing_hash}/{counts}/{join}",
             lost_until=self._cursors.lost_until,
         )
 
     def _to_every_owner(
-        self, message: Progress | Anchor, partitions: Mapping[str, int]
+        self, message: Progress | RunMarker, partitions: Mapping[str, int]
     ) -> Iterator[Outgoing]:
         topic, value = self._own.counts, pack(message)
         return (Outgoing(topic, message.key, value, p) for p in range(partitions[topic]))

@@ -11,18 +11,18 @@ from typing import Any
 
 from kafka import TopicPartition
 
+from streamacc._engine.counting.intake import Clock
+from streamacc._engine.counting.run import Run
+from streamacc._join.changelog import Chunk, restored_chunks
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursor, Cursors
 from streamacc._kafka.log_reader import LogReader, latest_values
 from streamacc._kafka.membership import Assignment, Membership
 from streamacc._kafka.stage import Stage
 from streamacc._kafka.writer import Writer
-from streamacc._pipeline.counting.intake import Moment
-from streamacc._pipeline.counting.run import Run
-from streamacc._pipeline.joining.changelog import Chunk, restored_chunks
-from streamacc._pipeline.joining.pieces import JoinMessage, StreamTime
-from streamacc._pipeline.state import Listing, Model, State, StateKey
-from streamacc._pipeline.stored import unpack
+from streamacc._wire.framing import unpack
+from streamacc._wire.join import JoinMessage, Watermark
+from streamacc._wire.state import Model, Published, State, StateKey
 
 log = logging.getLogger(__name__)
 
@@ -106,15 +106,15 @@ class CountingStage(Stage):
         """Give the run records until they end or it is full, and say whether it is."""
         now = time.time()
         if partition.topic in self._config.kafka.input_topics:
-            moment = Moment(now, now + self._config.limits.future, cursor.reached)
-            if (last := run.read(partition.topic, records, moment)) is not None:
+            clock = Clock(now, now + self._config.limits.future, cursor.watermark)
+            if (last := run.read(partition.topic, records, clock)) is not None:
                 cursor.passed(last, now)
             return run.full
         for record in records:
             if partition.topic == self._own.join:
                 message = unpack(record.value, JoinMessage)
                 run.read_join(record, message, now)
-                if isinstance(message, StreamTime):
+                if isinstance(message, Watermark):
                     cursor.inputs.update(message.reached, message.partitions)
             else:
                 run.read_answer(record, now)
@@ -145,7 +145,7 @@ def _follow(records: Iterable[Any], established: set[str], models: dict[str, Mod
         state = record.value and unpack(record.value, State)
         if isinstance(state, Model):
             models[domain] = state
-        elif isinstance(state, Listing) and state.established:
+        elif isinstance(state, Published) and state.established:
             established.add(domain)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
+from streamacc._join.watermarks import Watermarks
 from streamacc._kafka.membership import PATIENCE_MS, Membership
-from streamacc._pipeline.sources import SourceTimes
-from streamacc._pipeline.stored import VERSION
+from streamacc._wire.framing import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -26,23 +26,23 @@ class _Note(msgspec.Struct):
 @dataclass(slots=True)
 class Cursor:
     offset: int  # of the next record
-    reached: float = 0  # stream time: the records' own, or the clock's when none are waiting
+    watermark: float = 0  # stream time: the records' own, or the clock's when none are waiting
     caught_up: float = 0  # all that the partition held at this time has been read
     lag: int = 0
     ends: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=1000))
-    inputs: SourceTimes = field(default_factory=SourceTimes)  # that feed a join partition
+    inputs: Watermarks = field(default_factory=Watermarks)  # that feed a join partition
 
     def passed(self, record: Any, now: float) -> None:
         self.offset = record.offset + 1
         if (stamped := record.timestamp / 1000) <= now:
-            self.reached = max(self.reached, stamped)
+            self.watermark = max(self.watermark, stamped)
 
     def sight_end(self, end: int, time: float) -> None:
         self.ends.append((time, end))
         self.lag = max(0, end - self.offset)
         while self.ends and self.ends[0][1] <= self.offset:
             self.caught_up = self.ends.popleft()[0]
-        self.reached = max(self.reached, self.caught_up)
+        self.watermark = max(self.watermark, self.caught_up)
 
 
 class Cursors(dict[TopicPartition, Cursor]):
@@ -93,7 +93,9 @@ class Cursors(dict[TopicPartition, Cursor]):
     def offsets(self, now: float) -> dict[TopicPartition, OffsetAndMetadata]:
         return {
             partition: OffsetAndMetadata(
-                cursor.offset, msgspec.json.encode(_Note(VERSION, now, cursor.reached)).decode(), -1
+                cursor.offset,
+                msgspec.json.encode(_Note(VERSION, now, cursor.watermark)).decode(),
+                -1,
             )
             for partition, cursor in self.items()
         }
@@ -104,5 +106,5 @@ class Cursors(dict[TopicPartition, Cursor]):
             note = msgspec.json.decode(stored.metadata or "", type=_Note)
         except msgspec.DecodeError:  # an operator set the offset
             return
-        cursor.reached = note.reached
+        cursor.watermark = note.reached
         self.previous_commit = max(self.previous_commit, note.committed)

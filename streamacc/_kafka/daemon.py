@@ -6,12 +6,12 @@ import time
 from collections.abc import Mapping
 
 from streamacc._config.config import Config
+from streamacc._engine.board import Board, DomainView
+from streamacc._engine.telemetry import Telemetry, Totals
 from streamacc._kafka import clients
 from streamacc._kafka.counting import CountingStage
-from streamacc._kafka.owning import OwningStage
+from streamacc._kafka.estimating import EstimatingStage
 from streamacc._kafka.stage import Stage
-from streamacc._pipeline.board import Board, DomainView
-from streamacc._pipeline.telemetry import Telemetry, Totals
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Daemon:
         self._board, self._telemetry = Board(), Telemetry()
         self._stages = (
             CountingStage(config, self._telemetry, stop),
-            OwningStage(config, self._telemetry, stop, self._board),
+            EstimatingStage(config, self._telemetry, stop, self._board),
         )
 
     def run(self) -> None:

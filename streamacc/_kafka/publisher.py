@@ -13,15 +13,15 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
+from streamacc._engine.estimating.publication import Publication
+from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import StreamaccError
 from streamacc._kafka.membership import Assignment
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import OwnTopics, ensure_topics
 from streamacc._kafka.writer import Outgoing, Writer
-from streamacc._pipeline.owning.publication import Publication
-from streamacc._pipeline.stored import key_of, pack
-from streamacc._pipeline.telemetry import Telemetry
 from streamacc._results import Estimate, Notice
+from streamacc._wire.framing import key_of, pack
 
 _LARGEST_RECORD = 900_000  # Kafka's default limit is 1 MB
 _MOST_UNSENT_REQUESTS = 100_000  # past it the oldest go, as if nobody had answered them

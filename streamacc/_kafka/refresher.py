@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from streamacc._pipeline.owning.owner import Owner
-from streamacc._pipeline.owning.publication import Refresh
-from streamacc._pipeline.telemetry import Telemetry
+from streamacc._engine.estimating.owner import Owner
+from streamacc._engine.estimating.publication import Refresh
+from streamacc._engine.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from streamacc._kafka import clients
 from streamacc._kafka.commits import addressed
 from streamacc._kafka.log_reader import latest_values
 from streamacc._kafka.topics import OwnTopics, inspect_topics
-from streamacc._pipeline.messages import Reset
-from streamacc._pipeline.state import StateKey
+from streamacc._wire.counts import Reset
+from streamacc._wire.state import StateKey
 
 
 def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[str]:

@@ -10,10 +10,10 @@ from kafka.errors import KafkaError
 from streamacc._config.config import Config
 from streamacc._config.mapping import input_of
 from streamacc._errors import ConfigError, StreamaccError
+from streamacc._formats.batching import batched
+from streamacc._formats.record import Record
 from streamacc._kafka import clients, workarounds
 from streamacc._kafka.topics import Plan, create_topics
-from streamacc._pipeline.batching import batched
-from streamacc._pipeline.reading.record import Record
 
 _ROWS_AT_A_TIME = 10_000
 _STEP_SECONDS = 0.1

@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from kafka import errors
 
 from streamacc._config.config import Config
+from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.membership import Assignment, Membership, Reassigned
 from streamacc._kafka.topics import OwnTopics, ensure_topics
-from streamacc._pipeline.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 

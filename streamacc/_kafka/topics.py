@@ -14,7 +14,7 @@ from streamacc._units import HOUR, MINUTE
 
 log = logging.getLogger(__name__)
 
-ANCHORS_PER_WINDOW = 60
+MARKERS_PER_WINDOW = 60
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamacc._pipeline.reading.rejection import REASONS
-from streamacc._pipeline.telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
+from streamacc._engine.telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
+from streamacc._formats.rejection import REASONS
 
 _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 

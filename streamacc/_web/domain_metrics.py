@@ -7,7 +7,7 @@ and escapes every label of every sample anew, which takes several times as long.
 from collections.abc import Mapping
 from functools import lru_cache
 
-from streamacc._pipeline.board import DomainView
+from streamacc._engine.board import DomainView
 from streamacc._results import ClassifierEstimate, Estimate
 
 # Every one is a gauge, named streamacc_<key>.

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from streamacc._pipeline.board import DomainView
-from streamacc._pipeline.telemetry import Totals
+from streamacc._engine.board import DomainView
+from streamacc._engine.telemetry import Totals
 from streamacc._web.daemon_metrics import daemon_metrics
 from streamacc._web.domain_metrics import domain_metrics
 from streamacc._web.page import render_status

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from benchmarks import audit as benchmark
-from streamacc._audit.ledger import Ledger
-from streamacc._audit.sample import Sampler
-from streamacc._audit.settings import AuditSettings
+from streamacc._config.monitors import AuditSettings
 from streamacc._estimators.labeller import Labeller
+from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.sample import Sampler
 from streamacc._units import DAY, HOUR
 from tests.support.simulate import simulate, with_classifier
 

@@ -2,10 +2,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from streamacc._audit.population import Candidates
-from streamacc._audit.sample import Sample, Sampler
-from streamacc._counts.cells import cells_of, labels_of
-from streamacc._counts.table import Table
+from streamacc._monitors.audit.population import Candidates
+from streamacc._monitors.audit.sample import Sampler
+from streamacc._summaries.cells import cells_of, labels_of
+from streamacc._summaries.table import Table
+from streamacc._wire.monitors import Sample
 from tests.support.simulate import simulate
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks import audit as benchmark
-from streamacc._audit import sheet, with_audit
-from streamacc._audit.settings import AuditSettings
-from streamacc._counts.cells import labels_of
+from streamacc._config.monitors import AuditSettings
 from streamacc._estimators.posterior import implied_error
+from streamacc._monitors.audit import sheet, with_audit
 from streamacc._results import ClassifierEstimate, Estimate, Window
+from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate, with_classifier
 
 INDEPENDENT = simulate([0.02, 0.05, 0.1, 0.1], 5000, prevalence=0.2)

@@ -110,15 +110,15 @@ def test_a_name_overrides_a_glob_and_a_glob_the_defaults(load):
 
 
 def test_the_fingerprint_follows_what_patterns_mean_and_nothing_else(load):
-    plain = load("").fingerprint("d")
-    assert load("estimation: {interval: 1s}").fingerprint("d") == plain
+    plain = load("").panes_hash("d")
+    assert load("estimation: {interval: 1s}").panes_hash("d") == plain
     for text in "defaults: {threshold: 0}", "defaults: {abstain: [x]}", "window: {pane: 5s}":
-        assert load(text).fingerprint("d") != plain
+        assert load(text).panes_hash("d") != plain
 
 
 def test_a_mapping_changes_only_the_domains_that_it_can_feed(load):
     mapped = load("inputs: {classifier-outputs: {domain: \"'a'\", outputs: value}}")
-    assert [mapped.fingerprint(d) == load("").fingerprint(d) for d in "ab"] == [False, True]
+    assert [mapped.panes_hash(d) == load("").panes_hash(d) for d in "ab"] == [False, True]
 
 
 def test_constraints_put_the_domains_that_they_link_in_one_family(load):

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamacc._counts.cells import ABSENT, NO_OUTPUT, cell_of
-from streamacc._counts.table import Table
+from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of
+from streamacc._summaries.table import Table
 
 CELLS = [NO_OUTPUT, cell_of(0), cell_of(1), cell_of(1, 7), cell_of(15), cell_of(4000, 10)]
 

@@ -8,10 +8,9 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._pipeline import outgoing
-from streamacc._pipeline.reading.answer import AnswerRecord
-from streamacc._pipeline.reading.record import Record
+from streamacc._formats.record import AnswerRecord, Record
 from streamacc._results import Estimate
+from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.daemon import Deployment, eventually
 from tests.support.prometheus import DEPLOY
@@ -21,9 +20,9 @@ ROOT = DEPLOY.parent
 SHAPES = {
     "input": Record,
     "estimate": Estimate,
-    "dead-letter": outgoing.DeadLetter,
-    "label": outgoing.CombinedLabel,
-    "audit-request": outgoing.AuditRequest,
+    "dead-letter": published.DeadLetter,
+    "label": published.CombinedLabel,
+    "audit-request": published.AuditRequest,
     "audit-answer": AnswerRecord,
 }
 ACCEPTED = [
@@ -112,7 +111,7 @@ def test_real_records_fit_their_schema(deployment, name, key):
 def test_the_input_schema_and_the_daemon_accept_the_same_records(deployment):
     assert list(filter(validator("input").is_valid, ACCEPTED + REJECTED)) == ACCEPTED
     letters = [letter for _, letter in deployment.read(f"{deployment.name}-dead")]
-    values = [msgspec.convert(letter, outgoing.DeadLetter) for letter in letters]
+    values = [msgspec.convert(letter, published.DeadLetter) for letter in letters]
     dead = {letter.value for letter in values if letter.value and not letter.truncated}
     assert dead == {json.dumps(record).encode() for record in REJECTED}
     assert len(letters) == len(REJECTED + NOT_JSON)

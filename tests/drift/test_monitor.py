@@ -16,12 +16,12 @@ from benchmarks.drift import (
     with_prevalence,
     worsened,
 )
-from streamacc._counts.cells import NO_OUTPUT, cells_of
-from streamacc._counts.table import Table
-from streamacc._drift.monitor import DriftMonitor
-from streamacc._drift.rows import Rows
-from streamacc._drift.settings import DriftSettings
+from streamacc._config.monitors import DriftSettings
+from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._monitors.drift.patterns import WeightedPatterns
 from streamacc._results import Notice
+from streamacc._summaries.cells import NO_OUTPUT, cells_of
+from streamacc._summaries.table import Table
 from streamacc._units import DAY, HOUR
 from tests.support.simulate import simulate
 
@@ -173,7 +173,7 @@ def test_many_classes_and_wide_ensembles_are_judged_with_bounded_state(width, cl
 
 
 def test_thinning_keeps_totals_and_knows_its_own_noise():
-    rows = Rows.of(simulate([0.2] * 14, 20_000).table)
+    rows = WeightedPatterns.of(simulate([0.2] * 14, 20_000).table)
     thinned = [rows.thinned(1000, seed).thinned(300, seed + 1000) for seed in range(200)]
     totals = [each.examples for each in thinned]
     assert np.mean([len(each.weight) for each in thinned]) == pytest.approx(300, rel=0.05)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.datasets import Labelled, score_cells
-from streamacc._counts.cells import cells_of, labels_of
+from streamacc._summaries.cells import cells_of, labels_of
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import names, simulate, with_classifier, with_copy
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamacc._counts.cells import labels_of
+from streamacc._summaries.cells import labels_of
 from tests.support.assessing import (
     EVERY_METHOD,
     MANY_CLASS_METHODS,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamacc._counts.cells import labels_of
-from streamacc._counts.table import Table
+from streamacc._summaries.cells import labels_of
+from streamacc._summaries.table import Table
 from tests.support.assessing import EVERY_METHOD, MANY_CLASS_METHODS, assessed, assessed_family
 from tests.support.simulate import names, simulate, table_of, with_classifier
 

@@ -12,8 +12,8 @@ from scipy.linalg import qr
 from scipy.optimize import minimize
 
 from benchmarks.paper import estimated_rates
-from streamacc._counts.cells import labels_of
-from streamacc._counts.splits import split_counts
+from streamacc._summaries.agreement import split_counts
+from streamacc._summaries.cells import labels_of
 from tests.support.assessing import assessed, assessed_family
 from tests.support.simulate import simulate
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import baselines, load
-from streamacc._counts.cells import labels_of
-from streamacc._counts.table import Table
 from streamacc._estimators.contract import Options, Problem
 from streamacc._estimators.screening import screen
+from streamacc._summaries.cells import labels_of
+from streamacc._summaries.table import Table
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import simulate, table_of, with_classifier, with_copy
 

@@ -13,15 +13,15 @@ import time
 from pathlib import Path
 
 from streamacc._cli.main import main
+from streamacc._engine.counting.run import Run
 from streamacc._kafka import clients, workarounds
+from streamacc._kafka.estimating import EstimatingStage
 from streamacc._kafka.membership import Membership
-from streamacc._kafka.owning import OwningStage
 from streamacc._kafka.writer import Writer
-from streamacc._pipeline.counting.run import Run
 
 
 def set_traps(config):
-    flush, commit, read = Run.flush, workarounds.commit, OwningStage._read
+    flush, commit, read = Run.flush, workarounds.commit, EstimatingStage._read
     thread = threading.local()
 
     def reach(moment):
@@ -47,7 +47,11 @@ def set_traps(config):
         if stage.unready == "restoring its windows":
             reach("restore")
 
-    Run.flush, workarounds.commit, OwningStage._read = noting_flush, trapped_commit, trapped_read
+    Run.flush, workarounds.commit, EstimatingStage._read = (
+        noting_flush,
+        trapped_commit,
+        trapped_read,
+    )
 
 
 def offsets_after_counts():

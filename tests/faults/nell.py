@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.datasets import NELL_THRESHOLD, score_cells
 from streamacc._config.sections import KafkaSettings
-from streamacc._counts.table import Table
 from streamacc._kafka.log_reader import latest_values
-from streamacc._pipeline.messages import Message, Part
-from streamacc._pipeline.stored import unpack
+from streamacc._summaries.table import Table
+from streamacc._wire.counts import Message, Part
+from streamacc._wire.framing import unpack
 from tests.faults.ledger import figures, figures_in
 from tests.support.daemon import Deployment, eventually
 from tests.support.programs import require

@@ -7,19 +7,19 @@ from hypothesis import strategies as st
 
 from streamacc import InputError
 from streamacc._config.config import parse_config
-from streamacc._counts.cells import cell_of
+from streamacc._engine.dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks, read_records
-from streamacc._pipeline.offline.census import take_census
+from streamacc._summaries.cells import cell_of
 
 CLEAN = "id,a,b,c\nx,1,0.25,0\ny,0,0.75,\nz,1,0.5,1\n"
 
 
 @pytest.fixture
-def census(tmp_path):
+def dataset(tmp_path):
     def counted(content, name="spam.csv", ignore=(), truth=None, **keys):
         path, config = tmp_path / name, parse_config(keys)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return take_census([lambda: read_blocks(path, config, ignore, truth)], config)
+        return count_dataset([lambda: read_blocks(path, config, ignore, truth)], config)
 
     return counted
 
@@ -57,14 +57,14 @@ SAME = {
 
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
-def test_a_file_as_people_save_it_counts_as_the_clean_one(census, content):
-    clean = census(CLEAN).tables
+def test_a_file_as_people_save_it_counts_as_the_clean_one(dataset, content):
+    clean = dataset(CLEAN).tables
     assert clean["spam"].examples == 3
-    assert census(content).tables == clean
+    assert dataset(content).tables == clean
 
 
-def test_gzip_is_unpacked_and_left_out_of_the_domains_name(census):
-    assert census(gzip.compress(CLEAN.encode()), "spam.csv.gz").tables == census(CLEAN).tables
+def test_gzip_is_unpacked_and_left_out_of_the_domains_name(dataset):
+    assert dataset(gzip.compress(CLEAN.encode()), "spam.csv.gz").tables == dataset(CLEAN).tables
 
 
 BAD = {
@@ -94,85 +94,85 @@ BAD = {
 
 
 @pytest.mark.parametrize(("content", "message"), BAD.items(), ids=lambda text: str(text)[:30])
-def test_a_doubtful_file_is_refused_with_its_line_and_cause(census, content, message):
+def test_a_doubtful_file_is_refused_with_its_line_and_cause(dataset, content, message):
     with pytest.raises(InputError, match=r"spam\.csv") as caught:
-        census(content)
+        dataset(content)
     assert message in str(caught.value)
 
 
-def test_a_cut_off_gzip_file_is_refused(census):
+def test_a_cut_off_gzip_file_is_refused(dataset):
     with pytest.raises(InputError, match="cannot read"):
-        census(gzip.compress(CLEAN.encode())[:-9], "spam.csv.gz")
+        dataset(gzip.compress(CLEAN.encode())[:-9], "spam.csv.gz")
 
 
 @pytest.mark.parametrize(
     "limit", ["domains", "classifiers", "classes", "name_length", "patterns", "record_bytes"]
 )
-def test_the_limits_hold(census, limit):
+def test_the_limits_hold(dataset, limit):
     rows = "".join(f"{d},{c},{c},{c}\n" for d in ("one", "two", "six") for c in "xyz")
     with pytest.raises(InputError, match=f"limits.{limit}"):
-        census("domain,a,b,c\n" + rows * 3000, limits={limit: 2})
+        dataset("domain,a,b,c\n" + rows * 3000, limits={limit: 2})
 
 
-def test_lines_are_counted_across_chunks_and_cells_that_span_lines(census):
+def test_lines_are_counted_across_chunks_and_cells_that_span_lines(dataset):
     rows = '1,0,"one,\n""two"""\n' * 20_000
-    assert census("a,b,text\n" + rows, ignore=["text"]).tables["spam"].examples == 20_000
+    assert dataset("a,b,text\n" + rows, ignore=["text"]).tables["spam"].examples == 20_000
     with pytest.raises(InputError, match="line 40002: "):
-        census("a,b,text\n" + rows + "7,0,\n", ignore=["text"])
+        dataset("a,b,text\n" + rows + "7,0,\n", ignore=["text"])
 
 
-def test_rows_that_repeat_are_counted_and_checked_like_any_others(census):
+def test_rows_that_repeat_are_counted_and_checked_like_any_others(dataset):
     rows = "ham,ham,spam\nspam,spam,spam\nham,ham,spam\n" * 10_000
-    assert sorted(census("a,b,c\n" + rows).tables["spam"].counts) == [10_000, 20_000]
+    assert sorted(dataset("a,b,c\n" + rows).tables["spam"].counts) == [10_000, 20_000]
     with pytest.raises(InputError, match="line 30002: the header has 3 cells"):
-        census("a,b,c\n" + rows + "ham,ham\n" + rows)
+        dataset("a,b,c\n" + rows + "ham,ham\n" + rows)
 
 
-def test_a_class_that_first_shows_late_in_the_file_is_found(census):
-    found = census("a,b,c\n" + "0,0,0\n1,1,1\n" * 30_000 + "2,2,1\n")
+def test_a_class_that_first_shows_late_in_the_file_is_found(dataset):
+    found = dataset("a,b,c\n" + "0,0,0\n1,1,1\n" * 30_000 + "2,2,1\n")
     assert found.config.domain("spam").class_names == ("0", "1", "2")
     assert sorted(found.tables["spam"].counts) == [1, 30_000, 30_000]
 
 
-def test_each_domain_has_its_own_classes_and_classifiers(census):
-    found = census("domain,a,b,c\nx,1,0.3,\ny,cat,cat,dog\nx,0,1,\ny,dog,dog,dog\nz,cat,cat,cat\n")
+def test_each_domain_has_its_own_classes_and_classifiers(dataset):
+    found = dataset("domain,a,b,c\nx,1,0.3,\ny,cat,cat,dog\nx,0,1,\ny,dog,dog,dog\nz,cat,cat,cat\n")
     classes = [found.config.domain(domain).class_names for domain in "xyz"]
     assert classes == [("0", "1"), ("cat", "dog"), ("cat", "dog")]
     assert found.tables["x"].classifiers == ("a", "b")
 
 
-def test_classes_that_differ_in_case_are_one_with_a_message(census, caplog):
-    found = census("a,b\nSpam,spam\nham,ham\n")
+def test_classes_that_differ_in_case_are_one_with_a_message(dataset, caplog):
+    found = dataset("a,b\nSpam,spam\nham,ham\n")
     assert found.config.domain("spam").class_names == ("Spam", "ham")
     assert "'Spam' and 'spam' are read as one class" in caplog.text
 
 
-def test_declared_classes_that_are_equal_as_numbers_stay_apart(census):
-    found = census("a,b\n1.1,1.10\n", defaults={"classes": ["1.1", "1.10", "2"]})
+def test_declared_classes_that_are_equal_as_numbers_stay_apart(dataset):
+    found = dataset("a,b\n1.1,1.10\n", defaults={"classes": ["1.1", "1.10", "2"]})
     assert found.tables["spam"].labels.tolist() == [[0, 1]]
 
 
-def test_of_repeated_outputs_the_first_counts_with_a_message(census, caplog):
-    found = census("id,classifier,output\n1,a,1\n1,b,1\n1,a,0\n")
+def test_of_repeated_outputs_the_first_counts_with_a_message(dataset, caplog):
+    found = dataset("id,classifier,output\n1,a,1\n1,b,1\n1,a,0\n")
     assert found.tables["spam"].labels.tolist() == [[1, 1]]
     assert "1 outputs repeat" in caplog.text
 
 
-def test_a_rule_with_no_row_stands_for_its_missing_class(census):
+def test_a_rule_with_no_row_stands_for_its_missing_class(dataset):
     keys = {"missing": {"rule": 0}, "abstain": ["unsure"]}
-    found = census("id,classifier,output\n1,a,1\n2,a,0\n2,rule,unsure\n", defaults=keys)
+    found = dataset("id,classifier,output\n1,a,1\n2,a,0\n2,rule,unsure\n", defaults=keys)
     assert sorted(found.tables["spam"].labels.tolist()) == [[0, -1], [1, 0]]
 
 
-def test_bins_go_when_too_many_classifiers_score(census):
+def test_bins_go_when_too_many_classifiers_score(dataset):
     rows = "a,b,c\n0.9,0.9,0.9\n"
-    assert census(rows).tables["spam"].scorers == 3
-    assert (census(rows, defaults={"max_binned": 2}).tables["spam"].cells == cell_of(1)).all()
+    assert dataset(rows).tables["spam"].scorers == 3
+    assert (dataset(rows, defaults={"max_binned": 2}).tables["spam"].cells == cell_of(1)).all()
 
 
-def test_true_labels_in_records_score_without_being_counted(census):
+def test_true_labels_in_records_score_without_being_counted(dataset):
     records = json_lines({"y": 1, "outputs": {"a": 1}}, {"outputs": {"a": 1, "y": 0}})
-    found = census(records, truth="y")
+    found = dataset(records, truth="y")
     assert (found.truth, found.tables["spam"].classifiers) == ({"spam": {"a": 0.5}}, ("a",))
 
 
@@ -194,9 +194,9 @@ PIECES = ["id", "domain", "classifier", "output", "a", "b", "1", "0.5", "inf", *
     st.sampled_from(["", "a,b,c\n", "domain,a,b\n", "id,classifier,output\n"]),
     st.lists(st.sampled_from(PIECES), max_size=25).map("".join),
 )
-def test_any_text_is_counted_or_refused(census, header, text):
+def test_any_text_is_counted_or_refused(dataset, header, text):
     try:
-        tables = census(header + text).tables
+        tables = dataset(header + text).tables
     except InputError:
         return
     assert sum(table.examples for table in tables.values()) <= text.count("\n") + 1

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import streamacc
-from streamacc._counts.cells import labels_of
+from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 
 SAMPLE = simulate([0.1, 0.2, 0.25, 0.15], examples=3000, seed=1)

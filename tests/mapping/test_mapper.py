@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from streamacc._config.config import parse_config
 from streamacc._config.expressions import Expression
 from streamacc._config.presets import PRESETS
-from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import Record
-from streamacc._pipeline.reading.rejection import Rejection
+from streamacc._formats.mapping import mapper_for
+from streamacc._formats.record import Record
+from streamacc._formats.rejection import Rejection
 from tests.support.mapped import TOPIC, mapped
 
 ONE = {"domain": "'spam'", "id": "value.id", "classifier": "'bert'", "output": "value.y"}

@@ -7,12 +7,12 @@ import pytest
 
 from streamacc._cli.check import _described
 from streamacc._config.expressions import Expression
+from streamacc._engine.counting.answers import read_answer
+from streamacc._engine.counting.dry_run import DryRun
 from streamacc._files.config_file import load_config
+from streamacc._formats.mapping import mapper_for
+from streamacc._formats.record import AnswerRecord, json_decoder
 from streamacc._kafka.client_settings import ClientSettings
-from streamacc._pipeline.counting.rehearsal import Rehearsal
-from streamacc._pipeline.reading.answer import AnswerRecord, read_answer
-from streamacc._pipeline.reading.mapping import mapper_for
-from streamacc._pipeline.reading.record import json_decoder
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -37,9 +37,9 @@ def test_a_recipes_record_is_understood_as_shown(title, tmp_path):
     headers = [(name, text.encode()) for name, text in (line.split(": ") for line in lines)]
     mapper = mapper_for(config, config.kafka.input_topics[0])
     rows = mapper(None, blocks(title, "json")[0].encode(), headers)
-    rehearsal = Rehearsal(config)
-    rehearsal.take(rows, 1e9, 1e9)
-    assert [_described(rehearsal.reading(rows[0]), len(rows))] == blocks(title, "text")
+    dry_run = DryRun(config)
+    dry_run.take(rows, 1e9, 1e9)
+    assert [_described(dry_run.reading(rows[0]), len(rows))] == blocks(title, "text")
     assert {row.classifier for row in rows} <= set(config.domain(rows[0].domain).classifiers)
 
 

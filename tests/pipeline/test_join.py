@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._pipeline.joining.changelog import restored_chunks
-from streamacc._pipeline.joining.join import Join
-from streamacc._pipeline.joining.pieces import Piece, Pieces, StreamTime
+from streamacc._join.changelog import restored_chunks
+from streamacc._join.stream import Join
+from streamacc._wire.join import Piece, Pieces, Watermark
 from tests.support.commands import streamacc
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, batch_of, codes
@@ -91,7 +91,7 @@ pieces = st.builds(
     st.sampled_from("abc"),
     st.integers(0, 100),
 )
-marks = st.integers(0, 900).map(lambda t: StreamTime([(("in", 0), START + t)], {"in": 1}))
+marks = st.integers(0, 900).map(lambda t: Watermark([(("in", 0), START + t)], {"in": 1}))
 
 
 @given(st.lists(st.tuples(st.lists(pieces).map(Pieces) | marks, st.booleans())))
@@ -112,9 +112,9 @@ def test_an_input_that_is_behind_holds_back_every_timeout():
     join = Join(parse_config(), "run")
     join.receive(0, Pieces([Piece("spam", "1", {"a": 1}, START, START)]))
     sources = {"in": 2}
-    assert join.receive(0, StreamTime([(("in", 0), START + 999)], sources)) == []
-    assert join.receive(0, StreamTime([(("in", 1), START + 59)], sources)) == []
-    assert len(join.receive(0, StreamTime([(("in", 1), START + 60)], sources))) == 1
+    assert join.receive(0, Watermark([(("in", 0), START + 999)], sources)) == []
+    assert join.receive(0, Watermark([(("in", 1), START + 59)], sources)) == []
+    assert len(join.receive(0, Watermark([(("in", 1), START + 60)], sources))) == 1
 
 
 def test_a_short_window_shortens_the_default_timeout():

@@ -5,14 +5,14 @@ import time
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._pipeline.messages import Anchor, Part, Progress
-from streamacc._pipeline.owning.owner import Owner
-from streamacc._pipeline.stored import StoredTable
+from streamacc._engine.estimating.owner import Owner
+from streamacc._wire.counts import Part, Progress, RunMarker
+from streamacc._wire.framing import StoredTable
 from tests.support.simulate import table_of
 from tests.support.stream import START
 
 CONFIG = parse_config({"estimation": {"methods": ["majority"]}})
-FIRST = Anchor(run="a", number=0, time=START - 9000, previous_commit=0, routing="r")
+FIRST = RunMarker(run="a", number=0, time=START - 9000, previous_commit=0, routing_hash="r")
 
 
 def part(examples, run="a", number=0, config=CONFIG):
@@ -21,7 +21,7 @@ def part(examples, run="a", number=0, config=CONFIG):
         run=run,
         number=number,
         domain="spam",
-        fingerprint=config.fingerprint("spam"),
+        panes_hash=config.panes_hash("spam"),
         pane=pane,
         end=START,
         table=StoredTable.of(table_of({"110": examples})),
@@ -51,15 +51,15 @@ def test_the_latest_value_of_each_key_stands_so_compaction_changes_nothing():
 
 
 def anchor(**fields):
-    return Anchor(**{"run": "b", "number": 0, "time": START, "previous_commit": 0} | fields)
+    return RunMarker(**{"run": "b", "number": 0, "time": START, "previous_commit": 0} | fields)
 
 
 GAPS = {
     "not caught up": [FIRST, progress(START, START - 60)],
     "has not caught up": [FIRST, progress(START, partitions=2)],
-    "no longer holds": [anchor(previous_commit=START - 600, routing="r"), progress(START)],
-    "retention deleted": [FIRST, anchor(routing="r", lost_until=START - 600), progress(START)],
-    "families": [FIRST, anchor(routing="moved"), progress(START)],
+    "no longer holds": [anchor(previous_commit=START - 600, routing_hash="r"), progress(START)],
+    "retention deleted": [FIRST, anchor(routing_hash="r", lost_until=START - 600), progress(START)],
+    "families": [FIRST, anchor(routing_hash="moved"), progress(START)],
     "another config": [
         FIRST,
         part(9, run="b", config=parse_config({"defaults": {"threshold": 0.9}})),
@@ -76,5 +76,5 @@ def test_a_window_with_a_gap_says_why(why, messages):
 
 
 def test_a_gap_before_the_window_is_of_no_concern():
-    lost = anchor(routing="r", lost_until=START - 4000)
+    lost = anchor(routing_hash="r", lost_until=START - 4000)
     assert conclusion(FIRST, lost, part(100), progress(START)) == (100, "")

@@ -15,15 +15,15 @@ from hypothesis.extra.numpy import arrays
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._counts.table import Table
-from streamacc._pipeline.counting.tally import Tally
-from streamacc._pipeline.joining.changelog import restored_chunks
-from streamacc._pipeline.joining.join import Join, Joined
-from streamacc._pipeline.joining.pieces import JoinMessage
-from streamacc._pipeline.messages import Message
-from streamacc._pipeline.owning.owner import Owner
-from streamacc._pipeline.state import State, StateKey
-from streamacc._pipeline.stored import FormatError, StoredTable, pack, partition_of, unpack
+from streamacc._engine.counting.tally import Tally
+from streamacc._engine.estimating.owner import Owner
+from streamacc._join.changelog import restored_chunks
+from streamacc._join.stream import Join, Joined
+from streamacc._summaries.table import Table
+from streamacc._wire.counts import Message
+from streamacc._wire.framing import FormatError, StoredTable, pack, partition_of, unpack
+from streamacc._wire.join import JoinMessage
+from streamacc._wire.state import State, StateKey
 from tests.support.simulate import simulate
 from tests.support.stream import START, codes
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._counts.cells import NO_OUTPUT, cell_of
+from streamacc._examples.outputs import OutputReader
 from streamacc._files.numbers import parsed_scores
-from streamacc._pipeline.reading.outputs import OutputReader
-from streamacc._pipeline.reading.rejection import Rejection
+from streamacc._formats.rejection import Rejection
+from streamacc._summaries.cells import NO_OUTPUT, cell_of
 
 TOPICS = {"classes": ["101", "1", "sport"]}
 SETTINGS = [

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._counts.cells import cell_of
-from streamacc._pipeline.reading.domain import DomainReader
-from streamacc._pipeline.reading.record import Record, checked_name, epoch_seconds, json_decoder
-from streamacc._pipeline.reading.rejection import Rejection
+from streamacc._examples.decoder import Decoder
+from streamacc._formats.record import Record, checked_name, epoch_seconds, json_decoder
+from streamacc._formats.rejection import Rejection
+from streamacc._summaries.cells import cell_of
 
 decode = json_decoder(most_bytes=100_000)
 
@@ -41,7 +41,7 @@ def test_any_bytes_give_a_record_or_a_rejection(value):
 @settings(max_examples=300)
 @given(RECORDS, st.sampled_from(CONFIGS))
 def test_any_record_gives_a_cell_for_each_output_or_a_rejection(written, config):
-    reader = DomainReader(config, "d")
+    reader = Decoder(config, "d")
     with suppress(Rejection):
         record = decode(json.dumps(written).encode())
         layout, length = reader.layout(tuple(record.outputs)), reader.batch_length(record)
@@ -92,13 +92,13 @@ def test_unfit_names_are_rejected(name):
 
 
 def test_a_batch_needs_lists_of_one_length():
-    reader = DomainReader(parse_config(), "d")
+    reader = Decoder(parse_config(), "d")
     assert reader.batch_length(Record(outputs={"a": [0, 1], "b": None})) == 2
     assert reason(reader.batch_length, Record(outputs={"a": [0, 1], "b": [1]})) == "invalid_record"
 
 
 def test_classifiers_that_leave_make_room_under_the_limit():
-    reader = DomainReader(parse_config({"limits": {"classifiers": 2}}), "d")
+    reader = Decoder(parse_config({"limits": {"classifiers": 2}}), "d")
     reader.layout(["a", "b"])
     assert reason(reader.layout, ["c"]) == "too_many_classifiers"
     reader.keep_only({"a"})
@@ -106,5 +106,5 @@ def test_classifiers_that_leave_make_room_under_the_limit():
 
 
 def test_a_rule_whose_silence_is_a_class_answers_where_it_is_not_named():
-    layout = DomainReader(parse_config({"defaults": {"missing": {"rule": 0}}}), "d").layout(["a"])
+    layout = Decoder(parse_config({"defaults": {"missing": {"rule": 0}}}), "d").layout(["a"])
     assert (layout.classifiers, layout.row({"a": 1})) == (("a", "rule"), [cell_of(1), cell_of(0)])

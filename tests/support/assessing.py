@@ -4,10 +4,10 @@ import time
 from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
-from streamacc._counts.linked import linked_column
-from streamacc._counts.table import Table
+from streamacc._engine.estimating.assess import Subject, assess
 from streamacc._estimators.registry import METHODS, find_method
-from streamacc._pipeline.assess import Subject, assess
+from streamacc._summaries.key import linked_column
+from streamacc._summaries.table import Table
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 EVERY_METHOD = (*METHODS, "ar-3")

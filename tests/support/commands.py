@@ -8,7 +8,7 @@ import logging
 from dataclasses import dataclass
 
 from streamacc._cli.main import main
-from streamacc._counts.cells import labels_of
+from streamacc._summaries.cells import labels_of
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from streamacc._config.config import parse_config
-from streamacc._pipeline.reading.mapping import mapper_for
+from streamacc._formats.mapping import mapper_for
 
 TOPIC = "classifier-outputs"
 

@@ -9,8 +9,8 @@ Classifiers are named c00, c01, ... in the order given, which is also the table'
 import numpy as np
 
 from benchmarks.datasets import Labelled
-from streamacc._counts.cells import cells_of, labels_of
-from streamacc._counts.table import Table
+from streamacc._summaries.cells import cells_of, labels_of
+from streamacc._summaries.table import Table
 
 
 def names(count):

@@ -4,9 +4,9 @@ import json
 import time
 
 from streamacc._config.config import parse_config
-from streamacc._counts.cells import labels_of
-from streamacc._pipeline.counting.rejections import Incoming
-from streamacc._pipeline.local import LocalPipeline
+from streamacc._engine.local import LocalPipeline
+from streamacc._formats.record import Incoming
+from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 
 START = 1_800_000_000.0  # the start of a pane, of any round size

@@ -7,8 +7,8 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamacc._pipeline.reading.rejection import REASONS
-from streamacc._pipeline.telemetry import Durations, Totals
+from streamacc._engine.telemetry import Durations, Totals
+from streamacc._formats.rejection import REASONS
 from streamacc._results import Audited, Drift, Notice
 from tests.support.programs import require
 from tests.web.views import AWKWARD_NAMES, NOW, Daemon, estimate, figures, refusal, view

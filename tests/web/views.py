@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
 from streamacc._config.sections import HttpSettings
-from streamacc._pipeline.board import DomainView, Point
-from streamacc._pipeline.telemetry import Totals
+from streamacc._engine.board import DomainView, Point
+from streamacc._engine.telemetry import Totals
 from streamacc._results import ClassifierEstimate, Estimate, Pair, Window
 from streamacc._web.server import serving
 

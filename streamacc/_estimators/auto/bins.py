@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamacc._counts.cells import Floats
 from streamacc._estimators.auto.model import TINY, Edges, Tree
 from streamacc._estimators.auto.symbols import BINS
+from streamacc._summaries.cells import Floats
 
 _SWEEPS = 8  # these take nearly all that independent scores have to give
 _TRUSTED, _DISTRUSTED = 0.05, 0.15  # the correlation of scores within a class

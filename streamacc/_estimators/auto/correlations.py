@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints
 
 _LEAST_OVERLAP = 30  # fewer shared examples say nothing about a pair
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streamacc._counts.cells import Floats
 from streamacc._estimators.auto.model import TINY, Edges, Tree
-from streamacc._estimators.auto.prior import made_up, tally_votes, votes_in
 from streamacc._estimators.auto.symbols import Alphabet
+from streamacc._summaries.cells import Floats, Ints
 
 _TOLERANCE = 1e-5  # on the root of each share of the examples, so that rare entries settle too
 _MOST_SWEEPS = 400
@@ -17,7 +16,7 @@ _LEAST_NOTICED = 0.25  # the share of a class's examples for which someone gives
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class TreeFit:
     model: Edges
     sweeps: int
     converged: bool
@@ -35,7 +34,7 @@ class Fitter:
         self._most_prevalent = ((votes[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
         self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
 
-    def fit(self, start: Edges | None) -> Fit:
+    def fit(self, start: Edges | None) -> TreeFit:
         """Climb from a model, or from the vote. Steps are in log counts, which stay valid."""
         if start is None:
             here = np.log(self._by_vote.flat() + self._flat_prior)
@@ -54,7 +53,7 @@ class Fitter:
             elif stride == reach:
                 reach *= 4
         tallies = _oriented(self.prior.like(np.exp(once)), self._tree)
-        return Fit(self._model(tallies), sweeps, settled)
+        return TreeFit(self._model(tallies), sweeps, settled)
 
     def _sweep(self, logs: Floats) -> tuple[Floats, float]:
         return self._sweep_from(self._model(self.prior.like(np.exp(logs))))
@@ -96,3 +95,50 @@ def _oriented(tallies: Edges, tree: Tree) -> Edges:
     outputs = tallies.outputs.copy()
     outputs[tree.alone] = outputs[tree.alone][:, :, order]
     return Edges(tallies.classes[order], tallies.opinions[:, :, order], outputs)
+
+
+_RULE_PRECISION = 0.95
+_RULE_WEIGHT = 0.2  # made-up firings for each real one
+
+
+def votes_in(tree: Tree, classes: int) -> list[Floats]:
+    """Each pattern's shares of the overall vote, then of each group's, in which that has a say."""
+
+    def among(voters: Ints) -> Floats:
+        chosen = tree.symbols[:, voters]
+        return np.stack([(chosen == k).sum(axis=1) for k in range(classes)]).astype(np.float64)
+
+    def shares(votes: Floats) -> Floats:
+        total: Floats = np.maximum(votes.sum(axis=0), TINY)
+        return votes / total
+
+    overall = shares(among(tree.alone) + sum(shares(among(group)) for group in tree.groups))
+    return [overall, *(shares(among(group) + overall) for group in tree.groups)]
+
+
+def tally_votes(tree: Tree, votes: list[Floats], counts: Floats) -> Edges:
+    """The counts on each edge, were the vote the posterior."""
+    masses = [shares * counts for shares in votes]
+    classes = len(votes[0])
+    links = np.array([own @ masses[0].T for own in votes[1:]]).reshape(-1, classes, classes)
+    return Edges(masses[0].sum(axis=1), links, tree.tally(masses))
+
+
+def made_up(by_vote: Edges, alphabet: Alphabet) -> Edges:
+    """One example for each column of each confusion matrix, spread evenly; more for rules.
+
+    Sparse rules overlap too little to check each other, and their topics would pass for classes.
+    So there we lean, however large the window, on rules being written to be precise.
+    """
+    classes = len(by_vote.classes)
+    given = by_vote.outputs.sum(axis=2, keepdims=True)
+    # A symbol that a classifier never gives would otherwise weigh against rare classes.
+    outputs = np.where(given > 0, np.full(classes, 1 / classes), TINY)
+    prevalence = np.full(classes, 1 / classes)
+    if alphabet.pooled:
+        odds = _RULE_PRECISION / (1 - _RULE_PRECISION) * (classes - 1)
+        firing = np.where(np.eye(alphabet.size, classes), odds, 1) * (by_vote.classes + TINY)
+        firings = _RULE_WEIGHT * given * alphabet.rules[:, None, None]
+        outputs += firings * firing / firing.sum(axis=1, keepdims=True)
+        prevalence += by_vote.classes * firings.sum() / given.sum()
+    return Edges(prevalence, np.full(by_vote.opinions.shape, 1 / classes), outputs)

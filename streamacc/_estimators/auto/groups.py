@@ -16,11 +16,11 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.auto.correlations import Correlations
 from streamacc._estimators.auto.model import TINY
 from streamacc._estimators.auto.symbols import Alphabet
 from streamacc._estimators.contract import Refusal
+from streamacc._summaries.cells import Floats, Ints
 
 _SHARED = 0.5  # the correlation of errors that makes a group
 _TIGHT, _NEAR_COPY = 2 / 3, 0.9  # the least and the most that is asked of a cluster not outnumbered

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.auto.correlations import Correlations
 from streamacc._estimators.auto.model import Edges
 from streamacc._estimators.auto.symbols import Alphabet
+from streamacc._summaries.cells import Floats, Ints
 
 _MOVED = 0.05  # in a correlation, beyond _NOISE standard errors
 _NOISE = 4.0

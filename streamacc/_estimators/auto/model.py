@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamacc._counts.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints
 
 _MOST_DENSE = 50_000  # entries; a larger indicator matrix is faster when sparse
 TINY = 1e-12  # stands for a count of 0, whose logarithm must stay finite

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.auto.model import TINY, Beliefs, Edges, Tree
+from streamacc._summaries.cells import Floats, Ints
 
 _MOST_WORK = 2e9  # patterns × parameters²
 _MOST_PARAMETERS = 1000

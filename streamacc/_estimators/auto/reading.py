@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.table import Table
 from streamacc._estimators.auto.bins import with_bins
 from streamacc._estimators.auto.model import TINY, Edges, shares_of
-from streamacc._estimators.auto.sampling import patterns_at_once, thinned
 from streamacc._estimators.auto.splits import Correction
 from streamacc._estimators.auto.symbols import Alphabet
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
 
 _BALANCING_ROUNDS = 30
 
@@ -65,3 +64,24 @@ def _balanced(softened: Floats, original: Floats, counts: Floats) -> Floats:
         scale = wanted / (softened @ (counts / (scale @ softened)) + TINY)
     balanced: Floats = softened * scale[:, None] / (scale @ softened)
     return balanced
+
+
+_MOST_WORK = 10_000_000  # patterns × classifiers × classes, in one sweep
+_MOST_PATTERNS = 50_000
+_FEWEST_PATTERNS = 2_000
+
+
+def patterns_at_once(table: Table, classes: int) -> int:
+    affordable = _MOST_WORK // (len(table.classifiers) * classes)
+    return min(max(affordable, _FEWEST_PATTERNS), _MOST_PATTERNS)
+
+
+def thinned(table: Table, patterns: int) -> Table:
+    """Every n-th example in the table's order, for an n that leaves at most so many patterns."""
+    if len(table) <= patterns:
+        return table
+    ends, step = table.counts.cumsum(), -(-len(table) // patterns)
+    while np.count_nonzero(picks := np.diff(ends // step, prepend=0)) > patterns:
+        step *= 2
+    kept = picks > 0
+    return Table(table.classifiers, table.cells[kept], picks[kept])

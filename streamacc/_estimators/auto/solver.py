@@ -4,20 +4,18 @@ from itertools import compress
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.auto.correlations import Correlations
 from streamacc._estimators.auto.fitting import Fitter
 from streamacc._estimators.auto.groups import Grouping, sources_of
 from streamacc._estimators.auto.memory import Memory
 from streamacc._estimators.auto.noise import fit_variance
-from streamacc._estimators.auto.notices import dependence_notices, fit_notices
-from streamacc._estimators.auto.reading import Reading
-from streamacc._estimators.auto.residuals import Residuals
-from streamacc._estimators.auto.sampling import patterns_at_once, thinned
+from streamacc._estimators.auto.reading import Reading, patterns_at_once, thinned
+from streamacc._estimators.auto.residuals import Residuals, dependence_notices, fit_notices
 from streamacc._estimators.auto.splits import corrections
 from streamacc._estimators.auto.symbols import Alphabet, classes_given
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.posterior import binomial_stderr, implied_error
+from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._counts.cells import Cells, Floats, Ints, without_bins
-from streamacc._counts.table import Table
 from streamacc._estimators.auto.model import TINY, Beliefs, shares_of
+from streamacc._summaries.cells import Cells, Floats, Ints, without_bins
+from streamacc._summaries.table import Table
 
 _SWEEPS = 8
 _MADE_UP = 10  # examples of each split that bear the tree out, so that a rare one stays as it is

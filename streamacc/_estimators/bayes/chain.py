@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from streamacc._counts.cells import Bools, Floats, Ints
 from streamacc._estimators.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips, rate_variance
 from streamacc._estimators.bayes.start import Start
+from streamacc._summaries.cells import Bools, Floats, Ints
 
 SEGMENTS = 4
 _SWEEPS_PER_REGROUPING = 5  # regrouping goes one member at a time, and so costs several sweeps

@@ -9,10 +9,10 @@ other methods do, so that the prior reaches the result only by way of the labels
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.bayes.flips import Flips
 from streamacc._estimators.bayes.sampling import sample
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
+from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:

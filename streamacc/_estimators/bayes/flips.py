@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaln
 
-from streamacc._counts.cells import Bools, Floats, Ints
-from streamacc._counts.table import Table
+from streamacc._summaries.cells import Bools, Floats, Ints
+from streamacc._summaries.table import Table
 
 # Lopsided, because swapping two classes and turning each e into 1 − e fits the counts as well.
 PRIOR_WRONG = 1.0

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.bayes.chain import choose
 from streamacc._estimators.bayes.flips import Flips, log_marginal
 from streamacc._estimators.bayes.sampling import sample
 from streamacc._estimators.contract import Family, Options, Outcome
+from streamacc._summaries.cells import Floats, Ints
 
 ALPHA = 10.0  # large, since sharing a domain is little reason for two classifiers to be alike
 GAMMA = 5.0  # at 1, small domains merge rates that differ, and do worse than they would alone

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamacc._counts.cells import Ints, without_bins
 from streamacc._estimators.bayes.chain import SEGMENTS, Chain, Sharing, Summary
 from streamacc._estimators.bayes.flips import Flips
 from streamacc._estimators.bayes.start import LastDraw, find_start
 from streamacc._estimators.contract import Options, Outcome, Problem, Refusal, Solution
+from streamacc._summaries.cells import Ints, without_bins
 
 Prior: TypeAlias = Callable[[Flips, Ints], Sharing]  # from the clusters to start with
 

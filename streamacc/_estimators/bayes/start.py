@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.bayes.flips import Flips, mean_rate
 from streamacc._estimators.contract import Problem
+from streamacc._summaries.cells import Floats, Ints
 
 # A cluster goes by the domain and classifier of its first member, whatever becomes of that one.
 ClusterName: TypeAlias = tuple[str, str]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from streamacc._counts.cells import Bools
 from streamacc._estimators.contract import Constraint, Refusal
+from streamacc._summaries.cells import Bools
 
 MOST_ASSIGNMENTS = 4096
 

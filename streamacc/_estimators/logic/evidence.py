@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._counts.cells import NO_OUTPUT, Cells, Floats, Ints, cells_of, labels_of
-from streamacc._counts.linked import split_column
-from streamacc._counts.table import Table, aligned
 from streamacc._estimators.contract import Problem
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, cells_of, labels_of
+from streamacc._summaries.key import split_column
+from streamacc._summaries.table import Table, aligned
 
 
 @dataclass(frozen=True, eq=False)

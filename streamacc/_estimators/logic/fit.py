@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from streamacc._counts.cells import Bools, Floats
 from streamacc._estimators.bayes.flips import Flips, mean_rate, normalised, rate_variance
 from streamacc._estimators.logic.evidence import Evidence
 from streamacc._estimators.posterior import chance_wrong
+from streamacc._summaries.cells import Bools, Floats
 
 _TOLERANCE = 1e-6
 _FEWEST_STEPS = 30
@@ -17,7 +17,7 @@ _CELLS_PER_FIT = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class LinkedFit:
     positive: Floats  # P(yes | row): domains × rows
     by_pattern: Floats  # P(class | pattern), averaged over the pattern's examples
     labels: Bools  # one consistent assignment for each row: domains × rows
@@ -30,7 +30,7 @@ def cells(evidence: Evidence, assignments: Bools) -> int:
     return len(evidence.counts) * max(len(assignments), len(evidence.shares))
 
 
-def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> Fit:
+def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> LinkedFit:
     """Climb from the vote every time, so that the same counts always give the same answer."""
     says_yes = sparse.csr_array(assignments, dtype=np.float64)
     examples = flips.counts
@@ -52,7 +52,7 @@ def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> Fit:
 
     # The assignment with the fewest wrong labels in expectation; a tie goes to the positive.
     gains = (says_yes @ (2 * positive - 1))[::-1]
-    return Fit(
+    return LinkedFit(
         positive=positive.clip(0, 1),
         by_pattern=(by_class / examples).clip(0, 1),
         labels=assignments[::-1][gains.argmax(axis=0)].T,

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamacc._counts.table import EMPTY
 from streamacc._estimators.bayes.flips import Flips
 from streamacc._estimators.contract import (
     Family,
@@ -19,6 +18,7 @@ from streamacc._estimators.logic.assignments import Tied, tied_domains
 from streamacc._estimators.logic.evidence import Evidence, shares_of
 from streamacc._estimators.logic.fit import cells, fit, stderr
 from streamacc._estimators.posterior import implied_error
+from streamacc._summaries.table import EMPTY
 
 MOST_CELLS = 20_000_000
 

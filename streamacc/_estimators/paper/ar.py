@@ -8,7 +8,6 @@ stricter than e_A ≤ e_{A without i}. And only the mean error rate is held belo
 `each_better_than_chance` asks for the paper's bound on each.
 """
 
-from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.paper.fit import Fit, sampling_stderr
 from streamacc._estimators.paper.joint import Cost, Dependence, Size, joint_errors
@@ -23,6 +22,7 @@ from streamacc._estimators.paper.starts import (
     majority_shares,
     or_mirrored,
 )
+from streamacc._summaries.agreement import Splits
 
 MOST_CLASSIFIERS = 16  # arrays have 2^N entries
 MOST_SPLITS = 1024  # a step costs up to the cube of this; 11 classifiers cannot exceed it

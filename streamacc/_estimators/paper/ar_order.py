@@ -12,8 +12,6 @@ from math import comb
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.paper import ar
 from streamacc._estimators.paper.fit import Fit, sampling_stderr
@@ -27,6 +25,8 @@ from streamacc._estimators.paper.starts import (
     or_mirrored,
     voted_shares,
 )
+from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats, Ints
 
 MOST_SETS = 1024  # 11 classifiers at order 5, or 18 at order 3
 

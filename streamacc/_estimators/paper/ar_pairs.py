@@ -12,13 +12,13 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.paper.fit import Fit, sampling_stderr, votes
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.overlaps import Overlaps, overlaps
 from streamacc._estimators.paper.shares import below_chance
 from streamacc._estimators.paper.starts import believable, carried_errors, or_mirrored
+from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:

@@ -13,12 +13,12 @@ from itertools import combinations
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.contract import Family, Options, Outcome, Problem, Refusal, Solution
 from streamacc._estimators.paper import ar
 from streamacc._estimators.paper.joint import Dependence, joint_errors
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
+from streamacc._summaries.cells import Floats, Ints
 
 MOST_WORK = 2 * ar.MOST_SPLITS**3  # Σ splits³ over the family
 

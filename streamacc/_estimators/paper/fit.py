@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from streamacc._counts.cells import Floats, Ints, labels_of
-from streamacc._counts.table import aligned
 from streamacc._estimators.contract import Problem, Solution
 from streamacc._results import Notice
+from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.table import aligned
 
 _PREVALENCE_ROUNDS = 6
 

@@ -8,11 +8,11 @@ say so. A closed form has no start, warm or cold.
 
 import numpy as np
 
-from streamacc._counts.cells import Bools, Floats, Ints
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.paper.fit import Fit, sampling_stderr, votes
 from streamacc._estimators.paper.overlaps import Overlaps, overlaps
 from streamacc._results import Notice
+from streamacc._summaries.cells import Bools, Floats, Ints
 
 CLEARLY = 3.0  # standard errors
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints
 
 
 @cache

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.paper import ar, mle
 from streamacc._estimators.paper.fit import Fit, sampling_stderr
@@ -18,6 +17,7 @@ from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
 from streamacc._estimators.paper.shares import Shares
 from streamacc._estimators.paper.starts import SplitState
+from streamacc._summaries.cells import Floats, Ints
 
 # For each example. A fainter prior would be lost in rounding, and moves no rate by 0.00001.
 FAINTEST_PRIOR = 1e-5

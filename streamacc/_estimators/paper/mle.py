@@ -11,14 +11,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.paper.fit import Fit, sampling_stderr
 from streamacc._estimators.paper.newton import Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
 from streamacc._estimators.paper.shares import below_chance
 from streamacc._estimators.paper.starts import majority_shares
+from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats, Ints
 
 _EDGE = 1e-7  # keeps the logarithms finite
 

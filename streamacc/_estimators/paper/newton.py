@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 from scipy.optimize import nnls
 
-from streamacc._counts.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints
 
 MOST_STEPS = 60
 MOST_RELEASED = 256  # from their bounds in one step; most of a larger crowd would only go back

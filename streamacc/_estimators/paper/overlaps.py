@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.table import Table
 from streamacc._estimators.contract import Problem, Refusal
 from streamacc._results import Notice
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._counts.cells import has_output
-from streamacc._counts.splits import Splits, split_counts
 from streamacc._estimators.contract import Options, Problem, Refusal
 from streamacc._estimators.screening import screen
 from streamacc._results import Notice
+from streamacc._summaries.agreement import Splits, split_counts
+from streamacc._summaries.cells import has_output
 
 SLIVER = 0.1  # a smaller share of the window is unlikely to stand for the rest of it
 _WAY_OUT = "auto and ar-2 can use rows in which outputs are missing"

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.splits import Splits
 from streamacc._estimators.paper.joint import Cost, kernel, kernel_times, members
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
+from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats, Ints
 
 
 def below_chance(classifiers: int, each: bool) -> AtMost:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._counts.cells import Floats, Ints
-from streamacc._counts.splits import Splits
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.paper.fit import log_odds
 from streamacc._estimators.paper.newton import TOLERANCE, Minimum
 from streamacc._estimators.paper.shares import Shares
+from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats, Ints
 
 LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
 NEAR_CHANCE = 0.45

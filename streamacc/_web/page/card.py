@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from streamacc._pipeline.board import DomainView
+from streamacc._engine.board import DomainView
 from streamacc._results import Audited, ByClass, Estimate, Notice
 from streamacc._web.page.charts import colours, heat_map, history_chart, truth_chart
 from streamacc._web.page.markup import Content, clock_format, counted, named, percent, tag

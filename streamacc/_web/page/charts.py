@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from streamacc._pipeline.board import Point
+from streamacc._engine.board import Point
 from streamacc._results import Estimate
 from streamacc._web.page.markup import Content, clock_format, named, percent, tag
 

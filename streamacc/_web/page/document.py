@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from urllib.parse import urlencode
 
-from streamacc._pipeline.board import DomainView
+from streamacc._engine.board import DomainView
 from streamacc._web.page.card import badge, card
 from streamacc._web.page.markup import Content, Markup, counted, named, percent, tag
 from streamacc._web.page.standing import domain_order, standing, worst_classifiers

@@ -1,0 +1,1 @@
+"""The two stages, free of I/O: `counting`, then `estimating`; and what drives them."""

@@ -1,0 +1,102 @@
+"""A run: all that one instance counts between two rebalances, restarts or failed commits.
+
+It begins empty at the committed offsets and writes under keys of its own. So counting never
+restores, and a run whose commit fails is simply thrown away.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from streamacc._config.config import Config
+from streamacc._engine.counting.admission import Admission
+from streamacc._engine.counting.answers import read_answer
+from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
+from streamacc._engine.counting.intake import Clock, Intake
+from streamacc._engine.counting.rejections import Rejections
+from streamacc._formats.mapping import mapper_for
+from streamacc._formats.record import AnswerRecord, Incoming, Origin, Record, json_decoder
+from streamacc._formats.rejection import Rejection
+from streamacc._join.changelog import Chunk
+from streamacc._join.stream import Join
+from streamacc._wire.join import JoinMessage
+from streamacc._wire.state import Model
+
+
+class Run:
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        restored: Iterable[Chunk] = (),
+        established: Iterable[str] = (),
+    ) -> None:
+        self.name = name
+        self.models: dict[str, Model] = {}
+        self._config = config
+        self._decode = json_decoder(config.limits.record_bytes)
+        self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
+        self._mappers = {topic: mapper_for(config, topic) for topic in config.kafka.input_topics}
+        self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
+        self._admission = Admission(config, name, established)
+        self._intake = Intake(config, self._admission)
+        self._join = Join(config, name, restored)
+        self._commit = Commit()
+
+    @property
+    def full(self) -> bool:
+        """Whether it is time to commit, whatever the clock says."""
+        return self._commit.room <= 0
+
+    def read(self, topic: str, records: Iterator[Origin], clock: Clock) -> Origin | None:
+        """Count records until they end or the commit is full, and return the last one read."""
+        commit, decode, take = self._commit, self._decode, self._intake.take
+        mapper = self._mappers.get(topic)
+        origin = None
+        for origin in records:
+            try:
+                if mapper is None:
+                    commit.room -= take(decode(origin.value), origin.timestamp / 1000, clock)
+                else:
+                    rows = mapper(origin.key, origin.value, origin.headers)
+                    commit.room -= self._intake.take_rows(rows, origin.timestamp / 1000, clock)
+            except Rejection as rejection:
+                self._rejections.set_aside(origin, rejection, commit, clock.now)
+            if commit.room <= 0:
+                break
+        return origin
+
+    def read_answer(self, origin: Origin, now: float) -> None:
+        commit = self._commit
+        try:
+            commit.messages.append(read_answer(self._decode_answer(origin.value), self._config))
+            commit.room -= CELLS_PER_RECORD
+        except Rejection as rejection:
+            self._rejections.set_aside(origin, rejection, commit, now)
+
+    def read_join(self, origin: Origin, message: JoinMessage, now: float) -> None:
+        """Count the examples that a message on the join topic closes."""
+        for joined in self._join.receive(origin.partition, message):
+            try:
+                counter = self._admission.counter_of_joined(joined.domain, now)
+                pane = counter.pane(joined.time, now)
+                self._commit.room -= counter.count(joined.outputs, joined.id, pane)
+                if joined.early:
+                    counter.note_closed_early(pane)
+            except Rejection as rejection:
+                whole = Record(joined.domain, joined.id, None, joined.outputs)
+                place = origin.topic, origin.partition, origin.offset, origin.timestamp
+                example = Incoming(*place, msgspec.json.encode(whole))
+                self._rejections.set_aside(example, rejection, self._commit, now)
+
+    def flush(self, now: float) -> Commit:
+        """Hand over all that is to be written. If writing it fails, the run is over."""
+        commit, self._commit = self._commit, Commit()
+        for counter in self._admission.all():
+            counter.flush(commit, self.models.get(counter.domain), now)
+        self._admission.release_idle(now)
+        commit.pieces, self._intake.pieces = self._intake.pieces, []
+        commit.changelog = self._join.changes()
+        commit.joins = self._join.take_events()
+        commit.pending_joins = self._join.pending
+        return commit

@@ -1,0 +1,64 @@
+"""From counts to estimates, and from the leading method's solution to a label for each example."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.decode import Examples
+from streamacc._engine.estimating.assess import Assessment, Subject, assess
+from streamacc._estimators.contract import Solution
+from streamacc._estimators.posterior import likeliest
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
+
+DEFAULT_METHOD = "auto"
+
+
+def with_default_method(config: Config) -> Config:
+    """The daemon's default is several methods side by side; one answer is enough here."""
+    methods = config.defaults.get("methods") or [DEFAULT_METHOD]
+    return replace(config, defaults=config.defaults | {"methods": methods})
+
+
+def in_one_family(config: Config) -> Config:
+    return config.overridden({"family": "all"})
+
+
+def assess_families(
+    tables: Mapping[str, Table],
+    linked: Mapping[str, Table],
+    config: Config,
+    time: datetime,
+    timer: Callable[[], float],
+) -> Iterator[tuple[str, list[Assessment]]]:
+    families: dict[str, list[Subject]] = {}
+    for domain, table in tables.items():
+        families.setdefault(config.family(domain), []).append(Subject(domain, table))
+    for family, subjects in families.items():
+        yield from assess(subjects, config, time, timer, linked.get(family)).items()
+
+
+class Combiner:
+    """Labels one domain's examples. One that nobody answered gets the commonest class."""
+
+    def __init__(self, dataset: Dataset, domain: str, solution: Solution) -> None:
+        table = dataset.tables[domain]
+        prevalence = table.counts @ solution.posterior / table.examples
+        # It comes last, where the row of -1 finds it.
+        self._labels, self._confidence = likeliest(np.vstack([solution.posterior, prevalence]))
+        self._census = dataset
+        self._linked = solution.linked if dataset.config.is_linked(domain) else None
+
+    def __call__(self, examples: Examples) -> tuple[Ints, Floats]:
+        """Each example's class number, and the chance that it is right."""
+        rows = self._census.rows(examples)
+        labels, confidence = self._labels[rows], self._confidence[rows]
+        if self._linked is not None:
+            rows = self._census.linked_rows(examples)
+            labels = np.where(rows < 0, labels, self._linked.labels[rows])
+            confidence = np.where(rows < 0, confidence, self._linked.confidence[rows])
+        return labels, confidence

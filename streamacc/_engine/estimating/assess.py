@@ -1,0 +1,159 @@
+"""Runs the methods on a family's windows, and writes down what each of them found."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._engine.estimating.recorder import Recorder
+from streamacc._estimators.contract import (
+    Family,
+    Method,
+    Options,
+    Outcome,
+    Problem,
+    Refusal,
+    Solution,
+)
+from streamacc._estimators.registry import find_method
+from streamacc._estimators.screening import Screening, screen
+from streamacc._results import Estimate
+from streamacc._summaries.table import Table
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A domain's window, with its solutions of last time by method."""
+
+    domain: str
+    table: Table
+    previous: Mapping[str, Solution] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The record, and the solution behind it if its status is `ok`."""
+
+    estimate: Estimate
+    solution: Solution | None
+
+
+def assess(
+    subjects: Sequence[Subject],
+    config: Config,
+    time: datetime,
+    timer: Callable[[], float],
+    linked: Table | None = None,
+) -> dict[str, list[Assessment]]:
+    """Assess the domains of one family, each by its methods in their order. Never raises."""
+    cases = [_Case(subject, config, time) for subject in subjects]
+    methods = {name: method for case in cases for name, method in case.methods.items()}
+    for name, method in methods.items():
+        admitted = [case for case in cases if case.admits(name)]
+        batches = [admitted] if method.solve_family else [[case] for case in admitted]
+        for batch in filter(None, batches):
+            family = Family(tuple(case.problem_for(name) for case in batch), config.logic, linked)
+            started = timer()
+            outcomes = _solve(name, method, family, config.estimation)
+            seconds = (timer() - started) / len(batch)
+            for case, outcome in zip(batch, outcomes, strict=True):
+                case.outcomes[name] = outcome, seconds
+    return {case.subject.domain: list(map(case.assessment, case.methods)) for case in cases}
+
+
+class _Case:
+    """One domain on its way through its methods."""
+
+    def __init__(self, subject: Subject, config: Config, time: datetime) -> None:
+        settings = config.domain(subject.domain)
+        classes = len(settings.class_names)
+        self.subject = subject
+        groups = settings.groups_among(subject.table.classifiers)
+        self.problem = Problem(subject.domain, subject.table, classes, groups)
+        self.recorder = Recorder(self.problem, settings.class_names, time)
+        try:
+            self.screening = screen(self.problem, config.estimation)
+        except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
+            self.screening = Screening(_failure("screening", fault, [self.problem]))
+        self.methods: dict[str, Method] = {}
+        self.outcomes: dict[str, tuple[Outcome, float]] = {}
+        for name in config.methods(subject.domain):
+            method = find_method(name)
+            applies = method is not None and (settings.binary or not method.binary_only)
+            if method is None or not (applies or settings.methods):
+                continue  # a default that does not apply is skipped
+            self.methods[name] = method
+            if not applies:
+                reason = f"{name} needs two classes, and this domain has {classes}; use auto"
+                self.outcomes[name] = Refusal("unsupported", reason), 0.0
+            elif self.screening.refusal:
+                self.outcomes[name] = self.screening.refusal, 0.0
+
+    def admits(self, name: str) -> bool:
+        return name in self.methods and name not in self.outcomes
+
+    def problem_for(self, name: str) -> Problem:
+        problem = copy(self.problem)  # unlike `replace`, this keeps the sums that it has cached
+        vars(problem)["previous"] = self.subject.previous.get(name)
+        return problem
+
+    def assessment(self, name: str) -> Assessment:
+        (outcome, seconds), warnings = self.outcomes[name], self.screening.warnings
+        if isinstance(outcome, Refusal):
+            return Assessment(self.recorder.refused(name, outcome, warnings), None)
+        if self.methods[name].models_groups:
+            warnings = tuple(w for w in warnings if w.code != "dependent_classifiers")
+        try:
+            return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
+        except Exception as fault:  # noqa: BLE001 - as above
+            failure = _failure(name, fault, [self.problem])
+            return Assessment(self.recorder.refused(name, failure, warnings), None)
+
+
+def _failure(step: str, fault: Exception, problems: Sequence[Problem]) -> Refusal:
+    domains = ", ".join(problem.domain for problem in problems[:5])
+    log.error("%s failed on %s", step, domains, exc_info=fault)
+    return Refusal("failed", f"{step} failed with {type(fault).__name__}; see the log")
+
+
+def _solve(name: str, method: Method, family: Family, options: Options) -> Sequence[Outcome]:
+    """An outcome for each problem. A fault in one domain costs the others only a second solve."""
+    try:
+        return _checked_outcomes(method, family, options)
+    except Refusal as refusal:
+        return [refusal] * len(family.problems)
+    except Exception as fault:  # noqa: BLE001 - it is logged, and becomes a status
+        failure = _failure(name, fault, family.problems)
+    if len(family.problems) == 1:
+        return [failure]
+    alone = [_solve(name, method, replace(family, problems=(p,)), options) for p in family.problems]
+    sound = tuple(
+        problem
+        for problem, (outcome,) in zip(family.problems, alone, strict=True)
+        if isinstance(outcome, Solution) or outcome.status != "failed"
+    )
+    outcomes: dict[Problem, Outcome] = {}
+    if 0 < len(sound) < len(family.problems):
+        solved = _solve(name, method, replace(family, problems=sound), options)
+        outcomes = dict(zip(sound, solved, strict=True))
+    return [outcomes.get(problem, failure) for problem in family.problems]
+
+
+def _checked_outcomes(method: Method, family: Family, options: Options) -> Sequence[Outcome]:
+    outcomes: Sequence[Outcome] = ()
+    if method.solve_family:
+        outcomes = method.solve_family(family, options)
+    elif method.solve_domain:
+        outcomes = [method.solve_domain(problem, options) for problem in family.problems]
+    for found in outcomes:
+        if isinstance(found, Solution):
+            arrays = found.error, found.stderr, found.posterior, found.joint_error
+            if not all(np.isfinite(array).all() for array in arrays if array is not None):
+                raise ArithmeticError("the solution holds a number that is not finite")
+    return outcomes

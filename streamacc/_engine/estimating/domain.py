@@ -1,0 +1,165 @@
+"""All that the owner keeps for one domain, from one refresh to the next."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from streamacc._config.config import Config
+from streamacc._engine.estimating.assess import Assessment, Subject
+from streamacc._engine.estimating.publication import Refresh
+from streamacc._engine.estimating.window import PaneWindow, View
+from streamacc._estimators.contract import Solution
+from streamacc._estimators.labeller import Labeller
+from streamacc._monitors.audit.monitor import AuditMonitor
+from streamacc._monitors.audit.report import with_audit
+from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._results import Estimate, Notice, Window
+from streamacc._summaries.table import Table
+from streamacc._wire.counts import Answer, DomainMessage, Part, Reset, Sampled
+from streamacc._wire.framing import MOST_BYTES, pattern_bytes
+from streamacc._wire.state import Kind, Model, MonitorEntry, Published, State, StateKey
+
+log = logging.getLogger(__name__)
+
+
+class OwnedDomain:
+    def __init__(self, config: Config, domain: str) -> None:
+        self.name = domain
+        self.window = PaneWindow(config, domain)
+        self.published: Published | None = None
+        self._config = config
+        self._settings = settings = config.domain(domain)
+        self._decoding_hash = config.decoding_hash(domain)
+        classes = len(settings.class_names)
+        self._auditor = AuditMonitor(config, domain)
+        self._drift = DriftMonitor(settings.drift, classes, settings.window.duration)
+        self._outdated: list[StateKey] = []
+        self._solved: Table | None = None
+        self._assessments: Sequence[Assessment] = ()
+        self._solutions: dict[str, Solution] = {}
+        self._model_is_stored = True
+        self._was_empty = False
+
+    def restore(self, key: StateKey, state: State) -> None:
+        if isinstance(state, Published):
+            self.published = state
+        elif (
+            state.config_hash if isinstance(state, MonitorEntry) else state.decoding_hash
+        ) != self._meaning_of(key.kind):
+            self._outdated.append(key)
+        elif isinstance(state, MonitorEntry):
+            keeper = self._auditor.ledger if key.kind == "audit" else self._drift
+            keeper.restore(key.name, state.payload)
+
+    def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
+        match message:
+            case Part():
+                self.window.add(message, now)
+            case Sampled():
+                self._auditor.keep(message, now)
+            case Answer():
+                out.answers[self._auditor.answer(message, now)] += 1
+            case Reset():
+                self._drift.reset(message.time)
+
+    def needs_solving(self, view: View) -> bool:
+        return view.table is not self._solved
+
+    def subject(self, view: View) -> Subject:
+        return Subject(self.name, view.table, self._solutions)
+
+    def accept(self, view: View, assessments: Sequence[Assessment]) -> None:
+        self._solved, self._assessments = view.table, assessments
+        self._solutions |= {a.estimate.method: a.solution for a in assessments if a.solution}
+        self._model_is_stored = False
+
+    def publish(
+        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> None:
+        """Write the latest results to `out`. The input has been `counted` up to that time."""
+        self._drop_outdated(out)
+        empty = not len(view.table) and not view.warnings
+        if empty and (self._was_empty or self.published is None):
+            # While counting is behind, an empty window may not be a silent domain.
+            if doubt is None:
+                self._withdraw(out)
+        else:
+            self._show(self._estimates(view, doubt, counted, now, out), view, out)
+        self._was_empty = empty and doubt is None
+        self._store("audit", self._auditor.ledger.changes(), out)
+        self._store("drift", self._drift.changes(), out)
+
+    def finished(self, now: float) -> bool:
+        """Whether nothing is left to publish or to remember."""
+        forgotten = self._auditor.ledger.idle(now) and self._drift.idle(now)
+        return self.published is None and not self.window.cells and forgotten
+
+    def _estimates(
+        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> list[Estimate]:
+        time = datetime.fromtimestamp(now, UTC)
+        start = datetime.fromtimestamp(view.start, UTC)
+        window = Window(start=start, end=time, examples=view.table.examples)
+        added = view.warnings
+        if doubt and all(warning.code != doubt.code for warning in added):
+            added = (doubt, *added)
+        first, *others = (
+            replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
+            for a in self._assessments
+        )
+        if self._settings.drift.enabled:
+            panes = self.window.finished_panes(min(counted, now), now)
+            first = self._drift.observe(
+                first, self._assessments[0].solution, view.table, panes, now
+            )
+        if self._settings.audit.enabled:
+            out.requests += self._auditor.requests(counted, self._labeller, now)
+            first = with_audit(first, self._auditor.ledger.report(now))
+        return [first, *others]
+
+    def _labeller(self, most_patterns: int | None = None) -> Labeller | None:
+        solution = self._assessments[0].solution
+        if solution is None or self._solved is None:
+            return None
+        return Labeller.fit(self._solved, solution.posterior, most_patterns)
+
+    def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
+        out.shown[self.name] = estimates
+        before = self.published or Published((), established=False)
+        out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
+        out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
+        enough = view.table.examples >= self._config.estimation.min_examples
+        published = Published(tuple(e.method for e in estimates), before.established or enough)
+        if published != self.published:
+            out.state[StateKey(self.name, "listing")] = self.published = published
+        if self._config.kafka.labels_topic is not None and not self._model_is_stored:
+            self._model_is_stored = True
+            size = pattern_bytes(view.table) + 8 * len(self._settings.class_names)
+            if labeller := self._labeller(MOST_BYTES // size):
+                model = Model.of(labeller, self._decoding_hash, estimates[0].method)
+                out.state[StateKey(self.name, "model")] = model
+
+    def _withdraw(self, out: Refresh) -> None:
+        if self.published is not None:
+            out.shown[self.name] = []
+            out.estimates |= dict.fromkeys((self.name, method) for method in self.published.methods)
+            out.state[StateKey(self.name, "listing")] = self.published = None
+            out.state[StateKey(self.name, "model")] = None
+            self._solutions = {}
+
+    def _drop_outdated(self, out: Refresh) -> None:
+        for kind in {key.kind for key in self._outdated} - {"model"}:
+            log.warning("the config of %r has changed, so its %s starts again", self.name, kind)
+        out.state |= dict.fromkeys(self._outdated)
+        self._outdated = []
+
+    def _meaning_of(self, kind: Kind) -> str:
+        """True labels are dear, and outlast any change that leaves the classes as they are."""
+        return self._auditor.classes_hash if kind == "audit" else self._decoding_hash
+
+    def _store(self, kind: Kind, changes: dict[str, bytes | None], out: Refresh) -> None:
+        for name, payload in changes.items():
+            stored = None if payload is None else MonitorEntry(self._meaning_of(kind), payload)
+            out.state[StateKey(self.name, kind, name)] = stored

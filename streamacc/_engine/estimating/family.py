@@ -1,0 +1,85 @@
+"""The domains that are refreshed together. Most families are one domain."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from streamacc._config.config import Config
+from streamacc._engine.estimating.assess import assess
+from streamacc._engine.estimating.completeness import Coverage
+from streamacc._engine.estimating.domain import OwnedDomain
+from streamacc._engine.estimating.publication import Refresh
+from streamacc._engine.estimating.window import PaneWindow, View
+from streamacc._estimators.registry import find_method
+from streamacc._summaries.key import linked_domain, linked_family
+from streamacc._summaries.table import Table
+from streamacc._wire.counts import DomainMessage, Part
+
+log = logging.getLogger(__name__)
+
+
+class OwnedFamily:
+    """Only one thread at a time may use it."""
+
+    def __init__(self, config: Config, name: str) -> None:
+        self.domains: dict[str, OwnedDomain] = {}
+        self._config = config
+        self._linked = (
+            PaneWindow(config, linked_domain(name)) if config.linked_domains(name) else None
+        )
+        self._solved_linked: Table | None = None
+        # A commit is sent, is read, and vouches for the commit before it.
+        self._grace = 3 * config.kafka.commit_interval + 5
+
+    def domain(self, name: str) -> OwnedDomain:
+        if name not in self.domains:
+            self.domains[name] = OwnedDomain(self._config, name)
+        return self.domains[name]
+
+    def absorb(self, messages: Iterable[DomainMessage], now: float, out: Refresh) -> None:
+        for message in messages:
+            if linked_family(message.domain) is None:
+                self.domain(message.domain).receive(message, now, out)
+            elif self._linked is not None and isinstance(message, Part):
+                self._linked.add(message, now)
+
+    def refresh(
+        self,
+        coverage: Callable[[str], Coverage],
+        now: float,
+        timer: Callable[[], float],
+        out: Refresh,
+    ) -> None:
+        latest = now + self._config.limits.future
+        views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
+        linked = self._linked.view(now, latest).table if self._linked else None
+        if stale := self._stale(views, linked):
+            subjects = [domain.subject(views[domain]) for domain in stale]
+            time = datetime.fromtimestamp(now, UTC)
+            found = assess(subjects, self._config, time, timer, linked)
+            for domain in stale:
+                domain.accept(views[domain], found[domain.name])
+                estimates = [assessment.estimate for assessment in found[domain.name]]
+                out.solves += [(e.method, e.solver.seconds) for e in estimates if e.solver]
+        self._solved_linked = linked
+        for domain, view in views.items():
+            known = coverage(domain.name)
+            try:
+                domain.publish(
+                    view, known.doubt(view.start, now, self._grace), known.until, now, out
+                )
+            except Exception:
+                log.exception("could not refresh %r; the other domains go on", domain.name)
+            if domain.finished(now):
+                del self.domains[domain.name]
+
+    def _stale(self, views: dict[OwnedDomain, View], linked: Table | None) -> list[OwnedDomain]:
+        """Unchanged counts need no new solve, unless a method ties them to counts that changed."""
+        changed = [domain for domain, view in views.items() if domain.needs_solving(view)]
+        if len(changed) == len(views) or (not changed and linked is self._solved_linked):
+            return changed
+        return [domain for domain in views if domain in changed or self._coupled(domain.name)]
+
+    def _coupled(self, domain: str) -> bool:
+        methods = map(find_method, self._config.methods(domain))
+        return any(method and method.solve_family for method in methods)

@@ -1,0 +1,50 @@
+"""What an owner has to publish."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from streamacc._config.config import Config
+from streamacc._engine.board import Board
+from streamacc._engine.telemetry import Durations, Telemetry
+from streamacc._results import Estimate
+from streamacc._wire.published import AuditRequest
+from streamacc._wire.state import State, StateKey
+
+_HISTORY_WINDOWS = 6
+
+
+@dataclass(slots=True)
+class Publication:
+    """It holds one value for each key, so merging into an unsent one keeps memory bounded."""
+
+    estimates: dict[tuple[str, str], Estimate | None] = field(default_factory=dict)
+    state: dict[StateKey, State | None] = field(default_factory=dict)
+    requests: list[AuditRequest] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.estimates or self.state or self.requests)
+
+    def merge(self, later: "Publication") -> None:
+        self.estimates |= later.estimates
+        self.state |= later.state
+        self.requests += later.requests
+
+
+@dataclass(slots=True)
+class Refresh(Publication):
+    """The outcome of refreshing one family, with what only this process needs to know of it."""
+
+    shown: dict[str, list[Estimate]] = field(default_factory=dict)  # empty: no longer shown
+    solves: list[tuple[str, float]] = field(default_factory=list)  # methods and seconds
+    answers: Counter[str] = field(default_factory=Counter)  # by outcome
+
+    def record_in(self, board: Board, telemetry: Telemetry, config: Config) -> None:
+        for domain, estimates in self.shown.items():
+            if estimates:
+                board.post(estimates, _HISTORY_WINDOWS * config.domain(domain).window.duration)
+            else:
+                board.remove([domain])
+        with telemetry as totals:
+            totals.audit_answers.update(self.answers)
+            for method, seconds in self.solves:
+                totals.solves.setdefault(method, Durations()).observe(seconds)

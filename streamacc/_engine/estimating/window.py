@@ -1,0 +1,178 @@
+"""A domain's sliding window: the latest value of each of its parts, summed by pane."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+
+from streamacc._config.config import Config
+from streamacc._engine.estimating.completeness import incomplete
+from streamacc._results import Notice
+from streamacc._summaries.cells import NO_OUTPUT
+from streamacc._summaries.table import EMPTY, Table
+from streamacc._wire.counts import Part
+
+log = logging.getLogger(__name__)
+
+# Panes repeat each other's patterns, so more are held than are distinct; but not without limit.
+_HELD_PER_DISTINCT = 20
+
+PartKey = tuple[str, int]
+
+
+@dataclass(slots=True)
+class _Pane:
+    parts: dict[PartKey, Table] = field(default_factory=dict)
+    summed: Table | None = None
+
+    @property
+    def table(self) -> Table:
+        if self.summed is None:
+            self.summed = Table.sum(self.parts.values(), NO_OUTPUT)
+        return self.summed
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    table: Table  # the same object for as long as the counts are the same
+    start: float
+    warnings: tuple[Notice, ...]
+
+
+class PaneWindow:
+    def __init__(self, config: Config, domain: str) -> None:
+        settings = config.domain(domain)
+        self._domain = domain
+        self._settings = settings.window
+        self._size = settings.window.pane_seconds
+        self._max_binned = settings.max_binned
+        self._most_patterns = config.limits.patterns
+        self._panes_hash = config.panes_hash(domain)
+        self._panes: dict[int, _Pane] = {}
+        self._summed: tuple[list[Table], Table] = [], EMPTY
+        self._added = 0  # patterns, since the limit on them was last checked
+        self._floor = -math.inf  # panes before this one were given up to the limit
+        self._hard_until = -math.inf  # and so were the bins, until this one leaves
+        self._foreign_until = self._closed_early_until = self._written = -math.inf
+
+    @property
+    def cells(self) -> int:
+        return sum(part.cells.size for pane in self._panes.values() for part in pane.parts.values())
+
+    def add(self, part: Part, now: float) -> None:
+        if part.panes_hash != self._panes_hash:
+            self._foreign_until = max(self._foreign_until, part.end)
+            return
+        if part.pane < max(self._floor, self._settings.oldest_pane(now)):
+            return
+        table = part.table.table()
+        pane = self._panes.setdefault(part.pane, _Pane())
+        pane.parts[part.run, part.number] = table.hard() if self._unbinned(now) else table
+        pane.summed = None
+        self._written = now
+        if part.closed_early:
+            self._closed_early_until = max(self._closed_early_until, part.end)
+        self._added += len(table)
+        if self._added > self._most_patterns:
+            self._fit(now)
+
+    def view(self, now: float, latest: float) -> View:
+        """The window at `now`, leaving out panes that start after `latest`."""
+        oldest = self._settings.oldest_pane(now)
+        self._drop_before(oldest)
+        numbers = self._newest([n for n in sorted(self._panes) if n * self._size <= latest])
+        table = self._sum(numbers)
+        if len(table) > self._most_patterns:
+            self._fit(now)
+            return self.view(now, latest)
+        trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
+        start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
+        return View(table, min(start, now), self._warnings(start, now))
+
+    def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
+        """The start, end and counts of the panes that records have stopped arriving for."""
+        size, last = self._size, self._settings.pane_at(until)
+        # Records may come well after their own time, so the clock alone does not finish a pane.
+        if self._panes and now - self._written < min(size, 10):
+            last = min(last, max(self._panes))
+        numbers = sorted(number for number in self._panes if number < last)
+        return [(n * size, (n + 1) * size, self._panes[n].table) for n in numbers]
+
+    def _newest(self, numbers: list[int]) -> list[int]:
+        wanted = self._settings.examples
+        if wanted is None:
+            return numbers
+        first, wanted = len(numbers), max(wanted, 1)
+        while first and wanted > 0:
+            first -= 1
+            wanted -= self._panes[numbers[first]].table.examples
+        return numbers[first:]
+
+    def _sum(self, numbers: list[int]) -> Table:
+        tables = [self._panes[number].table for number in numbers]
+        known, table = self._summed
+        if len(known) != len(tables) or any(a is not b for a, b in zip(known, tables, strict=True)):
+            table = Table.sum(_with_silence(tables)).binned_up_to(self._max_binned)
+            self._summed = tables, table
+        return table
+
+    def _fit(self, now: float) -> None:
+        """At the limit, give up the bins and then the oldest panes. What is left stays exact."""
+        self._added = 0
+        while self._panes:
+            numbers = sorted(self._panes)
+            parts = [part for pane in self._panes.values() for part in pane.parts.values()]
+            held = sum(map(len, parts))
+            if held <= self._most_patterns:
+                return
+            excess = max(len(self._sum(numbers)), held / _HELD_PER_DISTINCT) / (
+                self._most_patterns or 0.5
+            )
+            if excess <= 1:
+                return
+            log.warning("%r is over limits.patterns, so its window is cut down", self._domain)
+            if any(part.scorers for part in parts):
+                self._hard_until = numbers[-1]
+                for pane in self._panes.values():
+                    pane.parts = {key: part.hard() for key, part in pane.parts.items()}
+                    pane.summed = None
+            else:
+                self._floor = numbers[int(len(numbers) * (1 - 1 / excess) / 2)] + 1
+                self._drop_before(self._floor)
+
+    def _drop_before(self, oldest: float) -> None:
+        for number in [number for number in self._panes if number < oldest]:
+            del self._panes[number]
+
+    def _unbinned(self, now: float) -> bool:
+        return self._hard_until >= self._settings.oldest_pane(now)
+
+    def _warnings(self, start: float, now: float) -> tuple[Notice, ...]:
+        warnings = []
+        if self._foreign_until > start:
+            warnings.append(incomplete("counts made under another config are left out"))
+        if self._floor > self._settings.oldest_pane(now):
+            message = "Over limits.patterns, the window gave up its oldest panes."
+            warnings.append(Notice("pattern_limit", message))
+        elif self._unbinned(now):
+            message = "Over limits.patterns, scores are counted as hard labels."
+            warnings.append(Notice("pattern_limit", message))
+        if self._closed_early_until > start:
+            message = "Over limits.pending_joins, examples were closed before all had answered."
+            warnings.append(Notice("join_limit", message))
+        return tuple(warnings)
+
+
+def _with_silence(panes: list[Table]) -> list[Table]:
+    """Between a classifier's first pane and its last, a pane without it means that it was silent.
+
+    Outside that span it was not deployed, and summing marks it so.
+    """
+    if len({pane.classifiers for pane in panes}) <= 1:
+        return panes
+    last = {name: index for index, pane in enumerate(panes) for name in pane.classifiers}
+    deployed: set[str] = set()
+    widened = []
+    for index, pane in enumerate(panes):
+        deployed = {name for name in deployed if last[name] >= index}.union(pane.classifiers)
+        widened.append(pane.select(sorted(deployed), NO_OUTPUT))
+    return widened

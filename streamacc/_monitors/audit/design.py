@@ -1,0 +1,100 @@
+"""Which examples to label: chances that favour doubtful examples, and a draw that honours them."""
+
+import math
+
+import numpy as np
+
+from streamacc._estimators.posterior import chance_wrong
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._units import HOUR
+from streamacc._wire.monitors import Entry
+
+# Spread evenly whatever the model believes, since its confident mistakes are what we look for.
+_EVEN_SHARE = 0.65
+_VOTES_SHARE = 0.05
+
+
+def vote_shares(labels: Ints, classes: int) -> Floats:
+    """Each class's share of each row's outputs: the posterior when there is no solution."""
+    votes = np.stack([(labels == label).sum(axis=1) for label in range(classes)], axis=1)
+    shares: Floats = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+    return shares
+
+
+def interest(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
+    """How much each row's label is worth, as a multiple of the average example's.
+
+    The variance of the error rates is least when chances follow the spread of what a label could
+    say. Votes temper the posterior, which is too sure of itself when classifiers are dependent.
+    """
+    answered = labels >= 0
+    influence = answered / np.maximum(counts @ answered, 1)
+    tempered = posterior + _VOTES_SHARE * (vote_shares(labels, posterior.shape[1]) - posterior)
+    wrong = np.clip(chance_wrong(labels, tempered), 0, 1)
+    doubt = np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1))
+    if not counts @ doubt > 0:
+        return np.ones(len(labels))
+    worth: Floats = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubt * counts.sum() / (counts @ doubt)
+    return worth
+
+
+def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
+    """Chances in proportion to `worth`, but at most 1, under which `budget` examples are drawn."""
+    if budget >= counts.sum():
+        return np.ones(len(worth))
+    order = np.argsort(-worth)
+    certain = np.cumsum(counts[order]) - counts[order]
+    rest = np.cumsum((counts * worth)[order][::-1])[::-1]
+    # Each guess at how many rows are certain gives a scale; wrong guesses give smaller ones.
+    scale = float(((budget - certain) / rest).max())
+    return np.minimum(1, scale * worth)
+
+
+def draw(chance: Floats, kinds: Ints, rng: np.random.Generator) -> Ints:
+    """Systematic sampling: each row is drawn with its chance, and each kind gets its due share."""
+    order = np.lexsort((rng.random(len(chance)), kinds))
+    passed = np.floor(np.cumsum(chance[order]) + rng.random())
+    return np.sort(order[np.diff(passed, prepend=0) > 0])
+
+
+def kinds(labels: Ints, chance: Floats) -> Ints:
+    """Ranks that put similar rows side by side: by their mean output, and then by their chance."""
+    answered = labels >= 0
+    leaning = (labels * answered).sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
+    return np.argsort(np.lexsort((chance, leaning)))
+
+
+class Pace(Entry):
+    """Where the drawing stands."""
+
+    drawn_until: float
+    credit: float = 0.0  # budget that earlier panes had too few examples to use
+    fraction: float = 0.0  # of a request, by which the allowances so far exceed a whole number
+    ahead: bool = False  # whether the request that `fraction` is part of was already made
+    without_ids: float = 0.0  # the share of examples, in the last few panes
+
+    def allow(self, end: float, pane_seconds: float, budget: float, most: int) -> float:
+        """Move on to `end`, and give the mean number of requests that its pane may make.
+
+        Unused budget keeps for an hour, so that traffic which comes in bursts gets its share.
+        """
+        earned = self.credit + budget * (end - self.drawn_until) / HOUR
+        earned = min(earned, budget * max(pane_seconds, HOUR) / HOUR)
+        allowance = min(earned, most)
+        self.drawn_until, self.credit = end, earned - allowance
+        return allowance
+
+    def round(self, allowance: float, luck: float) -> int:
+        """Round up or down without bias, keeping the running total within 1 of the allowances'.
+
+        This is Chromy's sequential rounding. Plain carrying would ask at the same minute of every
+        hour, and might never meet an hourly job. `luck` is uniform between 0 and 1.
+        """
+        before, was_ahead = self.fraction, self.ahead
+        whole = math.floor(before + allowance)
+        self.fraction = before + allowance - whole
+        if self.fraction >= before:
+            self.ahead = was_ahead or luck * (1 - before) < self.fraction - before
+        else:
+            self.ahead = was_ahead and luck * before < self.fraction
+        return whole + self.ahead - was_ahead

@@ -1,0 +1,107 @@
+"""Rates of wrong outputs from a few labels, with the label-free model as a control variate.
+
+For one group of outputs, let L be 1 where an output is wrong, m the model's chance of that, and
+w = 1 / (the example's chance of being labelled). The estimate is
+
+    mean_w(L) + λ · (mean of m over all examples − mean_w(m))
+
+which is right on average however wrong the model is (prediction-powered inference). λ is fitted
+to the labels, so a useless model is ignored. Normal intervals collapse when the labels show no
+surprise, so ours is a score interval: a rate δ away is judged by the variance that the estimate
+would have if that share of the labels were different. Without a model it is Wilson's interval.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamacc._summaries.cells import Bools, Floats, Ints
+
+_PRIOR_LABELS = 1.0  # how many telling labels it takes to move λ halfway from its prior
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """One estimate for each group, whose variance δ away is variance + slope·δ − bend·δ²."""
+
+    labels: Ints
+    value: Floats
+    variance: Floats
+    slope_down: Floats
+    slope_up: Floats
+    bend: Floats
+
+    def interval(self, z: float) -> tuple[Floats, Floats]:
+        """The rates within z standard deviations; all of them, for a group with no labels."""
+
+        def reach(slope: Floats) -> Floats:
+            a, b, c = 1 + z * z * self.bend, z * z * slope, z * z * self.variance
+            delta: Floats = (b + np.sqrt(b * b + 4 * a * c)) / (2 * a)
+            return np.where(self.labels > 0, delta, 1)
+
+        low, high = self.value - reach(self.slope_down), self.value + reach(self.slope_up)
+        return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+    def pooled(self, other: "Rates") -> "Rates":
+        """Join the estimates of two independent samples, favouring the more precise."""
+        mine, theirs = (np.square(np.subtract(*r.interval(2))) for r in (self, other))
+        a = np.where(self.labels * other.labels > 0, ratio(theirs, mine + theirs), self.labels > 0)
+        b = 1 - a
+        return Rates(
+            self.labels + other.labels,
+            a * self.value + b * other.value,
+            a * a * self.variance + b * b * other.variance,
+            a * a * self.slope_down + b * b * other.slope_down,
+            a * a * self.slope_up + b * b * other.slope_up,
+            a * a * self.bend + b * b * other.bend,
+        )
+
+
+def wrong_rates(
+    member: Bools,
+    wrong: Bools,
+    predicted: Floats,
+    weights: Floats,
+    unseen: Floats,
+    expected: Floats,
+    expected_variance: Floats,
+) -> Rates:
+    """Estimate each group's rate. The first three arguments are labelled examples × groups.
+
+    `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
+    `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
+    """
+    share = ratio(member * weights[:, None], weights @ member)
+    noise = share * share * unseen[:, None]
+    plain, modelled = (share * wrong).sum(axis=0), (share * predicted).sum(axis=0)
+    bend = noise.sum(axis=0)
+
+    x, y = predicted - modelled, wrong - plain
+    typical = _PRIOR_LABELS * ratio((noise * share).sum(axis=0), share.sum(axis=0))
+    spread, together = (noise * x * x).sum(axis=0), (noise * x * y).sum(axis=0)
+    trust = np.clip(ratio(together + typical, spread + typical), 0, 1)
+    residual = y - trust * x
+
+    # A label pulls the fit towards itself, and so understates its own residual.
+    leverage = share + ratio(noise * x * x, spread + typical)
+    variance = (noise * residual**2 / np.maximum(1 - leverage, 0.5)).sum(axis=0)
+
+    def slope(turned: Bools, gain: Floats) -> Floats:
+        """The variance gained for each unit of rate, as these labels turn the other way."""
+        mass = (share * turned).sum(axis=0)
+        return np.where(mass > 0, ratio((noise * turned * gain).sum(axis=0), mass), bend)
+
+    return Rates(
+        labels=member.sum(axis=0),
+        value=np.clip(plain + trust * (expected - modelled), 0, 1),
+        variance=variance + trust**2 * expected_variance,
+        slope_down=slope(wrong, 1 - 2 * residual),
+        slope_up=slope(~wrong, 1 + 2 * residual),
+        bend=bend,
+    )
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """The quotient, or 0 where there is nothing to divide by."""
+    quotient: Floats = top / np.where(bottom > 0, bottom, np.inf)
+    return quotient

@@ -1,0 +1,180 @@
+"""A domain's running audit: it draws requests from each pane, takes answers, and reports."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from streamacc._config.monitors import AuditSettings
+from streamacc._estimators.labeller import Labeller
+from streamacc._monitors import entries
+from streamacc._monitors.audit import design
+from streamacc._monitors.audit.book import Book
+from streamacc._monitors.audit.design import Pace
+from streamacc._monitors.audit.population import GROUPS, TOTALS, Candidates, totals_of
+from streamacc._monitors.audit.report import Report, weigh
+from streamacc._results import Audit
+from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._wire.monitors import UNANSWERED, Sample
+
+
+@dataclass(frozen=True)
+class Request:
+    """An example to label, with the chance that it had of being asked about."""
+
+    id: str
+    probability: float
+    classifiers: tuple[str, ...]
+    cells: tuple[int, ...]
+
+
+class Ledger:
+    def __init__(self, settings: AuditSettings, classes: int, seed: int) -> None:
+        self._settings = settings
+        self._classes = classes
+        self._seed = seed % 2**64
+        self._pace = entries.Entries("pace", Pace)
+        self._book = Book(settings, classes)
+        self._report: Report | None = None
+
+    @property
+    def drawn_until(self) -> float:
+        """The end of the last pane that was drawn from; minus infinity before the first."""
+        return self._pace.held[0].drawn_until if self._pace.held else -math.inf
+
+    def draw(
+        self,
+        start: float,
+        end: float,
+        samples: Sequence[Sample],
+        labeller: Labeller | None,
+        now: float,
+    ) -> list[Request]:
+        """The requests of a finished pane. One that was drawn from before has none."""
+        named = sum(sum(sample.totals) for sample in samples)
+        unnamed = sum(sample.without_ids for sample in samples)
+        stale = end <= max(self.drawn_until, now - self._settings.span)
+        if stale or not named + unnamed:
+            return []
+        share = unnamed / (named + unnamed)
+        pace = self._pace.held.get(0) or Pace(start, without_ids=share)
+        pace.without_ids = (pace.without_ids + share) / 2
+        most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
+        allowance = pace.allow(end, end - start, self._settings.budget, most)
+        self._pace.put(0, pace)
+        self._report = None
+        if not named:
+            return []
+
+        pane = Candidates.of(samples)
+        labels = labels_of(pane.cells)
+        if labeller is None:
+            posterior = design.vote_shares(labels, self._classes)
+        else:
+            posterior = labeller.posterior(pane.classifiers, pane.cells)
+        period = self._book.period_for(start, end, pane.classifiers, random=False)
+        totals = totals_of(labels, posterior, pane.counts, pane.strata)
+        self._book.count(period, pane.classifiers, totals)
+
+        requests = []
+        chosen, probabilities = self._choose(pane, posterior, pace, allowance)
+        for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
+            id_, cells = pane.ids[i], pane.cells[i]
+            if id_ not in self._book:
+                self._book.write(period, id_, probability, (pane.classifiers, cells), posterior[i])
+                requests.append(Request(id_, probability, pane.classifiers, tuple(cells.tolist())))
+        self._expire(now)
+        return requests
+
+    def answer(
+        self,
+        id: str,  # noqa: A002 - the field's name in an answer record
+        label: int,
+        now: float,
+        outputs: tuple[Sequence[str], Sequence[int]] | None = None,
+    ) -> str:
+        """Take a label: "accepted", "duplicate", "corrected" or "unknown". The latest one wins."""
+        if not 0 <= label < self._classes:
+            raise ValueError(f"label {label} is not a class number below {self._classes}")
+        self._expire(now)
+        if id not in self._book:
+            if outputs is None or not self._settings.random_labels:
+                return "unknown"
+            classifiers, cells = outputs[0], np.array(outputs[1], np.uint16)
+            if not has_output(cells).any():
+                return "unknown"
+            period = self._book.period_for(now, now, classifiers, random=True)
+            self._book.write(period, id, 0.0, (classifiers, cells), np.zeros(self._classes))
+        before = self._book.label(id, label)
+        if before == label:
+            return "duplicate"
+        self._report = None
+        return "accepted" if before == UNANSWERED else "corrected"
+
+    def report(self, now: float) -> Report:
+        self._expire(now)
+        if self._report is None:
+            self._report = self._weigh()
+        return self._report
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The entries to store since the last call; None deletes one."""
+        return self._pace.changes() | self._book.periods.changes() | self._book.pages.changes()
+
+    def restore(self, key: str, value: bytes) -> None:
+        entries.restore(key, value, self._pace, self._book.periods, self._book.pages)
+        self._book.reindex()
+        self._report = None
+
+    def idle(self, now: float) -> bool:
+        """Whether everything has expired, and `changes` has handed over the deletions."""
+        self._expire(now)
+        return self._pace.gone and self._book.periods.gone and self._book.pages.gone
+
+    def _choose(
+        self, pane: Candidates, posterior: Floats, pace: Pace, allowance: float
+    ) -> tuple[Ints, Floats]:
+        """Draw candidates. A probability covers being kept, the rounding, and the draw itself."""
+        (moment,) = struct.unpack("<Q", struct.pack("<d", pace.drawn_until))
+        rng = np.random.default_rng([self._seed, moment])
+        number = pace.round(allowance, rng.random())
+        if not number:
+            return np.empty(0, np.int64), np.empty(0)
+        labels, each = labels_of(pane.cells), np.ones(len(pane.ids))
+        interest = design.interest(labels, posterior, pane.counts)
+        fewer, extra = divmod(allowance, 1)
+        low, high = (design.chances(interest * pane.counts, each, n) for n in (fewer, fewer + 1))
+        chosen = design.draw(high if number > fewer else low, design.kinds(labels, interest), rng)
+        return chosen, ((low + extra * (high - low)) / pane.counts)[chosen]
+
+    def _expire(self, now: float) -> None:
+        if self._book.expire(now):
+            self._report = None
+        if self._pace.held and self.drawn_until <= now - self._settings.span:
+            self._pace.drop(0)
+            self._report = None
+
+    def _weigh(self) -> Report:
+        """A period counts by the share of its requests that were answered, since labels lag."""
+        periods, answered = self._book.periods.in_order(), self._book.answered()
+        classifiers = sorted({name for _, period in periods for name in period.classifiers})
+        asked = sum(period.items for _, period in periods if not period.random)
+        pending = sum(period.items - answered[number] for number, period in periods)
+        usual = 1 - pending / asked if asked else 1.0
+        totals = np.zeros((len(classifiers), GROUPS, TOTALS))
+        for number, period in periods:
+            share = answered[number] / period.items if period.items else usual
+            totals += period.totals_for(classifiers) * [share, share, share**2, share**2]
+        covered = [period for number, period in periods if answered[number] or not period.items]
+        audit = Audit(answered.total(), pending, self._settings.confidence)
+        if audit.labels:
+            start = datetime.fromtimestamp(min(period.start for period in covered), UTC)
+            end = datetime.fromtimestamp(max(period.end for period in covered), UTC)
+            audit = Audit(audit.labels, pending, audit.confidence, start, end)
+        report = weigh(classifiers, totals, self._book.answers(classifiers), audit, self._settings)
+        if self._pace.held and self._settings.budget > 0:
+            return replace(report, without_ids=self._pace.held[0].without_ids)
+        return report

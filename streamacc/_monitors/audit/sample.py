@@ -1,0 +1,104 @@
+"""The ids that counting keeps of a pane, for the owner to draw its requests from.
+
+Each example gets a random ticket. The lowest few tickets of each hard pattern are kept, so that
+rare patterns are there to be asked about, and the lowest of all fill the room that is left.
+Within a pattern every example has the same chance, so a kept one stands for a known number.
+"""
+
+import zlib
+from collections.abc import Sequence
+from itertools import compress
+
+import msgspec
+import numpy as np
+
+from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Ints, has_output
+from streamacc._summaries.table import aligned
+from streamacc._wire.monitors import Sample
+
+_PATTERNS = 63  # that get a stratum each; those that turn up later share one more
+_MOST_KEPT = 1024
+_MOST_BYTES = 200_000
+_BACKLOG = 2048  # examples are sifted this many at a time, so that small batches cost little
+
+
+class Sampler:
+    """Samples one pane. The same seed and examples give the same sample."""
+
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed % 2**64)
+        self._waiting: list[tuple[tuple[str, ...], Cells]] = []
+        self._classifiers: tuple[str, ...] = ()
+        self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
+        self._cells: Cells = np.empty((0, 0), np.uint16)
+        self._tickets = np.empty(0)
+        self._strata: Ints = np.empty(0, np.int64)
+        self._stratum_of: dict[int, int] = {}
+        self._totals = np.zeros(_PATTERNS + 1, np.int64)
+        self._without_ids = 0
+        self._room = _MOST_KEPT
+
+    def offer(self, classifiers: Sequence[str], cells: Cells, ids: Sequence[str | None]) -> None:
+        self._waiting.append((tuple(classifiers), cells.copy()))
+        self._ids.extend(ids)
+        if len(self._ids) - len(self._cells) >= _BACKLOG:
+            self._sift()
+
+    def sample(self) -> Sample:
+        """Everything offered so far."""
+        self._sift()
+        return Sample(
+            classifiers=self._classifiers,
+            ids=[id_ for id_ in self._ids if id_ is not None],
+            cells=self._cells.astype("<u2").tobytes(),
+            strata=self._strata.astype(np.uint8).tobytes(),
+            totals=np.trim_zeros(self._totals, "b").tolist(),
+            without_ids=self._without_ids,
+        )
+
+    def _sift(self) -> None:
+        if not self._waiting:
+            return
+        batches, self._waiting = [(self._classifiers, self._cells), *self._waiting], []
+        self._classifiers = tuple(sorted(set().union(*{names for names, _ in batches})))
+        cells = np.concatenate([aligned(n, c, self._classifiers, ABSENT) for n, c in batches])
+        answered = has_output(cells).any(axis=1)
+        named = np.array([id_ is not None for id_ in self._ids], bool)
+        self._without_ids += int((answered & ~named).sum())
+        usable = answered & named
+        self._cells, self._ids = cells[usable], list(compress(self._ids, usable.tolist()))
+
+        strata = self._stratify(self._cells[len(self._strata) :])
+        self._totals += np.bincount(strata, minlength=len(self._totals))
+        self._strata = np.concatenate([self._strata, strata])
+        self._tickets = np.concatenate([self._tickets, self._rng.random(len(strata))])
+        self._keep_lowest()
+        while self._room > len(self._totals) and self._bytes() > _MOST_BYTES:
+            self._room //= 2
+            self._keep_lowest()
+
+    def _stratify(self, cells: Cells) -> Ints:
+        """Patterns are told apart by a hash, which a new classifier's silence does not change."""
+        salts = np.array([zlib.crc32(name.encode()) for name in self._classifiers], np.int64)
+        hashes, index = np.unique((cells // CELLS_PER_CLASS) @ salts, return_inverse=True)
+        commonest = hashes[np.argsort(-np.bincount(index), kind="stable")[:_PATTERNS]]
+        for pattern in commonest.tolist():
+            if len(self._stratum_of) < _PATTERNS:
+                self._stratum_of.setdefault(pattern, len(self._stratum_of))
+        strata = [self._stratum_of.get(pattern, _PATTERNS) for pattern in hashes.tolist()]
+        return np.array(strata, np.int64)[index]
+
+    def _keep_lowest(self) -> None:
+        """Both limits only ever tighten, so nothing that was dropped would be kept now."""
+        by_ticket = np.argsort(self._tickets)
+        strata = self._strata[by_ticket].astype(np.uint8)
+        grouped = np.argsort(strata, kind="stable")
+        rank = np.empty_like(grouped)
+        rank[grouped] = np.arange(len(strata)) - np.searchsorted(strata[grouped], strata[grouped])
+        spare = rank >= max(1, self._room // (2 * len(self._totals)))
+        kept = by_ticket[np.argsort(spare, kind="stable")[: self._room]]
+        self._cells, self._ids = self._cells[kept], [self._ids[i] for i in kept.tolist()]
+        self._tickets, self._strata = self._tickets[kept], self._strata[kept]
+
+    def _bytes(self) -> int:
+        return len(msgspec.msgpack.encode((self._classifiers, self._ids))) + self._cells.nbytes

@@ -1,0 +1,71 @@
+"""Durable state as a few keyed entries, which knows which of them are still to be stored."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from streamacc._wire.monitors import VERSION, Entry
+
+E = TypeVar("E", bound=Entry)
+
+
+class Entries(Generic[E]):
+    """Entries of one kind, stored as `name/number`."""
+
+    def __init__(self, name: str, kind: type[E]) -> None:
+        self.name = name
+        self.held: dict[int, E] = {}
+        self._kind = kind
+        self._changed: set[int] = set()
+
+    @property
+    def gone(self) -> bool:
+        """Whether nothing is held, and every deletion has been handed over."""
+        return not self.held and not self._changed
+
+    def in_order(self) -> list[tuple[int, E]]:
+        return sorted(self.held.items())
+
+    def add(self, entry: E) -> int:
+        number = max(self.held, default=-1) + 1
+        self.put(number, entry)
+        return number
+
+    def put(self, number: int, entry: E) -> None:
+        self.held[number] = entry
+        self._changed.add(number)
+
+    def drop(self, *numbers: int) -> None:
+        for number in numbers:
+            del self.held[number]
+            self._changed.add(number)
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The entries changed since the last call, with None for those deleted."""
+        changed, self._changed = sorted(self._changed), set()
+        return {
+            f"{self.name}/{n}": msgspec.msgpack.encode(self.held[n]) if n in self.held else None
+            for n in changed
+        }
+
+    def decode(self, key: str, value: bytes) -> E:
+        try:
+            version = msgspec.msgpack.decode(value, type=Entry).version
+            if version == VERSION:
+                return msgspec.msgpack.decode(value, type=self._kind)
+        except msgspec.DecodeError as error:
+            raise ValueError(f'the stored entry "{key}" is damaged: {error}') from None
+        raise ValueError(
+            f'the stored entry "{key}" has version {version}, and this release reads {VERSION}; '
+            "upgrade streamacc"
+        )
+
+
+def restore(key: str, value: bytes, *kinds: Entries[Any]) -> None:
+    """Put a stored entry back among those of its kind."""
+    name, _, number = key.partition("/")
+    for entries in kinds:
+        if entries.name == name:
+            entries.held[int(number)] = entries.decode(key, value)
+            return
+    raise ValueError(f'the stored entry "{key}" is of an unknown kind; upgrade streamacc')

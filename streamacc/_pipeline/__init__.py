@@ -1,1 +1,0 @@
-"""The path of a record, free of I/O: `reading`, `joining`, `counting`, then `owning`."""

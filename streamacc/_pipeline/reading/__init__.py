@@ -1,1 +1,0 @@
-"""Understanding a record: its shape, its names, its time and its outputs."""

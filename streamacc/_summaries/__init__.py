@@ -1,0 +1,1 @@
+"""What examples are counted into: all that any estimator ever sees of them."""

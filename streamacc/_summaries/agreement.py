@@ -1,0 +1,78 @@
+"""Agreement rates and clique counts, which are sums over a table of patterns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamacc._summaries.cells import Bools, Floats, Ints, cells_of, has_output
+from streamacc._summaries.table import Table
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """For each pair of classifiers, the examples that both answered and that they agreed on."""
+
+    overlap: Floats
+    agreed: Floats
+
+    @property
+    def rates(self) -> Floats:
+        """The agreement rates a_ij; NaN for a pair that never answered together."""
+        undefined = np.full_like(self.agreed, np.nan)
+        return np.divide(self.agreed, self.overlap, out=undefined, where=self.overlap > 0)
+
+
+def pair_counts(table: Table) -> PairCounts:
+    labels = table.labels
+    weights = table.counts[:, None].astype(np.float64)
+
+    def together(chosen: Floats) -> Floats:
+        return (chosen * weights).T @ chosen
+
+    overlap = together((labels >= 0).astype(np.float64))
+    agreed = np.zeros_like(overlap)
+    for label in range(int(labels.max(initial=-1)) + 1):
+        agreed += together((labels == label).astype(np.float64))
+    return PairCounts(overlap, agreed)
+
+
+def class_counts(table: Table, classes: int) -> Ints:
+    """How often each classifier gave each class: classifiers × classes."""
+    labels = table.labels
+    return np.stack([table.counts @ (labels == label) for label in range(classes)], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """The splits that were seen. `sides` marks the clique that opposes the first classifier."""
+
+    classifiers: tuple[str, ...]
+    sides: Bools  # splits × classifiers
+    counts: Ints
+
+    @cached_property
+    def examples(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        return self.counts / self.examples
+
+    @cached_property
+    def signs(self) -> Floats:
+        """+1 for those who side with the first classifier, −1 for the others."""
+        return 1.0 - 2.0 * self.sides
+
+    @cached_property
+    def agreement(self) -> Floats:
+        """The agreement rates a_ij."""
+        return (1 + (self.signs.T * self.frequencies) @ self.signs) / 2
+
+
+def split_counts(table: Table) -> Splits:
+    """The splits of a binary table's rows, leaving out those in which any output is missing."""
+    complete = has_output(table.cells).all(axis=1)
+    labels = table.labels[complete]
+    merged = Table.of(table.classifiers, cells_of(labels ^ labels[:, :1]), table.counts[complete])
+    return Splits(table.classifiers, merged.labels == 1, merged.counts)

@@ -1,0 +1,161 @@
+"""A sparse table of how many examples got each pattern of outputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamacc._summaries.cells import (
+    ABSENT,
+    Cells,
+    Ints,
+    bins_of,
+    has_output,
+    labels_of,
+    without_bins,
+)
+
+_CELLS_PER_WORD = 4
+_MANY_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Table:
+    """Distinct patterns and their counts. Tables add exactly, aligned by name.
+
+    Build one with `of`, which gives it the canonical form that all else relies on: names sorted,
+    rows distinct and in a fixed order, and none that has no output or a count of 0.
+    """
+
+    classifiers: tuple[str, ...]
+    cells: Cells  # patterns × classifiers
+    counts: Ints
+
+    @classmethod
+    def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
+        """Count rows of cells, each once or `counts` times."""
+        names = tuple(sorted(classifiers))
+        cells = aligned(classifiers, cells, names, ABSENT)
+        if counts is None:
+            cells, counts = _tallied(cells)
+        if cells.size == 0:
+            return cls(names, cells[:0], counts[:0])
+        keys = _row_keys(cells)
+        order = np.argsort(keys)
+        keys = keys[order]
+        starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+        cells, counts = cells[order[starts]], np.add.reduceat(counts[order], starts)
+        kept = (counts != 0) & has_output(cells).any(axis=1)
+        return cls(names, cells[kept], counts[kept])
+
+    @classmethod
+    def sum(cls, tables: Iterable["Table"], fill: int = ABSENT) -> "Table":
+        """Add tables; where one lacks a classifier, its rows get `fill`."""
+        tables = list(tables)
+        if len(tables) <= 1:
+            return tables[0] if tables else EMPTY
+        names = sorted(set().union(*{table.classifiers for table in tables}))
+        blocks = [
+            aligned(classifiers, np.concatenate([table.cells for table in alike]), names, fill)
+            for classifiers, alike in groupby(tables, attrgetter("classifiers"))
+        ]
+        counts = np.concatenate([table.counts for table in tables])
+        return cls.of(names, np.concatenate(blocks), counts)
+
+    def __add__(self, other: "Table") -> "Table":
+        return Table.sum([self, other])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Table)
+            and self.classifiers == other.classifiers
+            and np.array_equal(self.counts, other.counts)
+            and np.array_equal(self.cells, other.cells)
+        )
+
+    def __len__(self) -> int:
+        """The number of distinct patterns."""
+        return len(self.counts)
+
+    @property
+    def examples(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def labels(self) -> Ints:
+        """Each pattern's class numbers, with -1 for no output. Computed at each call."""
+        return labels_of(self.cells)
+
+    @property
+    def answered(self) -> Ints:
+        """How many examples each classifier gave an output for."""
+        return self.counts @ has_output(self.cells)
+
+    @property
+    def scorers(self) -> int:
+        """How many classifiers gave scores."""
+        return int(bins_of(self.cells).any(axis=0).sum())
+
+    def hard(self) -> "Table":
+        """The same examples without confidence bins."""
+        if not self.scorers:
+            return self
+        return Table.of(self.classifiers, without_bins(self.cells), self.counts)
+
+    def binned_up_to(self, scorers: int) -> "Table":
+        """Drop the bins if more than so many classifiers score, since patterns then explode."""
+        return self if self.scorers <= scorers else self.hard()
+
+    def select(self, classifiers: Sequence[str], fill: int = ABSENT) -> "Table":
+        """The table of just these classifiers; those that it lacks get `fill`."""
+        if tuple(classifiers) == self.classifiers:
+            return self
+        cells = aligned(self.classifiers, self.cells, classifiers, fill)
+        return Table.of(classifiers, cells, self.counts)
+
+    def rows_of(self, cells: Cells) -> Ints:
+        """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""
+        if not len(self):
+            return np.full(len(cells), -1, np.int64)
+        known, wanted = _row_keys(self.cells), _row_keys(cells)
+        rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        return np.where(known[rows] == wanted, rows, -1)
+
+
+EMPTY = Table((), np.empty((0, 0), np.uint16), np.empty(0, np.int64))
+
+
+def aligned(names: Sequence[str], cells: Cells, wanted: Sequence[str], fill: int) -> Cells:
+    """Rearrange the columns of `cells` from `names` to `wanted`."""
+    if tuple(names) == tuple(wanted):
+        return cells
+    column = {name: index for index, name in enumerate(names)}
+    padded = np.column_stack([cells, np.full(len(cells), fill, np.uint16)])
+    return padded[:, [column.get(name, -1) for name in wanted]]
+
+
+def _tallied(cells: Cells) -> tuple[Cells, Ints]:
+    """Many rows as few, where each can be sorted as one number, which is far quicker."""
+    if len(cells) >= _MANY_ROWS and cells.size:
+        digits = np.flatnonzero(np.bincount(cells.ravel()))
+        if len(digits) ** cells.shape[1] < 2**63:
+            digit_of = np.zeros(digits[-1] + 1, np.int64)
+            digit_of[digits] = np.arange(len(digits))
+            places = len(digits) ** np.arange(cells.shape[1])
+            numbers, counts = np.unique(digit_of.take(cells) @ places, return_counts=True)
+            return digits[numbers[:, None] // places % len(digits)].astype(np.uint16), counts
+    return cells, np.ones(len(cells), np.int64)
+
+
+def _row_keys(cells: Cells) -> NDArray[Any]:
+    """One sortable value for each row; a machine word where it fits, which sorts much faster."""
+    rows, width = cells.shape
+    if width > _CELLS_PER_WORD:
+        return np.ascontiguousarray(cells, "<u2").view(f"S{2 * width}").reshape(rows)
+    word = np.zeros((rows, _CELLS_PER_WORD), "<u2")
+    word[:, :width] = cells
+    return word.view("<u8").reshape(rows)

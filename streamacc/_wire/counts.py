@@ -1,0 +1,114 @@
+"""What counting tells the owners, through the counts topic.
+
+The latest message with each key stands, so compaction never changes what an owner concludes.
+"""
+
+from typing import TypeAlias
+
+import msgspec
+
+from streamacc._wire.framing import StoredTable, key_of
+from streamacc._wire.monitors import Sample
+
+Source: TypeAlias = tuple[str, int]  # a topic and a partition
+
+
+class _Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Part(_Message, frozen=True, tag="part"):
+    """All that one run has counted, under one part number, for a pane of a domain."""
+
+    run: str
+    number: int
+    domain: str
+    panes_hash: str = msgspec.field(name="fingerprint")
+    pane: int
+    end: float  # of the pane, for an owner whose panes are of another size
+    table: StoredTable
+    closed_early: int = 0  # examples that a full join gave up waiting for
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, self.domain, self.pane, self.number)
+
+
+class Sampled(_Message, frozen=True, tag="sampled"):
+    """A sample of the ids that one run counted for an audited domain between two times.
+
+    The times are those of counting, not the examples' own. So however late an example comes, it
+    is in a sample that has yet to be drawn from.
+    """
+
+    run: str
+    domain: str
+    classes_hash: str = msgspec.field(name="labelling")
+    start: float
+    end: float
+    sample: Sample
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "sampled", self.domain, str(self.end))
+
+
+class Answer(_Message, frozen=True, tag="answer"):
+    """A true label, on its way to the owner of its domain."""
+
+    domain: str
+    classes_hash: str = msgspec.field(name="labelling")
+    id: str
+    label: int
+    outputs: tuple[tuple[str, ...], tuple[int, ...]] | None = None
+
+    @property
+    def key(self) -> bytes:
+        return key_of("answer", self.domain, self.id)
+
+
+class Reset(_Message, frozen=True, tag="reset"):
+    """An operator's word that the domain's drift baseline starts again."""
+
+    domain: str
+    time: float
+
+    @property
+    def key(self) -> bytes:
+        return key_of("reset", self.domain)
+
+
+class Progress(_Message, frozen=True, tag="progress"):
+    """Ends every commit, even an idle one: it is how an owner tells backlog from silence."""
+
+    run: str
+    # When each of the run's sources was last known to hold nothing unread; 0 if never.
+    caught_up: list[tuple[Source, float]]
+    partitions: dict[str, int]  # of every source topic, whoever reads them
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "progress")
+
+
+class RunMarker(_Message, frozen=True, tag="anchor"):
+    """Starts a run's commits, and now and then again. It is never overwritten.
+
+    Retention deletes from the front of the log, so the oldest marker left tells how far back
+    the counts are whole: whatever is gone was written no later than its `previous_commit`.
+    """
+
+    run: str
+    number: int
+    time: float
+    previous_commit: float
+    routing_hash: str = msgspec.field(name="routing")  # changes when domains change partition
+    lost_until: float = 0  # input up to this time was deleted before it was read
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.run, "anchor", self.number)
+
+
+DomainMessage: TypeAlias = Part | Sampled | Answer | Reset
+Message: TypeAlias = DomainMessage | Progress | RunMarker

@@ -1,0 +1,75 @@
+"""How everything that we store is written: a version byte, then MessagePack."""
+
+from functools import lru_cache
+from typing import Any
+from zlib import crc32
+
+import msgspec
+import numpy as np
+
+from streamacc._errors import StreamaccError
+from streamacc._summaries.table import Table
+
+VERSION = 1
+MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default limit of 1 MB
+
+
+class FormatError(StreamaccError):
+    """What is stored was not written by this release or an earlier one."""
+
+
+def pack(value: object) -> bytes:
+    return bytes([VERSION]) + msgspec.msgpack.encode(value)
+
+
+def unpack(data: bytes | None, shape: Any) -> Any:
+    if not data or data[0] != VERSION:
+        raise FormatError(f"a stored record is not in format {VERSION}; upgrade this instance")
+    try:
+        return msgspec.msgpack.decode(memoryview(data)[1:], type=shape)
+    except msgspec.DecodeError as error:
+        raise FormatError(f"a stored record is damaged: {error}") from None
+
+
+def key_of(*parts: str | int) -> bytes:
+    """Keys are JSON arrays, so that ordinary Kafka tools can show them."""
+    return msgspec.json.encode(parts)
+
+
+def partition_of(name: str, partitions: int) -> int:
+    """Fixed for good: instances of different releases must agree on it."""
+    return crc32(name.encode()) % partitions
+
+
+class StoredTable(msgspec.Struct, frozen=True, gc=False):
+    """A table, with its arrays in little-endian order."""
+
+    classifiers: tuple[str, ...]
+    cells: bytes
+    counts: bytes
+
+    def __post_init__(self) -> None:
+        patterns, rest = divmod(len(self.counts), 8)
+        if rest or len(self.cells) != 2 * patterns * len(self.classifiers):
+            raise ValueError("the cells and counts of a table differ in length")
+
+    @classmethod
+    def of(cls, table: Table) -> "StoredTable":
+        cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
+        return cls(table.classifiers, cells.tobytes(), counts.tobytes())
+
+    def table(self) -> Table:
+        counts = np.frombuffer(self.counts, "<i8")
+        cells = np.ndarray((len(counts), len(self.classifiers)), "<u2", self.cells)
+        return Table(_shared(self.classifiers), cells, counts)
+
+
+def pattern_bytes(table: Table) -> int:
+    """What one pattern takes in a StoredTable."""
+    return 2 * len(table.classifiers) + 8
+
+
+@lru_cache(maxsize=2**14)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Every pane of a domain repeats its names; one copy will do."""
+    return names

@@ -1,0 +1,66 @@
+"""What owners keep on the state topic: all that cannot be worked out again from the counts."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamacc._estimators.labeller import Labeller
+from streamacc._wire.framing import StoredTable, key_of
+
+Kind: TypeAlias = Literal["listing", "model", "audit", "drift"]
+
+
+class StateKey(NamedTuple):
+    domain: str
+    kind: Kind
+    name: str = ""
+
+    def pack(self) -> bytes:
+        return key_of(*self)
+
+    @classmethod
+    def unpack(cls, key: bytes) -> "StateKey | None":
+        """None for a kind that a later release has added, which is left as it is."""
+        try:
+            return msgspec.json.decode(key, type=cls)
+        except msgspec.DecodeError:
+            return None
+
+
+class Published(msgspec.Struct, frozen=True, tag="listing"):
+    """A domain has estimates on the output topic, which some later owner must withdraw."""
+
+    methods: tuple[str, ...]
+    established: bool  # it has had enough examples, so a flood of names must not displace it
+
+
+class Model(msgspec.Struct, frozen=True, tag="model"):
+    """The latest solution, in the form that counting needs to write combined labels."""
+
+    decoding_hash: str = msgspec.field(name="meaning")
+    method: str
+    table: StoredTable
+    posterior: bytes
+    prevalence: list[float]
+    error: list[float]
+
+    @classmethod
+    def of(cls, labeller: Labeller, decoding_hash: str, method: str) -> "Model":
+        table, known = StoredTable.of(labeller.table), labeller.known.astype("<f8").tobytes()
+        rates = labeller.prevalence.tolist(), labeller.error.tolist()
+        return cls(decoding_hash, method, table, known, *rates)
+
+    def labeller(self) -> Labeller:
+        known = np.frombuffer(self.posterior, "<f8").reshape(-1, len(self.prevalence))
+        return Labeller(self.table.table(), known, np.array(self.prevalence), np.array(self.error))
+
+
+class MonitorEntry(msgspec.Struct, frozen=True, tag="memo"):
+    """An entry of the audit ledger or of the drift baseline, which have formats of their own."""
+
+    config_hash: str = msgspec.field(name="meaning")
+    payload: bytes
+
+
+State: TypeAlias = Published | Model | MonitorEntry
