@@ -8,6 +8,9 @@ import msgspec
 Status: TypeAlias = Literal["ok", "insufficient_data", "unidentifiable", "unsupported", "failed"]
 ByClass: TypeAlias = dict[str, float | None]  # None for a class with no support
 
+Basis: TypeAlias = Literal["agreement", "reference", "labels"]
+Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
+
 SCHEMA = 1
 
 
@@ -21,6 +24,7 @@ class Notice(_Result, frozen=True):
     code: str
     message: str
     classifiers: tuple[str, ...] = ()
+    since: datetime | None = None  # when an alarm began
 
 
 class Window(_Result, frozen=True, kw_only=True):
@@ -57,18 +61,53 @@ class Drift(_Result, frozen=True):
     baseline: float
     degraded: bool
     measures: tuple[str, ...] = ()
+    since: datetime | None = None  # when it was found degraded
+
+
+class Versus(_Result, frozen=True, kw_only=True):
+    """A challenger's error less the champion's, on the examples that both answered."""
+
+    champion: str
+    difference: float | None = None  # None until there are labels
+    interval: tuple[float, float]  # with no labels, plus or minus their disagreement
+    verdict: Verdict
+    labels_needed: int | None = None  # about how many more would decide it
 
 
 class ClassifierEstimate(_Result, frozen=True, kw_only=True):
     error: float | None = None
     stderr: float | None = None
+    interval: tuple[float, float] | None = None  # only fresh labels can justify one
+    unshared_rmse: float | None = None
+    rmse: float | None = None
+    bias: float | None = None
     coverage: float
     positive_rate: float | None = None
     precision: ByClass | None = None
     recall: ByClass | None = None
     f1: ByClass | None = None
     audited: Audited | None = None
+    versus: Versus | None = None
     drift: Drift | None = None
+
+
+class SegmentEstimate(_Result, frozen=True, kw_only=True):
+    """A classifier within one segment."""
+
+    error: float | None = None
+    stderr: float | None = None
+    unshared_rmse: float | None = None
+    drift: Drift | None = None
+
+
+class Segment(_Result, frozen=True):
+    """The examples that have one value of one field; None stands for those that have none."""
+
+    field: str
+    value: str | None
+    examples: int
+    classifiers: dict[str, SegmentEstimate]
+    pooled: bool = False  # whether it holds all the values past the limit
 
 
 class Pair(_Result, frozen=True):
@@ -92,6 +131,8 @@ class Estimate(_Result, frozen=True, kw_only=True):
     time: datetime
     status: Status
     reason: str | None = None
+    kind: Literal["answers", "values"] | None = None  # None: classes
+    basis: tuple[Basis, ...] | None = None  # None: agreement alone
     warnings: tuple[Notice, ...]
     window: Window
     examples_used: int | None = None
@@ -100,6 +141,7 @@ class Estimate(_Result, frozen=True, kw_only=True):
     classifiers: dict[str, ClassifierEstimate]
     pairs: tuple[Pair, ...]
     dependence: float | None = None
+    segments: tuple[Segment, ...] | None = None
     audit: Audit | None = None
     solver: Solver | None = None
 

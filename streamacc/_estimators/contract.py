@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from streamacc._results import Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Cells, Floats, Ints
 from streamacc._summaries.table import Table
 
 
@@ -60,6 +60,17 @@ class Refusal(Exception):
 
 
 Outcome: TypeAlias = Solution | Refusal
+
+
+@dataclass(frozen=True, eq=False)
+class TrueLabels:
+    """Examples whose class is known, each drawn without regard to that class."""
+
+    classifiers: tuple[str, ...]
+    cells: Cells  # examples × classifiers, with their confidence bins
+    truth: Ints
+    probability: Floats  # of being labelled; 0 for a simple random sample of unknown size
+    time: Floats  # of the example, not of its label
 
 
 @dataclass(frozen=True, eq=False)
