@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka benchmark
+.PHONY: demo test test-quick test-upgrade lint kafka benchmark
 
 demo: .venv/has-core
 	$(BIN)/streamacc demo $(ARGS)
@@ -10,6 +10,13 @@ demo: .venv/has-core
 # Tests of one file share a worker, and so its broker and its other servers.
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+test-quick: .venv/has-test
+	$(BIN)/pytest --numprocesses auto -m 'not servers' $(ARGS)
+
+# Installs release 1.0.0 from git, and takes over from it on a real broker.
+test-upgrade: .venv/has-test
+	$(BIN)/pytest tests/upgrade $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import inspect
 import os
 
 import pytest
@@ -11,6 +12,24 @@ settings.load_profile("seeded")
 
 # Tests run side by side, and our matrices are too small to gain from threads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# `release` and `source` install packages, and so need a package index.
+SERVER_FIXTURES = {"broker", "browser", "registry", "release", "source"}
+SERVER_TIME_LIMIT = 600  # seconds; the other tests have the limit in pyproject.toml
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVER_FIXTURES.intersection(item.fixturenames) or starts_brokers(item.module):
+            item.add_marker(pytest.mark.servers)
+        if item.get_closest_marker("servers") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(SERVER_TIME_LIMIT))
+
+
+def starts_brokers(module):
+    classes = (item for item in vars(module).values() if inspect.isclass(item))
+    return any(issubclass(each, Broker) for each in classes)
 
 
 @pytest.fixture(scope="session")

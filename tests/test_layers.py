@@ -3,6 +3,8 @@
 import ast
 from pathlib import Path
 
+import pytest
+
 PACKAGE = Path(__file__).parents[1] / "streamacc"
 
 # A part may import only from those after it.
@@ -10,7 +12,18 @@ EDGES = ["__main__", "_cli", "_demo", "__init__", "_library", "_kafka", "_web", 
 CORE = ["_engine", "_monitors", "_join", "_examples", "_formats", "_wire", "_config"]
 CORE += ["_estimators", "_summaries"]
 ORDER = [*EDGES, *CORE, "_results", "_errors", "_units"]
-WORLDLY = {"http", "kafka", "os", "pathlib", "prometheus_client", "rich", "socket", "sys", "time"}
+
+# What does I/O or reads a clock: modules, built-in functions, and methods of anything.
+WORLDLY_MODULES = {
+    *("asyncio", "glob", "os", "pathlib", "select", "shutil", "signal", "subprocess", "sys"),
+    *("tempfile", "time", "timeit", "http", "socket", "ssl", "urllib3"),
+    *("kafka", "prometheus_client", "rich"),
+}
+WORLDLY_FUNCTIONS = {"input", "open", "print", "urlopen"}
+WORLDLY_METHODS = {
+    *("now", "today", "utcnow", "open", "urlopen", "read_bytes", "read_text", "write_bytes"),
+    *("write_text", "fromfile", "tofile", "loadtxt", "genfromtxt", "savetxt"),
+}
 
 
 def imports():
@@ -33,10 +46,46 @@ def test_imports_point_inward():
     assert outward == []
 
 
+def worldly(source):
+    """The names by which this code would do I/O or read a clock."""
+    found = set()
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Import(names):
+                found |= WORLDLY_MODULES & {alias.name.split(".")[0] for alias in names}
+            case ast.ImportFrom(module):
+                found |= WORLDLY_MODULES & {module.split(".")[0]}
+            case ast.Call(ast.Name(name)) if name in WORLDLY_FUNCTIONS:
+                found.add(name)
+            case ast.Call(ast.Attribute(attr=name)) if name in WORLDLY_METHODS:
+                found.add(name)
+            case ast.Attribute(ast.Name("datetime" | "date"), name) if name in WORLDLY_METHODS:
+                found.add(name)
+    return found
+
+
 def test_only_the_edges_do_io_or_read_a_clock():
-    assert [
-        (path, m) for path, part, m, _ in imports() if part not in EDGES and m[0] in WORLDLY
-    ] == []
+    parts = {path: path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
+    core = [path for path, part in parts.items() if part.removesuffix(".py") not in EDGES]
+    assert len(core) > 50
+    assert {path: found for path in core if (found := worldly(path.read_text()))} == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "caught"),
+    [
+        ("with open(name) as file: pass", "open"),
+        ("gzip.open(name)", "open"),
+        ("path.read_text()", "read_text"),
+        ("datetime.now(UTC)", "now"),
+        ("datetime.datetime.utcnow()", "utcnow"),
+        ("field(default_factory=datetime.now)", "now"),
+        ("def f():\n    from time import monotonic", "time"),
+        ("import os.path", "os"),
+    ],
+)
+def test_io_and_clocks_are_caught(source, caught):
+    assert worldly(source) == {caught}
 
 
 def test_no_module_takes_what_another_keeps_to_itself():
