@@ -4,8 +4,6 @@
 """
 
 import contextlib
-import fcntl
-import os
 import random
 import signal
 import socket
@@ -17,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cache import cached, output_of
 from tests.support.programs import require
 
 KAFKA_VERSION = "4.1.0"
@@ -108,7 +107,7 @@ class Broker:
         settings.write_text("".join(f"{key}={value}\n" for key, value in self._properties.items()))
         if not self.data.exists():
             cluster = "streamacc-test-clusteQ"  # any 16 bytes in base64
-            _run([*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings])
+            output_of(*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings)
         with self.log.open("w") as log:
             self._process = subprocess.Popen(
                 [*java, "kafka.Kafka", settings], stdout=log, stderr=log, start_new_session=True
@@ -161,24 +160,12 @@ def free_port():
 
 
 def _jars():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamacc"
-    jars = cache / f"kafka-{KAFKA_VERSION}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not jars.exists():
-            print(f"Fetching Apache Kafka {KAFKA_VERSION} into {jars}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=cache) as project:
-                Path(project, "pom.xml").write_text(_POM)
-                _run([require("mvn"), "-B", "-q", "-f", project, "dependency:copy-dependencies"])
-                Path(project, "target", "dependency").rename(jars)
-    return jars
+    def fetch(folder):
+        (folder / "pom.xml").write_text(_POM)
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+        output_of(require("mvn"), "-B", "-q", "-f", folder, *goal)
 
-
-def _run(command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-3000:]}")
+    return cached(f"kafka-{KAFKA_VERSION}", fetch)
 
 
 def main():
