@@ -18,7 +18,8 @@ from streamacc._formats.mapping import mapper_for
 from streamacc._formats.record import Origin, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._kafka import clients
-from streamacc._kafka.sampling import latest_records
+from streamacc._kafka.clients.admin import Admin
+from streamacc._kafka.clients.reader import latest_records
 from streamacc._kafka.topics import Inspection, check_may_create, inspect_topics
 
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
@@ -35,7 +36,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
     with clients.connected(kafka):
         protocol = kafka.client.get("security_protocol", "PLAINTEXT").upper()
         _say(f"connection  ok: {', '.join(kafka.bootstrap_servers)} over {protocol}")
-        with closing(clients.admin(kafka)) as admin:
+        with closing(Admin(kafka)) as admin:
             found = inspect_topics(admin, config)
         _report_topics(found, kafka)
         unreadable = [

@@ -16,6 +16,7 @@ from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._engine.board import DomainView
 from streamacc._kafka import clients
+from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.following import Follower
 
 log = logging.getLogger(__name__)
@@ -31,13 +32,13 @@ def main(args: argparse.Namespace, config: Config) -> int:
     kafka, console = config.kafka, stdout_console()
     with clients.connected(kafka):
         stop = stop_on_signals()
-        if not (partitions := clients.partitions_of(kafka, kafka.output_topic)):
+        if not (partitions := partitions_of(kafka, kafka.output_topic)):
             log.info("waiting for the topic %s, which `streamacc run` creates", kafka.output_topic)
         while not partitions:
             time.sleep(2 * _TURN_SECONDS)
             if stop.is_set():
                 return 0
-            partitions = clients.partitions_of(kafka, kafka.output_topic)
+            partitions = partitions_of(kafka, kafka.output_topic)
         with closing(Follower(config, partitions)) as follower:
             if not console.is_terminal or console.is_dumb_terminal:
                 _follow(follower, stop, lambda views: console.print(_screen(views), ""))

@@ -5,14 +5,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-from kafka import TopicPartition
 
 from streamacc._config.config import Config
 from streamacc._demo.story import DOMAIN, Story
 from streamacc._engine.local import LocalPipeline
 from streamacc._errors import StreamaccError
 from streamacc._formats.record import Incoming
-from streamacc._kafka import clients
+from streamacc._kafka.clients.admin import partitions_of
+from streamacc._kafka.clients.reader import LogReader
+from streamacc._kafka.clients.writer import Outgoing, Producer
 from streamacc._kafka.daemon import Daemon
 from streamacc._wire.published import AuditRequest
 
@@ -49,23 +50,24 @@ class KafkaStage:
         self._stop = stop
         self._running = ThreadPoolExecutor(1).submit(self.source.run)
         self._wait_until_ready()
-        self._producer = clients.producer(kafka)
-        self._requests = clients.consumer(kafka, auto_offset_reset="latest")
-        numbers = self._requests.partitions_for_topic(kafka.audit_requests_topic)
-        self._requests.assign([TopicPartition(kafka.audit_requests_topic, n) for n in numbers])
+        self._producer, topic = Producer(kafka), kafka.audit_requests_topic
+        self._requests = LogReader(kafka, topic, partitions_of(kafka, topic))
+        for partition, end in self._requests.end_offsets(self._requests.partitions).items():
+            self._requests.seek(partition, end)
 
     def step(self) -> None:
-        self._producer.send(self._kafka.input_topics[0], self._story.next_batch())
-        for records in self._requests.poll(50, max_records=10_000).values():
-            for record in records:
-                request = msgspec.json.decode(record.value, type=AuditRequest)
-                if answer := self._story.answer(request.id):
-                    self._producer.send(self._kafka.audit_answers_topic, answer)
+        records = [Outgoing(self._kafka.input_topics[0], None, self._story.next_batch())]
+        for record in self._requests.arrived(wait_ms=50):
+            request = msgspec.json.decode(record.value, type=AuditRequest)
+            if answer := self._story.answer(request.id):
+                records.append(Outgoing(self._kafka.audit_answers_topic, None, answer))
+        self._producer.send(records)
 
     def close(self) -> None:
         self._stop.set()
         self._running.result()
-        self._requests.close(timeout_ms=1_000)
+        self._requests.close()
+        self._producer.close()
 
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -8,9 +8,9 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._engine.counting.commit import Commit
+from streamacc._kafka.clients.writer import Outgoing
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.topics import MARKERS_PER_WINDOW, OwnTopics
-from streamacc._kafka.writer import Outgoing
 from streamacc._wire.counts import DomainMessage, Progress, RunMarker
 from streamacc._wire.framing import key_of, pack, partition_of
 from streamacc._wire.join import Piece, Watermark, packed

@@ -9,17 +9,16 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any
 
-from kafka import TopicPartition
-
 from streamacc._engine.counting.intake import Clock
 from streamacc._engine.counting.run import Run
 from streamacc._join.changelog import Chunk, restored_chunks
+from streamacc._kafka.clients import TopicPartition
+from streamacc._kafka.clients.membership import Assignment, Membership
+from streamacc._kafka.clients.reader import LogReader, latest_values
+from streamacc._kafka.clients.writer import Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursor, Cursors
-from streamacc._kafka.log_reader import LogReader, latest_values
-from streamacc._kafka.membership import Assignment, Membership
 from streamacc._kafka.stage import Stage
-from streamacc._kafka.writer import Writer
 from streamacc._wire.framing import unpack
 from streamacc._wire.join import JoinMessage, Watermark
 from streamacc._wire.state import Model, Published, State, StateKey

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from kafka import OffsetAndMetadata, TopicPartition
 
 from streamacc._join.watermarks import Watermarks
-from streamacc._kafka.membership import PATIENCE_MS, Membership
+from streamacc._kafka.clients import TopicPartition
+from streamacc._kafka.clients.membership import Membership
 from streamacc._wire.framing import VERSION
 
 log = logging.getLogger(__name__)
@@ -54,13 +54,10 @@ class Cursors(dict[TopicPartition, Cursor]):
         super().__init__()
         self.previous_commit = 0.0
         self.lost_until = 0.0
-        self._consumer = consumer = group.consumer
+        self._group = group
         committed = {partition: group.committed(partition) for partition in partitions}
-        firsts = consumer.beginning_offsets(partitions, PATIENCE_MS)
-        ends = consumer.end_offsets(partitions, PATIENCE_MS)
-        starts = consumer.offsets_for_times(
-            dict.fromkeys(partitions, max(0, window_start) * 1000), PATIENCE_MS
-        )
+        firsts, ends = group.first_offsets(partitions), group.end_offsets(partitions)
+        starts = group.first_since(partitions, window_start)
         for partition, stored in committed.items():
             first, end, start = firsts[partition], ends[partition], starts[partition]
             cursor = self[partition] = Cursor(end if start is None else start.offset)
@@ -78,26 +75,21 @@ class Cursors(dict[TopicPartition, Cursor]):
                 until = now if start is None else min(now, start.timestamp / 1000)
                 self.lost_until = max(self.lost_until, until)
             cursor.sight_end(end, now)
-            consumer.seek(partition, cursor.offset)
+            group.seek(partition, cursor.offset)
         group.out_of_range.clear()
 
     def survey(self, now: float) -> None:
         """Learn the lag. Only when every polled record has been read, as it takes the consumer's
         own positions, which have also passed markers and aborted records."""
-        ends = self._consumer.end_offsets(list(self), PATIENCE_MS)
+        ends = self._group.end_offsets(list(self))
         for partition, cursor in self.items():
-            position = self._consumer.position(partition, timeout_ms=1_000)
-            cursor.offset = max(cursor.offset, position or 0)
+            cursor.offset = max(cursor.offset, self._group.position(partition))
             cursor.sight_end(ends[partition], now)
 
-    def offsets(self, now: float) -> dict[TopicPartition, OffsetAndMetadata]:
+    def offsets(self, now: float) -> dict[TopicPartition, tuple[int, str]]:
         return {
-            partition: OffsetAndMetadata(
-                cursor.offset,
-                msgspec.json.encode(_Note(VERSION, now, cursor.watermark)).decode(),
-                -1,
-            )
-            for partition, cursor in self.items()
+            partition: (c.offset, msgspec.json.encode(_Note(VERSION, now, c.watermark)).decode())
+            for partition, c in self.items()
         }
 
     def _resume(self, cursor: Cursor, stored: Any) -> None:

@@ -1,19 +1,18 @@
-"""The owning stage on Kafka: restore the windows from the counts topic, then keep them current."""
+"""The estimating stage on Kafka: restore the windows from the counts topic, and keep them fresh."""
 
 import logging
 import threading
 import time
 from contextlib import closing
 
-from kafka import TopicPartition
-
 from streamacc._config.config import Config
 from streamacc._engine.board import Board
 from streamacc._engine.estimating.owner import Owner
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.telemetry import Telemetry
-from streamacc._kafka.log_reader import latest_values
-from streamacc._kafka.membership import PATIENCE_MS, Assignment, Membership
+from streamacc._kafka.clients import TopicPartition
+from streamacc._kafka.clients.membership import Assignment, Membership
+from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.refresher import Refresher
 from streamacc._kafka.stage import Stage
@@ -63,7 +62,7 @@ class EstimatingStage(Stage):
     ) -> dict[TopicPartition, int]:
         """Nothing is published until this is done, since part of a window is worse than none."""
         self.unready, started = "restoring its windows", time.monotonic()
-        consumer, partitions = group.consumer, assignment.partitions
+        partitions = assignment.partitions
         for partition in partitions:
             group.committed(partition)  # the last owner's final transaction has then ended
         state = self._own.state
@@ -71,10 +70,9 @@ class EstimatingStage(Stage):
         for (_, key), value in stored.items():
             if state_key := StateKey.unpack(key):
                 owner.restore(state_key, unpack(value, State))
-        offsets: dict[TopicPartition, int] = consumer.beginning_offsets(partitions, PATIENCE_MS)
-        ends = consumer.end_offsets(partitions, PATIENCE_MS)
+        offsets, ends = group.first_offsets(partitions), group.end_offsets(partitions)
         for partition, offset in offsets.items():
-            consumer.seek(partition, offset)
+            group.seek(partition, offset)
         absorbed = started
         while not self._stop.is_set() and any(offsets[p] < ends[p] for p in partitions):
             self._read(group, owner, offsets)
@@ -99,4 +97,4 @@ class EstimatingStage(Stage):
                     self._complaints.note(error)
                     owner.note_unreadable(partition.partition, record.timestamp / 1000)
         for partition, offset in offsets.items():
-            offsets[partition] = group.consumer.position(partition, timeout_ms=100) or offset
+            offsets[partition] = group.position(partition) or offset

@@ -8,7 +8,7 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._engine.board import DomainView
-from streamacc._kafka.log_reader import LogReader
+from streamacc._kafka.clients.reader import LogReader
 from streamacc._results import SCHEMA, Estimate
 
 log = logging.getLogger(__name__)

@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
-from kafka import OffsetAndMetadata, TopicPartition, errors
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._engine.estimating.publication import Publication
 from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import StreamaccError
-from streamacc._kafka.membership import Assignment
+from streamacc._kafka.clients import KafkaError, TopicPartition
+from streamacc._kafka.clients.membership import Assignment, Reassigned
+from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import OwnTopics, ensure_topics
-from streamacc._kafka.writer import Outgoing, Writer
 from streamacc._results import Estimate, Notice
 from streamacc._wire.framing import key_of, pack
 
@@ -73,9 +73,10 @@ class Publisher:
                     break
                 with self._telemetry as totals:
                     totals.publish_failures += 1
-                complaints.note(error)
+                if not isinstance(error, Reassigned):
+                    complaints.note(error)
                 if not self._closed.wait(_RETRY_SECONDS):
-                    with suppress(errors.KafkaError, StreamaccError):
+                    with suppress(KafkaError, StreamaccError):
                         ensure_topics(self._config)
                 self._submitted.set()
         writer.close()
@@ -83,7 +84,7 @@ class Publisher:
     def _send(self, writer: Writer) -> None:
         with self._lock:
             sending, self._unsent = self._unsent, Publication()
-        offsets = {p: OffsetAndMetadata(offset, "", -1) for p, offset in self._offsets.items()}
+        offsets = {p: (offset, "") for p, offset in self._offsets.items()}
         try:
             writer.commit(self._records(sending), offsets, self._assignment)
         except Exception:

@@ -5,8 +5,10 @@ from contextlib import closing
 
 from streamacc._config.config import Config
 from streamacc._kafka import clients
+from streamacc._kafka.clients.admin import Admin
+from streamacc._kafka.clients.reader import latest_values
+from streamacc._kafka.clients.writer import Producer
 from streamacc._kafka.commits import addressed
-from streamacc._kafka.log_reader import latest_values
 from streamacc._kafka.topics import OwnTopics, inspect_topics
 from streamacc._wire.counts import Reset
 from streamacc._wire.state import StateKey
@@ -16,7 +18,7 @@ def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[s
     """Reset them all; or, if some are unknown to the group, none, and return those."""
     kafka, own = config.kafka, OwnTopics.of(config.kafka)
     with clients.connected(kafka):
-        with closing(clients.admin(kafka)) as admin:
+        with closing(Admin(kafka)) as admin:
             partitions = inspect_topics(admin, config).partitions
         if not {own.state, own.counts} <= partitions.keys():
             return list(domains)
@@ -24,10 +26,6 @@ def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[s
         known = {found.domain for _, key in stored if (found := StateKey.unpack(key))}
         if unknown := [domain for domain in domains if domain not in known]:
             return unknown
-        with closing(clients.producer(kafka)) as producer:
-            for domain in domains:
-                record = addressed(Reset(domain=domain, time=now), config, partitions)
-                producer.send(
-                    record.topic, record.value, record.key, partition=record.partition
-                ).get()
+        with closing(Producer(kafka)) as producer:
+            producer.send(addressed(Reset(domain=d, time=now), config, partitions) for d in domains)
     return []

@@ -6,13 +6,11 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import closing, suppress
 
-from kafka import errors
-
 from streamacc._config.config import Config
 from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
-from streamacc._kafka.membership import Assignment, Membership, Reassigned
+from streamacc._kafka.clients.membership import Assignment, Membership, Reassigned
 from streamacc._kafka.topics import OwnTopics, ensure_topics
 
 log = logging.getLogger(__name__)
@@ -32,7 +30,7 @@ class Complaints:
     def note(self, error: Exception) -> str:
         line, now = clients.explain(error, self._kafka), time.monotonic()
         if line != self._last[0] or now - self._last[1] > _REPEAT_SECONDS:
-            foreseen = isinstance(error, errors.KafkaError | StreamaccError | OSError)
+            foreseen = isinstance(error, clients.KafkaError | StreamaccError | OSError)
             log.warning("%s will try again: %s", self._what, line, exc_info=not foreseen)
             self._last = line, now
         return line
@@ -75,7 +73,7 @@ class Stage(ABC):
         with closing(self._join()) as group:
             while assignment := group.next_assignment(self._stop):
                 # An instance that was fenced keeps its consumer, or all would rebalance again.
-                with suppress(Reassigned, errors.CommitFailedError):
+                with suppress(Reassigned):
                     self._serve(group, assignment)
                 self.unready = "joining its group"
 
@@ -85,8 +83,7 @@ class Stage(ABC):
 
     def _current_partitions(self, group: Membership) -> dict[str, int]:
         """Partitions can be added at any time, and the consumer keeps watch on its own topics."""
-        for topic in group.consumer.subscription():
-            known = len(group.consumer.partitions_for_topic(topic))
+        for topic, known in group.partitions().items():
             self._partitions[topic] = max(self._partitions[topic], known)
         return self._partitions
 

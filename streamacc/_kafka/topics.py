@@ -1,15 +1,14 @@
 """The topics that a config needs: their names, their settings, and making them."""
 
 import logging
-from dataclasses import dataclass, field
-
-from kafka import KafkaAdminClient, errors
-from kafka.admin import ConfigResource
+from contextlib import closing
+from dataclasses import dataclass
 
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
-from streamacc._kafka import clients
+from streamacc._kafka.clients import KafkaError
+from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._units import HOUR, MINUTE
 
 log = logging.getLogger(__name__)
@@ -27,20 +26,6 @@ class OwnTopics:
     @classmethod
     def of(cls, kafka: KafkaSettings) -> "OwnTopics":
         return cls(*kafka.own_topics)
-
-
-@dataclass(frozen=True)
-class Plan:
-    name: str
-    partitions: int
-    settings: dict[str, str] = field(default_factory=dict)
-
-    def command(self, kafka: KafkaSettings) -> str:
-        settings = "".join(f" --config {key}={value}" for key, value in self.settings.items())
-        return (
-            f"kafka-topics.sh --bootstrap-server {kafka.bootstrap_servers[0]} --create "
-            f"--topic {self.name} --partitions {self.partitions}{settings}"
-        )
 
 
 @dataclass(frozen=True)
@@ -66,8 +51,8 @@ def plans(config: Config) -> list[Plan]:
     plain = [*kafka.input_topics, kafka.dead_letter_topic, kafka.labels_topic]
     audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if config.audited else []
     return [
-        *(Plan(name, kafka.partitions) for name in plain if name is not None),
-        *(Plan(name, 1) for name in audits),
+        *(Plan(name, kafka.partitions, {}) for name in plain if name is not None),
+        *(Plan(name, 1, {}) for name in audits),
         Plan(kafka.output_topic, 1, {"cleanup.policy": "compact", "segment.ms": _ms(10 * MINUTE)}),
         Plan(own.counts, kafka.partitions, compacted | sliding),
         Plan(own.state, 1, compacted),
@@ -76,30 +61,18 @@ def plans(config: Config) -> list[Plan]:
     ]
 
 
-def inspect_topics(admin: KafkaAdminClient, config: Config) -> Inspection:
+def inspect_topics(admin: Admin, config: Config) -> Inspection:
     """Compare the cluster with the plans, and change nothing."""
     own, wanted = OwnTopics.of(config.kafka), {plan.name: plan for plan in plans(config)}
-    partitions = {}
-    for topic in admin.describe_topics(list(wanted)):
-        error = errors.for_code(topic["error_code"])
-        if error is errors.NoError:
-            partitions[topic["name"]] = len(topic["partitions"])
-        elif error is not errors.UnknownTopicOrPartitionError:
-            raise error(topic["name"])
+    partitions = admin.partitions(wanted)
     missing = [plan for name, plan in wanted.items() if name not in partitions]
-    ours = [ConfigResource("topic", name) for name in vars(own).values() if name in partitions]
-    described = admin.describe_configs(ours, config_filter="all")["topic"] if ours else {}
     short_lived, faults = [], []
-    for name, found in described.items():
+    for name, found in admin.settings([t for t in vars(own).values() if t in partitions]).items():
         plan = wanted[name]
-        if not found:  # we may not read its settings
-            continue
         policy = plan.settings["cleanup.policy"]
-        if set(found["cleanup.policy"]["value"].replace(" ", "").split(",")) != {
-            *policy.split(",")
-        }:
+        if set(found["cleanup.policy"].replace(" ", "").split(",")) != set(policy.split(",")):
             faults.append(f"the topic {name} needs cleanup.policy={policy}")
-        if 0 <= int(found["retention.ms"]["value"]) < int(plan.settings.get("retention.ms", 0)):
+        if 0 <= int(found["retention.ms"]) < int(plan.settings.get("retention.ms", 0)):
             short_lived.append(plan)
     if partitions.get(own.join, 0) > partitions.get(own.join_state, 2**31):
         faults.append(f"the topic {own.join_state} needs as many partitions as {own.join}")
@@ -109,21 +82,18 @@ def inspect_topics(admin: KafkaAdminClient, config: Config) -> Inspection:
 def ensure_topics(config: Config) -> dict[str, int]:
     """Make what is missing, if we may, and give every topic's number of partitions."""
     kafka = config.kafka
-    admin = clients.admin(kafka)
-    try:
+    with closing(Admin(kafka)) as admin:
         found = inspect_topics(admin, config)
         if found.missing:
             create_topics(admin, kafka, found.missing)
             found = inspect_topics(admin, config)
         if found.missing:
-            raise errors.UnknownTopicOrPartitionError(found.missing[0].name)
+            raise KafkaError(f"the topic {found.missing[0].name} is not there yet")
         if found.faults:
             raise ConfigError("; ".join(found.faults))
         for plan in found.short_lived:
             _keep_longer(admin, kafka, plan)
         return found.partitions
-    finally:
-        admin.close()
 
 
 def check_may_create(kafka: KafkaSettings, missing: list[Plan]) -> None:
@@ -131,41 +101,30 @@ def check_may_create(kafka: KafkaSettings, missing: list[Plan]) -> None:
         raise ConfigError(f"kafka.create_topics is false, so {_advice(kafka, missing)}")
 
 
-def create_topics(admin: KafkaAdminClient, kafka: KafkaSettings, missing: list[Plan]) -> None:
+def create_topics(admin: Admin, kafka: KafkaSettings, missing: list[Plan]) -> None:
     check_may_create(kafka, missing)
-    replicas = kafka.replication_factor or -1
-    request = {
-        plan.name: {
-            "num_partitions": plan.partitions,
-            "replication_factor": replicas,
-            "configs": plan.settings,
-        }
-        for plan in missing
-    }
-    for topic in admin.create_topics(request, raise_errors=False)["topics"]:
-        error = errors.for_code(topic["error_code"])
-        if error is errors.NoError:
-            log.info("created the topic %s", topic["name"])
-        elif issubclass(error, errors.RetriableError):
-            raise error(topic["name"])
-        elif error is not errors.TopicAlreadyExistsError:  # another instance was quicker
-            said = topic.get("error_message") or error.__name__
+    for plan in missing:
+        if said := admin.create(plan):
             advice = _advice(kafka, missing)
-            raise ConfigError(f"Kafka would not create {topic['name']} ({said}), so {advice}")
-    admin.wait_for_topics(list(request))
+            raise ConfigError(f"Kafka would not create {plan.name} ({said}), so {advice}")
+        log.info("created the topic %s", plan.name)
+    admin.wait_for([plan.name for plan in missing])
 
 
 def _advice(kafka: KafkaSettings, missing: list[Plan]) -> str:
-    return "create the missing topics:" + "".join(f"\n  {plan.command(kafka)}" for plan in missing)
+    return "create the missing topics:" + "".join(
+        f"\n  kafka-topics.sh --bootstrap-server {kafka.bootstrap_servers[0]} --create "
+        f"--topic {plan.name} --partitions {plan.partitions}"
+        + "".join(f" --config {key}={value}" for key, value in plan.settings.items())
+        for plan in missing
+    )
 
 
-def _keep_longer(admin: KafkaAdminClient, kafka: KafkaSettings, plan: Plan) -> None:
+def _keep_longer(admin: Admin, kafka: KafkaSettings, plan: Plan) -> None:
     retention = plan.settings["retention.ms"]
-    if kafka.create_topics:
-        change = ConfigResource("topic", plan.name, {"retention.ms": retention})
-        if admin.alter_configs([change], raise_on_unknown=False)["topic"][plan.name] == "OK":
-            log.info("raised retention.ms of %s to %s, to hold the window", plan.name, retention)
-            return
+    if kafka.create_topics and admin.configure(plan.name, {"retention.ms": retention}):
+        log.info("raised retention.ms of %s to %s, to hold the window", plan.name, retention)
+        return
     log.warning("%s cannot hold a whole window: set its retention.ms to %s", plan.name, retention)
 
 

@@ -10,18 +10,19 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from streamacc._cli.main import main
 from streamacc._engine.counting.run import Run
-from streamacc._kafka import clients, workarounds
-from streamacc._kafka.estimating import EstimatingStage
-from streamacc._kafka.membership import Membership
-from streamacc._kafka.writer import Writer
+from streamacc._engine.estimating.owner import Owner
+from streamacc._kafka.clients import factory, workarounds
+from streamacc._kafka.clients.membership import Membership
+from streamacc._kafka.clients.writer import Writer
 
 
 def set_traps(config):
-    flush, commit, read = Run.flush, workarounds.commit, EstimatingStage._read
+    flush, commit, absorb = Run.flush, workarounds.commit, Owner.absorb
     thread = threading.local()
 
     def reach(moment):
@@ -42,16 +43,11 @@ def set_traps(config):
         commit(*arguments)
         return reach("after_commit")
 
-    def trapped_read(stage, *arguments):
-        read(stage, *arguments)
-        if stage.unready == "restoring its windows":
-            reach("restore")
+    def trapped_absorb(*arguments):
+        reach("restore")  # it has read the stored counts, and published nothing
+        absorb(*arguments)
 
-    Run.flush, workarounds.commit, EstimatingStage._read = (
-        noting_flush,
-        trapped_commit,
-        trapped_read,
-    )
+    Run.flush, workarounds.commit, Owner.absorb = noting_flush, trapped_commit, trapped_absorb
 
 
 def offsets_after_counts():
@@ -66,11 +62,11 @@ def offsets_after_counts():
 
 
 def read_uncommitted():
-    clients._CONSUMER["isolation_level"] = "read_uncommitted"
+    factory.consumer = partial(factory.consumer, isolation_level="read_uncommitted")
 
 
 def no_marker_workaround():
-    workarounds.read_past_empty_markers = lambda: None
+    workarounds.contains_abort_marker = lambda _, b: b.is_control_batch and next(b).abort
 
 
 def slow_work():

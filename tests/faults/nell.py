@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.datasets import NELL_THRESHOLD, score_cells
 from streamacc._config.sections import KafkaSettings
-from streamacc._kafka.log_reader import latest_values
+from streamacc._kafka.clients.reader import latest_values
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Message, Part
 from streamacc._wire.framing import unpack

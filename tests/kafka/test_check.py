@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._kafka import clients
+from streamacc._kafka.clients import factory
 from tests.support.broker import free_port
 from tests.support.daemon import Deployment
 
@@ -39,7 +39,7 @@ def test_it_shows_how_records_would_count_and_changes_nothing(site):
         "(and 1 like it)",
     ):
         assert expected in done.stdout
-    with closing(clients.admin(parse_config(site.config).kafka)) as admin:
+    with closing(factory.admin(parse_config(site.config).kafka)) as admin:
         assert [name for name in admin.list_topics() if site.name in name] == [site.input]
         assert site.name not in str(admin.list_groups())
 

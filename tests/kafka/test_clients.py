@@ -9,6 +9,7 @@ from kafka import TopicPartition, errors
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka import clients
+from streamacc._kafka.clients import factory
 from tests.support.broker import free_port
 
 QUICK = {"bootstrap_timeout_ms": "300"}
@@ -16,7 +17,7 @@ QUICK = {"bootstrap_timeout_ms": "300"}
 
 def new_topic(kafka, **configs):
     name = uuid.uuid4().hex
-    with closing(clients.admin(kafka)) as admin:
+    with closing(factory.admin(kafka)) as admin:
         admin.create_topics(
             {name: {"num_partitions": 1, "replication_factor": 1, "configs": configs}}
         )
@@ -24,7 +25,7 @@ def new_topic(kafka, **configs):
 
 
 def first_value(kafka, topic):
-    with closing(clients.consumer(kafka, consumer_timeout_ms=30_000)) as consumer:
+    with closing(factory.consumer(kafka, consumer_timeout_ms=30_000)) as consumer:
         consumer.assign([TopicPartition(topic, 0)])
         return next(consumer).value
 
@@ -76,18 +77,18 @@ def test_a_malformed_address_is_refused(address):
 def test_the_users_settings_win_and_reach_only_the_clients_that_know_them(broker):
     client = {"fetch_min_bytes": "7", "max_block_ms": "9000", "request_timeout_ms": "20000"}
     kafka = KafkaSettings((broker.bootstrap,), client=client)
-    with closing(clients.consumer(kafka, fetch_min_bytes=1, max_poll_records=3)) as consumer:
+    with closing(factory.consumer(kafka, fetch_min_bytes=1, max_poll_records=3)) as consumer:
         assert (consumer.config["fetch_min_bytes"], consumer.config["max_poll_records"]) == (7, 3)
-    with closing(clients.producer(kafka, max_block_ms=1)) as producer:
+    with closing(factory.producer(kafka, max_block_ms=1)) as producer:
         assert producer.config["max_block_ms"] == 9000
-    with closing(clients.admin(kafka)) as admin:
+    with closing(factory.admin(kafka)) as admin:
         assert admin.config["request_timeout_ms"] == 20000
 
 
 def test_a_consumer_reads_a_record_of_8_mib(broker):
     kafka = KafkaSettings((broker.bootstrap,))
     topic = new_topic(kafka, **{"max.message.bytes": str(9 * 2**20)})
-    with closing(clients.producer(kafka)) as producer:
+    with closing(factory.producer(kafka)) as producer:
         producer.send(topic, bytes(8 * 2**20)).get(60)
     assert len(first_value(kafka, topic)) == 8 * 2**20
 
@@ -95,7 +96,7 @@ def test_a_consumer_reads_a_record_of_8_mib(broker):
 def test_a_consumer_never_sees_an_aborted_record(broker):
     kafka = KafkaSettings((broker.bootstrap,))
     topic = new_topic(kafka)
-    with closing(clients.producer(kafka, transactional_id=topic)) as producer:
+    with closing(factory.producer(kafka, transactional_id=topic)) as producer:
         producer.init_transactions()
         for value, end in (
             (b"aborted", producer.abort_transaction),
@@ -128,7 +129,7 @@ def test_a_proxy_with_no_broker_behind_it_is_worth_waiting_for(answer, protocol)
         clients.probe(KafkaSettings((address,), client=QUICK | {"security_protocol": protocol}))
 
 
-@pytest.mark.parametrize("make", [clients.consumer, clients.producer, clients.admin])
+@pytest.mark.parametrize("make", [factory.consumer, factory.producer, factory.admin])
 def test_a_client_that_cannot_connect_leaves_no_thread_and_is_explained(make):
     kafka = KafkaSettings((f"127.0.0.1:{free_port()}",), client=QUICK)
     before = set(threading.enumerate())

@@ -7,6 +7,8 @@ from kafka import TopicPartition
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
+from streamacc._kafka.clients import factory
+from streamacc._kafka.clients.admin import partitions_of
 from tests.support.daemon import Deployment
 from tests.support.secure import KEY_PASSWORD, PASSWORD, USER, SecureBroker
 
@@ -53,11 +55,11 @@ def test_a_record_makes_the_round_trip(secure, listener, client):
     kafka = KafkaSettings((secure.address(listener),), client=client)
     topic = f"t{uuid.uuid4().hex}"
     clients.probe(kafka)
-    with closing(clients.admin(kafka)) as admin:
+    with closing(factory.admin(kafka)) as admin:
         admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
-    with closing(clients.producer(kafka)) as producer:
+    with closing(factory.producer(kafka)) as producer:
         producer.send(topic, b"x" * 100_000).get(30)
-    with closing(clients.consumer(kafka, consumer_timeout_ms=30_000)) as consumer:
+    with closing(factory.consumer(kafka, consumer_timeout_ms=30_000)) as consumer:
         consumer.assign([TopicPartition(topic, 0)])
         assert next(consumer).value == b"x" * 100_000
 
@@ -128,7 +130,7 @@ def test_a_topic_that_we_may_not_use_is_named(secure):
     kafka = KafkaSettings((secure.address("SASLTLS"),), client=SCRAM)
     denial = pytest.raises(StreamaccError, match=r"denies us a topic.*ACLs.*payroll")
     with denial, clients.connected(kafka):
-        clients.partitions_of(kafka, "payroll")
+        partitions_of(kafka, "payroll")
 
 
 def test_a_key_pasted_in_place_of_its_path_is_not_printed(secure):

@@ -11,7 +11,7 @@ from streamacc._config.config import parse_config
 from streamacc._errors import StreamaccError
 from streamacc._formats.batching import batched
 from streamacc._formats.record import Record
-from streamacc._kafka.clients import partitions_of
+from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.sending import send
 from tests.support.broker import Broker, free_port
 from tests.support.daemon import Deployment

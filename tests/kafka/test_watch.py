@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from streamacc._config.config import parse_config
-from streamacc._kafka import clients
+from streamacc._kafka.clients import factory
 from tests.support.broker import free_port
 from tests.support.daemon import Deployment, eventually
 
@@ -38,7 +38,7 @@ def estimate(domain, method, error, **figures):
 
 def publish(site, *pairs, commit=True):
     kafka = parse_config(site.config).kafka
-    with closing(clients.producer(kafka, transactional_id=site.name)) as producer:
+    with closing(factory.producer(kafka, transactional_id=site.name)) as producer:
         producer.init_transactions()
         producer.begin_transaction()
         for key, record in pairs:

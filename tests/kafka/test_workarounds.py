@@ -3,11 +3,17 @@
 import subprocess
 from operator import attrgetter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kafka.errors import CorruptRecordError
+from kafka.producer.sender import Sender
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from streamacc._kafka import workarounds
+from streamacc._config.sections import KafkaSettings
+from streamacc._errors import ConfigError
+from streamacc._kafka import clients
+from streamacc._kafka.clients import workarounds
 from tests.support.daemon import Deployment
 from tests.support.programs import require
 
@@ -15,6 +21,7 @@ FIELDS = attrgetter(
     "size_in_bytes", "offset", "timestamp", "timestamp_type", "key", "value", "headers"
 )
 APPEND_TIME_AT = 22  # the byte of a batch's attributes that holds its kind of time
+RECORD_COUNT_AT = 60  # the last byte of its header
 
 fields = st.none() | st.binary(max_size=300)
 records = st.tuples(st.integers(0, 2**42), fields, fields, st.lists(st.tuples(st.text(), fields)))
@@ -29,8 +36,36 @@ def test_a_batch_reads_as_it_does_for_the_client(written, codec, append_time):
     data[APPEND_TIME_AT] |= DefaultRecordBatch.TIMESTAMP_TYPE_MASK * append_time
     theirs = DefaultRecordBatch(data)
     theirs._maybe_uncompress()
-    ours = workarounds._records_in(DefaultRecordBatch(data))
+    ours = workarounds.records_in(DefaultRecordBatch(data))
     assert list(map(FIELDS, ours)) == [FIELDS(next(theirs)) for _ in written]
+
+
+@given(st.lists(records, min_size=1, max_size=3), st.data())
+def test_a_damaged_batch_is_refused_whenever_the_client_refuses_it(written, data):
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=2**24)
+    for number, record in enumerate(written):
+        builder.append(number, *record)
+    damaged = builder.build()
+    damaged[data.draw(st.integers(RECORD_COUNT_AT, len(damaged) - 1))] = data.draw(
+        st.integers(0, 255)
+    )
+    theirs = DefaultRecordBatch(damaged)
+    try:
+        while next(theirs, None):
+            pass
+    except CorruptRecordError as error:
+        if "UnicodeDecodeError" not in str(error):
+            with pytest.raises(CorruptRecordError):
+                list(workarounds.records_in(DefaultRecordBatch(damaged)))
+    else:
+        list(workarounds.records_in(DefaultRecordBatch(damaged)))
+
+
+def test_a_client_that_lacks_a_name_that_we_replace_is_refused_at_the_start(monkeypatch):
+    monkeypatch.delattr(Sender, "_can_split")
+    workarounds.install.cache_clear()
+    with pytest.raises(ConfigError, match=r"no Sender\._can_split; install 3\.0\.13"):
+        clients.check_client(KafkaSettings())
 
 
 def test_a_header_key_that_is_not_text_does_not_stop_the_daemon(broker, tmp_path):

@@ -12,7 +12,7 @@ from streamacc._engine.counting.dry_run import DryRun
 from streamacc._files.config_file import load_config
 from streamacc._formats.mapping import mapper_for
 from streamacc._formats.record import AnswerRecord, json_decoder
-from streamacc._kafka.client_settings import ClientSettings
+from streamacc._kafka.clients.settings import ClientSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
 

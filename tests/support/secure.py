@@ -16,7 +16,7 @@ from kafka.admin import (
 )
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._kafka import clients
+from streamacc._kafka.clients import factory
 from tests.support.broker import HOST, Broker, free_port
 from tests.support.daemon import eventually
 from tests.support.programs import require
@@ -86,7 +86,7 @@ class SecureBroker(Broker):
 
     def start(self):
         super().start()
-        with closing(clients.admin(KafkaSettings((self.bootstrap,)))) as admin:
+        with closing(factory.admin(KafkaSettings((self.bootstrap,)))) as admin:
             admin.create_acls([_acl(kind, op) for kind, ops in _GRANTS.items() for op in ops])
             for mechanism in ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512:
                 admin.alter_user_scram_credentials(

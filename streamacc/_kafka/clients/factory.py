@@ -4,7 +4,7 @@ A client's options are our defaults, then the caller's, then the user's `kafka.c
 """
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -12,21 +12,9 @@ from kafka.net.compat import KafkaNetClient
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, StreamaccError
-from streamacc._kafka import workarounds
-from streamacc._kafka.client_settings import client_options
-from streamacc._kafka.probing import Unreachable, reach_cluster
-
-__all__ = [
-    "Unreachable",
-    "admin",
-    "check_client",
-    "connected",
-    "consumer",
-    "explain",
-    "partitions_of",
-    "probe",
-    "producer",
-]
+from streamacc._kafka.clients import workarounds
+from streamacc._kafka.clients.probing import reach_cluster
+from streamacc._kafka.clients.settings import client_options
 
 _MIB = 2**20
 _EVERY_CLIENT = {
@@ -57,8 +45,6 @@ _ACCESS = {
 
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
-    workarounds.read_past_empty_markers()
-    workarounds.read_any_header_key()
     return _client(KafkaConsumer, kafka, _CONSUMER | ours)
 
 
@@ -70,18 +56,9 @@ def admin(kafka: KafkaSettings) -> KafkaAdminClient:
     return _client(KafkaAdminClient, kafka, {})
 
 
-def partitions_of(kafka: KafkaSettings, topic: str) -> range:
-    """Empty if there is no such topic."""
-    with closing(admin(kafka)) as client:
-        (found,) = client.describe_topics([topic])
-    error = errors.for_code(found["error_code"])
-    if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-        raise error(topic)
-    return range(len(found["partitions"]))
-
-
 def check_client(kafka: KafkaSettings) -> None:
     """Raises ConfigError for whatever can be found wrong without a broker."""
+    workarounds.install()
     options = KafkaConsumer.DEFAULT_CONFIG | _CONSUMER | client_options(kafka)
     for shorter, longer in (
         ("fetch_max_wait_ms", "request_timeout_ms"),
@@ -139,6 +116,7 @@ def _client(kind: Any, kafka: KafkaSettings, ours: dict[str, Any]) -> Any:
         opened.append(KafkaNetClient(**options))
         return opened[-1]
 
+    workarounds.install()
     options = known(_EVERY_CLIENT) | ours | known(client_options(kafka))
     try:
         return kind(**options, kafka_client=network)

@@ -10,9 +10,9 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.structs import MemberState
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._kafka import clients, workarounds
+from streamacc._kafka.clients import factory, workarounds
+from streamacc._kafka.clients.reader import PATIENCE_MS, Reader
 
-PATIENCE_MS = 30_000  # for one request; past it we connect afresh
 _POLL_MS = 100
 
 
@@ -38,9 +38,9 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
         self.events += 1
 
 
-class Membership:
+class Membership(Reader):
     def __init__(self, kafka: KafkaSettings, group: str, topics: list[str]) -> None:
-        self.consumer = clients.consumer(
+        consumer = factory.consumer(
             kafka,
             group_id=group,
             auto_offset_reset="none",  # a jump must be noticed, since it leaves a gap
@@ -50,26 +50,27 @@ class Membership:
             metadata_max_age_ms=10_000,  # how soon added partitions are found
             max_poll_records=2_000,
         )
-        workarounds.finish_joins_within_a_poll(self.consumer)
+        super().__init__(consumer)
+        workarounds.finish_joins_within_a_poll(consumer)
         self.out_of_range: set[TopicPartition] = set()
         self._listener = _Listener()
         self._events = 0
-        self.consumer.subscribe(topics, listener=self._listener)
+        self._consumer.subscribe(topics, listener=self._listener)
 
     def next_assignment(self, stop: threading.Event) -> Assignment | None:
         """Wait to be a member. Records are dropped meanwhile, so the caller must seek."""
         while not stop.is_set():
             with suppress(errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
-                self.consumer.poll(_POLL_MS, max_records=1)
-            member = self.consumer.group_metadata()
+                self._consumer.poll(_POLL_MS, max_records=1)
+            member = self._consumer.group_metadata()
             if member.state == MemberState.STABLE:
                 self._events = self._listener.events
-                return Assignment(sorted(self.consumer.assignment()), member)
+                return Assignment(sorted(self._consumer.assignment()), member)
         return None
 
     def poll(self) -> dict[TopicPartition, list[Any]]:
         try:
-            polled: dict[TopicPartition, list[Any]] = self.consumer.poll(_POLL_MS)
+            polled: dict[TopicPartition, list[Any]] = self._consumer.poll(_POLL_MS)
         except errors.NoOffsetForPartitionError:
             raise Reassigned from None
         except errors.OffsetOutOfRangeError as error:
@@ -81,8 +82,9 @@ class Membership:
 
     def committed(self, partition: TopicPartition) -> Any:
         """The committed offset, once any transaction that would change it has ended."""
-        return self.consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
+        return self._consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
 
-    def close(self) -> None:
-        with suppress(errors.KafkaError):
-            self.consumer.close(autocommit=False, timeout_ms=2_000)
+    def partitions(self) -> dict[str, int]:
+        """How many each of the group's topics has now."""
+        topics = self._consumer.subscription()
+        return {topic: len(self._consumer.partitions_for_topic(topic)) for topic in topics}

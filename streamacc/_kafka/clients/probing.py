@@ -13,7 +13,7 @@ from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.sasl import SaslHandshakeRequest
 
 from streamacc._errors import ConfigError, StreamaccError
-from streamacc._kafka.workarounds import AttentiveManager
+from streamacc._kafka.clients.workarounds import AttentiveManager
 
 Options = dict[str, Any]
 

@@ -1,17 +1,42 @@
 """Every place where we reach inside kafka-python, each for a fault of version 3.0.13."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
-from kafka.errors import KafkaTimeoutError
+from kafka.coordinator.consumer import ConsumerCoordinator
+from kafka.errors import CorruptRecordError, KafkaTimeoutError
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.transport import KafkaTCPTransport
+from kafka.producer.sender import Sender
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.util import decode_varint
 
+from streamacc._errors import ConfigError
+
 JOIN_SECONDS = 120
+
+# To replace a name that is gone would quietly do nothing.
+_REPLACED = (
+    (ConsumerCoordinator, "ensure_active_group"),
+    (DefaultRecordBatch, "__iter__"),
+    (Fetcher.PartitionRecords, "_contains_abort_marker"),
+    (KafkaConnectionManager, "_build_transport"),
+    (KafkaTCPTransport, "_sock_recv"),
+    (Sender, "_can_split"),
+)
+
+
+@cache
+def install() -> None:
+    for owner, name in _REPLACED:
+        if not hasattr(owner, name):
+            raise ConfigError(f"this kafka-python has no {owner.__name__}.{name}; install 3.0.13")
+    Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
+    DefaultRecordBatch.__iter__ = records_in
 
 
 class AttentiveManager(KafkaConnectionManager):  # type: ignore[misc]
@@ -29,18 +54,9 @@ class AttentiveManager(KafkaConnectionManager):  # type: ignore[misc]
         return transport
 
 
-def read_past_empty_markers() -> None:
+def contains_abort_marker(_: object, batch: Any) -> bool:
     """Compaction leaves a transaction's marker as an empty batch, on which the fetcher raises."""
-
-    def contains_abort_marker(_: object, batch: Any) -> bool:
-        return bool(batch.is_control_batch and getattr(next(batch, None), "abort", False))
-
-    Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
-
-
-def read_any_header_key() -> None:
-    """Kafka takes a header key that is not UTF-8, and the client's reader never gets past it."""
-    DefaultRecordBatch.__iter__ = _records_in
+    return bool(batch.is_control_batch and getattr(next(batch, None), "abort", False))
 
 
 class _BatchRecord(msgspec.Struct, gc=False):
@@ -59,25 +75,35 @@ class _BatchRecord(msgspec.Struct, gc=False):
         return True  # the batch has the checksum, and the fetcher has checked it
 
 
-def _records_in(batch: Any) -> Iterator[_BatchRecord]:
+def records_in(batch: Any) -> Iterator[_BatchRecord]:
+    """Kafka takes a header key that is not UTF-8, and the client's reader never gets past it."""
     batch._maybe_uncompress()
     data, at, clock = bytes(batch._buffer), batch._pos, batch.timestamp_type
     first_offset, first_time = batch.base_offset, batch.first_timestamp
     appended = batch.max_timestamp if clock == batch.LOG_APPEND_TIME else None
-    for _ in range(batch.records_count):
-        size, at = decode_varint(data, at)
-        later, at = decode_varint(data, at + 1)  # past a byte of attributes, which has no use
-        further, at = decode_varint(data, at)
-        key, at = _field(data, at)
-        value, at = _field(data, at)
-        count, at = decode_varint(data, at)
-        headers: list[tuple[str, bytes | None]] = []
-        while len(headers) < count:
-            name, at = _field(data, at)
-            content, at = _field(data, at)
-            headers.append(((name or b"").decode(errors="replace"), content))
-        time = appended or first_time + later
-        yield _BatchRecord(size, first_offset + further, time, clock, key, value, headers)
+    try:
+        for _ in range(batch.records_count):
+            size, start = decode_varint(data, at)
+            later, at = decode_varint(data, start + 1)  # past a byte of attributes, never used
+            further, at = decode_varint(data, at)
+            key, at = _field(data, at)
+            value, at = _field(data, at)
+            count, at = decode_varint(data, at)
+            headers: list[tuple[str, bytes | None]] = []
+            while len(headers) < count:
+                name, at = _field(data, at)
+                content, at = _field(data, at)
+                if name is None:
+                    raise ValueError("a header has no key")
+                headers.append((name.decode(errors="replace"), content))
+            if count < 0 or at - start != size or at > len(data):
+                raise ValueError("a record does not have the size that it states")
+            time = appended or first_time + later
+            yield _BatchRecord(size, first_offset + further, time, clock, key, value, headers)
+        if at != len(data):
+            raise ValueError("bytes follow the last record")
+    except (ValueError, IndexError) as error:
+        raise CorruptRecordError(f"the batch at offset {first_offset}: {error}") from None
 
 
 def _field(data: bytes, at: int) -> tuple[bytes | None, int]:

@@ -1,19 +1,21 @@
-"""Writes records and offsets in one transaction: all of them or none."""
+"""Writes records, either plainly or in one transaction with a group's offsets."""
 
 import time
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._kafka import clients, workarounds
-from streamacc._kafka.membership import Assignment
+from streamacc._kafka.clients import factory, workarounds
+from streamacc._kafka.clients.membership import Assignment, Reassigned
 
 # A killed writer holds up every reader until its transaction times out, so this is short.
 _TIMEOUT_SECONDS = 10
 _LONGEST_TIMEOUT_SECONDS = 80
+_PATIENCE_MS = 30_000
+BATCH_BYTES = 256 * 1024
 
 
 class Outgoing(NamedTuple):
@@ -23,7 +25,22 @@ class Outgoing(NamedTuple):
     partition: int | None = None
 
 
+class Producer:
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self._patience = int(kafka.client.get("delivery_timeout_ms", _PATIENCE_MS)) / 1000
+        self._producer = factory.producer(kafka, batch_size=BATCH_BYTES, max_block_ms=_PATIENCE_MS)
+
+    def send(self, records: Iterable[Outgoing]) -> None:
+        """Returns once the broker has them all."""
+        _deliver(self._producer, records, self._patience)
+
+    def close(self) -> None:
+        workarounds.discard(self._producer)
+
+
 class Writer:
+    """Writes in transactions: all of it or none."""
+
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
         self._id = f"{kafka.group_id}-{uuid.uuid4()}"
@@ -33,7 +50,7 @@ class Writer:
     def open(self) -> KafkaProducer:
         """Get ready to write. That also ends any transaction that our last producer left open."""
         if self._producer is None:
-            self._producer = clients.producer(
+            self._producer = factory.producer(
                 self._kafka,
                 transactional_id=self._id,
                 transaction_timeout_ms=self._timeout * 1000,
@@ -52,28 +69,35 @@ class Writer:
     def commit(
         self,
         records: Iterable[Outgoing],
-        offsets: Mapping[TopicPartition, OffsetAndMetadata],
+        offsets: Mapping[TopicPartition, tuple[int, str]],
         assignment: Assignment,
     ) -> None:
-        """If this raises, the transaction may still have been committed; the offsets tell."""
+        """Each offset comes with a note. If this raises, only the offsets tell what happened."""
+        noted = {p: OffsetAndMetadata(offset, note, -1) for p, (offset, note) in offsets.items()}
         producer, started = self.open(), time.monotonic()
         try:
             producer.begin_transaction()
             # First, so that an instance that has lost its partitions is stopped before it writes.
-            workarounds.send_offsets(producer, dict(offsets), assignment.member, self._timeout)
-            sent = [producer.send(r.topic, r.value, r.key, partition=r.partition) for r in records]
-            producer.flush(self._timeout)
-            for future in sent:
-                future.get(self._timeout)
+            workarounds.send_offsets(producer, noted, assignment.member, self._timeout)
+            _deliver(producer, records, self._timeout)
             workarounds.commit(producer, self._timeout)
-        except BaseException:
+        except BaseException as error:
             # Offsets of a failed transaction stay in the producer, and would join its next one.
             self.close()
             if time.monotonic() - started > self._timeout:  # the same work must fit next time
                 self._timeout = min(2 * self._timeout, _LONGEST_TIMEOUT_SECONDS)
+            if isinstance(error, errors.CommitFailedError):
+                raise Reassigned from error
             raise
 
     def close(self) -> None:
         if self._producer is not None:
             workarounds.discard(self._producer)
             self._producer = None
+
+
+def _deliver(producer: KafkaProducer, records: Iterable[Outgoing], seconds: float) -> None:
+    sent = [producer.send(r.topic, r.value, r.key, partition=r.partition) for r in records]
+    producer.flush(seconds)
+    for future in sent:
+        future.get(seconds)

@@ -1,0 +1,17 @@
+"""The seam to kafka-python: nothing outside this package imports it, or holds its objects."""
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from streamacc._kafka.clients.factory import check_client, connected, explain, probe
+from streamacc._kafka.clients.probing import Unreachable
+
+__all__ = [
+    "KafkaError",
+    "TopicPartition",
+    "Unreachable",
+    "check_client",
+    "connected",
+    "explain",
+    "probe",
+]

@@ -1,0 +1,71 @@
+"""Looks at topics, creates them and changes their settings."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import NamedTuple
+
+from kafka import errors
+from kafka.admin import ConfigResource
+
+from streamacc._config.sections import KafkaSettings
+from streamacc._kafka.clients import factory
+
+
+class Plan(NamedTuple):
+    name: str
+    partitions: int
+    settings: dict[str, str]
+
+
+class Admin:
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self._replicas = kafka.replication_factor or -1
+        self._client = factory.admin(kafka)
+
+    def partitions(self, topics: Iterable[str]) -> dict[str, int]:
+        """How many each of the topics that exist has."""
+        found = {}
+        for topic in self._client.describe_topics(list(topics)):
+            error = errors.for_code(topic["error_code"])
+            if error is errors.NoError:
+                found[topic["name"]] = len(topic["partitions"])
+            elif error is not errors.UnknownTopicOrPartitionError:
+                raise error(topic["name"])
+        return found
+
+    def settings(self, topics: list[str]) -> dict[str, dict[str, str]]:
+        """Those of each topic whose settings we may read."""
+        asked = [ConfigResource("topic", name) for name in topics]
+        found = self._client.describe_configs(asked, config_filter="all")["topic"] if asked else {}
+        return {
+            t: {key: s["value"] for key, s in each.items()} for t, each in found.items() if each
+        }
+
+    def create(self, plan: Plan) -> str | None:
+        """The cluster's reason, if it refuses."""
+        wanted = {"num_partitions": plan.partitions, "replication_factor": self._replicas}
+        request = {plan.name: wanted | {"configs": plan.settings}}
+        (topic,) = self._client.create_topics(request, raise_errors=False)["topics"]
+        error = errors.for_code(topic["error_code"])
+        if issubclass(error, errors.RetriableError):
+            raise error(plan.name)
+        if error in (errors.NoError, errors.TopicAlreadyExistsError):  # another was quicker
+            return None
+        return str(topic.get("error_message") or error.__name__)
+
+    def wait_for(self, topics: list[str]) -> None:
+        self._client.wait_for_topics(topics)
+
+    def configure(self, topic: str, settings: dict[str, str]) -> bool:
+        change = ConfigResource("topic", topic, settings)
+        outcome = self._client.alter_configs([change], raise_on_unknown=False)["topic"][topic]
+        return bool(outcome == "OK")
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def partitions_of(kafka: KafkaSettings, topic: str) -> range:
+    """Empty if there is no such topic."""
+    with closing(Admin(kafka)) as admin:
+        return range(admin.partitions([topic]).get(topic, 0))
