@@ -91,3 +91,13 @@ def test_io_and_clocks_are_caught(source, caught):
 def test_no_module_takes_what_another_keeps_to_itself():
     taken = [(path, name) for path, _, _, names in imports() for name in names if name[0] == "_"]
     assert taken == []
+
+
+def test_only_the_seam_imports_the_kafka_client_or_makes_its_objects():
+    behind = {"factory", "workarounds"}
+    users = {
+        path.parent.relative_to(PACKAGE).as_posix()
+        for path, _, module, names in imports()
+        if module[0] == "kafka" or ("clients" in module and behind & {*module, *names})
+    }
+    assert users == {"_kafka/clients"}
