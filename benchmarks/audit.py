@@ -17,8 +17,9 @@ from streamacc._config.monitors import AuditSettings
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options, Refusal
 from streamacc._estimators.labeller import Labeller
-from streamacc._monitors.audit import Report, sheet
+from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.report import Report
 from streamacc._monitors.audit.sample import Sampler
 from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR

@@ -18,10 +18,12 @@ from itertools import combinations, count, islice, product
 import numpy as np
 
 from benchmarks.datasets import Labelled, load
-from streamacc._config.monitors import DriftSettings
+from streamacc._config.config import parse_config
+from streamacc._engine.estimating.publication import Refresh
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._monitors.monitor import Observation
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table
@@ -33,13 +35,18 @@ OUTCOMES = ("Any alarm", "A changed one named", "A healthy one named", SHIFTED)
 Outcome = tuple[bool, bool, bool, bool]
 
 
+def monitor_of(classes: int = 2, **settings) -> DriftMonitor:
+    keys = {"classes": list(range(classes)), "drift": settings}
+    return DriftMonitor(parse_config({"defaults": keys, "limits": {"classes": classes}}), "stream")
+
+
 class Stream:
     """Feeds a monitor windows of an hour. To save time it solves only twice in each."""
 
     def __init__(
         self, examples: int, seed: int, classes: int = 2, panes: int = 10, **settings
     ) -> None:
-        self.monitor = DriftMonitor(DriftSettings(**settings), classes, HOUR)
+        self.monitor = monitor_of(classes, **settings)
         self.panes: deque[tuple[float, float, Table]] = deque(maxlen=panes)
         self.now = 0.0
         self.rng = np.random.default_rng(seed)
@@ -61,7 +68,8 @@ class Stream:
         solution = self.solve(window) if self.now % (HOUR / 2) == 0 else None
         record = self._record(window)
         started = time.process_time()
-        record = self.monitor.observe(record, solution, window, self.panes, self.now)
+        seen = Observation(window, solution, lambda: self.panes, self.now, self.now)
+        record = self.monitor.observe(record, seen, Refresh())
         self.observing_seconds.append(time.process_time() - started)
         return record
 

@@ -16,13 +16,13 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
 from streamacc._engine.dataset.study import Combiner, assess_families, in_one_family
-from streamacc._engine.estimating.assess import Assessment
+from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimators.contract import Options
 from streamacc._files.arrays import Arrays
 from streamacc._results import Estimate
-from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.table import Table
+from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import StoredTable, pack, unpack
 
 _UNNAMED = "default"
@@ -64,7 +64,7 @@ def estimate_domains(
 ) -> dict[str, Estimate]:
     """As `estimate`, for several domains, which the coupled methods and `logic` solve together."""
     dataset = count_dataset(_domains(tables), _config(method, settings))
-    found = _assessed(dataset.tables, dataset.linked, dataset.config)
+    found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     return {domain: found[str(domain)].estimate for domain in tables}
 
 
@@ -86,7 +86,8 @@ class Counts:
         arrays = Arrays(outputs, None, _UNNAMED)
         dataset = count_dataset([arrays], _config("auto", settings))
         self._domain, self._config = arrays.domain, dataset.config
-        self._table = dataset.tables[arrays.domain]
+        (subject,) = dataset.subjects()
+        self._table, self._warnings = subject.table, subject.warnings
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -99,7 +100,8 @@ class Counts:
 
     def estimate(self, method: str = "auto") -> Estimate:
         config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
-        return _assessed({self._domain: self._table}, {}, config)[self._domain].estimate
+        subject = Subject(self._domain, self._table, warnings=self._warnings)
+        return _assessed([subject], {}, config)[self._domain].estimate
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Counts):
@@ -113,8 +115,10 @@ class Counts:
             )
         total = object.__new__(type(self))
         total._domain, total._config = self._domain, self._config
-        table = Table.sum([self._table, other._table], NO_OUTPUT)
-        total._table = table.binned_up_to(self._config.domain(self._domain).max_binned)
+        tally = Tally(self._config.domain(self._domain).max_binned, self._config.limits.patterns)
+        tally.merge([self._table, other._table])
+        total._table = tally.table()
+        total._warnings = tuple(dict.fromkeys(self._warnings + other._warnings + tally.warnings))
         return total
 
     def __radd__(self, other: int) -> Self:
@@ -130,6 +134,7 @@ class Counts:
     def __setstate__(self, state: bytes) -> None:
         self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
         self._config, self._table = _config("auto", settings), stored.table()
+        self._warnings = ()
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"
@@ -158,15 +163,15 @@ def _domains(tables: Mapping[str, Any]) -> list[Arrays]:
 
 
 def _assessed(
-    tables: Mapping[str, Table], linked: Mapping[str, Table], config: Config
+    subjects: list[Subject], linked: Mapping[str, Table], config: Config
 ) -> dict[str, Assessment]:
-    found = assess_families(tables, linked, config, datetime.now(UTC), time.perf_counter)
+    found = assess_families(subjects, linked, config, datetime.now(UTC), time.perf_counter)
     return {domain: assessment for domain, (assessment,) in found}
 
 
 def _labels(domains: list[Arrays], method: str, settings: Mapping[str, Any]) -> dict[str, Labels]:
     dataset = count_dataset(domains, _config(method, settings))
-    found = _assessed(dataset.tables, dataset.linked, dataset.config)
+    found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     combiners = {}
     for domain, assessment in found.items():
         if assessment.solution is None:

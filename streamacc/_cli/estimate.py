@@ -39,7 +39,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
     with ProgressBar() as progress, counted(args, config, progress, args.truth) as dataset:
-        if args.truth is not None and not any(dataset.truth.values()):
+        if args.truth is not None and not any(map(dataset.true_errors, dataset.tables)):
             raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output')
         gold = Gold(args.gold, dataset) if args.gold else None
         results = assessed(dataset, progress)
@@ -83,7 +83,7 @@ def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | N
     solution = found[0].solution
     if gold and (report := gold.report(domain, solution.posterior if solution else None)):
         leading = with_audit(leading, report)
-    return DomainView((leading, *others), truth=dataset.truth[domain] or None)
+    return DomainView((leading, *others), truth=dataset.true_errors(domain) or None)
 
 
 def _combiners(dataset: Dataset, results: Mapping[str, list[Assessment]]) -> dict[str, Combiner]:

@@ -81,7 +81,9 @@ def counted(
 
 def assessed(dataset: Dataset, progress: ProgressBar) -> dict[str, list[Assessment]]:
     tables, now = dataset.tables, datetime.now(UTC)
-    results = assess_families(tables, dataset.linked, dataset.config, now, time.perf_counter)
+    results = assess_families(
+        dataset.subjects(), dataset.linked, dataset.config, now, time.perf_counter
+    )
     found = dict(progress.track("estimating", results, len(tables)))
     return {domain: found[domain] for domain in tables}
 

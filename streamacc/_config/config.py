@@ -22,7 +22,7 @@ from streamacc._config.sections import (
 )
 from streamacc._errors import ConfigError
 from streamacc._estimators.contract import Constraint
-from streamacc._summaries.key import linked_family
+from streamacc._summaries.key import TableKey
 
 DEFAULT_METHODS = ("auto", "ar", "map")
 
@@ -54,21 +54,22 @@ class Config(Sections):
 
     def domain(self, name: str) -> DomainSettings:
         """The defaults, then each matching glob in the order written, then the name itself."""
-        if (family := linked_family(name)) is not None:
-            name = next(iter(self.linked_domains(family)), family)
         globs = [glob for glob in self.globs if glob != name and fnmatchcase(name, glob)]
         return self._settings((*globs, name) if name in self.domains else tuple(globs))
+
+    def settings(self, key: TableKey) -> DomainSettings:
+        """A linked table has the window and the join of its family's first domain."""
+        members = self.linked_domains(key.name) if key.linked else ()
+        return self.domain(members[0] if members else key.name)
 
     def methods(self, domain: str) -> tuple[str, ...]:
         return self.domain(domain).methods or DEFAULT_METHODS
 
     def family(self, domain: str) -> str:
-        return (
-            linked_family(domain)
-            or self._linked_families.get(domain)
-            or self.domain(domain).family
-            or domain
-        )
+        return self._linked_families.get(domain) or self.domain(domain).family or domain
+
+    def family_of(self, key: TableKey) -> str:
+        return key.name if key.linked else self.family(key.name)
 
     def linked_domains(self, family: str) -> tuple[str, ...]:
         """The domains of a family that constraints name."""
@@ -82,22 +83,16 @@ class Config(Sections):
 
     def decoding_hash(self, domain: str) -> str:
         """Equal for two configs only if they read the domain's outputs into the same patterns."""
-        settings = self.domain(domain)
-        meaning = {key: getattr(settings, key) for key in _MEANING if getattr(settings, key)}
-        if inputs := meaning_of(self.inputs, domain):
-            meaning["inputs"] = inputs
-        if (family := linked_family(domain)) is not None:
-            meaning["linked"] = {d: self.decoding_hash(d) for d in self.linked_domains(family)}
-        return _digest(meaning)
+        return _digest(self._meaning(TableKey(domain)))
 
     def classes_hash(self, domain: str) -> str:
         """Equal for two configs only if they number the domain's classes alike."""
         return _digest(self.domain(domain).class_names)
 
-    def panes_hash(self, domain: str) -> str:
-        """Equal for two configs only if their panes of this domain can be added."""
-        window = self.domain(domain).window
-        return _digest([self.decoding_hash(domain), window.duration, window.pane_seconds])
+    def panes_hash(self, key: TableKey) -> str:
+        """Equal for two configs only if their panes of this table can be added."""
+        window = self.settings(key).window
+        return _digest([_digest(self._meaning(key)), window.duration, window.pane_seconds])
 
     @cached_property
     def routing_hash(self) -> str:
@@ -146,6 +141,15 @@ class Config(Sections):
     @cached_property
     def _resolved(self) -> dict[tuple[str, ...], DomainSettings]:
         return {}
+
+    def _meaning(self, key: TableKey) -> Written:
+        settings = self.settings(key)
+        meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
+        if inputs := meaning_of(self.inputs, "" if key.linked else key.name):
+            meaning["inputs"] = inputs
+        if key.linked:
+            meaning["linked"] = {d: self.decoding_hash(d) for d in self.linked_domains(key.name)}
+        return meaning
 
     def _settings(self, entries: tuple[str, ...]) -> DomainSettings:
         if entries not in self._resolved:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from streamacc._config.monitors import AuditSettings, DriftSettings
-from streamacc._config.spelling import NO, YES, spelling
+from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._estimators.registry import METHODS, find_method
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 
@@ -108,6 +108,12 @@ class DomainSettings:
         if self.known_positive is None:
             return numbers
         return dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1) | numbers
+
+    @cached_property
+    def has_numerals(self) -> bool:
+        """Whether reading a label as a number would lose it, as with the classes 1.1 and 1.10."""
+        labels = (*self.class_names, *self.aliases, *self.abstain)
+        return any((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in labels)
 
     def score_range(self, classifier: str) -> tuple[float, float] | None:
         return self.range.get(classifier, self.range.get(unversioned(classifier)))

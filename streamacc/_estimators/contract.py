@@ -120,4 +120,5 @@ class Method:
     solve_domain: DomainSolver | None = None
     solve_family: FamilySolver | None = None
     binary_only: bool = False
+    needs_three_sources: bool = True  # as any does that rests on agreement alone
     models_groups: bool = False  # if so, it finds and reports dependent classifiers by itself

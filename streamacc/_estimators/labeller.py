@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from streamacc._estimators.posterior import implied_error
+from streamacc._estimators.posterior import implied_error, votes
 from streamacc._summaries.cells import (
     NO_OUTPUT,
     Cells,
@@ -55,7 +55,6 @@ class Labeller:
         classes = len(self.prevalence)
         error = np.clip(self.error, _FLOOR, 1 - _FLOOR)
         weight = np.log((1 - error) * (classes - 1) / error)
-        labels = labels_of(cells)
-        support = np.stack([(labels == label) @ weight for label in range(classes)], axis=1)
+        support = votes(labels_of(cells), classes, weight)
         posterior: Floats = softmax(support + np.log(self.prevalence + _FLOOR), axis=1)
         return posterior

@@ -7,14 +7,17 @@ flatters every classifier, since each has a vote in its own verdict.
 import numpy as np
 
 from streamacc._estimators.contract import Options, Problem, Solution
-from streamacc._estimators.posterior import binomial_stderr, implied_error, implied_joint_error
-from streamacc._summaries.cells import Floats
-from streamacc._summaries.table import Table
+from streamacc._estimators.posterior import (
+    binomial_stderr,
+    implied_error,
+    implied_joint_error,
+    votes,
+)
 
 
 def solve(problem: Problem, options: Options) -> Solution:
     table = problem.table
-    tallies = votes(table, problem.classes)
+    tallies = votes(table.labels, problem.classes)
     winners = (tallies == tallies.max(axis=1, keepdims=True)).astype(np.float64)
     answered = table.answered
     heard = answered > 0
@@ -29,10 +32,3 @@ def solve(problem: Problem, options: Options) -> Solution:
         examples_used=table.examples,
         joint_error=joint[heard][:, heard],
     )
-
-
-def votes(table: Table, classes: int) -> Floats:
-    """How many classifiers gave each class: patterns × classes."""
-    labels = table.labels
-    tallies = [(labels == label).sum(axis=1) for label in range(classes)]
-    return np.stack(tallies, axis=1).astype(np.float64)

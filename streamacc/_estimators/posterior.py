@@ -8,6 +8,19 @@ from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
 
+def votes(labels: Ints, classes: int, weights: Floats | None = None) -> Floats:
+    """How many classifiers gave each class, or how much weight: rows × classes."""
+    each = np.ones(labels.shape[1]) if weights is None else weights
+    return np.stack([(labels == label) @ each for label in range(classes)], axis=1)
+
+
+def vote_shares(labels: Ints, classes: int) -> Floats:
+    """Each class's share of each row's outputs: the posterior when there is no solution."""
+    cast = votes(labels, classes)
+    shares: Floats = cast / np.maximum(cast.sum(axis=1, keepdims=True), 1)
+    return shares
+
+
 def chance_wrong(labels: Ints, posterior: Floats) -> Floats:
     """The chance that each output is wrong, and 0 where there is none: patterns × classifiers."""
     right = np.take_along_axis(posterior, np.maximum(labels, 0), axis=1)

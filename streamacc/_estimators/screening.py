@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from streamacc._estimators.contract import Options, Problem, Refusal
+from streamacc._estimators.contract import Method, Options, Problem, Refusal
 from streamacc._estimators.likeness import Likeness, components
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools
@@ -33,6 +33,14 @@ _FEW_WITNESSES = (
 class Screening:
     refusal: Refusal | None
     warnings: tuple[Notice, ...] = ()
+
+    def for_method(self, method: Method) -> "Screening":
+        """Without what does not bear on it."""
+        refusal, moot = self.refusal, {"dependent_classifiers"} if method.models_groups else set()
+        if not method.needs_three_sources:
+            refusal = None if refusal and refusal.status == "unidentifiable" else refusal
+            moot.add("weakly_identified")
+        return Screening(refusal, tuple(w for w in self.warnings if w.code not in moot))
 
 
 def screen(problem: Problem, options: Options) -> Screening:

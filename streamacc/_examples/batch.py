@@ -1,4 +1,4 @@
-"""Examples of one domain, by column: what files and arrays are both turned into."""
+"""Examples of one domain, by column: a `Batch` as written, and `Examples` once decoded."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamacc._errors import InputError
+from streamacc._formats.rejection import Rejection
+from streamacc._summaries.cells import Cells
 
 Column: TypeAlias = Sequence[Any] | np.ndarray[Any, Any]
 
 # In any table, these columns describe the example; all others are classifiers.
 ID, DOMAIN, TIMESTAMP = "id", "domain", "timestamp"
+TRUTH = ""  # the true label's name among columns of cells, which no classifier can have
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    file: str | None  # None for arrays
-    lines: Sequence[int]  # where each example stands in the file, or its row in the array
+    file: str | None  # None for arrays and records
+    lines: Sequence[int]  # where each example stands in the file, or else its row
     domain: str
     ids: Column
     outputs: Mapping[str, Column]
@@ -26,6 +29,10 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def example(self, row: int) -> dict[str, Any]:
+        """One example's outputs by classifier."""
+        return {name: column[row] for name, column in self.outputs.items()}
 
     def error(self, row: int, problem: str, column: str | None = None) -> InputError:
         """Name a `column` if the cause may be that it is no classifier at all."""
@@ -40,3 +47,33 @@ class Batch:
 
 Block: TypeAlias = Sequence[Batch]  # the batches of a run of lines, in which domains may alternate
 Source: TypeAlias = Callable[[], Iterable[Block]]  # each call starts again from the top
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    domain: str
+    classifiers: tuple[str, ...]
+    cells: Cells  # examples × classifiers
+    ids: Column  # a stream keeps them only where they are needed
+    order: Sequence[int] = ()  # sorts the examples of a block as they were written
+    truth: Cells | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        return id_keys(self.ids)
+
+
+def id_keys(ids: Column) -> list[str]:
+    """The ids as they are compared: 17, "17" and "17 " are one example."""
+    try:
+        return list(map(str.strip, ids))
+    except TypeError:
+        return [str(example_id).strip() for example_id in ids]
+
+
+def checked_id(example_id: object, longest: int) -> str:
+    """One id as `id_keys` gives it, if it is fit to be stored."""
+    text = str(example_id).strip()
+    if not 0 < len(text) <= longest:
+        raise Rejection("invalid_record", f"an id is 1 to limits.name_length, {longest}, long")
+    return text

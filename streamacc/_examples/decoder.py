@@ -1,74 +1,93 @@
-"""Reads one domain's examples into cells."""
+"""The one decoder: a table's examples become cells, within the limits on names and their number."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._config.spelling import spelling
+from streamacc._errors import ConfigError
+from streamacc._examples.batch import TRUTH, Batch, Column, Examples
 from streamacc._examples.outputs import OutputReader
-from streamacc._formats.record import Record, checked_name
+from streamacc._formats.record import checked_name
 from streamacc._formats.rejection import Rejection
-from streamacc._summaries.cells import Cells
-from streamacc._summaries.key import linked_family, split_column
+from streamacc._summaries.cells import NO_OUTPUT, Cells, bins_of, cell_of
+from streamacc._summaries.key import TableKey, linked_column, split_column
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
-_SCORES_OR_BATCH = (
-    "every output is two numbers that sum to 1; give the record an `id` if they are scores for "
-    "the two classes, or `ids` if they are a batch"
-)
+
 _look_up = OutputReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
 
 class Layout:
-    """Reads the outputs of records that name the same classifiers in the same order."""
+    """Reads the outputs of examples that name the same classifiers in the same order."""
 
-    __slots__ = ("_unnamed", "classifiers", "readers")
+    __slots__ = ("_readers", "_unnamed", "classifiers", "silence")
 
     def __init__(self, readers: Mapping[str, OutputReader], named: int) -> None:
         self.classifiers = tuple(readers)
-        self.readers = tuple(readers.values())[:named]
+        self.silence = tuple(reader[None] for reader in readers.values())
+        self._readers = tuple(readers.values())[:named]
         # A classifier whose silence stands for a class answers even where it is not named.
-        self._unnamed = tuple(reader[None] for reader in tuple(readers.values())[named:])
+        self._unnamed = self.silence[named:]
 
     def row(self, outputs: Mapping[str, Any]) -> list[int]:
+        """The fast path, for one example."""
         try:
-            return [*map(_look_up, self.readers, outputs.values()), *self._unnamed]
+            return [*map(_look_up, self._readers, outputs.values()), *self._unnamed]
         except TypeError:  # a list or an object: a score for each class
-            return [*map(OutputReader.read, self.readers, outputs.values()), *self._unnamed]
+            return [*map(OutputReader.read, self._readers, outputs.values()), *self._unnamed]
 
-    def rows(self, columns: Mapping[str, Any], length: int) -> Cells:
-        """Cells for a batch, in which a whole column may be null."""
-        cells = np.empty((length, len(self.classifiers)), np.uint16)
-        for index, (reader, column) in enumerate(zip(self.readers, columns.values(), strict=True)):
-            cells[:, index] = reader[None] if column is None else reader.read_all(column)
-        cells[:, len(self.readers) :] = self._unnamed
+    def rows(self, batch: Batch) -> Cells:
+        cells = np.empty((len(batch), len(self.classifiers)), np.uint16)
+        for index, (name, column) in enumerate(batch.outputs.items()):
+            reader = self._readers[index]
+            try:
+                cells[:, index] = reader.read_all(column)
+            except Rejection as rejection:
+                row = next(row for row, value in enumerate(column) if not reader.accepts(value))
+                raise rejection.at(row, name) from None
+        cells[:, len(self._readers) :] = self._unnamed
         return cells
 
 
 class Decoder:
-    """Knows a domain's classifiers as they appear, up to the limit on their number."""
+    """Knows a table's classifiers as they appear. `held` domains count against their limit."""
 
-    def __init__(self, config: Config, domain: str) -> None:
-        self._config = config
-        self._linked = linked_family(domain) is not None
-        self.settings = config.domain(domain)
+    def __init__(self, config: Config, key: TableKey, held: int | None = None) -> None:
+        self.key = key
         self.layouts: dict[tuple[str, ...], Layout] = {}
+        self._config = config
         self._readers: dict[str, OutputReader] = {}
+        if not key.linked:
+            checked_name(key.name, "domain", config.limits.name_length)
+        if held is not None and held >= config.limits.domains:
+            raise Rejection("too_many_domains", f"over limits.domains, {config.limits.domains:,}")
+        try:
+            self.settings = config.settings(key)
+        except ConfigError as error:  # globs that are sound apart can clash on one name
+            raise Rejection("invalid_name", f"the domain's settings clash: {error}") from None
+
+    def decode(self, batch: Batch, other_classes: bool = False) -> Examples:
+        """With `other_classes`, a true label that is no class is read as one past the last."""
+        layout = self.layout(tuple(batch.outputs), lambda layout: layout.rows(batch))
+        truth = None if batch.truth is None else self._truth(batch.truth, other_classes)
+        cells = layout.rows(batch)
+        return Examples(batch.domain, layout.classifiers, cells, batch.ids, batch.lines, truth)
+
+    def layout_of(self, outputs: Mapping[str, Any]) -> Layout:
+        return self.layout(tuple(outputs), lambda layout: layout.row(outputs))
 
     def layout(
-        self, classifiers: Sequence[str], trial: Callable[[Layout], object] | None = None
+        self, named: tuple[str, ...], trial: Callable[[Layout], object] | None = None
     ) -> Layout:
         """New classifiers take no place if `trial` rejects the record that names them."""
-        named = tuple(classifiers)
         if (layout := self.layouts.get(named)) is not None:
             return layout
-        implied = () if self._linked else tuple(self.settings.missing)
-        names = dict.fromkeys(named + implied)
+        names = dict.fromkeys([*named, *self._implied(named)])
         limit = self._config.limits.classifiers
-        if not self._linked and len(self._readers.keys() | names) > limit:
+        if not self.key.linked and len(self._readers.keys() | names) > limit:
             raise Rejection("too_many_classifiers", f"over limits.classifiers, {limit}")
         readers = {name: self._readers.get(name) or self._new_reader(name) for name in names}
         layout = Layout(readers, len(named))
@@ -80,53 +99,35 @@ class Decoder:
         self.layouts[named] = layout
         return layout
 
-    def keep_only(self, classifiers: set[str]) -> None:
-        """Forget the classifiers that have left, which makes room for new ones."""
-        if not classifiers.issuperset(self._readers):
-            self._readers = {n: r for n, r in self._readers.items() if n in classifiers}
-            self.layouts.clear()
+    def forget_unused(self) -> None:
+        """Make room for new classifiers in place of those not named since the last call."""
+        used = {name for layout in self.layouts.values() for name in layout.classifiers}
+        self._readers = {name: reader for name, reader in self._readers.items() if name in used}
+        self.layouts.clear()
 
-    def batch_length(self, record: Record) -> int | None:
-        """How many examples a record of `outputs` is a batch of; None if it is one example."""
-        columns = [column for column in (record.outputs or {}).values() if column is not None]
-        lists = [column for column in columns if isinstance(column, list)]
-        if record.ids is None and (record.id is not None or self._one_example(columns, lists)):
-            return None
-        lengths = {len(column) for column in lists}
-        if record.ids is not None:
-            lengths.add(len(record.ids))
-        if len(lengths) > 1 or len(lists) < len(columns):
-            raise Rejection("invalid_record", "a batch's ids and outputs are lists of one length")
-        (length,) = lengths
-        # A column that is null costs a record a few bytes, and us a cell for every row.
-        if length * len(record.outputs or ()) > (limit := self._config.limits.record_bytes):
-            raise Rejection("too_large", f"a batch has more outputs than {limit:,}; split it")
-        return length
-
-    def _one_example(self, columns: list[Any], lists: list[list[Any]]) -> bool:
-        """With no id to tell, a list is a batch unless it can only be scores for the classes."""
-        if not lists:
-            return True
-        if self.settings.known_positive is not None:
-            if all(map(_like_two_scores, columns)):
-                raise Rejection("invalid_record", _SCORES_OR_BATCH)
-            return False
-        labels = self.settings.class_numbers.keys() | map(spelling, self.settings.aliases)
-        return len(lists) < len(columns) or any(
-            isinstance(item, float) and 0 < item < 1 and spelling(item) not in labels
-            for column in lists
-            if len(column) == len(self.settings.class_names)
-            for item in column
-        )
+    def _implied(self, named: Sequence[str]) -> list[str]:
+        if not self.key.linked:
+            return list(self.settings.missing)
+        domains = dict.fromkeys(split_column(column)[0] for column in named)
+        return [linked_column(d, name) for d in domains for name in self._config.domain(d).missing]
 
     def _new_reader(self, name: str) -> OutputReader:
-        if self._linked:
+        if self.key.linked:
             domain, classifier = split_column(name)
             return OutputReader(self._config.domain(domain), classifier)
         checked_name(name, "classifier", self._config.limits.name_length)
         return OutputReader(self.settings, name)
 
-
-def _like_two_scores(output: Any) -> bool:
-    pair = isinstance(output, list) and len(output) == 2 and set(map(type, output)) == {float}
-    return pair and math.isclose(sum(output), 1, abs_tol=1e-6)
+    def _truth(self, column: Column, other_classes: bool) -> Cells:
+        reader, classes = OutputReader(self.settings, TRUTH), self.settings.class_names
+        with suppress(Rejection):
+            if not bins_of(cells := reader.read_all(column)).any():
+                return cells
+        cells = np.full(len(column), cell_of(len(classes)), np.uint16)
+        for row, value in enumerate(column):
+            if (label := reader.label(value)) is not None:
+                cells[row] = cell_of(label) if label >= 0 else NO_OUTPUT
+            elif not other_classes:
+                problem = f"the true label {value!r} is not one of the classes: "
+                raise Rejection("invalid_output", problem + ", ".join(classes)).at(row)
+        return cells

@@ -1,4 +1,4 @@
-"""The one decoder of outputs, for streams, files and arrays: a value becomes a cell."""
+"""One classifier's output, from a stream, a file or an array, becomes a cell."""
 
 import math
 import struct
@@ -47,9 +47,11 @@ class OutputReader(dict[Hashable, int]):
         declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
         self._labels |= declared
         # Where scores have a range of their own, 0 and 1 are scores like any other.
+        exact = declared if self._ranged else self._labels
         self._numbers = {
             number: cell
-            for spelt, cell in (declared if self._ranged else self._labels).items()
+            # The shortest spelling comes last and stands, so that the number 1.1 is not "1.10".
+            for spelt, cell in sorted(exact.items(), key=lambda label: -len(label[0]))
             if (number := as_number(spelt)) is not None and not math.isnan(number)
         }
         self[None] = self._silent

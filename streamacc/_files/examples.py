@@ -42,13 +42,18 @@ def read_records(
     A row of a long file gives a record of `classifier` and `output`, and any other of `outputs`.
     """
     for block in read_blocks(path, config, ignore):
-        yield from sorted((pair for batch in block for pair in _records(batch)), key=itemgetter(0))
+        yield from sorted(
+            (pair for batch in block for pair in _records(batch, config)), key=itemgetter(0)
+        )
 
 
-def _records(batch: Batch) -> Iterator[tuple[int, Record]]:
+def _records(batch: Batch, config: Config) -> Iterator[tuple[int, Record]]:
+    as_text = config.domain(batch.domain).has_numerals
     for row, line in enumerate(batch.lines):
         identity = str(batch.ids[row]) or None
-        outputs = {name: _json_value(column[row]) for name, column in batch.outputs.items()}
+        outputs = batch.example(row)
+        if not as_text:
+            outputs = {name: _json_value(output) for name, output in outputs.items()}
         if not batch.partial:
             yield line, Record(batch.domain, identity, outputs=outputs)
         elif outputs:

@@ -9,7 +9,7 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._examples.batch import Batch, Block
-from streamacc._examples.decoder import Decoder
+from streamacc._examples.shapes import batch_of, is_batch
 from streamacc._files.text import Text
 from streamacc._formats.record import Record, json_decoder
 from streamacc._formats.rejection import Rejection
@@ -36,7 +36,6 @@ class JsonLines:
         self._truth = truth
         self._left_out = {*ignore, truth}
         self._count = 0
-        self._readers: dict[str, Decoder] = {}
         shape: Any = Record
         if truth is not None and truth not in Record.__struct_fields__:
             fields = [("truth", Any, None)]
@@ -63,35 +62,22 @@ class JsonLines:
     def _gather(
         self, record: Record, line: int, gathered: dict[tuple[str, str | None], _Gathered]
     ) -> None:
-        domain = record.domain or self._text.stem
-        examples = gathered[domain, record.classifier if record.outputs is None else None]
-        for identity, outputs, truth in self._examples(domain, record):
+        record.domain = domain = record.domain or self._text.stem
+        batch = batch_of(record, self._config.domain(domain), self._config.limits)
+        truths = getattr(record, "truth", None)
+        if truths is None or not (
+            record.outputs and is_batch(record, record.outputs, self._config.domain(domain))
+        ):
+            truths = [truths] * len(batch)
+        elif not (isinstance(truths, list) and len(truths) == len(batch)):
+            raise Rejection("invalid_record", f'a batch needs a "{self._truth}" for each example')
+        examples = gathered[domain, record.classifier if batch.partial else None]
+        for row, identity in enumerate(batch.ids):
             examples.lines.append(line)
             examples.ids.append(self._count if identity is None else identity)
-            examples.outputs.append(outputs)
-            examples.truth.append(outputs.get(self._truth or "", truth))
+            examples.outputs.append(outputs := batch.example(row))
+            examples.truth.append(outputs.get(self._truth or "", truths[row]))
             self._count += 1
-
-    def _examples(self, domain: str, record: Record) -> list[tuple[Any, dict[str, Any], Any]]:
-        truth = getattr(record, "truth", None)
-        if record.outputs is None:
-            if record.classifier is None or record.id is None:
-                shapes = 'a record needs "outputs", or else "id", "classifier" and "output"'
-                raise Rejection("invalid_record", shapes)
-            return [(record.id, {record.classifier: record.output}, truth)]
-        if (length := self._reader(domain).batch_length(record)) is None:
-            return [(record.id, record.outputs, truth)]
-        if truth is not None and not (isinstance(truth, list) and len(truth) == length):
-            raise Rejection("invalid_record", f'a batch needs a "{self._truth}" for each example')
-        nulls = [None] * length
-        columns = {name: column or nulls for name, column in record.outputs.items()}
-        rows = [{name: column[row] for name, column in columns.items()} for row in range(length)]
-        return list(zip(record.ids or nulls, rows, truth or nulls, strict=True))
-
-    def _reader(self, domain: str) -> Decoder:
-        if domain not in self._readers:
-            self._readers[domain] = Decoder(self._config, domain)
-        return self._readers[domain]
 
     def _batch(self, domain: str, classifier: str | None, examples: _Gathered) -> Batch:
         names: dict[str, None] = {}

@@ -115,7 +115,8 @@ class RowReader:
 
     def _evened(self, row: list[str], line: int) -> list[str]:
         """A row of the wrong length made right, or empty if it is no row at all."""
-        if not "".join(row).strip() or row[0].startswith("#"):
+        comment = row[:1] and row[0].startswith("#" if len(row) == 1 else "# ")  # "#17" is an id
+        if comment or not "".join(row).strip():
             return []
         if "".join(row[self._width :]).strip() or any(self._header.names[len(row) :]):
             cause = (

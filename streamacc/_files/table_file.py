@@ -41,7 +41,9 @@ def table_blocks(
     roles = _roles(text, header, ignore, truth)
     # Under some settings a cell's very text matters: 1.1 and 1.10 may be two classes.
     scores = all(
-        settings.known_positive is not None and not (settings.abstain and settings.missing)
+        settings.known_positive is not None
+        and not settings.has_numerals
+        and not (settings.abstain and settings.missing)
         for settings in config.all_domain_settings
     )
     parse: Callable[[list[str]], Column] = parsed_scores if scores else list

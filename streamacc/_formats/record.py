@@ -98,14 +98,6 @@ def checked_name(name: str, kind: str, longest: int) -> str:
     return name
 
 
-def checked_id(example_id: Id, longest: int) -> str:
-    """An id as text, so that 17 and "17" are one example."""
-    text = str(example_id)
-    if not 0 < len(text) <= longest:
-        raise Rejection("invalid_record", f"an id is 1 to limits.name_length, {longest}, long")
-    return text
-
-
 class Origin(Protocol):
     """A record as it came. kafka-python's own records fit, which saves copying each."""
 

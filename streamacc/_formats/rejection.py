@@ -1,7 +1,7 @@
 """Why a record is set aside."""
 
 import reprlib
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 Reason: TypeAlias = Literal[
     "empty",
@@ -30,6 +30,13 @@ class Rejection(Exception):
         self.reason: Reason = reason
         self.message = message
         self._value = value
+        self.row = 0
+        self.column: str | None = None
+
+    def at(self, row: int, column: str | None = None) -> Self:
+        """Note where in a batch the cause stands."""
+        self.row, self.column = row, column
+        return self
 
     @property
     def detail(self) -> str:

@@ -1,8 +1,8 @@
-"""Joins pieces into examples, by domain and id.
+"""The join of a stream.
 
 An example closes when its domain's declared classifiers have all answered, when stream time
-passes its timeout, or when the join is full and it is the oldest. A classifier's first answer
-stands. A piece of an example that has closed is dropped, for as long as its id is remembered.
+passes its timeout, or when the join is full and it is the oldest. A piece of an example that
+has closed is dropped, for as long as its id is remembered.
 """
 
 import math
@@ -17,12 +17,13 @@ from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._join.changelog import CHUNK_EXAMPLES, Chunk
 from streamacc._join.watermarks import Watermarks
-from streamacc._summaries.key import linked_column, linked_family
+from streamacc._summaries.key import TableKey, linked_column
+from streamacc._wire.framing import table_key
 from streamacc._wire.join import Example, JoinMessage, Piece, Watermark
 
 
 class Joined(NamedTuple):
-    domain: str
+    key: TableKey
     id: str
     outputs: dict[str, Any]
     time: float
@@ -31,6 +32,7 @@ class Joined(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Rules:
+    key: TableKey
     expected: frozenset[str]
     timeout: float
     remember: float
@@ -46,14 +48,14 @@ class Join:
     def __init__(self, config: Config, run: str, restored: Iterable[Chunk] = ()) -> None:
         self._events: Counter[str] = Counter()
         self._most = config.limits.pending_joins
-        self._rules = lru_cache(maxsize=2**14)(lambda domain: _rules(config, domain))
+        self._rules = lru_cache(maxsize=2**14)(lambda name: _rules(config, table_key(name)))
         self._names = (f"{run}-{number}" for number in count())
         self._times: dict[int, Watermarks] = defaultdict(Watermarks)
         self._chunks = sorted(restored, key=lambda chunk: chunk.opened)
         self._filling: dict[int, Chunk] = {}
         self._changed: set[Chunk] = set()
         self._closed: list[Joined] = []
-        self._known = {(e.domain, e.id): (e, c) for c in self._chunks for e in c.examples}
+        self._known = {(e.name, e.id): (e, c) for c in self._chunks for e in c.examples}
         self.pending = sum(chunk.pending for chunk in self._chunks)
 
     def receive(self, partition: int, message: JoinMessage) -> list[Joined]:
@@ -82,8 +84,8 @@ class Join:
         return events
 
     def _add(self, partition: int, piece: Piece) -> None:
-        rules = self._rules(piece.domain)
-        known = self._known.get((piece.domain, piece.id))
+        rules = self._rules(piece.name)
+        known = self._known.get((piece.name, piece.id))
         example, chunk = known or self._open(partition, piece, rules)
         outputs = example.outputs
         if outputs is None:
@@ -103,19 +105,20 @@ class Join:
         if chunk is None or len(chunk.examples) >= CHUNK_EXAMPLES:
             chunk = self._filling[partition] = Chunk(partition, next(self._names), piece.seen)
             self._chunks.append(chunk)
-        example = Example(piece.domain, piece.id, piece.time, piece.seen + rules.timeout, {})
+        example = Example(piece.name, piece.id, piece.time, piece.seen + rules.timeout, {})
         chunk.examples.append(example)
         chunk.pending += 1
         chunk.due = min(chunk.due, example.deadline)
         self.pending += 1
-        self._known[piece.domain, piece.id] = example, chunk
+        self._known[piece.name, piece.id] = example, chunk
         return example, chunk
 
     def _close(self, example: Example, chunk: Chunk, event: str) -> None:
         outputs, early = example.outputs or {}, event == "evicted"
-        self._closed.append(Joined(example.domain, example.id, outputs, example.time, early))
+        rules = self._rules(example.name)
+        self._closed.append(Joined(rules.key, example.id, outputs, example.time, early))
         example.outputs = None
-        example.deadline += self._rules(example.domain).remember
+        example.deadline += rules.remember
         chunk.pending -= 1
         self.pending -= 1
         self._events[event] += 1
@@ -125,7 +128,7 @@ class Join:
         kept = []
         for example in chunk.examples:
             if example.outputs is None and example.deadline <= until:
-                del self._known[example.domain, example.id]
+                del self._known[example.name, example.id]
                 self._changed.add(chunk)
             else:
                 kept.append(example)
@@ -158,11 +161,13 @@ class Join:
                 self._forget(chunk, math.inf)
 
 
-def _rules(config: Config, domain: str) -> _Rules:
-    settings = config.domain(domain)
+def _rules(config: Config, key: TableKey) -> _Rules:
+    settings = config.settings(key)
     expected = frozenset(settings.classifiers)
-    if (family := linked_family(domain)) is not None:
-        declared = {name: config.domain(name).classifiers for name in config.linked_domains(family)}
+    if key.linked:
+        declared = {
+            name: config.domain(name).classifiers for name in config.linked_domains(key.name)
+        }
         columns = (linked_column(name, c) for name, among in declared.items() for c in among)
         expected = frozenset(columns if all(declared.values()) else ())
-    return _Rules(expected, settings.join_timeout, settings.join.remember)
+    return _Rules(key, expected, settings.join_timeout, settings.join.remember)

@@ -11,7 +11,7 @@ from streamacc._engine.counting.commit import Commit
 from streamacc._kafka.clients.writer import Outgoing
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.topics import MARKERS_PER_WINDOW, OwnTopics
-from streamacc._wire.counts import DomainMessage, Progress, RunMarker
+from streamacc._wire.counts import DomainMessage, Progress, RunMarker, addressee
 from streamacc._wire.framing import key_of, pack, partition_of
 from streamacc._wire.join import Piece, Watermark, packed
 
@@ -19,7 +19,7 @@ from streamacc._wire.join import Piece, Watermark, packed
 def addressed(message: DomainMessage, config: Config, partitions: Mapping[str, int]) -> Outgoing:
     """The message, for the partition of the counts topic that its domain's owner reads."""
     topic = OwnTopics.of(config.kafka).counts
-    partition = partition_of(config.family(message.domain), partitions[topic])
+    partition = partition_of(config.family_of(addressee(message)), partitions[topic])
     return Outgoing(topic, message.key, pack(message), partition)
 
 

@@ -61,11 +61,21 @@ class Entries(Generic[E]):
         )
 
 
-def restore(key: str, value: bytes, *kinds: Entries[Any]) -> None:
-    """Put a stored entry back among those of its kind."""
-    name, _, number = key.partition("/")
-    for entries in kinds:
-        if entries.name == name:
-            entries.held[int(number)] = entries.decode(key, value)
-            return
-    raise ValueError(f'the stored entry "{key}" is of an unknown kind; upgrade streamacc')
+class Store:
+    """All the entries of one monitor."""
+
+    def __init__(self, *kinds: Entries[Any]) -> None:
+        self._kinds = {entries.name: entries for entries in kinds}
+
+    @property
+    def gone(self) -> bool:
+        return all(entries.gone for entries in self._kinds.values())
+
+    def changes(self) -> dict[str, bytes | None]:
+        return {k: v for entries in self._kinds.values() for k, v in entries.changes().items()}
+
+    def restore(self, key: str, value: bytes) -> None:
+        name, _, number = key.partition("/")
+        if name not in self._kinds:
+            raise ValueError(f'the stored entry "{key}" is of an unknown kind; upgrade streamacc')
+        self._kinds[name].held[int(number)] = self._kinds[name].decode(key, value)

@@ -1,7 +1,7 @@
 """A sparse table of how many examples got each pattern of outputs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -34,6 +34,7 @@ class Table:
     classifiers: tuple[str, ...]
     cells: Cells  # patterns × classifiers
     counts: Ints
+    unbinned: bool = False  # its scores lost their bins, and so must any that are added to it
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
@@ -64,7 +65,8 @@ class Table:
             for classifiers, alike in groupby(tables, attrgetter("classifiers"))
         ]
         counts = np.concatenate([table.counts for table in tables])
-        return cls.of(names, np.concatenate(blocks), counts)
+        summed = cls.of(names, np.concatenate(blocks), counts)
+        return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
 
     def __add__(self, other: "Table") -> "Table":
         return Table.sum([self, other])
@@ -108,14 +110,17 @@ class Table:
 
     def binned_up_to(self, scorers: int) -> "Table":
         """Drop the bins if more than so many classifiers score, since patterns then explode."""
-        return self if self.scorers <= scorers else self.hard()
+        return self if self.scorers <= scorers else self.with_bins_dropped()
+
+    def with_bins_dropped(self) -> "Table":
+        return replace(self.hard(), unbinned=True)
 
     def select(self, classifiers: Sequence[str], fill: int = ABSENT) -> "Table":
         """The table of just these classifiers; those that it lacks get `fill`."""
         if tuple(classifiers) == self.classifiers:
             return self
         cells = aligned(self.classifiers, self.cells, classifiers, fill)
-        return Table.of(classifiers, cells, self.counts)
+        return replace(Table.of(classifiers, cells, self.counts), unbinned=self.unbinned)
 
     def rows_of(self, cells: Cells) -> Ints:
         """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""

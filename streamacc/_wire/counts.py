@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import msgspec
 
-from streamacc._wire.framing import StoredTable, key_of
+from streamacc._summaries.key import TableKey
+from streamacc._wire.framing import StoredTable, key_of, table_key
 from streamacc._wire.monitors import Sample
 
 Source: TypeAlias = tuple[str, int]  # a topic and a partition
@@ -18,11 +19,11 @@ class _Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
 
 
 class Part(_Message, frozen=True, tag="part"):
-    """All that one run has counted, under one part number, for a pane of a domain."""
+    """All that one run has counted, under one part number, for a pane of a table."""
 
     run: str
     number: int
-    domain: str
+    name: str = msgspec.field(name="domain")  # of its table, as `stored_name` gives it
     panes_hash: str = msgspec.field(name="fingerprint")
     pane: int
     end: float  # of the pane, for an owner whose panes are of another size
@@ -31,7 +32,7 @@ class Part(_Message, frozen=True, tag="part"):
 
     @property
     def key(self) -> bytes:
-        return key_of(self.run, self.domain, self.pane, self.number)
+        return key_of(self.run, self.name, self.pane, self.number)
 
 
 class Sampled(_Message, frozen=True, tag="sampled"):
@@ -112,3 +113,7 @@ class RunMarker(_Message, frozen=True, tag="anchor"):
 
 DomainMessage: TypeAlias = Part | Sampled | Answer | Reset
 Message: TypeAlias = DomainMessage | Progress | RunMarker
+
+
+def addressee(message: DomainMessage) -> TableKey:
+    return table_key(message.name) if isinstance(message, Part) else TableKey(message.domain)

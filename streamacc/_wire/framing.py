@@ -8,10 +8,12 @@ import msgspec
 import numpy as np
 
 from streamacc._errors import StreamaccError
+from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
 
 VERSION = 1
 MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default limit of 1 MB
+_LINKED = "\x1f"
 
 
 class FormatError(StreamaccError):
@@ -41,12 +43,22 @@ def partition_of(name: str, partitions: int) -> int:
     return crc32(name.encode()) % partitions
 
 
-class StoredTable(msgspec.Struct, frozen=True, gc=False):
+def stored_name(key: TableKey) -> str:
+    """Format 1 writes a table's key as one string, with a mark that no name can hold if linked."""
+    return _LINKED + key.name if key.linked else key.name
+
+
+def table_key(name: str) -> TableKey:
+    return TableKey(name.removeprefix(_LINKED), linked=name.startswith(_LINKED))
+
+
+class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A table, with its arrays in little-endian order."""
 
     classifiers: tuple[str, ...]
     cells: bytes
     counts: bytes
+    unbinned: bool = False
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
@@ -56,12 +68,12 @@ class StoredTable(msgspec.Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, table: Table) -> "StoredTable":
         cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
-        return cls(table.classifiers, cells.tobytes(), counts.tobytes())
+        return cls(table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned)
 
     def table(self) -> Table:
         counts = np.frombuffer(self.counts, "<i8")
         cells = np.ndarray((len(counts), len(self.classifiers)), "<u2", self.cells)
-        return Table(_shared(self.classifiers), cells, counts)
+        return Table(_shared(self.classifiers), cells, counts, self.unbinned)
 
 
 def pattern_bytes(table: Table) -> int:

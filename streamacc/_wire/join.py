@@ -16,14 +16,14 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
     config is still read by a single set of rules.
     """
 
-    domain: str
+    name: str  # of its table, as `stored_name` gives it
     id: str
     outputs: dict[str, Any]
     time: float  # which decides the example's pane
     seen: float  # the stream time of its source when it was read, which starts its timeout
 
     def partition(self, partitions: int) -> int:
-        return partition_of(self.domain + self.id, partitions)
+        return partition_of(self.name + self.id, partitions)
 
 
 class Pieces(msgspec.Struct, frozen=True, tag="pieces"):
@@ -51,7 +51,7 @@ def packed(pieces: Sequence[Piece]) -> Iterator[bytes]:
 
 
 class Example(msgspec.Struct, array_like=True, gc=False):
-    domain: str
+    name: str  # of its table, as `stored_name` gives it
     id: str
     time: float
     deadline: float  # in stream time: to close if pending, else to be forgotten

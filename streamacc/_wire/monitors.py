@@ -1,5 +1,7 @@
 """What monitors store: each entry is a value on the state topic, and a sample one on counts."""
 
+import math
+
 import msgspec
 
 
@@ -38,3 +40,41 @@ class Page(Entry):
     period: int
     items: list[Item]
     size: int = 0
+
+
+class Pace(Entry):
+    """Where the drawing stands."""
+
+    drawn_until: float
+    credit: float = 0.0  # budget that earlier panes had too few examples to use
+    fraction: float = 0.0  # of a request, by which the allowances so far exceed a whole number
+    ahead: bool = False  # whether the request that `fraction` is part of was already made
+    without_ids: float = 0.0  # the share of examples, in the last few panes
+
+
+class DriftState(Entry):
+    learnt_until: float = -math.inf  # panes that start before it are learnt, or passed over
+    reset_at: float = -math.inf
+    alarmed_since: float | None = None
+    culprit: str | None = None
+
+
+class Period(Entry):
+    start: float
+    end: float
+    random: bool
+    classifiers: list[str] = msgspec.field(default_factory=list)  # in order of appearance
+    totals: bytes = b""  # little-endian doubles: classifiers × GROUPS × TOTALS
+    items: int = 0
+
+
+class Block(Entry):
+    """WeightedPatterns as little-endian arrays: cells and classes of 16 bits, and doubles."""
+
+    start: float
+    end: float
+    classifiers: tuple[str, ...]
+    cells: bytes
+    truth: bytes
+    weight: bytes
+    variance: bytes

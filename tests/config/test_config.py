@@ -2,6 +2,7 @@ import pytest
 
 from streamacc import ConfigError
 from streamacc._files.config_file import load_config
+from streamacc._summaries.key import TableKey
 
 
 @pytest.fixture
@@ -110,15 +111,18 @@ def test_a_name_overrides_a_glob_and_a_glob_the_defaults(load):
 
 
 def test_the_fingerprint_follows_what_patterns_mean_and_nothing_else(load):
-    plain = load("").panes_hash("d")
-    assert load("estimation: {interval: 1s}").panes_hash("d") == plain
+    plain = load("").panes_hash(TableKey("d"))
+    assert load("estimation: {interval: 1s}").panes_hash(TableKey("d")) == plain
     for text in "defaults: {threshold: 0}", "defaults: {abstain: [x]}", "window: {pane: 5s}":
-        assert load(text).panes_hash("d") != plain
+        assert load(text).panes_hash(TableKey("d")) != plain
 
 
 def test_a_mapping_changes_only_the_domains_that_it_can_feed(load):
     mapped = load("inputs: {classifier-outputs: {domain: \"'a'\", outputs: value}}")
-    assert [mapped.panes_hash(d) == load("").panes_hash(d) for d in "ab"] == [False, True]
+    assert [mapped.panes_hash(TableKey(d)) == load("").panes_hash(TableKey(d)) for d in "ab"] == [
+        False,
+        True,
+    ]
 
 
 def test_constraints_put_the_domains_that_they_link_in_one_family(load):

@@ -11,14 +11,15 @@ from benchmarks.drift import (
     after_change,
     alarms,
     flipped,
+    monitor_of,
     nell,
     rare,
     with_prevalence,
     worsened,
 )
-from streamacc._config.monitors import DriftSettings
-from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._engine.estimating.publication import Refresh
 from streamacc._monitors.drift.patterns import WeightedPatterns
+from streamacc._monitors.monitor import Observation
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table
@@ -50,7 +51,7 @@ def stored(monitor, before=None):
 
 
 def restored(entries, **settings):
-    monitor = DriftMonitor(DriftSettings(**settings), 2, HOUR)
+    monitor = monitor_of(**settings)
     for key in sorted(entries, reverse=True):
         monitor.restore(key, entries[key])
     return monitor
@@ -86,7 +87,7 @@ def test_a_bad_classifier_is_named_for_as_long_as_it_stays_bad():
 
 
 def test_a_change_that_outlasts_the_baselines_span_becomes_the_baseline():
-    stream = settled(baseline=4 * HOUR)
+    stream = settled(baseline="4h")
     assert alarms(stream.run(ONE_BAD, 4.5)[-1:]) == {"c01"}
     records = stream.run(ONE_BAD, 2.5)
     assert not alarms(records[-1:])
@@ -183,7 +184,7 @@ def test_thinning_keeps_totals_and_knows_its_own_noise():
 
 
 def test_a_pin_needs_no_baseline_and_never_gives_way():
-    stream = Stream(2000, 0, baseline=HOUR, pinned={"c00": 0.05, "c01": 0.1})
+    stream = Stream(2000, 0, baseline="1h", pinned={"c00": 0.05, "c01": 0.1})
     assert alarms(stream.run(ONE_BAD, 1)[-1:]) == {"c01"}
     records = stream.run(ONE_BAD, 5)
     assert alarms(records[-1:]) == {"c01"}
@@ -236,7 +237,8 @@ def test_nothing_is_learnt_from_an_incomplete_window_or_when_turned_off():
     record = stream.run(HEALTHY, 3)[-1]
     assert (drift_of([record], "c01"), stream.monitor.changes()) == (None, {})
     window = Table.sum(table for _, _, table in stream.panes)
-    rest = stream.solve(window), window, stream.panes, stream.now
+    seen = Observation(window, stream.solve(window), lambda: stream.panes, stream.now, stream.now)
+    rest = seen, Refresh()
     monitor = restored({})
     monitor.observe(
         msgspec.structs.replace(record, warnings=(Notice("incomplete_window", ""),)), *rest

@@ -89,7 +89,7 @@ BAD = {
     "id,classifier,output\n1,a,1\n,b,0\n": "line 3: the id is empty",
     "domain,a,b\nd,1,0\n,1,0\n": "line 3: the domain has no name",
     '{"outputs": {"a": 1}}\n{"outputs": \n': "line 2: ",
-    '{"a": 1, "b": 0}\n': 'line 1: a record needs "outputs"',
+    '{"a": 1, "b": 0}\n': "line 1: the record has neither `outputs`",
 }
 
 
@@ -173,7 +173,7 @@ def test_bins_go_when_too_many_classifiers_score(dataset):
 def test_true_labels_in_records_score_without_being_counted(dataset):
     records = json_lines({"y": 1, "outputs": {"a": 1}}, {"outputs": {"a": 1, "y": 0}})
     found = dataset(records, truth="y")
-    assert (found.truth, found.tables["spam"].classifiers) == ({"spam": {"a": 0.5}}, ("a",))
+    assert (found.true_errors("spam"), found.tables["spam"].classifiers) == ({"a": 0.5}, ("a",))
 
 
 def test_records_keep_the_files_order_and_are_ready_for_json(tmp_path):

@@ -4,6 +4,7 @@ from streamacc._config.config import parse_config
 from streamacc._config.mapping import input_of, meaning_of
 from streamacc._errors import ConfigError
 from streamacc._formats.mapping import mapper_for
+from streamacc._summaries.key import TableKey
 
 WHOLE = {"domain": "'spam'", "id": "key", "classifier": "topic", "output": "value.y"}
 
@@ -53,9 +54,9 @@ def test_a_topics_own_entry_refines_a_glob_and_other_topics_stay_native():
 def test_the_fingerprint_follows_the_mapping_but_not_the_order_of_topics():
     changed = WHOLE | {"output": "value.z"}
     variants = [{}, {"m-a": WHOLE}, {"m-a": changed}, {"m-a": WHOLE, "m-b": changed}]
-    prints = [config(inputs).panes_hash("spam") for inputs in variants]
+    prints = [config(inputs).panes_hash(TableKey("spam")) for inputs in variants]
     assert len(set(prints)) == len(prints)
-    assert config({"m-b": changed, "m-a": WHOLE}).panes_hash("spam") == prints[-1]
+    assert config({"m-b": changed, "m-a": WHOLE}).panes_hash(TableKey("spam")) == prints[-1]
 
 
 def test_keys_that_were_not_written_stay_out_of_the_fingerprint():

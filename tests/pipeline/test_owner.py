@@ -6,6 +6,7 @@ import pytest
 
 from streamacc._config.config import parse_config
 from streamacc._engine.estimating.owner import Owner
+from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Part, Progress, RunMarker
 from streamacc._wire.framing import StoredTable
 from tests.support.simulate import table_of
@@ -20,8 +21,8 @@ def part(examples, run="a", number=0, config=CONFIG):
     return Part(
         run=run,
         number=number,
-        domain="spam",
-        panes_hash=config.panes_hash("spam"),
+        name="spam",
+        panes_hash=config.panes_hash(TableKey("spam")),
         pane=pane,
         end=START,
         table=StoredTable.of(table_of({"110": examples})),

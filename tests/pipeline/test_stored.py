@@ -15,10 +15,11 @@ from hypothesis.extra.numpy import arrays
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.tally import Tally
+from streamacc._engine.counting.parts import slices
 from streamacc._engine.estimating.owner import Owner
 from streamacc._join.changelog import restored_chunks
 from streamacc._join.stream import Join, Joined
+from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Message
 from streamacc._wire.framing import FormatError, StoredTable, pack, partition_of, unpack
@@ -62,7 +63,10 @@ def test_the_model_of_format_1_labels():
 def test_a_pending_join_of_format_1_closes():
     join = Join(CONFIG, "later", restored_chunks(0, dict(stored("join-state"))))
     closed = [join.receive(0, unpack(value, JoinMessage)) for _, value in stored("join")]
-    assert closed == [[], [Joined("topic", "t", {"c00": "news", "c01": "sport"}, START, False)]]
+    assert closed == [
+        [],
+        [Joined(TableKey("topic"), "t", {"c00": "news", "c01": "sport"}, START, False)],
+    ]
 
 
 def test_pickled_counts_of_format_1_open_with_their_settings():
@@ -105,7 +109,6 @@ def test_a_newer_format_is_refused_with_the_way_out():
 
 
 def test_a_table_too_large_for_a_record_is_written_in_slices_that_add_up():
-    tally = Tally(0)
-    tally.table = simulate([0.3] * 60, 20_000).table
-    assert max(len(pack(StoredTable.of(part))) for part in tally.slices()) < 10**6
-    assert Table.sum(tally.slices()) == tally.table
+    table = simulate([0.3] * 60, 20_000).table
+    assert max(len(pack(StoredTable.of(part))) for part in slices(table)) < 10**6
+    assert Table.sum(slices(table)) == table

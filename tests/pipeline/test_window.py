@@ -9,6 +9,7 @@ from streamacc._engine.counting.admission import Admission
 from streamacc._estimators import registry
 from streamacc._estimators.contract import Method
 from streamacc._formats.rejection import Rejection
+from streamacc._summaries.key import TableKey
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, batch_of, codes
 
@@ -180,9 +181,9 @@ def test_domains_that_were_established_and_have_died_give_up_their_places():
     admission = Admission(parse_config({"limits": {"domains": 1}}), "run", ["dead"])
     admission.release_idle(START)
     with pytest.raises(Rejection, match="over limits"):
-        admission.counter("new", START)
+        admission.counter(TableKey("new"), START)
     admission.release_idle(START + 4000)
-    assert admission.counter("new", START + 4000).domain == "new"
+    assert admission.counter(TableKey("new"), START + 4000).key.name == "new"
 
 
 def test_neither_an_empty_batch_nor_a_fault_in_labelling_stops_the_counting(monkeypatch, caplog):

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._examples.decoder import Decoder
+from streamacc._examples.shapes import batch_of
 from streamacc._formats.record import Record, checked_name, epoch_seconds, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import cell_of
+from streamacc._summaries.key import TableKey
 
 decode = json_decoder(most_bytes=100_000)
 
@@ -41,14 +43,14 @@ def test_any_bytes_give_a_record_or_a_rejection(value):
 @settings(max_examples=300)
 @given(RECORDS, st.sampled_from(CONFIGS))
 def test_any_record_gives_a_cell_for_each_output_or_a_rejection(written, config):
-    reader = Decoder(config, "d")
+    reader = Decoder(config, TableKey("d"))
     with suppress(Rejection):
         record = decode(json.dumps(written).encode())
-        layout, length = reader.layout(tuple(record.outputs)), reader.batch_length(record)
-        if length is None:
-            assert len(layout.row(record.outputs)) == len(record.outputs)
-        else:
-            assert layout.rows(record.outputs, length).shape == (length, len(record.outputs))
+        batch = batch_of(record, reader.settings, config.limits)
+        cells = reader.decode(batch).cells
+        assert cells.shape == (len(batch), len(record.outputs))
+        for row, decoded in enumerate(cells.tolist()):
+            assert reader.layout_of(record.outputs).row(batch.example(row)) == decoded
         assert record.timestamp is None or epoch_seconds(record.timestamp) >= 0
 
 
@@ -92,19 +94,24 @@ def test_unfit_names_are_rejected(name):
 
 
 def test_a_batch_needs_lists_of_one_length():
-    reader = Decoder(parse_config(), "d")
-    assert reader.batch_length(Record(outputs={"a": [0, 1], "b": None})) == 2
-    assert reason(reader.batch_length, Record(outputs={"a": [0, 1], "b": [1]})) == "invalid_record"
+    config = parse_config()
+    rest = config.domain("d"), config.limits
+    assert len(batch_of(Record(outputs={"a": [1, 1], "b": None}), *rest)) == 2
+    assert reason(batch_of, Record(outputs={"a": [0, 1], "b": [1]}), *rest) == "invalid_record"
 
 
 def test_classifiers_that_leave_make_room_under_the_limit():
-    reader = Decoder(parse_config({"limits": {"classifiers": 2}}), "d")
-    reader.layout(["a", "b"])
-    assert reason(reader.layout, ["c"]) == "too_many_classifiers"
-    reader.keep_only({"a"})
-    assert reader.layout(["c"]).classifiers == ("c",)
+    reader = Decoder(parse_config({"limits": {"classifiers": 2}}), TableKey("d"))
+    reader.layout(("a", "b"))
+    assert reason(reader.layout, ("c",)) == "too_many_classifiers"
+    reader.forget_unused()
+    reader.layout(("a",))
+    reader.forget_unused()
+    assert reader.layout(("c",)).classifiers == ("c",)
 
 
 def test_a_rule_whose_silence_is_a_class_answers_where_it_is_not_named():
-    layout = Decoder(parse_config({"defaults": {"missing": {"rule": 0}}}), "d").layout(["a"])
+    layout = Decoder(parse_config({"defaults": {"missing": {"rule": 0}}}), TableKey("d")).layout(
+        ("a",)
+    )
     assert (layout.classifiers, layout.row({"a": 1})) == (("a", "rule"), [cell_of(1), cell_of(0)])

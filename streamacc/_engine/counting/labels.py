@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamacc._config.domain import DomainSettings
-from streamacc._engine.counting.tally import Batch
-from streamacc._estimators.posterior import likeliest
+from streamacc._estimators.posterior import likeliest, vote_shares
+from streamacc._examples.batch import Examples
 from streamacc._results import SCHEMA
 from streamacc._summaries.cells import has_output, labels_of
 from streamacc._wire.published import CombinedLabel, written_classes
@@ -14,18 +14,19 @@ from streamacc._wire.state import Model
 
 
 def combined_labels(
-    domain: str, settings: DomainSettings, model: Model | None, batch: Batch
+    examples: Examples, settings: DomainSettings, model: Model | None
 ) -> Iterator[CombinedLabel]:
     """Until the domain has a solution the vote stands in, and each record says which it was."""
-    named = np.array([name is not None for name in batch.ids], bool)
-    rows = np.flatnonzero(named & has_output(batch.cells).any(axis=1))
+    named = np.array([name is not None for name in examples.ids], bool)
+    rows = np.flatnonzero(named & has_output(examples.cells).any(axis=1))
     classes = written_classes(settings)
     if model is None:
-        votes = (labels_of(batch.cells[rows])[:, :, None] == np.arange(len(classes))).sum(axis=1)
-        method, posterior = "majority", votes / votes.sum(axis=1, keepdims=True)
+        method, posterior = "majority", vote_shares(labels_of(examples.cells[rows]), len(classes))
     else:
         method = model.method
-        posterior = model.labeller().posterior(batch.classifiers, batch.cells[rows])
+        posterior = model.labeller().posterior(examples.classifiers, examples.cells[rows])
     labels, confidences = likeliest(posterior)
     for row, label, confidence in zip(rows.tolist(), labels, confidences.tolist(), strict=True):
-        yield CombinedLabel(SCHEMA, domain, str(batch.ids[row]), classes[label], confidence, method)
+        yield CombinedLabel(
+            SCHEMA, examples.domain, str(examples.ids[row]), classes[label], confidence, method
+        )

@@ -10,7 +10,6 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._engine.counting.admission import Admission
-from streamacc._engine.counting.answers import read_answer
 from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._engine.counting.intake import Clock, Intake
 from streamacc._engine.counting.rejections import Rejections
@@ -19,6 +18,7 @@ from streamacc._formats.record import AnswerRecord, Incoming, Origin, Record, js
 from streamacc._formats.rejection import Rejection
 from streamacc._join.changelog import Chunk
 from streamacc._join.stream import Join
+from streamacc._monitors.audit.intake import read_answer
 from streamacc._wire.join import JoinMessage
 from streamacc._wire.state import Model
 
@@ -78,13 +78,13 @@ class Run:
         """Count the examples that a message on the join topic closes."""
         for joined in self._join.receive(origin.partition, message):
             try:
-                counter = self._admission.counter_of_joined(joined.domain, now)
+                counter = self._admission.counter(joined.key, now)
                 pane = counter.pane(joined.time, now)
                 self._commit.room -= counter.count(joined.outputs, joined.id, pane)
                 if joined.early:
                     counter.note_closed_early(pane)
             except Rejection as rejection:
-                whole = Record(joined.domain, joined.id, None, joined.outputs)
+                whole = Record(joined.key.name, joined.id, None, joined.outputs)
                 place = origin.topic, origin.partition, origin.offset, origin.timestamp
                 example = Incoming(*place, msgspec.json.encode(whole))
                 self._rejections.set_aside(example, rejection, self._commit, now)
@@ -93,7 +93,7 @@ class Run:
         """Hand over all that is to be written. If writing it fails, the run is over."""
         commit, self._commit = self._commit, Commit()
         for counter in self._admission.all():
-            counter.flush(commit, self.models.get(counter.domain), now)
+            counter.flush(commit, self.models.get(counter.key.name), now)
         self._admission.release_idle(now)
         commit.pieces, self._intake.pieces = self._intake.pieces, []
         commit.changelog = self._join.changes()

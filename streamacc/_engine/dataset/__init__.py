@@ -1,1 +1,1 @@
-"""The pipeline for examples that are all at hand, as in files and arrays: no time, no panes."""
+"""Drives the same path over examples that are all at hand, in files or arrays, as one pane."""

@@ -1,22 +1,25 @@
 """Counts all the examples at hand, and can go through them again."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 
+import numpy as np
+
 from streamacc._config.config import Config
-from streamacc._engine.dataset.decode import BlockDecoder, Examples
-from streamacc._engine.dataset.tally import Tally
+from streamacc._engine.dataset.scan import Scan
+from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
-from streamacc._examples.batch import Block, Source
+from streamacc._examples.batch import TRUTH, Block, Examples, Source
 from streamacc._examples.classes import Survey, survey
 from streamacc._examples.names import warn_of_names
 from streamacc._formats.rejection import Rejection
-from streamacc._join.memory import Join
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, without_bins
-from streamacc._summaries.key import linked_column
+from streamacc._join.memory import MemoryJoin
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
+from streamacc._summaries.key import TableKey, linked_column
 from streamacc._summaries.table import Table, aligned
+from streamacc._summaries.tally import Tally
 
 _MOST_WAITING_CELLS = 2**21
 
@@ -24,50 +27,71 @@ log = logging.getLogger(__name__)
 
 
 def count_dataset(sources: Sequence[Source], config: Config) -> "Dataset":
-    dataset = _with_classes_found(sources, config)
-    warn_of_names(dataset.tables, config)
-    return dataset
-
-
-def _with_classes_found(sources: Sequence[Source], config: Config) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
     try:
-        return Dataset(sources, glimpse)
+        return Dataset(sources, glimpse, config)
     except InputError as error:
-        if not isinstance(error.__cause__, Rejection):
+        cause = error.__cause__
+        if not (isinstance(cause, Rejection) and cause.reason == "invalid_output"):
             raise
         failure = InputError(str(error))  # without the traceback, which holds all that was read
+        del cause
     whole = survey(_blocks(sources), config)
     if whole.classes == glimpse.classes:
         raise failure
-    return Dataset(sources, whole)
+    return Dataset(sources, whole, config)
 
 
 class Dataset:
-    """`tables` has each domain's counts, and `linked` those of each family that `logic` needs."""
+    """`tables` has each domain's counts, and `linked` those of each family that `logic` needs.
 
-    def __init__(self, sources: Sequence[Source], surveyed: Survey) -> None:
+    `labelled` has each domain's counts with the true labels as their first column, TRUTH.
+    """
+
+    def __init__(self, sources: Sequence[Source], surveyed: Survey, written: Config) -> None:
         self.config = surveyed.config
         self._sources = sources
-        self._tallies: dict[str, Tally] = {}
-        self._joins: dict[str, Join] = {}
-        decoder = BlockDecoder(self.config, surveyed.classes)
-        self._open_ended = surveyed.classes
-        self._count(chain.from_iterable(decoder.examples(_blocks(sources))), decoder.doubts)
-        self.tables = {domain: tally.table() for domain, tally in sorted(self._tallies.items())}
-        self.truth = {domain: tally.true_errors() for domain, tally in self._tallies.items()}
-        self.linked = {family: self._linked_table(family) for family in self._joins}
-
+        self._surveyed = surveyed
+        self._tallies: dict[TableKey, Tally] = {}
+        self._with_truth: dict[TableKey, Tally] = {}
+        self._links: dict[str, MemoryJoin] = defaultdict(MemoryJoin)
+        self._waiting = 0
+        self._scan = Scan(surveyed)
+        for examples in chain.from_iterable(self._scan.examples(_blocks(sources))):
+            self._count(examples)
+        for family, join in self._links.items():
+            for _, columns in join.slices():
+                self._add(self._tallies, TableKey(family, linked=True), *_side_by_side(columns))
+        self._settle()
+        tables = {key: tally.table() for key, tally in sorted(self._tallies.items())}
+        self.tables = {key.name: table for key, table in tables.items() if not key.linked}
+        self.linked = {key.name: table for key, table in tables.items() if key.linked}
+        self.labelled = {key.name: tally.table() for key, tally in self._with_truth.items()}
         surveyed.announce()
-        for doubt, count in decoder.doubts.items():
+        for doubt, count in self._scan.doubts.items():
             log.warning("%s %s", f"{count:,}", doubt)
-        for domain in (domain for domain, tally in self._tallies.items() if tally.crowded):
-            log.warning("%s is over limits.patterns, so its scores count as plain labels", domain)
+        warn_of_names(self.tables, written)
+        del self._scan  # its joins hold every id
+
+    def subjects(self) -> list[Subject]:
+        return [
+            Subject(domain, table, warnings=self._tallies[TableKey(domain)].warnings)
+            for domain, table in self.tables.items()
+        ]
+
+    def true_errors(self, domain: str) -> dict[str, float]:
+        if (table := self.labelled.get(domain)) is None:
+            return {}
+        truth, outputs = np.split(table.labels, [1], axis=1)
+        judged = (outputs >= 0) & (truth >= 0)
+        wrong, seen = table.counts @ (judged & (outputs != truth)), table.counts @ judged
+        rates = zip(table.classifiers[1:], wrong.tolist(), seen.tolist(), strict=True)
+        return {name: mistakes / count for name, mistakes, count in rates if count}
 
     def examples(self) -> Iterator[list[Examples]]:
         """Read the input again."""
-        return BlockDecoder(self.config, self._open_ended).examples(_blocks(self._sources))
+        return Scan(self._surveyed).examples(_blocks(self._sources))
 
     def rows(self, examples: Examples) -> Ints:
         """Each example's row in its domain's table; -1 if it has no output."""
@@ -76,25 +100,43 @@ class Dataset:
     def linked_rows(self, examples: Examples) -> Ints:
         """Each example's row in its family's linked table; -1 if it has no output."""
         family = self.config.family(examples.domain)
-        join = self._joins[family]
-        return _rows(self.linked[family], join.names, join.cells(join.rows(examples.keys)))
+        join = self._links[family]
+        return _rows(self.linked[family], *_side_by_side(join.columns(join.rows(examples.keys))))
 
-    def _count(self, everything: Iterator[Examples], doubts: Counter[str]) -> None:
-        waiting = 0
-        for examples in everything:
-            domain = examples.domain
-            if domain not in self._tallies:
-                self._tallies[domain] = self._new_tally(f'the domain "{domain}"', domain)
-            self._tallies[domain].add(examples.classifiers, examples.cells, examples.truth)
-            if self.config.is_linked(domain) and (repeats := self._link(examples)):
-                doubts["outputs repeat an id within a domain; logic links the first"] += repeats
-            if (waiting := waiting + examples.cells.size) > _MOST_WAITING_CELLS:
-                waiting = 0
-                for tally in self._tallies.values():
-                    tally.table()
+    def _count(self, examples: Examples) -> None:
+        key, doubts = TableKey(examples.domain), self._scan.doubts
+        self._add(self._tallies, key, examples.classifiers, examples.cells)
+        if examples.truth is not None:
+            cells = np.column_stack([examples.truth, examples.cells])
+            self._add(self._with_truth, key, (TRUTH, *examples.classifiers), cells)
+            classes = len(self.config.settings(key).class_names)
+            if others := int((labels_of(examples.truth) >= classes).sum()):
+                doubts["true labels are of a class that no classifier gave"] += others
+        if self.config.is_linked(examples.domain) and (repeats := self._link(examples)):
+            doubts["outputs repeat an id within a domain; logic links the first"] += repeats
 
-    def _new_tally(self, name: str, domain: str) -> Tally:
-        return Tally(name, self.config.domain(domain).max_binned, self.config.limits.patterns)
+    def _add(
+        self, tallies: dict[TableKey, Tally], key: TableKey, names: tuple[str, ...], cells: Cells
+    ) -> None:
+        if key not in tallies:
+            tallies[key] = Tally(self.config.settings(key).max_binned, self.config.limits.patterns)
+        tallies[key].add(names, cells)
+        self._waiting += cells.size
+        if self._waiting > _MOST_WAITING_CELLS:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Past the limit a window gives up its oldest panes, but one pane has none to give up."""
+        self._waiting, limit = 0, self.config.limits.patterns
+        for tally in self._with_truth.values():
+            tally.table()
+        for key, tally in self._tallies.items():
+            if len(tally.table()) > limit:
+                raise InputError(
+                    f'the {"family" if key.linked else "domain"} "{key.name}" has more distinct '
+                    f"patterns of outputs than limits.patterns, {limit:,}; raise that, or use "
+                    "fewer rows or classifiers"
+                )
 
     def _link(self, examples: Examples) -> int:
         domain, keys = examples.domain, examples.keys
@@ -102,28 +144,21 @@ class Dataset:
             raise InputError(f'an example of "{domain}" has an empty id, so logic cannot link it')
         if not examples.classifiers:
             return 0
-        join = self._joins.setdefault(self.config.family(domain), Join())
+        join = self._links[self.config.family(domain)]
         rows = join.rows(keys)
         columns = zip(examples.classifiers, examples.cells.T, strict=True)
         return sum(join.put(linked_column(domain, name), rows, cells) for name, cells in columns)
-
-    def _linked_table(self, family: str) -> Table:
-        join = self._joins[family]
-        tally = self._new_tally(f'the family "{family}"', self.config.linked_domains(family)[0])
-        for _, cells in join.slices():
-            tally.add(join.names, cells)
-            tally.table()
-        return tally.table()
 
 
 def _blocks(sources: Sequence[Source]) -> Iterator[Block]:
     return chain.from_iterable(source() for source in sources)
 
 
+def _side_by_side(columns: Mapping[str, Cells]) -> tuple[tuple[str, ...], Cells]:
+    """A domain that lacks an example gave no output for it."""
+    return tuple(columns), np.maximum(np.column_stack(list(columns.values())), NO_OUTPUT)
+
+
 def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:
     cells = aligned(classifiers, cells, table.classifiers, NO_OUTPUT)
-    rows = table.rows_of(cells)
-    # Where the table has dropped its bins, an example with a score is not found as it is.
-    lost = rows < 0
-    rows[lost] = table.rows_of(without_bins(cells[lost]))
-    return rows
+    return table.rows_of(without_bins(cells) if table.unbinned else cells)

@@ -1,6 +1,6 @@
 """From counts to estimates, and from the leading method's solution to a label for each example."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.dataset.decode import Examples
 from streamacc._engine.estimating.assess import Assessment, Subject, assess
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.posterior import likeliest
+from streamacc._examples.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -29,17 +29,17 @@ def in_one_family(config: Config) -> Config:
 
 
 def assess_families(
-    tables: Mapping[str, Table],
+    subjects: Iterable[Subject],
     linked: Mapping[str, Table],
     config: Config,
     time: datetime,
     timer: Callable[[], float],
 ) -> Iterator[tuple[str, list[Assessment]]]:
     families: dict[str, list[Subject]] = {}
-    for domain, table in tables.items():
-        families.setdefault(config.family(domain), []).append(Subject(domain, table))
-    for family, subjects in families.items():
-        yield from assess(subjects, config, time, timer, linked.get(family)).items()
+    for subject in subjects:
+        families.setdefault(config.family(subject.domain), []).append(subject)
+    for family, members in families.items():
+        yield from assess(members, config, time, timer, linked.get(family)).items()
 
 
 class Combiner:

@@ -21,7 +21,7 @@ from streamacc._estimators.contract import (
 )
 from streamacc._estimators.registry import find_method
 from streamacc._estimators.screening import Screening, screen
-from streamacc._results import Estimate
+from streamacc._results import Estimate, Notice
 from streamacc._summaries.table import Table
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class Subject:
     domain: str
     table: Table
     previous: Mapping[str, Solution] = field(default_factory=dict)
+    warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,8 @@ class _Case:
             if not applies:
                 reason = f"{name} needs two classes, and this domain has {classes}; use auto"
                 self.outcomes[name] = Refusal("unsupported", reason), 0.0
-            elif self.screening.refusal:
-                self.outcomes[name] = self.screening.refusal, 0.0
+            elif refusal := self.screening.for_method(method).refusal:
+                self.outcomes[name] = refusal, 0.0
 
     def admits(self, name: str) -> bool:
         return name in self.methods and name not in self.outcomes
@@ -104,11 +105,12 @@ class _Case:
         return problem
 
     def assessment(self, name: str) -> Assessment:
-        (outcome, seconds), warnings = self.outcomes[name], self.screening.warnings
+        (outcome, seconds), warnings = self.outcomes[name], self.subject.warnings
         if isinstance(outcome, Refusal):
-            return Assessment(self.recorder.refused(name, outcome, warnings), None)
-        if self.methods[name].models_groups:
-            warnings = tuple(w for w in warnings if w.code != "dependent_classifiers")
+            return Assessment(
+                self.recorder.refused(name, outcome, warnings + self.screening.warnings), None
+            )
+        warnings += self.screening.for_method(self.methods[name]).warnings
         try:
             return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
         except Exception as fault:  # noqa: BLE001 - as above

@@ -1,8 +1,9 @@
 """All that the owner keeps for one domain, from one refresh to the next."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,28 +14,29 @@ from streamacc._engine.estimating.window import PaneWindow, View
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
-from streamacc._monitors.audit.report import with_audit
 from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._monitors.monitor import Monitor, Observation
 from streamacc._results import Estimate, Notice, Window
+from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
-from streamacc._wire.counts import Answer, DomainMessage, Part, Reset, Sampled
+from streamacc._wire.counts import DomainMessage, Part
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes
-from streamacc._wire.state import Kind, Model, MonitorEntry, Published, State, StateKey
+from streamacc._wire.state import Model, MonitorEntry, Published, State, StateKey
 
 log = logging.getLogger(__name__)
+
+
+MONITORS: tuple[Callable[[Config, str], Monitor], ...] = (DriftMonitor, AuditMonitor)
 
 
 class OwnedDomain:
     def __init__(self, config: Config, domain: str) -> None:
         self.name = domain
-        self.window = PaneWindow(config, domain)
+        self.window = PaneWindow(config, TableKey(domain))
         self.published: Published | None = None
         self._config = config
-        self._settings = settings = config.domain(domain)
         self._decoding_hash = config.decoding_hash(domain)
-        classes = len(settings.class_names)
-        self._auditor = AuditMonitor(config, domain)
-        self._drift = DriftMonitor(settings.drift, classes, settings.window.duration)
+        self._monitors = [monitor(config, domain) for monitor in MONITORS]
         self._outdated: list[StateKey] = []
         self._solved: Table | None = None
         self._assessments: Sequence[Assessment] = ()
@@ -45,24 +47,21 @@ class OwnedDomain:
     def restore(self, key: StateKey, state: State) -> None:
         if isinstance(state, Published):
             self.published = state
-        elif (
-            state.config_hash if isinstance(state, MonitorEntry) else state.decoding_hash
-        ) != self._meaning_of(key.kind):
-            self._outdated.append(key)
         elif isinstance(state, MonitorEntry):
-            keeper = self._auditor.ledger if key.kind == "audit" else self._drift
-            keeper.restore(key.name, state.payload)
+            (monitor,) = (monitor for monitor in self._monitors if monitor.kind == key.kind)
+            if state.config_hash == monitor.config_hash:
+                monitor.restore(key.name, state.payload)
+            else:
+                self._outdated.append(key)
+        elif state.decoding_hash != self._decoding_hash:
+            self._outdated.append(key)
 
     def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
-        match message:
-            case Part():
-                self.window.add(message, now)
-            case Sampled():
-                self._auditor.keep(message, now)
-            case Answer():
-                out.answers[self._auditor.answer(message, now)] += 1
-            case Reset():
-                self._drift.reset(message.time)
+        if isinstance(message, Part):
+            self.window.add(message, now)
+        else:
+            for monitor in self._monitors:
+                monitor.receive(message, now, out)
 
     def needs_solving(self, view: View) -> bool:
         return view.table is not self._solved
@@ -88,12 +87,14 @@ class OwnedDomain:
         else:
             self._show(self._estimates(view, doubt, counted, now, out), view, out)
         self._was_empty = empty and doubt is None
-        self._store("audit", self._auditor.ledger.changes(), out)
-        self._store("drift", self._drift.changes(), out)
+        for monitor in self._monitors:
+            for name, payload in monitor.changes().items():
+                entry = None if payload is None else MonitorEntry(monitor.config_hash, payload)
+                out.state[StateKey(self.name, monitor.kind, name)] = entry
 
     def finished(self, now: float) -> bool:
         """Whether nothing is left to publish or to remember."""
-        forgotten = self._auditor.ledger.idle(now) and self._drift.idle(now)
+        forgotten = all(monitor.idle(now) for monitor in self._monitors)
         return self.published is None and not self.window.cells and forgotten
 
     def _estimates(
@@ -109,21 +110,11 @@ class OwnedDomain:
             replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
             for a in self._assessments
         )
-        if self._settings.drift.enabled:
-            panes = self.window.finished_panes(min(counted, now), now)
-            first = self._drift.observe(
-                first, self._assessments[0].solution, view.table, panes, now
-            )
-        if self._settings.audit.enabled:
-            out.requests += self._auditor.requests(counted, self._labeller, now)
-            first = with_audit(first, self._auditor.ledger.report(now))
+        panes = partial(self.window.finished_panes, min(counted, now), now)
+        observation = Observation(view.table, self._assessments[0].solution, panes, counted, now)
+        for monitor in self._monitors:
+            first = monitor.observe(first, observation, out)
         return [first, *others]
-
-    def _labeller(self, most_patterns: int | None = None) -> Labeller | None:
-        solution = self._assessments[0].solution
-        if solution is None or self._solved is None:
-            return None
-        return Labeller.fit(self._solved, solution.posterior, most_patterns)
 
     def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
         out.shown[self.name] = estimates
@@ -136,8 +127,9 @@ class OwnedDomain:
             out.state[StateKey(self.name, "listing")] = self.published = published
         if self._config.kafka.labels_topic is not None and not self._model_is_stored:
             self._model_is_stored = True
-            size = pattern_bytes(view.table) + 8 * len(self._settings.class_names)
-            if labeller := self._labeller(MOST_BYTES // size):
+            if solution := self._assessments[0].solution:
+                size = pattern_bytes(view.table) + 8 * solution.posterior.shape[1]
+                labeller = Labeller.fit(view.table, solution.posterior, MOST_BYTES // size)
                 model = Model.of(labeller, self._decoding_hash, estimates[0].method)
                 out.state[StateKey(self.name, "model")] = model
 
@@ -154,12 +146,3 @@ class OwnedDomain:
             log.warning("the config of %r has changed, so its %s starts again", self.name, kind)
         out.state |= dict.fromkeys(self._outdated)
         self._outdated = []
-
-    def _meaning_of(self, kind: Kind) -> str:
-        """True labels are dear, and outlast any change that leaves the classes as they are."""
-        return self._auditor.classes_hash if kind == "audit" else self._decoding_hash
-
-    def _store(self, kind: Kind, changes: dict[str, bytes | None], out: Refresh) -> None:
-        for name, payload in changes.items():
-            stored = None if payload is None else MonitorEntry(self._meaning_of(kind), payload)
-            out.state[StateKey(self.name, kind, name)] = stored

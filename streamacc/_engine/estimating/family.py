@@ -11,9 +11,9 @@ from streamacc._engine.estimating.domain import OwnedDomain
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, View
 from streamacc._estimators.registry import find_method
-from streamacc._summaries.key import linked_domain, linked_family
+from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
-from streamacc._wire.counts import DomainMessage, Part
+from streamacc._wire.counts import DomainMessage, Part, addressee
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class OwnedFamily:
         self.domains: dict[str, OwnedDomain] = {}
         self._config = config
         self._linked = (
-            PaneWindow(config, linked_domain(name)) if config.linked_domains(name) else None
+            PaneWindow(config, TableKey(name, linked=True)) if config.linked_domains(name) else None
         )
         self._solved_linked: Table | None = None
         # A commit is sent, is read, and vouches for the commit before it.
@@ -38,8 +38,8 @@ class OwnedFamily:
 
     def absorb(self, messages: Iterable[DomainMessage], now: float, out: Refresh) -> None:
         for message in messages:
-            if linked_family(message.domain) is None:
-                self.domain(message.domain).receive(message, now, out)
+            if not (key := addressee(message)).linked:
+                self.domain(key.name).receive(message, now, out)
             elif self._linked is not None and isinstance(message, Part):
                 self._linked.add(message, now)
 

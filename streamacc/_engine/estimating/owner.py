@@ -11,8 +11,8 @@ from streamacc._engine.estimating.completeness import Completeness, Coverage
 from streamacc._engine.estimating.family import OwnedFamily
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._errors import ConfigError
-from streamacc._summaries.key import linked_family
-from streamacc._wire.counts import DomainMessage, Message, Progress, RunMarker
+from streamacc._summaries.key import TableKey
+from streamacc._wire.counts import DomainMessage, Message, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of
 from streamacc._wire.state import Published, State, StateKey
 
@@ -54,7 +54,7 @@ class Owner:
             if isinstance(message, Progress | RunMarker):
                 self._completeness[partition].receive(message)
                 self._coverage.pop(partition, None)
-            elif family := self._admit(partition, message.domain, now):
+            elif family := self._admit(partition, addressee(message), now):
                 self._inboxes[family][message.key] = message
 
     def note_unreadable(self, partition: int, time: float) -> None:
@@ -107,15 +107,16 @@ class Owner:
                 del self._families[name]
         return out
 
-    def _admit(self, partition: int, domain: str, now: float) -> str | None:
-        """The family of a domain that is ours to keep.
+    def _admit(self, partition: int, key: TableKey, now: float) -> str | None:
+        """The family of a table that is ours to keep.
 
         Each counting run holds to limits.domains, but different runs may admit different names.
         """
-        family = self._family_name(domain)
+        domain = key.name
+        family = key.name if key.linked else self._family_name(domain)
         if family is None or self._partition(family) != partition:
             return None
-        if domain not in self._admitted and linked_family(domain) is None:
+        if domain not in self._admitted and not key.linked:
             refusable = domain not in self._config.domains
             if refusable and len(self._admitted) >= self._config.limits.domains:
                 if now - self._refused_at > 60:

@@ -2,13 +2,16 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from streamacc._config.config import Config
 from streamacc._engine.estimating.completeness import incomplete
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
+from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import EMPTY, Table
+from streamacc._summaries.tally import BINS_GIVEN_UP
 from streamacc._wire.counts import Part
 
 log = logging.getLogger(__name__)
@@ -39,14 +42,14 @@ class View:
 
 
 class PaneWindow:
-    def __init__(self, config: Config, domain: str) -> None:
-        settings = config.domain(domain)
-        self._domain = domain
+    def __init__(self, config: Config, key: TableKey) -> None:
+        settings = config.settings(key)
+        self._name = key.name
         self._settings = settings.window
         self._size = settings.window.pane_seconds
         self._max_binned = settings.max_binned
         self._most_patterns = config.limits.patterns
-        self._panes_hash = config.panes_hash(domain)
+        self._panes_hash = config.panes_hash(key)
         self._panes: dict[int, _Pane] = {}
         self._summed: tuple[list[Table], Table] = [], EMPTY
         self._added = 0  # patterns, since the limit on them was last checked
@@ -56,7 +59,7 @@ class PaneWindow:
 
     @property
     def cells(self) -> int:
-        return sum(part.cells.size for pane in self._panes.values() for part in pane.parts.values())
+        return sum(part.cells.size for part in self._parts())
 
     def add(self, part: Part, now: float) -> None:
         if part.panes_hash != self._panes_hash:
@@ -73,17 +76,17 @@ class PaneWindow:
             self._closed_early_until = max(self._closed_early_until, part.end)
         self._added += len(table)
         if self._added > self._most_patterns:
-            self._fit(now)
+            self._fit()
 
     def view(self, now: float, latest: float) -> View:
         """The window at `now`, leaving out panes that start after `latest`."""
         oldest = self._settings.oldest_pane(now)
         self._drop_before(oldest)
-        numbers = self._newest([n for n in sorted(self._panes) if n * self._size <= latest])
-        table = self._sum(numbers)
-        if len(table) > self._most_patterns:
-            self._fit(now)
-            return self.view(now, latest)
+        while True:
+            numbers = self._newest([n for n in sorted(self._panes) if n * self._size <= latest])
+            if len(table := self._sum(numbers)) <= self._most_patterns:
+                break
+            self._cut_down(numbers, len(table))
         trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
         start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
         return View(table, min(start, now), self._warnings(start, now))
@@ -115,29 +118,30 @@ class PaneWindow:
             self._summed = tables, table
         return table
 
-    def _fit(self, now: float) -> None:
-        """At the limit, give up the bins and then the oldest panes. What is left stays exact."""
+    def _fit(self) -> None:
+        """Hold to the limit between refreshes too, as when restoring."""
         self._added = 0
-        while self._panes:
+        while (held := sum(map(len, self._parts()))) > self._most_patterns:
             numbers = sorted(self._panes)
-            parts = [part for pane in self._panes.values() for part in pane.parts.values()]
-            held = sum(map(len, parts))
-            if held <= self._most_patterns:
+            patterns = max(len(self._sum(numbers)), held / _HELD_PER_DISTINCT)
+            if patterns <= self._most_patterns:
                 return
-            excess = max(len(self._sum(numbers)), held / _HELD_PER_DISTINCT) / (
-                self._most_patterns or 0.5
-            )
-            if excess <= 1:
-                return
-            log.warning("%r is over limits.patterns, so its window is cut down", self._domain)
-            if any(part.scorers for part in parts):
-                self._hard_until = numbers[-1]
-                for pane in self._panes.values():
-                    pane.parts = {key: part.hard() for key, part in pane.parts.items()}
-                    pane.summed = None
-            else:
-                self._floor = numbers[int(len(numbers) * (1 - 1 / excess) / 2)] + 1
-                self._drop_before(self._floor)
+            self._cut_down(numbers, patterns)
+
+    def _cut_down(self, numbers: list[int], patterns: float) -> None:
+        """Give up the bins, or else the oldest of these panes. What is left stays exact."""
+        log.warning("%r is over limits.patterns, so its window is cut down", self._name)
+        if any(part.scorers for part in self._parts()):
+            self._hard_until = max(self._panes)
+            for pane in self._panes.values():
+                pane.parts = {key: part.hard() for key, part in pane.parts.items()}
+                pane.summed = None
+        else:
+            self._floor = numbers[int(len(numbers) * (1 - self._most_patterns / patterns) / 2)] + 1
+            self._drop_before(self._floor)
+
+    def _parts(self) -> Iterator[Table]:
+        return (part for pane in self._panes.values() for part in pane.parts.values())
 
     def _drop_before(self, oldest: float) -> None:
         for number in [number for number in self._panes if number < oldest]:
@@ -154,8 +158,7 @@ class PaneWindow:
             message = "Over limits.patterns, the window gave up its oldest panes."
             warnings.append(Notice("pattern_limit", message))
         elif self._unbinned(now):
-            message = "Over limits.patterns, scores are counted as hard labels."
-            warnings.append(Notice("pattern_limit", message))
+            warnings.append(BINS_GIVEN_UP)
         if self._closed_early_until > start:
             message = "Over limits.pending_joins, examples were closed before all had answered."
             warnings.append(Notice("join_limit", message))

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from streamacc._estimators.auto.model import TINY, Edges, Tree
 from streamacc._estimators.auto.symbols import Alphabet
+from streamacc._estimators.posterior import votes
 from streamacc._summaries.cells import Floats, Ints
 
 _TOLERANCE = 1e-5  # on the root of each share of the examples, so that rare entries settle too
@@ -27,11 +28,11 @@ class Fitter:
 
     def __init__(self, tree: Tree, counts: Floats, alphabet: Alphabet) -> None:
         self._tree, self._counts, self._pooled = tree, counts, alphabet.pooled
-        votes = votes_in(tree, len(alphabet.classes))
-        self._by_vote = tally_votes(tree, votes, counts)
+        cast = votes_in(tree, len(alphabet.classes))
+        self._by_vote = tally_votes(tree, cast, counts)
         self.prior = made_up(self._by_vote, alphabet)
         self._flat_prior = self.prior.flat()
-        self._most_prevalent = ((votes[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
+        self._most_prevalent = ((cast[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
         self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
 
     def fit(self, start: Edges | None) -> TreeFit:
@@ -105,22 +106,21 @@ def votes_in(tree: Tree, classes: int) -> list[Floats]:
     """Each pattern's shares of the overall vote, then of each group's, in which that has a say."""
 
     def among(voters: Ints) -> Floats:
-        chosen = tree.symbols[:, voters]
-        return np.stack([(chosen == k).sum(axis=1) for k in range(classes)]).astype(np.float64)
+        return votes(tree.symbols[:, voters], classes).T
 
-    def shares(votes: Floats) -> Floats:
-        total: Floats = np.maximum(votes.sum(axis=0), TINY)
-        return votes / total
+    def shares(cast: Floats) -> Floats:
+        total: Floats = np.maximum(cast.sum(axis=0), TINY)
+        return cast / total
 
     overall = shares(among(tree.alone) + sum(shares(among(group)) for group in tree.groups))
     return [overall, *(shares(among(group) + overall) for group in tree.groups)]
 
 
-def tally_votes(tree: Tree, votes: list[Floats], counts: Floats) -> Edges:
+def tally_votes(tree: Tree, cast: list[Floats], counts: Floats) -> Edges:
     """The counts on each edge, were the vote the posterior."""
-    masses = [shares * counts for shares in votes]
-    classes = len(votes[0])
-    links = np.array([own @ masses[0].T for own in votes[1:]]).reshape(-1, classes, classes)
+    masses = [shares * counts for shares in cast]
+    classes = len(cast[0])
+    links = np.array([own @ masses[0].T for own in cast[1:]]).reshape(-1, classes, classes)
     return Edges(masses[0].sum(axis=1), links, tree.tally(masses))
 
 

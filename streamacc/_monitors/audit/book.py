@@ -16,25 +16,11 @@ from streamacc._monitors.audit.report import Answers
 from streamacc._monitors.entries import Entries
 from streamacc._summaries.cells import ABSENT, Cells, Floats, labels_of
 from streamacc._summaries.table import aligned
-from streamacc._wire.monitors import UNANSWERED, Entry, Item, Page
+from streamacc._wire.monitors import UNANSWERED, Item, Page, Period
 
 _PERIODS = 24
 _PAGE_BYTES = 32_000
 _MOST_NAME_BYTES = 200_000
-
-
-class Period(Entry):
-    start: float
-    end: float
-    random: bool
-    classifiers: list[str] = msgspec.field(default_factory=list)  # in order of appearance
-    totals: bytes = b""  # little-endian doubles: classifiers × GROUPS × TOTALS
-    items: int = 0
-
-    def totals_for(self, classifiers: Sequence[str]) -> Floats:
-        """Its totals, as those of a list of classifiers that includes its own."""
-        own = np.frombuffer(self.totals, "<f8").reshape(-1, GROUPS, TOTALS)
-        return _spread(own, self.classifiers[: len(own)], classifiers)
 
 
 class Book:
@@ -65,7 +51,7 @@ class Book:
     def count(self, number: int, classifiers: Sequence[str], totals: Floats) -> None:
         period = self.periods.held[number]
         names = period.classifiers
-        summed = period.totals_for(names) + _spread(totals, classifiers, names)
+        summed = totals_in(period, names) + _spread(totals, classifiers, names)
         period.totals = summed.astype("<f8").tobytes()
 
     def write(
@@ -151,3 +137,9 @@ def _spread(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -
     spread = np.zeros((len(wanted), GROUPS, TOTALS))
     spread[[row[name] for name in classifiers]] = totals
     return spread
+
+
+def totals_in(period: Period, classifiers: Sequence[str]) -> Floats:
+    """A period's totals, as those of a list of classifiers that includes its own."""
+    own = np.frombuffer(period.totals, "<f8").reshape(-1, GROUPS, TOTALS)
+    return _spread(own, period.classifiers[: len(own)], classifiers)

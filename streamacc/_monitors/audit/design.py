@@ -4,21 +4,14 @@ import math
 
 import numpy as np
 
-from streamacc._estimators.posterior import chance_wrong
+from streamacc._estimators.posterior import chance_wrong, vote_shares
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._units import HOUR
-from streamacc._wire.monitors import Entry
+from streamacc._wire.monitors import Pace
 
 # Spread evenly whatever the model believes, since its confident mistakes are what we look for.
 _EVEN_SHARE = 0.65
 _VOTES_SHARE = 0.05
-
-
-def vote_shares(labels: Ints, classes: int) -> Floats:
-    """Each class's share of each row's outputs: the posterior when there is no solution."""
-    votes = np.stack([(labels == label).sum(axis=1) for label in range(classes)], axis=1)
-    shares: Floats = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-    return shares
 
 
 def interest(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
@@ -64,37 +57,29 @@ def kinds(labels: Ints, chance: Floats) -> Ints:
     return np.argsort(np.lexsort((chance, leaning)))
 
 
-class Pace(Entry):
-    """Where the drawing stands."""
+def allow(pace: Pace, end: float, pane_seconds: float, budget: float, most: int) -> float:
+    """Move on to `end`, and give the mean number of requests that its pane may make.
 
-    drawn_until: float
-    credit: float = 0.0  # budget that earlier panes had too few examples to use
-    fraction: float = 0.0  # of a request, by which the allowances so far exceed a whole number
-    ahead: bool = False  # whether the request that `fraction` is part of was already made
-    without_ids: float = 0.0  # the share of examples, in the last few panes
+    Unused budget keeps for an hour, so that traffic which comes in bursts gets its share.
+    """
+    earned = pace.credit + budget * (end - pace.drawn_until) / HOUR
+    earned = min(earned, budget * max(pane_seconds, HOUR) / HOUR)
+    allowance = min(earned, most)
+    pace.drawn_until, pace.credit = end, earned - allowance
+    return allowance
 
-    def allow(self, end: float, pane_seconds: float, budget: float, most: int) -> float:
-        """Move on to `end`, and give the mean number of requests that its pane may make.
 
-        Unused budget keeps for an hour, so that traffic which comes in bursts gets its share.
-        """
-        earned = self.credit + budget * (end - self.drawn_until) / HOUR
-        earned = min(earned, budget * max(pane_seconds, HOUR) / HOUR)
-        allowance = min(earned, most)
-        self.drawn_until, self.credit = end, earned - allowance
-        return allowance
+def rounded(pace: Pace, allowance: float, luck: float) -> int:
+    """Round up or down without bias, keeping the running total within 1 of the allowances'.
 
-    def round(self, allowance: float, luck: float) -> int:
-        """Round up or down without bias, keeping the running total within 1 of the allowances'.
-
-        This is Chromy's sequential rounding. Plain carrying would ask at the same minute of every
-        hour, and might never meet an hourly job. `luck` is uniform between 0 and 1.
-        """
-        before, was_ahead = self.fraction, self.ahead
-        whole = math.floor(before + allowance)
-        self.fraction = before + allowance - whole
-        if self.fraction >= before:
-            self.ahead = was_ahead or luck * (1 - before) < self.fraction - before
-        else:
-            self.ahead = was_ahead and luck * before < self.fraction
-        return whole + self.ahead - was_ahead
+    This is Chromy's sequential rounding. Plain carrying would ask at the same minute of every
+    hour, and might never meet an hourly job. `luck` is uniform between 0 and 1.
+    """
+    before, was_ahead = pace.fraction, pace.ahead
+    whole = math.floor(before + allowance)
+    pace.fraction = before + allowance - whole
+    if pace.fraction >= before:
+        pace.ahead = was_ahead or luck * (1 - before) < pace.fraction - before
+    else:
+        pace.ahead = was_ahead and luck * before < pace.fraction
+    return whole + pace.ahead - was_ahead

@@ -10,15 +10,15 @@ import numpy as np
 
 from streamacc._config.monitors import AuditSettings
 from streamacc._estimators.labeller import Labeller
-from streamacc._monitors import entries
+from streamacc._estimators.posterior import vote_shares
 from streamacc._monitors.audit import design
-from streamacc._monitors.audit.book import Book
-from streamacc._monitors.audit.design import Pace
+from streamacc._monitors.audit.book import Book, totals_in
 from streamacc._monitors.audit.population import GROUPS, TOTALS, Candidates, totals_of
 from streamacc._monitors.audit.report import Report, weigh
+from streamacc._monitors.entries import Entries, Store
 from streamacc._results import Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
-from streamacc._wire.monitors import UNANSWERED, Sample
+from streamacc._wire.monitors import UNANSWERED, Pace, Sample
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ class Ledger:
         self._settings = settings
         self._classes = classes
         self._seed = seed % 2**64
-        self._pace = entries.Entries("pace", Pace)
+        self._pace = Entries("pace", Pace)
         self._book = Book(settings, classes)
+        self._store = Store(self._pace, self._book.periods, self._book.pages)
         self._report: Report | None = None
 
     @property
@@ -63,7 +64,7 @@ class Ledger:
         pace = self._pace.held.get(0) or Pace(start, without_ids=share)
         pace.without_ids = (pace.without_ids + share) / 2
         most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
-        allowance = pace.allow(end, end - start, self._settings.budget, most)
+        allowance = design.allow(pace, end, end - start, self._settings.budget, most)
         self._pace.put(0, pace)
         self._report = None
         if not named:
@@ -72,7 +73,7 @@ class Ledger:
         pane = Candidates.of(samples)
         labels = labels_of(pane.cells)
         if labeller is None:
-            posterior = design.vote_shares(labels, self._classes)
+            posterior = vote_shares(labels, self._classes)
         else:
             posterior = labeller.posterior(pane.classifiers, pane.cells)
         period = self._book.period_for(start, end, pane.classifiers, random=False)
@@ -122,17 +123,17 @@ class Ledger:
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries to store since the last call; None deletes one."""
-        return self._pace.changes() | self._book.periods.changes() | self._book.pages.changes()
+        return self._store.changes()
 
     def restore(self, key: str, value: bytes) -> None:
-        entries.restore(key, value, self._pace, self._book.periods, self._book.pages)
+        self._store.restore(key, value)
         self._book.reindex()
         self._report = None
 
     def idle(self, now: float) -> bool:
         """Whether everything has expired, and `changes` has handed over the deletions."""
         self._expire(now)
-        return self._pace.gone and self._book.periods.gone and self._book.pages.gone
+        return self._store.gone
 
     def _choose(
         self, pane: Candidates, posterior: Floats, pace: Pace, allowance: float
@@ -140,7 +141,7 @@ class Ledger:
         """Draw candidates. A probability covers being kept, the rounding, and the draw itself."""
         (moment,) = struct.unpack("<Q", struct.pack("<d", pace.drawn_until))
         rng = np.random.default_rng([self._seed, moment])
-        number = pace.round(allowance, rng.random())
+        number = design.rounded(pace, allowance, rng.random())
         if not number:
             return np.empty(0, np.int64), np.empty(0)
         labels, each = labels_of(pane.cells), np.ones(len(pane.ids))
@@ -167,7 +168,7 @@ class Ledger:
         totals = np.zeros((len(classifiers), GROUPS, TOTALS))
         for number, period in periods:
             share = answered[number] / period.items if period.items else usual
-            totals += period.totals_for(classifiers) * [share, share, share**2, share**2]
+            totals += totals_in(period, classifiers) * [share, share, share**2, share**2]
         covered = [period for number, period in periods if answered[number] or not period.items]
         audit = Audit(answered.total(), pending, self._settings.confidence)
         if audit.labels:

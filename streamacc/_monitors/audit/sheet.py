@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamacc._config.monitors import AuditSettings
+from streamacc._estimators.posterior import vote_shares
 from streamacc._monitors.audit import design
 from streamacc._monitors.audit.population import totals_of
 from streamacc._monitors.audit.report import Answers, Report, weigh
@@ -15,7 +16,7 @@ def plan(table: Table, posterior: Floats | None, budget: int) -> Floats:
     """For each pattern, the chance that one of its examples is chosen."""
     labels, counts = table.labels, table.counts.astype(np.float64)
     if posterior is None:
-        posterior = design.vote_shares(labels, int(labels.max(initial=1)) + 1)
+        posterior = vote_shares(labels, int(labels.max(initial=1)) + 1)
     return design.chances(design.interest(labels, posterior, counts), counts, budget)
 
 
@@ -43,7 +44,7 @@ def report(
     """
     outputs = table.labels
     if posterior is None:
-        posterior = design.vote_shares(outputs, classes)
+        posterior = vote_shares(outputs, classes)
     answered = (labelled_rows >= 0) & (labels >= 0)
     rows = labelled_rows[answered]
     answers = Answers(outputs[rows], labels[answered], posterior[rows], probabilities[answered])

@@ -8,49 +8,12 @@ import numpy as np
 
 from streamacc._monitors.drift.patterns import WeightedPatterns
 from streamacc._monitors.entries import Entries
-from streamacc._wire.monitors import Entry
+from streamacc._wire.monitors import Block
 
 _ERAS = 4
 _MOST_ROWS = 4000
 _BLOCK_BYTES = 300_000
 _ROW_BYTES = 18  # beside its cells
-
-
-class Block(Entry):
-    """WeightedPatterns as little-endian arrays: cells and classes of 16 bits, and doubles."""
-
-    start: float
-    end: float
-    classifiers: tuple[str, ...]
-    cells: bytes
-    truth: bytes
-    weight: bytes
-    variance: bytes
-
-    @classmethod
-    def of(cls, start: float, end: float, rows: WeightedPatterns) -> "Block":
-        fitting = _BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
-        rows = rows.thinned(
-            min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64
-        )
-        return cls(
-            start,
-            end,
-            rows.classifiers,
-            rows.cells.astype("<u2").tobytes(),
-            rows.truth.astype("<u2").tobytes(),
-            rows.weight.astype("<f8").tobytes(),
-            rows.variance.astype("<f8").tobytes(),
-        )
-
-    def rows(self) -> WeightedPatterns:
-        return WeightedPatterns(
-            self.classifiers,
-            np.frombuffer(self.cells, "<u2").reshape(-1, len(self.classifiers)),
-            np.frombuffer(self.truth, "<u2").astype(np.int64),
-            np.frombuffer(self.weight, "<f8"),
-            np.frombuffer(self.variance, "<f8"),
-        )
 
 
 class Baseline:
@@ -60,7 +23,7 @@ class Baseline:
         self._span = span
 
     def rows(self) -> WeightedPatterns | None:
-        eras = [era.rows() for _, era in self.eras.in_order()]
+        eras = [_patterns_in(era) for _, era in self.eras.in_order()]
         return WeightedPatterns.sum(eras) if eras else None
 
     def began_after(self, time: float) -> bool:
@@ -86,9 +49,33 @@ class Baseline:
         number = max(self.eras.held, default=0)
         era = self.eras.held.get(number)
         if era is not None and block.start - era.start < self._span / _ERAS:
-            merged = WeightedPatterns.sum([era.rows(), block.rows()])
-            self.eras.put(number, Block.of(era.start, block.end, merged))
+            merged = WeightedPatterns.sum([_patterns_in(era), _patterns_in(block)])
+            self.eras.put(number, block_of(era.start, block.end, merged))
         else:
             self.eras.add(block)
         horizon = block.end - self._span
         self.eras.drop(*[n for n, era in self.eras.held.items() if era.end <= horizon])
+
+
+def block_of(start: float, end: float, rows: WeightedPatterns) -> Block:
+    fitting = _BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
+    rows = rows.thinned(min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64)
+    return Block(
+        start,
+        end,
+        rows.classifiers,
+        rows.cells.astype("<u2").tobytes(),
+        rows.truth.astype("<u2").tobytes(),
+        rows.weight.astype("<f8").tobytes(),
+        rows.variance.astype("<f8").tobytes(),
+    )
+
+
+def _patterns_in(block: Block) -> WeightedPatterns:
+    return WeightedPatterns(
+        block.classifiers,
+        np.frombuffer(block.cells, "<u2").reshape(-1, len(block.classifiers)),
+        np.frombuffer(block.truth, "<u2").astype(np.int64),
+        np.frombuffer(block.weight, "<f8"),
+        np.frombuffer(block.variance, "<f8"),
+    )

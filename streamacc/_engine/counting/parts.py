@@ -1,0 +1,66 @@
+"""One run's count of one pane of one table, while it can still grow."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamacc._examples.batch import Examples
+from streamacc._examples.decoder import Layout
+from streamacc._summaries.table import Table
+from streamacc._summaries.tally import Tally
+from streamacc._wire.framing import MOST_BYTES, pattern_bytes
+
+# Every commit writes an open part again, whole. Past this size it is cheaper to start another.
+_SEALED_BYTES = 128_000
+
+
+class RowBuffer:
+    """Single examples of one layout since the last commit. Counting them in bulk is the speed."""
+
+    __slots__ = ("cells", "ids")
+
+    def __init__(self) -> None:
+        self.cells = array("H")
+        self.ids: list[str | None] = []
+
+    def examples(self, domain: str, classifiers: tuple[str, ...]) -> Examples:
+        cells = np.frombuffer(self.cells, np.uint16).reshape(-1, len(classifiers))
+        return Examples(domain, classifiers, cells, self.ids)
+
+
+class OpenPart:
+    """It is written under its number at each commit that changes it."""
+
+    __slots__ = ("batches", "buffers", "closed_early", "number", "tally", "written")
+
+    def __init__(self, number: int, tally: Tally) -> None:
+        self.number = number
+        self.tally = tally
+        self.buffers: dict[Layout, RowBuffer] = {}
+        self.batches: list[Examples] = []
+        self.closed_early = 0
+        self.written = 0.0
+
+    def count_new(self, domain: str) -> list[Examples]:
+        """Tally the examples that came since the last call, and give them."""
+        singles = ((layout.classifiers, rows) for layout, rows in self.buffers.items())
+        new = [*self.batches, *(rows.examples(domain, names) for names, rows in singles if names)]
+        self.buffers, self.batches = {}, []
+        for examples in new:
+            self.tally.add(examples.classifiers, examples.cells)
+        return new
+
+    @property
+    def sealed(self) -> bool:
+        table = self.tally.table()
+        return len(table) * pattern_bytes(table) > _SEALED_BYTES
+
+
+def slices(table: Table) -> Iterator[Table]:
+    """The table in pieces that each fit a record; more than one only if its part is sealed."""
+    step = max(1, MOST_BYTES // pattern_bytes(table))
+    for start in range(0, len(table), step):
+        rows = slice(start, start + step)
+        yield replace(table, cells=table.cells[rows], counts=table.counts[rows])

@@ -1,0 +1,51 @@
+"""The audit's side of counting: samples of ids, and answers, on their way to the owner."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+from streamacc._config.config import Config
+from streamacc._examples.batch import TRUTH, Examples, checked_id
+from streamacc._examples.decoder import Decoder
+from streamacc._examples.outputs import OutputReader
+from streamacc._formats.record import AnswerRecord
+from streamacc._formats.rejection import Rejection
+from streamacc._monitors.audit.sample import Sampler
+from streamacc._summaries.key import TableKey
+from streamacc._wire.counts import Answer, Sampled
+from streamacc._wire.framing import key_of
+
+
+class Sampling:
+    """It starts a new sample with each pane of the clock."""
+
+    def __init__(self, config: Config, domain: str, run: str) -> None:
+        self._origin = {"run": run, "domain": domain, "classes_hash": config.classes_hash(domain)}
+        self._window = config.domain(domain).window
+        self._pane = -1
+        self._sampler: Sampler | None = None
+
+    def offer(self, counted: Sequence[Examples], now: float) -> Sampled:
+        """All that has been sampled in this pane, with these examples."""
+        if self._sampler is None or self._window.pane_at(now) > self._pane:
+            self._pane = self._window.pane_at(now)
+            self._sampler = Sampler(crc32(key_of(*self._origin.values(), self._pane)))
+        for examples in counted:
+            self._sampler.offer(examples.classifiers, examples.cells, list(examples.ids))
+        start, end = (pane * self._window.pane_seconds for pane in (self._pane, self._pane + 1))
+        return Sampled(**self._origin, start=start, end=end, sample=self._sampler.sample())
+
+
+def read_answer(record: AnswerRecord, config: Config) -> Answer:
+    longest = config.limits.name_length
+    domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
+    label = OutputReader(decoder.settings, TRUTH).label(record.label)
+    if label is None or label < 0:
+        message = "an answer's label is one of the domain's `classes` or `aliases`"
+        raise Rejection("invalid_output", message, record.label)
+    outputs = None
+    if record.outputs:
+        layout = decoder.layout_of(record.outputs)
+        outputs = layout.classifiers, tuple(layout.row(record.outputs))
+    return Answer(
+        domain, config.classes_hash(domain), checked_id(record.id, longest), label, outputs
+    )
