@@ -12,6 +12,7 @@ import msgspec
 from streamacc._config.convert import as_mapping, convert, refuse_unknown
 from streamacc._config.domain import DomainSettings, WindowSettings
 from streamacc._config.mapping import Inputs, check_inputs, meaning_of, outputs_as_expressions
+from streamacc._config.registry import RegistrySettings
 from streamacc._config.sections import (
     ConstraintSettings,
     EstimationSettings,
@@ -36,6 +37,7 @@ Written = dict[str, Any]
 @dataclass(frozen=True)
 class Sections:
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    schema_registry: RegistrySettings | None = None
     inputs: Inputs = field(default_factory=dict)
     window: WindowSettings = field(default_factory=WindowSettings)
     estimation: EstimationSettings = field(default_factory=EstimationSettings)
