@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +14,8 @@ from streamacc._config.config import Config, parse_config
 from streamacc._errors import ConfigError
 
 _REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_MOST_BYTES = 10_000_000
+_BYTES_AROUND_A_VALUE = 4
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -21,6 +25,10 @@ class _TextLoader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_size(_size(node, {}))
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -36,7 +44,10 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return parse_config()
     try:
-        return parse_config(_expanded(yaml.load(path.read_bytes(), _TextLoader)))
+        with path.open("rb") as file:
+            written = file.read(_MOST_BYTES + 1)
+        _check_size(len(written))
+        return parse_config(_expanded(yaml.load(written, _TextLoader), cache(_filled_in)))
     except OSError as error:
         raise ConfigError(f"cannot read {error.filename}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -52,12 +63,36 @@ def load_config(path: Path | None) -> Config:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def _expanded(value: object) -> object:
+def _size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
+    """About how long it would be with every alias written out, which can be astronomic."""
+    if node not in known:
+        if isinstance(node, yaml.ScalarNode):
+            inside = len(node.value)
+        else:
+            children = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            inside = sum(_size(child, known) for child in children)
+        known[node] = _BYTES_AROUND_A_VALUE + inside
+    return known[node]
+
+
+def _check_size(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ConfigError(
+            f"with its aliases written out it is over {_MOST_BYTES // 10**6} MB; "
+            "put what domains share under `defaults`, or under a glob"
+        )
+
+
+def _expanded(value: object, filled_in: Callable[[str], str]) -> object:
     if isinstance(value, dict):
-        return {key: _expanded(item) for key, item in value.items()}
+        return {key: _expanded(item, filled_in) for key, item in value.items()}
     if isinstance(value, list):
-        return [_expanded(item) for item in value]
-    return _REFERENCE.sub(_referred, value) if isinstance(value, str) else value
+        return [_expanded(item, filled_in) for item in value]
+    return filled_in(value) if isinstance(value, str) else value
+
+
+def _filled_in(text: str) -> str:
+    return _REFERENCE.sub(_referred, text)
 
 
 def _referred(reference: re.Match[str]) -> str:
