@@ -55,6 +55,7 @@ class DomainSettings:
     max_binned: int = 5
     classifiers: tuple[str, ...] = ()
     groups: tuple[tuple[str, ...], ...] = ()
+    segments: tuple[str, ...] = ()
     family: str | None = None
     methods: tuple[str, ...] | None = None
     window: WindowSettings = field(default_factory=WindowSettings)

@@ -11,7 +11,17 @@ from streamacc._config.expressions import Expression
 from streamacc._config.presets import PRESETS
 from streamacc._errors import ConfigError
 
-FIELDS = ("domain", "id", "classifier", "version", "output", "outputs", "timestamp")
+FIELDS: tuple[str, ...] = (
+    "domain",
+    "id",
+    "classifier",
+    "version",
+    "output",
+    "outputs",
+    "timestamp",
+)
+ATTRIBUTES = ("segments", "context")  # these change no count of outputs
+FIELDS += ATTRIBUTES
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class InputSettings:
     output: str | None = None
     outputs: str | None = None
     timestamp: str | None = None
+    segments: str | None = None
+    context: str | None = None
     timestamp_unit: Literal["s", "ms", "us", "ns"] | None = None
     aliases: dict[str, str] = field(default_factory=dict)
 
@@ -68,9 +80,10 @@ def outputs_as_expressions(written: object) -> dict[str, Any]:
     """`outputs: {bert: value.score}` is YAML's way to write what is also a JMESPath object."""
     entries = {n: as_mapping(e, f"inputs.{n}") for n, e in as_mapping(written, "inputs").items()}
     for entry in entries.values():
-        if isinstance(paths := entry.get("outputs"), Mapping):
-            pairs = (f"{json.dumps(str(name))}: {path}" for name, path in paths.items())
-            entry["outputs"] = "{" + ", ".join(pairs) + "}"
+        for key in "outputs", *ATTRIBUTES:
+            if isinstance(paths := entry.get(key), Mapping):
+                pairs = (f"{json.dumps(str(name))}: {path}" for name, path in paths.items())
+                entry[key] = "{" + ", ".join(pairs) + "}"
     return entries
 
 
@@ -85,7 +98,10 @@ def input_of(inputs: Inputs, topic: str) -> InputSettings | None:
 def meaning_of(inputs: Inputs, domain: str) -> list[tuple[str, dict[str, Any]]]:
     """For fingerprints: only what was written, so that a key added later changes none."""
     feeding = (name for name in _in_order(inputs) if _may_feed(inputs[name], domain))
-    return [(name, inputs[name].written) for name in feeding]
+    written = ((name, inputs[name].written) for name in feeding)
+    return [
+        (name, {k: v for k, v in keys.items() if k not in ATTRIBUTES}) for name, keys in written
+    ]
 
 
 def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ class AuditSettings:
     tolerance: Share = 0.02  # a gap in error, from the label-free estimate, that earns no warning
     max_labels: int = 20_000  # held at once, pending requests included
     random_labels: bool = False  # whether labels that nobody asked for are a random sample
+    context: tuple[str, ...] = ()  # the fields of an example's context that a request carries
 
     def __post_init__(self) -> None:
         if not 0 < self.confidence < 1:

@@ -1,14 +1,14 @@
 """Examples of one domain, by column: a `Batch` as written, and `Examples` once decoded."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamacc._errors import InputError
 from streamacc._formats.rejection import Rejection
-from streamacc._summaries.cells import Cells
+from streamacc._summaries.cells import Cells, Floats
 
 Column: TypeAlias = Sequence[Any] | np.ndarray[Any, Any]
 
@@ -26,6 +26,9 @@ class Batch:
     outputs: Mapping[str, Column]
     truth: Column | None = None
     partial: bool = False  # whether other batches hold more outputs for the same ids
+    segments: Mapping[str, Column] = field(default_factory=dict)  # by field
+    context: Mapping[str, Column] = field(default_factory=dict)
+    times: Floats | None = None  # only for files that are cut into periods
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,6 +60,9 @@ class Examples:
     ids: Column  # a stream keeps them only where they are needed
     order: Sequence[int] = ()  # sorts the examples of a block as they were written
     truth: Cells | None = None
+    segments: Mapping[str, Column] = field(default_factory=dict)  # by field
+    context: Mapping[str, Column] = field(default_factory=dict)
+    times: Floats | None = None  # only for files that are cut into periods
 
     @property
     def keys(self) -> list[str]:

@@ -74,7 +74,17 @@ class Decoder:
         layout = self.layout(tuple(batch.outputs), lambda layout: layout.rows(batch))
         truth = None if batch.truth is None else self._truth(batch.truth, other_classes)
         cells = layout.rows(batch)
-        return Examples(batch.domain, layout.classifiers, cells, batch.ids, batch.lines, truth)
+        return Examples(
+            batch.domain,
+            layout.classifiers,
+            cells,
+            batch.ids,
+            batch.lines,
+            truth,
+            batch.segments,
+            batch.context,
+            batch.times,
+        )
 
     def layout_of(self, outputs: Mapping[str, Any]) -> Layout:
         return self.layout(tuple(outputs), lambda layout: layout.row(outputs))

@@ -7,6 +7,7 @@ from typing import Any
 from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import Limits
 from streamacc._config.spelling import spelling
+from streamacc._examples.attributes import Fields
 from streamacc._examples.batch import Batch
 from streamacc._formats.record import Record
 from streamacc._formats.rejection import Rejection
@@ -20,11 +21,29 @@ _SCORES_OR_BATCH = (
 
 def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     """The examples of a record of any shape."""
-    outputs = record.outputs
-    if outputs is None or not is_batch(record, outputs, settings):
+    outputs, ids = record.outputs, [record.id]
+    if outputs is not None and (batch := is_batch(record, outputs, settings)):
+        ids, columns = _columns(record, outputs, limits)
+    else:
         written = single_output(record) if outputs is None else outputs
-        columns = {name: [output] for name, output in written.items()}
-        return Batch(None, range(1), record.domain, [record.id], columns, partial=outputs is None)
+        columns, batch = {name: [output] for name, output in written.items()}, False
+    segments, context = Fields.of(settings)
+    return Batch(
+        None,
+        range(len(ids)),
+        record.domain,
+        ids,
+        columns,
+        partial=outputs is None,
+        segments=segments.columns(record.segments, len(ids), batch),
+        context=context.columns(record.context, len(ids), batch),
+    )
+
+
+def _columns(
+    record: Record, outputs: Mapping[str, Any], limits: Limits
+) -> tuple[list[Any], dict[str, list[Any]]]:
+    """A batch's ids and outputs."""
     given = [column for column in (*outputs.values(), record.ids) if column is not None]
     if not all(type(column) is list and len(column) == len(given[0]) for column in given):
         raise Rejection("invalid_record", "a batch's ids and outputs are lists of one length")
@@ -32,8 +51,7 @@ def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     if len(given[0]) * len(outputs) > (limit := limits.record_bytes):
         raise Rejection("too_large", f"a batch has more outputs than {limit:,}; split it")
     nulls = [None] * len(given[0])
-    columns = {name: column or nulls for name, column in outputs.items()}
-    return Batch(None, range(len(nulls)), record.domain, record.ids or nulls, columns)
+    return record.ids or nulls, {name: column or nulls for name, column in outputs.items()}
 
 
 def single_output(record: Record) -> dict[str, Any]:

@@ -17,7 +17,8 @@ def batched(records: Iterable[Record], most_bytes: int) -> Iterator[bytes]:
     for record in records:
         if record.outputs is None:
             fields = ("domain", "id", "classifier", "output")
-            yield msgspec.json.encode({name: getattr(record, name) for name in fields})
+            written = {name: getattr(record, name) for name in fields}
+            yield msgspec.json.encode(written | _attributes([record], batch=False))
         else:
             alike[record.domain, *record.outputs].append(record)
     for examples in alike.values():
@@ -29,12 +30,24 @@ def _packed(examples: list[Record], most_bytes: int) -> Iterator[bytes]:
     rows = [example.outputs or {} for example in examples]
     if len(examples) == 1 and examples[0].id is not None:
         fields: dict[str, object] = {"id": examples[0].id, "outputs": rows[0]}
+        fields |= _attributes(examples, batch=False)
     else:
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         fields = {"ids": [example.id for example in examples], "outputs": columns}
+        fields |= _attributes(examples, batch=True)
     value = msgspec.json.encode({"domain": examples[0].domain, **fields})
     if len(value) <= most_bytes or len(examples) == 1:
         yield value
     else:
         yield from _packed(examples[: len(examples) // 2], most_bytes)
         yield from _packed(examples[len(examples) // 2 :], most_bytes)
+
+
+def _attributes(examples: list[Record], batch: bool) -> dict[str, object]:
+    """The examples' `segments` and `context`, where they have any."""
+    found: dict[str, object] = {}
+    for key in "segments", "context":
+        rows = [getattr(example, key) or {} for example in examples]
+        if names := {name: None for row in rows for name in row}:
+            found[key] = {n: [row.get(n) for row in rows] for n in names} if batch else rows[0]
+    return found

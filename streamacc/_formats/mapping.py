@@ -130,6 +130,7 @@ class Mapper:
                 record.classifier += "@" + self._text(found, "version")
         if record.outputs is None or found.get("id") is not None:
             record.id = self._text(found, "id")
+        record.segments, record.context = found.get("segments"), found.get("context")
         if "timestamp" in found:
             record.timestamp = self._timestamp(found["timestamp"])
         return record

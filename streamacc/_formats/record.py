@@ -27,6 +27,8 @@ class Record(msgspec.Struct, gc=False):
     classifier: str | None = None
     output: Any = None
     timestamp: float | str | None = None
+    segments: Any = None  # these two are objects by field, and anything else in them is ignored
+    context: Any = None
 
 
 def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:

@@ -28,6 +28,8 @@ class Joined(NamedTuple):
     outputs: dict[str, Any]
     time: float
     early: bool
+    segments: dict[str, str] | None = None
+    context: dict[str, str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,10 @@ class Join:
             self._events["duplicate"] += 1
             return
         outputs.update(piece.outputs)
+        if piece.segments:
+            example.segments = piece.segments | (example.segments or {})
+        if piece.context:
+            example.context = piece.context | (example.context or {})
         example.time = min(example.time, piece.time)
         self._changed.add(chunk)
         if len(outputs) >= len(rules.expected) > 0 and rules.met_by(outputs):
@@ -116,8 +122,18 @@ class Join:
     def _close(self, example: Example, chunk: Chunk, event: str) -> None:
         outputs, early = example.outputs or {}, event == "evicted"
         rules = self._rules(example.name)
-        self._closed.append(Joined(rules.key, example.id, outputs, example.time, early))
-        example.outputs = None
+        self._closed.append(
+            Joined(
+                rules.key,
+                example.id,
+                outputs,
+                example.time,
+                early,
+                example.segments,
+                example.context,
+            )
+        )
+        example.outputs = example.segments = example.context = None
         example.deadline += rules.remember
         chunk.pending -= 1
         self.pending -= 1

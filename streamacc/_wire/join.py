@@ -21,6 +21,8 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
     outputs: dict[str, Any]
     time: float  # which decides the example's pane
     seen: float  # the stream time of its source when it was read, which starts its timeout
+    segments: dict[str, str] | None = None
+    context: dict[str, str] | None = None
 
     def partition(self, partitions: int) -> int:
         return partition_of(self.name + self.id, partitions)
@@ -56,3 +58,5 @@ class Example(msgspec.Struct, array_like=True, gc=False):
     time: float
     deadline: float  # in stream time: to close if pending, else to be forgotten
     outputs: dict[str, Any] | None  # None once closed
+    segments: dict[str, str] | None = None
+    context: dict[str, str] | None = None

@@ -9,6 +9,7 @@ from streamacc._config.config import Config
 from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._engine.counting.labels import combined_labels
 from streamacc._engine.counting.parts import OpenPart, RowBuffer, slices
+from streamacc._examples.attributes import Described, Fields
 from streamacc._examples.batch import Batch, Examples
 from streamacc._examples.decoder import Decoder
 from streamacc._formats.rejection import Rejection
@@ -19,6 +20,8 @@ from streamacc._wire.framing import StoredTable, stored_name
 from streamacc._wire.state import Model
 
 log = logging.getLogger(__name__)
+
+_CELLS_PER_CONTEXT = 500  # which bounds the text held between commits
 
 
 class PaneCounter:
@@ -43,7 +46,12 @@ class PaneCounter:
         self._sampling = Sampling(config, key.name, run) if audited else None
         labelled = domain and config.kafka.labels_topic is not None
         self._model_hash = config.decoding_hash(key.name) if labelled else None
-        self._label_cost = CELLS_PER_RECORD if labelled else 0
+        self.segments, self.context = Fields.of(self.settings)
+        self.described = bool(self.segments.names or self.context.names)
+        self._example_cost = CELLS_PER_RECORD if labelled else 0
+        self._example_cost += len(self.segments.names) + _CELLS_PER_CONTEXT * bool(
+            self.context.names
+        )
         self.feeds_link = domain and config.is_linked(key.name)
         self.needs_ids = audited or labelled or self.feeds_link
 
@@ -56,11 +64,13 @@ class PaneCounter:
             raise Rejection("late", "the record is older than window.duration", time)
         return pane
 
-    def count(self, outputs: Mapping[str, Any], example_id: str | None, pane: int) -> int:
+    def count(
+        self, outputs: Mapping[str, Any], example_id: str | None, pane: int, about: Described
+    ) -> int:
         """The fast path, for one example."""
         layout = self.decoder.layouts.get(tuple(outputs)) or self.decoder.layout_of(outputs)
         cells = layout.row(outputs)
-        cost = len(cells) + self._label_cost
+        cost = len(cells) + self._example_cost
         try:
             rows = self._parts[pane].buffers[layout]
         except KeyError:
@@ -69,13 +79,16 @@ class PaneCounter:
         rows.cells.fromlist(cells)
         if self.needs_ids:
             rows.ids.append(example_id)
+        if self.described:
+            rows.segments += self.segments.row(about.segments)
+            rows.context += self.context.row(about.context)
         return cost
 
     def count_batch(self, batch: Batch, pane: int) -> int:
         examples = self.decoder.decode(batch)
         if examples.classifiers:
             self._part(pane).batches.append(examples)
-        return CELLS_PER_RECORD + examples.cells.size + len(batch) * self._label_cost
+        return CELLS_PER_RECORD + examples.cells.size + len(batch) * self._example_cost
 
     def vet(self, outputs: Mapping[str, Any], now: float) -> None:
         """Reject now what could not be counted later."""
@@ -90,7 +103,7 @@ class PaneCounter:
         counted: list[Examples] = []
         for pane, part in list(self._parts.items()):
             before = part.tally.table().examples
-            if new := part.count_new(self.key.name):
+            if new := part.count_new(self.decoder):
                 commit.examples += 0 if self.key.linked else part.tally.table().examples - before
                 commit.messages += self._messages(pane, part)
                 counted += new

@@ -8,6 +8,7 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._engine.counting.admission import Admission
+from streamacc._engine.counting.commit import CELLS_PER_RECORD
 from streamacc._engine.counting.counter import PaneCounter
 from streamacc._examples.batch import checked_id
 from streamacc._examples.shapes import batch_of, single_output
@@ -51,17 +52,21 @@ class Intake:
         if outputs is None:
             example_id, outputs = self._vetted(counter, record, now)
             piece = Piece(domain, example_id, outputs, time, clock.seen(stamped))
+            if counter.described:
+                piece.segments = counter.segments.present(record.segments)
+                piece.context = counter.context.present(record.context)
             self.pieces.append(piece)
-            return _CELLS_PER_PIECE + (self._link(piece) if counter.feeds_link else 0)
+            cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
+            return cost + (self._link(piece) if counter.feeds_link else 0)
         if record.ids is not None or (record.id is None and list in map(type, outputs.values())):
             return self._take_batch(counter, record, pane, time, clock.seen(stamped))
         if record.id is None or not counter.needs_ids:
-            return counter.count(outputs, None, pane)
+            return counter.count(outputs, None, pane, record)
         example_id = checked_id(record.id, self._longest)
         if not counter.feeds_link:
-            return counter.count(outputs, example_id, pane)
+            return counter.count(outputs, example_id, pane, record)
         piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
-        return counter.count(outputs, example_id, pane) + self._link(piece)
+        return counter.count(outputs, example_id, pane, record) + self._link(piece)
 
     def take_rows(self, rows: Sequence[Record], stamped: float, clock: Clock) -> int:
         """Take the rows that one mapped record stands for, if every one of them is sound."""

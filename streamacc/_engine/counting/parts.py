@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamacc._examples.batch import Examples
-from streamacc._examples.decoder import Layout
+from streamacc._examples.decoder import Decoder, Layout
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes
@@ -19,15 +19,19 @@ _SEALED_BYTES = 128_000
 class RowBuffer:
     """Single examples of one layout since the last commit. Counting them in bulk is the speed."""
 
-    __slots__ = ("cells", "ids")
+    __slots__ = ("cells", "context", "ids", "segments")
 
     def __init__(self) -> None:
         self.cells = array("H")
         self.ids: list[str | None] = []
+        self.segments: list[str | None] = []  # row after row, as the cells are
+        self.context: list[str | None] = []
 
-    def examples(self, domain: str, classifiers: tuple[str, ...]) -> Examples:
+    def examples(self, decoder: Decoder, classifiers: tuple[str, ...]) -> Examples:
         cells = np.frombuffer(self.cells, np.uint16).reshape(-1, len(classifiers))
-        return Examples(domain, classifiers, cells, self.ids)
+        segments = _by_field(decoder.settings.segments, self.segments)
+        context = _by_field(decoder.settings.audit.context, self.context)
+        return Examples(decoder.key.name, classifiers, cells, self.ids, (), None, segments, context)
 
 
 class OpenPart:
@@ -43,10 +47,10 @@ class OpenPart:
         self.closed_early = 0
         self.written = 0.0
 
-    def count_new(self, domain: str) -> list[Examples]:
+    def count_new(self, decoder: Decoder) -> list[Examples]:
         """Tally the examples that came since the last call, and give them."""
         singles = ((layout.classifiers, rows) for layout, rows in self.buffers.items())
-        new = [*self.batches, *(rows.examples(domain, names) for names, rows in singles if names)]
+        new = [*self.batches, *(rows.examples(decoder, names) for names, rows in singles if names)]
         self.buffers, self.batches = {}, []
         for examples in new:
             self.tally.add(examples.classifiers, examples.cells)
@@ -56,6 +60,10 @@ class OpenPart:
     def sealed(self) -> bool:
         table = self.tally.table()
         return len(table) * pattern_bytes(table) > _SEALED_BYTES
+
+
+def _by_field(names: tuple[str, ...], values: list[str | None]) -> dict[str, list[str | None]]:
+    return {name: values[index :: len(names)] for index, name in enumerate(names)}
 
 
 def slices(table: Table) -> Iterator[Table]:

@@ -80,7 +80,7 @@ class Run:
             try:
                 counter = self._admission.counter(joined.key, now)
                 pane = counter.pane(joined.time, now)
-                self._commit.room -= counter.count(joined.outputs, joined.id, pane)
+                self._commit.room -= counter.count(joined.outputs, joined.id, pane, joined)
                 if joined.early:
                     counter.note_closed_early(pane)
             except Rejection as rejection:

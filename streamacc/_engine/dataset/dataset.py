@@ -61,7 +61,8 @@ class Dataset:
         for examples in chain.from_iterable(self._scan.examples(_blocks(sources))):
             self._count(examples)
         for family, join in self._links.items():
-            for _, columns in join.slices():
+            for _, rows in join.slices():
+                columns = join.columns(rows)
                 self._add(self._tallies, TableKey(family, linked=True), *_side_by_side(columns))
         self._settle()
         tables = {key: tally.table() for key, tally in sorted(self._tallies.items())}

@@ -29,13 +29,16 @@ class Scan:
                     self._join(batch, self._decoded(batch))
             yield [self._decoded(batch) for batch in block if not batch.partial]
         for domain, join in self._joins.items():
-            for ids, columns in join.slices():
+            for ids, rows in join.slices():
+                columns = join.columns(rows)
                 truth = columns.pop(TRUTH, None)
                 layout = self._decoders[domain].layout(tuple(columns))
                 cells = np.full((len(ids), len(layout.silence)), layout.silence, np.uint16)
                 for index, column in enumerate(columns.values()):
                     np.copyto(cells[:, index], column, where=column != ABSENT)
-                yield [Examples(domain, layout.classifiers, cells, ids, range(len(ids)), truth)]
+                segments, context = (join.attributes(k, rows) for k in ("segments", "context"))
+                order, names, times = range(len(ids)), layout.classifiers, join.times(rows)
+                yield [Examples(domain, names, cells, ids, order, truth, segments, context, times)]
 
     def _decoded(self, batch: Batch) -> Examples:
         domain, decoders = batch.domain, self._decoders
@@ -54,6 +57,7 @@ class Scan:
             return
         join = self._joins[batch.domain]
         rows = join.rows(keys)
+        join.describe(rows, examples)
         for name, cells in zip(batch.outputs, examples.cells.T, strict=False):
             if repeats := join.put(name, rows, cells):
                 self.doubts["outputs repeat an id and a classifier; the first counts"] += repeats
