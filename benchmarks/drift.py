@@ -22,15 +22,18 @@ from streamacc._config.config import parse_config
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
+from streamacc._estimators.screening import SOURCES_NEEDED
 from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._monitors.drift.versions import Versions
 from streamacc._monitors.monitor import Observation
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table
 from streamacc._units import HOUR
 
-SHIFTED = "agreement_shifted"
-OUTCOMES = ("Any alarm", "A changed one named", "A healthy one named", SHIFTED)
+SHIFTED, OUTPUTS_SHIFTED = "agreement_shifted", "outputs_shifted"
+WARNINGS = {SHIFTED, OUTPUTS_SHIFTED}
+OUTCOMES = ("Any alarm", "A changed one named", "A healthy one named", "A warning")
 
 Outcome = tuple[bool, bool, bool, bool]
 
@@ -57,11 +60,16 @@ class Stream:
 
     def run(self, population: Labelled, windows: float) -> list[Estimate]:
         """The record after each pane."""
-        return [self._refresh(population.table) for _ in range(round(windows * self.panes.maxlen))]
+        return [
+            self.refresh(self._draw(population.table))
+            for _ in range(round(windows * self.panes.maxlen))
+        ]
 
-    def _refresh(self, population: Table) -> Estimate:
+    def _draw(self, population: Table) -> Table:
         counts = self.rng.multinomial(self.pane_examples, population.counts / population.examples)
-        pane = Table(population.classifiers, population.cells[counts > 0], counts[counts > 0])
+        return Table(population.classifiers, population.cells[counts > 0], counts[counts > 0])
+
+    def refresh(self, pane: Table) -> Estimate:
         self.panes.append((self.now, self.now + self.pane_seconds, pane))
         self.now += self.pane_seconds
         window = Table.sum(table for _, _, table in self.panes)
@@ -74,6 +82,8 @@ class Stream:
         return record
 
     def solve(self, window: Table) -> Solution | None:
+        if len(Versions.of(window).lineups()[0]) < SOURCES_NEEDED:
+            return None
         try:
             return auto.solve(Problem("stream", window, self.classes), Options())
         except Refusal:
@@ -95,9 +105,9 @@ class Stream:
 
 
 def alarms(records: list[Estimate]) -> set[str]:
-    """Every classifier that was named, and SHIFTED if that was raised."""
+    """Every classifier that was named, and the code of every warning."""
     named = {n for r in records for n, c in r.classifiers.items() if c.drift and c.drift.degraded}
-    return named | {w.code for r in records for w in r.warnings if w.code == SHIFTED}
+    return named | {w.code for r in records for w in r.warnings}
 
 
 def flipped(domain: Labelled, columns: list[int], chance, seed: int = 0) -> Labelled:
@@ -145,8 +155,8 @@ def after_change(before: Labelled, after: Labelled, examples: int, seed: int) ->
 
 def outcome(raised: set[str], guilty: set[str]) -> Outcome:
     """Which of OUTCOMES happened at some time in the run."""
-    healthy = raised - guilty - {SHIFTED}
-    return bool(raised), bool(raised & guilty), bool(healthy), SHIFTED in raised
+    healthy = raised - guilty - WARNINGS
+    return bool(raised), bool(raised & guilty), bool(healthy), bool(raised & WARNINGS)
 
 
 def nell() -> list[Labelled]:

@@ -40,6 +40,14 @@ class Labeller:
         common = Table(table.classifiers, table.cells[kept], table.counts[kept])
         return cls(common, posterior[kept], prevalence, error)
 
+    @classmethod
+    def pooled(cls, table: Table, posterior: Floats, coarser: Cells) -> "Labeller":
+        """For the table's rows written more coarsely: each gets the mean of those behind it."""
+        merged = Table.of(table.classifiers, coarser, table.counts)
+        mass = np.zeros((len(merged), posterior.shape[1]))
+        np.add.at(mass, merged.rows_of(coarser), posterior * table.counts[:, None])
+        return cls.fit(merged, mass / merged.counts[:, None])
+
     def posterior(self, classifiers: Sequence[str], cells: Cells) -> Floats:
         """P(class | outputs) for each row of cells."""
         cells = aligned(classifiers, cells, self.table.classifiers, NO_OUTPUT)

@@ -1,6 +1,7 @@
 """What monitors store: each entry is a value on the state topic, and a sample one on counts."""
 
 import math
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -57,6 +58,7 @@ class DriftState(Entry):
     reset_at: float = -math.inf
     alarmed_since: float | None = None
     culprit: str | None = None
+    raised: dict[str, float] = msgspec.field(default_factory=dict)  # by culprit or warning's code
 
 
 class Period(Entry):
@@ -68,8 +70,25 @@ class Period(Entry):
     items: int = 0
 
 
+Measure: TypeAlias = Literal["classes", "scores", "disagreement"]
+
+
+class Shares(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Counts out of some examples, and the range that each has covered as a share of them."""
+
+    measure: Measure
+    classifiers: tuple[str, ...]
+    examples: float
+    hits: list[float]
+    low: list[float]
+    high: list[float]
+
+
 class Block(Entry):
-    """WeightedPatterns as little-endian arrays: cells and classes of 16 bits, and doubles."""
+    """WeightedPatterns as little-endian arrays: cells and classes of 16 bits, and doubles.
+
+    A span with no solution has no rows. `shares` are stored where the rows cannot give them.
+    """
 
     start: float
     end: float
@@ -78,3 +97,4 @@ class Block(Entry):
     truth: bytes
     weight: bytes
     variance: bytes
+    shares: list[Shares] = msgspec.field(default_factory=list)

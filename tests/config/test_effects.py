@@ -74,6 +74,7 @@ EFFECTS = {
     "defaults: {drift: {min_recall_drop: 1}}": "",
     "defaults: {drift: {min_precision_drop: 1}}": "",
     "defaults: {drift: {min_positive_rate_change: 0.05}}": "",
+    "defaults: {drift: {min_output_shift: 0}}": "defaults: {groups: [[c00, c01, c02]]}",
 }
 # These need a broker, a port, a terminal or the real clock, and are tested with those.
 AT_THE_EDGES = ("kafka.", "http.", "log.", "estimation.interval", "limits.classes")

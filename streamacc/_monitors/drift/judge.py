@@ -5,23 +5,20 @@ suspect is left out in turn, and the one to name is the one without which all is
 """
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
 from streamacc._config.monitors import DriftSettings
-from streamacc._estimators.contract import Solution
 from streamacc._monitors.drift.changes import ChangeModel, Changes, by_measure
 from streamacc._monitors.drift.patterns import WeightedPatterns
+from streamacc._monitors.drift.verdict import LINGER, QUIET, SHIFTED, Verdict
 from streamacc._summaries.cells import Bools, Floats, Ints
 
-_FALSE_ALARMS = 5e-4  # the chance, at one look, of being sure of a change that is only noise
-_FALSE_DOUBTS = 0.02  # and of finding one likely
+_FALSE_DOUBTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
 _SUSPECTS = 4
 _MARGIN = 6.0  # in z², by which the best explanation must beat the next
 _PATIENCE = 1.25  # a close call may clear up, until the evidence is this many times enough
-_LINGER = 0.7  # an alarm stands until the change is below this share of what would raise it
 _BYSTANDER = 0.5  # of the least change that matters: smaller ones need no explaining
 _COVERAGE_MOVE = 0.05  # of its coverage, past which a classifier is no witness
 _MOST_TERMS = 400_000  # rows × classifiers × classes in one comparison
@@ -29,26 +26,13 @@ _MOST_CONFUSIONS = 2500  # classifiers × classes²
 _EXAMPLES_PER_CONFUSION = 40  # with fewer, the model fits the baseline too well to be fair
 
 
-@dataclass(frozen=True)
-class Verdict:
-    culprit: str | None = None
-    measures: tuple[str, ...] = ()  # in which the culprit got worse
-    shifted: bool = False  # in a way that no one classifier explains
-
-    @property
-    def alarming(self) -> bool:
-        return self.shifted or self.culprit is not None
-
-
-QUIET, SHIFTED = Verdict(), Verdict(shifted=True)
-
-
 class Judge:
     """Compares windows with one baseline."""
 
-    def __init__(self, baseline: WeightedPatterns, settings: DriftSettings, classes: int) -> None:
+    def __init__(
+        self, baseline: WeightedPatterns, settings: DriftSettings, classes: int, false_alarms: float
+    ) -> None:
         self._names = baseline.classifiers
-        self.errors = baseline.errors()
         self._groups = _class_groups(baseline, classes)
         self._classes = classes = int(self._groups.max()) + 1
         self._most_rows = _MOST_TERMS // (len(self._names) * classes)
@@ -63,7 +47,7 @@ class Judge:
             settings.min_positive_rate_change * each,
         )
         tests = 2 * len(self._names) * len(self._least)
-        self._sure = -NormalDist().inv_cdf(_FALSE_ALARMS / tests)
+        self._sure = -NormalDist().inv_cdf(false_alarms / tests)
         self._likely = -NormalDist().inv_cdf(_FALSE_DOUBTS / tests)
 
     def judge(self, window: WeightedPatterns, before: Verdict) -> Verdict:
@@ -74,7 +58,7 @@ class Judge:
         if self._model is None or (self._model.witnesses != witnesses).any():
             self._model = ChangeModel(self._baseline, witnesses, self._classes)
         changes = self._model.compare(window)
-        bar = _LINGER if before.alarming else 1.0
+        bar = LINGER if before.alarming else 1.0
         strength = self._evidence(changes, bar).max() / (bar * self._sure)
         if strength < 1:
             return QUIET
@@ -170,30 +154,3 @@ def _class_groups(baseline: WeightedPatterns, classes: int) -> Ints:
     groups = max(2, math.isqrt(int(min(affordable, learnable))))
     commonest = np.argsort(-np.bincount(baseline.truth, baseline.weight, classes), kind="stable")
     return np.argsort(commonest) % groups
-
-
-_SURE = 4.0  # standard errors
-
-
-def with_pins(trailing: Verdict, solution: Solution | None, settings: DriftSettings) -> Verdict:
-    """Judge the error of each pinned classifier by its pin, in place of the trailing span.
-
-    An estimate can blame the healthy when several classifiers fail together. So one is named only
-    if no other has risen above its pin, and the trailing comparison points at nothing else.
-    """
-    pins = settings.pinned
-    if solution is None or not pins or trailing.shifted:
-        return trailing
-    estimates = zip(solution.classifiers, solution.error, solution.stderr, strict=True)
-    risen = {
-        name
-        for name, error, stderr in estimates
-        if name in pins and error - pins[name] >= max(settings.min_error_rise, _SURE * stderr)
-    }
-    if trailing.culprit is None and risen:
-        return Verdict(risen.pop(), ("error",)) if len(risen) == 1 else SHIFTED
-    if trailing.culprit not in pins or trailing.culprit not in solution.classifiers:
-        return trailing
-    others = tuple(measure for measure in trailing.measures if measure != "error")
-    measures = ("error", *others) if trailing.culprit in risen else others
-    return Verdict(trailing.culprit if measures else None, measures)

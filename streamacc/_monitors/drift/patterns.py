@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from streamacc._summaries.cells import ABSENT, Cells, Floats, Ints, cells_of, labels_of
+from streamacc._monitors.drift.versions import Versions
+from streamacc._summaries.cells import ABSENT, NO_OUTPUT, Cells, Floats, Ints, cells_of, labels_of
 from streamacc._summaries.table import Table, aligned
 
 _TRUTH = "\x00"  # no classifier has this name, and it sorts first
@@ -86,12 +87,34 @@ class WeightedPatterns:
             self.classifiers, self.cells[kept], self.truth[kept], weight, variance
         )
 
+    def inherited(self, lineup: Sequence[str], versions: Versions) -> "WeightedPatterns":
+        """The rows as the lineup's own: before a version was deployed, its alternative speaks."""
+        stand_ins = {name: versions.alternatives(name, self.classifiers) for name in lineup}
+        replaced = {other for others in stand_ins.values() for other in others} - set(lineup)
+        if not replaced:
+            return self
+        names = tuple(sorted({*self.classifiers, *filter(stand_ins.get, lineup)} - replaced))
+        cells = aligned(self.classifiers, self.cells, names, ABSENT).copy()
+        for own, name in zip(cells.T, names, strict=True):
+            others = stand_ins.get(name, [])
+            theirs = aligned(self.classifiers, self.cells, others, ABSENT).max(axis=1, initial=0)
+            # One that has retired also leaves the examples that it took during the release.
+            gap = NO_OUTPUT if set(others).isdisjoint(versions.classifiers) else ABSENT
+            np.maximum(own, theirs, out=own, where=own <= gap)
+        return replace(self, classifiers=names, cells=cells)
+
     def folded(self, groups: Ints) -> "WeightedPatterns":
         """The same rows, with each class replaced by its group, if any two share one."""
         if groups.max() == len(groups) - 1:
             return self
         cells = cells_of(np.append(groups, -1)[labels_of(self.cells)])
         return WeightedPatterns.sum([replace(self, cells=cells, truth=groups[self.truth])])
+
+    def table(self, classifiers: Sequence[str]) -> Table:
+        """These classifiers' patterns, whatever their class, to the nearest example."""
+        cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
+        thousandths = Table.of(classifiers, cells, (1000 * self.weight).astype(np.int64))
+        return Table.of(classifiers, thousandths.cells, (thousandths.counts + 500) // 1000)
 
     def labels(self, classifiers: Sequence[str]) -> Ints:
         """Class numbers, with -1 for no output: classifiers × rows."""
