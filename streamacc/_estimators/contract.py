@@ -48,6 +48,11 @@ class Solution:
     converged: bool = True
     linked: LinkedLabels | None = None
     state: object = None  # the estimator's own, for its next warm start; never changed in place
+    of_witnesses: "Solution | None" = None  # the fit itself, if derived classifiers were added
+
+    @property
+    def fit(self) -> "Solution":
+        return self.of_witnesses or self
 
 
 class Refusal(Exception):

@@ -33,8 +33,10 @@ def implied_error(table: Table, posterior: Floats) -> Floats:
     return error / np.maximum(table.answered, 1)
 
 
-def binomial_stderr(rate: Floats, examples: Ints) -> Floats:
-    stderr: Floats = np.sqrt(rate * (1 - rate) / examples)
+def binomial_stderr(rate: Floats, examples: Ints | Floats) -> Floats:
+    """Agresti and Coull's: two made-up errors in four examples keep it from 0 at a rate of 0."""
+    eased = (rate * examples + 2) / (examples + 4)
+    stderr: Floats = np.sqrt(eased * (1 - eased) / (examples + 4))
     return stderr
 
 

@@ -19,8 +19,11 @@ from streamacc._estimators.contract import (
     Refusal,
     Solution,
 )
+from streamacc._estimators.least_noise import with_least_noise
 from streamacc._estimators.registry import find_method
 from streamacc._estimators.screening import Screening, screen
+from streamacc._estimators.strays import stray_classes
+from streamacc._estimators.witnesses import Witnesses
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.table import Table
 
@@ -78,10 +81,14 @@ class _Case:
         groups = settings.groups_among(subject.table.classifiers)
         self.problem = Problem(subject.domain, subject.table, classes, groups)
         self.recorder = Recorder(self.problem, settings.class_names, time)
+        self.warnings = subject.warnings
         try:
-            self.screening = screen(self.problem, config.estimation)
+            self.witnesses: Witnesses | None = Witnesses(self.problem, (), _derived_before(subject))
+            self.screening = screen(self.witnesses.problem, config.estimation)
+            self.warnings += tuple(stray_classes(self.problem.hard, settings.class_names))
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
             self.screening = Screening(_failure("screening", fault, [self.problem]))
+            self.witnesses = None
         self.methods: dict[str, Method] = {}
         self.outcomes: dict[str, tuple[Outcome, float]] = {}
         for name in config.methods(subject.domain):
@@ -100,22 +107,37 @@ class _Case:
         return name in self.methods and name not in self.outcomes
 
     def problem_for(self, name: str) -> Problem:
-        problem = copy(self.problem)  # unlike `replace`, this keeps the sums that it has cached
-        vars(problem)["previous"] = self.subject.previous.get(name)
+        witnesses, previous = self._witnesses_for(name), self.subject.previous.get(name)
+        # Unlike `replace`, this keeps the sums that it has cached.
+        problem = copy(witnesses.problem if witnesses else self.problem)
+        vars(problem)["previous"] = previous and previous.fit
         return problem
 
     def assessment(self, name: str) -> Assessment:
-        (outcome, seconds), warnings = self.outcomes[name], self.subject.warnings
+        (outcome, seconds), warnings = self.outcomes[name], self.warnings
+        if witnesses := self._witnesses_for(name):
+            warnings += witnesses.warnings
         if isinstance(outcome, Refusal):
             return Assessment(
                 self.recorder.refused(name, outcome, warnings + self.screening.warnings), None
             )
         warnings += self.screening.for_method(self.methods[name]).warnings
         try:
+            if witnesses:
+                outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
             return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
         except Exception as fault:  # noqa: BLE001 - as above
             failure = _failure(name, fault, [self.problem])
             return Assessment(self.recorder.refused(name, failure, warnings), None)
+
+    def _witnesses_for(self, name: str) -> Witnesses | None:
+        """A method that has true labels to go by can use every classifier."""
+        return self.witnesses if self.methods[name].needs_three_sources else None
+
+
+def _derived_before(subject: Subject) -> set[str]:
+    solutions = subject.previous.values()
+    return {name for s in solutions for name in s.classifiers if name not in s.fit.classifiers}
 
 
 def _failure(step: str, fault: Exception, problems: Sequence[Problem]) -> Refusal:

@@ -80,7 +80,9 @@ class Recorder:
             measures = self._measures(solution, table.labels[:, columns])
             shares = table.counts @ solution.posterior / table.examples
             prevalence = dict(zip(self._class_names, shares.tolist(), strict=True))
-        general = (*warnings, *doubts(solution, self._problem.classes, overlap))
+        fitted = np.flatnonzero(np.isin(names, solution.fit.classifiers))
+        among_fitted = overlap[fitted[:, None], fitted]
+        general = (*warnings, *doubts(solution.fit, self._problem.classes, among_fitted))
         return Estimate(
             schema=SCHEMA,
             domain=self._problem.domain,

@@ -99,7 +99,7 @@ def _oriented(tallies: Edges, tree: Tree) -> Edges:
 
 
 _RULE_PRECISION = 0.95
-_RULE_WEIGHT = 0.2  # made-up firings for each real one
+_RULE_WEIGHT, _THIN_RULE_WEIGHT = 0.2, 1.0  # made-up firings for each real one
 
 
 def votes_in(tree: Tree, classes: int) -> list[Floats]:
@@ -138,7 +138,8 @@ def made_up(by_vote: Edges, alphabet: Alphabet) -> Edges:
     if alphabet.pooled:
         odds = _RULE_PRECISION / (1 - _RULE_PRECISION) * (classes - 1)
         firing = np.where(np.eye(alphabet.size, classes), odds, 1) * (by_vote.classes + TINY)
-        firings = _RULE_WEIGHT * given * alphabet.rules[:, None, None]
+        weight = _THIN_RULE_WEIGHT if alphabet.thin else _RULE_WEIGHT
+        firings = weight * given * alphabet.rules[:, None, None]
         outputs += firings * firing / firing.sum(axis=1, keepdims=True)
         prevalence += by_vote.classes * firings.sum() / given.sum()
     return Edges(prevalence, np.full(by_vote.opinions.shape, 1 / classes), outputs)

@@ -14,8 +14,10 @@ from streamacc._estimators.auto.residuals import Residuals, dependence_notices, 
 from streamacc._estimators.auto.splits import corrections
 from streamacc._estimators.auto.symbols import Alphabet, classes_given
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
-from streamacc._estimators.posterior import binomial_stderr, implied_error
+from streamacc._estimators.posterior import binomial_stderr, implied_error, vote_shares
 from streamacc._summaries.cells import Floats, Ints
+
+_VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topics for classes
 
 
 def solve(problem: Problem, options: Options) -> Solution:
@@ -51,6 +53,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         reading = Reading.of(table, fit.model, alphabet, groups).corrected(splits)
 
     posterior = reading.posterior(temperature, problem.classes)
+    if alphabet.thin:
+        posterior += _VOTE_SHARE * (vote_shares(table.labels, problem.classes) - posterior)
     answered = table.answered
     heard = answered > 0
     error = implied_error(table, posterior)[heard].clip(0, 1)

@@ -62,6 +62,11 @@ class Alphabet:
         return len(self.classes) + 1
 
     @property
+    def thin(self) -> bool:
+        """Whether sparse rules share out many classes, and so meet too seldom to fit them all."""
+        return self.pooled and len(self.classes) > 2 and self.rules.mean() > 0.5
+
+    @property
     def triggered(self) -> Bools:
         """Those that are alike by when they speak: rules, and any in a pool that fire together."""
         return self.rules | (self.pooled & ~self.telling)
