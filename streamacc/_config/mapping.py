@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from streamacc._config.convert import as_mapping
 from streamacc._config.expressions import Expression
-from streamacc._config.presets import PRESETS
+from streamacc._config.presets import OPENTELEMETRY, PRESETS, SERVING
 from streamacc._errors import ConfigError
 
 FIELDS: tuple[str, ...] = (
@@ -40,6 +40,9 @@ class InputSettings:
     context: str | None = None
     timestamp_unit: Literal["s", "ms", "us", "ns"] | None = None
     aliases: dict[str, str] = field(default_factory=dict)
+    whole_numbers: Literal["indexes", "labels"] | None = None
+    descriptor: str | None = None
+    message: str | None = None
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.preset not in PRESETS:
@@ -54,6 +57,20 @@ class InputSettings:
     @property
     def written(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value}
+
+    @property
+    def maps(self) -> bool:
+        """False if the records are native, though perhaps in Protobuf."""
+        return bool(self.written.keys() - {"descriptor", "message"})
+
+    @property
+    def is_serving(self) -> bool:
+        return self.preset in SERVING
+
+    @property
+    def rows_stand_alone(self) -> bool:
+        """A Collector batches events that have nothing to do with each other."""
+        return self.preset in OPENTELEMETRY
 
     @property
     def filters(self) -> list[Expression]:
@@ -125,6 +142,10 @@ def _in_order(inputs: Inputs) -> list[str]:
 
 
 def _lack(settings: InputSettings) -> str | None:
+    if (settings.descriptor is None) != (settings.message is None):
+        return "Protobuf needs both `descriptor`, a file, and `message`, the name of a type in it"
+    if settings.descriptor is not None and not settings.maps:
+        return None
     given = settings.expressions
     if "domain" not in given:
         return "`domain` is needed: a path, `topic`, or a constant such as \"'spam'\""

@@ -6,18 +6,21 @@ def _attribute(name: str) -> str:
     return f"(row.attributes[?key == '{name}'].value.*[] | [0])"
 
 
+# A preset's `rows` is `value` where finding them takes more than a path: see `_formats`.
+SERVING = ("kserve", "open-inference", "seldon")
+OPENTELEMETRY = ("opentelemetry", "opentelemetry-evaluations")
 PRESETS = {
     # KServe's logger, with either version of its prediction protocol.
     "kserve": {
         "filter": "headers.ce_type == 'org.kubeflow.serving.inference.response'",
-        "rows": "not_null(value.predictions, value.outputs[0])",
+        "rows": "value",
         "id": "headers.ce_id",
         "classifier": "headers.ce_inferenceservicename",
         "output": "row",
     },
-    # A response of the Open Inference Protocol, in JSON.
+    # A response of the Open Inference Protocol.
     "open-inference": {
-        "rows": "value.outputs[0]",
+        "rows": "value",
         "id": "value.id",
         "classifier": "value.model_name",
         "output": "row",
@@ -25,13 +28,22 @@ PRESETS = {
     # Seldon Core 1's Kafka logger, with its own protocol, TensorFlow's or Open Inference.
     "seldon": {
         "filter": "headers.type == 'io.seldon.serving.inference.response'",
-        "rows": "not_null(value.data.ndarray, value.data.tensor.{shape: shape, data: values},"
-        " value.predictions, value.outputs[0])",
+        "rows": "value",
         "id": "headers.requestid",
         "classifier": "headers.modelid",
         "output": "row",
     },
-    # OpenTelemetry's gen_ai.evaluation.result events, among logs in OTLP's JSON encoding.
+    # OpenTelemetry's gen_ai.evaluation.result events, among other logs.
+    "opentelemetry-evaluations": {
+        "rows": "value",
+        "filter": 'row.attributes."gen_ai.evaluation.name"',
+        "domain": 'row.attributes."gen_ai.evaluation.name"',
+        "id": 'row.spanId || row.attributes."gen_ai.response.id"',
+        "classifier": 'row.resource."service.name"',
+        "output": 'not_null(row.attributes."gen_ai.evaluation.score.label",'
+        ' row.attributes."gen_ai.evaluation.score.value")',
+    },
+    # The same events, for those who put the judge's name where the metric's belongs.
     "opentelemetry": {
         "rows": "value.resourceLogs[].scopeLogs[].logRecords[]",
         "filter": _attribute("gen_ai.evaluation.name"),

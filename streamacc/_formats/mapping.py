@@ -1,17 +1,22 @@
 """Turns a record of any shape into native records, as the config's `inputs` describes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from streamacc._config.config import Config
 from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings, input_of
 from streamacc._config.spelling import as_number, spelling
+from streamacc._errors import ConfigError
 from streamacc._formats import envelopes
-from streamacc._formats.record import Record, json_decoder
+from streamacc._formats.class_order import ClassOrder
+from streamacc._formats.otlp import log_rows
+from streamacc._formats.record import Decode, Headers, Record, json_decoder
 from streamacc._formats.rejection import Reason, Rejection
+from streamacc._formats.responses import ScoresByClass, response_rows
 
-Headers = Sequence[tuple[str, bytes | None]]
+SetAside = Callable[[Rejection], None]
 Finders = list[tuple[str, Callable[[Scope], Any]]]
 
 _FALSE: tuple[Any, ...] = (None, "", [], {})  # and false itself; to JMESPath, 0 is true
@@ -21,15 +26,22 @@ _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 def mapper_for(config: Config, topic: str) -> "Mapper | None":
     """None for a topic of native records."""
     settings = input_of(config.inputs, topic)
-    return None if settings is None else Mapper(settings, topic, config.limits.record_bytes)
+    if settings is None or not settings.maps:
+        return None
+    return Mapper(config, topic, settings, json_decoder(config.limits.record_bytes, Any))
 
 
 class Mapper:
-    """Gives a record for each row that the filters keep, or raises Rejection for them all."""
+    """Gives a record for each row that the filters keep, or raises Rejection for them all.
 
-    def __init__(self, settings: InputSettings, topic: str, most_bytes: int) -> None:
-        self._topic = topic
-        self._decode = json_decoder(most_bytes, Any)
+    With `set_aside`, a bad row goes there instead, and the others stand.
+    """
+
+    def __init__(self, config: Config, topic: str, settings: InputSettings, decode: Decode) -> None:
+        self._config, self._topic, self._settings = config, topic, settings
+        self._decode = decode
+        self._order = lru_cache(maxsize=1024)(self._new_order)
+        self._has_indexes = settings.is_serving or settings.whole_numbers == "indexes"
         self._cloud_events = settings.preset == "kserve"
         self._aliases = {spelling(label): name for label, name in settings.aliases.items()}
         self._per_second = _PER_SECOND[settings.timestamp_unit or "s"]
@@ -48,24 +60,40 @@ class Mapper:
         self._numbered = {"id", "domain", "classifier", "version"}.isdisjoint(
             key for key, _ in self._row_fields
         )
+        # The user's own expressions must find a row as it was written.
+        self._names_scores = settings.output is None and not self._row_filters
+        self._names_scores &= [key for key, _ in self._row_fields] == ["output"]
 
-    def __call__(self, key: bytes | None, value: bytes | None, headers: Headers) -> list[Record]:
+    def __call__(
+        self,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+        set_aside: SetAside | None = None,
+    ) -> list[Record]:
         scope = self._kept_scope(key, value, headers)
         if scope is None:
             return []
         found = self._found(self._fields, scope, {})
         if not self._rows:
             return [self._record(found)]
-        rows = self._row_list(self._found(self._rows, scope, {})["rows"])
+        rows = self._row_list(self._found(self._rows, scope, {})["rows"], found.get("domain"))
         numbered = self._numbered and len(rows) > 1
         records = []
         for position, row in enumerate(rows):
             scope["row"] = row
-            if not self._row_filters or self._passes(self._row_filters, scope):
+            try:
+                if self._row_filters and not self._passes(self._row_filters, scope):
+                    continue
                 record = self._record(self._found(self._row_fields, scope, found))
-                if numbered and record.id is not None:
-                    record.id = f"{record.id}/{position}"
-                records.append(record)
+            except Rejection as rejection:
+                if set_aside is None:
+                    raise
+                set_aside(rejection)
+                continue
+            if numbered and record.id is not None:
+                record.id = f"{record.id}/{position}"
+            records.append(record)
         return records
 
     def _kept_scope(self, key: bytes | None, value: bytes | None, headers: Headers) -> Scope | None:
@@ -82,14 +110,14 @@ class Mapper:
             }
         event = None
         if self._cloud_events and not envelopes.is_binary_event(scope["headers"]):
-            event = self._decode(value)
+            event = self._decode(value, headers)
             scope["headers"] |= envelopes.attributes_as_headers(event)
         if self._early_filters and not self._passes(self._early_filters, scope):
             return None
         if event is not None:
             scope["value"] = envelopes.event_data(event, self._decode)
         elif "value" in self._reads:
-            scope["value"] = self._decode(value)
+            scope["value"] = self._decode(value, headers)
         return scope if not self._filters or self._passes(self._filters, scope) else None
 
     def _passes(self, filters: list[Callable[[Scope], Any]], scope: Scope) -> bool:
@@ -110,7 +138,12 @@ class Mapper:
                 raise self._unfit(key) from None
         return found
 
-    def _row_list(self, rows: Any) -> list[Any]:
+    def _row_list(self, rows: Any, domain: Any) -> list[Any]:
+        if self._settings.rows is None and self._settings.is_serving:
+            names_scores = self._names_scores and type(domain) in (str, int)
+            rows = response_rows(rows, self._order_of(str(domain)) if names_scores else None)
+        elif self._settings.rows is None and self._settings.preset == "opentelemetry-evaluations":
+            rows = log_rows(rows)
         if type(rows) is dict and "shape" in rows:
             return envelopes.tensor_rows(rows)
         if type(rows) is not list:
@@ -130,10 +163,24 @@ class Mapper:
                 record.classifier += "@" + self._text(found, "version")
         if record.outputs is None or found.get("id") is not None:
             record.id = self._text(found, "id")
+        if self._has_indexes and (order := self._order_of(record.domain)):
+            record.output = order.label(record.output)
+            record.outputs = record.outputs and {
+                n: order.label(o) for n, o in record.outputs.items()
+            }
         record.segments, record.context = found.get("segments"), found.get("context")
         if "timestamp" in found:
             record.timestamp = self._timestamp(found["timestamp"])
         return record
+
+    def _order_of(self, domain: str) -> ClassOrder | None:
+        return self._order(domain) if len(domain) <= self._config.limits.name_length else None
+
+    def _new_order(self, domain: str) -> ClassOrder | None:
+        try:
+            return ClassOrder(self._config.domain(domain), self._topic, self._settings)
+        except ConfigError:  # its globs clash, which counting will report
+            return None
 
     def _text(self, found: dict[str, Any], key: str) -> str:
         """Numbers become text, so that 17 in a value meets "17" in a header."""
@@ -145,6 +192,8 @@ class Mapper:
         raise self._wrong(key, item, "text or a whole number")
 
     def _output(self, output: Any) -> Any:
+        if type(output) is ScoresByClass:
+            return dict(output)
         if type(output) is list and len(output) == 1:  # as a model with one sigmoid writes it
             output = output[0]
         if not self._aliases or output is None or type(output) is list:

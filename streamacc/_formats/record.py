@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -12,8 +12,9 @@ from streamacc._config.spelling import as_number
 from streamacc._formats.rejection import Rejection
 
 Id: TypeAlias = str | int
-Decode: TypeAlias = Callable[[bytes | None], Any]
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
+ID_HEADER = "__value_schema_id"  # Schema Registry's
 _YEAR_9999 = 253_370_764_800
 
 
@@ -31,33 +32,42 @@ class Record(msgspec.Struct, gc=False):
     context: Any = None
 
 
+class Decode(Protocol):
+    def __call__(self, value: bytes | None, headers: Headers = ()) -> Any: ...
+
+
 def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:
     """Decodes a value of at most `most_bytes` as `shape`, or rejects it."""
     strict = msgspec.json.Decoder(shape).decode
 
-    def decode(value: bytes | None) -> Any:
-        if not value:
-            raise Rejection("empty", "the record has no value")
-        if len(value) > most_bytes:
-            raise Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
+    def decode(value: bytes | None, headers: Headers = ()) -> Any:
+        if not value or len(value) > most_bytes:
+            raise wrong_size(value, most_bytes)
         try:
             return strict(value)
         except msgspec.ValidationError as error:
             raise Rejection("invalid_record", str(error)) from None
         except (ValueError, RecursionError) as error:
+            refuse_framed(value, headers)
             return _decode_with_nan(value, shape, error)
 
     return decode
 
 
+def wrong_size(value: bytes | None, most_bytes: int) -> Rejection:
+    if not value:
+        return Rejection("empty", "the record has no value")
+    return Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
+
+
+def refuse_framed(value: bytes, headers: Headers) -> None:
+    if value.startswith(b"\0") or any(name == ID_HEADER for name, _ in headers):
+        message = "the value has Schema Registry framing; to read it, set schema_registry.url"
+        raise Rejection("schema_registry", message)
+
+
 def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
     """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
-    if value[0] == 0:
-        raise Rejection(
-            "schema_registry",
-            "the value starts with a zero byte, as Schema Registry framing does; "
-            "streamacc reads plain JSON, so produce it with a plain JSON serializer",
-        )
     try:
         if b"NaN" in value:
             plain = json.loads(value.decode())

@@ -12,6 +12,7 @@ from streamacc._engine.counting.commit import CELLS_PER_RECORD
 from streamacc._engine.counting.counter import PaneCounter
 from streamacc._examples.batch import checked_id
 from streamacc._examples.shapes import batch_of, single_output
+from streamacc._formats.mapping import SetAside
 from streamacc._formats.record import Record, epoch_seconds
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.key import TableKey, linked_column
@@ -68,8 +69,16 @@ class Intake:
         piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
         return counter.count(outputs, example_id, pane, record) + self._link(piece)
 
-    def take_rows(self, rows: Sequence[Record], stamped: float, clock: Clock) -> int:
-        """Take the rows that one mapped record stands for, if every one of them is sound."""
+    def take_rows(
+        self,
+        rows: Sequence[Record],
+        stamped: float,
+        clock: Clock,
+        set_aside: SetAside | None = None,
+    ) -> int:
+        """Take the rows of one mapped record: all or none, unless bad ones can be set aside."""
+        if set_aside is not None:
+            return sum(self._take_alone(row, stamped, clock, set_aside) for row in rows)
         for row in rows[1:]:  # the first is checked as it is taken
             counter = self._admission.counter(TableKey(row.domain), clock.now)
             time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
@@ -83,6 +92,13 @@ class Intake:
                 if counter.needs_ids and row.id is not None:
                     checked_id(row.id, self._longest)
         return sum(self.take(row, stamped, clock) for row in rows)
+
+    def _take_alone(self, row: Record, stamped: float, clock: Clock, set_aside: SetAside) -> int:
+        try:
+            return self.take(row, stamped, clock)
+        except Rejection as rejection:
+            set_aside(rejection)
+            return 0
 
     def _take_batch(
         self, counter: PaneCounter, record: Record, pane: int, time: float, seen: float

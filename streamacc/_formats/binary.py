@@ -1,0 +1,39 @@
+"""What Avro and Protobuf share, once a payload has become plain values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from streamacc._formats.record import Decode, Headers, refuse_framed, wrong_size
+from streamacc._formats.rejection import Rejection
+
+
+def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any]) -> Decode:
+    """A value of no bytes is sound here, since that is how Protobuf writes all zeros."""
+    parse = shaped(parse, shape)
+
+    def decode(value: bytes | None, headers: Headers = ()) -> Any:
+        if value is None or len(value) > most_bytes:
+            raise wrong_size(value, most_bytes)
+        refuse_framed(value, headers)
+        return parse(value)
+
+    return decode
+
+
+def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
+    """A schema has every field in every record, so those that are empty count as left out."""
+    if shape is Any:
+        return parse
+
+    def parse_shaped(payload: bytes) -> Any:
+        plain = parse(payload)
+        if type(plain) is dict:
+            plain = {k: v for k, v in plain.items() if v or (v == 0 and k != "timestamp")}
+        try:
+            return msgspec.convert(plain, shape)
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+
+    return parse_shaped

@@ -1,0 +1,1 @@
+"""Fetches the schemas that `_formats` decodes with: from a Schema Registry, or from files."""

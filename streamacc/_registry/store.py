@@ -1,0 +1,138 @@
+"""Every schema that the config's topics need, each fetched once."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from streamacc._config.config import Config
+from streamacc._errors import ConfigError
+from streamacc._formats.rejection import Rejection
+from streamacc._formats.schemas import Schema, SchemaId, SchemaUnavailable
+from streamacc._registry.client import Registered, RegistryClient
+
+_RETRY_SECONDS = 1.0
+_UNKNOWN_SECONDS = 5.0  # for which the registry's word on an id stands
+_MISSES_A_SECOND = 5
+_MISSES_AT_ONCE = 40
+_MOST_REMEMBERED = 10_000
+_FIRST_IDS = (0, 100_000)  # where registries start to count
+_NEAR = 50
+_MAIN_FILE = "streamacc-value.proto"
+
+
+class SchemaStore:
+    """Meets `Schemas`. Making one reads the descriptor files, and raises ConfigError if it cannot.
+
+    Garbage may bring a new id in every record, so look-ups that find nothing are rationed. Half
+    of the ration is kept for ids that may well be real: those that come again, and those near
+    one that is known. With no ration left the latter wait, and the rest are rejected unasked.
+    """
+
+    def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
+        self._client = RegistryClient(config.schema_registry) if config.schema_registry else None
+        self._clock = clock
+        self._files = {
+            entry.descriptor: _from_file(name, entry.descriptor)
+            for name, entry in config.inputs.items()
+            if entry.descriptor is not None
+        }
+        self._known: dict[SchemaId, Schema] = {}
+        self._refused: dict[SchemaId, tuple[float, str]] = {}  # until when, and why
+        self._outage = -math.inf, ""  # the same
+        self._ration, self._rationed_at = float(_MISSES_AT_ONCE), clock()
+
+    def described(self, path: str) -> Schema:
+        return self._files[path]
+
+    def probe(self) -> None:
+        if self._client:
+            self._client.probe()
+
+    def registered(self, schema_id: SchemaId) -> Schema:
+        if schema_id in self._known:
+            return self._known[schema_id]
+        now = self._clock()
+        until, why = self._refused.get(schema_id, (now, ""))
+        if now < until:
+            raise Rejection("schema_registry", why, schema_id)
+        if now < self._outage[0]:
+            raise SchemaUnavailable(self._outage[1])
+        self._check_ration(schema_id, now)
+        try:
+            self._known[schema_id] = self._fetch(schema_id)
+        except Rejection as rejection:
+            self._ration -= 1
+            raise self._refusal(schema_id, now + _UNKNOWN_SECONDS, rejection.message) from None
+        except SchemaUnavailable as error:
+            # So that a frozen registry leaves most of our time to records that do not need it.
+            self._outage = now + _RETRY_SECONDS + 4 * (self._clock() - now), str(error)
+            raise
+        return self._known[schema_id]
+
+    def _check_ration(self, schema_id: SchemaId, now: float) -> None:
+        earned = _MISSES_A_SECOND * (now - self._rationed_at)
+        self._ration, self._rationed_at = min(self._ration + earned, _MISSES_AT_ONCE), now
+        if self._ration > _MISSES_AT_ONCE / 2:
+            return
+        is_near = isinstance(schema_id, int) and any(
+            isinstance(known, int) and abs(schema_id - known) <= _NEAR
+            for known in (*_FIRST_IDS, *self._known)
+        )
+        if self._ration >= 1 and (is_near or schema_id in self._refused):
+            return
+        if is_near and schema_id not in self._refused:
+            raise SchemaUnavailable("many records bring schema ids that the registry lacks")
+        raise self._refusal(schema_id, now, "its schema id came in a flood of unknown ones")
+
+    def _refusal(self, schema_id: SchemaId, until: float, why: str) -> Rejection:
+        if len(self._refused) >= _MOST_REMEMBERED:
+            self._refused.clear()
+        self._refused[schema_id] = until, why
+        return Rejection("schema_registry", why, schema_id)
+
+    def _fetch(self, schema_id: SchemaId) -> Schema:
+        assert self._client is not None
+        if (found := self._client.by_id(schema_id)) is None:
+            raise Rejection("schema_registry", "the registry does not know its schema id")
+        if found.schema_type == "JSON":
+            return Schema("JSON", ())
+        sources: dict[str, str] = {}
+        _gather(self._client, _MAIN_FILE, found, sources, ())
+        if found.schema_type != "PROTOBUF":
+            return Schema("AVRO", tuple(text.encode() for text in sources.values()))
+        from streamacc._registry import protoc
+
+        try:
+            return protoc.from_registry(sources)
+        except protoc.InvalidSchema as error:
+            raise Rejection("schema_registry", f"its schema is not valid: {error}") from None
+        except OSError as error:
+            raise SchemaUnavailable(f"a Protobuf schema cannot be compiled: {error}") from None
+
+
+def _gather(
+    client: RegistryClient,
+    name: str,
+    found: Registered,
+    sources: dict[str, str],
+    importers: tuple[str, ...],
+) -> None:
+    """Add a schema to `sources`, after all that it refers to."""
+    for reference in found.references or ():
+        if reference.name not in (*sources, *importers):
+            if (referred := client.by_reference(reference)) is None:
+                lack = f"{reference.subject}, version {reference.version}"
+                raise Rejection("schema_registry", f"the registry lacks the reference {lack}")
+            _gather(client, reference.name, referred, sources, (*importers, name))
+    sources[name] = found.schema
+
+
+def _from_file(entry: str, path: str) -> Schema:
+    from streamacc._registry import protoc
+
+    try:
+        return protoc.from_file(Path(path))
+    except (OSError, protoc.InvalidSchema) as error:
+        why = getattr(error, "strerror", None) or error
+        raise ConfigError(f"inputs.{entry}.descriptor: cannot use {path}: {why}") from None
