@@ -31,6 +31,7 @@ services:
     volumes: ["./compose/config.yaml:/etc/streamacc/config.yaml:ro"]
     ports: ["127.0.0.1:9464:9464"]
     read_only: true
+    tmpfs: [/tmp]
     restart: unless-stopped
     depends_on:
       kafka: {condition: service_healthy}

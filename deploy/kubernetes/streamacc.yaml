@@ -61,9 +61,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/streamacc, readOnly: true}
+            - {name: temporary, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: streamacc}
+        - name: temporary
+          emptyDir: {}
 ---
 # Headless, because each pod reports only its own domains and Prometheus must scrape them all.
 apiVersion: v1

@@ -77,7 +77,14 @@ EFFECTS = {
     "defaults: {drift: {min_output_shift: 0}}": "defaults: {groups: [[c00, c01, c02]]}",
 }
 # These need a broker, a port, a terminal or the real clock, and are tested with those.
-AT_THE_EDGES = ("kafka.", "http.", "log.", "estimation.interval", "limits.classes")
+AT_THE_EDGES = (
+    "schema_registry",
+    "kafka.",
+    "http.",
+    "log.",
+    "estimation.interval",
+    "limits.classes",
+)
 
 
 def traffic(minute, now):
