@@ -53,6 +53,8 @@ class Audit(_Result, frozen=True):
     confidence: float
     start: datetime | None = None
     end: datetime | None = None
+    skipped: int = 0  # requests that a labeller could not answer
+    waiting: int = 0  # remembered examples whose late labels may yet come
 
 
 class Drift(_Result, frozen=True):

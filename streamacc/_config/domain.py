@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streamacc._config.monitors import AuditSettings, DriftSettings
+from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._estimators.registry import METHODS, find_method
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
@@ -57,10 +57,13 @@ class DomainSettings:
     groups: tuple[tuple[str, ...], ...] = ()
     segments: tuple[str, ...] = ()
     family: str | None = None
+    champion: str | None = None
+    margin: Share = 0.01  # a difference from the champion's error that counts as none
     methods: tuple[str, ...] | None = None
     window: WindowSettings = field(default_factory=WindowSettings)
     join: JoinSettings = field(default_factory=JoinSettings)
     audit: AuditSettings = field(default_factory=AuditSettings)
+    truth: TruthSettings | None = None
     drift: DriftSettings = field(default_factory=DriftSettings)
 
     def __post_init__(self) -> None:
@@ -69,6 +72,12 @@ class DomainSettings:
         check_methods(self.methods)
         if any(len(set(group)) < 2 for group in self.groups):
             raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
+        if self.truth and self.truth.only_positives and self.known_positive is None:
+            raise ValueError(
+                "truth.reported: `positives` needs two classes, and `positive` to say which"
+            )
+        if self.margin <= 0:
+            raise ValueError("margin: write a share above 0, such as 0.01 for one point of error")
         if self.join_timeout >= self.window.duration:
             raise ValueError("join.timeout: keep it below window.duration, or joins end too late")
         for key, meanings in ("aliases", self.aliases), ("missing", self.missing):

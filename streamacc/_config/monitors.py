@@ -1,6 +1,7 @@
-"""The `audit` and `drift` keys of a domain."""
+"""The `audit`, `truth` and `drift` keys of a domain."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from streamacc._units import DAY, Seconds, Share
 
@@ -29,6 +30,34 @@ class AuditSettings:
     @property
     def enabled(self) -> bool:
         return self.budget > 0 or self.random_labels
+
+
+_SAMPLE_SIZES = range(100, 500_001)
+
+
+@dataclass(frozen=True)
+class TruthSettings:
+    """Labels that come by themselves, some time after their examples."""
+
+    reported: Literal["random", "positives"] | None = None
+    within: Seconds = 0
+    sample: int = 20_000  # examples remembered at once
+
+    def __post_init__(self) -> None:
+        if self.reported is None:
+            raise ValueError(
+                "reported: write `random` if all examples, or a random share, get a label; "
+                "or `positives` if just the positive ones are reported"
+            )
+        if not self.within:
+            raise ValueError("within: write how long a label can take to come, such as 30d")
+        if self.sample not in _SAMPLE_SIZES:
+            least, most = _SAMPLE_SIZES[0], _SAMPLE_SIZES[-1]
+            raise ValueError(f"sample: {self.sample} is not from {least} to {most:,}")
+
+    @property
+    def only_positives(self) -> bool:
+        return self.reported == "positives"
 
 
 _BASELINE_WINDOWS = 24

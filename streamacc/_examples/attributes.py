@@ -10,8 +10,9 @@ from typing import Any, Protocol
 from streamacc._config.domain import DomainSettings
 from streamacc._formats.rejection import Rejection
 
-MOST_CONTEXT = 8_000  # characters for one example, shared evenly among its fields
+MOST_CONTEXT = 8_000  # bytes for one example, shared evenly among its fields
 _LONGEST_SEGMENT = 200
+_CUT = "…"
 
 
 class Described(Protocol):
@@ -63,8 +64,10 @@ class Fields:
         return columns
 
     def text(self, value: Any) -> str | None:
-        if type(value) is not str:
-            if value is None or value != value:
-                return None
-            value = json.dumps(value, ensure_ascii=False, default=str)
-        return value[: self._longest - 1] + "…" if len(value) > self._longest else value or None
+        if type(value) is not str and (value is None or value != value):
+            return None
+        text = value if type(value) is str else json.dumps(value, ensure_ascii=False, default=str)
+        encoded = text.encode(errors="replace")
+        if len(encoded) <= self._longest:
+            return text or None
+        return encoded[: self._longest - len(_CUT.encode())].decode(errors="ignore") + _CUT

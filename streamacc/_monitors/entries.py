@@ -1,5 +1,6 @@
 """Durable state as a few keyed entries, which knows which of them are still to be stored."""
 
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -34,6 +35,13 @@ class Entries(Generic[E]):
     def put(self, number: int, entry: E) -> None:
         self.held[number] = entry
         self._changed.add(number)
+
+    def replace_all(self, entries: Sequence[E]) -> None:
+        """Hold just these, in this order. Only those that differ are stored again."""
+        self.drop(*[number for number in self.held if number >= len(entries)])
+        for number, entry in enumerate(entries):
+            if self.held.get(number) != entry:
+                self.put(number, entry)
 
     def drop(self, *numbers: int) -> None:
         for number in numbers:
@@ -73,6 +81,9 @@ class Store:
 
     def changes(self) -> dict[str, bytes | None]:
         return {k: v for entries in self._kinds.values() for k, v in entries.changes().items()}
+
+    def takes(self, key: str) -> bool:
+        return key.partition("/")[0] in self._kinds
 
     def restore(self, key: str, value: bytes) -> None:
         name, _, number = key.partition("/")

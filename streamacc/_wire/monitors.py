@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 
-class Sample(msgspec.Struct, frozen=True, kw_only=True):
+class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A stratified sample of the examples that have an id. It is stored with the counts."""
 
     classifiers: tuple[str, ...]
@@ -15,6 +15,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     strata: bytes  # the stratum of each id
     totals: list[int]  # how many examples each stratum holds
     without_ids: int
+    contexts: list[dict[str, str]] | None = None  # of each id, if the config names any field
 
 
 VERSION = 1
@@ -35,6 +36,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     cells: bytes  # little-endian 16-bit, for the classifiers that its period had so far
     posterior: bytes  # little-endian 32-bit floats, as the model stood at the request
     label: int = UNANSWERED
+    time: float | None = None  # of the example; release 1.0.0 kept none
+    skipped: bool = False  # if so it has no label, which is all that release 1.0.0 sees
 
 
 class Page(Entry):
@@ -53,6 +56,26 @@ class Pace(Entry):
     without_ids: float = 0.0  # the share of examples, in the last few panes
 
 
+class StoredRows(msgspec.Struct, frozen=True):
+    """Remembered examples, or late labels, as little-endian arrays."""
+
+    classifiers: tuple[str, ...]
+    tickets: bytes  # the 64-bit XXH3 hash of each id, which is never stored itself
+    times: bytes  # doubles
+    cells: bytes  # rows × classifiers, of 16 bits
+
+
+class RowsPage(Entry):
+    rows: StoredRows
+
+
+class Levels(Entry):
+    """How thinly examples and late labels are sampled: up to what time each level holds."""
+
+    only_positives: bool
+    until: dict[int, float]
+
+
 class DriftState(Entry):
     learnt_until: float = -math.inf  # panes that start before it are learnt, or passed over
     reset_at: float = -math.inf
@@ -68,6 +91,8 @@ class Period(Entry):
     classifiers: list[str] = msgspec.field(default_factory=list)  # in order of appearance
     totals: bytes = b""  # little-endian doubles: classifiers × GROUPS × TOTALS
     items: int = 0
+    champion: str | None = None  # as the config named it
+    versus: dict[str, bytes] = msgspec.field(default_factory=dict)  # totals against each version
 
 
 Measure: TypeAlias = Literal["classes", "scores", "disagreement"]

@@ -18,12 +18,13 @@ class DeadLetter(msgspec.Struct, frozen=True):
     truncated: bool
 
 
-class AuditRequest(msgspec.Struct, frozen=True):
+class AuditRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     schema: int
     domain: str
     id: str
     probability: float
     outputs: dict[str, str | int | None]
+    context: dict[str, str] | None = None
 
 
 class CombinedLabel(msgspec.Struct, frozen=True, gc=False):

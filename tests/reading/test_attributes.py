@@ -68,7 +68,7 @@ def test_long_context_is_cut_and_a_list_of_the_wrong_length_is_rejected(counted)
     uneven = {"domain": "d", "outputs": {"a": [1, 1]}, "segments": {"tier": [1]}}
     stream = Stream(defaults=KEYS).send(long, uneven)
     stream.refresh()
-    assert counted["x"][1]["text"] == "é" * (MOST_CONTEXT - 1) + "…"
+    assert counted["x"][1]["text"] == "é" * (MOST_CONTEXT // 2 - 2) + "…"  # two bytes each
     assert stream.rejected == {"invalid_record": 1}
 
 

@@ -5,16 +5,16 @@ requests fill pages. Random labels have periods of their own, by the time of the
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
 from streamacc._config.monitors import AuditSettings
-from streamacc._monitors.audit.population import GROUPS, TOTALS
-from streamacc._monitors.audit.report import Answers
+from streamacc._monitors.audit.evidence import SKIPPED, Answers
+from streamacc._monitors.audit.population import GROUPS, TOTALS, spread, totals_from_sample
 from streamacc._monitors.entries import Entries
-from streamacc._summaries.cells import ABSENT, Cells, Floats, labels_of
+from streamacc._summaries.cells import ABSENT, Cells, Floats
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import UNANSWERED, Item, Page, Period
 
@@ -24,11 +24,12 @@ _MOST_NAME_BYTES = 200_000
 
 
 class Book:
-    def __init__(self, settings: AuditSettings, classes: int) -> None:
+    def __init__(self, settings: AuditSettings, classes: int, champion: str | None) -> None:
         self.periods = Entries("period", Period)
         self.pages = Entries("page", Page)
         self._settings = settings
         self._classes = classes
+        self._champion = champion
         self._index: dict[str, tuple[int, Item]] = {}
 
     def reindex(self) -> None:
@@ -41,31 +42,54 @@ class Book:
         """The period that takes examples of this time, extended to hold them."""
         alike = [n for n, period in self.periods.held.items() if period.random == random]
         if not alike or self._full(self.periods.held[max(alike)], start):
-            alike.append(self.periods.add(Period(start, end, random)))
+            alike.append(self.periods.add(Period(start, end, random, champion=self._champion)))
         period = self.periods.held[max(alike)]
         period.end = max(period.end, end)
         period.classifiers += sorted(set(classifiers).difference(period.classifiers))
         self.periods.put(max(alike), period)
         return max(alike)
 
-    def count(self, number: int, classifiers: Sequence[str], totals: Floats) -> None:
+    def count(
+        self, number: int, classifiers: Sequence[str], totals: Floats, versus: Mapping[str, Floats]
+    ) -> None:
+        """Add a pane's totals to a period: its own, and those against each champion's version."""
         period = self.periods.held[number]
-        names = period.classifiers
-        summed = totals_in(period, names) + _spread(totals, classifiers, names)
-        period.totals = summed.astype("<f8").tobytes()
+
+        def added(stored: bytes, more: Floats) -> bytes:
+            names = period.classifiers
+            summed = _totals(stored, period, names) + spread(more, classifiers, names)
+            return summed.astype("<f8").tobytes()
+
+        period.totals = added(period.totals, totals)
+        for champion, more in versus.items():
+            period.versus[champion] = added(period.versus.get(champion, b""), more)
+
+    def totals(self, number: int, classifiers: Sequence[str], champion: str | None) -> Floats:
+        """A period's totals, by themselves or against a champion, for these classifiers."""
+        period = self.periods.held[number]
+        if champion is None:
+            return _totals(period.totals, period, classifiers)
+        if period.champion == self._champion or period.random:
+            return _totals(period.versus.get(champion, b""), period, classifiers)
+        # It was counted under another champion, so its requests must stand for its examples.
+        pages = [page for page in self.pages.held.values() if page.period == number]
+        asked = self._columns([(period, page.items) for page in pages], classifiers)
+        column = classifiers.index(champion)
+        return totals_from_sample(asked.outputs, asked.posterior, asked.probability, column)
 
     def write(
         self,
         number: int,
         id_: str,
         probability: float,
+        time: float,
         outputs: tuple[Sequence[str], Cells],
         posterior: Floats,
     ) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
         cells = aligned(outputs[0], outputs[1][None], period.classifiers, ABSENT).astype("<u2")
-        item = Item(id_, probability, cells.tobytes(), posterior.astype("<f4").tobytes())
+        item = Item(id_, probability, cells.tobytes(), posterior.astype("<f4").tobytes(), time=time)
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
             last = self.pages.add(Page(number, []))
@@ -77,10 +101,12 @@ class Book:
         self._index[id_] = last, item
 
     def label(self, id_: str, label: int) -> int:
-        """Set an example's label, and give the one that it had."""
+        """Set an example's label, which may be SKIPPED, and give the one that it had."""
         number, item = self._index[id_]
-        before, item.label = item.label, label
+        before = SKIPPED if item.skipped and item.label == UNANSWERED else item.label
         if before != label:
+            item.skipped = label == SKIPPED
+            item.label = UNANSWERED if item.skipped else label
             self.pages.put(number, self.pages.held[number])
         return before
 
@@ -97,49 +123,61 @@ class Book:
             self.reindex()
         return bool(dropped)
 
-    def answered(self) -> Counter[int]:
-        """How many labels each period has."""
-        counts: Counter[int] = Counter()
+    def answered(self) -> tuple[Counter[int], int]:
+        """How many labels each period has, and how many examples were skipped in all."""
+        counts, skipped = Counter[int](), 0
         for page in self.pages.held.values():
-            counts[page.period] += sum(item.label != UNANSWERED for item in page.items)
-        return counts
+            unlabelled = [item.skipped for item in page.items if item.label == UNANSWERED]
+            counts[page.period] += len(page.items) - len(unlabelled)
+            skipped += sum(unlabelled)
+        return counts, skipped
 
-    def answers(self, classifiers: Sequence[str]) -> Answers:
-        """Every label, with the outputs of these classifiers."""
-        items: list[Item] = []
+    def answers(self) -> Answers:
+        """Every label, with the outputs of every classifier that a period knows."""
+        periods = self.periods.held
+        labelled = [
+            (periods[page.period], [item for item in page.items if item.label != UNANSWERED])
+            for _, page in self.pages.in_order()
+        ]
+        return self._columns(labelled, self.classifiers)
+
+    @property
+    def classifiers(self) -> tuple[str, ...]:
+        periods = self.periods.held.values()
+        return tuple(sorted({name for period in periods for name in period.classifiers}))
+
+    def _columns(
+        self, pages: Sequence[tuple[Period, list[Item]]], classifiers: Sequence[str]
+    ) -> Answers:
         blocks = [np.empty((0, len(classifiers)), np.uint16)]
-        for _, page in self.pages.in_order():
-            names = self.periods.held[page.period].classifiers
-            labelled = [item for item in page.items if item.label != UNANSWERED]
-            padded = b"".join(item.cells.ljust(2 * len(names), b"\0") for item in labelled)
-            cells = np.frombuffer(padded, "<u2").reshape(len(labelled), len(names))
+        for period, items in pages:
+            names = period.classifiers
+            padded = b"".join([item.cells.ljust(2 * len(names), b"\0") for item in items])
+            cells = np.frombuffer(padded, "<u2").reshape(len(items), len(names))
             blocks.append(aligned(names, cells, classifiers, ABSENT))
-            items += labelled
-        posterior = np.frombuffer(b"".join(item.posterior for item in items), "<f4")
+        times = [item.time or (p.start + p.end) / 2 for p, items in pages for item in items]
+        items = [item for _, items in pages for item in items]
+        posterior = np.frombuffer(b"".join([item.posterior for item in items]), "<f4")
         return Answers(
-            outputs=labels_of(np.concatenate(blocks)),
+            classifiers=tuple(classifiers),
+            cells=np.concatenate(blocks),
             truth=np.array([item.label for item in items], np.int64),
-            posterior=posterior.reshape(-1, self._classes).astype(np.float64),
             probability=np.array([item.probability for item in items], np.float64),
+            time=np.array(times, np.float64),
+            posterior=posterior.reshape(-1, self._classes).astype(np.float64),
         )
 
     def _full(self, period: Period, time: float) -> bool:
-        name_bytes = len("".join(period.classifiers).encode()) + len(period.totals)
+        totals_bytes = len(period.totals) + sum(map(len, period.versus.values()))
         return (
             time - period.start >= self._settings.span / _PERIODS
             or period.items >= self._settings.max_labels / _PERIODS
-            or name_bytes >= _MOST_NAME_BYTES
+            or len("".join(period.classifiers).encode()) + totals_bytes >= _MOST_NAME_BYTES
+            or period.champion != self._champion
         )
 
 
-def _spread(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -> Floats:
-    row = {name: index for index, name in enumerate(wanted)}
-    spread = np.zeros((len(wanted), GROUPS, TOTALS))
-    spread[[row[name] for name in classifiers]] = totals
-    return spread
-
-
-def totals_in(period: Period, classifiers: Sequence[str]) -> Floats:
-    """A period's totals, as those of a list of classifiers that includes its own."""
-    own = np.frombuffer(period.totals, "<f8").reshape(-1, GROUPS, TOTALS)
-    return _spread(own, period.classifiers[: len(own)], classifiers)
+def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats:
+    """Stored totals are those of the classifiers that the period had when they were last added."""
+    own = np.frombuffer(stored, "<f8").reshape(-1, GROUPS, TOTALS)
+    return spread(own, period.classifiers[: len(own)], classifiers)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamacc._estimators.posterior import chance_wrong, vote_shares
+from streamacc._monitors.audit.population import groups_of
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._units import HOUR
 from streamacc._wire.monitors import Pace
@@ -12,12 +13,27 @@ from streamacc._wire.monitors import Pace
 # Spread evenly whatever the model believes, since its confident mistakes are what we look for.
 _EVEN_SHARE = 0.65
 _VOTES_SHARE = 0.05
+# With a champion, this share is set aside for the examples on which a challenger contradicts it.
+DISAGREEMENT_SHARE = 0.6
 
 
-def interest(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
-    """How much each row's label is worth, as a multiple of the average example's.
+def interest(
+    labels: Ints, posterior: Floats, counts: Floats, champion: int | None = None
+) -> Floats:
+    """How much each row's label is worth, as a multiple of the average example's."""
+    worth = _worth_to_errors(labels, posterior, counts)
+    if champion is None:
+        return worth
+    _, positive, other = groups_of(labels, champion)
+    contested = np.sqrt((positive | other).sum(axis=1))
+    if not counts @ contested > 0:
+        return worth
+    focus: Floats = contested * counts.sum() / (counts @ contested)
+    return worth + DISAGREEMENT_SHARE * (focus - worth)
 
-    The variance of the error rates is least when chances follow the spread of what a label could
+
+def _worth_to_errors(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
+    """The variance of the error rates is least when chances follow the spread of what a label could
     say. Votes temper the posterior, which is too sure of itself when classifiers are dependent.
     """
     answered = labels >= 0

@@ -31,7 +31,7 @@ class Rates:
     slope_up: Floats
     bend: Floats
 
-    def interval(self, z: float) -> tuple[Floats, Floats]:
+    def interval(self, z: float | Floats) -> tuple[Floats, Floats]:
         """The rates within z standard deviations; all of them, for a group with no labels."""
 
         def reach(slope: Floats) -> Floats:
@@ -59,7 +59,7 @@ class Rates:
 
 def wrong_rates(
     member: Bools,
-    wrong: Bools,
+    wrong: Floats,
     predicted: Floats,
     weights: Floats,
     unseen: Floats,
@@ -68,6 +68,7 @@ def wrong_rates(
 ) -> Rates:
     """Estimate each group's rate. The first three arguments are labelled examples × groups.
 
+    `wrong` is 1 or 0, or ½ for a tie between two classifiers.
     `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
     `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
     """
@@ -86,7 +87,7 @@ def wrong_rates(
     leverage = share + ratio(noise * x * x, spread + typical)
     variance = (noise * residual**2 / np.maximum(1 - leverage, 0.5)).sum(axis=0)
 
-    def slope(turned: Bools, gain: Floats) -> Floats:
+    def slope(turned: Floats, gain: Floats) -> Floats:
         """The variance gained for each unit of rate, as these labels turn the other way."""
         mass = (share * turned).sum(axis=0)
         return np.where(mass > 0, ratio((noise * turned * gain).sum(axis=0), mass), bend)
@@ -96,7 +97,7 @@ def wrong_rates(
         value=np.clip(plain + trust * (expected - modelled), 0, 1),
         variance=variance + trust**2 * expected_variance,
         slope_down=slope(wrong, 1 - 2 * residual),
-        slope_up=slope(~wrong, 1 + 2 * residual),
+        slope_up=slope(1 - wrong, 1 + 2 * residual),
         bend=bend,
     )
 

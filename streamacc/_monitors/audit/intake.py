@@ -30,7 +30,8 @@ class Sampling:
             self._pane = self._window.pane_at(now)
             self._sampler = Sampler(crc32(key_of(*self._origin.values(), self._pane)))
         for examples in counted:
-            self._sampler.offer(examples.classifiers, examples.cells, list(examples.ids))
+            ids = list(examples.ids)
+            self._sampler.offer(examples.classifiers, examples.cells, ids, examples.context)
         start, end = (pane * self._window.pane_seconds for pane in (self._pane, self._pane + 1))
         return Sampled(**self._origin, start=start, end=end, sample=self._sampler.sample())
 
@@ -38,10 +39,7 @@ class Sampling:
 def read_answer(record: AnswerRecord, config: Config) -> Answer:
     longest = config.limits.name_length
     domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
-    label = OutputReader(decoder.settings, TRUTH).label(record.label)
-    if label is None or label < 0:
-        message = "an answer's label is one of the domain's `classes` or `aliases`"
-        raise Rejection("invalid_output", message, record.label)
+    label = class_of(record.label, OutputReader(decoder.settings, TRUTH))
     outputs = None
     if record.outputs:
         layout = decoder.layout_of(record.outputs)
@@ -49,3 +47,12 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
     return Answer(
         domain, config.classes_hash(domain), checked_id(record.id, longest), label, outputs
     )
+
+
+def class_of(written: object, reader: OutputReader) -> int:
+    """The class that a true label names."""
+    label = reader.label(written) if isinstance(written, str | int | float) else None
+    if label is None or label < 0:
+        message = "a true label is one of the domain's `classes` or `aliases`"
+        raise Rejection("invalid_output", message, written)
+    return label

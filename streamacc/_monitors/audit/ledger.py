@@ -5,6 +5,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from streamacc._config.monitors import AuditSettings
 from streamacc._estimators.labeller import Labeller
 from streamacc._estimators.posterior import vote_shares
 from streamacc._monitors.audit import design
-from streamacc._monitors.audit.book import Book, totals_in
+from streamacc._monitors.audit.book import Book
+from streamacc._monitors.audit.champion import Contest, versions_of
+from streamacc._monitors.audit.evidence import SKIPPED, Answers, Evidence
 from streamacc._monitors.audit.population import GROUPS, TOTALS, Candidates, totals_of
 from streamacc._monitors.audit.report import Report, weigh
 from streamacc._monitors.entries import Entries, Store
 from streamacc._results import Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
-from streamacc._wire.monitors import UNANSWERED, Pace, Sample
+from streamacc._wire.monitors import Pace, Sample
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,23 @@ class Request:
     probability: float
     classifiers: tuple[str, ...]
     cells: tuple[int, ...]
+    context: dict[str, str]
 
 
 class Ledger:
-    def __init__(self, settings: AuditSettings, classes: int, seed: int) -> None:
+    def __init__(
+        self, settings: AuditSettings, classes: int, seed: int, champion: str | None = None
+    ) -> None:
         self._settings = settings
         self._classes = classes
+        self._champion = champion
         self._seed = seed % 2**64
         self._pace = Entries("pace", Pace)
-        self._book = Book(settings, classes)
+        self._book = Book(settings, classes, champion)
         self._store = Store(self._pace, self._book.periods, self._book.pages)
+        self._answers: Answers | None = None
         self._report: Report | None = None
+        self._reported: tuple[Contest | None, Evidence | None] = None, None
 
     @property
     def drawn_until(self) -> float:
@@ -77,16 +86,23 @@ class Ledger:
         else:
             posterior = labeller.posterior(pane.classifiers, pane.cells)
         period = self._book.period_for(start, end, pane.classifiers, random=False)
-        totals = totals_of(labels, posterior, pane.counts, pane.strata)
-        self._book.count(period, pane.classifiers, totals)
+        if self._answers and self._answers.classifiers != self._book.classifiers:
+            self._answers = None
+        totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
+        versions = versions_of(self._champion, pane.classifiers)
+        versus = {pane.classifiers[column]: totals(column) for column in versions}
+        self._book.count(period, pane.classifiers, totals(), versus)
 
         requests = []
-        chosen, probabilities = self._choose(pane, posterior, pace, allowance)
+        champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
+        chosen, probabilities = self._choose(pane, posterior, champion, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
-            id_, cells = pane.ids[i], pane.cells[i]
+            id_, names, cells = pane.ids[i], pane.classifiers, pane.cells[i]
             if id_ not in self._book:
-                self._book.write(period, id_, probability, (pane.classifiers, cells), posterior[i])
-                requests.append(Request(id_, probability, pane.classifiers, tuple(cells.tolist())))
+                time = (start + end) / 2
+                self._book.write(period, id_, probability, time, (names, cells), posterior[i])
+                outputs = names, tuple(cells.tolist())
+                requests.append(Request(id_, probability, *outputs, pane.contexts[i]))
         self._expire(now)
         return requests
 
@@ -97,8 +113,8 @@ class Ledger:
         now: float,
         outputs: tuple[Sequence[str], Sequence[int]] | None = None,
     ) -> str:
-        """Take a label: "accepted", "duplicate", "corrected" or "unknown". The latest one wins."""
-        if not 0 <= label < self._classes:
+        """Take a label or SKIPPED, and say what came of it. The latest one wins."""
+        if not 0 <= label < self._classes and label != SKIPPED:
             raise ValueError(f"label {label} is not a class number below {self._classes}")
         self._expire(now)
         if id not in self._book:
@@ -108,17 +124,32 @@ class Ledger:
             if not has_output(cells).any():
                 return "unknown"
             period = self._book.period_for(now, now, classifiers, random=True)
-            self._book.write(period, id, 0.0, (classifiers, cells), np.zeros(self._classes))
+            self._book.write(period, id, 0.0, now, (classifiers, cells), np.zeros(self._classes))
         before = self._book.label(id, label)
         if before == label:
             return "duplicate"
-        self._report = None
-        return "accepted" if before == UNANSWERED else "corrected"
+        self._answers = self._report = None
+        if label == SKIPPED:
+            return "skipped"
+        return "accepted" if before < 0 else "corrected"
 
-    def report(self, now: float) -> Report:
+    def answers(self, now: float) -> Answers:
+        """The same object for as long as the labels are the same."""
         self._expire(now)
-        if self._report is None:
-            self._report = self._weigh()
+        if self._answers is None:
+            self._answers = self._book.answers()
+        return self._answers
+
+    def report(
+        self, now: float, contest: Contest | None = None, late: Evidence | None = None
+    ) -> Report:
+        """What the answers say, together with the domain's late labels."""
+        answers = self.answers(now)
+        if self._report is None or self._reported != (contest, late):
+            sources = [self._evidence(answers, contest), *([late] if late else [])]
+            self._report, self._reported = weigh(sources, self._settings, contest), (contest, late)
+            if self._pace.held and self._settings.budget > 0:
+                self._report = replace(self._report, without_ids=self._pace.held[0].without_ids)
         return self._report
 
     def changes(self) -> dict[str, bytes | None]:
@@ -128,7 +159,7 @@ class Ledger:
     def restore(self, key: str, value: bytes) -> None:
         self._store.restore(key, value)
         self._book.reindex()
-        self._report = None
+        self._answers = self._report = None
 
     def idle(self, now: float) -> bool:
         """Whether everything has expired, and `changes` has handed over the deletions."""
@@ -136,7 +167,12 @@ class Ledger:
         return self._store.gone
 
     def _choose(
-        self, pane: Candidates, posterior: Floats, pace: Pace, allowance: float
+        self,
+        pane: Candidates,
+        posterior: Floats,
+        champion: int | None,
+        pace: Pace,
+        allowance: float,
     ) -> tuple[Ints, Floats]:
         """Draw candidates. A probability covers being kept, the rounding, and the draw itself."""
         (moment,) = struct.unpack("<Q", struct.pack("<d", pace.drawn_until))
@@ -145,7 +181,7 @@ class Ledger:
         if not number:
             return np.empty(0, np.int64), np.empty(0)
         labels, each = labels_of(pane.cells), np.ones(len(pane.ids))
-        interest = design.interest(labels, posterior, pane.counts)
+        interest = design.interest(labels, posterior, pane.counts, champion)
         fewer, extra = divmod(allowance, 1)
         low, high = (design.chances(interest * pane.counts, each, n) for n in (fewer, fewer + 1))
         chosen = design.draw(high if number > fewer else low, design.kinds(labels, interest), rng)
@@ -153,29 +189,34 @@ class Ledger:
 
     def _expire(self, now: float) -> None:
         if self._book.expire(now):
-            self._report = None
+            self._answers = self._report = None
         if self._pace.held and self.drawn_until <= now - self._settings.span:
             self._pace.drop(0)
             self._report = None
 
-    def _weigh(self) -> Report:
+    def _evidence(self, answers: Answers, contest: Contest | None) -> Evidence:
         """A period counts by the share of its requests that were answered, since labels lag."""
-        periods, answered = self._book.periods.in_order(), self._book.answered()
-        classifiers = sorted({name for _, period in periods for name in period.classifiers})
+        periods, (answered, skipped) = self._book.periods.in_order(), self._book.answered()
         asked = sum(period.items for _, period in periods if not period.random)
-        pending = sum(period.items - answered[number] for number, period in periods)
-        usual = 1 - pending / asked if asked else 1.0
-        totals = np.zeros((len(classifiers), GROUPS, TOTALS))
-        for number, period in periods:
-            share = answered[number] / period.items if period.items else usual
-            totals += totals_in(period, classifiers) * [share, share, share**2, share**2]
-        covered = [period for number, period in periods if answered[number] or not period.items]
-        audit = Audit(answered.total(), pending, self._settings.confidence)
-        if audit.labels:
+        unanswered = sum(period.items - answered[number] for number, period in periods)
+        usual = max(0, 1 - unanswered / asked) if asked else 1.0
+        shares = [answered[n] / period.items if period.items else usual for n, period in periods]
+
+        def totals(champion: str | None) -> Floats:
+            each = [self._book.totals(n, answers.classifiers, champion) for n, _ in periods]
+            stacked = np.reshape(each, (len(periods), len(answers.classifiers), GROUPS, TOTALS))
+            weights = np.power.outer(np.array(shares), [1, 1, 2, 2])
+            summed: Floats = np.einsum("pcgt,pt->cgt", stacked, weights)
+            return summed
+
+        start = end = None
+        if answered.total():
+            covered = [period for n, period in periods if answered[n] or not period.items]
             start = datetime.fromtimestamp(min(period.start for period in covered), UTC)
             end = datetime.fromtimestamp(max(period.end for period in covered), UTC)
-            audit = Audit(audit.labels, pending, audit.confidence, start, end)
-        report = weigh(classifiers, totals, self._book.answers(classifiers), audit, self._settings)
-        if self._pace.held and self._settings.budget > 0:
-            return replace(report, without_ids=self._pace.held[0].without_ids)
-        return report
+        confidence = self._settings.confidence
+        audit = Audit(answered.total(), unanswered - skipped, confidence, start, end, skipped)
+        versus = None
+        if contest and contest.champion in answers.classifiers:
+            versus = totals(contest.champion)
+        return Evidence(answers, audit, unanswered, totals(None), versus)

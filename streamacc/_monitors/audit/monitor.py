@@ -1,21 +1,29 @@
-"""A domain's audit at its owner: samples become requests, and answers go into the ledger."""
+"""A domain's audit at its owner: samples become requests, and true labels become figures."""
 
+import logging
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._estimators.contract import TrueLabels
 from streamacc._estimators.labeller import Labeller
+from streamacc._monitors.audit.champion import Contest, with_bounds
+from streamacc._monitors.audit.evidence import Answers, joined
 from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.report import with_audit
+from streamacc._monitors.audit.report import Report, with_audit
+from streamacc._monitors.audit.strays import StrayAnswers
 from streamacc._monitors.monitor import Observation, Outbox
-from streamacc._results import SCHEMA, Estimate
+from streamacc._results import SCHEMA, Estimate, Notice
 from streamacc._summaries.cells import labels_of
 from streamacc._wire.counts import Answer, DomainMessage, Sampled
 from streamacc._wire.framing import partition_of
 from streamacc._wire.monitors import Sample
 from streamacc._wire.published import AuditRequest, written_classes
 from streamacc._wire.state import Kind
+
+log = logging.getLogger(__name__)
 
 
 class AuditMonitor:
@@ -27,22 +35,37 @@ class AuditMonitor:
         # True labels are dear, and outlast any change that leaves the classes as they are.
         self.config_hash = config.classes_hash(domain)
         seed = config.estimation.seed + partition_of(domain, 2**31)
-        self._ledger = Ledger(settings.audit, len(settings.class_names), seed)
+        self._ledger = Ledger(settings.audit, len(settings.class_names), seed, settings.champion)
         self._samples: dict[tuple[float, float], dict[str, Sample]] = {}  # by end, start and run
+        self._joined: tuple[list[Answers], TrueLabels | None] = [], None
+        self._strays = StrayAnswers(settings.window.duration)
+        self._unmatched = False
 
     def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
         if isinstance(message, Sampled):
             self._keep(message, now)
-        elif isinstance(message, Answer) and message.classes_hash == self.config_hash:
-            out.answers[self._ledger.answer(message.id, message.label, now, message.outputs)] += 1
         elif isinstance(message, Answer):
-            out.answers["unknown"] += 1
+            outcome = self._answer(message, now)
+            out.answers[outcome] += 1
+            self._strays.note(outcome == "unknown", now)
+
+    def true_labels(self, counted: float, now: float) -> TrueLabels | None:
+        """The labelled examples: the same object for as long as they are the same."""
+        sources = [self._ledger.answers(now)] if self._settings.audit.enabled else []
+        sources = [answers for answers in sources if len(answers.truth)]
+        if sources != self._joined[0]:
+            self._joined = sources, joined(sources) if sources else None
+        return self._joined[1]
 
     def observe(self, estimate: Estimate, window: Observation, out: Outbox) -> Estimate:
-        if not self._settings.audit.enabled:
-            return estimate
-        out.requests += self._requests(window)
-        return with_audit(estimate, self._ledger.report(window.now))
+        settings = self._settings
+        if settings.audit.enabled:
+            out.requests += self._requests(window)
+        if settings.audit.enabled:
+            estimate = with_audit(estimate, self._report(window))
+        if doubt := self._doubt(window):
+            estimate = msgspec.structs.replace(estimate, warnings=(*estimate.warnings, doubt))
+        return with_bounds(estimate, window.table, settings, watched=True)
 
     def changes(self) -> dict[str, bytes | None]:
         return self._ledger.changes()
@@ -52,6 +75,22 @@ class AuditMonitor:
 
     def idle(self, now: float) -> bool:
         return self._ledger.idle(now)
+
+    def _report(self, window: Observation) -> Report:
+        contest = Contest.of(self._settings, window.table, watched=True)
+        return self._ledger.report(window.now, contest)
+
+    def _doubt(self, window: Observation) -> Notice | None:
+        doubt = self._strays.doubt(window.now)
+        if doubt and not self._unmatched:
+            log.warning("%r: %s", self._domain, doubt.message)
+        self._unmatched = doubt is not None
+        return doubt
+
+    def _answer(self, answer: Answer, now: float) -> str:
+        if answer.classes_hash != self.config_hash:
+            return "unknown"
+        return self._ledger.answer(answer.id, answer.label, now, answer.outputs)
 
     def _keep(self, sampled: Sampled, now: float) -> None:
         """Until its time is over for every run, but for no longer than a window."""
@@ -70,4 +109,5 @@ class AuditMonitor:
             for request in self._ledger.draw(start, end, samples, labeller, window.now):
                 labels = labels_of(np.array(request.cells, np.uint16))
                 outputs = {n: classes[k] for n, k in zip(request.classifiers, labels, strict=True)}
-                yield AuditRequest(SCHEMA, self._domain, request.id, request.probability, outputs)
+                id_, probability, context = request.id, request.probability, request.context or None
+                yield AuditRequest(SCHEMA, self._domain, id_, probability, outputs, context)

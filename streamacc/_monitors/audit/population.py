@@ -1,7 +1,8 @@
 """What is known of all the examples, labelled or not: the totals that labels then correct.
 
 Each classifier's outputs form three groups: all of them, those of class 1, and the others. Their
-rates of wrong outputs give its error, its precision and its recall.
+rates of wrong outputs give its error, its precision and its recall. Against a champion they form
+three more: those that both answered, and those on which the two disagree, by the champion's class.
 """
 
 from collections.abc import Sequence
@@ -17,27 +18,60 @@ from streamacc._wire.monitors import Sample
 
 GROUPS = 3
 ALL, POSITIVE, OTHER = range(GROUPS)
-TOTALS = 4  # of a group: its size, its expected wrong outputs, and the variance of each
+TOTALS = 4  # of a group: its size, its expected loss, and the variance of each
 
 
-def groups_of(labels: Ints) -> list[Bools]:
-    return [labels >= 0, labels == 1, (labels >= 0) & (labels != 1)]
+def groups_of(labels: Ints, champion: int | None = None) -> list[Bools]:
+    """Whether each output is in ALL, POSITIVE and OTHER: by itself, or against that column."""
+    answered = labels >= 0
+    if champion is None:
+        return [answered, labels == 1, answered & (labels != 1)]
+    its = labels[:, [champion]]
+    both = answered & (its >= 0)
+    disagree = both & (labels != its)
+    return [both, disagree & (its == 1), disagree & (its != 1)]
+
+
+def loss_of(wrong: Floats, champion: int | None = None) -> Floats:
+    """Against a champion: 1 where it alone is right, 0 where it alone is wrong, and else ½."""
+    return wrong if champion is None else (1 + wrong - wrong[:, [champion]]) / 2
 
 
 def totals_of(
-    labels: Ints, posterior: Floats, counts: Floats, strata: Ints | None = None
+    labels: Ints,
+    posterior: Floats,
+    counts: Floats,
+    strata: Ints | None = None,
+    champion: int | None = None,
 ) -> Floats:
     """Classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, so totals are noisy."""
-    predicted = chance_wrong(labels, posterior)
+    predicted = loss_of(chance_wrong(labels, posterior), champion)
     totals = np.zeros((labels.shape[1], GROUPS, TOTALS))
-    for group, member in enumerate(groups_of(labels)):
-        size, wrong = counts @ member, counts @ (member * predicted)
-        totals[:, group, 0], totals[:, group, 1] = size, wrong
+    for group, member in enumerate(groups_of(labels, champion)):
+        size, loss = counts @ member, counts @ (member * predicted)
+        totals[:, group, 0], totals[:, group, 1] = size, loss
         if strata is not None:
-            deviation = member * (predicted - ratio(wrong, size))
+            deviation = member * (predicted - ratio(loss, size))
             totals[:, group, 2] = _sampling_variance(member.astype(np.float64), counts, strata)
             totals[:, group, 3] = _sampling_variance(deviation, counts, strata)
     return totals
+
+
+def totals_from_sample(
+    labels: Ints, posterior: Floats, probability: Floats, champion: int | None = None
+) -> Floats:
+    """The totals that examples drawn with these probabilities stand for."""
+    return totals_of(labels, posterior, 1 / probability, np.zeros(len(labels), np.int64), champion)
+
+
+def spread(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """The totals of some classifiers, as those of a list that includes them."""
+    if tuple(classifiers) == tuple(wanted):
+        return totals
+    row = {name: index for index, name in enumerate(wanted)}
+    widened = np.zeros((len(wanted), GROUPS, TOTALS))
+    widened[[row[name] for name in classifiers]] = totals
+    return widened
 
 
 def _sampling_variance(values: Floats, counts: Floats, strata: Ints) -> Floats:
@@ -58,6 +92,7 @@ class Candidates:
     cells: Cells
     strata: Ints
     counts: Floats  # how many examples each stands for
+    contexts: list[dict[str, str]]
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Candidates":
@@ -73,4 +108,5 @@ class Candidates:
         strata = np.concatenate(numbers)
         counts = np.array(totals, np.float64)[strata] / np.bincount(strata)[strata]
         ids = [id_ for sample in samples for id_ in sample.ids]
-        return cls(names, ids, np.concatenate(blocks), strata, counts)
+        contexts = [c for sample in samples for c in sample.contexts or [{}] * len(sample.ids)]
+        return cls(names, ids, np.concatenate(blocks), strata, counts, contexts)

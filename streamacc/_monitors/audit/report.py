@@ -10,26 +10,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamacc._config.monitors import AuditSettings
-from streamacc._estimators.posterior import chance_wrong
-from streamacc._monitors.audit.inference import Rates, ratio, wrong_rates
-from streamacc._monitors.audit.population import ALL, OTHER, POSITIVE, groups_of
-from streamacc._results import Audit, Audited, Estimate, Notice
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._monitors.audit.champion import Contest
+from streamacc._monitors.audit.evidence import Evidence, pooled_rates, summed
+from streamacc._monitors.audit.inference import Rates, ratio
+from streamacc._monitors.audit.population import ALL, OTHER, POSITIVE
+from streamacc._results import Audit, Audited, Estimate, Notice, Versus
+from streamacc._summaries.cells import Floats
 
 # A contradiction pages people, and is looked for after every answer, so it needs strong evidence.
 _FALSE_CONTRADICTIONS = 0.002
 _LABELS_TO_CONTRADICT = 30
 _TOLERABLE_WITHOUT_IDS = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """Labelled examples. The posterior is the model's, as it stood when each was requested."""
-
-    outputs: Ints  # examples × classifiers, as class numbers
-    truth: Ints
-    posterior: Floats
-    probability: Floats  # of being requested; 0 for a random label
+_TOLERABLE_SKIPS = 0.1
+_FEWEST_SKIPS = 5
 
 
 @dataclass(frozen=True)
@@ -39,24 +32,25 @@ class Report:
     # For classifiers that the model misjudged over the audit's span: the errors still credible.
     disputed: dict[str, tuple[float, float]] = field(default_factory=dict)
     without_ids: float = 0.0  # the share of recent examples that could not be asked about
+    versus: dict[str, Versus] = field(default_factory=dict)  # of the challengers that have labels
 
 
 def weigh(
-    classifiers: Sequence[str],
-    totals: Floats,
-    answers: Answers,
-    audit: Audit,
-    settings: AuditSettings,
+    sources: Sequence[Evidence], settings: AuditSettings, contest: Contest | None = None
 ) -> Report:
-    """Correct the model's totals by the answers. Unanswered requests are taken to be random."""
-    asked = answers.probability > 0
-    response = asked.sum() / max(1, asked.sum() + audit.pending)
+    """Correct the model's totals by the labels. The first source is the one with a model."""
+    classifiers = sorted({name for source in sources for name in source.answers.classifiers})
+    sources = [source.widened(classifiers) for source in sources]
+    audit = summed([source.audit for source in sources])
+    if not audit.labels:
+        return Report({}, audit)
+    totals = np.sum([source.totals for source in sources], axis=0)
     z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
-    error = _group_rates(answers, ALL, totals, response)
+    error = pooled_rates(sources, ALL)
     low, high = error.interval(z)
     details: list[dict[str, Any]] = [{}] * len(classifiers)
-    if answers.posterior.shape[1] == 2:
-        said = [_group_rates(answers, group, totals, response) for group in (POSITIVE, OTHER)]
+    if sources[0].answers.posterior.shape[1] == 2:
+        said = [pooled_rates(sources, group) for group in (POSITIVE, OTHER)]
         details = precision_and_recall(said[0], said[1], totals, z)
     audited = {
         name: Audited(
@@ -68,13 +62,14 @@ def weigh(
         for j, name in enumerate(classifiers)
         if error.labels[j]
     }
-    return Report(audited, audit, _disputed(classifiers, error, totals, settings.tolerance))
+    disputed = _disputed(classifiers, error, sources[0].totals, settings.tolerance)
+    return Report(audited, audit, disputed, versus=contest.measure(sources) if contest else {})
 
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
     """The record with its audited figures, and the warnings that they call for."""
     classifiers = {
-        name: replace(found, audited=report.classifiers.get(name))
+        name: replace(found, audited=report.classifiers.get(name), versus=report.versus.get(name))
         for name, found in estimate.classifiers.items()
     }
     warnings = list(estimate.warnings)
@@ -84,7 +79,7 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
         if name in report.disputed
         and not report.disputed[name][0] <= error <= report.disputed[name][1]
     )
-    if contradicted:
+    if contradicted and "labels" not in (estimate.basis or ()):
         message = (
             "True labels rule out the label-free error of these classifiers, as happens when "
             "classifiers are wrong together. Go by the audited error."
@@ -96,30 +91,15 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
             "out. Give each record an `id` or `ids`."
         )
         warnings.append(Notice("audit_without_ids", message))
+    if (skipped := report.audit.skipped) >= _FEWEST_SKIPS and (
+        share := skipped / (skipped + report.audit.labels)
+    ) > _TOLERABLE_SKIPS:
+        message = (
+            f"Labellers skipped {skipped:,} examples, {share:.0%} of those that they saw. If these "
+            "are the hard ones, the audited errors are too low; give them more to go on."
+        )
+        warnings.append(Notice("many_skips", message))
     return replace(estimate, classifiers=classifiers, warnings=tuple(warnings), audit=report.audit)
-
-
-def _group_rates(answers: Answers, group: int, totals: Floats, response: float) -> Rates:
-    size, expected, _, variance = totals[:, group].T
-    member = groups_of(answers.outputs)[group]
-    wrong = answers.outputs != answers.truth[:, None]
-    asked = answers.probability > 0
-    probability = answers.probability[asked]
-    requested = wrong_rates(
-        member[asked],
-        wrong[asked],
-        chance_wrong(answers.outputs[asked], answers.posterior[asked]),
-        1 / probability,
-        1 - probability * response,
-        ratio(expected, size),
-        ratio(variance, size * size),
-    )
-    if asked.all():
-        return requested
-    member, wrong = member[~asked], wrong[~asked]
-    even, no_model = np.ones(len(member)), np.zeros(len(size))
-    random = wrong_rates(member, wrong, np.zeros(member.shape), even, even, no_model, no_model)
-    return requested.pooled(random)
 
 
 def _disputed(

@@ -6,12 +6,12 @@ Within a pattern every example has the same chance, so a kept one stands for a k
 """
 
 import zlib
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
+from streamacc._examples.batch import Column
 from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Ints, has_output
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import Sample
@@ -30,6 +30,7 @@ class Sampler:
         self._waiting: list[tuple[tuple[str, ...], Cells]] = []
         self._classifiers: tuple[str, ...] = ()
         self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
+        self._context: dict[str, list[str | None]] = {}  # by field, beside the ids
         self._cells: Cells = np.empty((0, 0), np.uint16)
         self._tickets = np.empty(0)
         self._strata: Ints = np.empty(0, np.int64)
@@ -38,9 +39,18 @@ class Sampler:
         self._without_ids = 0
         self._room = _MOST_KEPT
 
-    def offer(self, classifiers: Sequence[str], cells: Cells, ids: Sequence[str | None]) -> None:
+    def offer(
+        self,
+        classifiers: Sequence[str],
+        cells: Cells,
+        ids: Sequence[str | None],
+        context: Mapping[str, Column] | None = None,
+    ) -> None:
+        """Every offer has the same fields of context."""
         self._waiting.append((tuple(classifiers), cells.copy()))
         self._ids.extend(ids)
+        for name, column in (context or {}).items():
+            self._context.setdefault(name, []).extend(column)
         if len(self._ids) - len(self._cells) >= _BACKLOG:
             self._sift()
 
@@ -54,6 +64,7 @@ class Sampler:
             strata=self._strata.astype(np.uint8).tobytes(),
             totals=np.trim_zeros(self._totals, "b").tolist(),
             without_ids=self._without_ids,
+            contexts=self._contexts() or None,
         )
 
     def _sift(self) -> None:
@@ -66,7 +77,8 @@ class Sampler:
         named = np.array([id_ is not None for id_ in self._ids], bool)
         self._without_ids += int((answered & ~named).sum())
         usable = answered & named
-        self._cells, self._ids = cells[usable], list(compress(self._ids, usable.tolist()))
+        self._cells = cells
+        self._keep(np.flatnonzero(usable))
 
         strata = self._stratify(self._cells[len(self._strata) :])
         self._totals += np.bincount(strata, minlength=len(self._totals))
@@ -97,8 +109,20 @@ class Sampler:
         rank[grouped] = np.arange(len(strata)) - np.searchsorted(strata[grouped], strata[grouped])
         spare = rank >= max(1, self._room // (2 * len(self._totals)))
         kept = by_ticket[np.argsort(spare, kind="stable")[: self._room]]
-        self._cells, self._ids = self._cells[kept], [self._ids[i] for i in kept.tolist()]
+        self._keep(kept)
         self._tickets, self._strata = self._tickets[kept], self._strata[kept]
 
+    def _keep(self, kept: Ints) -> None:
+        rows = kept.tolist()
+        self._cells, self._ids = self._cells[kept], [self._ids[row] for row in rows]
+        self._context = {name: [held[row] for row in rows] for name, held in self._context.items()}
+
+    def _contexts(self) -> list[dict[str, str]]:
+        return [
+            {name: text for name, text in zip(self._context, texts, strict=True) if text}
+            for texts in zip(*self._context.values(), strict=True)
+        ]
+
     def _bytes(self) -> int:
-        return len(msgspec.msgpack.encode((self._classifiers, self._ids))) + self._cells.nbytes
+        texts = self._classifiers, self._ids, self._contexts()
+        return len(msgspec.msgpack.encode(texts)) + self._cells.nbytes

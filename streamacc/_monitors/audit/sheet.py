@@ -5,19 +5,25 @@ import numpy as np
 from streamacc._config.monitors import AuditSettings
 from streamacc._estimators.posterior import vote_shares
 from streamacc._monitors.audit import design
+from streamacc._monitors.audit.champion import Contest
+from streamacc._monitors.audit.evidence import SKIPPED, Answers, Evidence
 from streamacc._monitors.audit.population import totals_of
-from streamacc._monitors.audit.report import Answers, Report, weigh
+from streamacc._monitors.audit.report import Report, weigh
 from streamacc._results import Audit
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
+from streamacc._wire.monitors import UNANSWERED
 
 
-def plan(table: Table, posterior: Floats | None, budget: int) -> Floats:
+def plan(
+    table: Table, posterior: Floats | None, budget: int, contest: Contest | None = None
+) -> Floats:
     """For each pattern, the chance that one of its examples is chosen."""
     labels, counts = table.labels, table.counts.astype(np.float64)
     if posterior is None:
         posterior = vote_shares(labels, int(labels.max(initial=1)) + 1)
-    return design.chances(design.interest(labels, posterior, counts), counts, budget)
+    champion = contest.column(table.classifiers) if contest else None
+    return design.chances(design.interest(labels, posterior, counts, champion), counts, budget)
 
 
 def choose(table: Table, chances: Floats, rows: Ints, seed: int) -> Ints:
@@ -37,17 +43,33 @@ def report(
     labels: Ints,
     settings: AuditSettings,
     classes: int,
+    contest: Contest | None = None,
 ) -> Report:
-    """What a sheet says. A label of -1 is a request left unanswered.
+    """What a sheet says. In place of a label, a request may be UNANSWERED or SKIPPED.
 
     A probability of 0 marks a label from a simple random sample that the sheet did not ask for.
     """
-    outputs = table.labels
+    outputs, counts = table.labels, table.counts.astype(np.float64)
     if posterior is None:
         posterior = vote_shares(outputs, classes)
-    answered = (labelled_rows >= 0) & (labels >= 0)
+    known = labelled_rows >= 0
+    answered = known & (labels >= 0)
     rows = labelled_rows[answered]
-    answers = Answers(outputs[rows], labels[answered], posterior[rows], probabilities[answered])
-    audit = Audit(len(rows), int(((labelled_rows >= 0) & (labels < 0)).sum()), settings.confidence)
-    totals = totals_of(outputs, posterior, table.counts.astype(np.float64))
-    return weigh(table.classifiers, totals, answers, audit, settings)
+    answers = Answers(
+        classifiers=table.classifiers,
+        cells=table.cells[rows],
+        truth=labels[answered],
+        probability=probabilities[answered],
+        time=np.zeros(len(rows)),
+        posterior=posterior[rows],
+    )
+    pending, skipped = (int((labels[known] == mark).sum()) for mark in (UNANSWERED, SKIPPED))
+    champion = contest.column(table.classifiers) if contest else None
+    evidence = Evidence(
+        answers,
+        Audit(len(rows), pending, settings.confidence, skipped=skipped),
+        unanswered=pending + skipped,
+        totals=totals_of(outputs, posterior, counts),
+        versus=None if champion is None else totals_of(outputs, posterior, counts, None, champion),
+    )
+    return weigh([evidence], settings, contest)

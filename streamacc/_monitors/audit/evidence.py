@@ -1,0 +1,103 @@
+"""True labels with the totals that they correct, from any source, and the rates that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from streamacc._estimators.contract import TrueLabels
+from streamacc._estimators.posterior import chance_wrong
+from streamacc._monitors.audit.inference import Rates, ratio, wrong_rates
+from streamacc._monitors.audit.population import groups_of, loss_of, spread
+from streamacc._results import Audit
+from streamacc._summaries.cells import ABSENT, Floats, Ints, labels_of
+from streamacc._summaries.table import aligned
+
+SKIPPED = -2  # in place of a label, where the labeller could not tell
+
+
+@dataclass(frozen=True, eq=False)
+class Answers(TrueLabels):
+    """The posterior is the model's as it stood when each was requested, and 0 with no model."""
+
+    posterior: Floats
+
+    @cached_property
+    def outputs(self) -> Ints:
+        return labels_of(self.cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What one source holds: a sheet, a domain's requests, or its late labels."""
+
+    answers: Answers
+    audit: Audit
+    unanswered: int  # drawn as the answers were, and taken to be a random part of the draw
+    totals: Floats
+    versus: Floats | None = None  # the totals against the champion, if it has met the champion
+
+    def widened(self, classifiers: Sequence[str]) -> "Evidence":
+        """The same, for a list of classifiers that includes its own."""
+        own = self.answers.classifiers
+        if own == tuple(classifiers):
+            return self
+        cells = aligned(own, self.answers.cells, classifiers, ABSENT)
+        return replace(
+            self,
+            answers=replace(self.answers, classifiers=tuple(classifiers), cells=cells),
+            totals=spread(self.totals, own, classifiers),
+            versus=None if self.versus is None else spread(self.versus, own, classifiers),
+        )
+
+    def rates(self, group: int, champion: int | None) -> list[Rates]:
+        """One from the labels of known probability, and one from the random ones, if any."""
+        answers = self.answers
+        totals = self.totals if champion is None or self.versus is None else self.versus
+        size, expected, _, variance = totals[:, group].T
+        member = groups_of(answers.outputs, champion)[group]
+        loss = loss_of((answers.outputs != answers.truth[:, None]).astype(np.float64), champion)
+        drawn, found = answers.probability > 0, []
+        if drawn.any():
+            probability = answers.probability[drawn]
+            response = len(probability) / (len(probability) + self.unanswered)
+            predicted = chance_wrong(answers.outputs[drawn], answers.posterior[drawn])
+            model = ratio(expected, size), ratio(variance, size * size)
+            labelled = member[drawn], loss[drawn], loss_of(predicted, champion)
+            found.append(
+                wrong_rates(*labelled, 1 / probability, 1 - probability * response, *model)
+            )
+        if not drawn.all():
+            member, loss = member[~drawn], loss[~drawn]
+            even, none = np.ones(len(member)), np.zeros(len(size))
+            found.append(wrong_rates(member, loss, np.zeros(member.shape), even, even, none, none))
+        return found
+
+
+def pooled_rates(sources: Sequence[Evidence], group: int, champion: int | None = None) -> Rates:
+    """The sources have the same classifiers, and at least one label between them."""
+    return reduce(Rates.pooled, (r for source in sources for r in source.rates(group, champion)))
+
+
+def summed(audits: Sequence[Audit]) -> Audit:
+    return Audit(
+        labels=sum(audit.labels for audit in audits),
+        pending=sum(audit.pending for audit in audits),
+        confidence=audits[0].confidence,
+        start=min((audit.start for audit in audits if audit.start), default=None),
+        end=max((audit.end for audit in audits if audit.end), default=None),
+        skipped=sum(audit.skipped for audit in audits),
+    )
+
+
+def joined(sources: Sequence[TrueLabels]) -> TrueLabels:
+    """The labelled examples of one or more sources."""
+    names = tuple(sorted({name for source in sources for name in source.classifiers}))
+    return TrueLabels(
+        classifiers=names,
+        cells=np.concatenate([aligned(s.classifiers, s.cells, names, ABSENT) for s in sources]),
+        truth=np.concatenate([source.truth for source in sources]),
+        probability=np.concatenate([source.probability for source in sources]),
+        time=np.concatenate([source.time for source in sources]),
+    )

@@ -1,0 +1,149 @@
+"""Challengers against a champion, on a sheet and in the daemon."""
+
+import numpy as np
+import pytest
+
+from benchmarks import champion as benchmark
+from benchmarks.datasets import Labelled
+from streamacc._config.monitors import AuditSettings
+from streamacc._monitors.audit import sheet
+from streamacc._monitors.audit.champion import Contest
+from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.sample import Sampler
+from streamacc._summaries.cells import cells_of, labels_of
+from streamacc._units import HOUR
+from tests.support.stream import Stream, batch_of, codes
+
+
+def two_models(first, second, examples=5000, classes=2, names=("a", "b")):
+    """Each alone is wrong on its share of the examples, and both on a tenth."""
+    rng = np.random.default_rng(0)
+    truth, luck = rng.integers(classes, size=examples), rng.random((examples, 1))
+    wrong = (luck > 0.9) | ((luck > [0, first]) & (luck < [first, first + second]))
+    outputs = (truth[:, None] + wrong * rng.integers(1, classes, (examples, 2))) % classes
+    return Labelled("spam", names, cells_of(outputs), truth, classes)
+
+
+def answered(stream, data, panes=1):
+    """Send the examples, answer every request, and give the estimate."""
+    for rows in np.array_split(np.arange(len(data.truth)), panes):
+        ids = [f"{stream.now}/{row}" for row in rows]
+        stream.send(batch_of(data.rows(rows), ids=ids)).refresh(after=1)
+        stream.refresh(after=59)
+        for request in stream.published.requests:
+            label = int(data.truth[int(request.id.partition("/")[2])])
+            stream.answer(domain="spam", id=request.id, label=label)
+    return stream.refresh()["spam"]
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_intervals_hold_and_are_half_as_wide_as_those_of_random_labels(classes):
+    data = two_models(0.02, 0.05, classes=classes)
+    found = [benchmark.versus_in_file(data, 100, seed) for seed in range(100)]
+    held, width, _ = benchmark.scored(data, found)
+    assert held >= 0.85
+    assert width <= 0.5
+    mean = np.mean([versus.difference for versus in found])
+    assert mean == pytest.approx(benchmark.gaps(data).mean(), abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (0.08, 0.02, "better"),
+        (0.02, 0.08, "worse"),
+        (0.01, 0.01, "equivalent"),
+        (0.1, 0.1, "undecided"),
+    ],
+)
+def test_verdicts(first, second, verdict):
+    found = benchmark.versus_in_file(two_models(first, second), 100, seed=1)
+    assert found.verdict == verdict
+    assert (found.labels_needed is not None) == (verdict == "undecided")
+
+
+def test_a_file_that_is_labelled_whole_gives_its_exact_difference_but_no_verdict_on_luck():
+    data = two_models(0.1, 0.1, examples=200)
+    found = benchmark.versus_in_file(data, 200, seed=0)
+    assert found.interval == pytest.approx([benchmark.gaps(data).mean()] * 2)
+    assert (abs(found.difference) > 0.01, found.verdict) == (True, "undecided")
+
+
+def test_the_labels_said_to_be_needed_decide_it_about_half_of_the_time():
+    data = two_models(0.09, 0.11, examples=20_000)
+    first = [benchmark.versus_in_file(data, 100, seed) for seed in range(40)]
+    needed = int(np.median([found.labels_needed for found in first if found.labels_needed]))
+    then = [benchmark.versus_in_file(data, 100 + needed, seed) for seed in range(40)]
+    assert 0.3 < np.mean([found.verdict == "worse" for found in then]) < 0.9
+
+
+def test_repeated_looks_fool_the_interval_but_not_the_verdict():
+    fooled = []
+    for seed in range(12):
+        data = benchmark.equal_models(1000, seed, lopsided=False)
+        looks = list(benchmark.looks(data, 100, seed, panes=2, every=5))
+        excluded = any(look.interval[0] > 0 or look.interval[1] < 0 for look in looks)
+        fooled.append((excluded, any(look.verdict in ("better", "worse") for look in looks)))
+    by_interval, by_verdict = np.sum(fooled, axis=0)
+    assert by_verdict <= 1 < by_interval
+
+
+def test_most_requests_go_to_disagreements_and_every_example_keeps_a_chance():
+    table = two_models(0.02, 0.02).table
+    chances = sheet.plan(table, None, 100, Contest("a", 0.01, 0.9, watched=False))
+    disagree = np.diff(labels_of(table.cells)).ravel() != 0
+    assert 60 < table.counts @ (chances * disagree) < 80
+    assert chances.min() > 0
+
+
+def test_with_no_labels_only_the_disagreement_is_told():
+    data = two_models(0.02, 0.08)
+    found = Stream(defaults={"champion": "a"}).send(batch_of(data)).refresh()["spam"]
+    versus, share = found.classifiers["b"].versus, np.abs(benchmark.gaps(data)).mean()
+    assert (versus.difference, versus.verdict) == (None, "undecided")
+    assert versus.interval == pytest.approx((-share, share))
+    assert found.classifiers["a"].versus is None
+
+
+@pytest.mark.parametrize(("examples", "verdict"), [(20, "undecided"), (5000, "equivalent")])
+def test_models_that_never_disagree_are_equivalent_once_that_cannot_be_luck(examples, verdict):
+    stream = Stream(defaults={"champion": "a"}).send(batch_of(two_models(0, 0, examples)))
+    assert stream.refresh()["spam"].classifiers["b"].versus.verdict == verdict
+
+
+def test_a_champion_that_is_not_there_is_named():
+    found = Stream(defaults={"champion": "c"}).send(batch_of(two_models(0, 0))).refresh()["spam"]
+    assert "no_champion" in codes(found)
+
+
+def test_the_daemon_decides_for_a_champion_with_a_version():
+    data = two_models(0.08, 0.02, names=("next", "prod@3"))
+    found = answered(Stream(defaults={"champion": "prod", "audit": {"budget": 1800}}), data, 5)
+    versus = found.classifiers["next"].versus
+    assert (versus.champion, versus.verdict) == ("prod@3", "worse")
+    assert versus.difference == pytest.approx(-benchmark.gaps(data).mean(), abs=0.02)
+
+
+def test_labels_from_before_a_promotion_judge_the_old_champion_against_the_new():
+    data, settings = two_models(0.08, 0.02), AuditSettings(budget=1000)
+    before, after = (Ledger(settings, 2, 0, champion) for champion in "ab")
+    sampler = Sampler(0)
+    sampler.offer(data.classifiers, data.cells, list(map(str, range(5000))))
+    for request in before.draw(0, HOUR, [sampler.sample()], None, HOUR):
+        before.answer(request.id, int(data.truth[int(request.id)]), HOUR)
+    for key, value in before.changes().items():
+        after.restore(key, value)
+    (versus,) = after.report(HOUR, Contest("b", 0.01, 0.9, watched=True)).versus.values()
+    assert versus.verdict == "worse"
+    assert versus.difference == pytest.approx(-benchmark.gaps(data).mean(), abs=0.015)
+
+
+def test_random_labels_compare_examples_that_have_no_ids():
+    data = two_models(0.12, 0.02, examples=600)
+    stream = Stream(defaults={"champion": "a", "audit": {"random_labels": True}})
+    stream.send(batch_of(data))
+    for id_, (a, b) in enumerate(labels_of(data.cells).tolist()):
+        stream.answer(domain="spam", id=id_, label=int(data.truth[id_]), outputs={"a": a, "b": b})
+    versus = stream.refresh()["spam"].classifiers["b"].versus
+    assert versus.difference == pytest.approx(benchmark.gaps(data).mean())
+    assert np.diff(versus.interval) == pytest.approx(0.048, abs=0.01)  # the paired interval's
