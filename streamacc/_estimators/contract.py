@@ -1,7 +1,7 @@
 """What every estimator is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -9,6 +9,8 @@ from streamacc._results import Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
 from streamacc._summaries.cells import Cells, Floats, Ints
 from streamacc._summaries.table import Table
+
+KindName: TypeAlias = Literal["classes", "answers", "values"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Solution:
     """A fit to one domain. Every number in it is finite."""
 
     classifiers: tuple[str, ...]  # those estimated, in the table's order; some may be left out
-    error: Floats  # over the examples that each answered
+    error: Floats  # over the examples that each answered; of real values, an RMSE
     stderr: Floats
     posterior: Floats  # P(class | pattern), for every row of the problem's table
     examples_used: int
@@ -47,6 +49,7 @@ class Solution:
     iterations: int = 0
     converged: bool = True
     linked: LinkedLabels | None = None
+    figures: Mapping[str, Floats] = field(default_factory=dict)  # of real values, by field
     state: object = None  # the estimator's own, for its next warm start; never changed in place
     of_witnesses: "Solution | None" = None  # the fit itself, if derived classifiers were added
 
@@ -84,9 +87,10 @@ class Problem:
 
     domain: str
     table: Table
-    classes: int = 2
+    classes: int = 2  # of free answers: the most blocks in a pattern, and one for none of them
     groups: tuple[tuple[str, ...], ...] = ()  # declared to be dependent; may name absent ones
     previous: Solution | None = None
+    kind: KindName = "classes"
 
     @cached_property
     def hard(self) -> Table:

@@ -4,10 +4,12 @@ import re
 from functools import partial
 
 from streamacc._estimators import auto, logic, majority
+from streamacc._estimators.answers import agreement as answers
 from streamacc._estimators.bayes import cee, ee, hcee
-from streamacc._estimators.contract import Method
+from streamacc._estimators.contract import KindName, Method
 from streamacc._estimators.paper import ar, ar_order, ar_pairs, coupled, independent, mle
 from streamacc._estimators.paper import map as map_
+from streamacc._estimators.values import agreement as values
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.solve, models_groups=True),
@@ -24,10 +26,15 @@ METHODS: dict[str, Method] = {
     "hcee": Method(solve_family=hcee.solve),
     "logic": Method(solve_family=logic.solve, binary_only=True),
 }
+METHODS_BY_KIND: dict[KindName, dict[str, Method]] = {
+    "classes": METHODS,
+    "answers": {"auto": Method(answers.solve), "majority": Method(majority.solve)},
+    "values": {"auto": Method(values.solve)},
+}
 
 
-def find_method(name: str) -> Method | None:
-    """A method in the table, or `ar-M` for any order M above 2."""
-    if order := re.fullmatch("ar-([3-9]|[1-9][0-9]{1,3})", name):
+def find_method(name: str, kind: KindName = "classes") -> Method | None:
+    """A method in the kind's table; for classes, also `ar-M` for any order M above 2."""
+    if kind == "classes" and (order := re.fullmatch("ar-([3-9]|[1-9][0-9]{1,3})", name)):
         return Method(partial(ar_order.solve, int(order[1])), binary_only=True)
-    return METHODS.get(name)
+    return METHODS_BY_KIND[kind].get(name)

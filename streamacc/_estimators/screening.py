@@ -6,10 +6,13 @@ from itertools import compress
 
 import numpy as np
 
+from streamacc._estimators.answers.doubts import mismatches
 from streamacc._estimators.contract import Method, Options, Problem, Refusal
 from streamacc._estimators.likeness import Likeness, components
+from streamacc._estimators.triples import Triples
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools
+from streamacc._summaries.gaps import Gaps
 
 SOURCES_NEEDED = 3  # two that disagree cannot say which of them is wrong
 _LEAST_OUTPUTS = 10  # for a classifier to count as a source
@@ -48,6 +51,8 @@ def screen(problem: Problem, options: Options) -> Screening:
     if examples < needed:
         reason = f"the window holds {examples:,} examples, and min_examples is {needed:,}"
         return Screening(Refusal("insufficient_data", reason))
+    if problem.kind != "classes":
+        return _screen_gaps(problem)
     likeness = Likeness(problem)
     declared = _declared(problem, likeness)
     warnings = tuple(_warnings(problem.table.classifiers, likeness, declared))
@@ -61,6 +66,21 @@ def screen(problem: Problem, options: Options) -> Screening:
     if _sources(tracking, alike) < SOURCES_NEEDED:
         warnings += (Notice("weakly_identified", _FEW_WITNESSES),)
     return Screening(None, warnings)
+
+
+def _screen_gaps(problem: Problem) -> Screening:
+    names, triples = problem.table.classifiers, Triples.of(Gaps.of(problem.table), problem.groups)
+    warnings = tuple(mismatches(problem)) + tuple(
+        Notice("dependent_classifiers", _COPIES, tuple(names[i] for i in members))
+        for members in components(triples.duplicates)
+    )
+    if triples.exist:
+        return Screening(None, warnings)
+    lack = (
+        "three separate sources with examples in common are needed, and duplicates and declared "
+        f"groups count as one; the window has outputs from {(problem.table.answered > 0).sum()}"
+    )
+    return Screening(Refusal("unidentifiable", lack), warnings)
 
 
 def _declared(problem: Problem, likeness: Likeness) -> Bools:

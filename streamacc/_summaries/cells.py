@@ -7,12 +7,12 @@ layout is part of the counts format.
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Cells: TypeAlias = NDArray[np.uint16]
+Cells: TypeAlias = NDArray[np.unsignedinteger[Any]]  # of 16 bits, except as wide.py says
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -20,6 +20,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 ABSENT = 0  # the classifier was not deployed, so its silence says nothing
 NO_OUTPUT = 1
 CELLS_PER_CLASS = 16
+PROSE_BIN = 15  # no score, but the mark of a free answer that is too long to match
 MOST_CLASSES = 2**16 // CELLS_PER_CLASS - 1
 BIN_EDGES = tuple(1 / (1 + math.exp(-logit)) for logit in range(-4, 5))
 

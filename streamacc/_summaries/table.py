@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamacc._summaries.cells import (
     ABSENT,
+    PROSE_BIN,
     Cells,
     Ints,
     bins_of,
@@ -18,6 +19,7 @@ from streamacc._summaries.cells import (
     labels_of,
     without_bins,
 )
+from streamacc._summaries.moments import Moments
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
@@ -35,6 +37,7 @@ class Table:
     cells: Cells  # patterns × classifiers
     counts: Ints
     unbinned: bool = False  # its scores lost their bins, and so must any that are added to it
+    moments: Moments | None = None  # of real values, whose patterns say only who answered
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
@@ -66,6 +69,8 @@ class Table:
         ]
         counts = np.concatenate([table.counts for table in tables])
         summed = cls.of(names, np.concatenate(blocks), counts)
+        if moments := [table.moments for table in tables if table.moments]:
+            summed = replace(summed, moments=Moments.sum(moments).select(names))
         return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
 
     def __add__(self, other: "Table") -> "Table":
@@ -77,6 +82,7 @@ class Table:
             and self.classifiers == other.classifiers
             and np.array_equal(self.counts, other.counts)
             and np.array_equal(self.cells, other.cells)
+            and self.moments == other.moments
         )
 
     def __len__(self) -> int:
@@ -100,7 +106,7 @@ class Table:
     @property
     def scorers(self) -> int:
         """How many classifiers gave scores."""
-        return int(bins_of(self.cells).any(axis=0).sum())
+        return int((bins_of(self.cells) % PROSE_BIN).any(axis=0).sum())
 
     def hard(self) -> "Table":
         """The same examples without confidence bins."""
@@ -120,7 +126,10 @@ class Table:
         if tuple(classifiers) == self.classifiers:
             return self
         cells = aligned(self.classifiers, self.cells, classifiers, fill)
-        return replace(Table.of(classifiers, cells, self.counts), unbinned=self.unbinned)
+        table, moments = Table.of(classifiers, cells, self.counts), self.moments
+        return replace(
+            table, unbinned=self.unbinned, moments=moments and moments.select(classifiers)
+        )
 
     def rows_of(self, cells: Cells) -> Ints:
         """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""

@@ -1,0 +1,1 @@
+"""Estimators for free answers, whose patterns say who agrees with whom."""

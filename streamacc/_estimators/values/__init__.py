@@ -1,0 +1,1 @@
+"""Estimators for real values, from the moments of the gaps between predictors."""

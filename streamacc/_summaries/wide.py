@@ -1,0 +1,70 @@
+"""Cells of 64 bits, which carry a free answer or a real value from the decoder to the tally.
+
+ABSENT and NO_OUTPUT mean what they mean in any cell, so joins and samples need not know more.
+An answer's cell is its digest. A value's is its bits inverted, which makes both of those a NaN.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+
+from streamacc._summaries.cells import (
+    CELLS_PER_CLASS,
+    NO_OUTPUT,
+    PROSE_BIN,
+    Cells,
+    Floats,
+    cell_of,
+    cells_of,
+    has_output,
+)
+from streamacc._summaries.moments import Moments
+from streamacc._summaries.table import Table
+
+PROSE_LENGTH = 100  # characters
+
+
+def answer_cell(answer: str) -> int:
+    """The lowest bit marks prose."""
+    digest = blake2b(answer.encode(errors="surrogatepass"), digest_size=7).digest()
+    return (int.from_bytes(digest) + CELLS_PER_CLASS) * 2 + (len(answer) > PROSE_LENGTH)
+
+
+def partitions(classifiers: Sequence[str], answers: Cells) -> Cells:
+    """Who agrees with whom. Equal answers form a block, whose number takes the place of a class.
+
+    Blocks are numbered as they first appear among the classifiers in order of name, so that a
+    partition has one pattern, whatever the answers were.
+    """
+    answered = has_output(answers)
+    blocks, opened = np.full(answers.shape, -1), np.zeros(len(answers), np.int64)
+    for column in sorted(range(len(classifiers)), key=classifiers.__getitem__):
+        opens = answered[:, column] & (blocks[:, column] < 0)
+        members = (answers == answers[:, column, None]) & opens[:, None]
+        blocks = np.where(members, opened[:, None], blocks)
+        opened += opens
+    return np.where(answered, cells_of(blocks) + PROSE_BIN * (answers % 2), answers).astype("u2")
+
+
+def count_answers(classifiers: Sequence[str], answers: Cells) -> Table:
+    return Table.of(classifiers, partitions(classifiers, answers))
+
+
+def value_cells(values: Floats) -> Cells:
+    return np.where(np.isnan(values), np.uint64(NO_OUTPUT), ~values.view(np.uint64))
+
+
+def values_of(cells: Cells) -> Floats:
+    """NaN where there is no output."""
+    return (~cells).view(np.float64)
+
+
+def who_answered(classifiers: Sequence[str], cells: Cells) -> Cells:
+    return np.where(has_output(cells), cell_of(0), cells).astype(np.uint16)
+
+
+def count_values(classifiers: Sequence[str], cells: Cells) -> Table:
+    table = Table.of(classifiers, who_answered(classifiers, cells))
+    return replace(table, moments=Moments.of(classifiers, values_of(cells)))
