@@ -28,22 +28,22 @@ def run(broker, folder) -> None:
     singles = {}
     for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
         singles[kind], bare = rates(traffic.singles(_RECORDS, outputs), _RECORDS, _RECORDS)
-        _compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, 0.7)
+        compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, 0.7)
         batches = [traffic.batch("spam", _BATCH, outputs=outputs) for _ in range(1000)] * 60
         ours, _ = rates(batches, len(batches) * _BATCH)
-        _compare(f"batches of {_BATCH}, {kind}, in examples ÷ bare poll", ours, bare, 15)
+        compare(f"batches of {_BATCH}, {kind}, in examples ÷ bare poll", ours, bare, 15)
 
     width, declared = len(traffic.CLASSIFIERS), {"classifiers": list(traffic.CLASSIFIERS)}
     examples = _RECORDS // width
     ours, bare = rates(traffic.pieces(examples), examples, _RECORDS, defaults=declared)
-    _compare("one record a classifier, joined ÷ bare poll", width * ours, bare, 0.2)
+    compare("one record a classifier, joined ÷ bare poll", width * ours, bare, 0.2)
 
     for window, records, target in ("hopping", 5_000, 8), ("tumbling", 100_000, None):
         with deployment(broker, folder) as keyed:  # Quix Streams windows by key
             traffic.produce(keyed, traffic.singles(records), key=b"spam")
             quix = peer_rate(f"quix_{window}", keyed, records)
-        _compare(f"one example a record ÷ Quix Streams, {window}", singles["labels"], quix, target)
+        compare(f"one example a record ÷ Quix Streams, {window}", singles["labels"], quix, target)
 
 
-def _compare(work: str, ours: float, theirs: float, target: float | None) -> None:
+def compare(work: str, ours: float, theirs: float, target: float | None) -> None:
     report(work, ours / theirs, "≥", target, f"{ours:,.0f} ÷ {theirs:,.0f}")

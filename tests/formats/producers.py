@@ -4,9 +4,7 @@ The second version of each schema adds a field before the others, and refers to 
 """
 
 import json
-import tempfile
 from functools import cache
-from pathlib import Path
 
 from confluent_kafka.schema_registry import (
     Schema,
@@ -18,9 +16,9 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
-from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf import json_format
 
-from streamacc._registry import protoc
+from tests.formats.messages import message_class
 
 FORMATS = ("avro", "protobuf", "json")
 
@@ -83,15 +81,3 @@ def _example_class(version):
         return message_class("Example", example)
     example = f'import "outputs.proto"; message Example {{ string region = 4; {_PROTOBUF_FIELDS} }}'
     return message_class("Example", example, outputs=_PROTOBUF_OUTPUTS)
-
-
-def message_class(name, text, **imported):
-    """The class of a message, from the text of a .proto file and of those that it imports."""
-    with tempfile.TemporaryDirectory() as folder:
-        for stem, source in (imported | {"main": text}).items():
-            Path(folder, f"{stem}.proto").write_text(f'syntax = "proto3"; {source}')
-        schema = protoc.from_file(Path(folder, "main.proto"))
-    pool = descriptor_pool.DescriptorPool()
-    for part in schema.parts:
-        pool.AddSerializedFile(part)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

@@ -20,7 +20,8 @@ from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import Record
 from streamacc._formats.rejection import Rejection
 from streamacc._registry.store import SchemaStore
-from tests.formats.producers import FORMATS, Producer, message_class
+from tests.formats.messages import message_class
+from tests.formats.producers import FORMATS, Producer
 
 TOPIC = "classifier-outputs"
 EXAMPLE = {"domain": "spam", "id": "m-1", "outputs": {"a": 0, "b": 0.7, "c": False}}

@@ -12,7 +12,7 @@ from streamacc._engine.counting.dry_run import DryRun
 from streamacc._formats.reader import TopicReader
 from streamacc._formats.rejection import Rejection
 from streamacc._registry.store import SchemaStore
-from tests.formats.producers import message_class
+from tests.formats.messages import message_class
 from tests.support.mapped import TOPIC
 
 HEADERS = {
