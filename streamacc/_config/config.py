@@ -11,7 +11,14 @@ import msgspec
 
 from streamacc._config.convert import as_mapping, convert, refuse_unknown
 from streamacc._config.domain import DomainSettings, WindowSettings
-from streamacc._config.mapping import Inputs, check_inputs, meaning_of, outputs_as_expressions
+from streamacc._config.mapping import (
+    Inputs,
+    InputSettings,
+    check_inputs,
+    input_of,
+    meaning_of,
+    outputs_as_expressions,
+)
 from streamacc._config.registry import RegistrySettings
 from streamacc._config.sections import (
     ConstraintSettings,
@@ -83,18 +90,24 @@ class Config(Sections):
             "logic" in self.methods(other) for other in self.linked_domains(self.family(domain))
         )
 
-    def decoding_hash(self, domain: str) -> str:
+    def decoding_hash(self, domain: str, inputs: Inputs | None = None) -> str:
         """Equal for two configs only if they read the domain's outputs into the same patterns."""
-        return _digest(self._meaning(TableKey(domain)))
+        return _digest(self._meaning(TableKey(domain), inputs))
 
     def classes_hash(self, domain: str) -> str:
         """Equal for two configs only if they number the domain's classes alike."""
         return _digest(self.domain(domain).class_names)
 
-    def panes_hash(self, key: TableKey) -> str:
+    def panes_hash(self, key: TableKey, inputs: Inputs | None = None) -> str:
         """Equal for two configs only if their panes of this table can be added."""
         window = self.settings(key).window
-        return _digest([_digest(self._meaning(key)), window.duration, window.pane_seconds])
+        return _digest([_digest(self._meaning(key, inputs)), window.duration, window.pane_seconds])
+
+    @cached_property
+    def mapped_topics(self) -> dict[str, tuple[InputSettings, str]]:
+        """The input topics that have an entry, each with its keys and their hash."""
+        found = ((topic, input_of(self.inputs, topic)) for topic in self.kafka.input_topics)
+        return {topic: (entry, _digest(entry.meaning)) for topic, entry in found if entry}
 
     @cached_property
     def routing_hash(self) -> str:
@@ -144,13 +157,15 @@ class Config(Sections):
     def _resolved(self) -> dict[tuple[str, ...], DomainSettings]:
         return {}
 
-    def _meaning(self, key: TableKey) -> Written:
+    def _meaning(self, key: TableKey, inputs: Inputs | None) -> Written:
+        inputs = self.inputs if inputs is None else inputs
         settings = self.settings(key)
         meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
-        if inputs := meaning_of(self.inputs, "" if key.linked else key.name):
-            meaning["inputs"] = inputs
+        if feeding := meaning_of(inputs, "" if key.linked else key.name):
+            meaning["inputs"] = feeding
         if key.linked:
-            meaning["linked"] = {d: self.decoding_hash(d) for d in self.linked_domains(key.name)}
+            members = self.linked_domains(key.name)
+            meaning["linked"] = {name: self.decoding_hash(name, inputs) for name in members}
         return meaning
 
     def _settings(self, entries: tuple[str, ...]) -> DomainSettings:

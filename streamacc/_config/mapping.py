@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, Literal
 
 from streamacc._config.convert import as_mapping
@@ -56,7 +57,20 @@ class InputSettings:
 
     @property
     def written(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value}
+        return {key.name: value for key in fields(self) if (value := getattr(self, key.name))}
+
+    @property
+    def meaning(self) -> dict[str, Any]:
+        """For hashes: only what was written, so that a key added later changes none."""
+        idle = (*ATTRIBUTES, "descriptor", *["whole_numbers"] * (self.whole_numbers == "labels"))
+        return {key: value for key, value in self.written.items() if key not in idle}
+
+    @cached_property
+    def only_domain(self) -> str | None:
+        """The domain, if it is the same for every record."""
+        if self.domain is None or (expression := Expression(self.domain)).reads:
+            return None
+        return str(expression.find({}))
 
     @property
     def maps(self) -> bool:
@@ -113,12 +127,7 @@ def input_of(inputs: Inputs, topic: str) -> InputSettings | None:
 
 
 def meaning_of(inputs: Inputs, domain: str) -> list[tuple[str, dict[str, Any]]]:
-    """For fingerprints: only what was written, so that a key added later changes none."""
-    feeding = (name for name in _in_order(inputs) if _may_feed(inputs[name], domain))
-    written = ((name, inputs[name].written) for name in feeding)
-    return [
-        (name, {k: v for k, v in keys.items() if k not in ATTRIBUTES}) for name, keys in written
-    ]
+    return [(n, inputs[n].meaning) for n in _in_order(inputs) if may_feed(inputs[n], domain)]
 
 
 def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
@@ -131,10 +140,8 @@ def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
             raise ConfigError(f"inputs.{topic}: {lack}")
 
 
-def _may_feed(settings: InputSettings, domain: str) -> bool:
-    if settings.domain is None or (expression := Expression(settings.domain)).reads:
-        return True
-    return str(expression.find({})) == domain
+def may_feed(settings: InputSettings, domain: str) -> bool:
+    return settings.only_domain in (None, domain)
 
 
 def _in_order(inputs: Inputs) -> list[str]:

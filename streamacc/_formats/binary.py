@@ -29,7 +29,7 @@ def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
 
     def parse_shaped(payload: bytes) -> Any:
         plain = parse(payload)
-        if type(plain) is dict:
+        if type(plain) is dict and not all(plain.values()):
             plain = {k: v for k, v in plain.items() if v or (v == 0 and k != "timestamp")}
         try:
             return msgspec.convert(plain, shape)

@@ -1,0 +1,64 @@
+"""Tells whether what was stored under one config still holds under another."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
+from typing import Self, TypeAlias
+
+from streamacc._config.config import Config
+from streamacc._config.mapping import Inputs, may_feed
+from streamacc._summaries.key import TableKey
+
+Parts: TypeAlias = dict[str, str]  # a hash for each mapped topic that may feed the table
+
+_SETTINGS = ""  # among the parts, the hash of all but `inputs`; no topic has this name
+
+
+class Fingerprint:
+    """`hash` changes with every entry of `inputs` that may feed the table.
+
+    But a topic that is added or removed does not change what the others' counts mean. So `parts`
+    is stored beside it, by which two configs are compared on the topics that they share.
+    """
+
+    def __init__(self, config: Config, key: TableKey, hash_with: Callable[[Inputs], str]) -> None:
+        self._config, self._hash_with = config, hash_with
+        self.hash = hash_with(config.inputs)
+        domains = config.linked_domains(key.name) if key.linked else (key.name,)
+        self._topics = {
+            topic: mapping_hash
+            for topic, (settings, mapping_hash) in config.mapped_topics.items()
+            if any(may_feed(settings, domain) for domain in domains)
+        }
+        self._settings = hash_with({}) if config.inputs else self.hash
+        is_plain = self._settings == self.hash
+        self.parts = None if is_plain else {_SETTINGS: self._settings} | self._topics
+
+    @classmethod
+    def of_panes(cls, config: Config, key: TableKey) -> Self:
+        return cls(config, key, partial(config.panes_hash, key))
+
+    @classmethod
+    def of_decoding(cls, config: Config, domain: str) -> Self:
+        return cls(config, TableKey(domain), partial(config.decoding_hash, domain))
+
+    def accepts(self, stored: str, parts: Parts | None) -> bool:
+        if stored == self.hash:
+            return True
+        if parts is None:
+            return stored in self._earlier
+        shared = parts.keys() & self._topics.keys()
+        return parts.get(_SETTINGS) == self._settings and all(
+            parts[topic] == self._topics[topic] for topic in shared
+        )
+
+    @cached_property
+    def _earlier(self) -> set[str]:
+        """Release 1.0.0 stored no parts, so its hash is known only if it had all entries but one."""
+        inputs, topics = self._config.inputs, self._config.mapped_topics
+        entries = [[name for name in inputs if fnmatchcase(topic, name)] for topic in topics]
+        layered = {name for names in entries if len(names) > 1 for name in names}
+        without = (
+            {n: e for n, e in inputs.items() if n != name} for name in inputs.keys() - layered
+        )
+        return {self._settings, *map(self._hash_with, without)}
