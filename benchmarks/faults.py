@@ -1,53 +1,107 @@
-"""A long run of the fault suite: is any example lost, or counted twice?"""
+"""A long run of the fault suite: is any example lost or counted twice, and how soon is it back?"""
 
 import argparse
-import random
+import math
+import os
 import shutil
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import median
 
 from benchmarks.datasets import NO_DATA, data_folder
+from tests.faults.failover import FailoverTrial
 from tests.faults.nell import join_through_a_kill
 from tests.faults.trial import Trial
 from tests.support.broker import Broker
+from tests.support.cluster import Cluster
 
 # How often each fault comes, in a hundred.
-SHARES = {
-    "kill_at_random": 18,
+ON_ONE_BROKER = {
+    "kill_at_random": 16,
     "kill_before_commit": 6,
     "kill_after_commit": 10,
     "kill_during_restore": 6,
-    "scale": 22,
+    "scale": 20,
     "freeze": 6,
     "freeze_in_commit": 6,
     "restart_broker": 1,
     "start_without_broker": 1,
     "add_partition": 6,
-    "abort_input": 8,
-    "send_poison": 8,
+    "grow_our_topics": 2,
+    "delete_offsets": 2,
+    "rewind_offsets": 2,
+    "abort_input": 7,
+    "send_poison": 7,
     "compact": 2,
 }
-RATE = 12_000  # examples a second
-LEAST_EXAMPLES = 50_000  # for each fault
+ON_THREE_BROKERS = {
+    "kill_leader": 2,
+    "kill_group_coordinator": 2,
+    "kill_transaction_coordinator": 2,
+    "freeze_leader": 3,
+    "freeze_group_coordinator": 3,
+    "freeze_transaction_coordinator": 3,
+    "rolling_restart": 1,
+    "silence_link": 4,
+    "delete_offsets": 3,
+    "rewind_offsets": 3,
+    "grow_our_topics": 3,
+    "add_partition": 2,
+    "kill_at_random": 12,
+    "kill_before_commit": 4,
+    "kill_after_commit": 6,
+    "kill_during_restore": 3,
+    "scale": 16,
+    "freeze": 4,
+    "freeze_in_commit": 4,
+    "abort_input": 10,
+    "send_poison": 10,
+}
+KAFKAS_OWN_TIMEOUTS = {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
+RATE = 12_000  # examples a second, on one broker
 
 
-def suffer(broker: Broker, folder: Path, number: int, seed: int) -> str:
-    faults = list(Counter(SHARES).elements()) * (1 + (number - 1) // 100)
-    random.Random(seed).shuffle(faults)
-    with Trial(broker, folder, seed, RATE) as trial:
-        ledger = trial.traffic.ledger
-        trial.begin(instances=2)
-        for done, fault in enumerate(faults[:number], 1):
-            print(f"{time.strftime('%X')}  {done:3}  {fault}", flush=True)
-            getattr(trial, fault)()
+def suffer(trial: Trial, shares: dict[str, int], number: int, minutes: float) -> str:
+    """Each hundred faults end in a verdict of their own."""
+    deadline, recoveries, done = time.monotonic() + 60 * minutes, defaultdict(list), 0
+    trial.begin(instances=2)
+    while True:
+        faults = list(Counter(shares).elements())
+        trial.random.shuffle(faults)
+        for fault in faults[: number - done]:
+            started, done = time.strftime("%X"), done + 1
+            line = f"{started}  {done:3}  {fault}"
+            if recovery := getattr(trial, fault)():
+                recoveries[fault].append(recovery)
+                line += f": fresh in {recovery.estimates:.1f} s, producer {recovery.producer:.1f} s"
+            print(f"{line}  (load {os.getloadavg()[0]:.1f})", flush=True)
             if done % 4 == 0:  # the others strike while it is still recovering
                 trial.working()
-        while sum(ledger.totals.values()) < LEAST_EXAMPLES * number:
-            trial.working()
-        checked = trial.verdict()
-    return f"{number} faults, {sum(ledger.totals.values()):,} examples, {checked:,} estimates"
+            if time.monotonic() > deadline:
+                number = done
+                break
+        checked, examples = trial.verdict(), sum(trial.traffic.ledger.totals.values())
+        summary = f"{done} faults, {examples:,} examples, {checked:,} estimates"
+        print(f"Exact after {summary}.{table(recoveries)}", flush=True)
+        if done >= number:
+            return summary
+        trial.traffic.start()
+
+
+def table(recoveries: dict[str, list]) -> str:
+    """A recovery is slow if it takes over 30 s, and over twice as long as the producer's."""
+    rows = []
+    for fault, each in sorted(recoveries.items()):
+        spans = [
+            f"{median(times):.0f} s, at most {max(times):.0f} s"
+            for times in zip(*each, strict=True)
+        ]
+        slow = sum(one.estimates > max(30, 2 * one.producer) for one in each)
+        rows.append(f"\n| {fault} | {len(each)} | {' | '.join(spans)} | {slow} |")
+    head = "\n| Fault | Times | Fresh estimates | A plain producer | Slow |\n|---|---|---|---|---|"
+    return head + "".join(rows) if rows else ""
 
 
 def join_nell(broker: Broker, folder: Path, seed: int) -> str:
@@ -61,16 +115,23 @@ def join_nell(broker: Broker, folder: Path, seed: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop early after so many")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--nell", action="store_true", help="instead, join NELL through a kill")
     args = parser.parse_args()
     folder, started = Path(tempfile.mkdtemp(prefix="streamacc-faults-")), time.monotonic()
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
-    with Broker(folder / "kafka") as broker:
-        if args.nell:
+    if args.nell:
+        with Broker(folder / "kafka") as broker:
             checked = join_nell(broker, folder, args.seed)
-        else:
-            checked = suffer(broker, folder, args.faults, args.seed)
+    elif args.brokers == 1:
+        with Broker(folder / "kafka") as broker, Trial(broker, folder, args.seed, RATE) as trial:
+            checked = suffer(trial, ON_ONE_BROKER, args.faults, args.minutes)
+    else:
+        cluster = Cluster(folder / "kafka", KAFKAS_OWN_TIMEOUTS)
+        with cluster, FailoverTrial(cluster, folder, args.seed) as trial:
+            checked = suffer(trial, ON_THREE_BROKERS, args.faults, args.minutes)
     shutil.rmtree(folder)
     print(f"{checked}, in {time.monotonic() - started:.0f} s: none lost and none counted twice.")
 

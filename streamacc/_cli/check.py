@@ -1,6 +1,6 @@
 """`streamacc check`: the config, the connection, the topics, then some live records.
 
-It changes nothing in the cluster, and joins no group.
+It writes no record, changes no topic and joins no group.
 """
 
 import argparse
@@ -19,8 +19,10 @@ from streamacc._formats.record import Origin, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
-from streamacc._kafka.clients.reader import latest_records
-from streamacc._kafka.topics import Inspection, check_may_create, inspect_topics
+from streamacc._kafka.clients.batches import rejection_of
+from streamacc._kafka.clients.reader import is_undated, latest_records
+from streamacc._kafka.clients.writer import try_transactions
+from streamacc._kafka.topics import Inspection, OwnTopics, check_may_create, inspect_topics
 
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
 
@@ -37,13 +39,17 @@ def main(args: argparse.Namespace, config: Config) -> int:
         protocol = kafka.client.get("security_protocol", "PLAINTEXT").upper()
         _say(f"connection  ok: {', '.join(kafka.bootstrap_servers)} over {protocol}")
         with closing(Admin(kafka)) as admin:
+            admin.check_version()
             found = inspect_topics(admin, config)
+        _report_transactions(kafka)
         _report_topics(found, kafka)
         unreadable = [
             topic
             for topic in kafka.input_topics
             if topic in found.partitions
-            and not _report(config, topic, latest_records(kafka, topic, found.partitions[topic]))
+            and not _report(
+                config, topic, latest_records(kafka, topic, range(found.partitions[topic]))
+            )
         ]
     if found.faults:
         raise ConfigError("; ".join(found.faults))
@@ -53,12 +59,22 @@ def main(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
+def _report_transactions(kafka: KafkaSettings) -> None:
+    if denial := try_transactions(kafka):  # `check` may sign in as someone other than `run` does
+        _say(f"commits     not tried: {denial}")
+    else:
+        _say("commits     ok: the cluster allows our transactions")
+
+
 def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
     sound = not found.faults and (kafka.create_topics or not found.missing)
     _say(f"topics      {'ok' if sound else 'not ready'}: {len(found.partitions)} found")
     if found.missing:
         outcome = "`run` will create" if kafka.create_topics else "missing:"
         _say(f"  {outcome} {', '.join(plan.name for plan in found.missing)}")
+    counts = OwnTopics.of(kafka).counts
+    if (present := found.partitions.get(counts, kafka.partitions)) != kafka.partitions:
+        _say(f"  {counts} keeps its {present} partitions, whatever kafka.partitions says")
     for plan in found.short_lived:
         who = "`run` will raise" if kafka.create_topics else "to hold a whole window, raise"
         _say(f"  {who} retention.ms of {plan.name} to {plan.settings['retention.ms']}")
@@ -73,6 +89,8 @@ def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
     for record in records:
         place, stamped = f"[{record.partition}] at {record.offset}", record.timestamp / 1000
         try:
+            if oversized := rejection_of(record):
+                raise oversized
             value = record.value
             rows = mapper(record.key, value, record.headers) if mapper else [decode(value)]
             dry_run.take(rows, stamped, min(stamped, now))  # as if read when it was written
@@ -88,6 +106,8 @@ def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
         tally += f", {filtered} filtered out"
     _say("")
     _say(f"{topic}: of the latest records, {tally}" if records else f"{topic}: no records yet")
+    if undated := sum(map(is_undated, records)):
+        _say(f"  {undated} have no Kafka timestamp, and are dated when read unless they hold one")
     for line in understood[:_SHOWN]:
         _say(f"  {line}")
     for first, *others in list(rejected.values())[:_SHOWN]:

@@ -4,24 +4,26 @@ import logging
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from streamacc._engine.counting.intake import Clock
 from streamacc._engine.counting.run import Run
-from streamacc._join.changelog import Chunk, restored_chunks
 from streamacc._kafka.clients import TopicPartition
+from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.membership import Assignment, Membership
-from streamacc._kafka.clients.reader import LogReader, latest_values
+from streamacc._kafka.clients.reader import LogReader
 from streamacc._kafka.clients.writer import Writer
 from streamacc._kafka.commits import CommitRecords
-from streamacc._kafka.cursors import Cursor, Cursors
+from streamacc._kafka.cursors import Cursors
+from streamacc._kafka.restoring import SharedState, pending_joins
 from streamacc._kafka.stage import Stage
-from streamacc._wire.framing import unpack
+from streamacc._wire.counts import Gap
+from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.join import JoinMessage, Watermark
-from streamacc._wire.state import Model, Published, State, StateKey
 
 log = logging.getLogger(__name__)
 
@@ -57,31 +59,36 @@ class CountingStage(Stage):
             writer = stack.enter_context(closing(self._writer))
             writer.open()
             # In this order: the committed offsets wait for open transactions, which write the rest.
-            now = time.time()
-            cursors = Cursors(group, assignment.partitions, now - config.longest_window, now)
+            cursors = Cursors(config, group, assignment.partitions, time.time())
             state_partitions = range(self._partitions[self._own.state])
-            state = LogReader(config.kafka, self._own.state, state_partitions)
-            stack.enter_context(closing(state))
-            established: set[str] = set()
-            models: dict[str, Model] = {}
-            _follow(state.to_the_end(), established, models)
-            run = Run(config, uuid.uuid4().hex[:16], self._pending_joins(assignment), established)
-            run.models = models
-            records = CommitRecords(config, run.name, cursors)
+            reader = LogReader(config.kafka, self._own.state, state_partitions)
+            stack.enter_context(closing(reader))
+            state = SharedState(self._partitioning)
+            state.follow(reader.to_the_end())
+            held = [n for topic, n in assignment.partitions if topic == self._own.join]
+            in_use = [number for number in held if number < state.partitioning.join]
+            chunks, deletions = pending_joins(config.kafka, in_use)
+            if deletions:
+                cursors.note_gap(Gap(time.time(), "unreadable_join"))
+            run = Run(config, uuid.uuid4().hex[:16], chunks, state.established)
+            del chunks  # the run lets each go when it is done with
+            run.models = state.models
+            records = CommitRecords(config, run.name, cursors, state.partitioning)
             log.info("counting %s", _listing(assignment.partitions))
 
             def commit() -> None:
                 if config.kafka.labels_topic is not None:
-                    _follow(state.arrived(), set(), models)
+                    state.follow(reader.arrived())
                 now = time.time()
                 try:
                     work = run.flush(now)
-                    outgoing = records.of(work, self._current_partitions(group), now)
+                    outgoing = chain(deletions, records.of(work, self._sizes(group), now))
                     writer.commit(outgoing, cursors.offsets(now), assignment)
                 except Exception:
                     with self._telemetry as totals:
                         totals.commit_failures += 1
                     raise
+                deletions.clear()
                 work.record_in(self._telemetry)
                 with self._telemetry as totals:
                     totals.lag = {(p.topic, p.partition): c.lag for p, c in cursors.items()}
@@ -90,20 +97,37 @@ class CountingStage(Stage):
             due = time.monotonic() + min(config.kafka.commit_interval, 0.5)
             while not self._stop.is_set():
                 for partition, polled in group.poll().items():
-                    unread = iter(polled)
-                    while self._read(run, partition, unread, cursors[partition]):
-                        commit()
+                    self._take(run, partition, polled, cursors, commit)
                 if time.monotonic() >= due:
                     cursors.survey(time.time())
                     commit()
                     due = time.monotonic() + config.kafka.commit_interval
             commit()
 
+    def _take(
+        self,
+        run: Run,
+        partition: TopicPartition,
+        polled: list[Any],
+        cursors: Cursors,
+        commit: Callable[[], None],
+    ) -> None:
+        """Give the run what a poll brought from one partition, committing whenever it is full."""
+        cursors.note_undated(partition, polled, time.time())
+        last = polled[-1]  # only that one can stand for a batch that is too large
+        rejection = rejection_of(last)
+        unread = iter(polled[:-1] if rejection else polled)
+        while self._read(run, partition, unread, cursors):
+            commit()
+        if rejection:
+            run.set_aside(last, rejection, last.value.records, time.time())
+            cursors[partition].passed(last, time.time())
+
     def _read(
-        self, run: Run, partition: TopicPartition, records: Iterator[Any], cursor: Cursor
+        self, run: Run, partition: TopicPartition, records: Iterator[Any], cursors: Cursors
     ) -> bool:
         """Give the run records until they end or it is full, and say whether it is."""
-        now = time.time()
+        now, cursor = time.time(), cursors[partition]
         if partition.topic in self._config.kafka.input_topics:
             clock = Clock(now, now + self._config.limits.future, cursor.watermark)
             if (last := run.read(partition.topic, records, clock)) is not None:
@@ -111,10 +135,7 @@ class CountingStage(Stage):
             return run.full
         for record in records:
             if partition.topic == self._own.join:
-                message = unpack(record.value, JoinMessage)
-                run.read_join(record, message, now)
-                if isinstance(message, Watermark):
-                    cursor.inputs.update(message.reached, message.partitions)
+                self._read_join(run, partition, record, cursors, now)
             else:
                 run.read_answer(record, now)
             cursor.passed(record, now)
@@ -122,30 +143,24 @@ class CountingStage(Stage):
                 break
         return run.full
 
-    def _pending_joins(self, assignment: Assignment) -> list[Chunk]:
-        held = [p.partition for p in assignment.partitions if p.topic == self._own.join]
-        latest: dict[int, dict[bytes, bytes]] = defaultdict(dict)
-        stored = latest_values(self._config.kafka, self._own.join_state, held) if held else {}
-        for (partition, key), value in stored.items():
-            latest[partition][key] = value
-        return [chunk for p, values in latest.items() for chunk in restored_chunks(p, values)]
+    def _read_join(
+        self, run: Run, partition: TopicPartition, record: Any, cursors: Cursors, now: float
+    ) -> None:
+        try:
+            message = unpack(record.value, JoinMessage)
+        except FormatError as error:
+            self._set_aside(partition, error)
+            cursors.note_gap(Gap(min(now, record.timestamp / 1000), "unreadable_join"))
+            return
+        run.read_join(record, message, now)
+        if isinstance(message, Watermark):
+            cursors[partition].inputs.update(message.reached, message.partitions)
 
-
-def _follow(records: Iterable[Any], established: set[str], models: dict[str, Model]) -> None:
-    """Take from the state topic the two things that counting needs of the owners."""
-    for record in records:
-        domain, kind, _ = StateKey.unpack(record.key) or ("", None, "")
-        if kind == "listing":
-            established.discard(domain)
-        elif kind == "model":
-            models.pop(domain, None)
-        else:
-            continue
-        state = record.value and unpack(record.value, State)
-        if isinstance(state, Model):
-            models[domain] = state
-        elif isinstance(state, Published) and state.established:
-            established.add(domain)
+    def _sizes(self, group: Membership) -> dict[str, int]:
+        """Partitions can be added to an input at any time, and the consumer keeps watch on them."""
+        for topic, size in group.partitions().items():
+            self._partitions[topic] = max(self._partitions[topic], size)
+        return self._partitions
 
 
 def _listing(partitions: list[TopicPartition]) -> str:

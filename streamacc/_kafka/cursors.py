@@ -1,26 +1,21 @@
 """Where a run stands in each partition that it reads: by offset, and in time."""
 
-import logging
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from streamacc._config.config import Config
 from streamacc._join.watermarks import Watermarks
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.membership import Membership
+from streamacc._kafka.clients.reader import is_undated
+from streamacc._kafka.resuming import starts_of
+from streamacc._wire.counts import Gap, OffsetNote, Source
 from streamacc._wire.framing import VERSION
 
-log = logging.getLogger(__name__)
-
-
-class _Note(msgspec.Struct):
-    """The metadata of a committed offset, which is how one run hands its times to the next."""
-
-    version: int
-    committed: float
-    reached: float
+_FRESH_SECONDS = 60
 
 
 @dataclass(slots=True)
@@ -46,37 +41,30 @@ class Cursor:
 
 
 class Cursors(dict[TopicPartition, Cursor]):
-    """Making them moves the consumer to the committed offsets, or else to the window's start."""
+    """Making them moves the consumer to where the last run left off."""
 
     def __init__(
-        self, group: Membership, partitions: list[TopicPartition], window_start: float, now: float
+        self, config: Config, group: Membership, partitions: list[TopicPartition], now: float
     ) -> None:
         super().__init__()
-        self.previous_commit = 0.0
-        self.lost_until = 0.0
         self._group = group
-        committed = {partition: group.committed(partition) for partition in partitions}
-        firsts, ends = group.first_offsets(partitions), group.end_offsets(partitions)
-        starts = group.first_since(partitions, window_start)
-        for partition, stored in committed.items():
-            first, end, start = firsts[partition], ends[partition], starts[partition]
-            cursor = self[partition] = Cursor(end if start is None else start.offset)
-            # If the oldest record is in the window, those deleted before it may have been too.
-            cut = start is not None and start.offset == first > 0
-            if stored is not None:
-                remade = partition in group.out_of_range and stored.offset > end
-                if stored.offset >= first and not remade:
-                    self._resume(cursor, stored)
-                    cut = False
-                else:
-                    log.warning("records of %s[%d] were deleted before we read them", *partition)
-                    cut = cut or remade or first == end
-            if cut:
-                until = now if start is None else min(now, start.timestamp / 1000)
-                self.lost_until = max(self.lost_until, until)
+        self._starts = starts = starts_of(config, group, partitions, now)
+        self._topic_ids = {topic: group.topic_id(topic) for topic, _ in partitions}
+        self.previous_commit = max(start.committed for start in starts.values())
+        self.gap = max(start.gap for start in starts.values())
+        for partition, end in group.end_offsets(partitions).items():
+            cursor = self[partition] = Cursor(starts[partition].offset, starts[partition].watermark)
             cursor.sight_end(end, now)
             group.seek(partition, cursor.offset)
-        group.out_of_range.clear()
+
+    def note_gap(self, gap: Gap) -> None:
+        self.gap = max(self.gap, gap)
+
+    def note_undated(self, partition: TopicPartition, records: list[Any], now: float) -> None:
+        """A record with no timestamp is dated when it is read, which is wrong if it has waited."""
+        current = max(self[partition].caught_up, self._starts[partition].committed)
+        if now - current > _FRESH_SECONDS and any(map(is_undated, records)):
+            self.note_gap(Gap(now, "undated"))
 
     def survey(self, now: float) -> None:
         """Learn the lag. Only when every polled record has been read, as it takes the consumer's
@@ -87,16 +75,10 @@ class Cursors(dict[TopicPartition, Cursor]):
             cursor.sight_end(ends[partition], now)
 
     def offsets(self, now: float) -> dict[TopicPartition, tuple[int, str]]:
-        return {
-            partition: (c.offset, msgspec.json.encode(_Note(VERSION, now, c.watermark)).decode())
-            for partition, c in self.items()
-        }
+        """For the group, each with its note."""
+        notes = {p: OffsetNote(VERSION, now, c.watermark, c.offset) for p, c in self.items()}
+        return {p: (self[p].offset, msgspec.json.encode(n).decode()) for p, n in notes.items()}
 
-    def _resume(self, cursor: Cursor, stored: Any) -> None:
-        cursor.offset = stored.offset
-        try:
-            note = msgspec.json.decode(stored.metadata or "", type=_Note)
-        except msgspec.DecodeError:  # an operator set the offset
-            return
-        cursor.watermark = note.reached
-        self.previous_commit = max(self.previous_commit, note.committed)
+    def checkpoint(self) -> list[tuple[Source, str, int]]:
+        """For the counts topic."""
+        return [((t, number), self._topic_ids[t], c.offset) for (t, number), c in self.items()]

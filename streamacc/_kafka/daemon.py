@@ -15,7 +15,6 @@ from streamacc._kafka.stage import Stage
 
 log = logging.getLogger(__name__)
 
-_STUCK_SECONDS = 180  # longer than any one wait that a stage makes
 _CLOSING_SECONDS = 10
 
 
@@ -23,7 +22,6 @@ class Daemon:
     def __init__(self, config: Config, stop: threading.Event) -> None:
         clients.check_client(config.kafka)
         self._stop = stop
-        self._patience = _STUCK_SECONDS + config.kafka.commit_interval
         self._board, self._telemetry = Board(), Telemetry()
         self._stages = (
             CountingStage(config, self._telemetry, stop),
@@ -63,11 +61,7 @@ class Daemon:
         return self._telemetry.snapshot()
 
     def unhealthy(self) -> str | None:
-        now = time.monotonic()
-        stuck = (stage for stage in self._stages if now - stage.last_turn > self._patience)
-        return next(
-            (f"{s.name} has got nowhere for {now - s.last_turn:.0f} s" for s in stuck), None
-        )
+        return next(filter(None, (s.unhealthy(time.monotonic()) for s in self._stages)), None)
 
     def unready(self) -> str | None:
         return next((f"{s.name}: {s.unready}" for s in self._stages if s.unready), None)

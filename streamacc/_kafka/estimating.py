@@ -13,10 +13,11 @@ from streamacc._engine.telemetry import Telemetry
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.membership import Assignment, Membership
 from streamacc._kafka.clients.reader import latest_values
+from streamacc._kafka.partitioning import Stored, advice, stored_partitioning
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.refresher import Refresher
-from streamacc._kafka.stage import Stage
-from streamacc._wire.counts import Message
+from streamacc._kafka.stage import Stage, ThreadDied
+from streamacc._wire.counts import Gap, Message
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.state import State, StateKey
 
@@ -39,10 +40,18 @@ class EstimatingStage(Stage):
         return Membership(kafka, f"{kafka.group_id}-owners", [self._own.counts])
 
     def _serve(self, group: Membership, assignment: Assignment) -> None:
+        self.unready = "restoring its windows"
+        stored = self._stored_state(group, assignment)
+        self._partitioning = partitioning = stored_partitioning(stored) or self._partitioning
+        if words := advice(self._config.kafka, partitioning, self._partitions | group.partitions()):
+            log.warning("%s", words)
         owned = {partition.partition for partition in assignment.partitions}
-        owner = Owner(self._config, owned, self._current_partitions(group)[self._own.counts])
+        owner = Owner(self._config, owned, partitioning.counts)
+        for partition in owned:
+            owner.note_gap(partition, Gap(partitioning.changed, "partitioning"))
+        self._restore_state(owner, stored)
         self._board.remove([domain for domain in self._board.snapshot() if not owner.owns(domain)])
-        offsets = self._restore(group, assignment, owner) if owned else {}
+        offsets = self._restore_counts(group, assignment, owner) if owned else {}
         self._board.remove(self._board.snapshot().keys() - owner.domains())
         publisher = Publisher(self._config, self._telemetry, assignment, offsets)
 
@@ -54,22 +63,31 @@ class EstimatingStage(Stage):
         with closing(publisher), closing(refresher):
             while not self._stop.is_set():
                 self._read(group, owner, offsets)
-                if refresher.turning:
+                for thread in *refresher.threads, publisher.thread:
+                    if not thread.is_alive():
+                        raise ThreadDied(thread.name)
+                if refresher.turning(time.monotonic()):
                     self._worked()
 
-    def _restore(
+    def _stored_state(self, group: Membership, assignment: Assignment) -> Stored:
+        for partition in assignment.partitions:
+            group.committed(partition)  # the last owner's final transaction has then ended
+        topic = self._own.state
+        return latest_values(self._config.kafka, topic, range(self._partitions[topic]))
+
+    def _restore_state(self, owner: Owner, stored: Stored) -> None:
+        for (_, key), value in stored.items():
+            if (state_key := StateKey.unpack(key)) and owner.owns(state_key.domain):
+                try:
+                    owner.restore(state_key, unpack(value, State))
+                except Exception as error:  # noqa: BLE001 - whatever it holds must stop nothing else
+                    log.warning("set aside %s of %s: %s", key.decode(), self._own.state, error)
+
+    def _restore_counts(
         self, group: Membership, assignment: Assignment, owner: Owner
     ) -> dict[TopicPartition, int]:
         """Nothing is published until this is done, since part of a window is worse than none."""
-        self.unready, started = "restoring its windows", time.monotonic()
-        partitions = assignment.partitions
-        for partition in partitions:
-            group.committed(partition)  # the last owner's final transaction has then ended
-        state = self._own.state
-        stored = latest_values(self._config.kafka, state, range(self._partitions[state]))
-        for (_, key), value in stored.items():
-            if state_key := StateKey.unpack(key):
-                owner.restore(state_key, unpack(value, State))
+        started, partitions = time.monotonic(), assignment.partitions
         offsets, ends = group.first_offsets(partitions), group.end_offsets(partitions)
         for partition, offset in offsets.items():
             group.seek(partition, offset)
@@ -94,7 +112,7 @@ class EstimatingStage(Stage):
                 try:
                     owner.receive(partition.partition, unpack(record.value, Message), now)
                 except FormatError as error:
-                    self._complaints.note(error)
-                    owner.note_unreadable(partition.partition, record.timestamp / 1000)
+                    self._set_aside(partition, error)
+                    owner.note_gap(partition.partition, Gap(record.timestamp / 1000, "unreadable"))
         for partition, offset in offsets.items():
             offsets[partition] = group.position(partition) or offset

@@ -43,7 +43,13 @@ class Follower:
         self._reader.close()
 
     def _apply(self, records: Iterable[Any]) -> bool:
-        values = {record.key: record.value for record in records}
+        # By time, since a key moves to another partition when some are added.
+        newest: dict[bytes | None, Any] = {}
+        for record in records:
+            seen = newest.setdefault(record.key, record)
+            if record.partition == seen.partition or record.timestamp >= seen.timestamp:
+                newest[record.key] = record
+        values = {key: record.value for key, record in newest.items()}
         for key, value in values.items():
             self._latest.pop(key, None)
             if value is not None and (estimate := self._decoded(value)):

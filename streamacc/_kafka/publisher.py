@@ -45,8 +45,8 @@ class Publisher:
         self._unsent = Publication()
         self._lock = threading.Lock()
         self._submitted, self._closed = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._run, name="publisher", daemon=True)
+        self.thread.start()
 
     def submit(self, publication: Publication) -> None:
         with self._lock:
@@ -56,18 +56,20 @@ class Publisher:
     def close(self) -> None:
         self._closed.set()
         self._submitted.set()
-        self._thread.join(_CLOSING_SECONDS)
+        self.thread.join(_CLOSING_SECONDS)
 
     def _run(self) -> None:
         writer, complaints = Writer(self._config.kafka), Complaints(self._config, "publishing")
-        closed = not self._offsets
+        closed, failing = False, False
         while not closed:
             # Even with nothing to say, commit now and then, so that the group shows no false lag.
             self._submitted.wait(self._config.estimation.interval)
             closed = self._closed.wait(_GATHER_SECONDS)
             self._submitted.clear()
             try:
-                self._send(writer)
+                if self._offsets:  # or else there are more instances than partitions
+                    self._send(writer)
+                failing = False
             except Exception as error:  # noqa: BLE001 - logged, and the thread must outlive it
                 if closed or self._closed.is_set():
                     break
@@ -75,9 +77,11 @@ class Publisher:
                     totals.publish_failures += 1
                 if not isinstance(error, Reassigned):
                     complaints.note(error)
-                if not self._closed.wait(_RETRY_SECONDS):
+                # The first failure is tried again at once, which ends its open transaction.
+                if failing and not self._closed.wait(_RETRY_SECONDS):
                     with suppress(KafkaError, StreamaccError):
                         ensure_topics(self._config)
+                failing = True
                 self._submitted.set()
         writer.close()
 

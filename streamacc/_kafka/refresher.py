@@ -5,6 +5,7 @@ first; the rest take turns in the second. So a slow domain delays only other slo
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ _SECONDS_PER_CELL = 2e-6  # a guess, until a family has been timed
 _SLOW_SHARE = 0.1  # of the interval, for one family
 _FAST_SHARE = 0.8  # of the interval, for the whole first lane
 _STUCK_SECONDS = 60
+_LONGEST_SOLVE_SECONDS = 30 * 60
 
 
 class Refresher:
@@ -40,12 +42,15 @@ class Refresher:
         self._closed = threading.Event()
         self._delivering = threading.Lock()
         self._turned = time.monotonic()
-        for lane in self._fast_lane, self._slow_lane:
-            threading.Thread(target=lane, name=lane.__name__, daemon=True).start()
+        self._slow_since = math.inf
+        lanes = {"fast lane": self._fast_lane, "slow lane": self._slow_lane}
+        self.threads = [threading.Thread(target=f, name=n, daemon=True) for n, f in lanes.items()]
+        for thread in self.threads:
+            thread.start()
 
-    @property
-    def turning(self) -> bool:
-        return time.monotonic() - self._turned < self._interval + _STUCK_SECONDS
+    def turning(self, now: float) -> bool:
+        on_time = now - self._turned < self._interval + _STUCK_SECONDS
+        return on_time and now - self._slow_since < _LONGEST_SOLVE_SECONDS
 
     def close(self) -> None:
         """A solve cannot be interrupted, but nothing is delivered once this returns."""
@@ -85,7 +90,9 @@ class Refresher:
 
     def _slow_lane(self) -> None:
         while (name := self._slow.get()) is not None:
+            self._slow_since = time.monotonic()
             self._refresh(name)
+            self._slow_since = math.inf
             self._waiting.discard(name)
 
     def _cost(self, name: str) -> float:

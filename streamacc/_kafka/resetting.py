@@ -9,6 +9,7 @@ from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.clients.writer import Producer
 from streamacc._kafka.commits import addressed
+from streamacc._kafka.partitioning import stored_partitioning, whole_topics
 from streamacc._kafka.topics import OwnTopics, inspect_topics
 from streamacc._wire.counts import Reset
 from streamacc._wire.state import StateKey
@@ -20,12 +21,15 @@ def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[s
     with clients.connected(kafka):
         with closing(Admin(kafka)) as admin:
             partitions = inspect_topics(admin, config).partitions
-        if not {own.state, own.counts} <= partitions.keys():
+        if not set(kafka.own_topics) <= partitions.keys():
             return list(domains)
         stored = latest_values(kafka, own.state, range(partitions[own.state]))
         known = {found.domain for _, key in stored if (found := StateKey.unpack(key))}
         if unknown := [domain for domain in domains if domain not in known]:
             return unknown
+        partitioning = stored_partitioning(stored) or whole_topics(kafka, partitions)
         with closing(Producer(kafka)) as producer:
-            producer.send(addressed(Reset(domain=d, time=now), config, partitions) for d in domains)
+            producer.send(
+                addressed(Reset(domain=d, time=now), config, partitioning) for d in domains
+            )
     return []

@@ -1,22 +1,33 @@
 """What both stages do alike: wait for the broker, join a group, and start again on any failure."""
 
 import logging
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import closing, suppress
+from contextlib import closing
 
 from streamacc._config.config import Config
 from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
+from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.membership import Assignment, Membership, Reassigned
+from streamacc._kafka.partitioning import settle_partitioning
 from streamacc._kafka.topics import OwnTopics, ensure_topics
+from streamacc._wire.state import Partitioning
 
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 5.0
 _REPEAT_SECONDS = 60
+_TRIES_AS_A_MEMBER = 3
+_STUCK_SECONDS = 180  # longer than any one wait that a stage makes
+_MOURNING_SECONDS = 60  # long enough for a probe to see
+
+
+class ThreadDied(Exception):
+    """One of a stage's threads has ended before its time."""
 
 
 class Complaints:
@@ -40,6 +51,7 @@ class Stage(ABC):
     """Nothing in memory outlives an assignment, so recovery is always the same: begin again."""
 
     name: str
+    _partitioning: Partitioning
 
     def __init__(self, config: Config, telemetry: Telemetry, stop: threading.Event) -> None:
         self.unready: str | None = "starting"
@@ -52,6 +64,17 @@ class Stage(ABC):
         self._complaints = Complaints(config, self.name)
         self._has_worked = False
         self._pause = 0.0
+        self._failures = 0
+        self._set_aside_at = -math.inf
+        self._death = "", -math.inf
+
+    def unhealthy(self, now: float) -> str | None:
+        thread, died = self._death
+        if now - died < _MOURNING_SECONDS:
+            return f"{self.name} lost its thread {thread} {now - died:.0f} s ago"
+        if now - self.last_turn > _STUCK_SECONDS + self._config.kafka.commit_interval:
+            return f"{self.name} has got nowhere for {now - self.last_turn:.0f} s"
+        return None
 
     def run(self) -> None:
         """Until told to stop. Raises ConfigError if the first start meets one."""
@@ -63,29 +86,38 @@ class Stage(ABC):
                     raise
                 if isinstance(error, clients.Unreachable):
                     self.last_turn = time.monotonic()
+                if isinstance(error, ThreadDied):
+                    self._death = str(error), time.monotonic()
                 self.unready = self._complaints.note(error)
                 self._pause = min(2 * self._pause + 0.25, _LONGEST_PAUSE)
 
     def _session(self) -> None:
         clients.probe(self._config.kafka)
         self._partitions = ensure_topics(self._config)
+        self._partitioning = settle_partitioning(self._config.kafka, self._partitions, time.time())
         self.unready = "joining its group"
         with closing(self._join()) as group:
+            # It stays a member if it can: to leave and join again would stop every instance.
             while assignment := group.next_assignment(self._stop):
-                # An instance that was fenced keeps its consumer, or all would rebalance again.
-                with suppress(Reassigned):
+                try:
                     self._serve(group, assignment)
-                self.unready = "joining its group"
+                except Reassigned:
+                    self.unready = "joining its group"
+                except clients.KafkaError as error:
+                    self._failures += 1
+                    if self._failures >= _TRIES_AS_A_MEMBER:
+                        raise
+                    self.unready = self._complaints.note(error)
 
     def _worked(self) -> None:
         self.unready, self.last_turn = None, time.monotonic()
-        self._has_worked, self._pause = True, 0.0
+        self._has_worked, self._pause, self._failures = True, 0.0, 0
 
-    def _current_partitions(self, group: Membership) -> dict[str, int]:
-        """Partitions can be added at any time, and the consumer keeps watch on its own topics."""
-        for topic, known in group.partitions().items():
-            self._partitions[topic] = max(self._partitions[topic], known)
-        return self._partitions
+    def _set_aside(self, partition: TopicPartition, error: Exception) -> None:
+        """Warn, once a minute, of stored messages that cannot be read."""
+        if (now := time.monotonic()) - self._set_aside_at > _REPEAT_SECONDS:
+            log.warning("set aside a message of %s[%d]: %s", *partition, error)
+            self._set_aside_at = now
 
     @abstractmethod
     def _join(self) -> Membership: ...

@@ -8,7 +8,7 @@ from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients import KafkaError
-from streamacc._kafka.clients.admin import Admin, Plan
+from streamacc._kafka.clients.admin import Admin, Plan, Refused
 from streamacc._units import HOUR, MINUTE
 
 log = logging.getLogger(__name__)
@@ -74,8 +74,6 @@ def inspect_topics(admin: Admin, config: Config) -> Inspection:
             faults.append(f"the topic {name} needs cleanup.policy={policy}")
         if 0 <= int(found["retention.ms"]) < int(plan.settings.get("retention.ms", 0)):
             short_lived.append(plan)
-    if partitions.get(own.join, 0) > partitions.get(own.join_state, 2**31):
-        faults.append(f"the topic {own.join_state} needs as many partitions as {own.join}")
     return Inspection(partitions, missing, short_lived, faults)
 
 
@@ -83,6 +81,7 @@ def ensure_topics(config: Config) -> dict[str, int]:
     """Make what is missing, if we may, and give every topic's number of partitions."""
     kafka = config.kafka
     with closing(Admin(kafka)) as admin:
+        admin.check_version()
         found = inspect_topics(admin, config)
         if found.missing:
             create_topics(admin, kafka, found.missing)
@@ -104,11 +103,34 @@ def check_may_create(kafka: KafkaSettings, missing: list[Plan]) -> None:
 def create_topics(admin: Admin, kafka: KafkaSettings, missing: list[Plan]) -> None:
     check_may_create(kafka, missing)
     for plan in missing:
-        if said := admin.create(plan):
+        try:
+            _create(admin, plan)
+        except Refused as refusal:
             advice = _advice(kafka, missing)
-            raise ConfigError(f"Kafka would not create {plan.name} ({said}), so {advice}")
-        log.info("created the topic %s", plan.name)
+            raise ConfigError(
+                f"Kafka would not create {plan.name} ({refusal}), so {advice}"
+            ) from None
     admin.wait_for([plan.name for plan in missing])
+
+
+def _create(admin: Admin, plan: Plan) -> None:
+    """Managed services refuse some tuning. It makes restarts quicker, but counts do not need it."""
+    wanted = plan.settings
+
+    def only(*keys: str) -> dict[str, str]:
+        return {key: wanted[key] for key in keys if key in wanted}
+
+    kept = only("cleanup.policy", "retention.ms")
+    slower = kept | dict.fromkeys(only("segment.ms"), _ms(10 * MINUTE))
+    for settings in wanted, slower, kept, (barest := only("cleanup.policy")):
+        try:
+            if admin.create(plan._replace(settings=settings)):
+                left = ", ".join(key for key, _ in sorted(wanted.items() - settings.items()))
+                log.info("created the topic %s%s", plan.name, left and f", without our {left}")
+            return
+        except Refused:
+            if settings == barest:
+                raise
 
 
 def _advice(kafka: KafkaSettings, missing: list[Plan]) -> str:

@@ -3,7 +3,7 @@
 The latest message with each key stands, so compaction never changes what an owner concludes.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,22 @@ from streamacc._wire.framing import StoredTable, key_of, table_key
 from streamacc._wire.monitors import Sample
 
 Source: TypeAlias = tuple[str, int]  # a topic and a partition
+
+
+class Gap(NamedTuple):
+    """Counts up to a time are in doubt. `cause` is a key of `completeness.CAUSES`."""
+
+    until: float = 0
+    cause: str = "retention"
+
+
+class OffsetNote(msgspec.Struct, frozen=True):
+    """The metadata of a committed offset, in JSON: how one run hands its times to the next."""
+
+    version: int
+    committed: float
+    reached: float
+    offset: int | None = None  # the one that it was written for
 
 
 class _Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -86,6 +102,8 @@ class Progress(_Message, frozen=True, tag="progress"):
     # When each of the run's sources was last known to hold nothing unread; 0 if never.
     caught_up: list[tuple[Source, float]]
     partitions: dict[str, int]  # of every source topic, whoever reads them
+    # The offsets of this commit, each with its topic's id; only in the topic's first partition.
+    offsets: list[tuple[Source, str, int]] | None = None
 
     @property
     def key(self) -> bytes:
@@ -104,7 +122,8 @@ class RunMarker(_Message, frozen=True, tag="anchor"):
     time: float
     previous_commit: float
     routing_hash: str = msgspec.field(name="routing")  # changes when domains change partition
-    lost_until: float = 0  # input up to this time was deleted before it was read
+    lost_until: float = 0  # these two are a Gap
+    lost_to: str = "retention"
 
     @property
     def key(self) -> bytes:

@@ -29,7 +29,7 @@ def unpack(data: bytes | None, shape: Any) -> Any:
         raise FormatError(f"a stored record is not in format {VERSION}; upgrade this instance")
     try:
         return msgspec.msgpack.decode(memoryview(data)[1:], type=shape)
-    except msgspec.DecodeError as error:
+    except (ValueError, RecursionError) as error:  # text that is not UTF-8 is no DecodeError
         raise FormatError(f"a stored record is damaged: {error}") from None
 
 

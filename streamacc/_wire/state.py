@@ -1,4 +1,4 @@
-"""What owners keep on the state topic: all that cannot be worked out again from the counts."""
+"""What is kept on the state topic: all that cannot be worked out again from the counts."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -26,6 +26,17 @@ class StateKey(NamedTuple):
             return msgspec.json.decode(key, type=cls)
         except msgspec.DecodeError:
             return None
+
+
+PARTITIONING_KEY = key_of("partitioning")  # of no domain, so not a StateKey
+
+
+class Partitioning(msgspec.Struct, frozen=True, tag="partitioning"):
+    """How many partitions of the counts topic, and of both join topics, are in use."""
+
+    counts: int
+    join: int
+    changed: float = 0  # when, if ever
 
 
 class Published(msgspec.Struct, frozen=True, tag="listing"):

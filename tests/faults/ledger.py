@@ -9,9 +9,7 @@ import numpy as np
 
 from tests.support.daemon import is_whole
 
-# An estimate that claims to be whole may lack the last three commit intervals and five seconds.
-# The rest is for finding an added partition.
-FRESHNESS = 3 * 0.5 + 5 + 3
+_FINDING_SECONDS = 3  # for an added partition
 
 
 def figures(names, labels):
@@ -33,7 +31,9 @@ def figures_in(estimate):
 
 
 class Ledger:
-    def __init__(self, names):
+    def __init__(self, names, commit_interval):
+        # An estimate that claims to be whole may lack three commit intervals and five seconds.
+        self._freshness = 3 * commit_interval + 5 + _FINDING_SECONDS
         self._names = names
         self._labels = defaultdict(list)
         self._lines = defaultdict(lambda: [(0, 0, 0)])  # sent at, acknowledged at, running total
@@ -46,6 +46,11 @@ class Ledger:
     def totals(self):
         return {domain: lines[-1][2] for domain, lines in self._lines.items()}
 
+    def first_written_after(self, moment):
+        """When Kafka acknowledged the first examples that were sent after it; None until then."""
+        lines = next(iter(self._lines.values()))
+        return next((line[1] for line in lines if line[0] > moment), None)
+
     def figures(self, domain):
         return figures(self._names, np.concatenate(self._labels[domain]))
 
@@ -54,7 +59,7 @@ class Ledger:
         lines, counted = self._lines[estimate["domain"]], estimate["window"]["examples"]
         made = datetime.fromisoformat(estimate["time"]).timestamp()
         most = lines[bisect_right(lines, made, key=lambda line: line[0]) - 1][2]
-        least = lines[bisect_right(lines, made - FRESHNESS, key=lambda line: line[1]) - 1][2]
+        least = lines[bisect_right(lines, made - self._freshness, key=lambda line: line[1]) - 1][2]
         where = f"{estimate['domain']} at {estimate['time']}"
         if counted > most:
             raise Miscount(f"counted twice: {where} has {counted} examples of {most}")

@@ -92,7 +92,7 @@ class _Joining(Deployment):
         parts = defaultdict(list)
         for value in latest_values(kafka, f"{self.name}-counts", partitions).values():
             if isinstance(message := unpack(value, Message), Part):
-                parts[message.domain].append(message.table.table())
+                parts[message.name].append(message.table.table())
         return {domain: Table.sum(tables) for domain, tables in parts.items()}
 
 

@@ -4,19 +4,21 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import count, cycle
 
 import numpy as np
-from kafka import KafkaProducer
+from confluent_kafka import Producer
 
+from streamacc._config.config import parse_config
 from tests.faults.ledger import Ledger
+from tests.support.daemon import eventually
 
 DOMAINS = ("fraud", "spam", "toxic", "churn")
 CLASSIFIERS = ("a", "b", "c", "d")
-CODECS = (None, "gzip", "snappy", "lz4", "zstd")
+CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 _ERRORS = (0.05, 0.1, 0.2, 0.3)
 _TICK = 0.25
+_PATIENCE = 240
 _SINGLES = _JOINED = 5  # for each domain and tick; the rest go in a batch
 
 SOUND = {"domain": DOMAINS[0], "outputs": dict.fromkeys(CLASSIFIERS, 1)}
@@ -47,7 +49,7 @@ class Traffic:
     """It never writes to partition 0, which so stays idle."""
 
     def __init__(self, deployment, seed, rate):
-        self.ledger = Ledger(CLASSIFIERS)
+        self.ledger = Ledger(CLASSIFIERS, parse_config(deployment.config).kafka.commit_interval)
         self.partitions = deployment.config["kafka"]["partitions"]
         self._deployment = deployment
         self._random = np.random.default_rng(seed)
@@ -55,32 +57,42 @@ class Traffic:
         self._ids = count()
         self._stop = threading.Event()
         self._flowing = None
+        self._producers = []
 
     def start(self):
         self._stop.clear()
+        self._producers = [self._producer({"compression.type": codec}) for codec in CODECS]
         self._flowing = ThreadPoolExecutor(1).submit(self._flow)
 
     def stop(self):
         self._stop.set()
         if self._flowing:
             self._flowing.result()
+        self._producers = []
 
     def abort_a_transaction(self):
         """Sound records, which only their transaction's marker tells from the rest."""
-        with closing(self._producer(transactional_id=f"{self._deployment.name}-in")) as producer:
-            producer.init_transactions()
-            producer.begin_transaction()
-            for partition, domain in zip(cycle(range(1, self.partitions)), DOMAINS):
-                record = SOUND | {"domain": domain}
-                producer.send(self._deployment.input, _json(record), partition=partition)
-            producer.flush()
-            producer.abort_transaction()
+        producer = self._producer({"transactional.id": f"{self._deployment.name}-in"})
+        producer.init_transactions(_PATIENCE)
+        producer.begin_transaction()
+        self._send(producer, [SOUND | {"domain": domain} for domain in DOMAINS])
+        producer.abort_transaction(_PATIENCE)
+
+    def add_partition(self):
+        """Write to one more, once every producer has heard of it."""
+        topic = self._deployment.input
+        for producer in self._producers:
+            eventually(
+                lambda p=producer: (
+                    self.partitions in p.list_topics(topic, 30).topics[topic].partitions
+                )
+            )
+        self.partitions += 1
 
     def _flow(self):
-        producers = [self._producer(compression_type=codec) for codec in CODECS]
         held = {domain: ([], np.empty((0, len(CLASSIFIERS)), int)) for domain in DOMAINS}
         ticked = time.time() - _TICK
-        for producer in cycle(producers):
+        for producer in cycle(self._producers):
             last, sent = self._stop.wait(_TICK), time.time()
             size = int(self._rate * min(sent - ticked, 30) / len(DOMAINS))
             records, whole, ticked = [], {}, sent
@@ -98,19 +110,17 @@ class Traffic:
                 self.ledger.enter(domain, labels, sent, time.time())
             if last:
                 break
-        for producer in producers:
-            producer.close()
 
     def _send(self, producer, records):
         topic = self._deployment.input
         places = self._random.integers(1, self.partitions, len(records)).tolist()
-        sent = [
-            producer.send(topic, _json(record), partition=place)
-            for record, place in zip(records, places, strict=True)
-        ]
-        producer.flush()
-        for future in sent:
-            future.get()
+        outcomes = []
+        for record, place in zip(records, places, strict=True):
+            producer.produce(
+                topic, _json(record), partition=place, on_delivery=lambda e, _: outcomes.append(e)
+            )
+        producer.flush(_PATIENCE)
+        assert outcomes == [None] * len(records), set(map(str, outcomes))
 
     def _labels(self, rows):
         wrong = self._random.random((rows, len(CLASSIFIERS))) < _ERRORS
@@ -128,15 +138,20 @@ class Traffic:
         order = self._random.permutation(len(CLASSIFIERS))
         return [example | {"classifier": CLASSIFIERS[k], "output": int(row[k])} for k in order]
 
-    def _producer(self, **options):
-        return KafkaProducer(
-            bootstrap_servers=self._deployment.broker.bootstrap,
-            enable_idempotence=True,
-            linger_ms=100,
-            metadata_max_age_ms=1000,
-            reconnect_backoff_max_ms=500,
-            **options,
-        )
+    def _producer(self, options):
+        """librdkafka's, set to give up on a silent broker soon."""
+        plain = {
+            "bootstrap.servers": self._deployment.broker.bootstrap,
+            "enable.idempotence": True,
+            "linger.ms": 100,
+            "topic.metadata.refresh.interval.ms": 2000,
+            "metadata.max.age.ms": 600_000,
+            "socket.timeout.ms": 4000,
+            "socket.connection.setup.timeout.ms": 4000,
+            "reconnect.backoff.max.ms": 500,
+            "log_level": 0,
+        }
+        return Producer(plain | options)
 
 
 def _json(record):

@@ -7,8 +7,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
+from kafka.errors import NoError
 
 from tests.faults.ledger import figures_in
 from tests.faults.segments import expired_markers
@@ -16,13 +17,14 @@ from tests.faults.traffic import CLASSIFIERS, DOMAINS, POISON, SOUND, Traffic
 from tests.support.daemon import Deployment, eventually, is_whole, merged
 
 PATIENCE = 180
-SESSION_SECONDS = 3
 FLOOD = 300
 _CONFIG = {
-    "kafka": {
-        "client": {"session_timeout_ms": SESSION_SECONDS * 1000, "metadata_max_age_ms": 1000}
+    "kafka": {"client": {"metadata_max_age_ms": 1000}},
+    "defaults": {
+        "classifiers": list(CLASSIFIERS),
+        "join": {"timeout": "10m"},
+        "window": {"duration": "6h"},
     },
-    "defaults": {"classifiers": list(CLASSIFIERS), "join": {"timeout": "10m"}},
     "domains": {domain: {} for domain in DOMAINS},
     "limits": {"domains": 12, "record_bytes": 500_000},
 }
@@ -48,7 +50,7 @@ def spring(instances, moment, how=signal.SIGKILL):
 
 
 def admin(deployment):
-    return closing(KafkaAdminClient(bootstrap_servers=deployment.broker.bootstrap))
+    return closing(KafkaAdminClient(bootstrap_servers=deployment.broker.bootstrap.split(",")))
 
 
 def configure(deployment, topic, settings):
@@ -58,8 +60,11 @@ def configure(deployment, topic, settings):
 
 
 class Trial(Deployment):
+    session_seconds = 3
+
     def __init__(self, broker, folder, seed=0, rate=2000, sabotage=(), **sections):
-        super().__init__(broker, folder, **merged(_CONFIG, sections))
+        session = {"kafka": {"client": {"session_timeout_ms": self.session_seconds * 1000}}}
+        super().__init__(broker, folder, **merged(merged(_CONFIG, session), sections))
         self.random = random.Random(seed)
         self.traffic = Traffic(self, seed, rate)
         self.sabotage = sabotage
@@ -187,7 +192,7 @@ class Trial(Deployment):
         self._wake(spring(self.live, "before_commit", signal.SIGSTOP))
 
     def _wake(self, frozen):
-        time.sleep(SESSION_SECONDS + 1 + self.random.random())
+        time.sleep(self.session_seconds + 1 + self.random.random())
         for instance in frozen:
             instance.process.send_signal(signal.SIGCONT)
 
@@ -204,8 +209,35 @@ class Trial(Deployment):
     def add_partition(self):
         with admin(self) as client:
             client.create_partitions({self.input: self.traffic.partitions + 1})
-        time.sleep(1.5)  # for the producers to hear of it
-        self.traffic.partitions += 1
+        self.traffic.add_partition()
+
+    def grow_our_topics(self):
+        names = [f"{self.name}-{topic}" for topic in ("counts", "join", "join-state", "state")]
+        with admin(self) as client:
+            found = client.describe_topics(names)
+            client.create_partitions({t["name"]: len(t["partitions"]) + 1 for t in found})
+
+    def delete_offsets(self):
+        self._while_stopped(lambda client: client.delete_groups([self.name])[self.name] == "OK")
+
+    def rewind_offsets(self):
+        def rewind(client):
+            start = OffsetAndMetadata(0, "", -1)
+            offsets = dict.fromkeys(client.list_group_offsets(self.name)[self.name], start)
+            return set(client.alter_group_offsets(self.name, offsets).values()) == {NoError}
+
+        self._while_stopped(rewind)
+
+    def _while_stopped(self, change):
+        """Kafka lets a group's offsets be changed only once its last member has gone."""
+        self.working()
+        number = len(self.live)
+        while self.live:
+            self.remove_instance()
+        with admin(self) as client:
+            eventually(lambda: change(client))
+        for _ in range(number):
+            self.add_instance()
 
     def abort_input(self):
         self.traffic.abort_a_transaction()

@@ -33,7 +33,7 @@ _POM = f"""<project>
 </project>"""
 
 _JVM_FLAGS = (
-    "-Xms128m",
+    "-Xms64m",
     "-Xmx768m",
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
@@ -89,7 +89,7 @@ class Broker:
         self.bootstrap = self.address("PLAINTEXT")
         self.log = self._folder / "broker.log"
         self.data = self._folder / "data"
-        self._properties = _PROPERTIES | {
+        self.properties = _PROPERTIES | {
             "log.dirs": self.data,
             "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",
             "listeners": ",".join(f"{name}://{self.address(name)}" for name in protocols),
@@ -100,11 +100,21 @@ class Broker:
     def address(self, listener):
         return f"{HOST}:{self._ports[listener]}"
 
+    def advertise(self, listener, address):
+        """Send the clients of one listener to another address."""
+        addresses = {name: self.address(name) for name in self._ports if name != "CONTROLLER"}
+        addresses[listener] = address
+        self.properties["advertised.listeners"] = ",".join(map("://".join, addresses.items()))
+
+    def plug_in(self, source):
+        """Compile a Java class, so that the properties can name it."""
+        output_of([require("javac"), "-cp", f"{_jars()}/*", "-d", self._folder / "plugins", source])
+
     def start(self):
-        java = [require("java"), *_JVM_FLAGS, "-cp", f"{_jars()}/*"]
+        java = [require("java"), *_JVM_FLAGS, "-cp", f"{_jars()}/*:{self._folder / 'plugins'}"]
         settings = self._folder / "server.properties"
         self._folder.mkdir(parents=True, exist_ok=True)
-        settings.write_text("".join(f"{key}={value}\n" for key, value in self._properties.items()))
+        settings.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not self.data.exists():
             cluster = "streamacc-test-clusteQ"  # any 16 bytes in base64
             output_of(*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings)
@@ -135,6 +145,13 @@ class Broker:
 
     def kill(self):
         self._end(signal.SIGKILL)
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        if self.running:
+            self._process.send_signal(signal.SIGCONT)
 
     def __enter__(self):
         return self.start()

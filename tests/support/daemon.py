@@ -140,7 +140,7 @@ class Deployment:
         return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
 
     def create_topic(self, topic, partitions=3, configs=None):
-        admin = KafkaAdminClient(bootstrap_servers=self.broker.bootstrap)
+        admin = KafkaAdminClient(bootstrap_servers=self.broker.bootstrap.split(","))
         wanted = {"num_partitions": partitions, "configs": configs or {}}
         admin.create_topics({topic: wanted}, wait_for_metadata=True)
         admin.close()
@@ -148,7 +148,9 @@ class Deployment:
     def producer(self):
         if self._producer is None:
             self._producer = KafkaProducer(
-                bootstrap_servers=self.broker.bootstrap, linger_ms=20, max_request_size=2**25
+                bootstrap_servers=self.broker.bootstrap.split(","),
+                linger_ms=20,
+                max_request_size=2**25,
             )
         return self._producer
 

@@ -68,10 +68,7 @@ class SecureBroker(Broker):
             "listener.name.sasltls.scram-sha-512.sasl.jaas.config": f"{_SCRAM} required;",
         }
         super().__init__(folder, properties=properties, listeners=_LISTENERS)
-        # ASTRAY sends its clients to a port where nothing listens.
-        advertised = {name: self.address(name) for name in ("PLAINTEXT", *_LISTENERS)}
-        advertised["ASTRAY"] = f"{HOST}:{free_port()}"
-        self._properties["advertised.listeners"] = ",".join(map("://".join, advertised.items()))
+        self.advertise("ASTRAY", f"{HOST}:{free_port()}")  # where nothing listens
 
     def revocation_list(self, *names):
         """The path of a list, signed by `ca`, that revokes these certificates."""

@@ -66,6 +66,11 @@ class Run:
                 break
         return origin
 
+    def set_aside(self, last: Origin, rejection: Rejection, records: int, now: float) -> None:
+        """Reject a batch of records that could not even be unpacked."""
+        self._rejections.set_aside(last, rejection, self._commit, now)
+        self._commit.rejected[rejection.reason] += records - 1
+
     def read_answer(self, origin: Origin, now: float) -> None:
         commit = self._commit
         try:

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 from streamacc._join.watermarks import Watermarks
 from streamacc._results import Notice
-from streamacc._wire.counts import Progress, RunMarker
+from streamacc._wire.counts import Gap, Progress, RunMarker
+
+CAUSES = {
+    "retention": "retention deleted input before it was read",
+    "offsets": "the group's offsets were lost or moved, so input may have been skipped",
+    "undated": "records with no Kafka timestamp waited in the input, so their times are unknown",
+    "partitioning": "families, or the partitions of our topics, changed",
+    "expired": "the counts topic no longer holds its oldest counts",
+    "unreadable": "some stored counts cannot be read",
+    "unreadable_join": "some stored outputs that waited to be joined cannot be read",
+}
 
 
 def incomplete(why: str) -> Notice:
@@ -31,7 +41,7 @@ class Completeness:
         self._sources = Watermarks()
         self._routing_hash: str | None = None
         self._deleted_until = math.inf
-        self._gap = 0.0, ""
+        self._gap = Gap()
 
     def receive(self, message: Progress | RunMarker) -> None:
         if isinstance(message, Progress):
@@ -40,13 +50,13 @@ class Completeness:
         if self._routing_hash is None:
             self._deleted_until = message.previous_commit
         elif self._routing_hash != message.routing_hash:
-            self.note_gap(message.time, "families, or the partitions of our topics, changed")
+            self.note_gap(Gap(message.time, "partitioning"))
         self._routing_hash = message.routing_hash
-        self.note_gap(message.lost_until, "retention deleted input before it was read")
+        self.note_gap(Gap(message.lost_until, message.lost_to))
 
-    def note_gap(self, until: float, why: str) -> None:
-        self._gap = max(self._gap, (until, why))
+    def note_gap(self, gap: Gap) -> None:
+        self._gap = max(self._gap, gap)
 
     def coverage(self) -> Coverage:
-        deleted = self._deleted_until, "the counts topic no longer holds its oldest counts"
-        return Coverage(*max(self._gap, deleted), self._sources.earliest())
+        until, cause = max(self._gap, Gap(self._deleted_until, "expired"))
+        return Coverage(until, CAUSES.get(cause, cause), self._sources.earliest())

@@ -12,7 +12,7 @@ from streamacc._engine.estimating.family import OwnedFamily
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._errors import ConfigError
 from streamacc._summaries.key import TableKey
-from streamacc._wire.counts import DomainMessage, Message, Progress, RunMarker, addressee
+from streamacc._wire.counts import DomainMessage, Gap, Message, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of
 from streamacc._wire.state import Published, State, StateKey
 
@@ -57,9 +57,9 @@ class Owner:
             elif family := self._admit(partition, addressee(message), now):
                 self._inboxes[family][message.key] = message
 
-    def note_unreadable(self, partition: int, time: float) -> None:
+    def note_gap(self, partition: int, gap: Gap) -> None:
         with self._lock:
-            self._completeness[partition].note_gap(time, "some stored counts cannot be read")
+            self._completeness[partition].note_gap(gap)
             self._coverage.pop(partition, None)
 
     def absorb(self, now: float) -> None:

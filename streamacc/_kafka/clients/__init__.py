@@ -3,8 +3,8 @@
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from streamacc._kafka.clients.factory import check_client, connected, explain, probe
-from streamacc._kafka.clients.probing import Unreachable
+from streamacc._kafka.clients.factory import check_client, connected, probe
+from streamacc._kafka.clients.failures import Unreachable, explain
 
 __all__ = [
     "KafkaError",

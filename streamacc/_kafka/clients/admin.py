@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from kafka import errors
 from kafka.admin import ConfigResource
+from kafka.protocol.api_key import ApiKey
 
 from streamacc._config.sections import KafkaSettings
+from streamacc._errors import ConfigError
 from streamacc._kafka.clients import factory
+from streamacc._kafka.clients.failures import Unreachable
 
 
 class Plan(NamedTuple):
@@ -17,10 +20,28 @@ class Plan(NamedTuple):
     settings: dict[str, str]
 
 
+class Refused(Exception):
+    """The cluster will not create a topic as planned, for the reason given."""
+
+
 class Admin:
     def __init__(self, kafka: KafkaSettings) -> None:
         self._replicas = kafka.replication_factor or -1
         self._client = factory.admin(kafka)
+
+    def check_version(self) -> None:
+        """Raises ConfigError unless the cluster has all that exact counts rest on."""
+        versions = self._client.api_versions()
+        if ApiKey.TxnOffsetCommit not in versions:
+            raise ConfigError(
+                "this Kafka has no transactions, which exact counts need; "
+                "a managed service may offer them in another tier"
+            )
+        if versions[ApiKey.TxnOffsetCommit][1] < 3:
+            raise ConfigError(
+                "this Kafka is older than 2.5, and cannot refuse the commits of an instance "
+                "that has been replaced, so examples could be counted twice; upgrade it"
+            )
 
     def partitions(self, topics: Iterable[str]) -> dict[str, int]:
         """How many each of the topics that exist has."""
@@ -41,17 +62,23 @@ class Admin:
             t: {key: s["value"] for key, s in each.items()} for t, each in found.items() if each
         }
 
-    def create(self, plan: Plan) -> str | None:
-        """The cluster's reason, if it refuses."""
+    def create(self, plan: Plan) -> bool:
+        """False if someone else was quicker."""
         wanted = {"num_partitions": plan.partitions, "replication_factor": self._replicas}
         request = {plan.name: wanted | {"configs": plan.settings}}
         (topic,) = self._client.create_topics(request, raise_errors=False)["topics"]
         error = errors.for_code(topic["error_code"])
         if issubclass(error, errors.RetriableError):
             raise error(plan.name)
-        if error in (errors.NoError, errors.TopicAlreadyExistsError):  # another was quicker
-            return None
-        return str(topic.get("error_message") or error.__name__)
+        if error in (errors.NoError, errors.TopicAlreadyExistsError):
+            return error is errors.NoError
+        said = str(topic.get("error_message") or error.__name__)
+        if error is errors.InvalidReplicationFactorError:
+            raise Unreachable(
+                f"Kafka has too few brokers to create {plan.name} ({said}); "
+                "start more, or lower kafka.replication_factor"
+            )
+        raise Refused(said)
 
     def wait_for(self, topics: list[str]) -> None:
         self._client.wait_for_topics(topics)

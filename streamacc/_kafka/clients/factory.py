@@ -1,4 +1,4 @@
-"""The one place that makes Kafka clients, and that puts their failures into words.
+"""The one place that makes Kafka clients.
 
 A client's options are our defaults, then the caller's, then the user's `kafka.client`.
 """
@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from kafka.net.compat import KafkaNetClient
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka.clients import workarounds
+from streamacc._kafka.clients.failures import explain
+from streamacc._kafka.clients.network import Network, ProducerNetwork
 from streamacc._kafka.clients.probing import reach_cluster
+from streamacc._kafka.clients.sasl import check_credentials
 from streamacc._kafka.clients.settings import client_options
 
 _MIB = 2**20
@@ -36,16 +38,12 @@ _CONSUMER = {
 }
 _PRODUCER = {"enable_idempotence": True, "max_request_size": 16 * _MIB}
 
-_ACCESS = {
-    errors.TopicAuthorizationFailedError: "a topic",
-    errors.GroupAuthorizationFailedError: 'the consumer groups that start with "{group}"',
-    errors.TransactionalIdAuthorizationFailedError: 'transactional ids that start with "{group}"',
-    errors.ClusterAuthorizationFailedError: "an operation on the cluster",
-}
-
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
-    return _client(KafkaConsumer, kafka, _CONSUMER | ours)
+    made = _client(KafkaConsumer, kafka, _CONSUMER | ours)
+    workarounds.bound_the_bytes_of_a_poll(made)
+    workarounds.wait_for_every_leader(made)
+    return made
 
 
 def producer(kafka: KafkaSettings, **ours: Any) -> KafkaProducer:
@@ -72,7 +70,9 @@ def check_client(kafka: KafkaSettings) -> None:
 def probe(kafka: KafkaSettings) -> None:
     """Returns if a broker accepts us. Raises Unreachable, or ConfigError if waiting won't help."""
     check_client(kafka)
-    reach_cluster(_EVERY_CLIENT | client_options(kafka))
+    options = _EVERY_CLIENT | client_options(kafka)
+    check_credentials(options)
+    reach_cluster(options)
 
 
 @contextmanager
@@ -85,35 +85,15 @@ def connected(kafka: KafkaSettings) -> Iterator[None]:
         raise StreamaccError(explain(error, kafka)) from None
 
 
-def explain(error: BaseException, kafka: KafkaSettings) -> str:
-    """One line on a failure, fit for a log or a page."""
-    if isinstance(error, StreamaccError):
-        return str(error)
-    cluster = f"Kafka at {','.join(kafka.bootstrap_servers)}"
-    said = " ".join(str(error).split())[:300] or type(error).__name__
-    if type(error) in _ACCESS:
-        thing = _ACCESS[type(error)].format(group=kafka.group_id)
-        return f"{cluster} denies us {thing}; grant the ACLs in docs/security.md ({said})"
-    if isinstance(error, errors.SaslAuthenticationFailedError):
-        return f"{cluster} refused the user name or password in kafka.client"
-    if isinstance(error, errors.MessageSizeTooLargeError):
-        return f"{cluster} refused a record as too large; raise the topic's max.message.bytes"
-    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError):
-        return f"{cluster} did not answer in time ({said})"
-    if isinstance(error, errors.KafkaConnectionError | errors.NodeNotReadyError):
-        return f"the connection to {cluster} is down ({said})"
-    return f"{cluster}: {said}"
-
-
 def _client(kind: Any, kafka: KafkaSettings, ours: dict[str, Any]) -> Any:
     def known(options: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in options.items() if key in kind.DEFAULT_CONFIG}
 
     # A constructor that fails leaves its thread and sockets open, and the daemon retries for ever.
-    opened: list[KafkaNetClient] = []
+    opened: list[Network] = []
 
-    def network(**options: Any) -> KafkaNetClient:
-        opened.append(KafkaNetClient(**options))
+    def network(**options: Any) -> Network:
+        opened.append((ProducerNetwork if kind is KafkaProducer else Network)(**options))
         return opened[-1]
 
     workarounds.install()

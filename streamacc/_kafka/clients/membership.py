@@ -1,6 +1,7 @@
 """Membership of a consumer group, as a series of assignments that each end with an exception."""
 
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from kafka.structs import MemberState
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients import factory, workarounds
-from streamacc._kafka.clients.reader import PATIENCE_MS, Reader
+from streamacc._kafka.clients.reader import PATIENCE_MS, Reader, dated
 
 _POLL_MS = 100
 
@@ -52,6 +53,7 @@ class Membership(Reader):
         )
         super().__init__(consumer)
         workarounds.finish_joins_within_a_poll(consumer)
+        workarounds.rest_while_a_heartbeat_is_overdue(consumer)
         self.out_of_range: set[TopicPartition] = set()
         self._listener = _Listener()
         self._events = 0
@@ -59,6 +61,7 @@ class Membership(Reader):
 
     def next_assignment(self, stop: threading.Event) -> Assignment | None:
         """Wait to be a member. Records are dropped meanwhile, so the caller must seek."""
+        deadline = time.monotonic() + PATIENCE_MS / 1000
         while not stop.is_set():
             with suppress(errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
                 self._consumer.poll(_POLL_MS, max_records=1)
@@ -66,6 +69,8 @@ class Membership(Reader):
             if member.state == MemberState.STABLE:
                 self._events = self._listener.events
                 return Assignment(sorted(self._consumer.assignment()), member)
+            if time.monotonic() > deadline:
+                raise errors.KafkaTimeoutError("the consumer group has no coordinator")
         return None
 
     def poll(self) -> dict[TopicPartition, list[Any]]:
@@ -78,11 +83,15 @@ class Membership(Reader):
             raise Reassigned from None
         if self._listener.events != self._events:
             raise Reassigned
-        return polled
+        return {partition: dated(records) for partition, records in polled.items()}
 
     def committed(self, partition: TopicPartition) -> Any:
         """The committed offset, once any transaction that would change it has ended."""
         return self._consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
+
+    def topic_id(self, topic: str) -> str:
+        """A topic that is deleted and made again gets another. Empty before Kafka 2.8."""
+        return str(self._consumer._cluster.topic_id(topic) or "")
 
     def partitions(self) -> dict[str, int]:
         """How many each of the group's topics has now."""

@@ -5,6 +5,8 @@ connections with its own machinery, and look at how each one ends.
 """
 
 import ssl
+import threading
+from queue import SimpleQueue
 from typing import Any
 
 from kafka import errors
@@ -12,14 +14,12 @@ from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.sasl import SaslHandshakeRequest
 
-from streamacc._errors import ConfigError, StreamaccError
-from streamacc._kafka.clients.workarounds import AttentiveManager
+from streamacc._errors import ConfigError
+from streamacc._kafka.clients.failures import Unreachable
+from streamacc._kafka.clients.network import Connections
+from streamacc._kafka.clients.sasl import refusal_of
 
 Options = dict[str, Any]
-
-
-class Unreachable(StreamaccError):
-    """No broker answers. Waiting may mend it."""
 
 
 def reach_cluster(options: Options) -> None:
@@ -38,12 +38,22 @@ def reach_cluster(options: Options) -> None:
 
 
 def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
+    """All are asked at once, so that a mute one holds up no other."""
+    outcomes: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+
+    def ask(address: str) -> None:
+        try:
+            outcomes.put((address, _ask(address, options, MetadataRequest(topics=[]))))
+        except Exception as error:  # noqa: BLE001 - reported below
+            outcomes.put((address, error))
+
     failures = {}
     for address in addresses:
-        try:
-            return address, _ask(address, options, MetadataRequest(topics=[]))
-        except (errors.KafkaError, OSError) as error:
-            failures[address] = error
+        threading.Thread(target=ask, args=(address,), name="probe", daemon=True).start()
+    for address, outcome in (outcomes.get() for _ in addresses):
+        if not isinstance(outcome, Exception):
+            return address, outcome
+        failures[address] = outcome
     for address, failure in failures.items():
         if refusal := _refusal(address, options, failure):
             raise ConfigError(f"Kafka at {address} {refusal}")
@@ -53,7 +63,7 @@ def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
 
 def _ask(address: str, options: Options, request: Any) -> Any:
     network, timeout = NetworkSelector(), options["bootstrap_timeout_ms"]
-    manager = AttentiveManager(network, **options | {"bootstrap_servers": [address]})
+    manager = Connections(network, **options | {"bootstrap_servers": [address]})
 
     async def exchange() -> Any:
         node = manager.cluster.bootstrap_brokers()[0].node_id
@@ -72,11 +82,7 @@ def _refusal(address: str, options: Options, failure: Exception) -> str | None:
     """What the broker has against us. A hang-up alone proves nothing: it may be restarting."""
     tls = _tls_error(failure)
     if isinstance(failure, errors.SaslAuthenticationFailedError):
-        return (
-            f'refused the password of "{options["sasl_plain_username"]}" for '
-            f"{options['sasl_mechanism']}; check sasl_plain_username and sasl_plain_password "
-            "in kafka.client"
-        )
+        return refusal_of(options, failure)
     if isinstance(tls, ssl.SSLCertVerificationError):
         why = tls.verify_message.rstrip(".")
         way_out = "kafka.client.ssl_cafile must hold the certificate of the authority behind it"

@@ -1,7 +1,7 @@
 """Reads partitions, and finds places in them."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -11,9 +11,20 @@ from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients import factory
 
 PATIENCE_MS = 30_000  # for one request; past it we begin again
+_NO_TIMESTAMP = -1
 _STALLED_SECONDS = 120
 _LATEST_RECORDS = 100
 _FEWEST_A_PARTITION = 4  # the last offsets may be the markers of transactions
+
+
+def dated(records: list[Any]) -> list[Any]:
+    """A record with no timestamp is given the present time, and `is_undated` tells it apart."""
+    now = {"timestamp": round(time.time() * 1000), "timestamp_type": _NO_TIMESTAMP}
+    return [r if r.timestamp and r.timestamp > 0 else r._replace(**now) for r in records]
+
+
+def is_undated(record: Any) -> bool:
+    return bool(record.timestamp_type == _NO_TIMESTAMP)
 
 
 class Reader:
@@ -58,10 +69,12 @@ class LogReader(Reader):
         The end is the high watermark, not the last stable offset: a transaction that has been
         committed may not have its marker in this partition yet.
         """
+        if ends is None:  # this waits until a newly elected leader knows its high watermark
+            self.end_offsets(self.partitions)
         ends, unread, moved = dict(ends or {}), list(self.partitions), time.monotonic()
         while unread:
             for records in self._consumer.poll(50).values():
-                yield from records
+                yield from dated(records)
                 moved = time.monotonic()
             for partition in list(unread):
                 end = ends.get(partition, self._consumer.highwater(partition))
@@ -77,7 +90,7 @@ class LogReader(Reader):
         while polled := self._consumer.poll(wait_ms):
             wait_ms = 0
             for records in polled.values():
-                yield from records
+                yield from dated(records)
 
 
 def latest_values(
@@ -89,11 +102,13 @@ def latest_values(
     return {place: value for place, value in latest.items() if value is not None}
 
 
-def latest_records(kafka: KafkaSettings, topic: str, partitions: int) -> list[Any]:
-    """Up to about a hundred, from all partitions, the newest first."""
-    each = max(_FEWEST_A_PARTITION, _LATEST_RECORDS // partitions)
-    with closing(LogReader(kafka, topic, range(partitions))) as reader:
-        ends = reader.end_offsets(reader.partitions)
+def latest_records(
+    kafka: KafkaSettings, topic: str, partitions: Sequence[int], ends: dict[Any, int] | None = None
+) -> list[Any]:
+    """Up to about a hundred from before the partitions' `ends`, the newest first."""
+    each = max(_FEWEST_A_PARTITION, _LATEST_RECORDS // len(partitions))
+    with closing(LogReader(kafka, topic, partitions)) as reader:
+        ends = ends or reader.end_offsets(reader.partitions)
         for partition, first in reader.first_offsets(reader.partitions).items():
             reader.seek(partition, max(first, ends[partition] - each))
         records = [r for r in reader.to_the_end(ends) if r.offset < ends[topic, r.partition]]

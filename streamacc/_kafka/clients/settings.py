@@ -12,9 +12,10 @@ from kafka import KafkaConsumer, KafkaProducer
 from streamacc._config.convert import convert
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
+from streamacc._kafka.clients.sasl import SaslSettings, token_source
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_LEAST_REQUEST_BYTES = 1_000_000  # our largest records need nearly that
 _ADDRESS = re.compile(r"(?:\w+://)?(?:\[[\w:.%]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(\d+))?")
 
 _ONCE = "streamacc sets it, so that each record counts exactly once"
@@ -39,7 +40,7 @@ _WHY_NOT = {
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets
-class ClientSettings:
+class ClientSettings(SaslSettings):
     security_protocol: str = "PLAINTEXT"
     ssl_cafile: str | None = None
     ssl_certfile: str | None = None
@@ -48,9 +49,6 @@ class ClientSettings:
     ssl_crlfile: str | None = None
     ssl_ciphers: str | None = None
     ssl_check_hostname: bool | None = None
-    sasl_mechanism: str | None = None
-    sasl_plain_username: str | None = None
-    sasl_plain_password: str | None = None
 
     client_id: str | None = None
     client_rack: str | None = None
@@ -75,10 +73,13 @@ class ClientSettings:
     transaction_timeout_ms: int | None = None
     delivery_timeout_ms: int | None = None
     max_block_ms: int | None = None
+    max_request_size: int | None = None
 
     def __post_init__(self) -> None:
         protocol = self.security_protocol.upper()
-        _check_choice("security_protocol", protocol, _PROTOCOLS)
+        if protocol not in _PROTOCOLS:
+            choices = ", ".join(_PROTOCOLS)
+            raise ValueError(f'security_protocol: "{protocol}" is not one of {choices}')
         for key, value in vars(self).items():
             if value == 0 and key != "ssl_check_hostname":
                 raise ValueError(f"{key}: write a number above 0")
@@ -88,10 +89,9 @@ class ClientSettings:
                 fitting = " or ".join(name for name in _PROTOCOLS if kind in name)
                 raise ValueError(f"{key}: it takes effect only with security_protocol {fitting}")
         if "SASL" in protocol:
-            for key in "sasl_mechanism", "sasl_plain_username", "sasl_plain_password":
-                if not getattr(self, key):
-                    raise ValueError(f"{key}: {protocol} needs it, and it is missing or empty")
-            _check_choice("sasl_mechanism", str(self.sasl_mechanism).upper(), _MECHANISMS)
+            self.check_sasl(protocol)
+        if (self.max_request_size or _LEAST_REQUEST_BYTES) < _LEAST_REQUEST_BYTES:
+            raise ValueError(f"max_request_size: write at least {_LEAST_REQUEST_BYTES}")
         if self.ssl_keyfile and not self.ssl_certfile:
             raise ValueError("ssl_certfile: name the certificate that goes with ssl_keyfile")
 
@@ -111,16 +111,13 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
     options = {
         key: value.upper() if key in ("security_protocol", "sasl_mechanism") else value
         for key, value in vars(settings).items()
-        if value is not None and not key.startswith("ssl_")
+        if value is not None and not key.startswith(("ssl_", "sasl_oauth_"))
     }
     if "SSL" in options["security_protocol"]:
         options["ssl_context"] = _tls_context(settings)
+    if options.get("sasl_mechanism") == "OAUTHBEARER":
+        options["sasl_oauth_token_provider"] = token_source(settings, settings.ssl_cafile)
     return options | {"bootstrap_servers": list(kafka.bootstrap_servers)}
-
-
-def _check_choice(key: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f'{key}: "{value}" is not one of {", ".join(choices)}')
 
 
 def _tls_context(settings: ClientSettings) -> ssl.SSLContext:

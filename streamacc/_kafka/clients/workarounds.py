@@ -1,57 +1,50 @@
-"""Every place where we reach inside kafka-python, each for a fault of version 3.0.13."""
+"""What we replace inside kafka-python, each for a fault of version 3.0.13.
 
-from collections.abc import Iterator
+`network.py` and `batches.py` hold the two largest replacements.
+"""
+
 from functools import cache
+from itertools import islice
 from typing import Any
 
-import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.consumer import ConsumerCoordinator
-from kafka.errors import CorruptRecordError, KafkaTimeoutError
+from kafka.errors import KafkaTimeoutError
+from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaTCPTransport
 from kafka.producer.sender import Sender
 from kafka.record.default_records import DefaultRecordBatch
-from kafka.record.util import decode_varint
 
 from streamacc._errors import ConfigError
+from streamacc._kafka.clients.batches import records_in
 
 JOIN_SECONDS = 120
+_POLL_BYTES = 16 * 2**20
+_SHORTEST_WAIT_SECONDS = 0.05
 
 # To replace a name that is gone would quietly do nothing.
-_REPLACED = (
-    (ConsumerCoordinator, "ensure_active_group"),
-    (DefaultRecordBatch, "__iter__"),
-    (Fetcher.PartitionRecords, "_contains_abort_marker"),
-    (KafkaConnectionManager, "_build_transport"),
-    (KafkaTCPTransport, "_sock_recv"),
-    (Sender, "_can_split"),
-)
+_REPLACED = {
+    ConsumerCoordinator: ("ensure_active_group", "time_to_next_poll"),
+    DefaultRecordBatch: ("__iter__",),
+    Fetcher: ("_append", "_group_list_offset_requests"),
+    Fetcher.PartitionRecords: ("_contains_abort_marker", "take"),
+    KafkaConnectionManager: ("_build_transport", "_connect", "_do_bootstrap", "send"),
+    KafkaNetClient: ("await_ready", "connection_delay"),
+    KafkaTCPTransport: ("_sock_recv",),
+    Sender: ("_can_split",),
+}
 
 
 @cache
 def install() -> None:
-    for owner, name in _REPLACED:
-        if not hasattr(owner, name):
-            raise ConfigError(f"this kafka-python has no {owner.__name__}.{name}; install 3.0.13")
+    for owner, names in _REPLACED.items():
+        if gone := next((name for name in names if not hasattr(owner, name)), None):
+            raise ConfigError(f"this kafka-python has no {owner.__name__}.{gone}; install 3.0.13")
     Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
+    Fetcher.PartitionRecords.take = _take
     DefaultRecordBatch.__iter__ = records_in
-
-
-class AttentiveManager(KafkaConnectionManager):  # type: ignore[misc]
-    """A broker gives its reason and hangs up. kafka-python drops the reason if both are in."""
-
-    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
-        transport = await super()._build_transport(node, timeout_at)
-        receive = transport._sock_recv
-
-        def last_words_first() -> tuple[bytes, Exception | None]:
-            received, ending = receive()
-            return received, None if received else ending
-
-        transport._sock_recv = last_words_first
-        return transport
 
 
 def contains_abort_marker(_: object, batch: Any) -> bool:
@@ -59,56 +52,48 @@ def contains_abort_marker(_: object, batch: Any) -> bool:
     return bool(batch.is_control_batch and getattr(next(batch, None), "abort", False))
 
 
-class _BatchRecord(msgspec.Struct, gc=False):
-    """What the fetcher asks of a record, without the cost of the client's properties."""
-
-    size_in_bytes: int
-    offset: int
-    timestamp: int
-    timestamp_type: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes | None]]
-    checksum: None = None
-
-    def validate_crc(self) -> bool:
-        return True  # the batch has the checksum, and the fetcher has checked it
-
-
-def records_in(batch: Any) -> Iterator[_BatchRecord]:
-    """Kafka takes a header key that is not UTF-8, and the client's reader never gets past it."""
-    batch._maybe_uncompress()
-    data, at, clock = bytes(batch._buffer), batch._pos, batch.timestamp_type
-    first_offset, first_time = batch.base_offset, batch.first_timestamp
-    appended = batch.max_timestamp if clock == batch.LOG_APPEND_TIME else None
+def _take(fetched: Any, most: int) -> list[Any]:
+    """Stops at a number of bytes too. After a failure the client's own would spin for ever."""
+    records, enough = [], fetched.bytes_read + _POLL_BYTES
     try:
-        for _ in range(batch.records_count):
-            size, start = decode_varint(data, at)
-            later, at = decode_varint(data, start + 1)  # past a byte of attributes, never used
-            further, at = decode_varint(data, at)
-            key, at = _field(data, at)
-            value, at = _field(data, at)
-            count, at = decode_varint(data, at)
-            headers: list[tuple[str, bytes | None]] = []
-            while len(headers) < count:
-                name, at = _field(data, at)
-                content, at = _field(data, at)
-                if name is None:
-                    raise ValueError("a header has no key")
-                headers.append((name.decode(errors="replace"), content))
-            if count < 0 or at - start != size or at > len(data):
-                raise ValueError("a record does not have the size that it states")
-            time = appended or first_time + later
-            yield _BatchRecord(size, first_offset + further, time, clock, key, value, headers)
-        if at != len(data):
-            raise ValueError("bytes follow the last record")
-    except (ValueError, IndexError) as error:
-        raise CorruptRecordError(f"the batch at offset {first_offset}: {error}") from None
+        for record in islice(fetched.record_iterator, most):
+            records.append(record)
+            if fetched.bytes_read > enough:
+                break
+    except Exception:
+        fetched.drain()  # the rest is fetched again, and then fails at once
+        if not records:
+            raise
+    return records
 
 
-def _field(data: bytes, at: int) -> tuple[bytes | None, int]:
-    length, at = decode_varint(data, at)
-    return (None, at) if length < 0 else (data[at : at + length], at + length)
+def bound_the_bytes_of_a_poll(consumer: KafkaConsumer) -> None:
+    """The client bounds what it fetches, but not what that unpacks to."""
+    append = consumer._fetcher._append
+
+    def append_until_full(polled: Any, fetched: Any, most: int, update_offsets: bool) -> int:
+        before = fetched.bytes_read
+        taken: int = append(polled, fetched, most, update_offsets)
+        return most if fetched.bytes_read - before > _POLL_BYTES else taken
+
+    consumer._fetcher._append = append_until_full
+
+
+def wait_for_every_leader(consumer: KafkaConsumer) -> None:
+    """Asked for offsets during an election, the client leaves that partition out of its answer."""
+    by_leader = consumer._fetcher._group_list_offset_requests
+
+    def all_or_none(wanted: Any) -> Any:
+        found = by_leader(wanted)
+        return found if sum(map(len, found.values())) == len(wanted) else {}
+
+    consumer._fetcher._group_list_offset_requests = all_or_none
+
+
+def rest_while_a_heartbeat_is_overdue(consumer: KafkaConsumer) -> None:
+    """Otherwise a poll spins, and each turn adds callbacks to the fetch that it waits for."""
+    until_due = consumer._coordinator.time_to_next_poll
+    consumer._coordinator.time_to_next_poll = lambda: max(until_due(), _SHORTEST_WAIT_SECONDS)
 
 
 def finish_joins_within_a_poll(consumer: KafkaConsumer) -> None:

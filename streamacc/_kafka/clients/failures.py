@@ -1,0 +1,42 @@
+"""Puts the client's failures into words."""
+
+from kafka import errors
+
+from streamacc._config.sections import KafkaSettings
+from streamacc._errors import StreamaccError
+
+_ACCESS = {
+    errors.TopicAuthorizationFailedError: "a topic",
+    errors.GroupAuthorizationFailedError: 'the consumer groups that start with "{group}"',
+    errors.TransactionalIdAuthorizationFailedError: 'transactional ids that start with "{group}"',
+    errors.ClusterAuthorizationFailedError: "an operation on the cluster",
+}
+
+
+class Unreachable(StreamaccError):
+    """The cluster cannot serve us just now. Waiting may mend it."""
+
+
+def explain(error: BaseException, kafka: KafkaSettings) -> str:
+    """One line on a failure, fit for a log or a page."""
+    if isinstance(error, StreamaccError):
+        return str(error)
+    cluster = f"Kafka at {','.join(kafka.bootstrap_servers)}"
+    said = " ".join(str(error).split())[:300] or type(error).__name__
+    if type(error) in _ACCESS:
+        thing = _ACCESS[type(error)].format(group=kafka.group_id)
+        return f"{cluster} denies us {thing}; grant the ACLs in docs/security.md ({said})"
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return f"{cluster} refused the credentials in kafka.client"
+    if isinstance(error, errors.MessageSizeTooLargeError):
+        return f"{cluster} refused a record as too large; raise the topic's max.message.bytes"
+    if "initializing transactional state" in said:
+        return (
+            f"{cluster} did not start a transaction in time; if that lasts, check that it has "
+            "as many brokers as its transaction.state.log.replication.factor"
+        )
+    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError):
+        return f"{cluster} did not answer in time ({said})"
+    if isinstance(error, errors.KafkaConnectionError | errors.NodeNotReadyError):
+        return f"the connection to {cluster} is down ({said})"
+    return f"{cluster}: {said}"

@@ -1,0 +1,118 @@
+"""The ways of signing in to a broker: what each needs, and what to say when it is refused."""
+
+import re
+import ssl
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from streamacc._errors import ConfigError
+from streamacc._kafka.clients.failures import Unreachable
+from streamacc._kafka.clients.oauth import TokenFile, Tokens, TokenServer
+
+_PASSWORD = "sasl_plain_username", "sasl_plain_password"
+_CREDENTIALS = "sasl_oauth_token_url", "sasl_oauth_client_id", "sasl_oauth_client_secret"
+_NEEDS = {
+    **dict.fromkeys(("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"), _PASSWORD),
+    "OAUTHBEARER": _CREDENTIALS,
+    "AWS_MSK_IAM": (),
+}
+_EXTENSION = re.compile(r"\s*([A-Za-z]+)\s*=\s*([!-~]+)\s*")
+_URL = re.compile(r"https?://[\w.:\[\]-]+(/[!-~]*)?")
+
+
+@dataclass(frozen=True, repr=False)  # it holds secrets
+class SaslSettings:
+    sasl_mechanism: str | None = None
+    sasl_plain_username: str | None = None
+    sasl_plain_password: str | None = None
+    sasl_oauth_token_url: str | None = None
+    sasl_oauth_client_id: str | None = None
+    sasl_oauth_client_secret: str | None = None
+    sasl_oauth_scope: str | None = None
+    sasl_oauth_token_file: str | None = None
+    sasl_oauth_extensions: str | None = None
+
+    def check_sasl(self, protocol: str) -> None:
+        mechanism = (self.sasl_mechanism or "").upper()
+        if not mechanism:
+            raise ValueError(f"sasl_mechanism: {protocol} needs it, and it is missing or empty")
+        if mechanism not in _NEEDS:
+            raise ValueError(f'sasl_mechanism: "{mechanism}" is not one of {", ".join(_NEEDS)}')
+        needed, optional, way = _NEEDS[mechanism], ["sasl_mechanism"], mechanism
+        if mechanism == "OAUTHBEARER":
+            optional.append("sasl_oauth_extensions")
+            if self.sasl_oauth_token_file is None:
+                optional.append("sasl_oauth_scope")
+                way += " with no sasl_oauth_token_file"
+            else:
+                needed, way = ("sasl_oauth_token_file",), f"{way} with sasl_oauth_token_file"
+        for key in SaslSettings.__annotations__:
+            if key in needed and not getattr(self, key):
+                raise ValueError(f"{key}: {way} needs it, and it is missing or empty")
+            if getattr(self, key) is not None and key not in (*needed, *optional):
+                raise ValueError(f"{key}: {way} has no use for it; leave it out")
+        self._check_values(mechanism, protocol)
+
+    def _check_values(self, mechanism: str, protocol: str) -> None:
+        self.extensions()
+        if self.sasl_oauth_token_url and not _URL.fullmatch(self.sasl_oauth_token_url):
+            raise ValueError("sasl_oauth_token_url: write it as https://HOST/PATH")
+        if mechanism == "AWS_MSK_IAM":
+            if protocol != "SASL_SSL":
+                raise ValueError("security_protocol: AWS_MSK_IAM needs SASL_SSL")
+            if not find_spec("botocore"):
+                raise ValueError("sasl_mechanism: AWS_MSK_IAM needs `pip install botocore`")
+
+    def extensions(self) -> dict[str, str]:
+        written = self.sasl_oauth_extensions.split(",") if self.sasl_oauth_extensions else []
+        pairs = [_EXTENSION.fullmatch(pair) for pair in written]
+        if not all(pairs):
+            raise ValueError("sasl_oauth_extensions: write them as NAME=VALUE,NAME=VALUE")
+        return {pair[1]: pair[2] for pair in pairs if pair}
+
+
+@cache  # so that all of the process's clients share one token
+def token_source(sasl: SaslSettings, cafile: str | None) -> Tokens:
+    if sasl.sasl_oauth_token_file:
+        return TokenFile(sasl.sasl_oauth_token_file, sasl.extensions())
+    tls = ssl.create_default_context()
+    if cafile:
+        tls.load_verify_locations(cafile)
+    url, client, secret = (getattr(sasl, key) for key in _CREDENTIALS)
+    return TokenServer(url, (client, secret), sasl.sasl_oauth_scope, tls, sasl.extensions())
+
+
+def check_credentials(options: dict[str, Any]) -> None:
+    """Fetch them once here, since the client would retry for ever and give no cause."""
+    if tokens := options.get("sasl_oauth_token_provider"):
+        tokens.current()
+    if options.get("sasl_mechanism") == "AWS_MSK_IAM":
+        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.session import Session
+
+        session = Session()
+        try:
+            if not session.get_config_variable("region"):
+                raise ConfigError("AWS_MSK_IAM needs the cluster's region in AWS_DEFAULT_REGION")
+            if (credentials := session.get_credentials()) is None:
+                raise Unreachable(
+                    "AWS_MSK_IAM found no credentials; give this process an IAM role, "
+                    "or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                )
+            credentials.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise Unreachable(f"AWS_MSK_IAM got no credentials ({error})") from None
+
+
+def refusal_of(options: dict[str, Any], failure: Exception) -> str:
+    mechanism, said = options["sasl_mechanism"], " ".join(str(failure).split(": ")[-1].split())
+    if mechanism == "OAUTHBEARER":
+        return f"refused our token ({said[:200]}); check its issuer, audience, scope and expiry"
+    if mechanism == "AWS_MSK_IAM":
+        return f"refused our IAM identity ({said[:200]}); it needs kafka-cluster:Connect"
+    return (
+        f'refused the password of "{options["sasl_plain_username"]}" for {mechanism}; '
+        "check sasl_plain_username and sasl_plain_password in kafka.client"
+    )
