@@ -54,7 +54,7 @@ class Fingerprint:
 
     @cached_property
     def _earlier(self) -> set[str]:
-        """Release 1.0.0 stored no parts, so its hash is known only if it had all entries but one."""
+        """1.0.0 stored no parts, so we know its hash only if it had no entry, or all but one."""
         inputs, topics = self._config.inputs, self._config.mapped_topics
         entries = [[name for name in inputs if fnmatchcase(topic, name)] for topic in topics]
         layered = {name for names in entries if len(names) > 1 for name in names}
