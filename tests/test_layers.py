@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[1] / "streamacc"
 # A part may import only from those after it.
 EDGES = ["__main__", "_cli", "_demo", "__init__", "_library", "_kafka", "_web", "_files"]
 EDGES += ["_registry"]
-CORE = ["_engine", "_monitors", "_join", "_examples", "_formats", "_wire", "_config"]
+CORE = ["_display", "_engine", "_monitors", "_join", "_examples", "_formats", "_wire", "_config"]
 CORE += ["_estimators", "_summaries"]
 ORDER = [*EDGES, *CORE, "_results", "_errors", "_units"]
 

@@ -18,7 +18,7 @@ from streamacc._config.config import Config
 from streamacc._demo.stages import KafkaStage, LocalStage
 from streamacc._demo.story import ACTS, DOMAIN, STEPS_PER_WINDOW, WINDOWS, Story, staged
 from streamacc._errors import ConfigError
-from streamacc._web.server import Source
+from streamacc._web.routes import Source
 
 _DEFAULT_SECONDS = 42.0
 _SHORTEST_KAFKA_WINDOW = 3.0  # commits and polls take real time

@@ -3,16 +3,19 @@
 import argparse
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from streamacc._cli.file_input import add_file_arguments, assessed, configured, counted
+from streamacc._cli.logs import gathered_warnings
 from streamacc._cli.progress import ProgressBar
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.domain import check_methods
 from streamacc._engine.board import DomainView
 from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.detail import Detail
 from streamacc._engine.dataset.study import Combiner
 from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, StreamaccError
@@ -38,7 +41,11 @@ def main(args: argparse.Namespace, config: Config) -> int:
     config = configured(args, config)
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
-    with ProgressBar() as progress, counted(args, config, progress, args.truth) as dataset:
+    with (
+        gathered_warnings() as warnings,
+        ProgressBar() as progress,
+        counted(args, config, progress, args.truth) as dataset,
+    ):
         if args.truth is not None and not any(map(dataset.true_errors, dataset.tables)):
             raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output')
         gold = Gold(args.gold, dataset) if args.gold else None
@@ -49,7 +56,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
                 write_labels(out, dataset, _combiners(dataset, results))
     if args.report:
         with _created(args.report) as out:
-            out.write(render_report(views))
+            detailed = {d: _detailed(view, dataset, results[d][0]) for d, view in views.items()}
+            out.write(render_report(detailed, warnings))
     if args.json:
         for view in views.values():
             print(*(estimate.to_json() for estimate in view.estimates), sep="\n")
@@ -84,6 +92,13 @@ def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | N
     if gold and (report := gold.report(domain, solution.posterior if solution else None)):
         leading = with_audit(leading, report)
     return DomainView((leading, *others), truth=dataset.true_errors(domain) or None)
+
+
+def _detailed(view: DomainView, dataset: Dataset, leading: Assessment) -> DomainView:
+    domain = view.leading.domain
+    table, classes = dataset.tables[domain], dataset.config.domain(domain).class_names
+    detail = Detail.of(table, classes, leading.solution, dataset.labelled.get(domain))
+    return replace(view, detail=detail)
 
 
 def _combiners(dataset: Dataset, results: Mapping[str, list[Assessment]]) -> dict[str, Combiner]:

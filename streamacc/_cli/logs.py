@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from streamacc._config.sections import LogSettings
@@ -17,6 +19,26 @@ def start_logging(settings: LogSettings) -> None:
     logging.captureWarnings(True)
     # The client logs each retry of what we report once. Its own debug lines hold payloads.
     logging.getLogger("kafka").setLevel(logging.INFO if settings.level == "debug" else _SILENT)
+
+
+@contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """The warnings that we log within the block, which go to stderr as well."""
+    handler, ours = _Gatherer(), logging.getLogger("streamacc")
+    ours.addHandler(handler)
+    try:
+        yield handler.messages
+    finally:
+        ours.removeHandler(handler)
+
+
+class _Gatherer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
 
 
 class _Stderr(logging.Handler):

@@ -8,17 +8,21 @@ from contextlib import ExitStack, contextmanager
 
 from streamacc._config.sections import HttpSettings
 from streamacc._errors import ConfigError
-from streamacc._web.server import Source, serving
+from streamacc._web.routes import Routes, Source
+from streamacc._web.server import serving
 
 log = logging.getLogger(__name__)
+
+_REMEDY = "set http.port to a free port, and http.host to an address of this machine"
 
 
 @contextmanager
 def served(settings: HttpSettings, source: Source, required: bool) -> Iterator[None]:
     """Where the terminal is the main output, a port in use need not stop the command."""
+    routes = Routes(source, settings.detailed_metrics)
     with ExitStack() as stack:
         try:
-            port = stack.enter_context(serving(settings, source))
+            port = stack.enter_context(serving(routes, settings.host, settings.port, _REMEDY))
             log.info("the status page is at http://%s:%d/", settings.host, port)
         except ConfigError as error:
             if required:

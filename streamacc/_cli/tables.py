@@ -8,15 +8,16 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from streamacc._display.columns import Cell, Column, bases, best_first, columns
+from streamacc._display.notes import notes
+from streamacc._display.segments import segment_measure, segment_tables
+from streamacc._display.standing import is_degraded
+from streamacc._display.wording import caveat, error_text, facts
 from streamacc._engine.board import DomainView
-from streamacc._results import ClassifierEstimate, Estimate, Notice
+from streamacc._results import Estimate
 
 _UNBOUNDED = 10_000  # a width that no table reaches
-_MOST_CLASSES_SHOWN = 12
-_CAVEAT = (
-    "Errors rest on agreement alone: classifiers that are wrong together look right. "
-    "± is sampling noise only."
-)
+_STYLES = {"bad": "red", "good": "green"}
 
 
 def stdout_console() -> Console:
@@ -30,95 +31,75 @@ def stdout_console() -> Console:
 def render(views: Mapping[str, DomainView]) -> RenderableType:
     """A table for each domain, in the order given, with the truth where it is known."""
     parts = [part for view in views.values() for part in _domain(view)]
-    return Group(*parts, *_scores(views), Text(_CAVEAT, "dim"))
+    caveats = (caveat(view.leading, basis) for view in views.values() for basis in bases(view))
+    return Group(*parts, *_scores(views), *(Text(c, "dim") for c in dict.fromkeys(caveats) if c))
 
 
 def _domain(view: DomainView) -> Iterator[RenderableType]:
-    yield _title(view.estimates[0])
-    if view.estimates[0].classifiers:
-        yield _table(view)
-    notes: dict[tuple[str, str, str], list[str]] = {}
-    for estimate in view.estimates:
-        said = [(notice.code, _named(notice), "yellow") for notice in estimate.warnings]
-        if estimate.status != "ok":
-            said.insert(0, (estimate.status, estimate.reason or "", "red"))
-        for note in said:
-            notes.setdefault(note, []).append(estimate.method)
-    for (code, message, style), methods in notes.items():
-        whose = f" ({', '.join(methods)})" if len(methods) < len(view.estimates) else ""
-        yield Text.assemble((code, style), f"{whose}: ", printable(message))
+    leading, names = view.leading, best_first(view)
+    about = printable(" · ".join(facts(leading)))
+    yield Text.assemble((printable(leading.domain), "bold"), "  ", about)
+    if names:
+        yield _classifiers(view, names)
+    yield from _segments(leading, names)
+    for name, figures in leading.classifiers.items():
+        if (versus := figures.versus) and versus.labels_needed:
+            words = f"About {versus.labels_needed:,} more labels would decide {name} against "
+            yield Text(printable(f"{words}{versus.champion}."))
+    for notice, refusal, methods in notes(view.estimates):
+        whose = f" ({', '.join(methods)})" if methods else ""
+        named = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
+        code = notice.code, "red" if refusal else "yellow"
+        yield Text.assemble(code, f"{whose}: ", printable(named + notice.message))
     yield Text()
 
 
-def _named(notice: Notice) -> str:
-    names = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
-    return names + notice.message
-
-
-def _title(estimate: Estimate) -> Text:
-    examples = estimate.window.examples
-    facts = [f"{examples:,} example{'s' * (examples != 1)}"]
-    shares = estimate.prevalence or {}
-    if estimate.positive in shares:
-        word = "positive" if estimate.positive == "1" else estimate.positive
-        facts.append(f"about {shares[estimate.positive]:.1%} {word}")
-    elif 0 < len(shares) <= _MOST_CLASSES_SHOWN:
-        facts.append("classes " + ", ".join(f"{n} {share:.0%}" for n, share in shares.items()))
-    elif shares:
-        facts.append(f"{len(shares)} classes")
-    if estimate.audit:
-        facts.append(f"{estimate.audit.labels:,} audited")
-    return Text.assemble((printable(estimate.domain), "bold"), "  ", printable(" · ".join(facts)))
-
-
-def _table(view: DomainView) -> Table:
-    first = view.estimates[0]
-    names = sorted(first.classifiers, key=lambda name: (first.classifiers[name].error or 0, name))
-    figures = [first.classifiers[name] for name in names]
-    columns = {f"error ({e.method})": _errors(e, names, e is first) for e in view.estimates}
-    columns["true error"] = [_percent((view.truth or {}).get(name), 2) for name in names]
-    if first.audit:
-        columns[f"audited [{first.audit.confidence:.0%} interval]"] = list(map(_audited, figures))
-    if positive := first.positive:
-        columns["precision"] = [_percent((f.precision or {}).get(positive)) for f in figures]
-        columns["recall"] = [_percent((f.recall or {}).get(positive)) for f in figures]
-    if any(f.coverage < 1 for f in figures):
-        columns["coverage"] = [_percent(f.coverage) for f in figures]
-    columns["drift"] = list(map(_drift, figures))
-    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("classifier", overflow="fold")
-    for heading in columns:
-        table.add_column(Text(heading), justify="right", overflow="fold")
-    for name, figure, *cells in zip(names, figures, *columns.values(), strict=True):
-        style = "bold red" if figure.drift and figure.drift.degraded else None
-        table.add_row(Text(printable(name)), *(Text(cell or "–") for cell in cells), style=style)
+def _classifiers(view: DomainView, names: Sequence[str]) -> Table:
+    shown = [column for column in (*columns(view), _drift(view.leading)) if column.cells]
+    headings = [(column.heading, column.note) for column in shown]
+    table = _table("classifier", headings)
+    for name in names:
+        style = "bold red" if is_degraded(view.leading.classifiers[name]) else None
+        cells = (_text(column.cells.get(name)) for column in shown)
+        table.add_row(Text(printable(name)), *cells, style=style)
     return table
 
 
-def _errors(estimate: Estimate, names: Sequence[str], with_noise: bool) -> list[str]:
-    def cell(figure: ClassifierEstimate | None) -> str:
-        if figure is None or figure.error is None:
-            return ""
-        if figure.stderr is None or not with_noise:
-            return _percent(figure.error, 2)
-        return f"{figure.error:.2%} ±{100 * figure.stderr:.2f}"
-
-    return [cell(estimate.classifiers.get(name)) for name in names]
+def _drift(estimate: Estimate) -> Column:
+    cells = {}
+    for name, figures in estimate.classifiers.items():
+        if drift := figures.drift:
+            was = f"degraded, was {error_text(drift.baseline, estimate)}"
+            cells[name] = Cell(drift.baseline, was if drift.degraded else "steady")
+    return Column("drift", "", cells)
 
 
-def _audited(figure: ClassifierEstimate) -> str:
-    if figure.audited is None:
-        return ""
-    low, high = figure.audited.interval
-    return f"{figure.audited.error:.2%} [{100 * low:.1f}, {100 * high:.1f}]"
+def _segments(estimate: Estimate, names: Sequence[str]) -> Iterator[RenderableType]:
+    for field, rows in segment_tables(estimate).items():
+        shown = [name for name in names if any(name in row.cells for row in rows)]
+        table = _table(field, [(heading, "") for heading in ("examples", *shown)])
+        for row in rows:
+            cells = (row.cells.get(name) for name in shown)
+            marked = (c._replace(aside="degraded") if c and c.tone else c for c in cells)
+            table.add_row(Text(printable(row.value)), f"{row.examples:,}", *map(_text, marked))
+        yield Text(printable(f"For each {field}, {segment_measure(estimate)}"), "dim")
+        yield table
 
 
-def _drift(figure: ClassifierEstimate) -> str:
-    if figure.drift is None:
-        return ""
-    return f"degraded, was {figure.drift.baseline:.1%}" if figure.drift.degraded else "steady"
+def _table(first: str, headings: Sequence[tuple[str, str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(Text(printable(first)), overflow="fold")
+    for heading, note in headings:
+        lines = Text.assemble(printable(heading), (f"\n{note}" if note else "", "dim not bold"))
+        table.add_column(lines, justify="right", overflow="fold")
+    return table
+
+
+def _text(cell: Cell | None) -> Text:
+    if cell is None:
+        return Text("–")
+    aside = cell.aside and (f" {cell.aside}" if cell.tone else f" [{cell.aside}]")
+    return Text.assemble((cell.precise or cell.text, _STYLES.get(cell.tone, "")), (aside, "dim"))
 
 
 def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
@@ -132,10 +113,6 @@ def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
     if gaps:
         listing = ", ".join(f"{method} {fmean(found):.2f}" for method, found in gaps.items())
         yield Text(f"Mean gap to the true errors, in points: {listing}")
-
-
-def _percent(share: float | None, digits: int = 1) -> str:
-    return "" if share is None else f"{share:.{digits}%}"
 
 
 def printable(text: str) -> str:

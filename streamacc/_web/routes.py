@@ -1,9 +1,13 @@
-"""What each path answers."""
+"""What each path of the daemon answers. All is made from snapshots, so nothing waits on a solve."""
 
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import NamedTuple, Protocol
+from typing import Protocol
 from urllib.parse import parse_qsl
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
@@ -12,6 +16,12 @@ from streamacc._engine.telemetry import Totals
 from streamacc._web.daemon_metrics import daemon_metrics
 from streamacc._web.domain_metrics import domain_metrics
 from streamacc._web.page import render_status
+from streamacc._web.responses import Response, guarded
+from streamacc._web.server import MOST_CONNECTIONS
+
+MOST_REQUESTS = MOST_CONNECTIONS // 2  # the other connections are left for probes
+_CHEAP_SECONDS = 0.1
+_REST = 4  # times the CPU time that an answer took to make
 
 
 class Source(Protocol):
@@ -30,30 +40,43 @@ class Source(Protocol):
         """Why its estimates are not to be had yet, or None."""
 
 
-class Response(NamedTuple):
-    body: bytes
-    content_type: str
-    status: HTTPStatus = HTTPStatus.OK
-
-    @classmethod
-    def plain(cls, line: str, status: HTTPStatus = HTTPStatus.OK) -> "Response":
-        return cls(f"{line}\n".encode(), "text/plain; charset=utf-8", status)
-
-
 class Routes:
-    def __init__(self, source: Source, detailed_metrics: bool) -> None:
+    """The daemon's WSGI app."""
+
+    def __init__(
+        self, source: Source, detailed_metrics: bool, clock: Callable[[], float] = time.time
+    ) -> None:
         self._source = source
         self._detailed_metrics = detailed_metrics
+        self._clock = clock
+        self._places = threading.Semaphore(MOST_REQUESTS)
+        self._rendering = threading.Lock()  # pages take turns, which leaves time for probes
+        self._scrape, self._records = _Shared(self._metrics), _Shared(self._estimates)
 
-    def answer(self, target: str) -> Response:
-        path, _, query = target.partition("?")
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterator[bytes]:
+        path, query = environ["PATH_INFO"], environ["QUERY_STRING"]
+        placed = not path.startswith("/-/") and self._places.acquire(blocking=False)
+        try:
+            if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
+                response = Response.plain("only GET and HEAD work", HTTPStatus.NOT_IMPLEMENTED)
+            elif placed or path.startswith("/-/"):
+                response = guarded(lambda: self.answer(path, query))
+            else:
+                refusal = f"over the limit of {MOST_REQUESTS} requests at once; try again"
+                response = Response.plain(refusal, HTTPStatus.SERVICE_UNAVAILABLE)
+            yield from response(environ, start_response)
+        finally:
+            if placed:
+                self._places.release()
+
+    def answer(self, path: str, query: str = "") -> Response:
         match path:
             case "/":
                 return self._page(dict(parse_qsl(query)))
             case "/metrics":
-                return self._metrics()
+                return self._scrape.get()
             case "/api/v1/estimates":
-                return self._estimates()
+                return self._records.get()
             case "/-/healthy":
                 return _probe(self._source.unhealthy())
             case "/-/ready":
@@ -61,19 +84,44 @@ class Routes:
         return Response.plain("not found", HTTPStatus.NOT_FOUND)
 
     def _page(self, query: Mapping[str, str]) -> Response:
-        trouble = self._source.unhealthy() or self._source.unready()
-        page = render_status(self._source.views(), trouble, query)
-        return Response(page.encode(), "text/html; charset=utf-8")
+        with self._rendering:
+            trouble = self._source.unhealthy() or self._source.unready()
+            now = datetime.fromtimestamp(self._clock(), UTC)
+            return Response.html(render_status(self._source.views(), trouble, query, now))
 
     def _metrics(self) -> Response:
         domains = domain_metrics(self._source.views(), self._detailed_metrics)
         daemon = daemon_metrics(self._source.totals(), ready=self._source.unready() is None)
-        return Response(domains + daemon, "text/plain; version=0.0.4; charset=utf-8")
+        return Response(b"".join([*domains, daemon]), "text/plain; version=0.0.4; charset=utf-8")
 
     def _estimates(self) -> Response:
         views = self._source.views()
         estimates = [estimate for name in sorted(views) for estimate in views[name].estimates]
         return Response(msgspec.json.encode({"estimates": estimates}), "application/json")
+
+
+class _Shared:
+    """One answer for all who ask while it is being made, and for a while after if it was dear.
+
+    So however many clients ask, a dear answer takes at most a fifth of a core.
+    """
+
+    def __init__(self, make: Callable[[], Response]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._latest: Response | None = None
+        self._good_until = 0.0
+
+    def get(self) -> Response:
+        asked = time.monotonic()
+        with self._lock:
+            if self._latest is None or asked >= self._good_until:
+                self._latest = None  # frees its memory for the next
+                started = time.thread_time()
+                self._latest = self._make()
+                cost = time.thread_time() - started
+                self._good_until = time.monotonic() + (_REST * cost if cost > _CHEAP_SECONDS else 0)
+            return self._latest
 
 
 def _probe(trouble: str | None) -> Response:

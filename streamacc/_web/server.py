@@ -1,89 +1,117 @@
-"""Serves the routes from a thread. Answers are made from snapshots, so none waits on a solve."""
+"""Serves a WSGI app from a thread, with one request to a connection and a limit on those."""
 
-import gzip
 import logging
 import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from contextlib import contextmanager, suppress
+from io import StringIO
+from socketserver import TCPServer, ThreadingMixIn
 from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
+from wsgiref.types import WSGIApplication
 
-from streamacc._config.sections import HttpSettings
 from streamacc._errors import ConfigError
-from streamacc._web.routes import Response, Routes, Source
-
-__all__ = ["Source", "serving"]
 
 log = logging.getLogger(__name__)
 
-_WORTH_COMPRESSING = 10_000  # bytes
+MOST_CONNECTIONS = 128
+_PATIENCE = 30  # seconds, for each part of a request to come, and for a whole answer to be taken
+_REFUSAL = (
+    b"HTTP/1.0 503 Service Unavailable\r\nContent-Type: text/plain\r\nRetry-After: 1\r\n\r\n"
+    b"over the limit of %d connections; try again\n" % MOST_CONNECTIONS
+)
 
 
 @contextmanager
-def serving(settings: HttpSettings, source: Source) -> Iterator[int]:
-    """Serve `source` until the block ends. Yields the port, which is chosen if 0 was asked for."""
+def serving(app: WSGIApplication, host: str, port: int, remedy: str) -> Iterator[int]:
+    """Serve until the block ends. Yields the port, which is chosen if 0 was asked for.
+
+    `remedy` tells the user how to choose another address, should this one be taken.
+    """
     try:
-        server = _Server(settings, Routes(source, settings.detailed_metrics))
+        server = _Server(host, port)
     except (OSError, UnicodeError) as error:
-        raise ConfigError(
-            f"cannot listen on {settings.host}:{settings.port} ({error}); "
-            "set http.port to a free port, and http.host to an address of this machine"
-        ) from None
+        raise ConfigError(f"cannot listen on {host}:{port} ({error}); {remedy}") from None
+    server.set_app(app)
     with server:
         thread = threading.Thread(target=server.serve_forever, args=(0.1,), name="http")
         thread.start()
         try:
-            yield server.server_address[1]
+            yield server.server_port
         finally:
             server.shutdown()
             thread.join()
 
 
-class _Server(ThreadingTCPServer):
-    allow_reuse_address = True
+class _Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True  # a slow client must not hold up an exit
-    request_queue_size = 128
+    request_queue_size = 4 * MOST_CONNECTIONS
 
-    def __init__(self, settings: HttpSettings, routes: Routes) -> None:
-        self.routes = routes
-        self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        super().__init__((settings.host, settings.port), _Handler)
+    def __init__(self, host: str, port: int) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._lock = threading.Lock()
+        self._has_asked: dict[socket.socket, bool] = {}  # the open connections, oldest first
+        super().__init__((host, port), _Handler)
+
+    def server_bind(self) -> None:
+        """As the base class's, without asking DNS for our own name."""
+        TCPServer.server_bind(self)
+        self.server_name, self.server_port = self.socket.getsockname()[:2]
+        self.setup_environ()
+
+    def verify_request(self, request: Any, client_address: object) -> bool:
+        """At the limit, a client that has asked nothing gives way, so none can starve a probe."""
+        with self._lock:
+            if len(self._has_asked) >= MOST_CONNECTIONS:
+                refused = next((c for c, asked in self._has_asked.items() if not asked), request)
+                _refuse(refused)
+                if refused is request:
+                    return False
+                del self._has_asked[refused]
+            self._has_asked[request] = False
+        return True
+
+    def note_request(self, connection: socket.socket) -> bool:
+        """False if the connection has already been refused."""
+        with self._lock:
+            if is_open := connection in self._has_asked:
+                self._has_asked[connection] = True
+            return is_open
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._has_asked.pop(request, None)
+        super().shutdown_request(request)
 
     def handle_error(self, request: object, client_address: object) -> None:
         log.debug("an HTTP client went away: %s", sys.exception())
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(WSGIRequestHandler):
     server: _Server
-    timeout = 30
+    timeout = _PATIENCE
 
-    def do_GET(self) -> None:
-        try:
-            response = self.server.routes.answer(self.path)
-        except Exception:
-            log.exception("could not answer an HTTP request")
-            response = Response.plain("failed; see the log", HTTPStatus.INTERNAL_SERVER_ERROR)
-        body = response.body
-        self.send_response(response.status)
-        if len(body) > _WORTH_COMPRESSING and "gzip" in self.headers.get("Accept-Encoding", ""):
-            body = gzip.compress(body, compresslevel=1)
-            self.send_header("Content-Encoding", "gzip")
-        self.send_header("Content-Type", response.content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+    def parse_request(self) -> bool:
+        return super().parse_request() and self.server.note_request(self.connection)
 
-    do_HEAD = do_GET
-
-    def version_string(self) -> str:
-        return "streamacc"
+    def get_stderr(self) -> "_DebugLog":
+        return _DebugLog()
 
     def log_message(self, format: str, *args: Any) -> None:  # noqa: A002 - the base class's name
         """Probes and scrapes come every few seconds, and would drown the log."""
+
+
+class _DebugLog(StringIO):
+    """Takes wsgiref's tracebacks. Apps log their own faults, so these are of clients that stall."""
+
+    def write(self, text: str) -> int:
+        log.debug("%s", text.rstrip())
+        return len(text)
+
+
+def _refuse(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.send(_REFUSAL)
+        connection.shutdown(socket.SHUT_RDWR)

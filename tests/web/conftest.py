@@ -20,3 +20,11 @@ def page(browser):
         context.on("weberror", lambda failure: errors.append(failure.error))
         yield context.new_page()
     assert not errors
+
+
+@pytest.fixture(params=[(1280, 720), (390, 760)], ids=["laptop", "phone"])
+def screen(request, page):
+    """That tab, at each size in turn."""
+    width, height = request.param
+    page.set_viewport_size({"width": width, "height": height})
+    return page

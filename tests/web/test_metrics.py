@@ -9,9 +9,21 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._engine.telemetry import Durations, Totals
 from streamacc._formats.rejection import REASONS
-from streamacc._results import Audited, Drift, Notice
+from streamacc._results import Audited, ClassifierEstimate, Drift, Notice, Segment, SegmentEstimate
 from tests.support.programs import require
-from tests.web.views import AWKWARD_NAMES, NOW, Daemon, estimate, figures, refusal, view
+from tests.web.views import (
+    AWKWARD_NAMES,
+    NOW,
+    Daemon,
+    contest,
+    estimate,
+    figures,
+    incident,
+    refusal,
+    segmented,
+    sensors,
+    view,
+)
 
 SHIFTED = Notice("agreement_shifted", "agreement has changed")
 WATCHED = figures(0.25, audited=Audited(0.3, (0.2, 0.4), 200), drift=Drift(0.1, degraded=True))
@@ -21,6 +33,11 @@ TOPIC = estimate(
     dict.fromkeys("ab", figures(0.5, precision=BY_TOPIC, recall=BY_TOPIC, positive_rate=None)),
     positive=None,
     prevalence={"news": 0.75, "sport": 0.25, "other": 0.0},
+)
+MEASURED = sensors(
+    "co",
+    classifiers={"roof": ClassifierEstimate(rmse=8.0, interval=(7, 9), bias=-2.0, coverage=1.0)},
+    basis=("labels",),
 )
 
 
@@ -62,6 +79,39 @@ def test_errors_are_given_for_every_method_and_the_rest_for_the_leading_one():
     assert scrape("window_examples", "domain") == {("spam",): 20_733}
     assert scrape("prevalence_ratio", "domain") == {("spam",): 0.25}
     assert scrape("agreement_shifted", "domain") == {("spam",): 0}
+
+
+def test_the_headline_is_the_best_founded_figure_and_names_its_basis():
+    by_agreement = estimate("churn", {"next": figures(0.02)})
+    scrape = Scrape(Daemon([incident(), view(by_agreement, contest())]))
+    found = scrape("headline_error_ratio", "domain", "classifier", "basis")
+    assert (found["fraud", "bert", "agreement"], found["churn", "next", "labels"]) == (0.194, 0.201)
+    lower = scrape("headline_error_lower_ratio", "domain", "classifier", "basis")
+    assert lower == {("churn", "next", "labels"): 0.17}
+
+
+def test_a_challenger_has_a_difference_and_a_verdict():
+    scrape, labels = Scrape(Daemon([view(contest())])), ("domain", "classifier", "champion")
+    assert scrape("versus_difference_ratio", *labels) == {("churn", "next", "prod"): -0.077}
+    assert scrape("versus_verdict", *labels, "verdict") == {("churn", "next", "prod", "better"): 1}
+
+
+def test_only_a_degraded_segment_has_a_series_unless_all_are_asked_for():
+    daemon = Daemon([view(segmented(value=AWKWARD_NAMES[2]))])
+    scrape = Scrape(daemon)
+    found = scrape("segment_degraded", "domain", "classifier", "field", "value")
+    assert found == {("reviews", "bert", "country", AWKWARD_NAMES[2]): 1}
+    assert [name for name in scrape.names if "segment" in name] == ["segment_degraded"]
+    detailed = Scrape(daemon, detailed_metrics=True).samples
+    sizes = {str(s.labels): s.value for s in detailed if s.name == "streamacc_segment_examples"}
+    assert sorted(sizes.values()) == [300, 812, 9_000, 10_621]
+
+
+def test_unshared_error_never_passes_for_the_whole_nor_real_values_for_a_ratio():
+    scrape = Scrape(Daemon([view(sensors()), view(MEASURED)]))
+    assert scrape("unshared_rmse", "domain", "classifier", "method")["no2", "kerb", "auto"] == 12.5
+    assert scrape("rmse", "domain", "classifier", "basis") == {("co", "roof", "labels"): 8}
+    assert not [name for name in scrape.names if "error" in name]
 
 
 def test_a_warning_given_twice_is_one_series():
@@ -119,7 +169,9 @@ def test_any_name_comes_back_as_it_was():
 def everything():
     watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), warnings=(SHIFTED,))
     totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
-    return Scrape(Daemon([view(watched), view(TOPIC)], totals), detailed_metrics=True)
+    halves = (Segment("site", "A", 9, {"roof": SegmentEstimate(unshared_rmse=3.0)}),)
+    shown = watched, TOPIC, contest(), segmented(), sensors(segments=halves), MEASURED
+    return Scrape(Daemon(list(map(view, shown)), totals), detailed_metrics=True)
 
 
 def test_promtool_finds_no_fault_with_any_metric(everything):

@@ -1,147 +1,189 @@
+"""A domain's page, as someone who has been paged reads it."""
+
+import re
+import shlex
 from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace as changed
 from playwright.sync_api import expect
 
-from streamacc._results import Audit, Audited, Drift, Notice
-from streamacc._web.page import render_report
-from tests.web.views import AWKWARD_NAMES, Daemon, estimate, figures, refusal, view
-
-expect.set_options(timeout=30_000)
-
-TROUBLED = estimate(
-    "fraud",
-    {
-        "forest": figures(0.2, audited=Audited(0.21, (0.17, 0.26), 200)),
-        "net": figures(0.12, drift=Drift(0.04, degraded=True, measures=("error", "recall"))),
-        "rules": figures(0.1, drift=Drift(0.1, degraded=False)),
-    },
-    warnings=(
-        Notice("dependent_classifiers", "They err together.", ("forest", "rules")),
-        Notice("dependent_classifiers", "They err together.", ("net", "rules")),
-    ),
-    audit=Audit(labels=200, pending=3, confidence=0.9),
-)
+from streamacc._results import Audited, Drift, Notice, Versus
+from tests.web import views
+from tests.web.looking import fits_sideways, listed, on_first_screen, refresh, table
+from tests.web.views import AWKWARD_NAMES, Daemon, ago, estimate, figures, refusal, view
 
 
-def headings(page):
-    return page.locator("section h2 bdi").all_text_contents()
+def show(page, *shown, query=""):
+    with Daemon(list(shown)).served() as url:
+        page.goto(f"{url}/{query}")
 
 
-def test_domains_come_worst_first(page):
-    shown = [
-        estimate("calm", {"a": figures(0.01)}),
-        estimate("noisy", {"a": figures(0.3)}),
-        refusal("pair"),
-        estimate("moved", warnings=(Notice("agreement_shifted", "agreement has changed"),)),
-        TROUBLED,
+def test_the_first_screen_says_what_changed_from_what_since_when_and_what_to_do(screen):
+    show(screen, views.incident())
+    claim = on_first_screen(screen.locator(".claim"))
+    expect(claim).to_have_text("bert is wrong 19.4% of the time, up from 3.0%")
+    on_first_screen(screen.get_by_text("Since 11:20:00 UTC, 40 min ago. This is its error by agr"))
+    on_first_screen(screen.get_by_text("streamacc reset-baseline fraud"))
+    on_first_screen(screen.locator(".plot"))
+    assert fits_sideways(screen)
+
+    ticks = screen.locator(".ticks span:visible").all_text_contents()
+    assert len(ticks) > 3
+    assert (ticks[0], ticks[-1]) == ("06:00", "12:00")
+    plot, mark = (screen.locator(part).bounding_box() for part in (".plot", ".since"))
+    assert (mark["x"] - plot["x"]) / plot["width"] == pytest.approx(1 - 40 / 360, abs=0.01)
+
+
+def test_the_present_leads_and_the_week_s_audit_states_its_period(screen):
+    show(screen, views.incident())
+    assert list(table(screen)) == ["bert", "rules", "gbdt"]
+    assert list(table(screen)["bert"].items())[:2] == [
+        ("Error (auto) by agreement", "19.4%"),
+        ("Audited error by audit, over 7 days", "3.4% 2.0–5.0%"),
     ]
-    with Daemon([view(each) for each in shown]).served() as url:
-        page.goto(url)
-    assert headings(page) == ["fraud", "moved", "pair", "noisy", "calm"]
-    badges = page.locator("#overview .badge").all_text_contents()
-    assert badges == ["Degraded", "Agreement shifted", "Cannot tell", "No alarms", "No alarms"]
-    page.get_by_role("link", name="calm").click()
-    expect(page.locator("section").last).to_be_in_viewport()
+    show(screen, views.incident(), view(estimate()))
+    row = screen.locator("#overview tbody tr").first
+    expect(row).to_contain_text(re.compile(r"Degraded.*3\.0% →\s+19\.4%\s*by agreement", re.DOTALL))
+    expect(row).not_to_contain_text("3.4%")
 
 
-def test_a_domain_shows_its_trouble_in_words_figures_and_pictures(page):
-    second = refusal("fraud", method="ar", warnings=TROUBLED.warnings)
-    with Daemon([view(TROUBLED, second)]).served() as url:
-        page.goto(url)
-    assert page.locator("section .notice").all_text_contents() == [
-        "net has degraded in error and recall. Its baseline error is 4.0%.",
-        "forest, rules: They err together. dependent_classifiers",
-        "net, rules: They err together. dependent_classifiers",
-        "By ar · No estimate: there are only two classifiers",
+def test_every_figure_follows_an_audit_that_contradicts_the_estimate(screen):
+    audited = Audited(0.21, (0.17, 0.26), 200, precision=0.7, recall=0.64)
+    warning = Notice("audit_contradicts_estimate", "True labels rule it out.", ("bert",))
+    classifiers = {"bert": figures(0.03, audited=audited)}
+    show(screen, view(estimate("spam", classifiers, warnings=(warning,), audit=views.WEEK_S_AUDIT)))
+    assert list(table(screen)["bert"].items()) == [
+        ("Audited error by audit, over 7 days", "21.0% 17.0–26.0%"),
+        ("Error (auto) by agreement", "3.0%"),
+        ("Precision by audit, over 7 days", "70.0%"),
+        ("Recall by audit, over 7 days", "64.0%"),
     ]
-    rows = page.locator(".classifiers tbody tr")
-    expect(rows.locator("th")).to_have_text(["net", "forest", "rules"])
-    expect(rows.nth(1)).to_contain_text("21.0% 17.0%–26.0%")
-    expect(page.get_by_title("net and rules agree on 79.2%")).to_have_text("79")
-    expect(page.get_by_text("rests on agreement alone")).to_be_visible()
-
-    band = page.locator("polygon").bounding_box()
-    forest, net, rules = (line.bounding_box()["y"] for line in page.locator("polyline").all())
-    assert band["y"] < forest < band["y"] + band["height"] < net < rules
+    on_first_screen(screen.locator(".alarm").get_by_text("Audit disagrees"))
 
 
-def test_a_line_breaks_where_there_was_no_estimate(page):
-    steady = view(estimate(classifiers={"bert": figures(0.1)}), minutes=4)
+def test_the_chart_has_the_whole_day_on_request(page):
+    with Daemon([views.incident()]).served() as url:
+        page.goto(url)
+        page.get_by_role("link", name="24h").click()
+        expect(page.locator(".ticks")).to_contain_text("Mar 02")
+
+
+def test_a_line_lies_in_its_interval_and_breaks_where_there_was_no_estimate(page):
+    steady = view(estimate(classifiers={"bert": figures(0.1, interval=(0.08, 0.12))}), minutes=4)
     history = [replace(p, errors={}) if n == 2 else p for n, p in enumerate(steady.history)]
-    with Daemon([replace(steady, history=tuple(history))]).served() as url:
-        page.goto(url)
+    show(page, replace(steady, history=history))
     expect(page.locator("polyline")).to_have_count(2)
+    band, line = (page.locator(shape).first.bounding_box() for shape in ("polygon", "polyline"))
+    assert (line["y"] + line["height"] / 2 - band["y"]) / band["height"] == pytest.approx(0.5, 0.1)
 
 
-def test_awkward_names_stay_text_and_fit_a_phone(page):
+def test_a_challenger_s_verdict_is_on_the_first_screen(screen):
+    contest = views.contest()
+    show(screen, view(contest, refusal("churn")))
+    verdict = on_first_screen(screen.locator(".versus"))
+    expect(verdict).to_contain_text("next is better than the champion, prod.")
+    assert table(screen)["next"]["Error (calibrated) by fresh labels"] == "20.1% 17.0–23.5%"
+    expect(screen.locator("h2 .badge")).to_have_text("No alarms")
+
+    unlabelled = Versus(champion="prod", interval=(-0.12, 0.12), verdict="undecided")
+    classifiers = contest.classifiers | {"next": figures(0.2, versus=unlabelled)}
+    show(screen, view(changed(contest, classifiers=classifiers)))
+    expect(screen.locator(".versus")).to_contain_text("errors are within 12.0 points")
+
+
+def test_a_degraded_segment_is_named_with_its_classifier(screen):
+    show(screen, view(views.segmented()))
+    expect(on_first_screen(screen.locator(".claim"))).to_have_text(
+        "Where country is DE, bert is wrong 35.0% of the time, up from 5.0%"
+    )
+    rows = screen.locator(".segments tbody th")
+    expect(rows).to_have_text(["DE", "FR", "(no value)", "(other values)"])
+    assert fits_sideways(screen)
+
+
+def test_agreement_on_values_and_answers_is_said_to_give_only_unshared_error(page):
+    show(page, view(views.sensors()))
+    assert table(page)["kerb"] == {"Unshared RMSE (auto) by agreement": "12.5"}
+    expect(page.locator(".caveat")).to_contain_text("does not share")
+    expect(page.locator(".level").last).to_have_text("15")
+    show(page, view(estimate(kind="answers")))
+    expect(page.locator(".caveat")).to_contain_text("only the error that is not shared")
+
+
+def test_each_warning_is_said_once_and_an_alarm_has_its_time_and_steps(page):
+    alike = Notice("dependent_classifiers", "They err together.", ("bert", "rules"))
+    shifted = Notice("outputs_shifted", "The mix of scores has changed.", ("bert",), ago(12))
+    second = refusal(method="ar", warnings=(alike,))
+    show(page, view(estimate(warnings=(alike, shifted)), second))
+    expect(page.locator(".notes .notice")).to_have_text(
+        [
+            "bert, rules: They err together. dependent_classifiers",
+            "By ar · No estimate: there are only two classifiers unidentifiable",
+        ]
+    )
+    expect(page.locator(".alarm")).to_contain_text("Since 11:48:00 UTC, 12 min ago. bert: The mix")
+    expect(page.locator(".alarm li")).to_have_count(3)
+    expect(page.get_by_title("bert and rules agree on 76.0%")).to_have_text("76")
+
+
+def test_awkward_names_stay_text_everywhere_and_fit(screen):
     classifiers = dict.fromkeys(AWKWARD_NAMES, figures(0.1, drift=Drift(0.0, degraded=True)))
     shown = [
-        view(estimate(n, classifiers, warnings=(Notice("x", n, (n,)),))) for n in AWKWARD_NAMES
+        view(changed(views.segmented(n, n), classifiers=classifiers, warnings=(Notice("x", n),)))
+        for n in AWKWARD_NAMES
     ]
-    page.set_viewport_size({"width": 360, "height": 700})
     with Daemon(shown).served() as url:
-        page.goto(url)
-        assert sorted(headings(page)) == sorted(AWKWARD_NAMES)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert page.locator("main script, img").count() == 0
+        screen.goto(url)
+        assert sorted(listed(screen)) == sorted(AWKWARD_NAMES)
+        assert fits_sideways(screen)
         for name in AWKWARD_NAMES:
-            page.get_by_role("searchbox").fill(name)
-            with page.expect_navigation():
-                page.keyboard.press("Enter")
-            assert headings(page) == [name]
-            expect(page.get_by_role("searchbox")).to_have_value(name)
+            screen.get_by_role("searchbox").fill(name)
+            with screen.expect_navigation():
+                screen.keyboard.press("Enter")
+            expect(screen.get_by_role("searchbox")).to_have_value(name)
+            screen.locator("#overview tbody a").click()
+            assert screen.locator("h2 bdi").text_content() == name
+            command = screen.locator("#degraded li code").last.text_content()
+            assert shlex.split(command) == ["streamacc", "reset-baseline", name]
+            assert screen.locator("main script, img").count() == 0
+            assert fits_sideways(screen)
 
 
-def test_a_thousand_domains_are_paged_and_can_be_searched(page):
-    shown = [view(estimate(f"shop-{n}", {"a": figures(n / 4000)})) for n in range(1000)]
-    with Daemon(shown).served() as url:
-        page.goto(url)
-        expect(page.get_by_text("1,000 domains")).to_be_visible()
-        page.get_by_role("link", name="Next").click()
-        expect(page.get_by_text("Page 2 of 40")).to_be_visible()
-        assert headings(page) == [f"shop-{n}" for n in range(974, 949, -1)]
-        page.goto(f"{url}/?domain=shop-42&page=nonsense")
-        assert headings(page) == ["shop-42", *(f"shop-{n}" for n in range(429, 419, -1))]
-        page.goto(f"{url}/?domain=bank")
-        expect(page.get_by_text("No domain here has “bank”")).to_be_visible()
-
-
-def test_the_page_refreshes_itself_and_says_when_it_cannot(page):
-    daemon = Daemon(delay="joining the group")
-    page.clock.install()
+def test_a_refresh_keeps_the_domain_the_order_of_its_rows_and_the_focus(screen):
+    daemon = Daemon([view(estimate())])
+    screen.clock.install()
     with daemon.served() as url:
-        page.goto(url)
-        expect(page.get_by_text("Not ready: joining the group")).to_be_visible()
-        page.get_by_role("searchbox").fill("half typed")
-        daemon.shown, daemon.delay = [view(TROUBLED)], None
-        page.clock.fast_forward(5000)
-        expect(page.locator("h2")).to_contain_text("fraud")
-        expect(page.get_by_role("searchbox")).to_have_value("half typed")
-        expect(page.get_by_role("alert")).to_be_hidden()
-    page.clock.fast_forward(5000)
-    expect(page.get_by_role("alert")).to_contain_text("not answering")
+        screen.goto(url)
+        screen.get_by_role("button", name="Recall").focus()
+        turned = {"bert": figures(0.3), "judge": figures(0.2), "rules": figures(0.1)}
+        daemon.shown = [views.incident(), view(estimate("spam", turned))]
+        refresh(screen)
+    expect(screen.locator("h2 bdi")).to_have_text("spam")
+    errors = [(name, row["Error (auto) by agreement"]) for name, row in table(screen).items()]
+    assert errors == [("rules", "10.0%"), ("judge", "20.0%"), ("bert", "30.0%")]
+    expect(screen.get_by_role("button", name="Recall")).to_be_focused()
 
 
-def test_a_report_is_one_file_with_every_domain_beside_its_truth(page, tmp_path):
-    views = {f"d{n}": view(estimate(f"d{n}"), minutes=0, truth={"rules": 0.234}) for n in range(30)}
-    report = tmp_path / "report.html"
-    report.write_text(render_report(views), encoding="utf-8")
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(report.as_uri())
-    assert requests == [report.as_uri()]
-    assert len(headings(page)) == 30
-    table = page.locator(".classifiers").first
-    expect(table.locator("thead th").nth(2)).to_have_text("True error")
-    expect(table.locator("tbody td").nth(1)).to_have_text("23.4%")
-    bar, mark = (page.locator(f".track {part}").first.bounding_box() for part in "ib")
-    assert (mark["x"] - bar["x"]) / bar["width"] == pytest.approx(0.234 / 0.2, abs=0.01)
+def test_a_selection_pauses_the_figures_openly_and_hides_no_outage(screen):
+    daemon = Daemon([view(estimate())])
+    screen.clock.install()
+    with daemon.served() as url:
+        screen.goto(url)
+        screen.locator(".caveat").select_text()
+        daemon.shown = [views.incident("spam")]
+        refresh(screen)
+        on_first_screen(screen.get_by_text("Paused while text is selected"))
+        assert screen.evaluate("getSelection().toString()").startswith("By agreement")
+        screen.evaluate("getSelection().empty()")
+        refresh(screen)
+        expect(screen.locator("#paused")).to_be_hidden()
+        expect(screen.locator(".claim")).to_contain_text("19.4%")
+        screen.locator(".caveat").select_text()
+    refresh(screen)
+    expect(on_first_screen(screen.get_by_role("alert"))).to_contain_text("not answering")
 
 
-@pytest.mark.parametrize("count", [0, 1, 200])
-def test_every_classifier_has_a_row_however_many_there_are(count):
-    classifiers = {f"c{n}": figures(n / 400) for n in range(count)}
-    report = render_report({"wide": view(estimate("wide", classifiers))})
-    assert all(f"<bdi>{name}</bdi>" in report for name in classifiers)
-    assert report.count("<polyline") == min(count, 8)
+def test_old_figures_say_their_age(page):
+    show(page, view(estimate(time=ago(7))))
+    on_first_screen(page.get_by_text("some of these figures are 7 min old"))

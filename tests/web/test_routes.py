@@ -1,15 +1,21 @@
 import gzip
 import json
 import socket
-from contextlib import closing
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from itertools import islice
 from urllib.parse import urlsplit
 
 import pytest
 
+from streamacc._cli.serving import served
 from streamacc._config.sections import HttpSettings
 from streamacc._errors import ConfigError
-from streamacc._web.server import serving
+from streamacc._web.routes import MOST_REQUESTS
+from streamacc._web.server import MOST_CONNECTIONS
 from tests.web.views import Daemon, estimate, refusal, view
 
 
@@ -68,11 +74,69 @@ def test_an_idle_client_holds_up_neither_others_nor_the_exit():
         assert ask(url, "/-/healthy")[0] == 200
 
 
+def test_past_the_limit_the_oldest_idle_client_is_told_why_and_a_probe_gets_its_place():
+    with Daemon().served() as url, ExitStack() as stack:
+        address = "127.0.0.1", urlsplit(url).port
+        idle = [socket.create_connection(address, timeout=20) for _ in range(MOST_CONNECTIONS)]
+        for connection in idle:
+            stack.enter_context(connection)
+        assert ask(url, "/-/healthy")[0] == 200
+        refusal = idle[0].recv(1000)
+    assert b" 503 " in refusal
+    assert b"limit of 128 connections" in refusal
+
+
+class Laborious(Daemon):
+    """Its scrape takes CPU time, and waits to be let go."""
+
+    def __init__(self):
+        super().__init__()
+        self.scrapes, self.go = 0, threading.Event()
+
+    def totals(self):
+        self.scrapes += 1
+        self.go.wait(60)
+        until = time.thread_time() + 0.2
+        while time.thread_time() < until:
+            pass
+        return super().totals()
+
+
+def test_a_storm_of_scrapes_shares_one_rendering_and_leaves_the_probes_answering():
+    daemon, extra = Laborious(), 6
+    with daemon.served() as url, ThreadPoolExecutor(MOST_REQUESTS + extra) as pool:
+        storm = [pool.submit(ask, url, "/metrics") for _ in range(MOST_REQUESTS + extra)]
+        refused = {each.result() for each in islice(as_completed(storm), extra)}
+        probes = ask(url, "/-/healthy"), ask(url, "/-/ready")
+        daemon.go.set()
+        statuses = sorted(each.result()[0] for each in storm)
+    assert refused == {(503, b"over the limit of 64 requests at once; try again\n")}
+    assert probes == ((200, b"ok\n"), (200, b"ok\n"))
+    assert statuses == [200] * MOST_REQUESTS + [503] * extra
+    assert daemon.scrapes == 1
+
+
+def test_a_cheap_scrape_is_always_fresh():
+    daemon = Daemon()
+    with daemon.served() as url:
+        ask(url, "/metrics")
+        daemon.shown = [view(estimate())]
+        assert b'domain="spam"' in ask(url, "/metrics")[1]
+
+
+def test_nothing_can_be_posted():
+    with Daemon().served() as url:
+        assert ask(url, "/", "POST")[0] == 501
+
+
 def test_a_port_is_refused_while_in_use_and_free_at_once_afterwards():
     with Daemon().served() as url:
         same = HttpSettings(port=urlsplit(url).port)
         ask(url, "/")
-        with pytest.raises(ConfigError, match=rf":{same.port}.*http\.port"), serving(same, None):
+        with (
+            pytest.raises(ConfigError, match=rf":{same.port}.*http\.port"),
+            served(same, None, True),
+        ):
             pass
-    with serving(same, Daemon()):
+    with served(same, Daemon(), required=True):
         assert ask(url, "/")[0] == 200

@@ -1,14 +1,26 @@
 """Made-up views of domains, and a daemon that serves them."""
 
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
-from streamacc._config.sections import HttpSettings
-from streamacc._engine.board import DomainView, Point
+from streamacc._engine.board import DomainView
+from streamacc._engine.history import Point
 from streamacc._engine.telemetry import Totals
-from streamacc._results import ClassifierEstimate, Estimate, Pair, Window
+from streamacc._results import (
+    Audit,
+    Audited,
+    ClassifierEstimate,
+    Drift,
+    Estimate,
+    Pair,
+    Segment,
+    SegmentEstimate,
+    Versus,
+    Window,
+)
+from streamacc._web.routes import Routes
 from streamacc._web.server import serving
 
 NOW = datetime(2026, 3, 2, 12, 0, tzinfo=UTC)
@@ -54,10 +66,65 @@ def refusal(domain="spam", status="unidentifiable", **changes):
 
 def view(*estimates, minutes=60, truth=None):
     """A domain whose figures have held still for that many minutes."""
-    first = estimates[0]
-    audited = {name: c.audited.interval for name, c in first.classifiers.items() if c.audited}
-    times = [first.time - timedelta(minutes=ago) for ago in range(minutes, -1, -1)]
-    return DomainView(estimates, tuple(Point(time, first.errors, audited) for time in times), truth)
+    present = Point.of(estimates)
+    history = tuple(replace(present, time=ago(n)) for n in range(minutes, -1, -1))
+    return DomainView(estimates, history, truth)
+
+
+def ago(minutes):
+    return NOW - timedelta(minutes=minutes)
+
+
+WEEK_S_AUDIT = Audit(labels=200, pending=3, confidence=0.9, start=ago(7 * 24 * 60), end=NOW)
+
+
+def incident(domain="fraud"):
+    """bert went from 3% to 19.4% in the last hour, which the week's audit hardly shows."""
+    drift = Drift(0.03, degraded=True, measures=("error", "recall"), since=ago(40))
+    classifiers = {
+        "bert": figures(0.194, audited=Audited(0.034, (0.02, 0.05), 200), drift=drift),
+        "gbdt": figures(0.06, audited=Audited(0.07, (0.05, 0.1), 200), drift=Drift(0.06, False)),
+        "rules": figures(0.25, audited=Audited(0.24, (0.2, 0.3), 200), drift=Drift(0.25, False)),
+    }
+    shown = view(estimate(domain, classifiers, audit=WEEK_S_AUDIT), minutes=24 * 60)
+    history = tuple(
+        replace(point, errors=point.errors | {"bert": 0.194 - 0.164 * min(1, minutes / 60)})
+        for minutes, point in zip(range(24 * 60, -1, -5), shown.history[::5], strict=True)
+    )
+    return replace(shown, history=history)
+
+
+def contest(domain="churn"):
+    """A champion and its challenger, with fresh labels."""
+    versus = Versus(champion="prod", difference=-0.077, interval=(-0.1, -0.05), verdict="better")
+    classifiers = {
+        "prod": figures(0.278, interval=(0.245, 0.31)),
+        "next": figures(0.201, interval=(0.17, 0.235), versus=versus),
+    }
+    return estimate(domain, classifiers, method="calibrated", basis=("reference", "labels"))
+
+
+def segmented(domain="reviews", value="DE"):
+    """bert has gone bad for one country only."""
+    usual = {name: SegmentEstimate(error=error) for name, error in estimate().errors.items()}
+    bad = SegmentEstimate(error=0.35, drift=Drift(0.05, True, ("error",), ago(20)))
+    segments = (
+        Segment("country", "FR", 9_000, usual),
+        Segment("country", value, 812, usual | {"bert": bad}),
+        Segment("country", None, 300, usual),
+        Segment("country", None, 10_621, usual, pooled=True),
+    )
+    return estimate(domain, segments=segments)
+
+
+def sensors(domain="no2", **changes):
+    """Real values, by agreement."""
+    classifiers = {
+        "kerb": ClassifierEstimate(unshared_rmse=12.5, coverage=1.0),
+        "roof": ClassifierEstimate(unshared_rmse=3.25, coverage=1.0),
+    }
+    usual = {"kind": "values", "positive": None, "prevalence": None, "pairs": ()}
+    return estimate(domain, changes.pop("classifiers", classifiers), **usual | changes)
 
 
 @dataclass
@@ -80,7 +147,8 @@ class Daemon:
         return self.delay
 
     @contextmanager
-    def served(self, **settings):
+    def served(self, detailed_metrics=False, port=0):
         """Yields the URL of the root, without its slash."""
-        with serving(HttpSettings(port=0, **settings), self) as port:
+        routes = Routes(self, detailed_metrics, clock=NOW.timestamp)
+        with serving(routes, "127.0.0.1", port, "choose another") as port:
             yield f"http://127.0.0.1:{port}"

@@ -8,9 +8,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
+from streamacc._engine.board import DomainView
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, View
+from streamacc._engine.history import History, Point
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
@@ -37,6 +39,7 @@ class OwnedDomain:
         self._config = config
         self._decoding_hash = config.decoding_hash(domain)
         self._monitors = [monitor(config, domain) for monitor in MONITORS]
+        self._history = History()
         self._outdated: list[StateKey] = []
         self._solved: Table | None = None
         self._assessments: Sequence[Assessment] = ()
@@ -117,7 +120,8 @@ class OwnedDomain:
         return [first, *others]
 
     def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
-        out.shown[self.name] = estimates
+        self._history = self._history.extended(Point.of(estimates))
+        out.shown[self.name] = DomainView(tuple(estimates), self._history)
         before = self.published or Published((), established=False)
         out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
         out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
@@ -135,7 +139,7 @@ class OwnedDomain:
 
     def _withdraw(self, out: Refresh) -> None:
         if self.published is not None:
-            out.shown[self.name] = []
+            out.shown[self.name] = None
             out.estimates |= dict.fromkeys((self.name, method) for method in self.published.methods)
             out.state[StateKey(self.name, "listing")] = self.published = None
             out.state[StateKey(self.name, "model")] = None

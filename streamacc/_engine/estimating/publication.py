@@ -4,13 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from streamacc._config.config import Config
-from streamacc._engine.board import Board
+from streamacc._engine.board import Board, DomainView
 from streamacc._engine.telemetry import Durations, Telemetry
 from streamacc._results import Estimate
 from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import State, StateKey
-
-_HISTORY_WINDOWS = 6
 
 
 @dataclass(slots=True)
@@ -34,14 +32,14 @@ class Publication:
 class Refresh(Publication):
     """The outcome of refreshing one family, with what only this process needs to know of it."""
 
-    shown: dict[str, list[Estimate]] = field(default_factory=dict)  # empty: no longer shown
+    shown: dict[str, DomainView | None] = field(default_factory=dict)  # None: no longer shown
     solves: list[tuple[str, float]] = field(default_factory=list)  # methods and seconds
     answers: Counter[str] = field(default_factory=Counter)  # by outcome
 
     def record_in(self, board: Board, telemetry: Telemetry, config: Config) -> None:
-        for domain, estimates in self.shown.items():
-            if estimates:
-                board.post(estimates, _HISTORY_WINDOWS * config.domain(domain).window.duration)
+        for domain, view in self.shown.items():
+            if view:
+                board.post(view)
             else:
                 board.remove([domain])
         with telemetry as totals:
