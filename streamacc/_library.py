@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._config.config import Config, parse_config
-from streamacc._config.convert import refuse_unknown
+from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
@@ -20,12 +20,12 @@ from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimators.contract import Options
 from streamacc._files.arrays import Arrays
+from streamacc._files.roles import ROLES, ReadOptions
 from streamacc._results import Estimate
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import StoredTable, pack, unpack
 
-_UNNAMED = "default"
 _NOT_FOR_TABLES = {"methods", "classifiers", "family", "window", "join", "audit", "drift"}
 _DOMAIN_KEYS = [f.name for f in fields(DomainSettings) if f.name not in _NOT_FOR_TABLES]
 _ESTIMATION_KEYS = [f.name for f in fields(Options)]
@@ -55,7 +55,7 @@ def estimate(outputs: Any, method: str = "auto", **settings: Any) -> Estimate:
 
 def label(outputs: Any, method: str = "auto", **settings: Any) -> Labels:
     """Combine each example's outputs into one label. Raises InputError if there is no estimate."""
-    (labels,) = _labels([Arrays(outputs, None, _UNNAMED)], method, settings).values()
+    (labels,) = _labels({None: outputs}, method, settings).values()
     return labels
 
 
@@ -63,7 +63,7 @@ def estimate_domains(
     tables: Mapping[str, Any], method: str = "auto", **settings: Any
 ) -> dict[str, Estimate]:
     """As `estimate`, for several domains, which the coupled methods and `logic` solve together."""
-    dataset = count_dataset(_domains(tables), _config(method, settings))
+    dataset = _counted(_named(tables), method, settings)
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     return {domain: found[str(domain)].estimate for domain in tables}
 
@@ -72,7 +72,7 @@ def label_domains(
     tables: Mapping[str, Any], method: str = "auto", **settings: Any
 ) -> dict[str, Labels]:
     """As `label`, for several domains. `logic` links them by the column `id`, or else by row."""
-    found = _labels(_domains(tables), method, settings)
+    found = _labels(_named(tables), method, settings)
     return {domain: found[str(domain)] for domain in tables}
 
 
@@ -83,10 +83,9 @@ class Counts:
     """
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
-        arrays = Arrays(outputs, None, _UNNAMED)
-        dataset = count_dataset([arrays], _config("auto", settings))
-        self._domain, self._config = arrays.domain, dataset.config
+        dataset = _counted({None: outputs}, "auto", settings)
         (subject,) = dataset.subjects()
+        self._domain, self._config = subject.domain, dataset.config
         self._table, self._warnings = subject.table, subject.warnings
 
     @property
@@ -141,7 +140,7 @@ class Counts:
 
 
 def _config(method: str, settings: Mapping[str, Any]) -> Config:
-    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS, "")
+    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns"], "")
     plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in settings.items()}
 
     def among(keys: list[str]) -> dict[str, Any]:
@@ -156,10 +155,19 @@ def _config(method: str, settings: Mapping[str, Any]) -> Config:
         raise ConfigError(message.replace("methods:", "method:", 1)) from None
 
 
-def _domains(tables: Mapping[str, Any]) -> list[Arrays]:
+def _named(tables: Mapping[str, Any]) -> dict[str | None, Any]:
     if not isinstance(tables, Mapping):
         raise InputError("expected a mapping from each domain's name to its table of outputs")
-    return [Arrays(table, str(domain), _UNNAMED) for domain, table in tables.items()]
+    return {str(domain): table for domain, table in tables.items()}
+
+
+def _counted(tables: Mapping[str | None, Any], method: str, settings: Mapping[str, Any]) -> Dataset:
+    """The table under None has the domain that its own column names."""
+    config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
+    refuse_unknown(columns, ROLES, "columns")
+    options = ReadOptions(columns={role: str(name) for role, name in columns.items()})
+    sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
+    return count_dataset(sources, config)
 
 
 def _assessed(
@@ -169,8 +177,10 @@ def _assessed(
     return {domain: assessment for domain, (assessment,) in found}
 
 
-def _labels(domains: list[Arrays], method: str, settings: Mapping[str, Any]) -> dict[str, Labels]:
-    dataset = count_dataset(domains, _config(method, settings))
+def _labels(
+    tables: Mapping[str | None, Any], method: str, settings: Mapping[str, Any]
+) -> dict[str, Labels]:
+    dataset = _counted(tables, method, settings)
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     combiners = {}
     for domain, assessment in found.items():

@@ -2,17 +2,16 @@
 
 import argparse
 import logging
-import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
-from tempfile import NamedTemporaryFile
+from itertools import islice
 
+from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
@@ -20,19 +19,16 @@ from streamacc._engine.dataset.dataset import Dataset, count_dataset
 from streamacc._engine.dataset.study import assess_families, in_one_family, with_default_method
 from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import InputError
-from streamacc._examples.batch import Block
-from streamacc._files.examples import read_blocks
-from streamacc._files.text import STDIN, open_bytes
-
-_Source = Callable[..., Iterator[Block]]
+from streamacc._examples.batch import Source
+from streamacc._files.examples import sources_of
+from streamacc._files.roles import ReadOptions
 
 log = logging.getLogger(__name__)
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_arguments(parser)
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV or JSON Lines; - is stdin")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="it is not a classifier")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
 
@@ -65,17 +61,13 @@ def counted(
     args: argparse.Namespace, config: Config, progress: ProgressBar, truth: str | None = None
 ) -> Iterator[Dataset]:
     """The files can be read again for as long as this lasts."""
-    _refuse_repeats(args.files)
-    with ExitStack() as stack:
-        sources: list[_Source] = []
-        for path in args.files:
-            opener = partial(progress.open, _rereadable(path, stack))
-            options = {"ignore": args.ignore, "truth": truth, "opener": opener}
-            sources.append(partial(read_blocks, path, config, **options))
+    options = read_options(args, truth=truth)
+    with rereading(args.files, progress) as opener:
+        sources = sources_of(args.files, config, options, opener)
         dataset = count_dataset(sources, config)
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
-        _warn_of_typos(args.ignore, dataset, sources)
+        _warn_of_typos(options, dataset, partial(sources_of, args.files, config, opener=opener))
         yield dataset
 
 
@@ -88,30 +80,14 @@ def assessed(dataset: Dataset, progress: ProgressBar) -> dict[str, list[Assessme
     return {domain: found[domain] for domain in tables}
 
 
-def _warn_of_typos(ignored: Sequence[str], dataset: Dataset, sources: Sequence[_Source]) -> None:
+def _warn_of_typos(
+    options: ReadOptions, dataset: Dataset, sources: Callable[[ReadOptions], list[Source]]
+) -> None:
     """A mistyped flag would leave the true labels among the classifiers."""
     classifiers = {name.casefold(): name for t in dataset.tables.values() for name in t.classifiers}
-    for name in ignored:
+    for name in options.ignore:
         for close in get_close_matches(name.casefold(), classifiers, n=1, cutoff=0.75):
-            others = [other for other in ignored if other != name]
-            first = (batch for read in sources for batch in next(read(ignore=others), ()))
-            if not any(name in batch.outputs for batch in first):
+            heeded = replace(options, ignore=[other for other in options.ignore if other != name])
+            first = (block for source in sources(heeded) for block in islice(source(), 1))
+            if not any(name in batch.outputs for block in first for batch in block):
                 log.warning("--ignore %r: found no such column, but %r", name, classifiers[close])
-
-
-def _refuse_repeats(paths: Sequence[Path]) -> None:
-    seen = set()
-    for path in paths:
-        if path.resolve() in seen:
-            raise InputError(f"{path} is given twice, which would count its examples twice")
-        seen.add(path.resolve())
-
-
-def _rereadable(path: Path, stack: ExitStack) -> Path:
-    """A pipe gives its contents only once, so they are kept in a temporary file."""
-    if path != STDIN and not (path.is_fifo() or path.is_char_device()):
-        return path
-    copy = stack.enter_context(NamedTemporaryFile(prefix="streamacc-"))  # noqa: SIM115
-    shutil.copyfileobj(stack.enter_context(open_bytes(path)), copy)
-    copy.flush()
-    return Path(copy.name)

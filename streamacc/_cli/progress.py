@@ -44,9 +44,9 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.stop()
 
-    def open(self, path: Path, name: Path) -> IO[bytes]:
+    def open(self, path: Path) -> IO[bytes]:
         """Open `path`, and show how much of it has been read."""
-        self._bar.reset(self._task, description=f"reading {name.name}")
+        self._bar.reset(self._task, description=f"reading {path.name}")
         return self._bar.open(path, "rb", task_id=self._task)
 
     def track(self, doing: str, results: Iterable[T], total: int) -> Iterator[T]:

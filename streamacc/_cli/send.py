@@ -5,17 +5,18 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
+from itertools import pairwise
 
+from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._engine.counting.dry_run import DryRun
 from streamacc._errors import InputError
-from streamacc._files.examples import read_records
-from streamacc._files.spool import Spool
+from streamacc._examples.batch import Source
+from streamacc._files.examples import sources_of
+from streamacc._files.spool import Spool, spool_file
+from streamacc._files.to_records import records_of
 from streamacc._formats.rejection import Rejection
 from streamacc._kafka.clients import check_client
 from streamacc._kafka.sending import native_topic, send
@@ -24,9 +25,8 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_arguments(parser)
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV or JSON Lines; - is stdin")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="it is not a classifier")
     add("--shuffle", action="store_true", help="mix the rows of all the files")
     add("--rate", type=_rate, metavar="N", help="rows a second (default: as fast as possible)")
 
@@ -34,33 +34,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, config: Config) -> int:
     check_client(config.kafka)
     topic = native_topic(config)
-    with closing(Spool()) as spool, ProgressBar() as progress:
-        checking = _checked_files(spool, args, config)
-        files = list(progress.track("checking the files", checking, len(args.files)))
+    with spool_file() as file, ProgressBar() as progress:
+        spool = Spool(file)
+        with rereading(args.files, progress) as opener:
+            sources = sources_of(args.files, config, read_options(args), opener)
+            dry_run = DryRun(config)
+            waiting = [_check(source, dry_run, spool, config) for source in sources]
         if not spool:
-            raise InputError(f"{', '.join(map(str, files))}: found no examples")
-        sending = send(config, topic, spool.records(args.shuffle), args.rate)
+            raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
+        # With a file for each model, an example's outputs would come too far apart to be joined.
+        apart = any(first and first.isdisjoint(second) for first, second in pairwise(waiting))
+        sending = send(config, topic, spool.records(args.shuffle or apart), args.rate)
         rows = Counter(row.domain for row in progress.track("sending", sending, len(spool)))
     domains = f"{len(rows):,} domain{'s' * (len(rows) != 1)}"
     log.info("sent %s rows of %s to %s", f"{rows.total():,}", domains, topic)
     return 0
 
 
-def _checked_files(spool: Spool, args: argparse.Namespace, config: Config) -> Iterator[Path]:
-    """Yields each file once all of its rows are in the spool."""
-    dry_run, now, most_bytes = DryRun(config), time.time(), config.limits.record_bytes
-    for path in args.files:
-        for line, record in read_records(path, config, args.ignore):
-            try:
-                dry_run.take([record], now, now)
-                if spool.add(record) > most_bytes:
-                    raise Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
-            except Rejection as rejection:
-                problem = rejection.detail
-                if rejection.reason == "invalid_output":
-                    problem += ". If it is not a classifier, name it with --ignore"
-                raise InputError(f"{path}, line {line}: {problem}. Nothing was sent") from None
-        yield path
+def _check(source: Source, dry_run: DryRun, spool: Spool, config: Config) -> set[str]:
+    """Put a file's rows in the spool. Returns the classifiers whose outputs are to be joined."""
+    now, most_bytes, joined = time.time(), config.limits.record_bytes, set()
+    for batch, row, record in records_of(source(), config):
+        try:
+            dry_run.take([record], now, now)
+            if spool.add(record) > most_bytes:
+                raise Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
+        except Rejection as rejection:
+            problem = rejection.detail
+            if rejection.reason == "invalid_output":
+                problem += ". If it is not a classifier, name it with --ignore or --column"
+            raise batch.error(row, f"{problem}. Nothing was sent") from None
+        if record.classifier is not None:
+            joined.add(record.classifier)
+    return joined
 
 
 def _rate(text: str) -> float:

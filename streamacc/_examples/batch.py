@@ -4,23 +4,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from streamacc._errors import InputError
+from streamacc._examples.columns import Column as Column
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import Cells, Floats
 
-Column: TypeAlias = Sequence[Any] | np.ndarray[Any, Any]
-
-# In any table, these columns describe the example; all others are classifiers.
-ID, DOMAIN, TIMESTAMP = "id", "domain", "timestamp"
 TRUTH = ""  # the true label's name among columns of cells, which no classifier can have
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     file: str | None  # None for arrays and records
-    lines: Sequence[int]  # where each example stands in the file, or else its row
+    lines: Column  # where each example stands in the file, or else its row
     domain: str
     ids: Column
     outputs: Mapping[str, Column]
@@ -29,6 +24,8 @@ class Batch:
     segments: Mapping[str, Column] = field(default_factory=dict)  # by field
     context: Mapping[str, Column] = field(default_factory=dict)
     times: Floats | None = None  # only for files that are cut into periods
+    identified: bool = False  # whether the ids were written in the input, and are not row numbers
+    unit: str = "line"  # what `lines` counts in a file
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -39,12 +36,14 @@ class Batch:
 
     def error(self, row: int, problem: str, column: str | None = None) -> InputError:
         """Name a `column` if the cause may be that it is no classifier at all."""
-        place = f"{self.file}, line" if self.file else "row"
+        place = f"{self.file}, {self.unit}" if self.file else "row"
         if column is not None:
             way_out = f'pass --ignore "{column}"' if self.file else "leave it out"
             problem += f'. If "{column}" is not a classifier, {way_out}'
-            if self.file and column.casefold() in ("model", "judge", "annotator", "worker"):
-                problem += "; for a row for each output, name the columns id, classifier and output"
+            roles = "--column" if self.file else "`columns`"
+            problem += (
+                f"; if each row is one output, name its id, classifier and output with {roles}"
+            )
         return InputError(f"{place} {self.lines[row]}: {problem}")
 
 
@@ -58,7 +57,7 @@ class Examples:
     classifiers: tuple[str, ...]
     cells: Cells  # examples × classifiers
     ids: Column  # a stream keeps them only where they are needed
-    order: Sequence[int] = ()  # sorts the examples of a block as they were written
+    order: Column = ()  # sorts the examples of a block as they were written
     truth: Cells | None = None
     segments: Mapping[str, Column] = field(default_factory=dict)  # by field
     context: Mapping[str, Column] = field(default_factory=dict)

@@ -1,71 +1,104 @@
-"""The one way in for files of outputs, whatever their format."""
+"""The one way in for files, whatever their format.
 
-import csv
-from collections.abc import Collection, Iterator
-from operator import itemgetter
+Arrow is imported only once a table is read, so that a daemon that reads none does not carry it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from streamacc._config.config import Config
-from streamacc._config.spelling import as_number
-from streamacc._examples.batch import Batch, Block
-from streamacc._files.json_lines import JsonLines
-from streamacc._files.table_file import table_blocks
-from streamacc._files.text import Opener, open_bytes, open_text
-from streamacc._formats.record import Record
+from streamacc._examples.batch import Block, Source
+from streamacc._files.folders import files_of
+from streamacc._files.json_lines import flat_blocks, json_objects
+from streamacc._files.model_files import joined_sources
+from streamacc._files.records import RecordFile, mapping_for, record_reader
+from streamacc._files.roles import AS_WRITTEN, ReadOptions
+from streamacc._files.text import Opener, Text, name_of, open_bytes, opened, stem_of
 
-_HEAD = 2**16
+_HEAD_CHARACTERS = 2**16
+_HEAD_ROWS = 1000  # a mapping's filter may pass over many
+
+
+def sources_of(
+    paths: Sequence[Path], config: Config, options: ReadOptions, opener: Opener = open_bytes
+) -> list[Source]:
+    """The examples of files and folders, which can be read any number of times."""
+
+    def read(path: Path, options: ReadOptions) -> Iterator[Block]:
+        return read_blocks(path, config, options, opener)
+
+    files = files_of(paths, options)
+    return joined_sources(files, config, read) or [partial(read, *file) for file in files]
 
 
 def read_blocks(
-    path: Path,
-    config: Config,
-    ignore: Collection[str] = (),
-    truth: str | None = None,
-    opener: Opener = open_bytes,
+    path: Path, config: Config, options: ReadOptions = AS_WRITTEN, opener: Opener = open_bytes
 ) -> Iterator[Block]:
     """A file's examples in order, with their outputs as written."""
-    csv.field_size_limit(config.limits.record_bytes)
-    with open_text(path, config.limits.record_bytes, opener) as text:
-        is_json = text.peek(_HEAD).lstrip().startswith("{")
-        if is_json or {".json", ".jsonl", ".ndjson"}.intersection(path.suffixes):
-            yield from JsonLines(text, config, ignore, truth)
+    name, options = name_of(path), replace(options, domain=options.domain or stem_of(path))
+    with opened(path, opener) as file:
+        if _is_parquet(path, file):
+            yield from _parquet_blocks(name, file, config, options)
+            return
+        text = Text(path, file, options.encoding, config.limits.record_bytes)
+        if not _is_json(path, text):
+            from streamacc._files.csv_file import csv_blocks
+
+            yield from csv_blocks(text, config, options)
+            return
+        head = list(islice(rest := json_objects(text), _HEAD_ROWS))
+        if to_records := record_reader([value for _, value in head], config, options):
+            records = RecordFile(name, "line", config, options)
+            yield from records.blocks(chain(head, rest), to_records)
         else:
-            yield from table_blocks(text, config, ignore, truth)
+            yield from flat_blocks(name, chain(head, rest), config, options)
 
 
-def read_records(
-    path: Path, config: Config, ignore: Collection[str] = ()
-) -> Iterator[tuple[int, Record]]:
-    """Each example with its line, as a record that is ready for JSON. Outputs are not checked.
+def read_cells(
+    path: Path, longest_line: int, encoding: str = "utf-8"
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows of a small table such as a sheet, each with its line, as text by column name."""
+    with opened(path) as file:
+        if _is_parquet(path, file):
+            from streamacc._files.parquet_file import ParquetFile
 
-    A row of a long file gives a record of `classifier` and `output`, and any other of `outputs`.
-    """
-    for block in read_blocks(path, config, ignore):
-        yield from sorted(
-            (pair for batch in block for pair in _records(batch, config)), key=itemgetter(0)
-        )
+            objects = ParquetFile(name_of(path), file).objects()
+        elif _is_json(path, text := Text(path, file, encoding, longest_line)):
+            objects = json_objects(text)
+        else:
+            from streamacc._files.csv_file import csv_cells
 
-
-def _records(batch: Batch, config: Config) -> Iterator[tuple[int, Record]]:
-    as_text = config.domain(batch.domain).has_numerals
-    for row, line in enumerate(batch.lines):
-        identity = str(batch.ids[row]) or None
-        outputs = batch.example(row)
-        if not as_text:
-            outputs = {name: _json_value(output) for name, output in outputs.items()}
-        if not batch.partial:
-            yield line, Record(batch.domain, identity, outputs=outputs)
-        elif outputs:
-            yield line, Record(batch.domain, identity, None, None, *outputs.popitem())
+            objects = csv_cells(text)
+        for line, values in objects:
+            yield line, {name: _as_text(value) for name, value in values.items()}
 
 
-def _json_value(cell: Any) -> Any:
-    if not isinstance(cell, str | float):
-        return cell
-    number = as_number(cell) if isinstance(cell, str) else float(cell)
-    if cell == "" or number != number:
-        return None
-    if number is None or not abs(number) < 2**53:
-        return str(cell)
-    return int(number) if number.is_integer() else number
+def _parquet_blocks(
+    name: str, file: IO[bytes], config: Config, options: ReadOptions
+) -> Iterator[Block]:
+    from streamacc._files.parquet_file import ParquetFile
+
+    table = ParquetFile(name, file)
+    rows = _HEAD_ROWS if config.inputs or "outputs" in table.names else 0
+    head = [value for _, value in islice(table.objects(), rows)]
+    choose = record_reader if "outputs" in table.names else mapping_for
+    if to_records := choose(head, config, options):
+        return RecordFile(name, "row", config, options).blocks(table.objects(), to_records)
+    return table.blocks(config, options)
+
+
+def _is_parquet(path: Path, file: Any) -> bool:
+    return path.suffix == ".parquet" or bool(file.peek(4)[:5] == b"PAR1\x15")
+
+
+def _is_json(path: Path, text: Text) -> bool:
+    named = {".json", ".jsonl", ".ndjson"}.intersection(path.suffixes)
+    return text.peek(_HEAD_CHARACTERS).lstrip().startswith("{") or bool(named)
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None or value != value else str(value)

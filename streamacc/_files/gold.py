@@ -1,7 +1,6 @@
 """Reads an audit's sheet back, with the labels that people have filled in."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +11,10 @@ from streamacc._engine.dataset.audit import locate
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._examples.outputs import OutputReader
-from streamacc._files.header import read_header
-from streamacc._files.rows import RowReader
+from streamacc._files.examples import read_cells
+from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
 from streamacc._files.sheets import unmarked
-from streamacc._files.text import Text, open_text
+from streamacc._files.text import name_of
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.report import Report
 from streamacc._summaries.cells import Floats
@@ -33,15 +32,16 @@ class _Answer:
 
 
 class Gold:
-    def __init__(self, path: Path, dataset: Dataset) -> None:
+    def __init__(self, path: Path, dataset: Dataset, options: ReadOptions = AS_WRITTEN) -> None:
+        self._name = name_of(path)
         self._census = dataset
         self._answers: dict[str, dict[str, _Answer]] = {}
         self._readers: dict[str, OutputReader] = {}
-        with open_text(path, dataset.config.limits.record_bytes) as text:
-            for line, cells in _rows(text):
-                self._add(text, line, cells)
+        for line, cells in read_cells(path, dataset.config.limits.record_bytes, options.encoding):
+            named = {role: cells[name] for role, name in options.columns.items() if name in cells}
+            self._add(line, named | {name.casefold(): cell for name, cell in cells.items()})
         if not any(a.label >= 0 for answers in self._answers.values() for a in answers.values()):
-            raise InputError(f"{text.name} has no labels; fill in some of its label column")
+            raise InputError(f"{self._name} has no labels; fill in some of its label column")
         self._rows = locate(dataset, self._answers)
         for domain, answers in self._answers.items():
             for key in (key for key in answers if key not in self._rows[domain]):
@@ -49,7 +49,7 @@ class Gold:
                     f'"{domain}" has no example with the id "{key}"; use the file that the sheet '
                     "was made from, and see that a spreadsheet has not rewritten the id"
                 )
-                raise text.error(answers[key].line, problem)
+                raise self._error(answers[key].line, problem)
 
     def report(self, domain: str, posterior: Floats | None) -> Report | None:
         answers = self._answers.get(domain, {})
@@ -69,54 +69,47 @@ class Gold:
         classes = len(settings.class_names)
         return sheet.report(table, posterior, rows, chances, labels, settings.audit, classes)
 
-    def _add(self, text: Text, line: int, cells: dict[str, str]) -> None:
+    def _add(self, line: int, cells: dict[str, str]) -> None:
+        if not {ID, "label"} <= cells.keys():
+            raise self._error(line, "a sheet needs the columns id and label, as `audit` writes")
         tables = self._census.tables
         domain = unmarked(cells.get("domain", next(iter(tables)) if len(tables) == 1 else ""))
         if domain not in tables:
             listing = ", ".join(list(tables)[:20])
-            raise text.error(line, f"the domain {domain!r} is not among the input's: {listing}")
+            raise self._error(line, f"the domain {domain!r} is not among the input's: {listing}")
         settings = self._census.config.domain(domain)
         if domain not in self._readers:
             self._readers[domain] = OutputReader(settings, "")
         if (label := self._readers[domain].label(cells["label"])) is None:
             listing = ", ".join(settings.class_names)
             problem = f"the label {cells['label']!r} is not one of the classes: {listing}"
-            raise text.error(line, f"{problem}; leave it empty if there is no answer")
-        probability = _probability(text, line, cells, settings.audit.random_labels)
+            raise self._error(line, f"{problem}; leave it empty if there is no answer")
+        probability = self._probability(line, cells, settings.audit.random_labels)
         key = unmarked(cells["id"])
         if not key:
-            raise text.error(line, "the id is empty")
+            raise self._error(line, "the id is empty")
         answers = self._answers.setdefault(domain, {})
         earlier = answers.get(key)
         if earlier is None or earlier.label < 0:
             answers[key] = _Answer(line, probability, label)
         elif label not in (-1, earlier.label):
-            raise text.error(line, f'line {earlier.line} gives "{key}" another label; keep one')
+            raise self._error(line, f'line {earlier.line} gives "{key}" another label; keep one')
 
+    def _error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self._name}, line {line}: {problem}")
 
-def _rows(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
-    header = read_header(text)
-    names = [name.casefold() for name in header.names]
-    if not {"id", "label"} <= set(names):
-        raise text.error(header.line, "a sheet needs the columns id and label, as `audit` writes")
-    for rows in RowReader(text, header):
-        columns = dict(zip(names, rows.columns, strict=True))
-        for name in columns.keys() & {"probability", "label"}:
-            columns[name] = rows.values(names.index(name), header.delimiter)
-        for row, line in enumerate(rows.lines):
-            yield line, {name: column[row] for name, column in columns.items()}
-
-
-def _probability(text: Text, line: int, cells: dict[str, str], random_labels: bool) -> float:
-    if not (written := cells.get("probability")):
-        if random_labels:
-            return 0.0
-        problem = (
-            "there is no probability, and labels that `audit` did not ask for may be a biased "
-            "sample; if they are random, set `defaults: {audit: {random_labels: true}}`"
-        )
-        raise text.error(line, problem)
-    if not 0 < (probability := as_number(written) or 0.0) <= 1:
-        problem = f'the probability "{written}" is not above 0 and at most 1'
-        raise text.error(line, f"{problem}; keep the one that `audit` wrote, with all its digits")
-    return probability
+    def _probability(self, line: int, cells: dict[str, str], random_labels: bool) -> float:
+        if not (written := cells.get("probability")):
+            if random_labels:
+                return 0.0
+            problem = (
+                "there is no probability, and labels that `audit` did not ask for may be a biased "
+                "sample; if they are random, set `defaults: {audit: {random_labels: true}}`"
+            )
+            raise self._error(line, problem)
+        if not 0 < (probability := as_number(written) or 0.0) <= 1:
+            problem = f'the probability "{written}" is not above 0 and at most 1'
+            raise self._error(
+                line, f"{problem}; keep the one that `audit` wrote, with all its digits"
+            )
+        return probability

@@ -1,96 +1,57 @@
-"""Reads a file of the stream's own records, one a line."""
+"""Reads JSON Lines, as objects and as the rows of a table."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeAlias
 
 from streamacc._config.config import Config
-from streamacc._examples.batch import Batch, Block
-from streamacc._examples.shapes import batch_of, is_batch
+from streamacc._errors import InputError
+from streamacc._examples.batch import Block
+from streamacc._files.roles import ReadOptions, find_roles
+from streamacc._files.rows import Rows, block_of
 from streamacc._files.text import Text
-from streamacc._formats.record import Record, json_decoder
+from streamacc._formats.record import json_decoder
 from streamacc._formats.rejection import Rejection
 
+Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
+
 _CHARACTERS = 2**19
+_ROWS = 2**12
+_WHOLE = "each line must be one whole JSON object"
 
 
-@dataclass
-class _Gathered:
-    """The examples of one batch to be."""
+def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
+    decode = json_decoder(text.longest_line, Any)
+    while True:
+        first = text.line
+        if not (chunk := text.read(_CHARACTERS)):
+            return
+        for line, written in enumerate(chunk.split("\n"), first):
+            if written := written.strip(" \t\xa0\ufeff"):
+                try:
+                    value = decode(written.encode())
+                except Rejection as rejection:
+                    way_out = f"; {_WHOLE}" * (rejection.reason == "not_json")
+                    raise text.error(line, rejection.detail + way_out) from None
+                if type(value) is not dict:
+                    raise text.error(line, _WHOLE)
+                yield line, value
 
-    lines: list[int] = field(default_factory=list)
-    ids: list[Any] = field(default_factory=list)
-    outputs: list[dict[str, Any]] = field(default_factory=list)
-    truth: list[Any] = field(default_factory=list)
 
-
-class JsonLines:
-    """The true label may stand beside `outputs` or among them."""
-
-    def __init__(self, text: Text, config: Config, ignore: Collection[str], truth: str | None):
-        self._text = text
-        self._config = config
-        self._truth = truth
-        self._left_out = {*ignore, truth}
-        self._count = 0
-        shape: Any = Record
-        if truth is not None and truth not in Record.__struct_fields__:
-            fields = [("truth", Any, None)]
-            shape = msgspec.defstruct("Record", fields, bases=(Record,), rename={"truth": truth})
-        self._decode = json_decoder(config.limits.record_bytes, shape)
-
-    def __iter__(self) -> Iterator[Block]:
-        while True:
-            first = self._text.line
-            if not (chunk := self._text.read(_CHARACTERS)):
-                return
-            gathered: dict[tuple[str, str | None], _Gathered] = defaultdict(_Gathered)
-            for line, written in enumerate(chunk.split("\n"), first):
-                if written := written.strip(" \t\xa0\ufeff"):
-                    try:
-                        self._gather(self._decode(written.encode()), line, gathered)
-                    except Rejection as rejection:
-                        way_out = "; each line must be one whole JSON object"
-                        misshapen = rejection.reason == "not_json" or written[0] != "{"
-                        problem = rejection.detail + (way_out if misshapen else "")
-                        raise self._text.error(line, problem) from None
-            yield [self._batch(*key, examples) for key, examples in gathered.items()]
-
-    def _gather(
-        self, record: Record, line: int, gathered: dict[tuple[str, str | None], _Gathered]
-    ) -> None:
-        record.domain = domain = record.domain or self._text.stem
-        batch = batch_of(record, self._config.domain(domain), self._config.limits)
-        truths = getattr(record, "truth", None)
-        if truths is None or not (
-            record.outputs and is_batch(record, record.outputs, self._config.domain(domain))
-        ):
-            truths = [truths] * len(batch)
-        elif not (isinstance(truths, list) and len(truths) == len(batch)):
-            raise Rejection("invalid_record", f'a batch needs a "{self._truth}" for each example')
-        examples = gathered[domain, record.classifier if batch.partial else None]
-        for row, identity in enumerate(batch.ids):
-            examples.lines.append(line)
-            examples.ids.append(self._count if identity is None else identity)
-            examples.outputs.append(outputs := batch.example(row))
-            examples.truth.append(outputs.get(self._truth or "", truths[row]))
-            self._count += 1
-
-    def _batch(self, domain: str, classifier: str | None, examples: _Gathered) -> Batch:
-        names: dict[str, None] = {}
-        limit = self._config.limits.classifiers
-        for line, outputs in zip(examples.lines, examples.outputs, strict=True):
-            names |= outputs
-            if len(names) > limit and len(names.keys() - self._left_out) > limit:
-                raise self._text.error(line, f"over limits.classifiers, {limit}")
-        columns = {
-            name: [outputs.get(name) for outputs in examples.outputs]
-            for name in names
-            if name not in self._left_out
-        }
-        truth = None if self._truth is None else examples.truth
-        partial = classifier is not None
-        return Batch(self._text.name, examples.lines, domain, examples.ids, columns, truth, partial)
+def flat_blocks(
+    name: str, objects: Objects, config: Config, options: ReadOptions
+) -> Iterator[Block]:
+    """Each object is a row, and each of its keys a column, as pandas writes them."""
+    start, objects, steady = 0, iter(objects), dict[str, None]()
+    while run := list(islice(objects, _ROWS)):
+        lines, values = zip(*run, strict=True)
+        names = steady | dict.fromkeys(chain.from_iterable(values))
+        roles = find_roles(list(names), config, options, f"{name}, line {lines[0]}")
+        if len(roles.outputs) > (limit := config.limits.classifiers):
+            problem = f"these lines have more keys than limits.classifiers, {limit}"
+            raise InputError(f"{name}, lines {lines[0]} to {lines[-1]}: {problem}")
+        steady = dict.fromkeys(name for name in names if name in roles.names)
+        columns = {key: [value.get(key) for value in values] for key in steady}
+        rows = Rows(name, lines, range(start, start + len(run)), columns)
+        yield block_of(rows, roles, config, options)
+        start += len(run)

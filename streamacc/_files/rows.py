@@ -1,129 +1,152 @@
-"""Reads the rows of a CSV or TSV file some thousands at a time, as columns of trimmed text."""
+"""A run of a table's rows, from a file of any format or from memory, becomes batches."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import chain, compress
-from operator import iadd
+from datetime import date
+from typing import Any
 
-from streamacc._files.header import Header
-from streamacc._files.numbers import plain_numbers
-from streamacc._files.text import Text
+import numpy as np
 
-_GLANCE = 2**13
-_SPACES = " \t\xa0"
+from streamacc._config.config import Config
+from streamacc._config.spelling import as_number
+from streamacc._examples.attributes import Fields
+from streamacc._examples.batch import Batch, Block
+from streamacc._examples.columns import Coded, Column, Texts, coded, listed, taken
+from streamacc._files.roles import ReadOptions, Roles
+from streamacc._formats.record import epoch_seconds
+from streamacc._formats.rejection import Rejection
+from streamacc._summaries.cells import Floats, Ints
+
+_LATEST = 1e11  # seconds since 1970; a larger number is in milliseconds or less
 
 
 @dataclass(frozen=True)
 class Rows:
-    lines: Sequence[int]
-    numbers: Sequence[int]  # each row's number among the rows, from 0
-    columns: list[list[str]]
-    decorated: bool  # whether any cell may hold a comma or a per cent sign
-
-    def values(self, column: int, delimiter: str) -> list[str]:
-        """A column of outputs or figures, with its numbers written plainly."""
-        cells = self.columns[column]
-        return plain_numbers(cells, delimiter) if self.decorated else cells
-
-    def where(self, kept: Sequence[bool]) -> "Rows":
-        lines, numbers = list(compress(self.lines, kept)), list(compress(self.numbers, kept))
-        columns = [list(compress(column, kept)) for column in self.columns]
-        return Rows(lines, numbers, columns, self.decorated)
+    file: str | None
+    lines: Column
+    numbers: Column  # each row's number among the rows, from 0
+    columns: Mapping[str, Column]
+    unit: str = "line"
 
 
-class RowReader:
-    """Leaves out empty rows, comments, and the header where it comes again."""
+def block_of(rows: Rows, roles: Roles, config: Config, options: ReadOptions) -> Block:
+    """A batch for each domain, and in a long table for each of its classifiers."""
+    same = np.zeros(len(rows.lines), np.uint8)
+    columns = {name: Coded([value], same) for name, value in options.constants.items()}
+    table = {**columns, **rows.columns}
+    whole = Batch(
+        rows.file,
+        rows.lines,
+        options.domain or "",
+        rows.numbers if roles.id is None else _ids(table[roles.id]),
+        {name: table[name] for name in roles.outputs},
+        None if roles.truth is None else table[roles.truth],
+        segments={field: table[name] for field, name in roles.segments.items()},
+        context={field: table[name] for field, name in roles.context.items()},
+        identified=roles.id is not None,
+        unit=rows.unit,
+    )
+    if roles.timestamp is not None:
+        whole = replace(whole, times=_times(whole, table[roles.timestamp]))
+    if roles.domain is None and roles.classifier is None:
+        return [_described(whole, config)]
+    domains = Coded([whole.domain], same) if roles.domain is None else _names(table[roles.domain])
+    classifiers = None if roles.classifier is None else _names(table[roles.classifier])
+    batches = _split(whole, domains, classifiers)
+    return [_described(b, config) for b in batches if not _is_ignored(b, options)]
 
-    def __init__(self, text: Text, header: Header) -> None:
-        self.characters = 2**17  # how much to read at a time; this much stays in the CPU's cache
-        self._text = text
-        self._header = header
-        self._delimiter = header.delimiter
-        self._width = len(header.names)
 
-    def __iter__(self) -> Iterator[Rows]:
-        count, names = 0, self._header.names
-        while True:
-            first = self._text.line
-            if not (chunk := self._text.read(self.characters)):
-                return
-            lines, columns = self._split(chunk, first) or self._parse(chunk, first)
-            if any(space in chunk for space in _SPACES if space != self._delimiter):
-                columns = [list(map(str.strip, column)) for column in columns]
-            decorated = any(sign in chunk for sign in '",%' if sign != self._delimiter)
-            rows = Rows(lines, range(len(lines)), columns, decorated)
-            if all(name in chunk for name in names) and names[-1] in columns[-1]:
-                rows = rows.where([not self._is_header(row) for row in zip(*columns, strict=True)])
-            rows = replace(rows, numbers=range(count, count + len(rows.lines)))
-            count += len(rows.lines)
-            # A row of empty cells keeps its number: it may be an example that nobody answered.
-            if not any(map(all, rows.columns)):
-                rows = rows.where(list(map(any, zip(*rows.columns, strict=True))))
-            if rows.lines:
-                yield rows
+def seconds_of(timestamp: Any) -> float:
+    """The time in a cell: a date, or seconds or any thousandth part of them since 1970."""
+    number = as_number(str(timestamp))
+    while number is not None and _LATEST <= number < 1e20:
+        number /= 1000
+    written = timestamp.isoformat() if isinstance(timestamp, date) else str(timestamp)
+    return epoch_seconds(written if number is None else number)
 
-    def _is_header(self, row: tuple[str, ...]) -> bool:
-        names = self._header.names
-        return row[-1] == names[-1] and [row[0].lstrip("\ufeff"), *row[1:]] == names
 
-    def _split(self, chunk: str, first: int) -> tuple[Sequence[int], list[list[str]]] | None:
-        """The usual case, several times quicker than `csv`: no quotes, and no uneven row."""
-        if '"' in chunk:
-            return None
-        count, step = self._text.line - first, self._width + 1
-        if columns := self._split_repetitive(chunk):
-            return range(first, first + count), columns
-        cells = chunk.replace("\n", f"{self._delimiter}\n{self._delimiter}").split(self._delimiter)
-        cells.pop()
-        if len(cells) != count * step or cells[self._width :: step].count("\n") != count:
-            return None
-        return range(first, first + count), [cells[column::step] for column in range(self._width)]
+def _split(whole: Batch, domains: Coded, classifiers: Coded | None) -> Iterator[Batch]:
+    keys = domains.codes.astype(np.int64)
+    if classifiers is not None:
+        keys = keys * len(classifiers.distinct) + classifiers.codes
+    keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # small ones sort far quicker
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(keys) else ():
+        batch = _part(whole, rows)
+        if classifiers is None:  # a column may belong to other domains only
+            outputs = {name: column for name, column in batch.outputs.items() if holds_any(column)}
+        else:
+            outputs = dict(zip([classifiers[rows[0]]], batch.outputs.values(), strict=True))
+        partial = classifiers is not None
+        yield replace(batch, domain=domains[rows[0]], outputs=outputs, partial=partial)
 
-    def _split_repetitive(self, chunk: str) -> list[list[str]] | None:
-        """Rows of words repeat, and splitting each only once saves making most of their cells."""
-        glance = chunk[:_GLANCE].split("\n")
-        if 4 * len(set(glance)) > len(glance) or len(glance[0]) < 3 * self._width:
-            return None
-        lines = chunk.split("\n")[:-1]
-        rows = {line: line.split(self._delimiter) for line in set(lines)}
-        if set(map(len, rows.values())) != {self._width}:
-            return None
-        cells: list[str] = reduce(iadd, map(rows.__getitem__, lines), [])
-        return [cells[column :: self._width] for column in range(self._width)]
 
-    def _parse(self, chunk: str, first: int) -> tuple[Sequence[int], list[list[str]]]:
-        # A quoted cell may run on past the chunk's last line.
-        source = chain(io.StringIO(chunk), iter(self._text.read, ""))
-        reader = csv.reader(source, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-        lines: list[int] = []
-        cells: list[str] = []
-        line, end, width = first, self._text.line, self._width
+def _part(whole: Batch, rows: Ints) -> Batch:
+    def of_each(columns: Mapping[str, Column]) -> dict[str, Column]:
+        return {name: taken(column, rows) for name, column in columns.items()}
+
+    return replace(
+        whole,
+        lines=taken(whole.lines, rows),
+        ids=taken(whole.ids, rows),
+        outputs=of_each(whole.outputs),
+        truth=None if whole.truth is None else taken(whole.truth, rows),
+        segments=of_each(whole.segments),
+        context=of_each(whole.context),
+        times=None if whole.times is None else whole.times[rows],
+    )
+
+
+def _described(batch: Batch, config: Config) -> Batch:
+    """With the segments and the context that its domain's settings name, as text."""
+    if not (batch.segments or batch.context):
+        return batch
+
+    def texts(fields: Fields, columns: Mapping[str, Column]) -> dict[str, Column]:
+        plain = {name: columns.get(name, [None] * len(batch)) for name in fields.names}
+        return {name: list(map(fields.text, listed(column))) for name, column in plain.items()}
+
+    segments, context = Fields.of(config.domain(batch.domain))
+    return replace(
+        batch, segments=texts(segments, batch.segments), context=texts(context, batch.context)
+    )
+
+
+def holds_any(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind != "f" or not np.isnan(column).all()
+    values = column.distinct if isinstance(column, Coded) else column
+    return any(value is not None and not (isinstance(value, str) and not value) for value in values)
+
+
+def _is_ignored(batch: Batch, options: ReadOptions) -> bool:
+    return batch.partial and next(iter(batch.outputs)) in options.ignore
+
+
+def _names(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return Coded(list(map(_name, column.distinct)), column.codes)
+    return coded(list(map(_name, listed(column))))
+
+
+def _ids(column: Column) -> Column:
+    """Where a frame has made floats of whole numbers, 17.0 is still the id 17."""
+    whole = isinstance(column, np.ndarray) and column.dtype.kind != "f"
+    return column if whole or isinstance(column, Texts) else list(map(_name, listed(column)))
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return "" if value != value else str(int(value))
+    return "" if value is None else str(value)
+
+
+def _times(batch: Batch, column: Column) -> Floats:
+    times = np.empty(len(column))
+    for row, timestamp in enumerate(listed(column)):
         try:
-            for row in reader:
-                if len(row) == width or (row := self._evened(row, line)):
-                    cells += row
-                    lines.append(line)
-                if (line := first + reader.line_num) >= end:
-                    break
-        except csv.Error as error:
-            problem = f"a quoted cell does not end as it should ({error}); double the quotes in it"
-            raise self._text.error(line, problem) from None
-        return lines, [cells[column::width] for column in range(width)]
-
-    def _evened(self, row: list[str], line: int) -> list[str]:
-        """A row of the wrong length made right, or empty if it is no row at all."""
-        comment = row[:1] and row[0].startswith("#" if len(row) == 1 else "# ")  # "#17" is an id
-        if comment or not "".join(row).strip():
-            return []
-        if "".join(row[self._width :]).strip() or any(self._header.names[len(row) :]):
-            cause = (
-                f'a cell that holds "{self._delimiter}" needs quotes'
-                if len(row) > self._width
-                else "leave an empty cell where there is no output"
-            )
-            problem = f"the header has {self._width} cells, and this row {len(row)}; {cause}"
-            raise self._text.error(line, problem)
-        return (row + [""] * self._width)[: self._width]
+            times[row] = seconds_of(timestamp)
+        except Rejection:
+            problem = "write it as 2026-01-05, 2026-01-05T10:00:00Z, or seconds since 1970"
+            raise batch.error(row, f"{timestamp!r} is not a timestamp; {problem}") from None
+    return times

@@ -3,11 +3,12 @@
 import codecs
 import gzip
 import io
-import select
 import sys
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from queue import Empty, Queue
 
 from streamacc._errors import InputError
 from streamacc._files.text import STDIN
@@ -33,18 +34,29 @@ def arriving_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes] | Non
 
 
 def _chunks(path: Path) -> Iterator[bytes | None]:
+    """Read on a thread, since Windows has no other way to wait a while for a pipe."""
+    arrived: Queue[bytes | Exception] = Queue(maxsize=2)
+    threading.Thread(target=_read, args=(path, arrived), name="input", daemon=True).start()
+    while True:
+        try:
+            chunk = arrived.get(timeout=_WAIT_SECONDS)
+        except Empty:
+            yield None
+            continue
+        if isinstance(chunk, Exception):
+            raise InputError(f"cannot read {path}: {getattr(chunk, 'strerror', None) or chunk}")
+        yield chunk or b"\n"
+        if not chunk:
+            return
+
+
+def _read(path: Path, arrived: Queue[bytes | Exception]) -> None:
+    """The last chunk is empty."""
     try:
         with io.FileIO(sys.stdin.fileno() if path == STDIN else path) as file:
             unpacked = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
-            while True:
-                if not select.select([file], [], [], _WAIT_SECONDS)[0]:
-                    yield None
-                elif chunk := unpacked.read(2**20):
-                    yield chunk
-                else:
-                    yield b"\n"
-                    return
+            while chunk := unpacked.read(2**20):
+                arrived.put(chunk)
+        arrived.put(b"")
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        arrived.put(error)

@@ -1,4 +1,4 @@
-"""A text file, read some whole lines at a time, that knows which line it has reached."""
+"""Opens a file, and reads its text some whole lines at a time, counting them."""
 
 import gzip
 import io
@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from streamacc._errors import InputError
 
@@ -20,19 +20,38 @@ def open_bytes(path: Path) -> IO[bytes]:
     return sys.stdin.buffer if path == STDIN else path.open("rb")
 
 
+def name_of(path: Path) -> str:
+    return "stdin" if path == STDIN else str(path)
+
+
+def stem_of(path: Path) -> str:
+    return Path(name_of(path).removesuffix(".gz")).stem.removesuffix(".snappy")
+
+
+@contextmanager
+def opened(path: Path, opener: Opener = open_bytes) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked. Trouble in reading them is an InputError."""
+    try:
+        with opener(path) as file:
+            raw: Any = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
+            with io.BufferedReader(raw) as buffered:
+                yield buffered
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name_of(path)}: {cause}") from None
+
+
 class Text:
-    def __init__(self, path: Path, stream: IO[str], longest_line: int) -> None:
-        self.name = "stdin" if path == STDIN else str(path)
+    def __init__(self, path: Path, file: IO[bytes], encoding: str, longest_line: int) -> None:
+        self.name = name_of(path)
         self.line = 1  # the number of the next line to be read
-        self._stream = stream
-        self._longest_line = longest_line
+        self.longest_line = longest_line
+        self._encoding = encoding
+        # Bad bytes are let through as surrogates, so that an error can name their line.
+        self._stream = io.TextIOWrapper(file, encoding, "surrogateescape")
         self._ahead = ""
 
-    @property
-    def stem(self) -> str:
-        return Path(self.name.removesuffix(".gz")).stem
-
-    def read(self, size: int = 0) -> str:
+    def read(self, size: int) -> str:
         """At least `size` characters, up to the end of a line; none at the end of the file."""
         lines, self._ahead = self._ahead or self._next_lines(size), ""
         self.line += lines.count("\n")
@@ -53,36 +72,27 @@ class Text:
 
     def _next_lines(self, size: int) -> str:
         try:
-            lines = self._stream.read(size)
-            last = self._stream.readline(self._longest_line + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"cannot read {self.name}: {error}") from None
+            lines = self._stream.read(size).removeprefix("\ufeff")
+            last = self._stream.readline(self.longest_line + 1)
+        except UnicodeError:
+            raise self._not_text(self.line) from None
         lines += last
         if (spoilt := _first_that_is_not_text(lines)) >= 0:
-            line = self.line + lines.count("\n", 0, spoilt)
-            raise self.error(line, 'this is not UTF-8 text; save it as such ("CSV UTF-8" in Excel)')
-        if len(last.rstrip("\n")) > self._longest_line:
+            raise self._not_text(self.line + lines.count("\n", 0, spoilt))
+        if len(last.rstrip("\n")) > self.longest_line:
             line = self.line + lines.count("\n")
-            raise self.error(line, f"the line is over limits.record_bytes, {self._longest_line:,}")
+            raise self.error(line, f"the line is over limits.record_bytes, {self.longest_line:,}")
         return lines if lines[-1:] in ("", "\n") else lines + "\n"
 
-
-@contextmanager
-def open_text(path: Path, longest_line: int, opener: Opener = open_bytes) -> Iterator[Text]:
-    try:
-        file = opener(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    with file:
-        unpacked = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
-        # Bad bytes are let through as surrogates, so that an error can name their line.
-        with io.TextIOWrapper(unpacked, "utf-8-sig", "surrogateescape") as stream:
-            yield Text(path, stream, longest_line)
+    def _not_text(self, line: int) -> InputError:
+        way_out = 'name its --encoding, such as cp1252 or utf-16, or save it as "CSV UTF-8"'
+        return self.error(line, f"this is not {self._encoding.upper()} text; {way_out}")
 
 
 def _first_that_is_not_text(lines: str) -> int:
     try:
-        lines.encode()
+        if not lines.isascii():
+            lines.encode()
     except UnicodeEncodeError as error:
         return error.start
     return lines.find("\0")

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from streamacc import InputError
 from streamacc._config.config import parse_config
 from streamacc._engine.dataset.dataset import count_dataset
-from streamacc._files.examples import read_blocks, read_records
+from streamacc._files.examples import read_blocks
+from streamacc._files.roles import ReadOptions
+from streamacc._files.to_records import records_of
 from streamacc._summaries.cells import cell_of
 
 CLEAN = "id,a,b,c\nx,1,0.25,0\ny,0,0.75,\nz,1,0.5,1\n"
@@ -19,7 +21,9 @@ def dataset(tmp_path):
     def counted(content, name="spam.csv", ignore=(), truth=None, **keys):
         path, config = tmp_path / name, parse_config(keys)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return count_dataset([lambda: read_blocks(path, config, ignore, truth)], config)
+        return count_dataset(
+            [lambda: read_blocks(path, config, ReadOptions(ignore=ignore, truth=truth))], config
+        )
 
     return counted
 
@@ -89,7 +93,7 @@ BAD = {
     "id,classifier,output\n1,a,1\n,b,0\n": "line 3: the id is empty",
     "domain,a,b\nd,1,0\n,1,0\n": "line 3: the domain has no name",
     '{"outputs": {"a": 1}}\n{"outputs": \n': "line 2: ",
-    '{"a": 1, "b": 0}\n': "line 1: the record has neither `outputs`",
+    '{"outputs": {"a": 1}}\n{"a": 1}\n': "line 2: the record has neither `outputs` nor",
 }
 
 
@@ -178,8 +182,9 @@ def test_true_labels_in_records_score_without_being_counted(dataset):
 
 def test_records_keep_the_files_order_and_are_ready_for_json(tmp_path):
     (path := tmp_path / "f.csv").write_text("domain,a,b,y\nd,1,0.5,1\ne,Yes,0.1,1\nd,0,,0\n")
-    records = read_records(path, parse_config(), ["y"])
-    assert [(line, r.domain, r.id, json.dumps(r.outputs)) for line, r in records] == [
+    config = parse_config()
+    records = records_of(read_blocks(path, config, ReadOptions(ignore=["y"])), config)
+    assert [(b.lines[at], r.domain, r.id, json.dumps(r.outputs)) for b, at, r in records] == [
         (2, "d", "0", '{"a": 1, "b": 0.5}'),
         (3, "e", "1", '{"a": "Yes", "b": 0.1}'),
         (4, "d", "2", '{"a": 0, "b": null}'),

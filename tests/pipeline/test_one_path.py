@@ -16,7 +16,8 @@ from streamacc._engine.local import LocalPipeline
 from streamacc._engine.replay import Replay
 from streamacc._estimators.contract import Method, Refusal
 from streamacc._estimators.registry import METHODS
-from streamacc._files.examples import read_blocks, read_records
+from streamacc._files.examples import read_blocks
+from streamacc._files.to_records import records_of
 from streamacc._formats.batching import batched
 from tests.support.commands import streamacc as command
 from tests.support.commands import write_csv
@@ -87,7 +88,10 @@ def test_every_source_gives_the_same_counts(solved, tmp_path_factory, stream):
 
     solved.clear()
     replay(config, lines)
-    replay(config, batched((record for _, record in read_records(wide, config)), 10**6))
+    replay(
+        config,
+        batched((record for *_, record in records_of(read_blocks(wide, config), config)), 10**6),
+    )
     streamacc.estimate(rows, "spy", min_examples=1, **keys)
     sum(streamacc.Counts([row], min_examples=1, **keys) for row in rows).estimate("spy")
     assert len(solved) == (4 if tables[0].examples else 0)

@@ -1,0 +1,115 @@
+"""Arrow's arrays, from CSV, Parquet or a caller, as our columns."""
+
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamacc._examples.columns import Coded, Column, Texts
+
+Array = Any  # pyarrow ships no types
+
+_SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
+_GLANCE = 64
+
+
+def as_numpy(array: Array) -> NDArray[Any]:
+    """Numbers with no null, uncopied. Unlike `to_numpy`, this does not import pandas."""
+    return np.from_dlpack(array)
+
+
+def imported(column: Any) -> Column:
+    """A column of Arrow's own, or of a library that shares its memory, such as Polars."""
+    one_piece = hasattr(column, "__arrow_c_array__")
+    return as_values(pa.array(column) if one_piece else pa.chunked_array(column))
+
+
+def as_values(array: Array) -> Column:
+    """The values as they are typed, with None or NaN for a null."""
+    array = _plain(array)
+    if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
+        return _floats(array)
+    if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+        return list(array.to_pylist(maps_as_pydicts="lossy"))
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    return Coded(encoded.dictionary.to_pylist(), as_numpy(encoded.indices))
+
+
+def as_ids(array: Array) -> Column:
+    """Trimmed text, which is empty for a null."""
+    array = _plain(array)
+    try:
+        texts = array.cast(pa.large_string())
+    except pa.ArrowException:  # such as UUIDs in binary
+        return ["" if value is None else value for value in array.to_pylist()]
+    texts = pc.utf8_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
+    _, offsets, utf8 = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    return Texts(utf8.to_pybytes(), bounds[:-1], bounds[1:])
+
+
+def as_times(array: Array) -> Column:
+    """Seconds since 1970, if the array's type is a time."""
+    array = _plain(array)
+    if not (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
+        return as_values(array)
+    microseconds = array.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    return _floats(microseconds) / 1e6
+
+
+def as_figures(cells: Array, delimiter: str) -> Coded:
+    """Cells of text, with 0,93 and 93% written as 0.93."""
+    encoded = pc.dictionary_encode(cells)
+    plain = [_plain_number(cell, delimiter) for cell in encoded.dictionary.to_pylist()]
+    return Coded(plain, as_numpy(encoded.indices))
+
+
+def as_scores(cells: Array) -> Column | None:
+    """Cells of text as an array, which is decoded at once, if they are scores and blanks."""
+    glance = set(cells.slice(0, _GLANCE).to_pylist())
+    if len(glance) < _GLANCE // 2 and "." not in "".join(glance):
+        return None
+    scores = _parsed(cells)
+    if scores is None:
+        scores = _parsed(pc.replace_substring_regex(cells, _BLANK, "nan"))
+    return None if scores is None or (np.abs(scores) >= 2**53).any() else scores
+
+
+def _parsed(cells: Array) -> NDArray[Any] | None:
+    with suppress(pa.ArrowInvalid):
+        _floats(cells.slice(0, _GLANCE))  # a failure costs as much as there are cells
+        return _floats(cells)
+    return None
+
+
+def _floats(array: Array) -> NDArray[Any]:
+    floats = array.cast(pa.float64(), safe=False)
+    return as_numpy(floats.fill_null(np.nan) if floats.null_count else floats)
+
+
+def _plain(array: Array) -> Array:
+    """In one piece, and of a type that Arrow's functions take."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary).take(array.indices)
+    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
+
+
+def _plain_number(cell: str, delimiter: str) -> str:
+    if "," not in cell and "%" not in cell:
+        return cell
+    match = _SPREADSHEET_NUMBER.fullmatch(cell)
+    if not match or (delimiter != ";" and _MAYBE_THOUSANDS.fullmatch(cell)):
+        return cell
+    number = match[1].replace(",", ".")
+    if not match[2]:
+        return number
+    return cell if "e" in number.lower() else str(Decimal(number).scaleb(-2))

@@ -1,0 +1,85 @@
+"""Reads a CSV or TSV file of outputs."""
+
+import logging
+from collections.abc import Iterator
+from functools import cache
+
+from streamacc._config.config import Config
+from streamacc._examples.batch import Block
+from streamacc._examples.columns import Column
+from streamacc._files.arrow_columns import Array, as_figures, as_ids, as_scores, as_values
+from streamacc._files.csv_rows import CsvReader, CsvRows
+from streamacc._files.header import Header, read_header
+from streamacc._files.roles import ReadOptions, Roles, find_roles
+from streamacc._files.rows import Rows, block_of, holds_any
+from streamacc._files.text import Text
+
+_FIGURES = "label", "probability"  # of a sheet
+
+log = logging.getLogger(__name__)
+
+
+def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Block]:
+    header = read_header(text)
+    # Only a first column with no name is the row index.
+    places = {name: at for at, name in enumerate(header.names) if name or not at}
+    roles = find_roles(list(places), config, options, f"{text.name}, line {header.line}")
+    read = {name: at for name, at in places.items() if name in roles.names}
+    # A tool may leave the last cells out of every row, but not those that the rest depend on.
+    needed = (roles.id, roles.domain, roles.classifier, roles.outputs[0])
+    usual = max(header.usual, *(1 + read[name] for name in needed if name in read))
+    if lacking := tuple(name for name in roles.outputs if read[name] >= usual):
+        _warn_of_short_rows(text.name, lacking)
+    settings = config.all_domain_settings
+    # Under some settings a cell's very text matters: 1.1 and 1.10 may be two classes.
+    scores = all(
+        domain.known_positive is not None
+        and not domain.has_numerals
+        and not (domain.abstain and domain.missing)
+        for domain in settings
+    )
+    # A row of empty cells is an example if silence has a meaning, and nothing need tell its place.
+    keep_empty = any(d.missing for d in settings) and roles.id is roles.domain is None
+    least = min(usual, 1 + max(read.values()))
+    for rows in CsvReader(text, header, least, keep_empty):
+        if "" not in options.ignore:
+            _check_unnamed(text, header, rows)
+        columns = {n: _column(n, rows.columns[at], roles, header, scores) for n, at in read.items()}
+        unused = [name for name in lacking if not holds_any(columns[name])]
+        present = roles.without(unused)
+        yield block_of(Rows(text.name, rows.lines, rows.numbers, columns), present, config, options)
+
+
+def csv_cells(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row with its line, as text by column name."""
+    header = read_header(text)
+    for rows in CsvReader(text, header, header.usual):
+        columns = [
+            as_figures(cells, header.delimiter) if name.casefold() in _FIGURES else as_values(cells)
+            for name, cells in zip(header.names, rows.columns, strict=True)
+        ]
+        for line, row in zip(rows.lines.tolist(), zip(*columns, strict=True), strict=True):
+            yield line, dict(zip(header.names, row, strict=True))
+
+
+def _column(name: str, cells: Array, roles: Roles, header: Header, scores: bool) -> Column:
+    if name == roles.id:
+        return as_ids(cells)
+    if name != roles.truth and name not in roles.outputs:
+        return as_values(cells)
+    parsed = as_scores(cells) if scores and name != roles.truth else None
+    return as_figures(cells, header.delimiter) if parsed is None else parsed
+
+
+def _check_unnamed(text: Text, header: Header, rows: CsvRows) -> None:
+    for at, name in enumerate(header.names):
+        if at and not name and holds_any(cells := as_values(rows.columns[at])):
+            line = next(line for line, cell in zip(rows.lines, cells, strict=True) if cell)
+            problem = f'column {at + 1} has a value but no name; name it, or pass --ignore ""'
+            raise text.error(line, problem)
+
+
+@cache
+def _warn_of_short_rows(file: str, lacking: tuple[str, ...]) -> None:
+    """Once, though a file is read several times."""
+    log.warning("%s: its rows end before the columns %s", file, ", ".join(lacking))

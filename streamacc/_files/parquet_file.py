@@ -1,0 +1,58 @@
+"""Reads a Parquet file of outputs."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from streamacc._config.config import Config
+from streamacc._errors import InputError
+from streamacc._examples.batch import Block
+from streamacc._files.arrow_columns import as_ids, as_times, as_values
+from streamacc._files.roles import ReadOptions, find_roles
+from streamacc._files.rows import Rows, block_of
+
+_CELLS = 2**19  # in one block
+_BUFFER_BYTES = 2**16  # for each column, so that a large row group is never held whole
+
+
+class ParquetFile:
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        with self._reading():
+            self._file = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            self.names: list[str] = self._file.schema_arrow.names
+
+    def blocks(self, config: Config, options: ReadOptions) -> Iterator[Block]:
+        roles = find_roles(self.names, config, options, self.name)
+        readers = {roles.id: as_ids, roles.timestamp: as_times}
+        for start, batch in self._batches(roles.names):
+            arrays = zip(batch.schema.names, batch.columns, strict=True)
+            columns = {name: readers.get(name, as_values)(array) for name, array in arrays}
+            numbers = range(start, start + len(batch))
+            rows = Rows(self.name, range(start + 1, numbers.stop + 1), numbers, columns, "row")
+            yield block_of(rows, roles, config, options)
+
+    def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row with its number, as JSON Lines would give it."""
+        for start, batch in self._batches(self.names, 2**10):
+            yield from enumerate(batch.to_pylist(maps_as_pydicts="lossy"), start + 1)
+
+    def _batches(self, wanted: Collection[str], rows: int = 0) -> Iterator[tuple[int, Any]]:
+        names, start = [name for name in self.names if name in wanted], 0
+        if len(set(names)) < len(names):
+            raise InputError(f"{self.name}: two columns have the same name; name each differently")
+        with self._reading():
+            size = rows or max(1, _CELLS // len(names))
+            for batch in self._file.iter_batches(size, columns=names, use_threads=False):
+                yield start, batch
+                start += len(batch)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot read {self.name} as Parquet: {error}") from None

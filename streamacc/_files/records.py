@@ -1,0 +1,169 @@
+"""Reads a file of the stream's records, as they are or through a mapping from `inputs`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._errors import InputError
+from streamacc._examples.batch import Batch, Block
+from streamacc._examples.shapes import batch_of, is_batch
+from streamacc._files.json_lines import Objects
+from streamacc._files.roles import CLASSIFIER, ReadOptions
+from streamacc._files.rows import seconds_of
+from streamacc._formats.reader import TopicReader
+from streamacc._formats.record import Record
+from streamacc._formats.rejection import Rejection
+
+ToRecords: TypeAlias = Callable[[dict[str, Any]], list[Record]]
+
+_LINES = 2**12
+
+
+def record_reader(
+    head: Sequence[dict[str, Any]], config: Config, options: ReadOptions
+) -> ToRecords | None:
+    """How a file's objects become records, going by its first ones. None if they are flat rows."""
+    if mapping := mapping_for(head, config, options):
+        return mapping
+    if head and "outputs" not in head[0] and (CLASSIFIER not in head[0] or options.columns):
+        return None
+
+    def native(value: dict[str, Any]) -> list[Record]:
+        named = {role: value[name] for role, name in options.columns.items() if name in value}
+        # A segment or a field of context may also stand beside the outputs.
+        fields = {"segments": value, "context": value} | value | named
+        try:
+            return [msgspec.convert(fields, Record)]
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+
+    return native
+
+
+def mapping_for(
+    head: Sequence[dict[str, Any]], config: Config, options: ReadOptions
+) -> ToRecords | None:
+    """The first mapping that finds an output. A file that is named as a topic tries that first."""
+    topics = [options.domain or "", *config.kafka.input_topics] if config.inputs else []
+    for mapper in filter(None, (TopicReader(config, topic).mapper for topic in topics)):
+
+        def mapped(value: dict[str, Any], mapper: Any = mapper) -> list[Record]:
+            return list(mapper(None, msgspec.json.encode(value), []))
+
+        for value in head:
+            with suppress(Rejection):
+                if any(map(_has_output, mapped(value))):
+                    return mapped
+    return None
+
+
+def _has_output(record: Record) -> bool:
+    return any(output is not None for output in (record.output, *(record.outputs or {}).values()))
+
+
+@dataclass
+class _Gathered:
+    """The examples of one batch to be, which may each name other classifiers."""
+
+    lines: list[int] = field(default_factory=list)
+    ids: list[Any] = field(default_factory=list)
+    outputs: list[dict[str, Any]] = field(default_factory=list)
+    truth: list[Any] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
+    segments: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    context: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+
+
+_Key: TypeAlias = tuple[str, str | None, bool]  # a domain, a lone classifier, and whether ids
+
+
+class RecordFile:
+    """The true label may stand beside `outputs` or among them."""
+
+    def __init__(self, name: str, unit: str, config: Config, options: ReadOptions) -> None:
+        self._blank = Batch(name, (), "", (), {}, unit=unit)
+        self._config = config
+        self._options = options
+        self._left_out = {*options.ignore, options.truth}
+        self._count = 0
+
+    def blocks(self, objects: Objects, to_records: ToRecords) -> Iterator[Block]:
+        objects = iter(objects)
+        while True:
+            gathered: dict[_Key, _Gathered] = defaultdict(_Gathered)
+            end, line = self._count + 16 * _LINES, 0
+            for line, value in islice(objects, _LINES):
+                try:
+                    records = to_records(value)
+                    one_example = len(records) == 1 or len({r.id for r in records} - {None}) == 1
+                    for record in records:
+                        truth = value.get(self._options.truth or "") if one_example else None
+                        self._gather(record, truth, line, gathered)
+                except Rejection as rejection:
+                    raise self._error(line, rejection.detail) from None
+                if self._count >= end:
+                    break
+            if not line:
+                return
+            yield [self._batch(key, examples) for key, examples in gathered.items()]
+
+    def _gather(
+        self, record: Record, truths: Any, line: int, gathered: dict[_Key, _Gathered]
+    ) -> None:
+        options = self._options
+        record.domain = record.domain or options.constants.get("domain") or options.domain or ""
+        settings = self._config.domain(record.domain)
+        batch = batch_of(record, settings, self._config.limits)
+        if truths is None or not (record.outputs and is_batch(record, record.outputs, settings)):
+            truths = [truths] * len(batch)
+        elif not (isinstance(truths, list) and len(truths) == len(batch)):
+            raise Rejection("invalid_record", f'a batch needs a "{options.truth}" for each example')
+        if options.times and record.timestamp is None:
+            raise Rejection("invalid_timestamp", "periods need a timestamp in every record")
+        time = seconds_of(record.timestamp) if options.times else 0.0
+        classifier = record.classifier if batch.partial else None
+        identified = None not in batch.ids
+        examples = gathered[record.domain, classifier, identified]
+        for row, identity in enumerate(batch.ids):
+            examples.lines.append(line)
+            examples.ids.append(self._count if identity is None else identity)
+            examples.outputs.append(outputs := batch.example(row))
+            examples.truth.append(outputs.get(options.truth or "", truths[row]))
+            examples.times.append(time)
+            self._count += 1
+        for held, columns in (examples.segments, batch.segments), (examples.context, batch.context):
+            for name, column in columns.items():
+                held[name] += column
+
+    def _batch(self, key: _Key, examples: _Gathered) -> Batch:
+        names: dict[str, None] = {}
+        limit = self._config.limits.classifiers
+        for line, outputs in zip(examples.lines, examples.outputs, strict=True):
+            names |= outputs
+            if len(names) > limit and len(names.keys() - self._left_out) > limit:
+                raise self._error(line, f"over limits.classifiers, {limit}")
+        domain, classifier, identified = key
+        kept = (name for name in names if name not in self._left_out)
+        return replace(
+            self._blank,
+            lines=examples.lines,
+            domain=domain,
+            ids=examples.ids,
+            outputs={name: [outputs.get(name) for outputs in examples.outputs] for name in kept},
+            truth=None if self._options.truth is None else examples.truth,
+            partial=classifier is not None,
+            segments=examples.segments,
+            context=examples.context,
+            times=np.array(examples.times) if self._options.times else None,
+            identified=identified,
+        )
+
+    def _error(self, line: int, problem: str) -> InputError:
+        return replace(self._blank, lines=[line]).error(0, problem)
