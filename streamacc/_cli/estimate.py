@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from streamacc._cli.file_flags import read_options
 from streamacc._cli.file_input import add_file_arguments, assessed, configured, counted
 from streamacc._cli.logs import gathered_warnings
 from streamacc._cli.progress import ProgressBar
@@ -47,8 +48,12 @@ def main(args: argparse.Namespace, config: Config) -> int:
         counted(args, config, progress, args.truth) as dataset,
     ):
         if args.truth is not None and not any(map(dataset.true_errors, dataset.tables)):
-            raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output')
-        gold = Gold(args.gold, dataset) if args.gold else None
+            columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
+            raise ConfigError(
+                f'--truth: "{args.truth}" holds no true label for any output, '
+                f"or is not one of the columns: {columns}"
+            )
+        gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None
         results = assessed(dataset, progress)
         views = {domain: _view(dataset, domain, found, gold) for domain, found in results.items()}
         if args.labels_out:

@@ -61,7 +61,8 @@ def as_times(array: Array) -> Column:
     if not (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         return as_values(array)
     microseconds = array.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    return _floats(microseconds) / 1e6
+    seconds: Column = _floats(microseconds) / 1e6
+    return seconds
 
 
 def as_figures(cells: Array, delimiter: str) -> Coded:
