@@ -16,13 +16,18 @@ BASES: dict[Evidence, str] = {
 }
 _CAVEATS = {
     (None, "reference"): "By the reference: this holds while the data is like the reference.",
-    (None, "agreement"): "By agreement: classifiers that are wrong together look right, so the "
-    "true errors may be higher, and in another order.",
-    ("answers", "agreement"): "By agreement: this is only the error that is not shared. Systems "
-    "that give the same wrong answer look right, so the true errors may be higher, and in "
-    "another order.",
-    ("values", "agreement"): "By agreement: this is only the error that a predictor does not share "
-    "with the others. The whole error takes a reference or labels.",
+    (None, "agreement"): (
+        "By agreement alone, classifiers that are wrong together look right. True errors may be "
+        "higher, and in another order."
+    ),
+    ("answers", "agreement"): (
+        "By agreement alone, this is only the error that is not shared: systems that give the same "
+        "wrong answer look right. True errors may be higher, and in another order."
+    ),
+    ("values", "agreement"): (
+        "By agreement alone, this is only the error that a predictor does not share with the "
+        "others. The whole error takes a reference or labels."
+    ),
 }
 
 

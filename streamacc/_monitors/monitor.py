@@ -31,17 +31,11 @@ class Outbox(Protocol):
     answers: Counter[str]  # by outcome
 
 
-class Monitor(Protocol):
-    """Each is made from the config and a domain's name, and is listed in MONITORS."""
+class Durable(Protocol):
+    """What a domain's owner keeps on the state topic."""
 
     kind: Kind  # its name on the state topic
     config_hash: str  # entries that were stored under another start again
-
-    def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
-        """Take a message from counting, if it is this monitor's."""
-
-    def observe(self, estimate: Estimate, window: Observation, out: Outbox) -> Estimate:
-        """The leading record, with what the monitor finds."""
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries to store since the last call; None deletes one."""
@@ -51,3 +45,13 @@ class Monitor(Protocol):
 
     def idle(self, now: float) -> bool:
         """Whether everything has expired, and `changes` has handed over the deletions."""
+
+
+class Monitor(Durable, Protocol):
+    """Each is made from the config and a domain's name, and is listed in MONITORS."""
+
+    def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
+        """Take a message from counting, if it is this monitor's."""
+
+    def observe(self, estimate: Estimate, window: Observation, out: Outbox) -> Estimate:
+        """The leading record, with what the monitor finds."""

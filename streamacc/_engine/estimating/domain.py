@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from streamacc._config.config import Config
 from streamacc._engine.board import DomainView
 from streamacc._engine.estimating.assess import Assessment, Subject
+from streamacc._engine.estimating.history_keeper import HistoryKeeper
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, View
-from streamacc._engine.history import History, Point
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
 from streamacc._monitors.drift.monitor import DriftMonitor
-from streamacc._monitors.monitor import Monitor, Observation
+from streamacc._monitors.monitor import Durable, Monitor, Observation
 from streamacc._results import Estimate, Notice, Window
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
@@ -39,7 +39,8 @@ class OwnedDomain:
         self._config = config
         self._decoding_hash = config.decoding_hash(domain)
         self._monitors = [monitor(config, domain) for monitor in MONITORS]
-        self._history = History()
+        self._history = HistoryKeeper(config, domain)
+        self._durable: list[Durable] = [*self._monitors, self._history]
         self._outdated: list[StateKey] = []
         self._solved: Table | None = None
         self._assessments: Sequence[Assessment] = ()
@@ -51,9 +52,9 @@ class OwnedDomain:
         if isinstance(state, Published):
             self.published = state
         elif isinstance(state, MonitorEntry):
-            (monitor,) = (monitor for monitor in self._monitors if monitor.kind == key.kind)
-            if state.config_hash == monitor.config_hash:
-                monitor.restore(key.name, state.payload)
+            (keeper,) = (keeper for keeper in self._durable if keeper.kind == key.kind)
+            if state.config_hash == keeper.config_hash:
+                keeper.restore(key.name, state.payload)
             else:
                 self._outdated.append(key)
         elif state.decoding_hash != self._decoding_hash:
@@ -90,14 +91,14 @@ class OwnedDomain:
         else:
             self._show(self._estimates(view, doubt, counted, now, out), view, out)
         self._was_empty = empty and doubt is None
-        for monitor in self._monitors:
-            for name, payload in monitor.changes().items():
-                entry = None if payload is None else MonitorEntry(monitor.config_hash, payload)
-                out.state[StateKey(self.name, monitor.kind, name)] = entry
+        for keeper in self._durable:
+            for name, payload in keeper.changes().items():
+                entry = None if payload is None else MonitorEntry(keeper.config_hash, payload)
+                out.state[StateKey(self.name, keeper.kind, name)] = entry
 
     def finished(self, now: float) -> bool:
         """Whether nothing is left to publish or to remember."""
-        forgotten = all(monitor.idle(now) for monitor in self._monitors)
+        forgotten = all(keeper.idle(now) for keeper in self._durable)
         return self.published is None and not self.window.cells and forgotten
 
     def _estimates(
@@ -120,8 +121,7 @@ class OwnedDomain:
         return [first, *others]
 
     def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
-        self._history = self._history.extended(Point.of(estimates))
-        out.shown[self.name] = DomainView(tuple(estimates), self._history)
+        out.shown[self.name] = DomainView(tuple(estimates), self._history.record(estimates))
         before = self.published or Published((), established=False)
         out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
         out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
