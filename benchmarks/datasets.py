@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from streamacc._estimators.contract import Problem
+from streamacc._examples.batch import TRUTH
 from streamacc._summaries.cells import BIN_EDGES, cells_of, labels_of, without_bins
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 
 NELL_THRESHOLD = 0.05  # reproduces the published figures; the papers do not state theirs
@@ -39,6 +41,11 @@ class Labelled:
     def problem(self) -> Problem:
         return Problem(self.name, self.table, self.classes)
 
+    @cached_property
+    def reference(self) -> Reference:
+        cells = np.column_stack([cells_of(self.truth), self.cells])
+        return Reference(Table.of((TRUTH, *self.classifiers), cells), self.classes)
+
     def hard(self) -> "Labelled":
         cells = without_bins(self.cells)
         return Labelled(self.name, self.classifiers, cells, self.truth, self.classes)
@@ -46,6 +53,10 @@ class Labelled:
     def rows(self, chosen) -> "Labelled":
         cells, truth = self.cells[chosen], self.truth[chosen]
         return Labelled(self.name, self.classifiers, cells, truth, self.classes)
+
+    def columns(self, names) -> "Labelled":
+        cells = self.cells[:, [self.classifiers.index(name) for name in names]]
+        return Labelled(self.name, tuple(names), cells, self.truth, self.classes)
 
     def true_errors(self, least_outputs: int = 20) -> dict[str, float]:
         labels = labels_of(self.cells)

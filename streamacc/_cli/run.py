@@ -13,6 +13,7 @@ from streamacc._config.config import Config
 from streamacc._engine.local import LocalPipeline
 from streamacc._engine.replay import Replay
 from streamacc._errors import InputError
+from streamacc._files.references import with_checked_references
 from streamacc._files.stream import arriving_lines
 from streamacc._kafka.daemon import Daemon
 from streamacc._results import Estimate
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     stop = stop_on_signals()
+    config = with_checked_references(config, args.config)
     # Records die young and form no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -1,11 +1,11 @@
 """The whole config, and the settings that it gives each domain."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -31,14 +31,26 @@ from streamacc._config.sections import (
 from streamacc._errors import ConfigError
 from streamacc._estimators.contract import Constraint
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.reference import Reference
 
 DEFAULT_METHODS = ("auto", "ar", "map")
+CALIBRATED = "calibrated"
 
 # What gives a domain's counts their meaning. Hashes are stored, so a key that joins this
 # list must leave the hash as it is while it has its default.
 _MEANING = ("threshold", "thresholds", "range", "missing", "aliases", "abstain", "class_names")
 
 Written = dict[str, Any]
+
+
+class LoadedReferences(Protocol):
+    """What the `reference` keys name, once a command or the library has read it."""
+
+    def of(self, config: "Config", domain: str) -> Reference | None: ...
+
+    def batches(self, config: "Config", domain: str) -> Sequence[Any]: ...
+
+    def check(self, config: "Config", domains: Collection[str]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,9 @@ class Config(Sections):
 
     defaults: Written = field(default_factory=dict)
     domains: dict[str, Written] = field(default_factory=dict)
+    # These two are no keys.
+    references: LoadedReferences | None = None
+    most_default_methods: int | None = None
 
     def domain(self, name: str) -> DomainSettings:
         """The defaults, then each matching glob in the order written, then the name itself."""
@@ -72,7 +87,12 @@ class Config(Sections):
         return self.domain(members[0] if members else key.name)
 
     def methods(self, domain: str) -> tuple[str, ...]:
-        return self.domain(domain).methods or DEFAULT_METHODS
+        settings = self.domain(domain)
+        leading = (CALIBRATED,) if settings.reference or settings.truth else ()
+        return settings.methods or (*leading, *DEFAULT_METHODS)[: self.most_default_methods]
+
+    def reference(self, domain: str) -> Reference | None:
+        return self.references.of(self, domain) if self.references else None
 
     def family(self, domain: str) -> str:
         return self._linked_families.get(domain) or self.domain(domain).family or domain
@@ -138,10 +158,9 @@ class Config(Sections):
 
     def overridden(self, keys: Mapping[str, Any], domain: str | None = None) -> "Config":
         """The config with these domain keys forced on one domain, or on all."""
-        sections = {f.name: getattr(self, f.name) for f in fields(Sections)}
         domains = self.domains if domain is None else {domain: {}} | self.domains
-        return Config(
-            **sections,
+        return replace(
+            self,
             defaults=_merged(self.defaults, keys) if domain is None else self.defaults,
             domains={
                 name: _merged(written, keys) if domain in (None, name) else written
@@ -207,7 +226,7 @@ class Config(Sections):
 def parse_config(written: object = None) -> Config:
     """Check a config given as plain values, such as YAML's."""
     keys = as_mapping(written, "")
-    refuse_unknown(keys, (f.name for f in fields(Config)), "")
+    refuse_unknown(keys, [*(f.name for f in fields(Sections)), "defaults", "domains"], "")
     defaults = as_mapping(keys.pop("defaults", None), "defaults")
     domains = as_mapping(keys.pop("domains", None), "domains")
     keys["inputs"] = outputs_as_expressions(keys.get("inputs"))

@@ -57,6 +57,7 @@ class DomainSettings:
     groups: tuple[tuple[str, ...], ...] = ()
     segments: tuple[str, ...] = ()
     family: str | None = None
+    reference: str | None = None  # a path
     champion: str | None = None
     margin: Share = 0.01  # a difference from the champion's error that counts as none
     methods: tuple[str, ...] | None = None

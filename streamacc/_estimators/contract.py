@@ -1,13 +1,15 @@
 """What every estimator is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from streamacc._results import Notice, Status
+from streamacc._results import Basis, Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
 from streamacc._summaries.cells import Cells, Floats, Ints
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 
 KindName: TypeAlias = Literal["classes", "answers", "values"]
@@ -42,6 +44,8 @@ class Solution:
     stderr: Floats
     posterior: Floats  # P(class | pattern), for every row of the problem's table
     examples_used: int
+    interval: Floats | None = None  # classifiers × 2; only fresh labels can justify one
+    basis: tuple[Basis, ...] | None = None  # None: a method that knows only agreement
     joint_error: Floats | None = None  # e_ij; None: the posterior implies it
     models_classes: bool = False  # whether precision, recall and prevalence are worth reporting
     warnings: tuple[Notice, ...] = ()
@@ -82,6 +86,21 @@ class TrueLabels:
 
 
 @dataclass(frozen=True, eq=False)
+class Grounds:
+    """What is known of a domain besides its window's outputs."""
+
+    reference: Reference | None = None
+    labels: TrueLabels | None = None
+    end: float = 0.0  # of the window, on the labels' clock
+    duration: float = math.inf  # of the window; a whole file has no time
+    confidence: float = 0.9  # of intervals
+    degraded: tuple[str, ...] = ()  # the classifiers that drift names
+    predecessors: Mapping[str, str] = field(
+        default_factory=dict
+    )  # in the reference, of new versions
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
     """One domain's window. The previous solution may be of other classifiers and patterns."""
 
@@ -90,6 +109,8 @@ class Problem:
     classes: int = 2  # of free answers: the most blocks in a pattern, and one for none of them
     groups: tuple[tuple[str, ...], ...] = ()  # declared to be dependent; may name absent ones
     previous: Solution | None = None
+    grounds: Grounds = field(default_factory=Grounds)
+    agreement: Callable[[], Solution | None] = lambda: None  # `auto`'s, solved if asked for
     kind: KindName = "classes"
 
     @cached_property
@@ -130,4 +151,5 @@ class Method:
     solve_family: FamilySolver | None = None
     binary_only: bool = False
     needs_three_sources: bool = True  # as any does that rests on agreement alone
+    uses_truth: bool = False  # if so, its problem has `grounds` and `agreement`
     models_groups: bool = False  # if so, it finds and reports dependent classifiers by itself

@@ -36,7 +36,8 @@ def doubts(solution: Solution, classes: int, overlap: Floats) -> Iterator[Notice
     if worse.any():
         named = tuple(compress(solution.classifiers, worse))
         yield Notice("worse_than_chance", _WORSE_THAN_CHANCE, named)
-    if error.mean() > _NEAR_CHANCE * guessing:
+    by_agreement = solution.basis in (None, ("agreement",))
+    if by_agreement and error.mean() > _NEAR_CHANCE * guessing:
         yield Notice("weakly_identified", _MIRRORED)
     elif (solution.stderr >= _NOISY).mean() > 0.5:
         yield Notice("weakly_identified", _TOO_NOISY)

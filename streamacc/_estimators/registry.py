@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from streamacc._estimators import auto, logic, majority
+from streamacc._estimators import auto, calibrated, logic, majority
 from streamacc._estimators.answers import agreement as answers
 from streamacc._estimators.bayes import cee, ee, hcee
 from streamacc._estimators.contract import KindName, Method
@@ -13,6 +13,9 @@ from streamacc._estimators.values import agreement as values
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.solve, models_groups=True),
+    "calibrated": Method(
+        calibrated.solve, needs_three_sources=False, uses_truth=True, models_groups=True
+    ),
     "majority": Method(majority.solve),
     "independent": Method(independent.solve, binary_only=True),
     "ar": Method(ar.solve, binary_only=True),

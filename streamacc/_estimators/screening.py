@@ -17,6 +17,10 @@ from streamacc._summaries.gaps import Gaps
 SOURCES_NEEDED = 3  # two that disagree cannot say which of them is wrong
 _LEAST_OUTPUTS = 10  # for a classifier to count as a source
 
+_WAY_OUT = (
+    ". To get a number, give a labelled validation set as `reference` (--reference), "
+    "or fresh true labels"
+)
 _CONSTANT = (
     "The same output on every example. That says nothing of the truth, and a small error then "
     "means only that the other classes are rare."
@@ -60,7 +64,7 @@ def screen(problem: Problem, options: Options) -> Screening:
     voices = heard & ~likeness.constant
     alike = (likeness.duplicates | declared) & voices & voices[:, None]
     if lack := _too_few(likeness, heard, voices, alike):
-        return Screening(Refusal("unidentifiable", lack), warnings)
+        return Screening(Refusal("unidentifiable", lack + _WAY_OUT), warnings)
     alike |= likeness.copies
     tracking = voices & (likeness.rule | (likeness.related & ~alike).any(axis=1))
     if _sources(tracking, alike) < SOURCES_NEEDED:

@@ -17,7 +17,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
-from streamacc._examples.batch import Batch, Block, Column
+from streamacc._examples.batch import TRUTH, Batch, Block, Column
 from streamacc._examples.outputs import OutputReader
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import bins_of
@@ -54,6 +54,8 @@ def survey(blocks: Iterable[Block], config: Config) -> Survey:
     for block in blocks:
         for batch in block:
             seen.add(batch)
+    for domain in list(seen.labels):
+        seen.add_reference(domain)
     shared = {label for domain in seen.labels.values() for label in _shared(domain.values())}
     found = {}
     for domain, columns in seen.labels.items():
@@ -99,6 +101,14 @@ class _Seen:
                     break
                 labels.add(label)
                 self._check(batch, name, row, value, label)
+
+    def add_reference(self, domain: str) -> None:
+        """Its true labels are classes, as if two classifiers had given each."""
+        references = self._config.references
+        for batch in references.batches(self._config, domain) if references else ():
+            if batch.truth is not None:
+                twice = dict.fromkeys((TRUTH, "true label"), batch.truth)
+                self.add(replace(batch, domain=domain, outputs=twice))
 
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
         if len(self.labels[batch.domain][name]) > (limit := self._config.limits.classes):

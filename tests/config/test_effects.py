@@ -78,6 +78,7 @@ EFFECTS = {
 }
 # These need a broker, a port, a terminal or the real clock, and are tested with those.
 AT_THE_EDGES = (
+    "defaults.reference",
     "schema_registry",
     "kafka.",
     "http.",

@@ -5,16 +5,18 @@ from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
 from streamacc._engine.estimating.assess import Subject, assess
+from streamacc._estimators.contract import Grounds
 from streamacc._estimators.registry import METHODS, find_method
 from streamacc._summaries.key import linked_column
 from streamacc._summaries.table import Table
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
-EVERY_METHOD = (*METHODS, "ar-3")
+# Those that go by agreement; tests/calibrated has the one that takes true labels.
+EVERY_METHOD = (*(name for name, method in METHODS.items() if not method.uses_truth), "ar-3")
 MANY_CLASS_METHODS = tuple(name for name in EVERY_METHOD if not find_method(name).binary_only)
 
 
-def assessed(table, method, previous=None, *, classes=2, groups=(), **options):
+def assessed(table, method, previous=None, *, classes=2, groups=(), grounds=None, **options):
     """One domain's assessment by one method. `previous` is an earlier assessment."""
     domain = {"groups": groups}
     if classes != 2:
@@ -25,7 +27,8 @@ def assessed(table, method, previous=None, *, classes=2, groups=(), **options):
         written["constraints"] = [{"implies": ["it", "other"]}]
         columns = [linked_column("it", name) for name in table.classifiers]
         linked = Table.of(columns, table.cells, table.counts)
-    subject = Subject("it", table, {method: previous.solution} if previous else {})
+    solutions = {method: previous.solution} if previous else {}
+    subject = Subject("it", table, solutions, grounds=grounds or Grounds())
     (found,) = assess([subject], parse_config(written), NOW, time.process_time, linked)["it"]
     return found
 

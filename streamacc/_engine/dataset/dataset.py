@@ -70,6 +70,8 @@ class Dataset:
         self.linked = {key.name: table for key, table in tables.items() if key.linked}
         self.labelled = {key.name: tally.table() for key, tally in self._with_truth.items()}
         surveyed.announce()
+        if self.config.references:
+            self.config.references.check(self.config, self.tables)
         for doubt, count in self._scan.doubts.items():
             log.warning("%s %s", f"{count:,}", doubt)
         warn_of_names(self.tables, written)

@@ -15,13 +15,10 @@ from streamacc._examples.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
-DEFAULT_METHOD = "auto"
-
 
 def with_default_method(config: Config) -> Config:
     """The daemon's default is several methods side by side; one answer is enough here."""
-    methods = config.defaults.get("methods") or [DEFAULT_METHOD]
-    return replace(config, defaults=config.defaults | {"methods": methods})
+    return replace(config, most_default_methods=1)
 
 
 def in_one_family(config: Config) -> Config:

@@ -9,9 +9,11 @@ from datetime import datetime
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._engine.estimating.grounds import completed
 from streamacc._engine.estimating.recorder import Recorder
 from streamacc._estimators.contract import (
     Family,
+    Grounds,
     Method,
     Options,
     Outcome,
@@ -20,7 +22,7 @@ from streamacc._estimators.contract import (
     Solution,
 )
 from streamacc._estimators.least_noise import with_least_noise
-from streamacc._estimators.registry import find_method
+from streamacc._estimators.registry import METHODS_BY_KIND, find_method
 from streamacc._estimators.screening import Screening, screen
 from streamacc._estimators.strays import stray_classes
 from streamacc._estimators.witnesses import Witnesses
@@ -38,6 +40,7 @@ class Subject:
     table: Table
     previous: Mapping[str, Solution] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
+    grounds: Grounds = field(default_factory=Grounds)  # what the config knows is added to them
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,28 +59,40 @@ def assess(
     linked: Table | None = None,
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of one family, each by its methods in their order. Never raises."""
-    cases = [_Case(subject, config, time) for subject in subjects]
+    cases = [_Case(subject, config, time, timer) for subject in subjects]
     methods = {name: method for case in cases for name, method in case.methods.items()}
     for name, method in methods.items():
         admitted = [case for case in cases if case.admits(name)]
         batches = [admitted] if method.solve_family else [[case] for case in admitted]
         for batch in filter(None, batches):
-            family = Family(tuple(case.problem_for(name) for case in batch), config.logic, linked)
-            started = timer()
-            outcomes = _solve(name, method, family, config.estimation)
-            seconds = (timer() - started) / len(batch)
-            for case, outcome in zip(batch, outcomes, strict=True):
-                case.outcomes[name] = outcome, seconds
+            _run(name, batch, config, timer, linked)
     return {case.subject.domain: list(map(case.assessment, case.methods)) for case in cases}
+
+
+def _run(
+    name: str,
+    cases: Sequence["_Case"],
+    config: Config,
+    timer: Callable[[], float],
+    linked: Table | None = None,
+) -> None:
+    family = Family(tuple(case.problem_for(name) for case in cases), config.logic, linked)
+    started = timer()
+    outcomes = _solve(name, cases[0].method(name), family, config.estimation)
+    seconds = (timer() - started) / len(cases)
+    for case, outcome in zip(cases, outcomes, strict=True):
+        case.outcomes[name] = outcome, seconds
 
 
 class _Case:
     """One domain on its way through its methods."""
 
-    def __init__(self, subject: Subject, config: Config, time: datetime) -> None:
+    def __init__(
+        self, subject: Subject, config: Config, time: datetime, timer: Callable[[], float]
+    ) -> None:
         settings = config.domain(subject.domain)
         classes = len(settings.class_names)
-        self.subject = subject
+        self.subject, self._config, self._timer = subject, config, timer
         groups = settings.groups_among(subject.table.classifiers)
         self.problem = Problem(subject.domain, subject.table, classes, groups)
         self.recorder = Recorder(self.problem, settings.class_names, time)
@@ -106,11 +121,18 @@ class _Case:
     def admits(self, name: str) -> bool:
         return name in self.methods and name not in self.outcomes
 
+    def method(self, name: str) -> Method:
+        """`auto` may be needed where it is not listed."""
+        return self.methods.get(name) or METHODS_BY_KIND[self.problem.kind][name]
+
     def problem_for(self, name: str) -> Problem:
         witnesses, previous = self._witnesses_for(name), self.subject.previous.get(name)
         # Unlike `replace`, this keeps the sums that it has cached.
         problem = copy(witnesses.problem if witnesses else self.problem)
         vars(problem)["previous"] = previous and previous.fit
+        if self.method(name).uses_truth:
+            vars(problem)["grounds"] = completed(self.subject.grounds, self._config, problem)
+            vars(problem)["agreement"] = self._agreement
         return problem
 
     def assessment(self, name: str) -> Assessment:
@@ -121,7 +143,7 @@ class _Case:
             return Assessment(
                 self.recorder.refused(name, outcome, warnings + self.screening.warnings), None
             )
-        warnings += self.screening.for_method(self.methods[name]).warnings
+        warnings += self.screening.for_method(self.method(name)).warnings
         try:
             if witnesses:
                 outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
@@ -130,9 +152,18 @@ class _Case:
             failure = _failure(name, fault, [self.problem])
             return Assessment(self.recorder.refused(name, failure, warnings), None)
 
+    def _agreement(self) -> Solution | None:
+        """`auto`'s solution, with all the warnings of its record."""
+        if self.screening.refusal:
+            return None
+        if "auto" not in self.outcomes:
+            _run("auto", [self], self._config, self._timer)
+        found = self.assessment("auto")
+        return found.solution and replace(found.solution, warnings=found.estimate.warnings)
+
     def _witnesses_for(self, name: str) -> Witnesses | None:
         """A method that has true labels to go by can use every classifier."""
-        return self.witnesses if self.methods[name].needs_three_sources else None
+        return self.witnesses if self.method(name).needs_three_sources else None
 
 
 def _derived_before(subject: Subject) -> set[str]:
@@ -177,7 +208,7 @@ def _checked_outcomes(method: Method, family: Family, options: Options) -> Seque
         outcomes = [method.solve_domain(problem, options) for problem in family.problems]
     for found in outcomes:
         if isinstance(found, Solution):
-            arrays = found.error, found.stderr, found.posterior, found.joint_error
+            arrays = found.error, found.stderr, found.posterior, found.joint_error, found.interval
             if not all(np.isfinite(array).all() for array in arrays if array is not None):
                 raise ArithmeticError("the solution holds a number that is not finite")
     return outcomes

@@ -53,7 +53,7 @@ class Recorder:
             warnings=warnings,
             window=self._window,
             positive=self._positive,
-            classifiers=self._classifiers({}, {}, {}),
+            classifiers=self._classifiers({}, {}, {}, {}),
             pairs=self._pairs(np.full_like(self._agreement, np.nan), self._agreement),
         )
 
@@ -80,6 +80,10 @@ class Recorder:
             measures = self._measures(solution, table.labels[:, columns])
             shares = table.counts @ solution.posterior / table.examples
             prevalence = dict(zip(self._class_names, shares.tolist(), strict=True))
+        intervals = {}
+        if solution.interval is not None:
+            ends = zip(names, solution.interval.tolist(), strict=True)
+            intervals = {name: (low, high) for name, (low, high) in ends}
         fitted = np.flatnonzero(np.isin(names, solution.fit.classifiers))
         among_fitted = overlap[fitted[:, None], fitted]
         general = (*warnings, *doubts(solution.fit, self._problem.classes, among_fitted))
@@ -89,6 +93,7 @@ class Recorder:
             method=method,
             time=self._time,
             status="ok",
+            basis=solution.basis,
             warnings=_merged(solution.warnings, general),
             window=self._window,
             examples_used=int(solution.examples_used),
@@ -97,6 +102,7 @@ class Recorder:
             classifiers=self._classifiers(
                 dict(zip(names, solution.error.tolist(), strict=True)),
                 dict(zip(names, solution.stderr.tolist(), strict=True)),
+                intervals,
                 measures,
             ),
             pairs=self._pairs(joint_error, closeness),
@@ -125,7 +131,11 @@ class Recorder:
         return ((self._problem.pairs.overlap > 0) & (order[:, None] < order)).nonzero()
 
     def _classifiers(
-        self, error: dict[str, float], stderr: dict[str, float], measures: dict[str, _Measures]
+        self,
+        error: dict[str, float],
+        stderr: dict[str, float],
+        intervals: dict[str, tuple[float, float]],
+        measures: dict[str, _Measures],
     ) -> dict[str, ClassifierEstimate]:
         classifiers = {}
         for name, coverage, positive_rate in self._observed:
@@ -133,6 +143,7 @@ class Recorder:
             classifiers[name] = ClassifierEstimate(
                 error=error.get(name),
                 stderr=stderr.get(name),
+                interval=intervals.get(name),
                 coverage=coverage,
                 positive_rate=positive_rate,
                 precision=precision,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from streamacc._estimators.posterior import shares_of
 from streamacc._summaries.cells import Floats, Ints
 
 _MOST_DENSE = 50_000  # entries; a larger indicator matrix is faster when sparse
@@ -117,11 +118,3 @@ def indicators(symbols: Ints, width: int) -> Any:
     places = np.maximum(symbols, 0) + width * np.arange(columns)
     ones = (symbols >= 0).astype(np.float64)
     return csr_array((ones.ravel(), places.ravel(), columns * np.arange(rows + 1)), shape)
-
-
-def shares_of(logs: Floats) -> tuple[Floats, Floats]:
-    """Softmax and log-sum-exp down each column, at a tenth of the cost of scipy's two calls."""
-    top = logs.max(axis=0)
-    shares = np.exp(logs - top)
-    total = shares.sum(axis=0)
-    return shares / total, top + np.log(total)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from streamacc._estimators.auto.bins import with_bins
-from streamacc._estimators.auto.model import TINY, Edges, shares_of
+from streamacc._estimators.auto.model import TINY, Edges
 from streamacc._estimators.auto.splits import Correction
 from streamacc._estimators.auto.symbols import Alphabet
+from streamacc._estimators.posterior import shares_of
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 

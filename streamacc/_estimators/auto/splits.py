@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._estimators.auto.model import TINY, Beliefs, shares_of
+from streamacc._estimators.auto.model import TINY, Beliefs
+from streamacc._estimators.posterior import shares_of
 from streamacc._summaries.cells import Cells, Floats, Ints, without_bins
 from streamacc._summaries.table import Table
 

@@ -1,0 +1,60 @@
+"""The ways in which a correction may go through time, since nobody knows how their world moves.
+
+Time is on a logarithmic scale of age, so that the same courses suit a window of a minute and one
+of a week. Every course is bounded, so that labels which come a month late still say something.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamacc._summaries.cells import Floats
+
+# The standard deviation of each kind of term, in a change of size 1.
+_SLOPE, _ECHO, _OFFSET, _VOTE = 0.25, 1.0, 0.7, 0.7
+
+
+class _Course(NamedTuple):
+    chance: float
+    lasting: float  # the size of a change that was there all along
+    echo: float = 0.0
+    moving: float = 0.0  # the size of a change that comes and goes
+    memory: float = 1.0  # how soon that is forgotten, in doublings of age
+    jump: float = 0.0  # if not 0, it came at once, so long ago
+    offsets_only: bool = False  # as when only the classes' shares change
+
+
+_COURSES = (
+    _Course(0.5, lasting=0.0),
+    _Course(0.05, lasting=1.0, echo=1.0, moving=1.2, memory=4),
+    _Course(0.15, lasting=0.35, echo=0.5, moving=0.1, memory=4),
+    _Course(0.13, lasting=0.9, echo=1.0, moving=0.3, memory=4),
+    _Course(0.05, lasting=1.0, echo=1.0, moving=0.7, memory=0.7),
+    _Course(0.04, lasting=2.5, echo=1.0, moving=2.0, memory=2),
+    _Course(0.05, lasting=0.5, echo=1.0, moving=1.5, memory=2, offsets_only=True),
+    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=0.5),
+    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=1.5),
+    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=2.5),
+)
+STILL = 0
+LIVELY = 1  # loose enough to follow any labels, and so a fair place to expand their likelihood
+LOG_CHANCES = np.log([course.chance for course in _COURSES])
+_FIELDS = np.array(_COURSES).T[:, :, None]
+
+
+def covariances(places: Floats, offsets: int, doubt: Floats) -> Floats:
+    """Each course's prior, for the slope, echo, offsets and votes at each place in time."""
+    _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
+    kinds = np.repeat(np.arange(4), [1, 1, offsets, len(doubt) - 1])
+    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / np.sqrt(len(doubt) - 1)])[kinds]
+    doubts = np.append(np.full(2 + offsets, doubt[0]), doubt[1:])
+    steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
+    moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
+
+    since = places < jump
+    fading = np.exp(-np.abs(places[:, None] - places) / memory[:, None])
+    alike = np.where(jump[:, None] > 0, since[:, :, None] & since[:, None, :], fading)
+    each = np.arange(len(kinds))
+    priors = np.zeros((len(_COURSES), len(places), len(kinds), len(places), len(kinds)))
+    priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
+    return priors.reshape(len(_COURSES), len(places) * len(kinds), -1)
