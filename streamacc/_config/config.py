@@ -150,6 +150,10 @@ class Config(Sections):
         return any(settings.audit.enabled for settings in self.all_domain_settings)
 
     @cached_property
+    def takes_late_labels(self) -> bool:
+        return any(settings.truth for settings in self.all_domain_settings)
+
+    @cached_property
     def logic(self) -> tuple[Constraint, ...]:
         return tuple(
             Constraint("implies" if c.implies else "excludes", c.implies or c.excludes or ())
@@ -217,6 +221,11 @@ class Config(Sections):
 
     def _checked(self) -> "Config":
         _ = self.all_domain_settings
+        if self.kafka.truth_topics and not self.takes_late_labels:
+            raise ConfigError(
+                "kafka.truth_topics: no domain takes their labels; "
+                "give one `truth: {reported: random, within: 7d}` or the like"
+            )
         for name in self._linked_families:
             if not self.domain(name).binary:
                 raise ConfigError(f'constraints: "{name}" has many classes; only binary ones link')
@@ -231,7 +240,7 @@ def parse_config(written: object = None) -> Config:
     domains = as_mapping(keys.pop("domains", None), "domains")
     keys["inputs"] = outputs_as_expressions(keys.get("inputs"))
     sections = convert(Sections, keys, "")
-    check_inputs(sections.inputs, sections.kafka.input_topics)
+    check_inputs(sections.inputs, sections.kafka.input_topics, sections.kafka.truth_topics)
     inherited = {"window": keys.get("window"), "methods": sections.estimation.methods}
     return Config(
         **vars(sections),

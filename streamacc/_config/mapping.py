@@ -1,7 +1,7 @@
 """The `inputs` section: where the records of a topic keep what a native record states."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,17 +12,9 @@ from streamacc._config.expressions import Expression
 from streamacc._config.presets import OPENTELEMETRY, PRESETS, SERVING
 from streamacc._errors import ConfigError
 
-FIELDS: tuple[str, ...] = (
-    "domain",
-    "id",
-    "classifier",
-    "version",
-    "output",
-    "outputs",
-    "timestamp",
-)
 ATTRIBUTES = ("segments", "context")  # these change no count of outputs
-FIELDS += ATTRIBUTES
+_OUTPUT_FIELDS = ("classifier", "version", "output", "outputs")
+FIELDS = ("domain", "id", *_OUTPUT_FIELDS, "label", "timestamp", *ATTRIBUTES)
 
 
 @dataclass(frozen=True)
@@ -36,6 +28,7 @@ class InputSettings:
     version: str | None = None
     output: str | None = None
     outputs: str | None = None
+    label: str | None = None
     timestamp: str | None = None
     segments: str | None = None
     context: str | None = None
@@ -130,22 +123,33 @@ def meaning_of(inputs: Inputs, domain: str) -> list[tuple[str, dict[str, Any]]]:
     return [(n, inputs[n].meaning) for n in _in_order(inputs) if may_feed(inputs[n], domain)]
 
 
-def check_inputs(inputs: Inputs, topics: Iterable[str]) -> None:
+def check_inputs(inputs: Inputs, input_topics: Sequence[str], truth_topics: Sequence[str]) -> None:
+    topics = (*input_topics, *truth_topics)
     for name in inputs:
         if not any(fnmatchcase(topic, name) for topic in topics):
-            listing = ", ".join(topics)
-            raise ConfigError(f"inputs.{name}: it matches none of kafka.input_topics: {listing}")
+            keys = "kafka.input_topics" + " or truth_topics" * bool(truth_topics)
+            raise ConfigError(f"inputs.{name}: it matches none of {keys}: {', '.join(topics)}")
     for topic in topics:
-        if (settings := input_of(inputs, topic)) and (lack := _lack(settings)):
+        settings = input_of(inputs, topic)
+        if settings and (lack := _misplaced(settings, topic in truth_topics) or _lack(settings)):
             raise ConfigError(f"inputs.{topic}: {lack}")
 
 
 def may_feed(settings: InputSettings, domain: str) -> bool:
-    return settings.only_domain in (None, domain)
+    return settings.label is None and settings.only_domain in (None, domain)
 
 
 def _in_order(inputs: Inputs) -> list[str]:
     return sorted(inputs, key=lambda name: "" if set(name) & set("*?[") else name)
+
+
+def _misplaced(settings: InputSettings, of_labels: bool) -> str | None:
+    given = settings.expressions.keys() - {"rows"}
+    if of_labels and given and given != {"domain", "id", "label"}:
+        return "a topic of late labels needs `domain`, `id` and `label`, and maps no other field"
+    if "label" in given and not of_labels:
+        return "`label` is a true label, for kafka.truth_topics; a classifier's is its `output`"
+    return None
 
 
 def _lack(settings: InputSettings) -> str | None:
@@ -158,7 +162,11 @@ def _lack(settings: InputSettings) -> str | None:
         return "`domain` is needed: a path, `topic`, or a constant such as \"'spam'\""
     if "outputs" in given and given.keys() & {"classifier", "version", "output"}:
         return "`outputs` names its own classifiers; drop `classifier`, `version` and `output`"
-    if "outputs" not in given and not given.keys() >= {"id", "classifier", "output"}:
+    if not given.keys() & {"outputs", "label"} and not given.keys() >= {
+        "id",
+        "classifier",
+        "output",
+    }:
         return "write `id`, `classifier` and `output`; or `outputs`, for several classifiers"
     if "rows" in given and "row" in given["rows"].reads:
         return "`rows` cannot start at `row`, which is one of them"

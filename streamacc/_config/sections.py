@@ -17,6 +17,7 @@ class KafkaSettings:
     bootstrap_servers: tuple[str, ...] = ("127.0.0.1:9092",)
     group_id: str = "streamacc"
     input_topics: tuple[str, ...] = ("classifier-outputs",)
+    truth_topics: tuple[str, ...] = ()
     output_topic: str = "accuracy-estimates"
     dead_letter_topic: str | None = None
     labels_topic: str | None = None
@@ -33,6 +34,7 @@ class KafkaSettings:
             if getattr(self, key) in ((), 0):
                 raise ValueError(f"{key}: at least one is needed")
         named = [("input_topics", topic) for topic in self.input_topics]
+        named += [("truth_topics", topic) for topic in self.truth_topics]
         named += [(key, topic) for key, topic in vars(self).items() if key.endswith("_topic")]
         used = dict.fromkeys(self.own_topics, "one of our own topics")
         for key, topic in [("group_id", self.group_id), *named]:

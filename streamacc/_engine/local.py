@@ -40,6 +40,11 @@ class LocalPipeline:
     def read_answer(self, record: Origin, now: float) -> None:
         self._run.read_answer(record, now)
 
+    def read_label(self, record: Origin, now: float) -> None:
+        self._run.read_label(record, now)
+        if self._run.full:
+            self._commit(now, now)
+
     def refresh(self, now: float, final: bool = False) -> Publication:
         """Estimate from all that has been read. At the `final` refresh, joins wait no longer."""
         self._commit(now, math.inf if final else now)

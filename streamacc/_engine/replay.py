@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from streamacc._config.config import Config
 from streamacc._engine.local import LocalPipeline
 from streamacc._formats.mapping import mapper_for
-from streamacc._formats.record import Incoming, epoch_seconds, json_decoder
+from streamacc._formats.record import Incoming, LabelRecord, epoch_seconds, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._results import Estimate
 
@@ -24,8 +25,9 @@ class Replay:
         self._interval = config.estimation.interval
         self._future = config.limits.future
         self._longest_leap = config.longest_window
-        self._decode = json_decoder(config.limits.record_bytes)
+        self._decode = json_decoder(config.limits.record_bytes, LabelRecord)
         self._mapper = mapper_for(config, config.kafka.input_topics[0])
+        self._takes_labels = config.takes_late_labels
         self._clock = self._borne_out = self._due = -math.inf
         self._held: Incoming | None = None
         self._heard = 0.0
@@ -43,7 +45,7 @@ class Replay:
         if stamp is not None and stamp > self._clock:
             self._held = record
         else:
-            self._pipeline.read([record], self._now(wall), wall + self._future)
+            self._read(record, self._now(wall), wall + self._future)
 
     def silence(self, wall: float) -> Iterator[Estimate]:
         """While no input comes the clock keeps real time, so that windows still expire."""
@@ -53,10 +55,29 @@ class Replay:
 
     def end(self, wall: float) -> Iterator[Estimate]:
         if self._held is not None and self._holds_a_stray():
-            self._pipeline.read([self._held], self._clock, latest=self._clock)
+            self._read(self._held, self._clock, latest=self._clock)
         else:
             yield from self._release(math.inf, wall)
         yield from self._refresh(self._now(wall), final=True)
+
+    def _read(self, record: Incoming, now: float, latest: float) -> None:
+        if self._late_label(record.value):
+            self._pipeline.read_label(record, now)
+        else:
+            self._pipeline.read([record], now, latest)
+
+    def _late_label(self, value: bytes | None) -> LabelRecord | None:
+        """A native label. A line that the input's mapping can read is none, whatever it holds."""
+        if value is None or b'"label"' not in value:
+            return None
+        with suppress(Rejection):
+            if self._mapper and (not self._takes_labels or self._mapper(None, value, [])):
+                return None
+        with suppress(Rejection):
+            record: LabelRecord = self._decode(value)
+            if record.label is not None and record.outputs is None and record.classifier is None:
+                return record
+        return None
 
     def _now(self, wall: float) -> float:
         return wall if self._clock == -math.inf else self._clock
@@ -71,12 +92,16 @@ class Replay:
         if held is not None:
             self._borne_out = min(time, held.timestamp / 1000)
             yield from self._advance(self._borne_out)
-            self._pipeline.read([held], self._clock, wall + self._future)
+            self._read(held, self._clock, wall + self._future)
 
     def _time_of(self, value: bytes, wall: float) -> float | None:
         """None for a record that will be rejected, or that has no time of its own in an old log."""
+        label = self._late_label(value)
+        if label and label.timestamp is None and self._replaying is None:
+            return None  # it cannot tell whether this is an old log
         try:
-            records = self._mapper(None, value, []) if self._mapper else [self._decode(value)]
+            mapper = None if label else self._mapper
+            records = mapper(None, value, []) if mapper else [self._decode(value)]
             stamps = [epoch_seconds(r.timestamp) for r in records if r.timestamp is not None]
         except Rejection:
             return None

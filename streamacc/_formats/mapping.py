@@ -12,7 +12,7 @@ from streamacc._errors import ConfigError
 from streamacc._formats import envelopes
 from streamacc._formats.class_order import ClassOrder
 from streamacc._formats.otlp import log_rows
-from streamacc._formats.record import Decode, Headers, Record, json_decoder
+from streamacc._formats.record import Decode, Headers, LabelRecord, Record, json_decoder
 from streamacc._formats.rejection import Reason, Rejection
 from streamacc._formats.responses import ScoresByClass, response_rows
 
@@ -151,6 +151,11 @@ class Mapper:
         return rows
 
     def _record(self, found: dict[str, Any]) -> Record:
+        if "label" in found:
+            domain, id_ = self._text(found, "domain"), self._text(found, "id")
+            if found["label"] is None:
+                raise self._wrong("label", None, "a class")
+            return LabelRecord(domain, id_, label=self._output(found["label"]))
         record = Record(self._text(found, "domain"))
         if "outputs" in found:
             if type(outputs := found["outputs"]) is not dict:

@@ -32,6 +32,12 @@ class Record(msgspec.Struct, gc=False):
     context: Any = None
 
 
+class LabelRecord(Record, gc=False):
+    """A late label: the true class of the example with this id."""
+
+    label: Any = None
+
+
 class Decode(Protocol):
     def __call__(self, value: bytes | None, headers: Headers = ()) -> Any: ...
 
@@ -142,5 +148,6 @@ class Incoming(NamedTuple):
 class AnswerRecord(msgspec.Struct):
     domain: str
     id: Id
-    label: str | bool | float
+    label: str | bool | float | None = None
     outputs: dict[str, Any] | None = None
+    skip: Any = None  # only `true` makes it one; release 1.0.0 ignored the field

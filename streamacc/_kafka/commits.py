@@ -43,7 +43,9 @@ class CommitRecords:
         """`partitions` gives how many each input topic has."""
         kafka, own, joins = self._config.kafka, self._own, self._partitioning.join
         inputs = {topic: partitions[topic] for topic in kafka.input_topics}
-        sources = inputs | {own.join: joins}
+        # Late labels count as a source, since silence means nothing until they have been read.
+        read = inputs | {topic: partitions[topic] for topic in kafka.truth_topics}
+        sources = read | {own.join: joins}
         cursors = [((topic, number), c) for (topic, number), c in self._cursors.items()]
 
         owners = range(self._partitioning.counts)
@@ -53,7 +55,7 @@ class CommitRecords:
         for message in commit.messages:
             yield addressed(message, self._config, self._partitioning)
         # A join partition that is read to its end still lacks what the inputs have yet to send it.
-        times = {s: c.caught_up for s, c in cursors if s[0] in inputs}
+        times = {s: c.caught_up for s, c in cursors if s[0] in read}
         times |= {s: min(c.caught_up, c.inputs.earliest()) for s, c in cursors if s[0] == own.join}
         # Until this run knows a time, the last run's stands.
         caught_up = [(source, time) for source, time in times.items() if time]

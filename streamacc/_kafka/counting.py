@@ -39,7 +39,8 @@ class CountingStage(Stage):
     def _join(self) -> Membership:
         kafka = self._config.kafka
         answers = [kafka.audit_answers_topic] if self._config.audited else []
-        return Membership(kafka, kafka.group_id, [*kafka.input_topics, self._own.join, *answers])
+        topics = [*kafka.input_topics, *kafka.truth_topics, self._own.join, *answers]
+        return Membership(kafka, kafka.group_id, topics)
 
     def _serve(self, group: Membership, assignment: Assignment) -> None:
         try:
@@ -136,6 +137,8 @@ class CountingStage(Stage):
         for record in records:
             if partition.topic == self._own.join:
                 self._read_join(run, partition, record, cursors, now)
+            elif partition.topic in self._config.kafka.truth_topics:
+                run.read_label(record, now)
             else:
                 run.read_answer(record, now)
             cursor.passed(record, now)

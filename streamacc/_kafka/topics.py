@@ -48,7 +48,7 @@ def plans(config: Config) -> list[Plan]:
     }
     sliding = {"cleanup.policy": "compact,delete", "retention.ms": retention}
     queue = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": _ms(10 * MINUTE)}
-    plain = [*kafka.input_topics, kafka.dead_letter_topic, kafka.labels_topic]
+    plain = [*kafka.input_topics, *kafka.truth_topics, kafka.dead_letter_topic, kafka.labels_topic]
     audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if config.audited else []
     return [
         *(Plan(name, kafka.partitions, {}) for name in plain if name is not None),

@@ -9,7 +9,7 @@ import msgspec
 
 from streamacc._summaries.key import TableKey
 from streamacc._wire.framing import StoredTable, key_of, table_key
-from streamacc._wire.monitors import Sample
+from streamacc._wire.monitors import Sample, StoredRows
 
 Source: TypeAlias = tuple[str, int]  # a topic and a partition
 
@@ -71,7 +71,11 @@ class Sampled(_Message, frozen=True, tag="sampled"):
 
 
 class Answer(_Message, frozen=True, tag="answer"):
-    """A true label, on its way to the owner of its domain."""
+    """A true label, on its way to the owner of its domain.
+
+    A skip has a label below 0. It holds under any classes, so it has no hash of them, and release
+    1.0.0 therefore ignores it.
+    """
 
     domain: str
     classes_hash: str = msgspec.field(name="labelling")
@@ -82,6 +86,25 @@ class Answer(_Message, frozen=True, tag="answer"):
     @property
     def key(self) -> bytes:
         return key_of("answer", self.domain, self.id)
+
+
+class Remembered(_Message, frozen=True, tag="remembered"):
+    """A page of one run's sample of a domain's examples, or of its late labels, up to `end`."""
+
+    run: str
+    domain: str
+    classes_hash: str
+    only_positives: bool
+    labels: bool
+    end: float
+    number: int
+    level: int  # rows of a lower rank were left out
+    rows: StoredRows
+
+    @property
+    def key(self) -> bytes:
+        kind = "labels" if self.labels else "examples"
+        return key_of(self.run, kind, self.domain, str(self.end), self.number)
 
 
 class Reset(_Message, frozen=True, tag="reset"):
@@ -130,7 +153,7 @@ class RunMarker(_Message, frozen=True, tag="anchor"):
         return key_of(self.run, "anchor", self.number)
 
 
-DomainMessage: TypeAlias = Part | Sampled | Answer | Reset
+DomainMessage: TypeAlias = Part | Sampled | Answer | Remembered | Reset
 Message: TypeAlias = DomainMessage | Progress | RunMarker
 
 

@@ -14,6 +14,8 @@ from streamacc._examples.batch import Batch, Examples
 from streamacc._examples.decoder import Decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._monitors.audit.intake import Sampling
+from streamacc._monitors.truth.intake import Remembering, example_rows
+from streamacc._monitors.truth.rows import Ranking, Rows
 from streamacc._summaries.tally import Tally
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import StoredTable, stored_name
@@ -44,6 +46,9 @@ class PaneCounter:
         domain = not key.linked
         audited = domain and self.settings.audit.enabled
         self._sampling = Sampling(config, key.name, run) if audited else None
+        self._remembering = None
+        if domain and (truth := self.settings.truth):
+            self._remembering = Remembering(config, key.name, run, Ranking(truth, labels=False))
         labelled = domain and config.kafka.labels_topic is not None
         self._model_hash = config.decoding_hash(key.name) if labelled else None
         self.segments, self.context = Fields.of(self.settings)
@@ -53,7 +58,7 @@ class PaneCounter:
             self.context.names
         )
         self.feeds_link = domain and config.is_linked(key.name)
-        self.needs_ids = audited or labelled or self.feeds_link
+        self.needs_ids = audited or labelled or self.feeds_link or bool(self._remembering)
 
     def pane(self, time: float, now: float, latest: float = math.inf) -> int:
         """The pane of a record that is neither dated after `latest` nor too late for the window."""
@@ -101,17 +106,23 @@ class PaneCounter:
     def flush(self, commit: Commit, model: Model | None, now: float) -> None:
         """Add the parts that changed to the commit, and let go of those that are done."""
         counted: list[Examples] = []
+        remembered: list[Rows] = []
         for pane, part in list(self._parts.items()):
             before = part.tally.table().examples
             if new := part.count_new(self.decoder):
                 commit.examples += 0 if self.key.linked else part.tally.table().examples - before
                 commit.messages += self._messages(pane, part)
                 counted += new
+                if self._remembering:
+                    by = min((pane + 1) * self._pane_seconds, now)  # when they had all happened
+                    remembered += [example_rows(examples, by) for examples in new]
                 part.written = self._last_used = now
             if part.sealed or now - part.written > self._pane_seconds:
                 del self._parts[pane]
         if counted and self._sampling:
             commit.messages.append(self._sampling.offer(counted, now))
+        if counted and self._remembering:
+            commit.messages += self._remembering.offer(remembered, now)
         if counted and self._model_hash:
             self._label(counted, model, commit)
         if now - self._swept > self._duration:

@@ -5,6 +5,7 @@ restores, and a run whose commit fails is simply thrown away.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
@@ -14,13 +15,23 @@ from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._engine.counting.intake import Clock, Intake
 from streamacc._engine.counting.rejections import Rejections
 from streamacc._formats.mapping import mapper_for
-from streamacc._formats.record import AnswerRecord, Incoming, Origin, Record, json_decoder
+from streamacc._formats.record import (
+    AnswerRecord,
+    Incoming,
+    LabelRecord,
+    Origin,
+    Record,
+    json_decoder,
+)
 from streamacc._formats.rejection import Rejection
 from streamacc._join.changelog import Chunk
 from streamacc._join.stream import Join
 from streamacc._monitors.audit.intake import read_answer
+from streamacc._monitors.truth.intake import LabelIntake
 from streamacc._wire.join import JoinMessage
 from streamacc._wire.state import Model
+
+_CELLS_PER_LABEL = 200  # so that a commit holds at most 50,000 ids
 
 
 class Run:
@@ -36,10 +47,13 @@ class Run:
         self._config = config
         self._decode = json_decoder(config.limits.record_bytes)
         self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
-        self._mappers = {topic: mapper_for(config, topic) for topic in config.kafka.input_topics}
+        self._decode_label = json_decoder(config.limits.record_bytes, LabelRecord)
+        topics = (*config.kafka.input_topics, *config.kafka.truth_topics)
+        self._mappers = {topic: mapper_for(config, topic) for topic in topics}
         self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
         self._admission = Admission(config, name, established)
         self._intake = Intake(config, self._admission)
+        self._late_labels = LabelIntake(config, name)
         self._join = Join(config, name, restored)
         self._commit = Commit()
 
@@ -79,6 +93,18 @@ class Run:
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, commit, now)
 
+    def read_label(self, origin: Origin, now: float) -> None:
+        mapper = self._mappers.get(origin.topic)
+        try:
+            value = origin.value
+            rows: list[Any] = (
+                mapper(origin.key, value, origin.headers) if mapper else [self._decode_label(value)]
+            )
+            self._late_labels.take(rows)
+            self._commit.room -= _CELLS_PER_LABEL * len(rows)
+        except Rejection as rejection:
+            self._rejections.set_aside(origin, rejection, self._commit, now)
+
     def read_join(self, origin: Origin, message: JoinMessage, now: float) -> None:
         """Count the examples that a message on the join topic closes."""
         for joined in self._join.receive(origin.partition, message):
@@ -99,6 +125,7 @@ class Run:
         commit, self._commit = self._commit, Commit()
         for counter in self._admission.all():
             counter.flush(commit, self.models.get(counter.key.name), now)
+        commit.messages += self._late_labels.flush(now)
         self._admission.release_idle(now)
         commit.pieces, self._intake.pieces = self._intake.pieces, []
         commit.changelog = self._join.changes()

@@ -9,6 +9,7 @@ from streamacc._examples.decoder import Decoder
 from streamacc._examples.outputs import OutputReader
 from streamacc._formats.record import AnswerRecord
 from streamacc._formats.rejection import Rejection
+from streamacc._monitors.audit.evidence import SKIPPED
 from streamacc._monitors.audit.sample import Sampler
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Answer, Sampled
@@ -39,6 +40,10 @@ class Sampling:
 def read_answer(record: AnswerRecord, config: Config) -> Answer:
     longest = config.limits.name_length
     domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
+    if (record.skip is True) == (record.label is not None):
+        raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
+    if record.label is None:
+        return Answer(domain, "", checked_id(record.id, longest), SKIPPED)
     label = class_of(record.label, OutputReader(decoder.settings, TRUTH))
     outputs = None
     if record.outputs:

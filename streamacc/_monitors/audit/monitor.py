@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -10,14 +11,16 @@ from streamacc._config.config import Config
 from streamacc._estimators.contract import TrueLabels
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.champion import Contest, with_bounds
-from streamacc._monitors.audit.evidence import Answers, joined
+from streamacc._monitors.audit.evidence import SKIPPED, Answers, joined
 from streamacc._monitors.audit.ledger import Ledger
 from streamacc._monitors.audit.report import Report, with_audit
 from streamacc._monitors.audit.strays import StrayAnswers
 from streamacc._monitors.monitor import Observation, Outbox
+from streamacc._monitors.truth.labels import LateLabels
+from streamacc._monitors.truth.memory import StoredMemory
 from streamacc._results import SCHEMA, Estimate, Notice
 from streamacc._summaries.cells import labels_of
-from streamacc._wire.counts import Answer, DomainMessage, Sampled
+from streamacc._wire.counts import Answer, DomainMessage, Remembered, Sampled
 from streamacc._wire.framing import partition_of
 from streamacc._wire.monitors import Sample
 from streamacc._wire.published import AuditRequest, written_classes
@@ -37,6 +40,8 @@ class AuditMonitor:
         seed = config.estimation.seed + partition_of(domain, 2**31)
         self._ledger = Ledger(settings.audit, len(settings.class_names), seed, settings.champion)
         self._samples: dict[tuple[float, float], dict[str, Sample]] = {}  # by end, start and run
+        self._stored = StoredMemory()
+        self._late = settings.truth and LateLabels(config, domain, settings.truth, self._stored)
         self._joined: tuple[list[Answers], TrueLabels | None] = [], None
         self._strays = StrayAnswers(settings.window.duration)
         self._unmatched = False
@@ -48,10 +53,14 @@ class AuditMonitor:
             outcome = self._answer(message, now)
             out.answers[outcome] += 1
             self._strays.note(outcome == "unknown", now)
+        elif isinstance(message, Remembered) and self._late:
+            self._late.memory.receive(message, now)
 
     def true_labels(self, counted: float, now: float) -> TrueLabels | None:
         """The labelled examples: the same object for as long as they are the same."""
         sources = [self._ledger.answers(now)] if self._settings.audit.enabled else []
+        if self._late:
+            sources.append(self._late.answers(counted, now))
         sources = [answers for answers in sources if len(answers.truth)]
         if sources != self._joined[0]:
             self._joined = sources, joined(sources) if sources else None
@@ -61,34 +70,51 @@ class AuditMonitor:
         settings = self._settings
         if settings.audit.enabled:
             out.requests += self._requests(window)
-        if settings.audit.enabled:
+        if settings.audit.enabled or self._late:
             estimate = with_audit(estimate, self._report(window))
         if doubt := self._doubt(window):
             estimate = msgspec.structs.replace(estimate, warnings=(*estimate.warnings, doubt))
         return with_bounds(estimate, window.table, settings, watched=True)
 
     def changes(self) -> dict[str, bytes | None]:
-        return self._ledger.changes()
+        if not self._late and self._stored.levels.held:
+            log.warning(
+                "%r has no `truth` any more, so its late labels are forgotten", self._domain
+            )
+            self._stored.forget()
+        return self._ledger.changes() | self._stored.store.changes()
 
     def restore(self, key: str, value: bytes) -> None:
-        self._ledger.restore(key, value)
+        if self._stored.store.takes(key):
+            self._stored.store.restore(key, value)
+        else:
+            self._ledger.restore(key, value)
 
     def idle(self, now: float) -> bool:
-        return self._ledger.idle(now)
+        if self._late:
+            self._late.memory.matches(now)
+        return self._ledger.idle(now) and self._stored.store.gone
 
     def _report(self, window: Observation) -> Report:
         contest = Contest.of(self._settings, window.table, watched=True)
-        return self._ledger.report(window.now, contest)
+        if not self._late:
+            return self._ledger.report(window.now, contest)
+        late = self._late.evidence(contest, window.counted, window.now)
+        report = self._ledger.report(window.now, contest, late)
+        return replace(
+            report, audit=msgspec.structs.replace(report.audit, waiting=self._late.waiting)
+        )
 
     def _doubt(self, window: Observation) -> Notice | None:
-        doubt = self._strays.doubt(window.now)
+        doubt = self._late.doubt(window.counted, window.now) if self._late else None
+        doubt = doubt or self._strays.doubt(window.now)
         if doubt and not self._unmatched:
             log.warning("%r: %s", self._domain, doubt.message)
         self._unmatched = doubt is not None
         return doubt
 
     def _answer(self, answer: Answer, now: float) -> str:
-        if answer.classes_hash != self.config_hash:
+        if answer.classes_hash != self.config_hash and answer.label != SKIPPED:
             return "unknown"
         return self._ledger.answer(answer.id, answer.label, now, answer.outputs)
 

@@ -1,0 +1,1 @@
+"""Late labels: a sample of examples is remembered, and matched by id with labels as they come."""
