@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from streamacc._config.config import Config
 from streamacc._engine.local import LocalPipeline
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import Incoming, LabelRecord, epoch_seconds, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._results import Estimate
@@ -26,7 +26,7 @@ class Replay:
         self._future = config.limits.future
         self._longest_leap = config.longest_window
         self._decode = json_decoder(config.limits.record_bytes, LabelRecord)
-        self._mapper = mapper_for(config, config.kafka.input_topics[0])
+        self._mapper = TopicReader(config, config.kafka.input_topics[0]).mapper
         self._takes_labels = config.takes_late_labels
         self._clock = self._borne_out = self._due = -math.inf
         self._held: Incoming | None = None

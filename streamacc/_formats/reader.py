@@ -11,7 +11,7 @@ from streamacc._formats.framing import RegistryDecoder
 from streamacc._formats.mapping import Mapper, SetAside
 from streamacc._formats.open_inference import response_from_protobuf
 from streamacc._formats.otlp import logs_from_protobuf
-from streamacc._formats.record import Decode, Headers, Record, json_decoder
+from streamacc._formats.record import Decode, Headers, LabelRecord, Record, json_decoder
 from streamacc._formats.rejection import Rejection
 from streamacc._formats.schemas import Schemas
 
@@ -29,9 +29,8 @@ class TopicReader:
     Reading raises a Rejection, or SchemaUnavailable if the record must wait.
     """
 
-    def __init__(
-        self, config: Config, topic: str, schemas: Schemas | None = None, native: Any = Record
-    ) -> None:
+    def __init__(self, config: Config, topic: str, schemas: Schemas | None = None) -> None:
+        native = LabelRecord if topic in config.kafka.truth_topics else Record
         settings = input_of(config.inputs, topic) or InputSettings()
         self.decode = _decoder(config, topic, settings, schemas, Any if settings.maps else native)
         self.mapper = Mapper(config, topic, settings, self.decode) if settings.maps else None

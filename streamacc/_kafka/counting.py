@@ -1,6 +1,7 @@
 """The counting stage on Kafka: read the inputs, and commit the counts with the offsets."""
 
 import logging
+import threading
 import time
 import uuid
 from collections import defaultdict
@@ -8,10 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import chain
+from operator import length_hint
 from typing import Any
 
+from streamacc._config.config import Config
 from streamacc._engine.counting.intake import Clock
 from streamacc._engine.counting.run import Run
+from streamacc._engine.telemetry import Telemetry
+from streamacc._formats.schemas import SchemaUnavailable
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.membership import Assignment, Membership
@@ -20,7 +25,8 @@ from streamacc._kafka.clients.writer import Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.restoring import SharedState, pending_joins
-from streamacc._kafka.stage import Stage
+from streamacc._kafka.stage import Complaints, Stage
+from streamacc._registry.store import SchemaStore
 from streamacc._wire.counts import Gap
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.join import JoinMessage, Watermark
@@ -30,6 +36,11 @@ log = logging.getLogger(__name__)
 
 class CountingStage(Stage):
     name = "counting"
+
+    def __init__(self, config: Config, telemetry: Telemetry, stop: threading.Event) -> None:
+        super().__init__(config, telemetry, stop)
+        self._schemas = SchemaStore(config)
+        self._waiting = Complaints(config, "a record that needs a schema waits, and counting")
 
     @cached_property
     def _writer(self) -> Writer:
@@ -71,7 +82,7 @@ class CountingStage(Stage):
             chunks, deletions = pending_joins(config.kafka, in_use)
             if deletions:
                 cursors.note_gap(Gap(time.time(), "unreadable_join"))
-            run = Run(config, uuid.uuid4().hex[:16], chunks, state.established)
+            run = Run(config, uuid.uuid4().hex[:16], chunks, state.established, self._schemas)
             del chunks  # the run lets each go when it is done with
             run.models = state.models
             records = CommitRecords(config, run.name, cursors, state.partitioning)
@@ -117,9 +128,15 @@ class CountingStage(Stage):
         cursors.note_undated(partition, polled, time.time())
         last = polled[-1]  # only that one can stand for a batch that is too large
         rejection = rejection_of(last)
-        unread = iter(polled[:-1] if rejection else polled)
-        while self._read(run, partition, unread, cursors):
-            commit()
+        records = polled[:-1] if rejection else polled
+        unread = iter(records)
+        try:
+            while self._read(run, partition, unread, cursors):
+                commit()
+        except SchemaUnavailable as error:
+            self._waiting.note(error)
+            cursors.wait_at(partition, records[-1 - length_hint(unread)].offset)
+            return
         if rejection:
             run.set_aside(last, rejection, last.value.records, time.time())
             cursors[partition].passed(last, time.time())

@@ -66,6 +66,12 @@ class Cursors(dict[TopicPartition, Cursor]):
         if now - current > _FRESH_SECONDS and any(map(is_undated, records)):
             self.note_gap(Gap(now, "undated"))
 
+    def wait_at(self, partition: TopicPartition, offset: int) -> None:
+        """Leave the partition alone until the next survey, and then read on from this offset."""
+        self[partition].offset = offset
+        self._group.seek(partition, offset)
+        self._group.pause(partition)
+
     def survey(self, now: float) -> None:
         """Learn the lag. Only when every polled record has been read, as it takes the consumer's
         own positions, which have also passed markers and aborted records."""
@@ -73,6 +79,7 @@ class Cursors(dict[TopicPartition, Cursor]):
         for partition, cursor in self.items():
             cursor.offset = max(cursor.offset, self._group.position(partition))
             cursor.sight_end(ends[partition], now)
+        self._group.resume()
 
     def offsets(self, now: float) -> dict[TopicPartition, tuple[int, str]]:
         """For the group, each with its note."""

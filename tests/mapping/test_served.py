@@ -14,6 +14,7 @@ from streamacc._formats.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from tests.formats.messages import message_class
 from tests.support.mapped import TOPIC
+from tests.support.stream import Stream
 
 HEADERS = {
     "ce_type": "org.kubeflow.serving.inference.response",
@@ -187,3 +188,12 @@ def test_an_evaluation_s_metric_is_its_domain_and_its_span_its_id_in_either_enco
             ("large", "r", "pass"),
         ]
     assert records("opentelemetry", protobuf)[1] == records("opentelemetry", as_json)[1]
+
+
+def test_a_foreign_event_is_rejected_alone():
+    stream = Stream(inputs={TOPIC: {"preset": "opentelemetry-evaluations"}})
+    good = [evaluation("small", "Relevance", 0.9, span=f"{n + 1:016x}") for n in range(99)]
+    foreign = [evaluation("small", "Tone", "polite"), ("small", "", {"evaluation.name": "Length"})]
+    stream.send(otlp([foreign[0], *good, foreign[1]])[1])
+    assert stream.examples(after=100) == {"Relevance": 99}
+    assert sum(stream.rejected.values()) == 1

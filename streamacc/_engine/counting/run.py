@@ -5,7 +5,6 @@ restores, and a run whose commit fails is simply thrown away.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
@@ -14,7 +13,7 @@ from streamacc._engine.counting.admission import Admission
 from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._engine.counting.intake import Clock, Intake
 from streamacc._engine.counting.rejections import Rejections
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import (
     AnswerRecord,
     Incoming,
@@ -24,6 +23,7 @@ from streamacc._formats.record import (
     json_decoder,
 )
 from streamacc._formats.rejection import Rejection
+from streamacc._formats.schemas import Schemas
 from streamacc._join.changelog import Chunk
 from streamacc._join.stream import Join
 from streamacc._monitors.audit.intake import read_answer
@@ -41,15 +41,15 @@ class Run:
         name: str,
         restored: Iterable[Chunk] = (),
         established: Iterable[str] = (),
+        schemas: Schemas | None = None,
     ) -> None:
         self.name = name
         self.models: dict[str, Model] = {}
         self._config = config
-        self._decode = json_decoder(config.limits.record_bytes)
         self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
         self._decode_label = json_decoder(config.limits.record_bytes, LabelRecord)
         topics = (*config.kafka.input_topics, *config.kafka.truth_topics)
-        self._mappers = {topic: mapper_for(config, topic) for topic in topics}
+        self._readers = {topic: TopicReader(config, topic, schemas) for topic in topics}
         self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
         self._admission = Admission(config, name, established)
         self._intake = Intake(config, self._admission)
@@ -63,17 +63,20 @@ class Run:
         return self._commit.room <= 0
 
     def read(self, topic: str, records: Iterator[Origin], clock: Clock) -> Origin | None:
-        """Count records until they end or the commit is full, and return the last one read."""
-        commit, decode, take = self._commit, self._decode, self._intake.take
-        mapper = self._mappers.get(topic)
+        """Count records until they end or the commit is full, and return the last one read.
+
+        SchemaUnavailable leaves the run sound, with the record that raised it not counted.
+        """
+        commit, reader, take = self._commit, self._readers[topic], self._intake.take
+        decode = reader.decode
         origin = None
         for origin in records:
             try:
-                if mapper is None:
-                    commit.room -= take(decode(origin.value), origin.timestamp / 1000, clock)
+                if reader.mapper is None:
+                    record = decode(origin.value, origin.headers)
+                    commit.room -= take(record, origin.timestamp / 1000, clock)
                 else:
-                    rows = mapper(origin.key, origin.value, origin.headers)
-                    commit.room -= self._intake.take_rows(rows, origin.timestamp / 1000, clock)
+                    self._read_rows(reader, origin, clock)
             except Rejection as rejection:
                 self._rejections.set_aside(origin, rejection, commit, clock.now)
             if commit.room <= 0:
@@ -94,12 +97,12 @@ class Run:
             self._rejections.set_aside(origin, rejection, commit, now)
 
     def read_label(self, origin: Origin, now: float) -> None:
-        mapper = self._mappers.get(origin.topic)
+        reader = self._readers.get(origin.topic)  # a replay's labels have no topic
         try:
-            value = origin.value
-            rows: list[Any] = (
-                mapper(origin.key, value, origin.headers) if mapper else [self._decode_label(value)]
-            )
+            if reader is None:
+                rows = [self._decode_label(origin.value)]
+            else:
+                rows = reader.records(origin.key, origin.value, origin.headers)
             self._late_labels.take(rows)
             self._commit.room -= _CELLS_PER_LABEL * len(rows)
         except Rejection as rejection:
@@ -132,3 +135,12 @@ class Run:
         commit.joins = self._join.take_events()
         commit.pending_joins = self._join.pending
         return commit
+
+    def _read_rows(self, reader: TopicReader, origin: Origin, clock: Clock) -> None:
+        """Where rows stand alone, the sound ones count even if the record is rejected."""
+        faults: list[Rejection] = []
+        set_aside = faults.append if reader.rows_stand_alone else None
+        rows = reader.records(origin.key, origin.value, origin.headers, set_aside)
+        self._commit.room -= self._intake.take_rows(rows, origin.timestamp / 1000, clock, set_aside)
+        if faults:
+            raise faults[0]

@@ -85,6 +85,13 @@ class Membership(Reader):
             raise Reassigned
         return {partition: dated(records) for partition, records in polled.items()}
 
+    def pause(self, partition: TopicPartition) -> None:
+        self._consumer.pause(partition)
+
+    def resume(self) -> None:
+        if paused := self._consumer.paused():
+            self._consumer.resume(*paused)
+
     def committed(self, partition: TopicPartition) -> Any:
         """The committed offset, once any transaction that would change it has ended."""
         return self._consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
