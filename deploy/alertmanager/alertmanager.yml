@@ -13,6 +13,9 @@ inhibit_rules:
     target_matchers: [alertname =~ "StreamaccEstimatesUnavailable|StreamaccInstanceNotReady"]
     equal: [job]
   - source_matchers: [alertname = StreamaccClassifierDegraded]
+    target_matchers: [alertname =~ "StreamaccErrorTooHigh|StreamaccSegmentDegraded"]
+    equal: [job, domain, classifier]
+  - source_matchers: [alertname = StreamaccAuditedErrorTooHigh]
     target_matchers: [alertname = StreamaccErrorTooHigh]
     equal: [job, domain, classifier]
 

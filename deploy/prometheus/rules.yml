@@ -16,6 +16,10 @@ groups:
           )
       - record: domain:streamacc_estimate_ok:max
         expr: max by (job, domain) (domain:streamacc_leading_status:max{status="ok"})
+      # With one or two classifiers and no labels there is no error rate, but drift is watched.
+      - record: domain:streamacc_watched:max
+        expr: |
+          max by (job, domain) (domain:streamacc_leading_status:max{status=~"ok|unidentifiable"})
       - record: domain:streamacc_estimate_age_seconds:min
         expr: min by (job, domain) (time() - streamacc_last_estimate_timestamp_seconds)
       - record: domain:streamacc_agreement_shifted:max
@@ -24,14 +28,44 @@ groups:
         expr: |
           max by (job, domain) (streamacc_estimate_warning{code="audit_contradicts_estimate"})
           or 0 * domain:streamacc_estimate_ok:max
+      - record: domain:streamacc_outputs_shifted:max
+        expr: |
+          max by (job, domain) (streamacc_estimate_warning{code="outputs_shifted"})
+          or 0 * domain:streamacc_watched:max
+      - record: domain:streamacc_reference_outdated:max
+        expr: |
+          max by (job, domain) (
+            streamacc_estimate_warning{code=~"unlike_reference|labels_contradict_reference"}
+          )
+          or 0 * domain:streamacc_watched:max
+      - record: domain:streamacc_labels_unmatched:max
+        expr: |
+          max by (job, domain) (streamacc_estimate_warning{code="unmatched_labels"})
+          or 0 * domain:streamacc_watched:max
       - record: classifier:streamacc_degraded:max
         expr: max by (job, domain, classifier) (streamacc_degraded)
+      # A healthy segment has no series, so one that has recovered is given a 0 here.
+      - record: segment:streamacc_degraded:max
+        expr: |
+          max by (job, domain, classifier, field, value, pooled) (streamacc_segment_degraded)
+          or (
+            0 * max by (job, domain, classifier, field, value, pooled) (
+              max_over_time(streamacc_segment_degraded[20m])
+            )
+            and on (job, domain) domain:streamacc_estimate_ok:max
+          )
       - record: classifier:streamacc_error_ratio:max
         expr: |
           max by (job, domain, classifier) (
             streamacc_error_ratio
             and on (job, instance, domain, method) streamacc_leading_method_info
           )
+      # The headline error; or, where it has an interval, the least that it can be.
+      - record: classifier:streamacc_headline_error_ratio:least
+        expr: |
+          max by (job, domain, classifier) (streamacc_headline_error_lower_ratio)
+          or max by (job, domain, classifier) (streamacc_headline_error_ratio)
+          or classifier:streamacc_error_ratio:max
       - record: classifier:streamacc_audited_error_lower_ratio:max
         expr: max by (job, domain, classifier) (streamacc_audited_error_lower_ratio)
       - record: classifier:streamacc_coverage_ratio:max
@@ -52,8 +86,28 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline, judged by agreement alone."
+          summary: >-
+            {{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline
+            {{- with printf "streamacc_headline_error_ratio{job=%q,domain=%q,classifier=%q}" $labels.job $labels.domain $labels.classifier | query }}:
+            it is wrong {{ . | first | value | humanizePercentage }} of the time, judged by {{ . | first | label "basis" }}
+            {{- end }}.
           runbook: docs/runbook.md#streamaccclassifierdegraded
+          # If people reach the instances by other addresses than Prometheus does, change this.
+          page: &page >-
+            {{ with printf "streamacc_window_examples{job=%q,domain=%q}" $labels.job $labels.domain | query -}}
+            http://{{ . | first | label "instance" }}/?domain={{ $labels.domain | urlquery }}
+            {{- end }}
+
+      - alert: StreamaccSegmentDegraded
+        expr: last_over_time(segment:streamacc_degraded:max[15m]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline where
+            {{ $labels.field }} is {{ if $labels.pooled }}one of the pooled values{{ else }}{{ or $labels.value "missing" }}{{ end }}.
+          runbook: docs/runbook.md#streamaccsegmentdegraded
+          page: *page
 
       - alert: StreamaccAgreementShifted
         expr: last_over_time(domain:streamacc_agreement_shifted:max[15m]) == 1
@@ -62,15 +116,30 @@ groups:
         annotations:
           summary: "Agreement in {{ $labels.domain }} has changed, and no one classifier explains it."
           runbook: docs/runbook.md#streamaccagreementshifted
+          page: *page
+
+      - alert: StreamaccOutputsShifted
+        expr: last_over_time(domain:streamacc_outputs_shifted:max[15m]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The outputs in {{ $labels.domain }} have changed, through a model or through its traffic."
+          runbook: docs/runbook.md#streamaccoutputsshifted
+          page: *page
 
       # Set the limit in this alert and the next to the error that you can bear.
       - alert: StreamaccErrorTooHigh
-        expr: last_over_time(classifier:streamacc_error_ratio:max[15m]) > 0.25
+        expr: last_over_time(classifier:streamacc_headline_error_ratio:least[15m]) > 0.25
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is wrong {{ $value | humanizePercentage }} of the time, judged by agreement alone."
+          summary: >-
+            {{ $labels.classifier }} in {{ $labels.domain }} is wrong
+            {{ with printf "streamacc_headline_error_ratio{job=%q,domain=%q,classifier=%q}" $labels.job $labels.domain $labels.classifier | query -}}
+            {{ . | first | value | humanizePercentage }} of the time, judged by {{ . | first | label "basis" }}
+            {{- else }}{{ $value | humanizePercentage }} of the time{{ end }}.
           runbook: docs/runbook.md#streamaccerrortoohigh
+          page: *page
 
       - alert: StreamaccAuditedErrorTooHigh
         expr: last_over_time(classifier:streamacc_audited_error_lower_ratio:max[15m]) > 0.25
@@ -79,6 +148,7 @@ groups:
         annotations:
           summary: "{{ $labels.classifier }} in {{ $labels.domain }} is wrong at least {{ $value | humanizePercentage }} of the time, judged by true labels."
           runbook: docs/runbook.md#streamaccauditederrortoohigh
+          page: *page
 
       - alert: StreamaccAuditContradictsEstimate
         expr: last_over_time(domain:streamacc_audit_contradicts:max[15m]) == 1
@@ -87,6 +157,25 @@ groups:
         annotations:
           summary: "True labels contradict the error rates that agreement gives in {{ $labels.domain }}."
           runbook: docs/runbook.md#streamaccauditcontradictsestimate
+          page: *page
+
+      - alert: StreamaccReferenceOutdated
+        expr: last_over_time(domain:streamacc_reference_outdated:max[15m]) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The reference of {{ $labels.domain }} no longer describes its traffic."
+          runbook: docs/runbook.md#streamaccreferenceoutdated
+          page: *page
+
+      - alert: StreamaccLabelsUnmatched
+        expr: last_over_time(domain:streamacc_labels_unmatched:max[15m]) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "True labels for {{ $labels.domain }} match no example."
+          runbook: docs/runbook.md#streamacclabelsunmatched
+          page: *page
 
       - alert: StreamaccClassifierSilent
         expr: last_over_time(classifier:streamacc_coverage_ratio:over_usual[15m]) < 0.5
@@ -95,22 +184,25 @@ groups:
         annotations:
           summary: "{{ $labels.classifier }} in {{ $labels.domain }} answers {{ $value | humanizePercentage }} as often as usual."
           runbook: docs/runbook.md#streamaccclassifiersilent
+          page: *page
 
-      # A domain that has never had enough data is not trouble.
+      # A domain that has never had enough data, or enough classifiers, is not trouble.
       - alert: StreamaccEstimatesUnavailable
         expr: |
-          (
-            max_over_time(domain:streamacc_estimate_ok:max[6h])
+          max_over_time(domain:streamacc_estimate_ok:max[6h]) unless domain:streamacc_estimate_ok:max
+          or (
+            max_over_time(domain:streamacc_watched:max[6h])
             or max by (job, domain) (
-              last_over_time(domain:streamacc_leading_status:max{status!~"ok|insufficient_data"}[15m])
+              last_over_time(domain:streamacc_leading_status:max{status=~"unsupported|failed"}[15m])
             )
           )
-          unless domain:streamacc_estimate_ok:max
+          unless domain:streamacc_watched:max
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.domain }} has no error rates, so its other alerts cannot be trusted to fire or to last."
           runbook: docs/runbook.md#streamaccestimatesunavailable
+          page: *page
 
       - alert: StreamaccEstimatesStale
         expr: last_over_time(domain:streamacc_estimate_age_seconds:min[15m]) > 300
@@ -119,6 +211,7 @@ groups:
         annotations:
           summary: "The latest estimate of {{ $labels.domain }} is {{ $value | humanizeDuration }} old."
           runbook: docs/runbook.md#streamaccestimatesstale
+          page: *page
 
   - name: streamacc-daemon
     interval: 30s

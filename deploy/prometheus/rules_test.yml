@@ -16,8 +16,9 @@ tests:
         exp_alerts: &degraded
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
-              summary: bert in spam is worse than its baseline, judged by agreement alone.
+              summary: bert in spam is worse than its baseline.
               runbook: docs/runbook.md#streamaccclassifierdegraded
+              page: ""
       - {alertname: StreamaccClassifierDegraded, eval_time: 10m}
 
   - name: a domain that moves, with a gap and then with an overlap, keeps its one alert
@@ -63,6 +64,7 @@ tests:
             exp_annotations:
               summary: spam has no error rates, so its other alerts cannot be trusted to fire or to last.
               runbook: docs/runbook.md#streamaccestimatesunavailable
+              page: ""
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 6h, exp_alerts: *unavailable}
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 7h}
 
@@ -70,7 +72,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x20}
-      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unidentifiable"}', values: 1x14 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unsupported"}', values: 1x14 stale}
       - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: _x15 1x5}
       - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="majority", status="ok"}', values: 1x20}
       - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="rare", method="auto"}', values: 1x20}
@@ -92,6 +94,7 @@ tests:
             exp_annotations:
               summary: Agreement in spam has changed, and no one classifier explains it.
               runbook: docs/runbook.md#streamaccagreementshifted
+              page: ""
       - {alertname: StreamaccAgreementShifted, eval_time: 20m}
 
   - name: only the leading method's error can be too high
@@ -107,8 +110,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
-              summary: bert in spam is wrong 30% of the time, judged by agreement alone.
+              summary: bert in spam is wrong 30% of the time.
               runbook: docs/runbook.md#streamaccerrortoohigh
+              page: ""
 
   - name: an audited error is too high once its whole interval is
     interval: 1m
@@ -124,6 +128,7 @@ tests:
             exp_annotations:
               summary: bert in spam is wrong at least 30% of the time, judged by true labels.
               runbook: docs/runbook.md#streamaccauditederrortoohigh
+              page: ""
 
   - name: a contradiction outlasts a gap, and ends with an estimate that lacks it
     interval: 1m
@@ -141,6 +146,7 @@ tests:
             exp_annotations:
               summary: True labels contradict the error rates that agreement gives in spam.
               runbook: docs/runbook.md#streamaccauditcontradictsestimate
+              page: ""
       - {alertname: StreamaccAuditContradictsEstimate, eval_time: 20m}
 
   - name: a classifier that leaves is silent, unless it always was or its whole domain left
@@ -165,6 +171,138 @@ tests:
             exp_annotations:
               summary: bert in spam answers 0% as often as usual.
               runbook: docs/runbook.md#streamaccclassifiersilent
+              page: http://a/?domain=spam
+
+  - name: an alert gives the headline, and links to the page of whichever instance has the domain
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="a&b c", classifier="bert"}', values: 1x4 stale}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="a&b c"}', values: 900x4 stale}
+      - {series: 'streamacc_degraded{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert"}', values: _x5 1x4}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="b:9464", domain="a&b c"}', values: _x5 900x4}
+      - {series: 'streamacc_headline_error_ratio{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="reference"}', values: _x5 0.2x4}
+    alert_rule_test:
+      - alertname: StreamaccClassifierDegraded
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamacc, domain: "a&b c", classifier: bert}
+            exp_annotations:
+              summary: "bert in a&b c is worse than its baseline: it is wrong 20% of the time, judged by reference."
+              runbook: docs/runbook.md#streamaccclassifierdegraded
+              page: http://b:9464/?domain=a%26b+c
+
+  - name: a degraded segment is named with its classifier, through a move, until it recovers
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x6 stale _ 1x30}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x6 stale _ 1x30}
+      - {series: 'streamacc_segment_degraded{job="streamacc", instance="a", domain="spam", classifier="bert", field="country", value="DE"}', values: 1x6 stale _ 1x2 stale}
+      - {series: 'streamacc_segment_degraded{job="streamacc", instance="a", domain="spam", classifier="bert", field="country"}', values: 1x6 stale _ 1x2 stale}
+      - {series: 'streamacc_segment_degraded{job="streamacc", instance="a", domain="spam", classifier="bert", field="country", pooled="true"}', values: 1x6 stale _ 1x2 stale}
+    alert_rule_test:
+      - {alertname: StreamaccSegmentDegraded, eval_time: 4m}
+      - alertname: StreamaccSegmentDegraded
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country, value: DE}
+            exp_annotations:
+              summary: bert in spam is worse than its baseline where country is DE.
+              runbook: docs/runbook.md#streamaccsegmentdegraded
+              page: ""
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country}
+            exp_annotations:
+              summary: bert in spam is worse than its baseline where country is missing.
+              runbook: docs/runbook.md#streamaccsegmentdegraded
+              page: ""
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country, pooled: "true"}
+            exp_annotations:
+              summary: bert in spam is worse than its baseline where country is one of the pooled values.
+              runbook: docs/runbook.md#streamaccsegmentdegraded
+              page: ""
+      - {alertname: StreamaccSegmentDegraded, eval_time: 12m}
+      - {alertname: StreamaccSegmentDegraded, eval_time: 35m}
+
+  - name: a lone model raises nothing while healthy, but does when its outputs shift or stop
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x79 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unidentifiable"}', values: 1x79 stale}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="spam"}', values: 900x79 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="prod"}', values: 1x79 stale}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="auto", code="outputs_shifted"}', values: _x60 1x9 stale}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{domain="spam"}[1h])', eval_time: 59m}
+    alert_rule_test:
+      - alertname: StreamaccOutputsShifted
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: The outputs in spam have changed, through a model or through its traffic.
+              runbook: docs/runbook.md#streamaccoutputsshifted
+              page: http://a/?domain=spam
+      - {alertname: StreamaccOutputsShifted, eval_time: 70m}
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 90m, exp_alerts: *unavailable}
+
+  - name: losing the third classifier loses the error rates
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x20}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x4 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unidentifiable"}', values: _x5 1x15}
+    alert_rule_test:
+      - {alertname: StreamaccEstimatesUnavailable, eval_time: 15m, exp_alerts: *unavailable}
+
+  - name: the headline is what can be too high, and with an interval only as a whole
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x30}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x30}
+      - {series: 'streamacc_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", method="auto"}', values: 0.03x30}
+      - {series: 'streamacc_headline_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", basis="labels"}', values: 0.4x30}
+      - {series: 'streamacc_headline_error_lower_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", basis="labels"}', values: 0.3x30}
+      - {series: 'streamacc_error_ratio{job="streamacc", instance="a", domain="spam", classifier="judge", method="auto"}', values: 0.4x30}
+      - {series: 'streamacc_headline_error_ratio{job="streamacc", instance="a", domain="spam", classifier="judge", basis="audit"}', values: 0.3x30}
+      - {series: 'streamacc_headline_error_lower_ratio{job="streamacc", instance="a", domain="spam", classifier="judge", basis="audit"}', values: 0.1x30}
+    alert_rule_test:
+      - alertname: StreamaccErrorTooHigh
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: bert in spam is wrong 40% of the time, judged by labels.
+              runbook: docs/runbook.md#streamaccerrortoohigh
+              page: ""
+
+  - name: trouble with the reference or with labels alerts when it lasts
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x50}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="ok"}', values: 1x50}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="unlike_reference"}', values: 1x19 stale}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="labels_contradict_reference"}', values: _x20 1x19 stale}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="unmatched_labels"}', values: 1x39 stale}
+    alert_rule_test:
+      - {alertname: StreamaccReferenceOutdated, eval_time: 29m}
+      - alertname: StreamaccReferenceOutdated
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: The reference of spam no longer describes its traffic.
+              runbook: docs/runbook.md#streamaccreferenceoutdated
+              page: ""
+      - {alertname: StreamaccReferenceOutdated, eval_time: 40m}
+      - {alertname: StreamaccLabelsUnmatched, eval_time: 29m}
+      - alertname: StreamaccLabelsUnmatched
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: True labels for spam match no example.
+              runbook: docs/runbook.md#streamacclabelsunmatched
+              page: ""
+      - {alertname: StreamaccLabelsUnmatched, eval_time: 40m}
 
   - name: estimates that stop being refreshed are stale
     interval: 1m
@@ -179,6 +317,7 @@ tests:
             exp_annotations:
               summary: The latest estimate of spam is 8m 0s old.
               runbook: docs/runbook.md#streamaccestimatesstale
+              page: ""
 
   - name: one instance in trouble is a warning, and all of them are an outage
     interval: 1m

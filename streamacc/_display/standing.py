@@ -39,7 +39,7 @@ STANDINGS = {
         "bad",
         "Audit disagrees",
         (
-            "Add `calibrated` to `methods`, which corrects the estimate by the labels.",
+            "Put `calibrated` first in `methods`: it corrects the estimate by the labels.",
             "Declare classifiers that share a model or training data under `groups`.",
             "Raise `audit.budget` to narrow the intervals.",
         ),
@@ -75,7 +75,7 @@ STANDINGS = {
         "doubt",
         "Unlike reference",
         (
-            "Check that the reference holds outputs of the models that are serving.",
+            "Check that the reference holds the outputs of the models that are serving.",
             "Turn on audits, or replace the reference with recent labelled examples.",
         ),
     ),
@@ -84,7 +84,8 @@ STANDINGS = {
         "Labels unmatched",
         (
             "Check that labels carry the same domain and id as their examples.",
-            "If labels come later than `truth.within`, lengthen it.",
+            "Check that they reach `kafka.truth_topics`, within `truth.within` of their examples.",
+            "If labels are rare, raise `truth.sample`.",
         ),
     ),
     "many_skips": Standing(

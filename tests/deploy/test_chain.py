@@ -4,18 +4,46 @@ import json
 import re
 import subprocess
 import time
+from datetime import UTC, datetime
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import pytest
+from markupsafe import escape
+from msgspec.structs import replace
 
+from streamacc._results import Notice
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.broker import HOST
 from tests.support.daemon import Deployment, eventually
 from tests.support.programs import require
 from tests.support.prometheus import DEPLOY, Monitoring
+from tests.web import views
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/streamacc.json").read_text())
-VARIABLES = {"$job": "streamacc", "${domain:raw}": DOMAIN, "$__rate_interval": "15s"}
+VARIABLES = {"$job": "streamacc", "$__rate_interval": "15s"}
+WARNED = {
+    "outputs_shifted": "StreamaccOutputsShifted",
+    "unlike_reference": "StreamaccReferenceOutdated",
+    "unmatched_labels": "StreamaccLabelsUnmatched",
+}
+MADE_UP = [
+    views.refusal("healthy pair"),
+    views.refusal("warned", warnings=tuple(Notice(code, "") for code in WARNED)),
+    views.segmented("42", value=DOMAIN),
+    replace(views.contest(), classifiers={"next": views.contest().classifiers["next"]}),
+    views.sensors(),
+    views.MEASURED,
+]
+DOMAINS = sorted([DOMAIN, *(record.domain for record in MADE_UP)])
+
+
+class SecondInstance(views.Daemon):
+    """Serves records of the kinds that the real stream does not bring about."""
+
+    def views(self):
+        now = datetime.now(UTC)
+        return {each.domain: views.view(replace(each, time=now), minutes=0) for each in MADE_UP}
 
 
 def degraded(monitoring, status):
@@ -33,7 +61,10 @@ def incident(broker, tmp_path_factory):
         daemon = deployment.start().ready()
         started = time.time()
         with (
-            Monitoring(folder, f"{HOST}:{daemon.port}") as monitoring,
+            SecondInstance().served(detailed_metrics=True) as second,
+            Monitoring(
+                folder, f"{HOST}:{daemon.port}", second.removeprefix("http://")
+            ) as monitoring,
             Traffic(deployment) as traffic,
         ):
             eventually(lambda: monitoring.ask("query", query="streamacc_degraded")["result"])
@@ -67,6 +98,29 @@ def test_the_alert_names_the_bad_classifier_and_resolves_once_it_recovers(incide
     assert any(summary.startswith(f"bert in {DOMAIN} is worse") for summary in summaries)
 
 
+def test_an_alert_links_to_the_page_of_its_domain(incident):
+    (link,) = {
+        notice["annotations"]["page"]
+        for notice in incident.monitoring.notices
+        if notice["labels"]["alertname"] == "StreamaccClassifierDegraded"
+    }
+    with urlopen(link, timeout=30) as page:
+        assert f"<title>{escape(DOMAIN)} ·" in page.read().decode()
+
+
+def test_segments_and_warnings_alert_and_a_healthy_pair_does_not(incident):
+    def heard():
+        notices = (n for n in incident.monitoring.notices if n["labels"].get("domain") != DOMAIN)
+        return {(n["labels"].get("domain"), n["labels"]["alertname"]): n for n in notices}
+
+    segment = "42", "StreamaccSegmentDegraded"
+    expected = {segment, *(("warned", alert) for alert in WARNED.values())}
+    eventually(lambda: expected <= heard().keys())
+    assert {(domain, alert) for domain, alert in heard() if domain} == expected
+    summary = heard()[segment]["annotations"]["summary"]
+    assert summary == f"bert in 42 is worse than its baseline where country is {DOMAIN}."
+
+
 def test_promtool_passes_a_real_scrape(incident):
     command = [require("promtool"), "check", "metrics"]
     checked = subprocess.run(command, input=incident.metrics, capture_output=True, text=True)
@@ -84,7 +138,10 @@ def test_every_recording_rule_records_and_no_rule_fails(incident):
 def test_every_query_of_the_dashboard_returns_data(incident):
     queries = [t["expr"] for panel in DASHBOARD["panels"] for t in panel.get("targets", ())]
     assert len(queries) > 30
-    assert [query for query in queries if not has_data(incident, filled_in(query))] == []
+    for query in queries:
+        made_up = re.search("segment|versus|rmse|headline_error_(lower|upper)", query)
+        domains = DOMAINS if made_up else [DOMAIN]
+        assert any(has_data(incident, filled_in(query, domain)) for domain in domains), query
 
 
 def test_the_dashboard_s_variables_offer_the_job_and_the_domain(incident):
@@ -93,11 +150,11 @@ def test_the_dashboard_s_variables_offer_the_job_and_the_domain(incident):
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         match = {"match[]": filled_in(series)}
         offered[variable["name"]] = incident.monitoring.ask(f"label/{label}/values", **match)
-    assert offered == {"job": ["streamacc"], "domain": [DOMAIN]}
+    assert offered == {"job": ["streamacc"], "domain": DOMAINS}
 
 
-def filled_in(query):
-    for variable, value in VARIABLES.items():
+def filled_in(query, domain=DOMAIN):
+    for variable, value in (VARIABLES | {"${domain:raw}": domain}).items():
         query = query.replace(variable, value)
     return query
 

@@ -11,6 +11,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from streamacc._display.standing import STANDINGS
 from streamacc._files.config_file import load_config
 from streamacc._web.routes import Routes
 from tests.support.programs import require
@@ -69,6 +70,12 @@ def test_every_alert_points_to_its_own_runbook_entry(alerts):
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
 
 
+def test_the_steps_on_the_page_are_the_runbook_s():
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    for standing in STANDINGS.values():
+        assert "".join(f"{n}. {step}\n" for n, step in enumerate(standing.steps, 1)) in runbook
+
+
 def test_alertmanager_accepts_its_config_whose_alerts_all_exist(alerts):
     config = DEPLOY / "alertmanager/alertmanager.yml"
     passes("amtool", "check-config", config)
@@ -83,6 +90,13 @@ def test_every_panel_has_a_description_a_unit_and_the_chosen_data_source():
             assert panel["description"]
             assert panel["fieldConfig"]["defaults"]["unit"]
             assert panel["datasource"]["uid"] == "${datasource}"
+
+
+def test_tables_of_the_dashboard_show_a_name_such_as_42_as_text():
+    """Grafana formats any text that looks like a number, unless its unit is `string`."""
+    panels = json.loads((DEPLOY / "grafana/dashboards/streamacc.json").read_text())["panels"]
+    units = {p["fieldConfig"]["defaults"]["unit"] for p in panels if p["type"] == "table"}
+    assert units == {"string"}
 
 
 def test_compose_accepts_its_file():

@@ -21,10 +21,10 @@ _DURATION = re.compile(r"(?:(?<=\[)|(?<=: ))(\d+)([smh])\b")
 
 
 class Monitoring:
-    """Scrapes `target`. `notices` gathers the alerts that Alertmanager sends to a webhook."""
+    """Scrapes `targets`. `notices` gathers the alerts that Alertmanager sends to a webhook."""
 
-    def __init__(self, folder, target):
-        self._folder, self._target = folder, target
+    def __init__(self, folder, *targets):
+        self._folder, self._targets = folder, targets
         self._address = f"{HOST}:{free_port()}"
         self.notices = []
 
@@ -60,7 +60,7 @@ class Monitoring:
     def _prometheus(self, alertmanager):
         (self._folder / "rules.yml").write_text(_sped_up("prometheus/rules.yml"))
         config = _sped_up("prometheus/prometheus.yml")
-        config = config.replace("streamacc:9464", self._target)
+        config = config.replace('["streamacc:9464"]', json.dumps(self._targets))
         return self._running(
             "prometheus",
             config.replace("alertmanager:9093", alertmanager),

@@ -9,10 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._engine.telemetry import Durations, Totals
 from streamacc._formats.rejection import REASONS
-from streamacc._results import Audited, ClassifierEstimate, Drift, Notice, Segment, SegmentEstimate
+from streamacc._results import Audited, Drift, Notice, Segment, SegmentEstimate
 from tests.support.programs import require
 from tests.web.views import (
     AWKWARD_NAMES,
+    MEASURED,
     NOW,
     Daemon,
     contest,
@@ -33,11 +34,6 @@ TOPIC = estimate(
     dict.fromkeys("ab", figures(0.5, precision=BY_TOPIC, recall=BY_TOPIC, positive_rate=None)),
     positive=None,
     prevalence={"news": 0.75, "sport": 0.25, "other": 0.0},
-)
-MEASURED = sensors(
-    "co",
-    classifiers={"roof": ClassifierEstimate(rmse=8.0, interval=(7, 9), bias=-2.0, coverage=1.0)},
-    basis=("labels",),
 )
 
 

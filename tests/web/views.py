@@ -127,6 +127,13 @@ def sensors(domain="no2", **changes):
     return estimate(domain, changes.pop("classifiers", classifiers), **usual | changes)
 
 
+MEASURED = sensors(
+    "co",
+    classifiers={"roof": ClassifierEstimate(rmse=8.0, interval=(7, 9), bias=-2.0, coverage=1.0)},
+    basis=("labels",),
+)
+
+
 @dataclass
 class Daemon:
     shown: list[DomainView] = field(default_factory=list)
