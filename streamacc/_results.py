@@ -1,5 +1,6 @@
 """The estimate record: one type for the topic, the metrics, the page, tables and the library."""
 
+import math
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
@@ -36,13 +37,15 @@ class Window(_Result, frozen=True, kw_only=True):
 class Audited(_Result, frozen=True):
     """What true labels say of a classifier over the audit's span."""
 
-    error: float
-    interval: tuple[float, float]
-    labels: int
+    error: float | None = None
+    interval: tuple[float, float] = (0.0, math.inf)  # of `error`; for real values, of `rmse`
+    labels: int = 0
     precision: float | None = None
     precision_interval: tuple[float, float] | None = None
     recall: float | None = None
     recall_interval: tuple[float, float] | None = None
+    rmse: float | None = None
+    bias: float | None = None
 
 
 class Audit(_Result, frozen=True):

@@ -116,7 +116,8 @@ class Config(Sections):
 
     def classes_hash(self, domain: str) -> str:
         """Equal for two configs only if they number the domain's classes alike."""
-        return _digest(self.domain(domain).class_names)
+        settings = self.domain(domain)
+        return _digest(settings.class_names or settings.kind)
 
     def panes_hash(self, key: TableKey, inputs: Inputs | None = None) -> str:
         """Equal for two configs only if their panes of this table can be added."""
@@ -184,6 +185,8 @@ class Config(Sections):
         inputs = self.inputs if inputs is None else inputs
         settings = self.settings(key)
         meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
+        if settings.kind != "classes":
+            meaning["kind"] = settings.kind
         if feeding := meaning_of(inputs, "" if key.linked else key.name):
             meaning["inputs"] = feeding
         if key.linked:
@@ -228,7 +231,9 @@ class Config(Sections):
             )
         for name in self._linked_families:
             if not self.domain(name).binary:
-                raise ConfigError(f'constraints: "{name}" has many classes; only binary ones link')
+                raise ConfigError(
+                    f'constraints: "{name}" does not have two classes; only binary ones link'
+                )
         return self
 
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from streamacc._config.kinds import check_kind
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
+from streamacc._estimators.contract import KindName
 from streamacc._estimators.registry import METHODS, find_method
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 
@@ -44,6 +46,7 @@ class JoinSettings:
 
 @dataclass(frozen=True)
 class DomainSettings:
+    kind: KindName = "classes"
     threshold: Share = 0.5
     thresholds: dict[str, Real] = field(default_factory=dict)  # in the classifier's own range
     range: dict[str, tuple[Real, Real]] = field(default_factory=dict)
@@ -68,6 +71,7 @@ class DomainSettings:
     drift: DriftSettings = field(default_factory=DriftSettings)
 
     def __post_init__(self) -> None:
+        check_kind(self.kind, vars(self))
         self._check_classes()
         self._check_scores()
         check_methods(self.methods)
@@ -97,6 +101,8 @@ class DomainSettings:
     @cached_property
     def class_names(self) -> tuple[str, ...]:
         """The classes by number. Of two, the positive one comes second."""
+        if self.kind != "classes":
+            return ()
         if self.classes is None:
             return ("0", "1")
         return tuple(sorted(self.classes, key=lambda name: name == self.known_positive))
@@ -105,7 +111,7 @@ class DomainSettings:
     def known_positive(self) -> str | None:
         """The class that a high score stands for, if the settings leave no doubt of it."""
         if self.classes is None:
-            return "1"
+            return "1" if self.binary else None
         if self.positive is not None:
             return next(c for c in self.classes if spelling(c) == spelling(self.positive))
         if len(self.classes) == 2 and any(spelling(name) in NO for name in self.classes):
@@ -124,7 +130,8 @@ class DomainSettings:
     def has_numerals(self) -> bool:
         """Whether reading a label as a number would lose it, as with the classes 1.1 and 1.10."""
         labels = (*self.class_names, *self.aliases, *self.abstain)
-        return any((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in labels)
+        lost = ((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in labels)
+        return self.kind == "answers" or any(lost)
 
     def score_range(self, classifier: str) -> tuple[float, float] | None:
         return self.range.get(classifier, self.range.get(unversioned(classifier)))

@@ -66,7 +66,7 @@ def error_of(figures: ClassifierEstimate) -> float | None:
 
 
 def audited_error(audited: Audited) -> float:
-    return audited.error
+    return audited.error or audited.rmse or 0.0
 
 
 def _estimated(figures: ClassifierEstimate, estimate: Estimate) -> Headline | None:

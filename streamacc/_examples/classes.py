@@ -83,7 +83,7 @@ class _Seen:
 
     def add(self, batch: Batch) -> None:
         settings = self._config.domain(batch.domain)
-        if settings.classes or settings.aliases or settings.missing:
+        if settings.kind != "classes" or settings.classes or settings.aliases or settings.missing:
             return
         silence = SILENCE.union(map(spelling, settings.abstain))
         for name, column in batch.outputs.items():
@@ -114,7 +114,8 @@ class _Seen:
         if len(self.labels[batch.domain][name]) > (limit := self._config.limits.classes):
             problem = f'"{name}" has more different values than limits.classes, {limit}'
             if as_number(label) is not None:
-                problem += "; if they are scores, give their `range`"
+                problem += "; for real values, set `kind: values`; for scores, give their `range`"
+            problem += "; for free answers, set `kind: answers`"
             raise batch.error(row, problem, name)
         written = label if as_number(label) is not None else str(value).strip()
         if (first := self.written.setdefault(label, written)) != written and label not in YES | NO:
@@ -123,7 +124,8 @@ class _Seen:
         if twin != label:
             problem = (
                 f"{written!r} and {self.written[twin]!r} differ only in punctuation; list the "
-                "`classes`, and give one under `aliases` if they are the same"
+                "`classes`, and give one under `aliases` if they are the same; for free "
+                "answers, set `kind: answers`"
             )
             raise batch.error(row, problem, name)
 

@@ -9,7 +9,9 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError
 from streamacc._examples.batch import TRUTH, Batch, Column, Examples
+from streamacc._examples.kinds import KINDS
 from streamacc._examples.outputs import OutputReader
+from streamacc._examples.reader import Reader
 from streamacc._formats.record import checked_name
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, Cells, bins_of, cell_of
@@ -17,15 +19,16 @@ from streamacc._summaries.key import TableKey, linked_column, split_column
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
 
-_look_up = OutputReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
+_look_up = Reader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
 
 class Layout:
     """Reads the outputs of examples that name the same classifiers in the same order."""
 
-    __slots__ = ("_readers", "_unnamed", "classifiers", "silence")
+    __slots__ = ("_readers", "_unnamed", "cell", "classifiers", "silence")
 
-    def __init__(self, readers: Mapping[str, OutputReader], named: int) -> None:
+    def __init__(self, readers: Mapping[str, Reader], named: int, cell: np.dtype[Any]) -> None:
+        self.cell = cell
         self.classifiers = tuple(readers)
         self.silence = tuple(reader[None] for reader in readers.values())
         self._readers = tuple(readers.values())[:named]
@@ -37,17 +40,13 @@ class Layout:
         try:
             return [*map(_look_up, self._readers, outputs.values()), *self._unnamed]
         except TypeError:  # a list or an object: a score for each class
-            return [*map(OutputReader.read, self._readers, outputs.values()), *self._unnamed]
+            pairs = zip(self._readers, outputs.values(), strict=True)
+            return [*(reader.read(output) for reader, output in pairs), *self._unnamed]
 
     def rows(self, batch: Batch) -> Cells:
-        cells = np.empty((len(batch), len(self.classifiers)), np.uint16)
+        cells = np.empty((len(batch), len(self.classifiers)), self.cell)
         for index, (name, column) in enumerate(batch.outputs.items()):
-            reader = self._readers[index]
-            try:
-                cells[:, index] = reader.read_all(column)
-            except Rejection as rejection:
-                row = next(row for row, value in enumerate(column) if not reader.accepts(value))
-                raise rejection.at(row, name) from None
+            cells[:, index] = _read(self._readers[index], column, name)
         cells[:, len(self._readers) :] = self._unnamed
         return cells
 
@@ -59,7 +58,7 @@ class Decoder:
         self.key = key
         self.layouts: dict[tuple[str, ...], Layout] = {}
         self._config = config
-        self._readers: dict[str, OutputReader] = {}
+        self._readers: dict[str, Reader] = {}
         if not key.linked:
             checked_name(key.name, "domain", config.limits.name_length)
         if held is not None and held >= config.limits.domains:
@@ -68,6 +67,7 @@ class Decoder:
             self.settings = config.settings(key)
         except ConfigError as error:  # globs that are sound apart can clash on one name
             raise Rejection("invalid_name", f"the domain's settings clash: {error}") from None
+        self.kind = KINDS[self.settings.kind]
 
     def decode(self, batch: Batch, other_classes: bool = False) -> Examples:
         """With `other_classes`, a true label that is no class is read as one past the last."""
@@ -96,11 +96,14 @@ class Decoder:
         if (layout := self.layouts.get(named)) is not None:
             return layout
         names = dict.fromkeys([*named, *self._implied(named)])
+        if len(self._readers.keys() | names) > self.kind.most_classifiers:
+            problem = f"`kind: {self.settings.kind}` takes at most {self.kind.most_classifiers}"
+            raise Rejection("too_many_classifiers", f"{problem} classifiers")
         limit = self._config.limits.classifiers
         if not self.key.linked and len(self._readers.keys() | names) > limit:
             raise Rejection("too_many_classifiers", f"over limits.classifiers, {limit}")
         readers = {name: self._readers.get(name) or self._new_reader(name) for name in names}
-        layout = Layout(readers, len(named))
+        layout = Layout(readers, len(named), self.kind.cell)
         if trial is not None and not readers.keys() <= self._readers.keys():
             trial(layout)
         self._readers |= readers
@@ -121,15 +124,17 @@ class Decoder:
         domains = dict.fromkeys(split_column(column)[0] for column in named)
         return [linked_column(d, name) for d in domains for name in self._config.domain(d).missing]
 
-    def _new_reader(self, name: str) -> OutputReader:
+    def _new_reader(self, name: str) -> Reader:
         if self.key.linked:
             domain, classifier = split_column(name)
             return OutputReader(self._config.domain(domain), classifier)
         checked_name(name, "classifier", self._config.limits.name_length)
-        return OutputReader(self.settings, name)
+        return self.kind.reader(self.settings, name)
 
     def _truth(self, column: Column, other_classes: bool) -> Cells:
-        reader, classes = OutputReader(self.settings, TRUTH), self.settings.class_names
+        reader, classes = self.kind.reader(self.settings, TRUTH), self.settings.class_names
+        if not classes:
+            return _read(reader, column)
         with suppress(Rejection):
             if not bins_of(cells := reader.read_all(column)).any():
                 return cells
@@ -141,3 +146,11 @@ class Decoder:
                 problem = f"the true label {value!r} is not one of the classes: "
                 raise Rejection("invalid_output", problem + ", ".join(classes)).at(row)
         return cells
+
+
+def _read(reader: Reader, column: Column, name: str | None = None) -> Cells:
+    try:
+        return reader.read_all(column)
+    except Rejection as rejection:
+        row = next(row for row, value in enumerate(column) if not reader.accepts(value))
+        raise rejection.at(row, name) from None

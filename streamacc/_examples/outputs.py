@@ -13,24 +13,21 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
-from streamacc._formats.rejection import Rejection
+from streamacc._examples.reader import Reader
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 
 _MOST_REMEMBERED = 256
 _LONGEST_OUTPUT = 1000
+_IF_TEXT = "; for free answers, set `kind: answers`"
+_IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kind: answers`"
 
 
-class OutputReader(dict[Hashable, int]):
-    """Reads one classifier's outputs.
-
-    `reader[value]` is the quick way for a label or a score, since known labels never leave C.
-    `read` takes any value, and `read_all` a column.
-    """
+class OutputReader(Reader):
+    """Reads labels and scores."""
 
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
-        super().__init__()
+        super().__init__(classifier)
         self._settings = settings
-        self._classifier = classifier
         bounds, threshold = settings.score_range(classifier), settings.own_threshold(classifier)
         self._ranged = bounds is not None
         self._low, self._high = bounds or (0.0, 1.0)
@@ -65,13 +62,15 @@ class OutputReader(dict[Hashable, int]):
         if isinstance(value, Real) and not isinstance(value, bool):
             return self._number(value)
         if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
-            raise self._rejection(value, "it is neither a label nor a score")
+            raise self._rejection(value, f"it is neither a label nor a score{_IF_TEXT}")
         spelt = spelling(value)
         number = as_number(value) if isinstance(value, str) else None
         if number is not None and not self._is_exact_label(spelt):
             return self._number(number)
         if spelt not in self._labels:
-            raise self._rejection(value, "list it under `classes`, `aliases` or `abstain`")
+            raise self._rejection(
+                value, f"list it under `classes`, `aliases` or `abstain`{_IF_TEXT}"
+            )
         if isinstance(value, str) and len(self) < _MOST_REMEMBERED:
             self[value] = self._labels[spelt]
         return self._labels[spelt]
@@ -82,13 +81,6 @@ class OutputReader(dict[Hashable, int]):
         if isinstance(value, list | tuple | np.ndarray):
             return self._vector(self._by_position(value))
         return self[value if isinstance(value, Hashable) else str(value)]
-
-    def accepts(self, value: Any) -> bool:
-        try:
-            self.read(value)
-        except Rejection:
-            return False
-        return True
 
     def label(self, value: Any) -> int | None:
         """The class that a true label names; -1 if it is blank, and None if it is no label."""
@@ -158,7 +150,9 @@ class OutputReader(dict[Hashable, int]):
             return self._numbers[number]
         if not self._takes_scores:
             way_out = "; for a score, name the `positive` class" if self._settings.binary else ""
-            raise self._rejection(number, f"list it under `classes` or `aliases`{way_out}")
+            raise self._rejection(
+                number, f"list it under `classes` or `aliases`{way_out}{_IF_NUMBERS}"
+            )
         return self._steps[bisect_right(self._edges, self._score(number))]
 
     def _score(self, number: Any) -> float:
@@ -166,7 +160,7 @@ class OutputReader(dict[Hashable, int]):
             raise self._rejection(
                 number,
                 f"a score is a number from {self._low:g} to {self._high:g}; "
-                "`range` declares other scores, and `classes` other labels",
+                f"`range` declares other scores, and `classes` other labels{_IF_NUMBERS}",
             )
         return float(self._scaled(float(number)))
 
@@ -199,10 +193,6 @@ class OutputReader(dict[Hashable, int]):
             return _scored_cell(int(score >= self._threshold), score)
         label = max(sorted(scores), key=scores.__getitem__)
         return _scored_cell(label, scores[label])
-
-    def _rejection(self, value: object, way_out: str) -> Rejection:
-        message = f'the output of "{self._classifier}" is not understood: {way_out}'
-        return Rejection("invalid_output", message, value)
 
 
 def _scored_cell(label: int, score: float) -> int:

@@ -28,6 +28,7 @@ class MemoryJoin:
 
     def put(self, name: str, rows: Ints, cells: Cells) -> int:
         """Returns how many of the cells were duplicates."""
+        self._columns.setdefault(name, cells[:0])
         column = self._column(name)
         free = np.flatnonzero(column[rows] == ABSENT)
         distinct, first = np.unique(rows[free], return_index=True)
@@ -68,8 +69,7 @@ class MemoryJoin:
             yield ids[rows], rows
 
     def _column(self, name: str) -> Cells:
-        column = self._columns.get(name, np.empty(0, np.uint16))
-        column = self._columns[name] = self._grown(column, ABSENT)
+        column = self._columns[name] = self._grown(self._columns[name], ABSENT)
         return column
 
     def _grown(self, column: NDArray[Any], blank: object) -> NDArray[Any]:

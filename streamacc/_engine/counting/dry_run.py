@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamacc._config.config import Config
 from streamacc._engine.counting.admission import Admission
 from streamacc._engine.counting.commit import Commit
 from streamacc._engine.counting.intake import Clock, Intake
 from streamacc._examples.shapes import batch_of
 from streamacc._formats.record import Id, Record
-from streamacc._summaries.cells import CELLS_PER_CLASS
 
 _MOST_CELLS_HELD = 1_000_000
 
@@ -20,7 +21,7 @@ class Interpretation(NamedTuple):
     domain: str
     id: Id | None
     examples: int
-    outputs: dict[str, tuple[Any, str | None]]  # as written, and the class that it counts as
+    outputs: dict[str, tuple[Any, str | None]]  # as written, and what it counts as
 
 
 class DryRun:
@@ -46,9 +47,11 @@ class DryRun:
         counter = self._admission.domains[record.domain]
         batch = batch_of(record, counter.settings, self._limits)
         outputs = batch.example(0) if len(batch) else dict.fromkeys(batch.outputs)
-        layout, names = counter.decoder.layout_of(outputs), (None, *counter.settings.class_names)
+        layout, kind = counter.decoder.layout_of(outputs), counter.decoder.kind
+        cells = np.array(layout.row(outputs), kind.cell)
+        read = kind.written(counter.settings, layout.classifiers, cells)
         meant = {
-            classifier: (outputs.get(classifier), names[cell // CELLS_PER_CLASS])
-            for classifier, cell in zip(layout.classifiers, layout.row(outputs), strict=True)
+            classifier: (outputs.get(classifier), None if output is None else str(output))
+            for classifier, output in zip(layout.classifiers, read, strict=True)
         }
         return Interpretation(record.domain, next(iter(batch.ids), None), len(batch), meant)

@@ -33,7 +33,7 @@ class Scan:
                 columns = join.columns(rows)
                 truth = columns.pop(TRUTH, None)
                 layout = self._decoders[domain].layout(tuple(columns))
-                cells = np.full((len(ids), len(layout.silence)), layout.silence, np.uint16)
+                cells = np.full((len(ids), len(layout.silence)), layout.silence, layout.cell)
                 for index, column in enumerate(columns.values()):
                     np.copyto(cells[:, index], column, where=column != ABSENT)
                 segments, context = (join.attributes(k, rows) for k in ("segments", "context"))

@@ -9,6 +9,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.estimating.assess import Assessment, Subject, assess
+from streamacc._errors import ConfigError
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.posterior import likeliest
 from streamacc._examples.batch import Examples
@@ -43,6 +44,8 @@ class Combiner:
     """Labels one domain's examples. One that nobody answered gets the commonest class."""
 
     def __init__(self, dataset: Dataset, domain: str, solution: Solution) -> None:
+        if (kind := dataset.config.domain(domain).kind) != "classes":
+            raise ConfigError(f'combined labels are for classes, and "{domain}" has `kind: {kind}`')
         table = dataset.tables[domain]
         prevalence = table.counts @ solution.posterior / table.examples
         # It comes last, where the row of -1 finds it.

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._engine.estimating.grounds import completed
-from streamacc._engine.estimating.recorder import Recorder
+from streamacc._engine.estimating.kind_recorders import RECORDERS
 from streamacc._estimators.contract import (
     Family,
     Grounds,
@@ -60,9 +60,8 @@ def assess(
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of one family, each by its methods in their order. Never raises."""
     cases = [_Case(subject, config, time, timer) for subject in subjects]
-    methods = {name: method for case in cases for name, method in case.methods.items()}
-    for name, method in methods.items():
-        admitted = [case for case in cases if case.admits(name)]
+    for name, method in dict.fromkeys(named for case in cases for named in case.methods.items()):
+        admitted = [case for case in cases if case.admits(name, method)]
         batches = [admitted] if method.solve_family else [[case] for case in admitted]
         for batch in filter(None, batches):
             _run(name, batch, config, timer, linked)
@@ -91,35 +90,40 @@ class _Case:
         self, subject: Subject, config: Config, time: datetime, timer: Callable[[], float]
     ) -> None:
         settings = config.domain(subject.domain)
-        classes = len(settings.class_names)
+        classes = len(settings.class_names) or int(subject.table.labels.max(initial=0)) + 2
         self.subject, self._config, self._timer = subject, config, timer
         groups = settings.groups_among(subject.table.classifiers)
-        self.problem = Problem(subject.domain, subject.table, classes, groups)
-        self.recorder = Recorder(self.problem, settings.class_names, time)
+        self.problem = Problem(subject.domain, subject.table, classes, groups, kind=settings.kind)
+        self.recorder = RECORDERS[settings.kind](self.problem, settings.class_names, time)
         self.warnings = subject.warnings
+        self.witnesses: Witnesses | None = None
         try:
-            self.witnesses: Witnesses | None = Witnesses(self.problem, (), _derived_before(subject))
-            self.screening = screen(self.witnesses.problem, config.estimation)
-            self.warnings += tuple(stray_classes(self.problem.hard, settings.class_names))
+            if settings.kind == "classes":
+                self.witnesses = Witnesses(self.problem, (), _derived_before(subject))
+                self.warnings += tuple(stray_classes(self.problem.hard, settings.class_names))
+            self.screening = screen((self.witnesses or self).problem, config.estimation)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
             self.screening = Screening(_failure("screening", fault, [self.problem]))
             self.witnesses = None
         self.methods: dict[str, Method] = {}
         self.outcomes: dict[str, tuple[Outcome, float]] = {}
         for name in config.methods(subject.domain):
-            method = find_method(name)
-            applies = method is not None and (settings.binary or not method.binary_only)
+            own = find_method(name, settings.kind)
+            method = own or find_method(name)
+            applies = own is not None and (settings.binary or not own.binary_only)
             if method is None or not (applies or settings.methods):
                 continue  # a default that does not apply is skipped
             self.methods[name] = method
             if not applies:
-                reason = f"{name} needs two classes, and this domain has {classes}; use auto"
+                has = classes if own else f"`kind: {settings.kind}`"
+                needs = "two classes" if method.binary_only else "classes"
+                reason = f"{name} needs {needs}, and this domain has {has}; use auto"
                 self.outcomes[name] = Refusal("unsupported", reason), 0.0
             elif refusal := self.screening.for_method(method).refusal:
                 self.outcomes[name] = refusal, 0.0
 
-    def admits(self, name: str) -> bool:
-        return name in self.methods and name not in self.outcomes
+    def admits(self, name: str, method: Method) -> bool:
+        return self.methods.get(name) == method and name not in self.outcomes
 
     def method(self, name: str) -> Method:
         """`auto` may be needed where it is not listed."""

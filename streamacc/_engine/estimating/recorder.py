@@ -1,9 +1,10 @@
 """Writes down a method's outcome for one window as an estimate record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from math import isnan
+from typing import Literal
 
 import numpy as np
 
@@ -36,6 +37,8 @@ _NO_MEASURES: _Measures = (None, None, None)
 class Recorder:
     """Holds what is observed of a window, which the records of all its methods share."""
 
+    kind: Literal["answers", "values"] | None = None
+
     def __init__(self, problem: Problem, class_names: Sequence[str], time: datetime) -> None:
         self._problem, self._class_names, self._time = problem, class_names, time
         self._names = problem.table.classifiers
@@ -50,6 +53,7 @@ class Recorder:
             time=self._time,
             status=refusal.status,
             reason=refusal.reason,
+            kind=self.kind,
             warnings=warnings,
             window=self._window,
             positive=self._positive,
@@ -86,13 +90,14 @@ class Recorder:
             intervals = {name: (low, high) for name, (low, high) in ends}
         fitted = np.flatnonzero(np.isin(names, solution.fit.classifiers))
         among_fitted = overlap[fitted[:, None], fitted]
-        general = (*warnings, *doubts(solution.fit, self._problem.classes, among_fitted))
+        general = (*warnings, *self._doubts(solution.fit, among_fitted))
         return Estimate(
             schema=SCHEMA,
             domain=self._problem.domain,
             method=method,
             time=self._time,
             status="ok",
+            kind=self.kind,
             basis=solution.basis,
             warnings=_merged(solution.warnings, general),
             window=self._window,
@@ -109,6 +114,9 @@ class Recorder:
             dependence=dependence(solution.error, joint, overlap),
             solver=Solver(bool(solution.warm), int(solution.iterations), seconds),
         )
+
+    def _doubts(self, solution: Solution, overlap: Floats) -> Iterable[Notice]:
+        return doubts(solution, self._problem.classes, overlap)
 
     @cached_property
     def _agreement(self) -> Floats:

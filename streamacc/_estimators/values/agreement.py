@@ -38,7 +38,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         posterior=np.ones((len(table), 1)),
         examples_used=table.examples,
         warnings=tuple(doubts(moments, hat)),
-        figures={"unshared_rmse": hat.rmse[known]},
+        figures={"unshared_rmse": hat.rmse[known], "stderr": hat.stderr[known]},
     )
 
 
