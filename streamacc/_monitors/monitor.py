@@ -1,12 +1,14 @@
 """What every monitor is given, and what it must do."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from streamacc._estimators.contract import Solution
+from streamacc._estimators.segments import SegmentFit
 from streamacc._results import Estimate
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import DomainMessage
 from streamacc._wire.published import AuditRequest
@@ -22,6 +24,7 @@ class Observation:
     finished_panes: Callable[[], Sequence[tuple[float, float, Table]]]  # start, end and counts
     counted: float  # every instance has read its input up to this time
     now: float
+    segments: Mapping[SegmentKey, SegmentFit] = field(default_factory=dict)  # as in the record
 
 
 class Outbox(Protocol):

@@ -1,7 +1,7 @@
 """A sparse table of how many examples got each pattern of outputs."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -20,6 +20,7 @@ from streamacc._summaries.cells import (
     without_bins,
 )
 from streamacc._summaries.moments import Moments
+from streamacc._summaries.segments import MOST_BINNED, SegmentKey, counted_apart, gathered
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
@@ -38,6 +39,8 @@ class Table:
     counts: Ints
     unbinned: bool = False  # its scores lost their bins, and so must any that are added to it
     moments: Moments | None = None  # of real values, whose patterns say only who answered
+    # The same examples again, cut by each field that the domain names under `segments`.
+    segments: "Mapping[SegmentKey, Table]" = field(default_factory=dict)
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
@@ -71,7 +74,22 @@ class Table:
         summed = cls.of(names, np.concatenate(blocks), counts)
         if moments := [table.moments for table in tables if table.moments]:
             summed = replace(summed, moments=Moments.sum(moments).select(names))
+        if keys := {key for table in tables for key in table.segments}:
+            summed = summed.with_segments(cls.sum_segments(tables, counted_apart(keys), fill))
         return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
+
+    @classmethod
+    def sum_segments(
+        cls, tables: Iterable["Table"], apart: Container[SegmentKey], fill: int = ABSENT
+    ) -> dict[SegmentKey, "Table"]:
+        """Those that are not kept `apart` go to their field's pool."""
+        alike = gathered((table.segments for table in tables), apart)
+        return {key: cls.sum(parts, fill) for key, parts in alike.items()}
+
+    def with_segments(self, segments: Mapping[SegmentKey, "Table"]) -> "Table":
+        binned = not self.unbinned and self.scorers <= MOST_BINNED
+        kept = {key: part if binned else part.hard() for key, part in segments.items() if len(part)}
+        return replace(self, segments=kept)
 
     def __add__(self, other: "Table") -> "Table":
         return Table.sum([self, other])
@@ -82,6 +100,7 @@ class Table:
             and self.classifiers == other.classifiers
             and np.array_equal(self.counts, other.counts)
             and np.array_equal(self.cells, other.cells)
+            and self.segments == other.segments
             and self.moments == other.moments
         )
 
@@ -112,23 +131,31 @@ class Table:
         """The same examples without confidence bins."""
         if not self.scorers:
             return self
-        return Table.of(self.classifiers, without_bins(self.cells), self.counts)
+        hard = Table.of(self.classifiers, without_bins(self.cells), self.counts)
+        return replace(hard, segments=self.segments) if self.segments else hard
 
     def binned_up_to(self, scorers: int) -> "Table":
         """Drop the bins if more than so many classifiers score, since patterns then explode."""
         return self if self.scorers <= scorers else self.with_bins_dropped()
 
     def with_bins_dropped(self) -> "Table":
-        return replace(self.hard(), unbinned=True)
+        return replace(self.hard(), unbinned=True).with_segments(self.segments)
 
     def select(self, classifiers: Sequence[str], fill: int = ABSENT) -> "Table":
-        """The table of just these classifiers; those that it lacks get `fill`."""
+        """The table of just these classifiers; those that it lacks get `fill`.
+
+        Its segments stay as they are.
+        """
         if tuple(classifiers) == self.classifiers:
             return self
         cells = aligned(self.classifiers, self.cells, classifiers, fill)
         table, moments = Table.of(classifiers, cells, self.counts), self.moments
         return replace(
-            table, unbinned=self.unbinned, moments=moments and moments.select(classifiers)
+            self,
+            classifiers=table.classifiers,
+            cells=table.cells,
+            counts=table.counts,
+            moments=moments and moments.select(classifiers),
         )
 
     def rows_of(self, cells: Cells) -> Ints:

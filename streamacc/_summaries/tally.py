@@ -1,15 +1,19 @@
 """The one running count of patterns, for a pane of a stream, a file or an array."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, without_bins
+from streamacc._summaries.segments import MOST_BINNED, rows_by_segment
 from streamacc._summaries.table import EMPTY, Table
 
 BINS_GIVEN_UP = Notice("pattern_limit", "Over limits.patterns, scores are counted as hard labels.")
+
+_Fields = Mapping[str, Collection[str | None]]
 
 
 class Tally:
@@ -22,11 +26,14 @@ class Tally:
         self._max_binned = max_binned
         self._most_patterns = most_patterns
         self._table = EMPTY
-        self._waiting: dict[tuple[str, ...], list[Cells]] = {}
+        self._waiting: dict[tuple[str, ...], list[tuple[Cells, _Fields]]] = {}
 
-    def add(self, classifiers: tuple[str, ...], cells: Cells) -> None:
+    def add(
+        self, classifiers: tuple[str, ...], cells: Cells, segments: _Fields | None = None
+    ) -> None:
+        """`segments` has each example's value of the same fields at every call."""
         kept = without_bins(cells) if self._table.unbinned else cells
-        self._waiting.setdefault(classifiers, []).append(kept)
+        self._waiting.setdefault(classifiers, []).append((kept, segments or {}))
 
     def merge(self, tables: Iterable[Table]) -> None:
         """A classifier that some of the examples do not name was silent on those."""
@@ -39,5 +46,20 @@ class Tally:
         """All that has been added."""
         if self._waiting:
             waiting, self._waiting = self._waiting, {}
-            self.merge(Table.of(names, np.concatenate(rows)) for names, rows in waiting.items())
+            self.merge(_counted(names, rows) for names, rows in waiting.items())
         return self._table
+
+
+def _counted(classifiers: tuple[str, ...], rows: list[tuple[Cells, _Fields]]) -> Table:
+    cells = np.concatenate([cells for cells, _ in rows])
+    table = Table.of(classifiers, cells)
+    if not (fields := rows[0][1]):
+        return table
+    if table.scorers > MOST_BINNED:
+        cells = without_bins(cells)
+    segments = {}
+    for field in fields:
+        values = list(chain.from_iterable(values[field] for _, values in rows))
+        for key, chosen in rows_by_segment(field, values):
+            segments[key] = Table.of(classifiers, cells.take(chosen, axis=0))
+    return table.with_segments(segments)

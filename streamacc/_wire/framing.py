@@ -9,6 +9,7 @@ import numpy as np
 
 from streamacc._errors import StreamaccError
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
 VERSION = 1
@@ -59,6 +60,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     cells: bytes
     counts: bytes
     unbinned: bool = False
+    segments: "tuple[tuple[SegmentKey, StoredTable], ...]" = ()
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
@@ -68,17 +70,28 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @classmethod
     def of(cls, table: Table) -> "StoredTable":
         cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
-        return cls(table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned)
+        segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
+        return cls(table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned, segments)
 
     def table(self) -> Table:
         counts = np.frombuffer(self.counts, "<i8")
         cells = np.ndarray((len(counts), len(self.classifiers)), "<u2", self.cells)
-        return Table(_shared(self.classifiers), cells, counts, self.unbinned)
+        segments = {key: part.table() for key, part in self.segments}
+        return Table(_shared(self.classifiers), cells, counts, self.unbinned, segments=segments)
 
 
 def pattern_bytes(table: Table) -> int:
     """What one pattern takes in a StoredTable."""
     return 2 * len(table.classifiers) + 8
+
+
+def segment_bytes(key: SegmentKey, table: Table) -> int:
+    """About what one segment takes in a StoredTable."""
+    return (
+        len(msgspec.msgpack.encode((key, table.classifiers)))
+        + 50
+        + len(table) * pattern_bytes(table)
+    )
 
 
 @lru_cache(maxsize=2**14)

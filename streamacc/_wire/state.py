@@ -8,7 +8,7 @@ import numpy as np
 from streamacc._estimators.labeller import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
-Kind: TypeAlias = Literal["listing", "model", "audit", "drift", "history"]
+Kind: TypeAlias = Literal["listing", "model", "audit", "drift", "history", "segments"]
 
 
 class StateKey(NamedTuple):

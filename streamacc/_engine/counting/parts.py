@@ -3,14 +3,16 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
 from streamacc._examples.batch import Examples
 from streamacc._examples.decoder import Decoder, Layout
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
-from streamacc._wire.framing import MOST_BYTES, pattern_bytes
+from streamacc._wire.framing import MOST_BYTES, pattern_bytes, segment_bytes
 
 # Every commit writes an open part again, whole. Past this size it is cheaper to start another.
 _SEALED_BYTES = 128_000
@@ -53,13 +55,13 @@ class OpenPart:
         new = [*self.batches, *(rows.examples(decoder, names) for names, rows in singles if names)]
         self.buffers, self.batches = {}, []
         for examples in new:
-            self.tally.add(examples.classifiers, examples.cells)
+            segments = None if decoder.key.linked else examples.segments
+            self.tally.add(examples.classifiers, examples.cells, segments)
         return new
 
     @property
     def sealed(self) -> bool:
-        table = self.tally.table()
-        return len(table) * pattern_bytes(table) > _SEALED_BYTES
+        return _stored_bytes(self.tally.table()) > _SEALED_BYTES
 
 
 def _by_field(names: tuple[str, ...], values: list[str | None]) -> dict[str, list[str | None]]:
@@ -68,7 +70,30 @@ def _by_field(names: tuple[str, ...], values: list[str | None]) -> dict[str, lis
 
 def slices(table: Table) -> Iterator[Table]:
     """The table in pieces that each fit a record; more than one only if its part is sealed."""
+    if len(table) and _stored_bytes(table) <= MOST_BYTES:
+        yield table
+        return
+    yield from _slices_of_rows(table)
+    no_rows = replace(table, cells=table.cells[:0], counts=table.counts[:0])
+    held: dict[SegmentKey, Table] = {}
+    size = 0
+    for key, segment in table.segments.items():
+        for piece in _slices_of_rows(segment):
+            if key in held or (held and size + segment_bytes(key, piece) > MOST_BYTES):
+                yield replace(no_rows, segments=held)
+                held, size = {}, 0
+            held[key] = piece
+            size += segment_bytes(key, piece)
+    if held:
+        yield replace(no_rows, segments=held)
+
+
+def _slices_of_rows(table: Table) -> Iterator[Table]:
     step = max(1, MOST_BYTES // pattern_bytes(table))
     for start in range(0, len(table), step):
         rows = slice(start, start + step)
-        yield replace(table, cells=table.cells[rows], counts=table.counts[rows])
+        yield replace(table, cells=table.cells[rows], counts=table.counts[rows], segments={})
+
+
+def _stored_bytes(table: Table) -> int:
+    return len(table) * pattern_bytes(table) + sum(starmap(segment_bytes, table.segments.items()))

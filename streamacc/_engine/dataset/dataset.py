@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._engine.dataset.scan import Scan
 from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
-from streamacc._examples.batch import TRUTH, Block, Examples, Source
+from streamacc._examples.batch import TRUTH, Block, Column, Examples, Source
 from streamacc._examples.classes import Survey, survey
 from streamacc._examples.names import warn_of_names
 from streamacc._formats.rejection import Rejection
@@ -108,7 +108,10 @@ class Dataset:
 
     def _count(self, examples: Examples) -> None:
         key, doubts = TableKey(examples.domain), self._scan.doubts
-        self._add(self._tallies, key, examples.classifiers, examples.cells)
+        lacking = [None] * len(examples.cells)
+        fields = self.config.settings(key).segments
+        segments = {field: examples.segments.get(field, lacking) for field in fields}
+        self._add(self._tallies, key, examples.classifiers, examples.cells, segments)
         if examples.truth is not None:
             cells = np.column_stack([examples.truth, examples.cells])
             self._add(self._with_truth, key, (TRUTH, *examples.classifiers), cells)
@@ -119,11 +122,16 @@ class Dataset:
             doubts["outputs repeat an id within a domain; logic links the first"] += repeats
 
     def _add(
-        self, tallies: dict[TableKey, Tally], key: TableKey, names: tuple[str, ...], cells: Cells
+        self,
+        tallies: dict[TableKey, Tally],
+        key: TableKey,
+        names: tuple[str, ...],
+        cells: Cells,
+        segments: Mapping[str, Column] | None = None,
     ) -> None:
         if key not in tallies:
             tallies[key] = Tally(self.config.settings(key).max_binned, self.config.limits.patterns)
-        tallies[key].add(names, cells)
+        tallies[key].add(names, cells, segments)
         self._waiting += cells.size
         if self._waiting > _MOST_WAITING_CELLS:
             self._settle()

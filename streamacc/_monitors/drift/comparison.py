@@ -66,9 +66,10 @@ class Comparison:
 
     @cached_property
     def _outputs(self) -> OutputWatch:
-        names = self._settings.class_names
-        usual = summed(each for block in self._baseline for each in shares_in(block, len(names)))
-        return OutputWatch(usual, self.versions, self._settings.drift, names, self._false_alarms)
+        classes = len(self._settings.class_names)
+        usual = summed(each for block in self._baseline for each in shares_in(block, classes))
+        seconds = self._baseline[-1].end - self._baseline[0].start
+        return OutputWatch(usual, seconds, self.versions, self._settings, self._false_alarms)
 
 
 class _Panel:

@@ -14,8 +14,9 @@ from itertools import combinations, permutations
 from statistics import NormalDist
 
 import numpy as np
+from scipy.special import rel_entr
 
-from streamacc._config.monitors import DriftSettings
+from streamacc._config.domain import DomainSettings
 from streamacc._monitors.drift.verdict import LINGER, QUIET, Verdict
 from streamacc._monitors.drift.versions import Versions
 from streamacc._results import Notice
@@ -26,6 +27,8 @@ from streamacc._wire.monitors import Measure, Shares
 _MOST_WATCHED = 8  # classifiers, since their pairs are many
 _FEWEST_OUTPUTS = 30  # on either side of a comparison
 _NOISE = 2.0  # standard errors of a block's share, which do not widen the usual range
+_SETTLED_WINDOWS = 1.75  # a shorter baseline has not shown its range, so a move must be larger
+_YOUNG = 1.8  # times as large
 
 Subject = tuple[Measure, tuple[str, ...]]
 
@@ -62,20 +65,21 @@ class _Usual:
 
 
 class OutputWatch:
-    """Compares windows of the same classifiers with one baseline."""
+    """Compares windows of the same classifiers with a baseline of so many `seconds`."""
 
     def __init__(
         self,
         baseline: Sequence[Shares],
+        seconds: float,
         versions: Versions,
-        settings: DriftSettings,
-        class_names: Sequence[str],
+        settings: DomainSettings,
         false_alarms: float,
     ) -> None:
         self._baseline = baseline
         self._versions = versions
-        self._settings = settings
-        self._class_names = class_names
+        self._young = seconds < _SETTLED_WINDOWS * settings.window.duration
+        self._settings = settings.drift
+        self._class_names = settings.class_names
         self._false_alarms = false_alarms
         self._usual: dict[Subject, _Usual | None] = {}
 
@@ -106,26 +110,25 @@ class OutputWatch:
         share = hits / examples
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
-        # The larger of the two spreads, as rare events can miss one.
-        spread = np.maximum(share * (1 - share), edge * (1 - edge))
-        real = size > bar * sure * np.sqrt(spread * (1 / examples + 1 / usual.examples))
-        if not real.any():
+        large = size > bar * self._least(subject[0], share, edge, usual)
+        if not large.any():
             return None
-        size *= real & (size >= bar * self._least(subject[0], share, edge, usual))
+        size *= large & (_evidence(share, examples, edge, usual.examples) > bar * sure)
         at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
         return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
 
     def _least(self, measure: Measure, share: Floats, edge: Floats, usual: _Usual) -> Floats:
         settings = self._settings
+        caution = _YOUNG if self._young and not usual.inherited else 1
         if measure == "scores":
-            return np.full_like(share, settings.min_output_shift)
+            return np.full_like(share, caution * settings.min_output_shift)
         # Where a model is all that changed, a move in its classes is that many answers changed.
         of_the_model = measure == "disagreement" or usual.inherited
         least = np.minimum(
             settings.min_error_rise if of_the_model else settings.min_output_shift,
             settings.min_positive_rate_change * np.maximum(share, edge),
         )
-        return np.where((measure == "disagreement") & (share < edge), np.inf, least)
+        return np.where((measure == "disagreement") & (share < edge), np.inf, caution * least)
 
     def _usual_of(self, subject: Subject) -> _Usual | None:
         measure, names = subject
@@ -177,6 +180,18 @@ def _tallies(
         if examples := float(both.sum()):
             apart = np.array([both @ (labels[i] != labels[j])])
             yield ("disagreement", (classifiers[i], classifiers[j])), apart, examples
+
+
+def _evidence(now: Floats, examples: float, then: Floats, earlier: float) -> Floats:
+    """The |z| of two shares by their likelihood ratio, with half an example conceded."""
+    now = now + np.clip(then - now, -0.5 / examples, 0.5 / examples)
+    pooled = (now * examples + then * earlier) / (examples + earlier)
+    deviance = sum(
+        2 * count * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
+        for share, count in ((now, examples), (then, earlier))
+    )
+    z: Floats = np.sqrt(np.maximum(deviance, 0))
+    return z
 
 
 def _merged(alike: Sequence[Shares]) -> Shares:

@@ -1,0 +1,76 @@
+"""The segments of a table: which values of a field are counted apart, and which are pooled.
+
+A field may have any number of values, and memory may not follow it. So only its first values
+are counted apart: the shortest, and then by their text. A value among the first of a whole window
+is among the first of every part of it, so its counts are exact however the parts were shared out.
+And a flood of long ids cannot take the place of a real category.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamacc._summaries.cells import Ints
+
+MOST_COUNTED = 500  # values of one field; instances must agree on it, so it is not a setting
+MOST_BINNED = 2  # scorers: with more, their labels say nearly all, in far fewer patterns
+
+T = TypeVar("T")
+
+
+class SegmentKey(NamedTuple):
+    field: str
+    value: str | None  # None: the examples have none, or are pooled
+    pooled: bool = False
+
+    @property
+    def pool(self) -> "SegmentKey":
+        return SegmentKey(self.field, None, pooled=True)
+
+    def __str__(self) -> str:
+        value = "(other)" if self.pooled else "(none)" if self.value is None else self.value
+        return f"{self.field}={value}"
+
+
+def rows_by_segment(field: str, values: Sequence[str | None]) -> Iterator[tuple[SegmentKey, Ints]]:
+    """Each segment of one field, with the rows that have its value, give or take spaces."""
+    keys = {value: SegmentKey(field, (value or "").strip() or None) for value in set(values)}
+    apart = counted_apart(set(keys.values()))
+    numbers: dict[SegmentKey, int] = {}
+    number_of = {
+        value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
+        for value, key in keys.items()
+    }
+    segment = np.fromiter(map(number_of.__getitem__, values), np.uint16, len(values))
+    ends = np.bincount(segment).cumsum()[:-1]
+    return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
+
+
+def counted_apart(keys: Iterable[SegmentKey]) -> set[SegmentKey]:
+    return first_of_each_field(keys, MOST_COUNTED, lambda key: (len(key.value or ""), key.value))
+
+
+def first_of_each_field(
+    keys: Iterable[SegmentKey], most: int, order: Callable[[SegmentKey], Any]
+) -> set[SegmentKey]:
+    """Having no value is a segment that is never pooled, and takes no place."""
+    kept, fields = set(), defaultdict(list)
+    for key in keys:
+        if key.value is None:
+            kept.add(key)
+        else:
+            fields[key.field].append(key)
+    return kept.union(*(sorted(valued, key=order)[:most] for valued in fields.values()))
+
+
+def gathered(
+    parts: Iterable[Mapping[SegmentKey, T]], apart: Container[SegmentKey]
+) -> dict[SegmentKey, list[T]]:
+    """What the parts hold of each segment, with those that are not kept apart in their pool."""
+    alike = defaultdict(list)
+    for part in parts:
+        for key, held in part.items():
+            alike[key if key in apart else key.pool].append(held)
+    return alike
