@@ -5,23 +5,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from itertools import chain
+from os import PathLike, fspath
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._config.config import Config, parse_config
+from streamacc._config.config import CALIBRATED, Config, parse_config
 from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
-from streamacc._engine.dataset.study import Combiner, assess_families, in_one_family
+from streamacc._engine.dataset.references import TRUTH_COLUMN
+from streamacc._engine.dataset.study import (
+    Combiner,
+    assess_families,
+    in_one_family,
+    with_default_method,
+)
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._errors import ConfigError, InputError
-from streamacc._estimators.contract import Options
+from streamacc._estimators.contract import Grounds, Options
 from streamacc._files.arrays import Arrays
-from streamacc._files.roles import ROLES, ReadOptions
+from streamacc._files.references import with_reference_tables, with_references
+from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
 from streamacc._results import Estimate
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import StoredTable, pack, unpack
@@ -41,35 +50,41 @@ class Labels:
     estimate: Estimate
 
 
-def estimate(outputs: Any, method: str = "auto", **settings: Any) -> Estimate:
+def estimate(outputs: Any, method: str | None = None, **settings: Any) -> Estimate:
     """Estimate each classifier's error rate from its outputs on the same examples.
 
     `outputs` is a data frame, a mapping from classifiers to columns, or an array of examples ×
     classifiers. An output is a label or a score; None and NaN are no output. `settings` are keys
     of the config, such as `threshold`, `classes`, `groups` and `seed`.
 
+    `reference` is a table of the same classifiers' outputs with true labels in the column `truth`.
+    The method is `calibrated` if there is one, and `auto` if not.
+
     Outputs that cannot be estimated give a result whose `status` and `reason` say why.
     """
     return Counts(outputs, **settings).estimate(method)
 
 
-def label(outputs: Any, method: str = "auto", **settings: Any) -> Labels:
+def label(outputs: Any, method: str | None = None, **settings: Any) -> Labels:
     """Combine each example's outputs into one label. Raises InputError if there is no estimate."""
     (labels,) = _labels({None: outputs}, method, settings).values()
     return labels
 
 
 def estimate_domains(
-    tables: Mapping[str, Any], method: str = "auto", **settings: Any
+    tables: Mapping[str, Any], method: str | None = None, **settings: Any
 ) -> dict[str, Estimate]:
-    """As `estimate`, for several domains, which the coupled methods and `logic` solve together."""
+    """As `estimate`, for several domains, which the coupled methods and `logic` solve together.
+
+    `reference` is one table for them all, or a mapping from domains to tables.
+    """
     dataset = _counted(_named(tables), method, settings)
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     return {domain: found[str(domain)].estimate for domain in tables}
 
 
 def label_domains(
-    tables: Mapping[str, Any], method: str = "auto", **settings: Any
+    tables: Mapping[str, Any], method: str | None = None, **settings: Any
 ) -> dict[str, Labels]:
     """As `label`, for several domains. `logic` links them by the column `id`, or else by row."""
     found = _labels(_named(tables), method, settings)
@@ -83,10 +98,11 @@ class Counts:
     """
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
-        dataset = _counted({None: outputs}, "auto", settings)
+        dataset = _counted({None: outputs}, None, settings)
         (subject,) = dataset.subjects()
         self._domain, self._config = subject.domain, dataset.config
         self._table, self._warnings = subject.table, subject.warnings
+        self._reference = dataset.config.reference(subject.domain)
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -97,9 +113,16 @@ class Counts:
         """How many examples had at least one output."""
         return self._table.examples
 
-    def estimate(self, method: str = "auto") -> Estimate:
-        config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
-        subject = Subject(self._domain, self._table, warnings=self._warnings)
+    def estimate(self, method: str | None = None, reference: Any = None) -> Estimate:
+        known = self._reference
+        if reference is not None:
+            config = _with_reference(self._config, reference, AS_WRITTEN)
+            if config.references:
+                config.references.check(config, [self._domain])
+            known = config.reference(self._domain)
+        methods = _config(method or (CALIBRATED if known else None), {}).methods(self._domain)
+        config = self._config.overridden({"methods": methods})
+        subject = Subject(self._domain, self._table, {}, self._warnings, Grounds(known))
         return _assessed([subject], {}, config)[self._domain].estimate
 
     def __add__(self, other: Self) -> Self:
@@ -112,8 +135,12 @@ class Counts:
                 "these counts read outputs differently, so they cannot be added; "
                 "give both the same settings, and the same `classes` unless they are binary"
             )
+        mine, theirs = self._reference, other._reference
+        if mine and theirs and mine.labelled != theirs.labelled:
+            raise InputError("these counts have different references; give one to `estimate`")
         total = object.__new__(type(self))
         total._domain, total._config = self._domain, self._config
+        total._reference = mine or theirs
         tally = Tally(self._config.domain(self._domain).max_binned, self._config.limits.patterns)
         tally.merge([self._table, other._table])
         total._table = tally.table()
@@ -128,20 +155,30 @@ class Counts:
         known = vars(self._config.domain(self._domain)) | vars(self._config.estimation)
         settings = {key: known[key] for key in _DOMAIN_KEYS + _ESTIMATION_KEYS}
         settings["limits"] = {"classes": self._config.limits.classes}
+        del settings["reference"]
+        if self._reference:
+            settings["reference"] = pack(StoredTable.of(self._reference.labelled))
         return pack((self._domain, settings, StoredTable.of(self._table)))
 
     def __setstate__(self, state: bytes) -> None:
         self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
-        self._config, self._table = _config("auto", settings), stored.table()
+        labelled = settings.pop("reference", None)
+        self._config, self._table = _config(None, settings), stored.table()
+        classes = len(self._config.domain(self._domain).class_names)
+        self._reference = labelled and Reference(unpack(labelled, StoredTable).table(), classes)
         self._warnings = ()
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"
 
 
-def _config(method: str, settings: Mapping[str, Any]) -> Config:
+def _config(method: str | None, settings: Mapping[str, Any]) -> Config:
     refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns"], "")
-    plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in settings.items()}
+    plain = {
+        k: v.tolist() if hasattr(v, "tolist") else v
+        for k, v in settings.items()
+        if k != "reference"
+    }
 
     def among(keys: list[str]) -> dict[str, Any]:
         return {key: value for key, value in plain.items() if key in keys}
@@ -149,7 +186,8 @@ def _config(method: str, settings: Mapping[str, Any]) -> Config:
     try:
         written = {"defaults": among(_DOMAIN_KEYS), "estimation": among(_ESTIMATION_KEYS)}
         config = parse_config(written | among(_SECTIONS))
-        return in_one_family(config).overridden({"methods": [method]})
+        config = with_default_method(in_one_family(config))
+        return config.overridden({"methods": None if method is None else [method]})
     except ConfigError as error:
         message = str(error).removeprefix("defaults.").removeprefix("estimation.")
         raise ConfigError(message.replace("methods:", "method:", 1)) from None
@@ -161,13 +199,27 @@ def _named(tables: Mapping[str, Any]) -> dict[str | None, Any]:
     return {str(domain): table for domain, table in tables.items()}
 
 
-def _counted(tables: Mapping[str | None, Any], method: str, settings: Mapping[str, Any]) -> Dataset:
+def _counted(
+    tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
+) -> Dataset:
     """The table under None has the domain that its own column names."""
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
     options = ReadOptions(columns={role: str(name) for role, name in columns.items()})
+    config = _with_reference(config, settings.get("reference"), options)
+    if config.references:  # the tables may well have the same columns
+        options = replace(options, truth=TRUTH_COLUMN)
     sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
     return count_dataset(sources, config)
+
+
+def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Config:
+    """A table, or the path of a file as in a config."""
+    if isinstance(reference, str | PathLike):
+        config = config.overridden({"reference": fspath(reference)})
+    elif reference is not None:
+        return with_reference_tables(config, reference, options)
+    return with_references(config, None, options)
 
 
 def _assessed(
@@ -178,7 +230,7 @@ def _assessed(
 
 
 def _labels(
-    tables: Mapping[str | None, Any], method: str, settings: Mapping[str, Any]
+    tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
 ) -> dict[str, Labels]:
     dataset = _counted(tables, method, settings)
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)

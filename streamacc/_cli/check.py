@@ -14,6 +14,7 @@ from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._engine.counting.dry_run import DryRun, Interpretation
 from streamacc._errors import ConfigError, InputError
+from streamacc._files.references import with_checked_references
 from streamacc._formats.mapping import mapper_for
 from streamacc._formats.record import Origin, json_decoder
 from streamacc._formats.rejection import Rejection
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, config: Config) -> int:
     kafka = config.kafka
     clients.check_client(kafka)
+    with_checked_references(config, args.config)
     _say(f"config      ok: {args.config or 'the defaults'}")
     with clients.connected(kafka):
         protocol = kafka.client.get("security_protocol", "PLAINTEXT").upper()

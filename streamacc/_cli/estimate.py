@@ -29,8 +29,18 @@ from streamacc._web.page import render_report
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser)
     add = parser.add_argument
-    add("--method", action="append", type=_method, metavar="M", help="repeatable (default: auto)")
-    add("--truth", metavar="COLUMN", help="true labels, only to show beside the estimates")
+    add(
+        "--method",
+        action="append",
+        type=_method,
+        metavar="M",
+        help="repeatable (default: auto, or calibrated with a reference)",
+    )
+    add(
+        "--truth",
+        metavar="COLUMN",
+        help="true labels: a reference's, or to show beside the estimates",
+    )
     add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
@@ -47,12 +57,6 @@ def main(args: argparse.Namespace, config: Config) -> int:
         ProgressBar() as progress,
         counted(args, config, progress, args.truth) as dataset,
     ):
-        if args.truth is not None and not any(map(dataset.true_errors, dataset.tables)):
-            columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
-            raise ConfigError(
-                f'--truth: "{args.truth}" holds no true label for any output, '
-                f"or is not one of the columns: {columns}"
-            )
         gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None
         results = assessed(dataset, progress)
         views = {domain: _view(dataset, domain, found, gold) for domain, found in results.items()}
@@ -80,7 +84,9 @@ def _method(name: str) -> str:
 
 
 def _check_paths(args: argparse.Namespace) -> None:
-    taken = [path.resolve() for path in (*args.files, args.gold, args.config) if path]
+    taken = [
+        path.resolve() for path in (*args.files, args.gold, args.reference, args.config) if path
+    ]
     for flag, path in ("--labels-out", args.labels_out), ("--report", args.report):
         if path is None:
             continue

@@ -10,17 +10,20 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
+from streamacc._engine.dataset.references import TRUTH_COLUMN, References
 from streamacc._engine.dataset.study import assess_families, in_one_family, with_default_method
 from streamacc._engine.estimating.assess import Assessment
-from streamacc._errors import InputError
+from streamacc._errors import ConfigError, InputError
 from streamacc._examples.batch import Source
 from streamacc._files.examples import sources_of
+from streamacc._files.references import with_references
 from streamacc._files.roles import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -29,6 +32,12 @@ log = logging.getLogger(__name__)
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
     add = parser.add_argument
+    add(
+        "--reference",
+        type=Path,
+        metavar="FILE",
+        help="outputs with true labels in a column `truth`",
+    )
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
 
@@ -51,6 +60,8 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
         config = in_one_family(config)
     if args.threshold is not None:
         config = config.overridden({"threshold": args.threshold})
+    if args.reference is not None:
+        config = config.overridden({"reference": str(args.reference.absolute())})
     if args.seed is not None:
         config = replace(config, estimation=replace(config.estimation, seed=args.seed))
     return with_default_method(config)
@@ -62,12 +73,17 @@ def counted(
 ) -> Iterator[Dataset]:
     """The files can be read again for as long as this lasts."""
     options = read_options(args, truth=truth)
+    config = with_references(config, args.config, options)
+    if config.references:  # the files may well have the same columns
+        options = replace(options, truth=truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
         sources = sources_of(args.files, config, options, opener)
         dataset = count_dataset(sources, config)
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         _warn_of_typos(options, dataset, partial(sources_of, args.files, config, opener=opener))
+        if truth is not None:
+            _check_truth(truth, dataset)
         yield dataset
 
 
@@ -78,6 +94,18 @@ def assessed(dataset: Dataset, progress: ProgressBar) -> dict[str, list[Assessme
     )
     found = dict(progress.track("estimating", results, len(tables)))
     return {domain: found[domain] for domain in tables}
+
+
+def _check_truth(column: str, dataset: Dataset) -> None:
+    references = dataset.config.references
+    if isinstance(references, References) and column in references.truth_columns:
+        return
+    if not any(map(dataset.true_errors, dataset.tables)):
+        columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
+        raise ConfigError(
+            f'--truth: "{column}" holds no true label for any output, '
+            f"or is not one of the columns: {columns}"
+        )
 
 
 def _warn_of_typos(

@@ -1,40 +1,37 @@
-"""Reads the references that a config names, as any other file of outputs is read."""
+"""Reads the references that a config names, as any other files of outputs are read."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from streamacc._config.config import CALIBRATED, Config
-from streamacc._engine.dataset.references import TRUTH_COLUMN, References, WrittenReference
-from streamacc._errors import InputError
-from streamacc._examples.batch import Block
-from streamacc._files.examples import read_blocks
-
-Reader = Callable[..., Iterator[Block]]
+from streamacc._engine.dataset.references import (
+    ANY_DOMAIN,
+    TRUTH_COLUMN,
+    References,
+    WrittenReference,
+)
+from streamacc._files.arrays import Arrays
+from streamacc._files.examples import sources_of
+from streamacc._files.roles import AS_WRITTEN, ReadOptions
 
 log = logging.getLogger(__name__)
 
 
 def with_references(
-    config: Config, config_file: Path | None, read: Reader = read_blocks, truth: str | None = None
+    config: Config, config_file: Path | None = None, options: ReadOptions = AS_WRITTEN
 ) -> Config:
     """A relative path starts from the config file's folder."""
     written = {}
     for settings in config.all_domain_settings:
-        if settings.reference is None or settings.reference in written:
+        if not settings.reference or settings.reference in written:
             continue
         path = (config_file.parent if config_file else Path()) / settings.reference
-        source = partial(read, path, config)
-        blocks = source(truth=truth_column(source, truth))
-        unnamed = Path(path.name.removesuffix(".gz")).stem
-        written[settings.reference] = WrittenReference(str(path), blocks, unnamed)
+        written[settings.reference] = _read(path, config, options)
         if settings.methods and CALIBRATED not in settings.methods:
-            log.warning(
-                "only %s estimates from %s, and it is not among the methods", CALIBRATED, path
-            )
+            log.warning("to estimate from %s, list %s among the methods", path, CALIBRATED)
     return replace(config, references=References(written)) if written else config
 
 
@@ -46,10 +43,33 @@ def with_checked_references(config: Config, config_file: Path | None) -> Config:
     return config
 
 
-def truth_column(source: Reader, named: str | None) -> str | None:
-    """The column of a file that holds true labels: the one named, or else the usual one."""
-    for column in filter(None, dict.fromkeys([named, TRUTH_COLUMN])):
-        with suppress(InputError):  # reading the file in earnest will say what else is wrong
-            if any(batch.truth is not None for batch in next(source(truth=column), ())):
-                return column
-    return None
+def with_reference_tables(config: Config, given: Any, options: ReadOptions) -> Config:
+    """`given` is one table in memory for every domain, or a mapping from domains to tables."""
+    options = replace(options, lenient=True, truth=TRUTH_COLUMN)
+    by_domain = isinstance(given, Mapping) and given and all(map(_is_table, given.values()))
+    sources = [
+        Arrays(table, config, replace(options, domain=str(domain)))
+        for domain, table in (given if by_domain else {ANY_DOMAIN: given}).items()
+    ]
+    written = WrittenReference("the reference", sources, TRUTH_COLUMN)
+    config = config.overridden({"reference": written.name})
+    return replace(config, references=References({written.name: written}))
+
+
+def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
+    """The column that the options name as the truth may be that of the other files only."""
+
+    def read(truth: str) -> WrittenReference:
+        how = replace(options, lenient=True, truth=truth, times=False, domain=ANY_DOMAIN)
+        return WrittenReference(str(path), sources_of([path], config, how), truth)
+
+    named = read(options.truth or TRUTH_COLUMN)
+    if named.has_truth or named.truth_column == TRUTH_COLUMN:
+        return named
+    usual = read(TRUTH_COLUMN)
+    return usual if usual.has_truth else named
+
+
+def _is_table(value: Any) -> bool:
+    """As opposed to a column."""
+    return isinstance(value, Mapping) or hasattr(value, "columns")

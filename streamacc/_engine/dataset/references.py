@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._engine.dataset.scan import Scan
 from streamacc._errors import InputError
-from streamacc._examples.batch import TRUTH, Batch, Block, Column, Examples
+from streamacc._examples.batch import TRUTH, Batch, Column, Examples, Source
 from streamacc._examples.classes import Survey
 from streamacc._examples.outputs import OutputReader
 from streamacc._summaries.cells import NO_OUTPUT, has_output
@@ -20,6 +20,7 @@ from streamacc._summaries.table import EMPTY
 from streamacc._summaries.tally import Tally
 
 TRUTH_COLUMN = "truth"
+ANY_DOMAIN = "*"  # what a reader is to call the rows of a reference that name no domain
 _GLANCE = 50  # values by which a column is known to hold no outputs
 
 log = logging.getLogger(__name__)
@@ -28,25 +29,27 @@ log = logging.getLogger(__name__)
 class WrittenReference:
     """One table of outputs and true labels. If it names no domain, it serves any."""
 
-    def __init__(self, name: str, blocks: Iterable[Block], unnamed: str) -> None:
-        """`unnamed` is the domain that its reader gives to rows that name none."""
-        self.name = name
+    def __init__(self, name: str, sources: Iterable[Source], truth_column: str) -> None:
+        self.name, self.truth_column = name, truth_column
         self._batches: dict[str, list[Batch]] = {}
-        for batch in chain.from_iterable(blocks):
+        for batch in (batch for source in sources for block in source() for batch in block):
             self._batches.setdefault(batch.domain, []).append(batch)
-        self._shared = self._batches[unnamed] if list(self._batches) == [unnamed] else []
         self._counted: dict[tuple[str, str], Reference] = {}
 
     @property
     def domains(self) -> list[str]:
         return list(self._batches)
 
+    @property
+    def has_truth(self) -> bool:
+        return any(batch.truth is not None for batch in chain(*self._batches.values()))
+
     def serves(self, domain: str) -> bool:
         return bool(self.batches_of(domain))
 
     def counts(self, config: Config, domain: str) -> Reference:
         """Domains that read it alike share its counts, and so all that is fitted to them."""
-        key = "" if self._shared else domain, config.decoding_hash(domain)
+        key = domain if domain in self._batches else ANY_DOMAIN, config.decoding_hash(domain)
         if key not in self._counted:
             tally = Tally(max_binned=config.limits.classifiers)
             for examples in self._examples(config, domain):
@@ -59,7 +62,7 @@ class WrittenReference:
         return self._counted[key]
 
     def batches_of(self, domain: str) -> list[Batch]:
-        return self._batches.get(domain, self._shared)
+        return self._batches.get(domain) or self._batches.get(ANY_DOMAIN, [])
 
     def _examples(self, config: Config, domain: str) -> Iterator[Examples]:
         if not (batches := self.batches_of(domain)):
@@ -68,6 +71,8 @@ class WrittenReference:
                 f'{self.name} has no example of "{domain}"'
                 + (f", only of {named}; with no domain column it would serve any" if named else "")
             )
+        if not self.has_truth:
+            return iter(())
         others = _other_columns(batches[0], config.domain(domain))
         if others:
             log.info("%s: these columns hold no outputs: %s", self.name, ", ".join(others))
@@ -84,7 +89,7 @@ class WrittenReference:
         if not len(reference.labelled):
             raise InputError(
                 f"{self.name} has no true labels; a reference holds them beside its outputs, "
-                f'in the column "{TRUTH_COLUMN}"'
+                f'in the column "{self.truth_column}"'
             )
         if examples < needed:
             raise InputError(
@@ -108,6 +113,10 @@ class References:
     def __init__(self, written: Mapping[str, WrittenReference]) -> None:
         self._written = written
         self._unfit: dict[str, Reference] = {}
+
+    @property
+    def truth_columns(self) -> set[str]:
+        return {written.truth_column for written in self._written.values()}
 
     def of(self, config: Config, domain: str) -> Reference | None:
         """A domain that its reference does not suit gets an empty one, and the others go on."""

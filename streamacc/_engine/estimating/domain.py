@@ -7,13 +7,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from streamacc._config.config import Config
+from streamacc._config.config import CALIBRATED, Config
 from streamacc._engine.board import DomainView
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._engine.estimating.history_keeper import HistoryKeeper
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, View
-from streamacc._estimators.contract import Solution
+from streamacc._estimators.contract import Grounds, Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
 from streamacc._monitors.drift.monitor import DriftMonitor
@@ -43,6 +43,7 @@ class OwnedDomain:
         self._durable: list[Durable] = [*self._monitors, self._history]
         self._outdated: list[StateKey] = []
         self._solved: Table | None = None
+        self._grounds = Grounds()
         self._assessments: Sequence[Assessment] = ()
         self._solutions: dict[str, Solution] = {}
         self._model_is_stored = True
@@ -67,11 +68,27 @@ class OwnedDomain:
             for monitor in self._monitors:
                 monitor.receive(message, now, out)
 
+    def gather_grounds(self, view: View, counted: float, now: float) -> None:
+        """Take what the monitors know. New labels call for a solve, as new counts do."""
+        if CALIBRATED not in self._config.methods(self.name):
+            return
+        audit = next(m for m in self._monitors if isinstance(m, AuditMonitor))
+        drift = next(m for m in self._monitors if isinstance(m, DriftMonitor))
+        labels, before = audit.true_labels(counted, now), self._grounds
+        degraded = (drift.culprit,) if drift.culprit else ()
+        if labels is not before.labels or degraded != before.degraded:
+            self._solved = None
+        window = self._config.domain(self.name).window
+        duration = (
+            max(now - view.start, window.pane_seconds) if window.examples else window.duration
+        )
+        self._grounds = Grounds(labels=labels, end=now, duration=duration, degraded=degraded)
+
     def needs_solving(self, view: View) -> bool:
         return view.table is not self._solved
 
     def subject(self, view: View) -> Subject:
-        return Subject(self.name, view.table, self._solutions)
+        return Subject(self.name, view.table, self._solutions, grounds=self._grounds)
 
     def accept(self, view: View, assessments: Sequence[Assessment]) -> None:
         self._solved, self._assessments = view.table, assessments

@@ -53,6 +53,8 @@ class OwnedFamily:
         latest = now + self._config.limits.future
         views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
         linked = self._linked.view(now, latest).table if self._linked else None
+        for domain, view in views.items():
+            domain.gather_grounds(view, coverage(domain.name).until, now)
         if stale := self._stale(views, linked):
             subjects = [domain.subject(views[domain]) for domain in stale]
             time = datetime.fromtimestamp(now, UTC)
