@@ -4,28 +4,22 @@ It writes no record, changes no topic and joins no group.
 """
 
 import argparse
-import reprlib
-import time
-from collections.abc import Sequence
 from contextlib import closing
 
+from streamacc._cli.check_records import Trial
 from streamacc._cli.tables import printable
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
-from streamacc._engine.counting.dry_run import DryRun, Interpretation
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.references import with_checked_references
-from streamacc._formats.mapping import mapper_for
-from streamacc._formats.record import Origin, json_decoder
-from streamacc._formats.rejection import Rejection
+from streamacc._formats.reader import TopicReader
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
-from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.reader import is_undated, latest_records
+from streamacc._kafka.clients.reader import latest_records
 from streamacc._kafka.clients.writer import try_transactions
+from streamacc._kafka.foresight import foreseen_restarts
 from streamacc._kafka.topics import Inspection, OwnTopics, check_may_create, inspect_topics
-
-_SHOWN = 5  # of the records that are understood, and of the reasons for rejection
+from streamacc._registry.store import SchemaStore
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +30,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
     kafka = config.kafka
     clients.check_client(kafka)
     with_checked_references(config, args.config)
+    schemas, topics = SchemaStore(config), (*kafka.input_topics, *kafka.truth_topics)
+    readers = {topic: TopicReader(config, topic, schemas) for topic in topics}
     _say(f"config      ok: {args.config or 'the defaults'}")
     with clients.connected(kafka):
         protocol = kafka.client.get("security_protocol", "PLAINTEXT").upper()
@@ -45,13 +41,13 @@ def main(args: argparse.Namespace, config: Config) -> int:
             found = inspect_topics(admin, config)
         _report_transactions(kafka)
         _report_topics(found, kafka)
+        _report_changes(config, found)
+        _report_registry(config, schemas)
         unreadable = [
             topic
-            for topic in kafka.input_topics
+            for topic, reader in readers.items()
             if topic in found.partitions
-            and not _report(
-                config, topic, latest_records(kafka, topic, range(found.partitions[topic]))
-            )
+            and not _report_records(config, topic, reader, found.partitions[topic])
         ]
     if found.faults:
         raise ConfigError("; ".join(found.faults))
@@ -82,51 +78,30 @@ def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
         _say(f"  {who} retention.ms of {plan.name} to {plan.settings['retention.ms']}")
 
 
-def _report(config: Config, topic: str, records: Sequence[Origin]) -> bool:
-    """Show how the records would fare. False if there are some and all would be rejected."""
-    mapper, decode = mapper_for(config, topic), json_decoder(config.limits.record_bytes)
-    dry_run, now = DryRun(config), time.time()
-    understood: list[str] = []
-    rejected: dict[str, list[str]] = {}
-    for record in records:
-        place, stamped = f"[{record.partition}] at {record.offset}", record.timestamp / 1000
-        try:
-            if oversized := rejection_of(record):
-                raise oversized
-            value = record.value
-            rows = mapper(record.key, value, record.headers) if mapper else [decode(value)]
-            dry_run.take(rows, stamped, min(stamped, now))  # as if read when it was written
-        except Rejection as rejection:
-            line = f"{place}: rejected as {rejection.reason}: {rejection.detail}"
-            rejected.setdefault(rejection.message, []).append(line)
-        else:
-            if rows:
-                understood.append(f"{place}: {_described(dry_run.reading(rows[0]), len(rows))}")
-    refused = sum(map(len, rejected.values()))
-    tally = f"{len(understood)} understood, {refused} rejected"
-    if filtered := len(records) - len(understood) - refused:
-        tally += f", {filtered} filtered out"
-    _say("")
-    _say(f"{topic}: of the latest records, {tally}" if records else f"{topic}: no records yet")
-    if undated := sum(map(is_undated, records)):
-        _say(f"  {undated} have no Kafka timestamp, and are dated when read unless they hold one")
-    for line in understood[:_SHOWN]:
-        _say(f"  {line}")
-    for first, *others in list(rejected.values())[:_SHOWN]:
-        _say(f"  {first}" + f" (and {len(others)} like it)" * bool(others))
-    return bool(understood) or not refused
+def _report_registry(config: Config, schemas: SchemaStore) -> None:
+    if config.schema_registry is not None:
+        schemas.probe()
+        _say(f"registry    ok: {', '.join(config.schema_registry.url)}")
 
 
-def _described(reading: Interpretation, rows: int) -> str:
-    outputs = ", ".join(
-        f"{classifier} {'null' if written is None else reprlib.repr(written)} -> "
-        + ("no output" if label is None else f"class {label}")
-        for classifier, (written, label) in reading.outputs.items()
-    )
-    example = "no id" if reading.id is None else f"id {reading.id}"
-    count = rows * reading.examples
-    batch = f" (the first of {count:,} rows)" if count > 1 else ""
-    return f"domain {reading.domain}, {example}: {outputs}{batch}"
+def _report_changes(config: Config, found: Inspection) -> None:
+    own = OwnTopics.of(config.kafka)
+    if found.faults or not {own.counts, own.state} <= found.partitions.keys():
+        return
+    if not (losses := foreseen_restarts(config, found.partitions)):
+        _say("changes     ok: no domain would start again")
+        return
+    _say(f"changes     under this config, {len(losses):,} of the stored domains would start again")
+    for domain in sorted(losses):
+        _say(f"  {domain}: {', '.join(sorted(losses[domain]))}")
+
+
+def _report_records(config: Config, topic: str, reader: TopicReader, partitions: int) -> bool:
+    """Show how its latest records would fare. False if there are some and none would count."""
+    trial = Trial(config, topic, reader, latest_records(config.kafka, topic, range(partitions)))
+    for line in "", *trial.lines():
+        _say(line)
+    return trial.passed
 
 
 def _say(line: str) -> None:

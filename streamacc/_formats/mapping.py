@@ -6,13 +6,13 @@ from typing import Any
 
 from streamacc._config.config import Config
 from streamacc._config.expressions import Scope
-from streamacc._config.mapping import InputSettings, input_of
+from streamacc._config.mapping import InputSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
 from streamacc._formats import envelopes
 from streamacc._formats.class_order import ClassOrder
 from streamacc._formats.otlp import log_rows
-from streamacc._formats.record import Decode, Headers, LabelRecord, Record, json_decoder
+from streamacc._formats.record import Decode, Headers, LabelRecord, Record
 from streamacc._formats.rejection import Reason, Rejection
 from streamacc._formats.responses import ScoresByClass, response_rows
 
@@ -21,14 +21,6 @@ Finders = list[tuple[str, Callable[[Scope], Any]]]
 
 _FALSE: tuple[Any, ...] = (None, "", [], {})  # and false itself; to JMESPath, 0 is true
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-def mapper_for(config: Config, topic: str) -> "Mapper | None":
-    """None for a topic of native records."""
-    settings = input_of(config.inputs, topic)
-    if settings is None or not settings.maps:
-        return None
-    return Mapper(config, topic, settings, json_decoder(config.limits.record_bytes, Any))
 
 
 class Mapper:

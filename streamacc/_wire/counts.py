@@ -45,6 +45,8 @@ class Part(_Message, frozen=True, tag="part"):
     end: float  # of the pane, for an owner whose panes are of another size
     table: StoredTable
     closed_early: int = 0  # examples that a full join gave up waiting for
+    closed_alone: int = 0  # examples that a join closed with one classifier's output
+    hash_parts: dict[str, str] | None = None  # see `Fingerprint`
 
     @property
     def key(self) -> bytes:

@@ -67,11 +67,12 @@ class Model(msgspec.Struct, frozen=True, tag="model"):
         return Labeller(self.table.table(), known, np.array(self.prevalence), np.array(self.error))
 
 
-class MonitorEntry(msgspec.Struct, frozen=True, tag="memo"):
+class MonitorEntry(msgspec.Struct, frozen=True, omit_defaults=True, tag="memo"):
     """An entry of the audit ledger or of the drift baseline, which have formats of their own."""
 
     config_hash: str = msgspec.field(name="meaning")
     payload: bytes
+    hash_parts: dict[str, str] | None = None  # see `Fingerprint`
 
 
 State: TypeAlias = Published | Model | MonitorEntry

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamacc._config.config import parse_config
 from streamacc._config.expressions import Expression
 from streamacc._config.presets import PRESETS
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import Record
 from streamacc._formats.rejection import Rejection
 from tests.support.mapped import TOPIC, mapped
@@ -159,7 +159,9 @@ def test_plain_paths_find_what_jmespath_finds(value):
 
 @pytest.mark.parametrize("entry", [ONE, BATCH, *({"preset": name} for name in PRESETS)])
 def test_any_json_gives_well_formed_records_or_a_rejection(entry):
-    mapper = mapper_for(parse_config({"inputs": {TOPIC: entry | {"domain": "topic"}}}), TOPIC)
+    mapper = TopicReader(
+        parse_config({"inputs": {TOPIC: entry | {"domain": "topic"}}}), TOPIC
+    ).mapper
     headers = [
         ("ce_type", b"org.kubeflow.serving.inference.response"),
         ("type", b"io.seldon.serving.inference.response"),

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from streamacc._cli.check import _described
+from streamacc._cli.check_records import described
 from streamacc._config.expressions import Expression
 from streamacc._engine.counting.dry_run import DryRun
 from streamacc._files.config_file import load_config
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import AnswerRecord, json_decoder
 from streamacc._kafka.clients.settings import ClientSettings
 from streamacc._monitors.audit.intake import read_answer
@@ -30,16 +30,16 @@ def config_of(title, folder):
     return load_config(folder / "config.yaml")
 
 
-@pytest.mark.parametrize("title", ["Plain JSON", "KServe", "LLM judges"])
+@pytest.mark.parametrize("title", ["Plain JSON", "KServe", "OpenTelemetry", "LLM judges"])
 def test_a_recipes_record_is_understood_as_shown(title, tmp_path):
     config = config_of(title, tmp_path)
     lines = "".join(blocks(title, "properties")).splitlines()
     headers = [(name, text.encode()) for name, text in (line.split(": ") for line in lines)]
-    mapper = mapper_for(config, config.kafka.input_topics[0])
+    mapper = TopicReader(config, config.kafka.input_topics[0]).mapper
     rows = mapper(None, blocks(title, "json")[0].encode(), headers)
     dry_run = DryRun(config)
     dry_run.take(rows, 1e9, 1e9)
-    assert [_described(dry_run.reading(rows[0]), len(rows))] == blocks(title, "text")
+    assert [described(dry_run.reading(rows[0]), len(rows))] == blocks(title, "text")
     assert {row.classifier for row in rows} <= set(config.domain(rows[0].domain).classifiers)
 
 

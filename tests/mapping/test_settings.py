@@ -3,7 +3,7 @@ import pytest
 from streamacc._config.config import parse_config
 from streamacc._config.mapping import input_of, meaning_of
 from streamacc._errors import ConfigError
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 from streamacc._summaries.key import TableKey
 
 WHOLE = {"domain": "'spam'", "id": "key", "classifier": "topic", "output": "value.y"}
@@ -48,7 +48,7 @@ def test_a_topics_own_entry_refines_a_glob_and_other_topics_stay_native():
     both = config({"m-a": {"output": "value.score"}, "m-*": WHOLE})
     assert input_of(both.inputs, "m-a").output == "value.score"
     assert input_of(both.inputs, "m-b").output == "value.y"
-    assert mapper_for(both, "native") is None
+    assert TopicReader(both, "native").mapper is None
 
 
 def test_the_fingerprint_follows_the_mapping_but_not_the_order_of_topics():

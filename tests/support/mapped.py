@@ -5,14 +5,14 @@ import json
 import msgspec
 
 from streamacc._config.config import parse_config
-from streamacc._formats.mapping import mapper_for
+from streamacc._formats.reader import TopicReader
 
 TOPIC = "classifier-outputs"
 
 
 def mapped(entry, value, headers=None, key=None):
     """The native records, as the fields that they set. A value that is not bytes goes as JSON."""
-    mapper = mapper_for(parse_config({"inputs": {TOPIC: entry}}), TOPIC)
+    mapper = TopicReader(parse_config({"inputs": {TOPIC: entry}}), TOPIC).mapper
     raw = value if isinstance(value, bytes | None) else json.dumps(value).encode()
     records = mapper(key, raw, [(name, text.encode()) for name, text in (headers or {}).items()])
     return [

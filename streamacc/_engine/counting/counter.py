@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from streamacc._config.config import Config
+from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._engine.counting.labels import combined_labels
 from streamacc._engine.counting.parts import OpenPart, RowBuffer, slices
@@ -37,7 +38,7 @@ class PaneCounter:
         self.settings = decoder.settings
         self._run = run
         self._numbers = numbers
-        self._panes_hash = config.panes_hash(key)
+        self._fingerprint = Fingerprint.of_panes(config, key)
         self._duration = self.settings.window.duration
         self._pane_seconds = self.settings.window.pane_seconds
         self._parts: dict[int, OpenPart] = {}
@@ -100,8 +101,10 @@ class PaneCounter:
         (self.decoder.layouts.get(tuple(outputs)) or self.decoder.layout_of(outputs)).row(outputs)
         self._last_used = now
 
-    def note_closed_early(self, pane: int) -> None:
-        self._parts[pane].closed_early += 1
+    def note_incomplete(self, pane: int, early: bool, alone: bool) -> None:
+        """Of an example that the join has closed, and that has just been counted."""
+        self._parts[pane].closed_early += early
+        self._parts[pane].closed_alone += alone and not self.key.linked
 
     def flush(self, commit: Commit, model: Model | None, now: float) -> None:
         """Add the parts that changed to the commit, and let go of those that are done."""
@@ -144,11 +147,13 @@ class PaneCounter:
                 run=self._run,
                 number=part.number if first else next(self._numbers),
                 name=stored_name(self.key),
-                panes_hash=self._panes_hash,
+                panes_hash=self._fingerprint.hash,
+                hash_parts=self._fingerprint.parts,
                 pane=pane,
                 end=(pane + 1) * self._pane_seconds,
                 table=StoredTable.of(table),
                 closed_early=part.closed_early if first else 0,
+                closed_alone=part.closed_alone if first else 0,
             )
 
     def _label(self, counted: list[Examples], model: Model | None, commit: Commit) -> None:

@@ -39,14 +39,14 @@ class RowBuffer:
 class OpenPart:
     """It is written under its number at each commit that changes it."""
 
-    __slots__ = ("batches", "buffers", "closed_early", "number", "tally", "written")
+    __slots__ = ("batches", "buffers", "closed_alone", "closed_early", "number", "tally", "written")
 
     def __init__(self, number: int, tally: Tally) -> None:
         self.number = number
         self.tally = tally
         self.buffers: dict[Layout, RowBuffer] = {}
         self.batches: list[Examples] = []
-        self.closed_early = 0
+        self.closed_early = self.closed_alone = 0
         self.written = 0.0
 
     def count_new(self, decoder: Decoder) -> list[Examples]:

@@ -115,8 +115,8 @@ class Run:
                 counter = self._admission.counter(joined.key, now)
                 pane = counter.pane(joined.time, now)
                 self._commit.room -= counter.count(joined.outputs, joined.id, pane, joined)
-                if joined.early:
-                    counter.note_closed_early(pane)
+                if (alone := len(joined.outputs) == 1) or joined.early:
+                    counter.note_incomplete(pane, joined.early, alone)
             except Rejection as rejection:
                 whole = Record(joined.key.name, joined.id, None, joined.outputs)
                 place = origin.topic, origin.partition, origin.offset, origin.timestamp

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from streamacc._config.config import CALIBRATED, Config
+from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.board import DomainView
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._engine.estimating.history_keeper import HistoryKeeper
@@ -37,7 +38,7 @@ class OwnedDomain:
         self.window = PaneWindow(config, TableKey(domain))
         self.published: Published | None = None
         self._config = config
-        self._decoding_hash = config.decoding_hash(domain)
+        self._decoding = Fingerprint.of_decoding(config, domain)
         self._monitors = [monitor(config, domain) for monitor in MONITORS]
         self._history = HistoryKeeper(config, domain)
         self._durable: list[Durable] = [*self._monitors, self._history]
@@ -53,13 +54,18 @@ class OwnedDomain:
         if isinstance(state, Published):
             self.published = state
         elif isinstance(state, MonitorEntry):
-            (keeper,) = (keeper for keeper in self._durable if keeper.kind == key.kind)
-            if state.config_hash == keeper.config_hash:
-                keeper.restore(key.name, state.payload)
+            if self.can_use(key.kind, state):
+                self._keeper(key.kind).restore(key.name, state.payload)
             else:
                 self._outdated.append(key)
-        elif state.decoding_hash != self._decoding_hash:
+        elif state.decoding_hash != self._decoding.hash:
             self._outdated.append(key)
+
+    def can_use(self, kind: str, entry: MonitorEntry) -> bool:
+        """Whether the config that an entry was stored under is near enough to ours."""
+        if (ours := self._keeper(kind).config_hash) == self._decoding.hash:
+            return self._decoding.accepts(entry.config_hash, entry.hash_parts)
+        return entry.config_hash == ours
 
     def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
         if isinstance(message, Part):
@@ -110,13 +116,21 @@ class OwnedDomain:
         self._was_empty = empty and doubt is None
         for keeper in self._durable:
             for name, payload in keeper.changes().items():
-                entry = None if payload is None else MonitorEntry(keeper.config_hash, payload)
+                entry = None if payload is None else self._entry(keeper, payload)
                 out.state[StateKey(self.name, keeper.kind, name)] = entry
 
     def finished(self, now: float) -> bool:
         """Whether nothing is left to publish or to remember."""
         forgotten = all(keeper.idle(now) for keeper in self._durable)
         return self.published is None and not self.window.cells and forgotten
+
+    def _keeper(self, kind: str) -> Durable:
+        (keeper,) = (keeper for keeper in self._durable if keeper.kind == kind)
+        return keeper
+
+    def _entry(self, keeper: Durable, payload: bytes) -> MonitorEntry:
+        parts = self._decoding.parts if keeper.config_hash == self._decoding.hash else None
+        return MonitorEntry(keeper.config_hash, payload, parts)
 
     def _estimates(
         self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
@@ -151,7 +165,7 @@ class OwnedDomain:
             if solution := self._assessments[0].solution:
                 size = pattern_bytes(view.table) + 8 * solution.posterior.shape[1]
                 labeller = Labeller.fit(view.table, solution.posterior, MOST_BYTES // size)
-                model = Model.of(labeller, self._decoding_hash, estimates[0].method)
+                model = Model.of(labeller, self._decoding.hash, estimates[0].method)
                 out.state[StateKey(self.name, "model")] = model
 
     def _withdraw(self, out: Refresh) -> None:

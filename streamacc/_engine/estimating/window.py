@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from streamacc._config.config import Config
+from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.estimating.completeness import incomplete
+from streamacc._join.meeting import seldom_meeting
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey
@@ -49,20 +51,21 @@ class PaneWindow:
         self._size = settings.window.pane_seconds
         self._max_binned = settings.max_binned
         self._most_patterns = config.limits.patterns
-        self._panes_hash = config.panes_hash(key)
+        self._fingerprint = Fingerprint.of_panes(config, key)
         self._panes: dict[int, _Pane] = {}
         self._summed: tuple[list[Table], Table] = [], EMPTY
         self._added = 0  # patterns, since the limit on them was last checked
         self._floor = -math.inf  # panes before this one were given up to the limit
         self._hard_until = -math.inf  # and so were the bins, until this one leaves
         self._foreign_until = self._closed_early_until = self._written = -math.inf
+        self._closed_alone_until = -math.inf
 
     @property
     def cells(self) -> int:
         return sum(part.cells.size for part in self._parts())
 
     def add(self, part: Part, now: float) -> None:
-        if part.panes_hash != self._panes_hash:
+        if not self._fingerprint.accepts(part.panes_hash, part.hash_parts):
             self._foreign_until = max(self._foreign_until, part.end)
             return
         if part.pane < max(self._floor, self._settings.oldest_pane(now)):
@@ -74,6 +77,8 @@ class PaneWindow:
         self._written = now
         if part.closed_early:
             self._closed_early_until = max(self._closed_early_until, part.end)
+        if part.closed_alone:
+            self._closed_alone_until = max(self._closed_alone_until, part.end)
         self._added += len(table)
         if self._added > self._most_patterns:
             self._fit()
@@ -89,7 +94,7 @@ class PaneWindow:
             self._cut_down(numbers, len(table))
         trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
         start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
-        return View(table, min(start, now), self._warnings(start, now))
+        return View(table, min(start, now), self._warnings(table, start, now))
 
     def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
         """The start, end and counts of the panes that records have stopped arriving for."""
@@ -150,7 +155,7 @@ class PaneWindow:
     def _unbinned(self, now: float) -> bool:
         return self._hard_until >= self._settings.oldest_pane(now)
 
-    def _warnings(self, start: float, now: float) -> tuple[Notice, ...]:
+    def _warnings(self, table: Table, start: float, now: float) -> tuple[Notice, ...]:
         warnings = []
         if self._foreign_until > start:
             warnings.append(incomplete("counts made under another config are left out"))
@@ -162,6 +167,8 @@ class PaneWindow:
         if self._closed_early_until > start:
             message = "Over limits.pending_joins, examples were closed before all had answered."
             warnings.append(Notice("join_limit", message))
+        if self._closed_alone_until > start and (seldom := seldom_meeting(table)):
+            warnings.append(seldom)
         return tuple(warnings)
 
 
