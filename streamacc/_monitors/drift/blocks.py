@@ -4,6 +4,9 @@ Its patterns, split by class, are what classifiers judge each other by. Where th
 classifiers for that, or no solution to say the classes, it keeps the shares of their outputs.
 """
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from streamacc._estimators.labeller import Labeller
@@ -13,6 +16,7 @@ from streamacc._monitors.drift.patterns import WeightedPatterns
 from streamacc._monitors.drift.versions import Versions
 from streamacc._monitors.monitor import Observation
 from streamacc._summaries.cells import without_bins
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Block, Shares
 
@@ -33,6 +37,18 @@ def learnt_block(start: float, end: float, span: Table, window: Observation, cla
     if window.solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
     return _block(start, end, WeightedPatterns.of(hard, posterior), shares)
+
+
+@lru_cache(maxsize=256)  # many domains may share one
+def reference_block(reference: Reference) -> Block | None:
+    """A reference, with its true classes. It has no dates, and stands for traffic of any time."""
+    table, classes = reference.table, reference.classes
+    if not len(table):
+        return None
+    hard, truths = table.hard(), reference.truths / table.counts[:, None]
+    posterior = Labeller.pooled(table, truths, without_bins(table.cells)).known
+    shares = shares_of(table.classifiers, table.cells, table.counts, classes)
+    return _block(0, math.inf, WeightedPatterns.of(hard, posterior), shares)
 
 
 def merged(earlier: Block, later: Block, classes: int) -> Block:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
+from streamacc._monitors.drift.blocks import reference_block
 from streamacc._monitors.drift.watch import Watch
 from streamacc._monitors.monitor import Observation, Outbox
 from streamacc._results import Estimate
@@ -15,7 +16,8 @@ class DriftMonitor(Watch):
     kind: Kind = "drift"
 
     def __init__(self, config: Config, domain: str) -> None:
-        super().__init__(config.domain(domain))
+        reference = config.reference(domain)
+        super().__init__(config.domain(domain), reference_block(reference) if reference else None)
         self.config_hash = config.decoding_hash(domain)
 
     def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
