@@ -10,6 +10,7 @@ from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettin
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._estimators.contract import KindName
 from streamacc._estimators.registry import METHODS, find_method
+from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 
 _PANES = 60
@@ -59,6 +60,7 @@ class DomainSettings:
     classifiers: tuple[str, ...] = ()
     groups: tuple[tuple[str, ...], ...] = ()
     segments: tuple[str, ...] = ()
+    max_segments: int = 50  # values of each field that are reported apart
     family: str | None = None
     reference: str | None = None  # a path
     champion: str | None = None
@@ -81,6 +83,10 @@ class DomainSettings:
             raise ValueError(
                 "truth.reported: `positives` needs two classes, and `positive` to say which"
             )
+        if len(set(self.segments)) < len(self.segments):
+            raise ValueError("segments: list each field only once")
+        if not 1 <= self.max_segments <= MOST_COUNTED:
+            raise ValueError(f"max_segments: write a number from 1 to {MOST_COUNTED}")
         if self.margin <= 0:
             raise ValueError("margin: write a share above 0, such as 0.01 for one point of error")
         if self.join_timeout >= self.window.duration:

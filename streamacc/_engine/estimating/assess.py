@@ -11,6 +11,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._engine.estimating.grounds import completed
 from streamacc._engine.estimating.kind_recorders import RECORDERS
+from streamacc._engine.estimating.segments import fit_segments, with_segments
 from streamacc._estimators.contract import (
     Family,
     Grounds,
@@ -24,9 +25,11 @@ from streamacc._estimators.contract import (
 from streamacc._estimators.least_noise import with_least_noise
 from streamacc._estimators.registry import METHODS_BY_KIND, find_method
 from streamacc._estimators.screening import Screening, screen
+from streamacc._estimators.segments import SegmentFit
 from streamacc._estimators.strays import stray_classes
 from streamacc._estimators.witnesses import Witnesses
 from streamacc._results import Estimate, Notice
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
 log = logging.getLogger(__name__)
@@ -49,6 +52,7 @@ class Assessment:
 
     estimate: Estimate
     solution: Solution | None
+    segments: Mapping[SegmentKey, SegmentFit] = field(default_factory=dict)  # as in the record
 
 
 def assess(
@@ -65,7 +69,7 @@ def assess(
         batches = [admitted] if method.solve_family else [[case] for case in admitted]
         for batch in filter(None, batches):
             _run(name, batch, config, timer, linked)
-    return {case.subject.domain: list(map(case.assessment, case.methods)) for case in cases}
+    return {case.subject.domain: case.assessments() for case in cases}
 
 
 def _run(
@@ -139,6 +143,10 @@ class _Case:
             vars(problem)["agreement"] = self._agreement
         return problem
 
+    def assessments(self) -> list[Assessment]:
+        first, *others = map(self.assessment, self.methods)
+        return [self._with_segments(first) if self.subject.table.segments else first, *others]
+
     def assessment(self, name: str) -> Assessment:
         (outcome, seconds), warnings = self.outcomes[name], self.warnings
         if witnesses := self._witnesses_for(name):
@@ -155,6 +163,15 @@ class _Case:
         except Exception as fault:  # noqa: BLE001 - as above
             failure = _failure(name, fault, [self.problem])
             return Assessment(self.recorder.refused(name, failure, warnings), None)
+
+    def _with_segments(self, found: Assessment) -> Assessment:
+        settings = self._config.domain(self.subject.domain)
+        try:
+            fits = fit_segments(self.subject.table, found.solution, settings)
+        except Exception as fault:  # noqa: BLE001 - as above, and the domain's figures stand
+            _failure("segments", fault, [self.problem])
+            fits = fit_segments(self.subject.table, None, settings)
+        return Assessment(with_segments(found.estimate, fits), found.solution, fits)
 
     def _agreement(self) -> Solution | None:
         """`auto`'s solution, with all the warnings of its record."""

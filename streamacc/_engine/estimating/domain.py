@@ -18,6 +18,7 @@ from streamacc._estimators.contract import Grounds, Solution
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
 from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._monitors.drift.segments import SegmentMonitor
 from streamacc._monitors.monitor import Durable, Monitor, Observation
 from streamacc._results import Estimate, Notice, Window
 from streamacc._summaries.key import TableKey
@@ -29,7 +30,11 @@ from streamacc._wire.state import Model, MonitorEntry, Published, State, StateKe
 log = logging.getLogger(__name__)
 
 
-MONITORS: tuple[Callable[[Config, str], Monitor], ...] = (DriftMonitor, AuditMonitor)
+MONITORS: tuple[Callable[[Config, str], Monitor], ...] = (
+    DriftMonitor,
+    SegmentMonitor,
+    AuditMonitor,
+)
 
 
 class OwnedDomain:
@@ -146,7 +151,10 @@ class OwnedDomain:
             for a in self._assessments
         )
         panes = partial(self.window.finished_panes, min(counted, now), now)
-        observation = Observation(view.table, self._assessments[0].solution, panes, counted, now)
+        leading = self._assessments[0]
+        observation = Observation(
+            view.table, leading.solution, panes, counted, now, leading.segments
+        )
         for monitor in self._monitors:
             first = monitor.observe(first, observation, out)
         return [first, *others]
