@@ -72,6 +72,7 @@ class DriftSettings:
     min_recall_drop: Share = 0.15
     min_precision_drop: Share = 0.15
     min_positive_rate_change: Share = 0.5  # as a share of the larger rate: halved, or doubled
+    min_gap_rise: float = 0.2  # of real values: a share of the usual RMS gap between two
     min_output_shift: Share = 0.15  # of the outputs, where too few classifiers answer to compare
 
     def baseline_seconds(self, window_seconds: float) -> float:

@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._results import Basis, Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
@@ -80,9 +83,17 @@ class TrueLabels:
 
     classifiers: tuple[str, ...]
     cells: Cells  # examples × classifiers, with their confidence bins
-    truth: Ints
+    truth: NDArray[Any]  # class numbers; for answers and values, wide cells as the outputs are
     probability: Floats  # of being labelled; 0 for a simple random sample of unknown size
     time: Floats  # of the example, not of its label
+
+    @property
+    def weights(self) -> Floats:
+        """Inverse to each one's chance, with a mean of 1, which is what a random label gets."""
+        drawn, weights = self.probability > 0, np.ones(len(self.truth))
+        inverse = 1 / self.probability[drawn]
+        weights[drawn] = inverse * len(inverse) / (inverse.sum() or 1)
+        return weights
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from streamacc._summaries import wide
 from streamacc._summaries.cells import Cells, labels_of
 from streamacc._summaries.moments import MOST_PREDICTORS
 from streamacc._summaries.table import Table
+from streamacc._summaries.tally import Count, Tally
 from streamacc._wire.published import written_classes
 
 _Written: TypeAlias = Sequence[str | int | float | None]
@@ -25,9 +26,13 @@ class Kind:
     reader: Callable[[DomainSettings, str], Reader]  # of one classifier's outputs
     cell: np.dtype[np.unsignedinteger]
     patterns: Callable[[Sequence[str], Cells], Cells]  # the rows of a table, for decoded cells
-    count: Callable[[Sequence[str], Cells], Table]
+    count: Count
     written: Callable[[DomainSettings, Sequence[str], Cells], _Written]  # one example, for people
     most_classifiers: float = math.inf
+
+    @property
+    def stored(self) -> np.dtype[np.unsignedinteger]:
+        return self.cell.newbyteorder("<")
 
 
 def _class_names(settings: DomainSettings, _: Sequence[str], cells: Cells) -> _Written:
@@ -51,3 +56,7 @@ KINDS = {
         ValueReader, np.dtype("Q"), wide.who_answered, wide.count_values, _numbers, MOST_PREDICTORS
     ),
 }
+
+
+def tally_for(settings: DomainSettings, most_patterns: float = math.inf) -> Tally:
+    return Tally(settings.max_binned, most_patterns, KINDS[settings.kind].count)

@@ -23,6 +23,8 @@ _ALL_BITS = 2**64 - 1
 class AnswerReader(Reader):
     """It remembers no answer, so memory does not follow the vocabulary."""
 
+    expected = "the right answer, as one text or number"
+
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
         super().__init__(classifier)
         self._silence = SILENCE.union(map(canonical_answer, settings.abstain))
@@ -37,6 +39,8 @@ class AnswerReader(Reader):
 
 class ValueReader(Reader):
     """NaN, infinity and the codes under `abstain` are no output."""
+
+    expected = "the true value, as one number such as 1234.5"
 
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
         super().__init__(classifier)

@@ -25,6 +25,8 @@ _IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kin
 class OutputReader(Reader):
     """Reads labels and scores."""
 
+    expected = "one of the domain's `classes` or `aliases`"
+
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
         super().__init__(classifier)
         self._settings = settings

@@ -16,6 +16,8 @@ class Reader(dict[Hashable, int]):
     `read` takes any value, and `read_all` a column. What is not understood raises a Rejection.
     """
 
+    expected: str  # what a true label is
+
     def __init__(self, classifier: str) -> None:
         super().__init__()
         self._whose = f'the output of "{classifier}"' if classifier else "the true label"

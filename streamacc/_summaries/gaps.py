@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamacc._summaries.agreement import pair_counts
-from streamacc._summaries.cells import Floats
+from streamacc._summaries.cells import Bools, Floats
 from streamacc._summaries.table import Table
 
 
@@ -38,3 +38,10 @@ class Gaps:
             np.pad(a, (0, 1))[kept[:, None], kept] for a in (self.overlap, self.rms, self.stderr)
         )
         return Gaps(tuple(classifiers), *arrays)
+
+
+def median_where(values: Floats, kept: Bools, axis: int) -> Floats:
+    """The median of the values that are kept, or 0 where none is."""
+    otherwise = np.where(kept.any(axis=axis, keepdims=True), np.nan, 0)
+    median: Floats = np.nanmedian(np.where(kept, values, otherwise), axis=axis)
+    return median

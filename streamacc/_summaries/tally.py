@@ -1,7 +1,7 @@
 """The one running count of patterns, for a pane of a stream, a file or an array."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -13,15 +13,19 @@ from streamacc._summaries.table import EMPTY, Table
 
 BINS_GIVEN_UP = Notice("pattern_limit", "Over limits.patterns, scores are counted as hard labels.")
 
+Count = Callable[[Sequence[str], Cells], Table]
 _Fields = Mapping[str, Collection[str | None]]
 
 
 class Tally:
     """Rows wait to be counted many at a time, since merging tables has a fixed cost."""
 
-    __slots__ = ("_max_binned", "_most_patterns", "_table", "_waiting", "warnings")
+    __slots__ = ("_count", "_max_binned", "_most_patterns", "_table", "_waiting", "warnings")
 
-    def __init__(self, max_binned: int, most_patterns: float = math.inf) -> None:
+    def __init__(
+        self, max_binned: int, most_patterns: float = math.inf, count: Count = Table.of
+    ) -> None:
+        self._count = count
         self.warnings: tuple[Notice, ...] = ()
         self._max_binned = max_binned
         self._most_patterns = most_patterns
@@ -46,13 +50,15 @@ class Tally:
         """All that has been added."""
         if self._waiting:
             waiting, self._waiting = self._waiting, {}
-            self.merge(_counted(names, rows) for names, rows in waiting.items())
+            self.merge(_counted(self._count, names, rows) for names, rows in waiting.items())
         return self._table
 
 
-def _counted(classifiers: tuple[str, ...], rows: list[tuple[Cells, _Fields]]) -> Table:
+def _counted(
+    count: Count, classifiers: tuple[str, ...], rows: list[tuple[Cells, _Fields]]
+) -> Table:
     cells = np.concatenate([cells for cells, _ in rows])
-    table = Table.of(classifiers, cells)
+    table = count(classifiers, cells)
     if not (fields := rows[0][1]):
         return table
     if table.scorers > MOST_BINNED:
@@ -61,5 +67,5 @@ def _counted(classifiers: tuple[str, ...], rows: list[tuple[Cells, _Fields]]) ->
     for field in fields:
         values = list(chain.from_iterable(values[field] for _, values in rows))
         for key, chosen in rows_by_segment(field, values):
-            segments[key] = Table.of(classifiers, cells.take(chosen, axis=0))
+            segments[key] = count(classifiers, cells.take(chosen, axis=0))
     return table.with_segments(segments)

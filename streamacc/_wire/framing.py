@@ -1,6 +1,7 @@
 """How everything that we store is written: a version byte, then MessagePack."""
 
 from functools import lru_cache
+from math import comb
 from typing import Any
 from zlib import crc32
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from streamacc._errors import StreamaccError
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.moments import TERMS, Moments
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
@@ -61,23 +63,31 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     counts: bytes
     unbinned: bool = False
     segments: "tuple[tuple[SegmentKey, StoredTable], ...]" = ()
+    moments: bytes = b""  # of real values: doubles, terms × the upper triangle of the pairs
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
         if rest or len(self.cells) != 2 * patterns * len(self.classifiers):
             raise ValueError("the cells and counts of a table differ in length")
+        if len(self.moments) not in (0, _moment_bytes(len(self.classifiers))):
+            raise ValueError("the moments of a table do not fit its classifiers")
 
     @classmethod
     def of(cls, table: Table) -> "StoredTable":
         cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
         segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
-        return cls(table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned, segments)
+        moments = table.moments.upper.astype("<f8").tobytes() if table.moments else b""
+        return cls(
+            table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned, segments, moments
+        )
 
     def table(self) -> Table:
         counts = np.frombuffer(self.counts, "<i8")
         cells = np.ndarray((len(counts), len(self.classifiers)), "<u2", self.cells)
         segments = {key: part.table() for key, part in self.segments}
-        return Table(_shared(self.classifiers), cells, counts, self.unbinned, segments=segments)
+        names, upper = _shared(self.classifiers), np.frombuffer(self.moments, "<f8")
+        moments = Moments.from_upper(names, upper.reshape(TERMS, -1)) if self.moments else None
+        return Table(names, cells, counts, self.unbinned, segments=segments, moments=moments)
 
 
 def pattern_bytes(table: Table) -> int:
@@ -91,7 +101,12 @@ def segment_bytes(key: SegmentKey, table: Table) -> int:
         len(msgspec.msgpack.encode((key, table.classifiers)))
         + 50
         + len(table) * pattern_bytes(table)
+        + (_moment_bytes(len(table.classifiers)) if table.moments else 0)
     )
+
+
+def _moment_bytes(classifiers: int) -> int:
+    return 8 * TERMS * comb(classifiers + 1, 2)
 
 
 @lru_cache(maxsize=2**14)

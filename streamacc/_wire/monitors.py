@@ -11,7 +11,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     classifiers: tuple[str, ...]
     ids: list[str]
-    cells: bytes  # ids × classifiers, as little-endian 16-bit cells
+    cells: bytes  # ids × classifiers, as little-endian cells of 16 bits, or wide ones
     strata: bytes  # the stratum of each id
     totals: list[int]  # how many examples each stratum holds
     without_ids: int
@@ -33,7 +33,7 @@ UNANSWERED = -1
 class Item(msgspec.Struct, array_like=True, gc=False):
     id: str
     probability: float  # 0 for a random label
-    cells: bytes  # little-endian 16-bit, for the classifiers that its period had so far
+    cells: bytes  # as in a Sample, for the classifiers that its period had so far
     posterior: bytes  # little-endian 32-bit floats, as the model stood at the request
     label: int = UNANSWERED
     time: float | None = None  # of the example; release 1.0.0 kept none
@@ -123,3 +123,17 @@ class Block(Entry):
     weight: bytes
     variance: bytes
     shares: list[Shares] = msgspec.field(default_factory=list)
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """How far apart each pair's answers or values lay, over half a window."""
+
+    classifiers: tuple[str, ...]
+    pairs: bytes  # little-endian doubles: overlap, RMS gap and its stderr × the pairs i < j
+    errors: dict[str, float]
+
+
+class GapBlock(Entry):
+    start: float
+    end: float
+    snapshots: list[Snapshot]

@@ -23,7 +23,7 @@ class AuditRequest(msgspec.Struct, frozen=True, omit_defaults=True):
     domain: str
     id: str
     probability: float
-    outputs: dict[str, str | int | None]
+    outputs: dict[str, str | int | float | None]
     context: dict[str, str] | None = None
 
 

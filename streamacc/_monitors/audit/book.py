@@ -6,12 +6,16 @@ requests fill pages. Random labels have periods of their own, by the time of the
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._config.monitors import AuditSettings
-from streamacc._monitors.audit.evidence import SKIPPED, Answers
+from streamacc._estimators.contract import KindName
+from streamacc._examples.kinds import KINDS
+from streamacc._monitors.audit.evidence import SKIPPED, Answers, label_array
 from streamacc._monitors.audit.population import GROUPS, TOTALS, spread, totals_from_sample
 from streamacc._monitors.entries import Entries
 from streamacc._summaries.cells import ABSENT, Cells, Floats
@@ -24,7 +28,11 @@ _MOST_NAME_BYTES = 200_000
 
 
 class Book:
-    def __init__(self, settings: AuditSettings, classes: int, champion: str | None) -> None:
+    def __init__(
+        self, settings: AuditSettings, classes: int, champion: str | None, kind: KindName
+    ) -> None:
+        self._kind = kind
+        self._cell = KINDS[kind].stored
         self.periods = Entries("period", Period)
         self.pages = Entries("page", Page)
         self._settings = settings
@@ -88,7 +96,7 @@ class Book:
     ) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
-        cells = aligned(outputs[0], outputs[1][None], period.classifiers, ABSENT).astype("<u2")
+        cells = aligned(outputs[0], outputs[1][None], period.classifiers, ABSENT).astype(self._cell)
         item = Item(id_, probability, cells.tobytes(), posterior.astype("<f4").tobytes(), time=time)
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
@@ -149,22 +157,23 @@ class Book:
     def _columns(
         self, pages: Sequence[tuple[Period, list[Item]]], classifiers: Sequence[str]
     ) -> Answers:
-        blocks = [np.empty((0, len(classifiers)), np.uint16)]
+        blocks = [np.empty((0, len(classifiers)), self._cell)]
         for period, items in pages:
             names = period.classifiers
-            padded = b"".join([item.cells.ljust(2 * len(names), b"\0") for item in items])
-            cells = np.frombuffer(padded, "<u2").reshape(len(items), len(names))
+            cells = _padded([item.cells for item in items], len(names), self._cell)
             blocks.append(aligned(names, cells, classifiers, ABSENT))
         times = [item.time or (p.start + p.end) / 2 for p, items in pages for item in items]
         items = [item for _, items in pages for item in items]
-        posterior = np.frombuffer(b"".join([item.posterior for item in items]), "<f4")
+        width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
+        posterior = _padded([item.posterior for item in items], width, np.dtype("<f4"))
         return Answers(
             classifiers=tuple(classifiers),
             cells=np.concatenate(blocks),
-            truth=np.array([item.label for item in items], np.int64),
+            truth=label_array([item.label for item in items], self._kind),
             probability=np.array([item.probability for item in items], np.float64),
             time=np.array(times, np.float64),
-            posterior=posterior.reshape(-1, self._classes).astype(np.float64),
+            posterior=posterior.astype(np.float64),
+            kind=self._kind,
         )
 
     def _full(self, period: Period, time: float) -> bool:
@@ -181,3 +190,9 @@ def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats
     """Stored totals are those of the classifiers that the period had when they were last added."""
     own = np.frombuffer(stored, "<f8").reshape(-1, GROUPS, TOTALS)
     return spread(own, period.classifiers[: len(own)], classifiers)
+
+
+def _padded(rows: list[bytes], width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Rows that were stored before some classifiers came are shorter, and end in zeros."""
+    joined = b"".join([row.ljust(width * dtype.itemsize, b"\0") for row in rows])
+    return np.frombuffer(joined, dtype).reshape(len(rows), width)

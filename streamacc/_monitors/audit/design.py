@@ -5,8 +5,11 @@ import math
 import numpy as np
 
 from streamacc._estimators.posterior import chance_wrong, vote_shares
+from streamacc._monitors.audit.inference import ratio
 from streamacc._monitors.audit.population import groups_of
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.gaps import median_where
+from streamacc._summaries.moments import Moments
 from streamacc._units import HOUR
 from streamacc._wire.monitors import Pace
 
@@ -40,9 +43,22 @@ def _worth_to_errors(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
     influence = answered / np.maximum(counts @ answered, 1)
     tempered = posterior + _VOTES_SHARE * (vote_shares(labels, posterior.shape[1]) - posterior)
     wrong = np.clip(chance_wrong(labels, tempered), 0, 1)
-    doubt = np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1))
+    return worth_of(np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1)), counts)
+
+
+def discord(values: Floats, usual: Moments) -> Floats:
+    """The doubt about real values: how far apart each row's lie, against their usual gaps."""
+    met = (usual.count > 0) & ~np.eye(len(usual.count), dtype=bool)
+    scale = median_where(usual.mean_square, met, axis=1)
+    middle = median_where(values, ~np.isnan(values), axis=1)
+    squares = np.nan_to_num(values - middle[:, None]) ** 2
+    discord: Floats = np.linalg.norm(ratio(squares, scale), axis=1)
+    return discord
+
+
+def worth_of(doubt: Floats, counts: Floats) -> Floats:
     if not counts @ doubt > 0:
-        return np.ones(len(labels))
+        return np.ones(len(doubt))
     worth: Floats = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubt * counts.sum() / (counts @ doubt)
     return worth
 

@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamacc._estimators.contract import TrueLabels
+from streamacc._estimators.contract import KindName, TrueLabels
 from streamacc._estimators.posterior import chance_wrong
+from streamacc._examples.kinds import KINDS
 from streamacc._monitors.audit.inference import Rates, ratio, wrong_rates
 from streamacc._monitors.audit.population import groups_of, loss_of, spread
-from streamacc._results import Audit
+from streamacc._monitors.audit.rmse import audited_rmse
+from streamacc._results import Audit, Audited
 from streamacc._summaries.cells import ABSENT, Floats, Ints, labels_of
 from streamacc._summaries.table import aligned
+from streamacc._summaries.wide import values_of
 
 SKIPPED = -2  # in place of a label, where the labeller could not tell
 
@@ -22,10 +27,17 @@ class Answers(TrueLabels):
     """The posterior is the model's as it stood when each was requested, and 0 with no model."""
 
     posterior: Floats
+    kind: KindName = "classes"
 
     @cached_property
     def outputs(self) -> Ints:
-        return labels_of(self.cells)
+        return labels_of(KINDS[self.kind].patterns(self.classifiers, self.cells))
+
+    @property
+    def wrong(self) -> Floats:
+        given = self.outputs if self.kind == "classes" else self.cells
+        wrong: Floats = (given != self.truth[:, None]).astype(np.float64)
+        return wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +69,7 @@ class Evidence:
         totals = self.totals if champion is None or self.versus is None else self.versus
         size, expected, _, variance = totals[:, group].T
         member = groups_of(answers.outputs, champion)[group]
-        loss = loss_of((answers.outputs != answers.truth[:, None]).astype(np.float64), champion)
+        loss = loss_of(answers.wrong, champion)
         drawn, found = answers.probability > 0, []
         if drawn.any():
             probability = answers.probability[drawn]
@@ -73,6 +85,21 @@ class Evidence:
             even, none = np.ones(len(member)), np.zeros(len(size))
             found.append(wrong_rates(member, loss, np.zeros(member.shape), even, even, none, none))
         return found
+
+    def rmses(self, confidence: float) -> dict[str, Audited]:
+        """What true values say of each predictor."""
+        answers, drawn = self.answers, self.answers.probability > 0
+        errors = values_of(answers.cells) - values_of(answers.truth)[:, None]
+        response = drawn.sum() / max(1, drawn.sum() + self.unanswered)
+        unseen = 1 - answers.probability * response
+        return audited_rmse(answers.classifiers, errors, answers.weights, unseen, confidence)
+
+
+def label_array(labels: Sequence[int], kind: KindName) -> NDArray[Any]:
+    """Class numbers, or wide cells, of which a mark for no label becomes ABSENT."""
+    if kind == "classes":
+        return np.array(labels, np.int64)
+    return np.array([max(label, ABSENT) for label in labels], np.uint64)
 
 
 def pooled_rates(sources: Sequence[Evidence], group: int, champion: int | None = None) -> Rates:

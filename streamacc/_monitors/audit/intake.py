@@ -6,7 +6,7 @@ from zlib import crc32
 from streamacc._config.config import Config
 from streamacc._examples.batch import TRUTH, Examples, checked_id
 from streamacc._examples.decoder import Decoder
-from streamacc._examples.outputs import OutputReader
+from streamacc._examples.reader import Reader
 from streamacc._formats.record import AnswerRecord
 from streamacc._formats.rejection import Rejection
 from streamacc._monitors.audit.evidence import SKIPPED
@@ -22,6 +22,7 @@ class Sampling:
     def __init__(self, config: Config, domain: str, run: str) -> None:
         self._origin = {"run": run, "domain": domain, "classes_hash": config.classes_hash(domain)}
         self._window = config.domain(domain).window
+        self._kind = config.domain(domain).kind
         self._pane = -1
         self._sampler: Sampler | None = None
 
@@ -29,7 +30,7 @@ class Sampling:
         """All that has been sampled in this pane, with these examples."""
         if self._sampler is None or self._window.pane_at(now) > self._pane:
             self._pane = self._window.pane_at(now)
-            self._sampler = Sampler(crc32(key_of(*self._origin.values(), self._pane)))
+            self._sampler = Sampler(crc32(key_of(*self._origin.values(), self._pane)), self._kind)
         for examples in counted:
             ids = list(examples.ids)
             self._sampler.offer(examples.classifiers, examples.cells, ids, examples.context)
@@ -44,7 +45,7 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
         raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
     if record.label is None:
         return Answer(domain, "", checked_id(record.id, longest), SKIPPED)
-    label = class_of(record.label, OutputReader(decoder.settings, TRUTH))
+    label = class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
     outputs = None
     if record.outputs:
         layout = decoder.layout_of(record.outputs)
@@ -54,10 +55,10 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
     )
 
 
-def class_of(written: object, reader: OutputReader) -> int:
+def class_of(written: object, reader: Reader) -> int:
     """The class that a true label names."""
     label = reader.label(written) if isinstance(written, str | int | float) else None
     if label is None or label < 0:
-        message = "a true label is one of the domain's `classes` or `aliases`"
+        message = f"a true label is {reader.expected}"
         raise Rejection("invalid_output", message, written)
     return label

@@ -10,8 +10,10 @@ from functools import partial
 import numpy as np
 
 from streamacc._config.monitors import AuditSettings
+from streamacc._estimators.contract import KindName
 from streamacc._estimators.labeller import Labeller
 from streamacc._estimators.posterior import vote_shares
+from streamacc._examples.kinds import KINDS
 from streamacc._monitors.audit import design
 from streamacc._monitors.audit.book import Book
 from streamacc._monitors.audit.champion import Contest, versions_of
@@ -21,6 +23,8 @@ from streamacc._monitors.audit.report import Report, weigh
 from streamacc._monitors.entries import Entries, Store
 from streamacc._results import Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._summaries.moments import Moments
+from streamacc._summaries.wide import values_of
 from streamacc._wire.monitors import Pace, Sample
 
 
@@ -37,14 +41,21 @@ class Request:
 
 class Ledger:
     def __init__(
-        self, settings: AuditSettings, classes: int, seed: int, champion: str | None = None
+        self,
+        settings: AuditSettings,
+        classes: int,
+        seed: int,
+        champion: str | None = None,
+        kind: KindName = "classes",
     ) -> None:
+        """Answers and values have 0 `classes`."""
+        self._kind = kind
         self._settings = settings
         self._classes = classes
         self._champion = champion
         self._seed = seed % 2**64
         self._pace = Entries("pace", Pace)
-        self._book = Book(settings, classes, champion)
+        self._book = Book(settings, classes, champion, kind)
         self._store = Store(self._pace, self._book.periods, self._book.pages)
         self._answers: Answers | None = None
         self._report: Report | None = None
@@ -79,12 +90,8 @@ class Ledger:
         if not named:
             return []
 
-        pane = Candidates.of(samples)
-        labels = labels_of(pane.cells)
-        if labeller is None:
-            posterior = vote_shares(labels, self._classes)
-        else:
-            posterior = labeller.posterior(pane.classifiers, pane.cells)
+        pane = Candidates.of(samples, self._kind)
+        labels, posterior = self._believed(pane, labeller)
         period = self._book.period_for(start, end, pane.classifiers, random=False)
         if self._answers and self._answers.classifiers != self._book.classifiers:
             self._answers = None
@@ -95,7 +102,7 @@ class Ledger:
 
         requests = []
         champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
-        chosen, probabilities = self._choose(pane, posterior, champion, pace, allowance)
+        chosen, probabilities = self._choose(pane, labels, posterior, champion, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
             id_, names, cells = pane.ids[i], pane.classifiers, pane.cells[i]
             if id_ not in self._book:
@@ -114,13 +121,13 @@ class Ledger:
         outputs: tuple[Sequence[str], Sequence[int]] | None = None,
     ) -> str:
         """Take a label or SKIPPED, and say what came of it. The latest one wins."""
-        if not 0 <= label < self._classes and label != SKIPPED:
+        if self._classes and not 0 <= label < self._classes and label != SKIPPED:
             raise ValueError(f"label {label} is not a class number below {self._classes}")
         self._expire(now)
         if id not in self._book:
             if outputs is None or not self._settings.random_labels:
                 return "unknown"
-            classifiers, cells = outputs[0], np.array(outputs[1], np.uint16)
+            classifiers, cells = outputs[0], np.array(outputs[1], KINDS[self._kind].cell)
             if not has_output(cells).any():
                 return "unknown"
             period = self._book.period_for(now, now, classifiers, random=True)
@@ -166,9 +173,20 @@ class Ledger:
         self._expire(now)
         return self._store.gone
 
+    def _believed(self, pane: Candidates, labeller: Labeller | None) -> tuple[Ints, Floats]:
+        """The candidates' classes or blocks, and the chance that each of those is the right one."""
+        patterns = KINDS[self._kind].patterns(pane.classifiers, pane.cells)
+        labels = labels_of(patterns)
+        width = self._classes or int(labels.max()) + 1
+        if labeller is None or self._kind == "values":
+            return labels, vote_shares(labels, width)
+        posterior = labeller.posterior(pane.classifiers, patterns)
+        return labels, np.pad(posterior, ((0, 0), (0, width)))[:, :width]
+
     def _choose(
         self,
         pane: Candidates,
+        labels: Ints,
         posterior: Floats,
         champion: int | None,
         pace: Pace,
@@ -180,8 +198,13 @@ class Ledger:
         number = design.rounded(pace, allowance, rng.random())
         if not number:
             return np.empty(0, np.int64), np.empty(0)
-        labels, each = labels_of(pane.cells), np.ones(len(pane.ids))
-        interest = design.interest(labels, posterior, pane.counts, champion)
+        each = np.ones(len(pane.ids))
+        if self._kind == "values":
+            values = values_of(pane.cells)
+            doubt = design.discord(values, Moments.of(pane.classifiers, values, pane.counts))
+            interest = design.worth_of(doubt, pane.counts)
+        else:
+            interest = design.interest(labels, posterior, pane.counts, champion)
         fewer, extra = divmod(allowance, 1)
         low, high = (design.chances(interest * pane.counts, each, n) for n in (fewer, fewer + 1))
         chosen = design.draw(high if number > fewer else low, design.kinds(labels, interest), rng)

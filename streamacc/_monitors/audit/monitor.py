@@ -10,6 +10,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._estimators.contract import TrueLabels
 from streamacc._estimators.labeller import Labeller
+from streamacc._examples.kinds import KINDS
 from streamacc._monitors.audit.champion import Contest, with_bounds
 from streamacc._monitors.audit.evidence import SKIPPED, Answers, joined
 from streamacc._monitors.audit.ledger import Ledger
@@ -19,11 +20,10 @@ from streamacc._monitors.monitor import Observation, Outbox
 from streamacc._monitors.truth.labels import LateLabels
 from streamacc._monitors.truth.memory import StoredMemory
 from streamacc._results import SCHEMA, Estimate, Notice
-from streamacc._summaries.cells import labels_of
 from streamacc._wire.counts import Answer, DomainMessage, Remembered, Sampled
 from streamacc._wire.framing import partition_of
 from streamacc._wire.monitors import Sample
-from streamacc._wire.published import AuditRequest, written_classes
+from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import Kind
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,9 @@ class AuditMonitor:
         # True labels are dear, and outlast any change that leaves the classes as they are.
         self.config_hash = config.classes_hash(domain)
         seed = config.estimation.seed + partition_of(domain, 2**31)
-        self._ledger = Ledger(settings.audit, len(settings.class_names), seed, settings.champion)
+        self._ledger = Ledger(
+            settings.audit, len(settings.class_names), seed, settings.champion, settings.kind
+        )
         self._samples: dict[tuple[float, float], dict[str, Sample]] = {}  # by end, start and run
         self._stored = StoredMemory()
         self._late = settings.truth and LateLabels(config, domain, settings.truth, self._stored)
@@ -127,13 +129,13 @@ class AuditMonitor:
 
     def _requests(self, window: Observation) -> Iterator[AuditRequest]:
         """Draw from the samples that are final, now that every run has counted past them."""
-        classes = (*written_classes(self._settings), None)  # so that -1 is no output
+        kind = KINDS[self._settings.kind]
         for end, start in sorted(time for time in self._samples if time[0] <= window.counted):
             samples = list(self._samples.pop((end, start)).values())
             found = window.solution
             labeller = Labeller.fit(window.table, found.posterior) if found else None
             for request in self._ledger.draw(start, end, samples, labeller, window.now):
-                labels = labels_of(np.array(request.cells, np.uint16))
-                outputs = {n: classes[k] for n, k in zip(request.classifiers, labels, strict=True)}
+                names, cells = request.classifiers, np.array(request.cells, kind.cell)
+                outputs = dict(zip(names, kind.written(self._settings, names, cells), strict=True))
                 id_, probability, context = request.id, request.probability, request.context or None
                 yield AuditRequest(SCHEMA, self._domain, id_, probability, outputs, context)

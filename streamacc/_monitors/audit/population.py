@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamacc._estimators.contract import KindName
 from streamacc._estimators.posterior import chance_wrong
+from streamacc._examples.kinds import KINDS
 from streamacc._monitors.audit.inference import ratio
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints
 from streamacc._summaries.table import aligned
@@ -95,13 +97,13 @@ class Candidates:
     contexts: list[dict[str, str]]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Candidates":
+    def of(cls, samples: Sequence[Sample], kind: KindName = "classes") -> "Candidates":
         """Join one or more samples, each of which keeps its own strata."""
         names = tuple(sorted({name for sample in samples for name in sample.classifiers}))
         blocks, numbers, totals = [], [], list[int]()
         for sample in samples:
             shape = len(sample.ids), len(sample.classifiers)
-            cells = np.frombuffer(sample.cells, "<u2").reshape(shape)
+            cells = np.frombuffer(sample.cells, KINDS[kind].stored).reshape(shape)
             blocks.append(aligned(sample.classifiers, cells, names, ABSENT))
             numbers.append(np.frombuffer(sample.strata, np.uint8).astype(np.int64) + len(totals))
             totals += sample.totals

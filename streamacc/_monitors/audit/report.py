@@ -44,12 +44,14 @@ def weigh(
     audit = summed([source.audit for source in sources])
     if not audit.labels:
         return Report({}, audit)
+    if sources[0].answers.kind == "values":
+        return Report(sources[0].rmses(settings.confidence), audit)
     totals = np.sum([source.totals for source in sources], axis=0)
     z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
     error = pooled_rates(sources, ALL)
     low, high = error.interval(z)
     details: list[dict[str, Any]] = [{}] * len(classifiers)
-    if sources[0].answers.posterior.shape[1] == 2:
+    if sources[0].answers.kind == "classes" and sources[0].answers.posterior.shape[1] == 2:
         said = [pooled_rates(sources, group) for group in (POSITIVE, OTHER)]
         details = precision_and_recall(said[0], said[1], totals, z)
     audited = {

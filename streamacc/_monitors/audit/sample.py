@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
+from streamacc._estimators.contract import KindName
 from streamacc._examples.batch import Column
+from streamacc._examples.kinds import KINDS
 from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Ints, has_output
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import Sample
@@ -25,13 +27,14 @@ _BACKLOG = 2048  # examples are sifted this many at a time, so that small batche
 class Sampler:
     """Samples one pane. The same seed and examples give the same sample."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, kind: KindName = "classes") -> None:
+        self._kind = KINDS[kind]
         self._rng = np.random.default_rng(seed % 2**64)
         self._waiting: list[tuple[tuple[str, ...], Cells]] = []
         self._classifiers: tuple[str, ...] = ()
         self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
         self._context: dict[str, list[str | None]] = {}  # by field, beside the ids
-        self._cells: Cells = np.empty((0, 0), np.uint16)
+        self._cells: Cells = np.empty((0, 0), self._kind.cell)
         self._tickets = np.empty(0)
         self._strata: Ints = np.empty(0, np.int64)
         self._stratum_of: dict[int, int] = {}
@@ -60,7 +63,7 @@ class Sampler:
         return Sample(
             classifiers=self._classifiers,
             ids=[id_ for id_ in self._ids if id_ is not None],
-            cells=self._cells.astype("<u2").tobytes(),
+            cells=self._cells.astype(self._kind.stored).tobytes(),
             strata=self._strata.astype(np.uint8).tobytes(),
             totals=np.trim_zeros(self._totals, "b").tolist(),
             without_ids=self._without_ids,
@@ -92,7 +95,8 @@ class Sampler:
     def _stratify(self, cells: Cells) -> Ints:
         """Patterns are told apart by a hash, which a new classifier's silence does not change."""
         salts = np.array([zlib.crc32(name.encode()) for name in self._classifiers], np.int64)
-        hashes, index = np.unique((cells // CELLS_PER_CLASS) @ salts, return_inverse=True)
+        patterns = self._kind.patterns(self._classifiers, cells)
+        hashes, index = np.unique((patterns // CELLS_PER_CLASS) @ salts, return_inverse=True)
         commonest = hashes[np.argsort(-np.bincount(index), kind="stable")[:_PATTERNS]]
         for pattern in commonest.tolist():
             if len(self._stratum_of) < _PATTERNS:

@@ -1,16 +1,19 @@
 """An audit of a file, where every example is at hand: plan, choose, and report."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamacc._config.monitors import AuditSettings
+from streamacc._estimators.contract import KindName
 from streamacc._estimators.posterior import vote_shares
 from streamacc._monitors.audit import design
 from streamacc._monitors.audit.champion import Contest
-from streamacc._monitors.audit.evidence import SKIPPED, Answers, Evidence
+from streamacc._monitors.audit.evidence import SKIPPED, Answers, Evidence, label_array
 from streamacc._monitors.audit.population import totals_of
 from streamacc._monitors.audit.report import Report, weigh
 from streamacc._results import Audit
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Cells, Floats, Ints
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import UNANSWERED
 
@@ -24,6 +27,15 @@ def plan(
         posterior = vote_shares(labels, int(labels.max(initial=1)) + 1)
     champion = contest.column(table.classifiers) if contest else None
     return design.chances(design.interest(labels, posterior, counts, champion), counts, budget)
+
+
+def choose_values(discord: Floats, budget: int, seed: int) -> tuple[Ints, Floats]:
+    """The chosen examples and their chances. One with no output has a discord of NaN."""
+    counted = np.flatnonzero(~np.isnan(discord))
+    each = np.ones(len(counted))
+    chances = design.chances(design.worth_of(discord[counted], each), each, budget)
+    chosen = design.draw(chances, chances.argsort().argsort(), np.random.default_rng(seed % 2**64))
+    return counted[chosen], chances[chosen]
 
 
 def choose(table: Table, chances: Floats, rows: Ints, seed: int) -> Ints:
@@ -40,30 +52,35 @@ def report(
     posterior: Floats | None,
     labelled_rows: Ints,
     probabilities: Floats,
-    labels: Ints,
+    labels: Sequence[int] | Ints,
     settings: AuditSettings,
     classes: int,
     contest: Contest | None = None,
+    kind: KindName = "classes",
+    cells: Cells | None = None,
 ) -> Report:
     """What a sheet says. In place of a label, a request may be UNANSWERED or SKIPPED.
 
     A probability of 0 marks a label from a simple random sample that the sheet did not ask for.
+    Answers and values come with their own `cells`, which their patterns do not tell.
     """
     outputs, counts = table.labels, table.counts.astype(np.float64)
     if posterior is None:
-        posterior = vote_shares(outputs, classes)
+        posterior = vote_shares(outputs, classes or len(table.classifiers))
     known = labelled_rows >= 0
-    answered = known & (labels >= 0)
+    marks = np.array([min(label, 0) for label in labels])
+    answered = known & (marks == 0)
     rows = labelled_rows[answered]
     answers = Answers(
         classifiers=table.classifiers,
-        cells=table.cells[rows],
-        truth=labels[answered],
+        cells=table.cells[rows] if cells is None else cells[answered],
+        truth=label_array(list(labels), kind)[answered],
         probability=probabilities[answered],
         time=np.zeros(len(rows)),
         posterior=posterior[rows],
+        kind=kind,
     )
-    pending, skipped = (int((labels[known] == mark).sum()) for mark in (UNANSWERED, SKIPPED))
+    pending, skipped = (int((marks[known] == mark).sum()) for mark in (UNANSWERED, SKIPPED))
     champion = contest.column(table.classifiers) if contest else None
     evidence = Evidence(
         answers,
