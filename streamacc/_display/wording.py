@@ -90,7 +90,7 @@ def facts(estimate: Estimate) -> Iterator[str]:
         word = "positive" if estimate.positive == "1" else estimate.positive
         yield f"about {shares[estimate.positive]:.1%} {word}"
     elif 0 < len(shares) <= _MOST_CLASSES_LISTED:
-        yield "classes " + ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+        yield "classes " + ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
     elif shares:
         yield f"{len(shares)} classes"
     if audit := estimate.audit:
