@@ -13,11 +13,11 @@ from streamacc._engine.counting.parts import OpenPart, RowBuffer, slices
 from streamacc._examples.attributes import Described, Fields
 from streamacc._examples.batch import Batch, Examples
 from streamacc._examples.decoder import Decoder
+from streamacc._examples.kinds import tally_for
 from streamacc._formats.rejection import Rejection
 from streamacc._monitors.audit.intake import Sampling
 from streamacc._monitors.truth.intake import Remembering, example_rows
 from streamacc._monitors.truth.rows import Ranking, Rows
-from streamacc._summaries.tally import Tally
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import StoredTable, stored_name
 from streamacc._wire.state import Model
@@ -50,7 +50,9 @@ class PaneCounter:
         self._remembering = None
         if domain and (truth := self.settings.truth):
             self._remembering = Remembering(config, key.name, run, Ranking(truth, labels=False))
-        labelled = domain and config.kafka.labels_topic is not None
+        labelled = (
+            domain and self.settings.kind == "classes" and config.kafka.labels_topic is not None
+        )
         self._model_hash = config.decoding_hash(key.name) if labelled else None
         self.segments, self.context = Fields.of(self.settings)
         self.described = bool(self.segments.names or self.context.names)
@@ -80,7 +82,7 @@ class PaneCounter:
         try:
             rows = self._parts[pane].buffers[layout]
         except KeyError:
-            rows = self._part(pane).buffers[layout] = RowBuffer()
+            rows = self._part(pane).buffers[layout] = RowBuffer(layout)
             cost += CELLS_PER_RECORD
         rows.cells.fromlist(cells)
         if self.needs_ids:
@@ -137,7 +139,7 @@ class PaneCounter:
 
     def _part(self, pane: int) -> OpenPart:
         if pane not in self._parts:
-            self._parts[pane] = OpenPart(next(self._numbers), Tally(self.settings.max_binned))
+            self._parts[pane] = OpenPart(next(self._numbers), tally_for(self.settings))
         return self._parts[pane]
 
     def _messages(self, pane: int, part: OpenPart) -> Iterator[Part]:

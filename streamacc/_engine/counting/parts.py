@@ -23,14 +23,14 @@ class RowBuffer:
 
     __slots__ = ("cells", "context", "ids", "segments")
 
-    def __init__(self) -> None:
-        self.cells = array("H")
+    def __init__(self, layout: Layout) -> None:
+        self.cells: array[int] = array(layout.cell.char)
         self.ids: list[str | None] = []
         self.segments: list[str | None] = []  # row after row, as the cells are
         self.context: list[str | None] = []
 
     def examples(self, decoder: Decoder, classifiers: tuple[str, ...]) -> Examples:
-        cells = np.frombuffer(self.cells, np.uint16).reshape(-1, len(classifiers))
+        cells = np.frombuffer(self.cells, decoder.kind.cell).reshape(-1, len(classifiers))
         segments = _by_field(decoder.settings.segments, self.segments)
         context = _by_field(decoder.settings.audit.context, self.context)
         return Examples(decoder.key.name, classifiers, cells, self.ids, (), None, segments, context)
@@ -74,7 +74,7 @@ def slices(table: Table) -> Iterator[Table]:
         yield table
         return
     yield from _slices_of_rows(table)
-    no_rows = replace(table, cells=table.cells[:0], counts=table.counts[:0])
+    no_rows = replace(table, cells=table.cells[:0], counts=table.counts[:0], moments=None)
     held: dict[SegmentKey, Table] = {}
     size = 0
     for key, segment in table.segments.items():
@@ -92,7 +92,8 @@ def _slices_of_rows(table: Table) -> Iterator[Table]:
     step = max(1, MOST_BYTES // pattern_bytes(table))
     for start in range(0, len(table), step):
         rows = slice(start, start + step)
-        yield replace(table, cells=table.cells[rows], counts=table.counts[rows], segments={})
+        own = replace(table, cells=table.cells[rows], counts=table.counts[rows], segments={})
+        yield replace(own, moments=None) if start else own
 
 
 def _stored_bytes(table: Table) -> int:
