@@ -26,7 +26,9 @@ from streamacc._summaries.cells import Floats, Ints
 
 _MOST_OFFSETS = 12  # classes that get one
 _MOST_ENTRIES = 4_000_000  # of an array of effects
-_LEANING = 2
+# Powers of the courses' weights. The estimate leans to the likeliest, as a median would. Its
+# spread gives the others more than their due, since the world may follow none of them.
+_BOLD, _WARY = 2.0, 0.6
 _MOST_STEPS = 25
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
@@ -107,10 +109,10 @@ def learn(lesson: Lesson) -> Correction:
 
     told = across.transpose(0, 2, 1) @ solved
     means, covariances = told[:, :, 0], priors[:, -size:, -size:] - told[:, :, 1:]
-    # Leaning to the likeliest courses stands in for a median, which is nearer on the whole.
-    mean = weights**_LEANING @ means / (weights**_LEANING).sum()
+    bold, wary = (weights**power / (weights**power).sum() for power in (_BOLD, _WARY))
+    mean = bold @ means
     apart = means - mean
-    covariance = (covariances.T @ weights) + (apart.T * weights) @ apart
+    covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
     return Correction(lesson, mean, covariance, float(weights[courses.STILL]))
 
 

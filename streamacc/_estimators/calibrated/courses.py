@@ -11,7 +11,7 @@ import numpy as np
 from streamacc._summaries.cells import Floats
 
 # The standard deviation of each kind of term, in a change of size 1.
-_SLOPE, _ECHO, _OFFSET, _VOTE = 0.25, 1.0, 0.7, 0.7
+_SLOPE, _ECHO, _OFFSET, _VOTE = 0.4, 2.0, 0.7, 0.7
 
 
 class _Course(NamedTuple):
