@@ -5,6 +5,7 @@ import time
 
 from streamacc._config.config import parse_config
 from streamacc._engine.local import LocalPipeline
+from streamacc._files.references import with_references
 from streamacc._formats.record import Incoming
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
@@ -16,7 +17,7 @@ class Stream:
     """Keywords are sections of the config."""
 
     def __init__(self, **sections):
-        self.config = parse_config(sections)
+        self.config = with_references(parse_config(sections))
         self.pipeline = LocalPipeline(self.config, time.perf_counter)
         self.now = START
         self.published = None
