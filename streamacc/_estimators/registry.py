@@ -5,11 +5,13 @@ from functools import partial
 
 from streamacc._estimators import auto, calibrated, logic, majority
 from streamacc._estimators.answers import agreement as answers
+from streamacc._estimators.answers import calibrated as calibrated_answers
 from streamacc._estimators.bayes import cee, ee, hcee
 from streamacc._estimators.contract import KindName, Method
 from streamacc._estimators.paper import ar, ar_order, ar_pairs, coupled, independent, mle
 from streamacc._estimators.paper import map as map_
 from streamacc._estimators.values import agreement as values
+from streamacc._estimators.values import calibrated as calibrated_values
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.solve, models_groups=True),
@@ -31,8 +33,15 @@ METHODS: dict[str, Method] = {
 }
 METHODS_BY_KIND: dict[KindName, dict[str, Method]] = {
     "classes": METHODS,
-    "answers": {"auto": Method(answers.solve), "majority": Method(majority.solve)},
-    "values": {"auto": Method(values.solve)},
+    "answers": {
+        "auto": Method(answers.solve),
+        "majority": Method(majority.solve),
+        "calibrated": Method(calibrated_answers.solve, needs_three_sources=False, uses_truth=True),
+    },
+    "values": {
+        "auto": Method(values.solve),
+        "calibrated": Method(calibrated_values.solve, needs_three_sources=False, uses_truth=True),
+    },
 }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamacc._summaries.agreement import pair_counts
 from streamacc._summaries.cells import Bools, Floats
+from streamacc._summaries.moments import Moments
 from streamacc._summaries.table import Table
 
 
@@ -21,14 +22,18 @@ class Gaps:
 
     @classmethod
     def of(cls, table: Table) -> "Gaps":
-        if (moments := table.moments) is not None:
-            rms = np.sqrt(moments.mean_square)
-            stderr = np.sqrt(moments.mean_square_variance) / np.where(rms > 0, 2 * rms, 1)
-            return cls(table.classifiers, moments.count, rms, stderr)
+        if table.moments is not None:
+            return cls.of_values(table.moments)
         pairs = pair_counts(table)
         overlap = np.maximum(pairs.overlap, 1)
         rms = np.sqrt((pairs.overlap - pairs.agreed) / overlap)
         return cls(table.classifiers, pairs.overlap, rms, np.sqrt(pairs.agreed + 1) / (2 * overlap))
+
+    @classmethod
+    def of_values(cls, moments: Moments) -> "Gaps":
+        rms = np.sqrt(moments.mean_square)
+        stderr = np.sqrt(moments.mean_square_variance) / np.where(rms > 0, 2 * rms, 1)
+        return cls(moments.classifiers, moments.count, rms, stderr)
 
     def select(self, classifiers: Sequence[str]) -> "Gaps":
         """The gaps of just these classifiers; those that it lacks met nobody."""

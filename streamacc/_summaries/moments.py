@@ -62,6 +62,11 @@ class Moments:
         kept = np.array([column.get(name, -1) for name in names], np.int64)
         return Moments(names, np.pad(self.terms, ((0, 0), (0, 1), (0, 1)))[:, kept[:, None], kept])
 
+    def scaled(self, share: float) -> "Moments":
+        """As if each example counted for this share of one."""
+        factors = np.array([share, 1, share, share, share])
+        return Moments(self.classifiers, self.terms * factors[:, None, None])
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Moments)

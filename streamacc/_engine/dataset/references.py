@@ -13,7 +13,7 @@ from streamacc._engine.dataset.scan import Scan
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Batch, Column, Examples, Source
 from streamacc._examples.classes import Survey
-from streamacc._examples.outputs import OutputReader
+from streamacc._examples.kinds import KINDS
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import EMPTY
@@ -51,7 +51,8 @@ class WrittenReference:
         """Domains that read it alike share its counts, and so all that is fitted to them."""
         key = domain if domain in self._batches else ANY_DOMAIN, config.decoding_hash(domain)
         if key not in self._counted:
-            tally = Tally(max_binned=config.limits.classifiers)
+            kind = KINDS[config.domain(domain).kind]
+            tally = Tally(max_binned=config.limits.classifiers, count=kind.count)
             for examples in self._examples(config, domain):
                 if examples.truth is not None:
                     cells = np.column_stack([examples.truth, examples.cells])
@@ -96,7 +97,7 @@ class WrittenReference:
                 f"{self.name} has {examples:,} examples with an output and a true label, and a "
                 f"reference needs {needed:,} (min_examples); a thousand or more is better"
             )
-        if np.count_nonzero(reference.class_counts) < 2:
+        if reference.classes and np.count_nonzero(reference.class_counts) < 2:
             names = config.domain(domain).class_names
             lacking = ", ".join(
                 f'"{names[k]}"' for k in np.flatnonzero(reference.class_counts == 0)
@@ -154,7 +155,7 @@ def _other_columns(batch: Batch, settings: DomainSettings) -> list[str]:
     """A validation set often has its text or its features too, which are mostly not outputs."""
 
     def holds_outputs(name: str, column: Column) -> bool:
-        reader = OutputReader(settings, name)
+        reader = KINDS[settings.kind].reader(settings, name)
         glance = column[:_GLANCE]
         understood = [reader.read(value) for value in glance if reader.accepts(value)]
         return len(understood) - understood.count(NO_OUTPUT) >= len(glance) - len(understood)

@@ -6,10 +6,8 @@ from itertools import compress
 import numpy as np
 
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
-from streamacc._estimators.triples import Triples
 from streamacc._estimators.values.hat import Hat
 from streamacc._results import Notice
-from streamacc._summaries.gaps import Gaps
 from streamacc._summaries.moments import Moments
 from streamacc._summaries.table import Table
 
@@ -29,7 +27,8 @@ _WILD_VALUE = (
 
 def solve(problem: Problem, options: Options) -> Solution:
     table = problem.table
-    moments, hat = hat_of(table, problem.groups)
+    moments = moments_of(table)
+    hat = Hat.of(moments, problem.groups)
     known = ~np.isnan(hat.variance)
     return Solution(
         classifiers=tuple(compress(table.classifiers, known)),
@@ -42,10 +41,10 @@ def solve(problem: Problem, options: Options) -> Solution:
     )
 
 
-def hat_of(table: Table, groups: tuple[tuple[str, ...], ...]) -> tuple[Moments, Hat]:
+def moments_of(table: Table) -> Moments:
     if table.moments is None:
         raise Refusal("insufficient_data", "there are no values")
-    return table.moments, Hat.of(table.moments, Triples.of(Gaps.of(table), groups).separate)
+    return table.moments
 
 
 def doubts(moments: Moments, hat: Hat) -> Iterator[Notice]:

@@ -14,7 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._summaries.cells import Bools, Floats
+from streamacc._estimators.triples import Triples
+from streamacc._summaries.cells import Floats
+from streamacc._summaries.gaps import Gaps
 from streamacc._summaries.moments import Moments
 
 _TINY = 1e-200
@@ -30,8 +32,8 @@ class Hat:
     offset_stderr: Floats
 
     @classmethod
-    def of(cls, moments: Moments, witnesses: Bools) -> "Hat":
-        """`witnesses` marks the pairs that have met, and whose noises may be independent."""
+    def of(cls, moments: Moments, groups: tuple[tuple[str, ...], ...]) -> "Hat":
+        witnesses = Triples.of(Gaps.of_values(moments), groups).separate
         count, gap = moments.count, moments.central(2)
         kurtosis = moments.central(4) / np.maximum(gap**2, _TINY)
         found = np.full((4, len(count)), np.nan)

@@ -4,19 +4,20 @@ Finished panes are taken half a window at a time. A block waits until the window
 behind, so that a change is never compared with itself, and then joins an era. Eras expire whole.
 """
 
-from streamacc._monitors.drift.blocks import merged
+from typing import Generic
+
+from streamacc._monitors.drift.schemes import B, Scheme
 from streamacc._monitors.entries import Entries
-from streamacc._wire.monitors import Block
 
 _ERAS = 4
 
 
-class Baseline:
-    def __init__(self, span: float, classes: int) -> None:
-        self.waiting = Entries("waiting", Block)
-        self.eras = Entries("era", Block)
+class Baseline(Generic[B]):
+    def __init__(self, span: float, scheme: Scheme[B]) -> None:
+        self.waiting: Entries[B] = Entries("waiting", scheme.block)
+        self.eras: Entries[B] = Entries("era", scheme.block)
         self._span = span
-        self._classes = classes
+        self._scheme: Scheme[B] = scheme
 
     def began_after(self, time: float) -> bool:
         blocks = [*self.eras.held.values(), *self.waiting.held.values()]
@@ -37,11 +38,11 @@ class Baseline:
         self.discard_waiting()
         self.eras.drop(*self.eras.held)
 
-    def _admit(self, block: Block) -> None:
+    def _admit(self, block: B) -> None:
         number = max(self.eras.held, default=0)
         era = self.eras.held.get(number)
         if era is not None and block.start - era.start < self._span / _ERAS:
-            self.eras.put(number, merged(era, block, self._classes))
+            self.eras.put(number, self._scheme.merged(era, block))
         else:
             self.eras.add(block)
         horizon = block.end - self._span

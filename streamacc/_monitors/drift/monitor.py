@@ -17,7 +17,8 @@ class DriftMonitor(Watch):
 
     def __init__(self, config: Config, domain: str) -> None:
         reference = config.reference(domain)
-        super().__init__(config.domain(domain), reference_block(reference) if reference else None)
+        first = reference_block(reference) if reference and reference.classes else None
+        super().__init__(config.domain(domain), first)
         self.config_hash = config.decoding_hash(domain)
 
     def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:

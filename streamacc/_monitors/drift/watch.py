@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
 from streamacc._monitors.drift.baseline import Baseline
-from streamacc._monitors.drift.blocks import learnt_block
-from streamacc._monitors.drift.comparison import FEWEST_EXAMPLES, Comparison
+from streamacc._monitors.drift.comparison import FEWEST_EXAMPLES
+from streamacc._monitors.drift.schemes import AnyComparison, scheme_of
 from streamacc._monitors.drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, Verdict, with_pins
 from streamacc._monitors.drift.versions import Versions
 from streamacc._monitors.entries import Entries, Store
@@ -34,10 +34,11 @@ class Watch:
         self._settings = settings
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)
-        self._baseline = Baseline(self._span, len(settings.class_names))
+        self._scheme = scheme_of(settings)
+        self._baseline = Baseline(self._span, self._scheme)
         self._stored = Entries("progress", DriftState)
         self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
-        self._comparison: Comparison | None = None
+        self._comparison: AnyComparison | None = None
 
     @property
     def culprit(self) -> str | None:
@@ -104,13 +105,15 @@ class Watch:
             return QUIET
         return Verdict(state.culprit) if state.culprit else SHIFTED
 
-    def _comparison_for(self, window: Table, false_alarms: float) -> Comparison | None:
+    def _comparison_for(self, window: Table, false_alarms: float) -> AnyComparison | None:
         if self._comparison is None or self._comparison.versions != Versions.of(window):
             blocks = [era for _, era in self._baseline.eras.in_order()]
             if not blocks and self._first and self._state.reset_at == -math.inf:
                 blocks = [self._first]
             self._comparison = (
-                Comparison(blocks, window, self._settings, false_alarms) if blocks else None
+                self._scheme.comparison(blocks, window, self._settings, false_alarms)
+                if blocks
+                else None
             )
         return self._comparison
 
@@ -147,8 +150,8 @@ class Watch:
         start, end = new[0][0], new[-1][1]
         self._stored.put(0, replace(state, learnt_until=end))
         if state.alarmed_since is None or window.now - state.alarmed_since >= self._span:
-            table, classes = Table.sum(p[2] for p in new), len(self._settings.class_names)
-            self._baseline.waiting.add(learnt_block(start, end, table, window, classes))
+            table = Table.sum(p[2] for p in new)
+            self._baseline.waiting.add(self._scheme.learnt(start, end, table, window))
 
     def _expire(self, now: float) -> None:
         state = self._state
