@@ -3,6 +3,14 @@
 import argparse
 import sys
 
+from streamacc._cli.audit_flags import (
+    add_champion_flag,
+    check_champion,
+    check_sheet_context,
+    context_of,
+    warn_of_empty_context,
+    with_champion,
+)
 from streamacc._cli.file_input import (
     add_file_arguments,
     assessed,
@@ -18,6 +26,7 @@ from streamacc._files.sheets import write_sheet
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser)
+    add_champion_flag(parser)
     parser.add_argument(
         "--budget",
         type=whole_number,
@@ -28,12 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    config = configured(args, config)
+    config = with_champion(args, configured(args, config))
+    check_sheet_context(
+        n for settings in config.all_domain_settings for n in settings.audit.context
+    )
     with ProgressBar() as progress, counted(args, config, progress) as dataset:
+        check_champion(args, dataset)
         posteriors = {
             domain: leading.solution.posterior if leading.solution else None
             for domain, (leading, *_) in assessed(dataset, progress).items()
         }
         chosen = requests(dataset, posteriors, args.budget, config.estimation.seed)
-    write_sheet(sys.stdout, chosen)
+    warn_of_empty_context(args, [example for asked in chosen.values() for example, _ in asked])
+    write_sheet(sys.stdout, chosen, context_of(config, chosen))
     return 0

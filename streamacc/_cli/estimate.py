@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from streamacc._cli.audit_flags import add_champion_flag, check_champion, with_champion
 from streamacc._cli.file_flags import read_options
 from streamacc._cli.file_input import add_file_arguments, assessed, configured, counted
 from streamacc._cli.logs import gathered_warnings
@@ -22,12 +23,14 @@ from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._files.gold import Gold
 from streamacc._files.sheets import write_labels
+from streamacc._monitors.audit.champion import with_bounds
 from streamacc._monitors.audit.report import with_audit
 from streamacc._web.page import render_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser)
+    add_champion_flag(parser)
     add = parser.add_argument
     add(
         "--method",
@@ -49,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     _check_paths(args)
-    config = configured(args, config)
+    config = with_champion(args, configured(args, config))
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
     with (
@@ -57,6 +60,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
         ProgressBar() as progress,
         counted(args, config, progress, args.truth) as dataset,
     ):
+        check_champion(args, dataset)
         gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None
         results = assessed(dataset, progress)
         views = {domain: _view(dataset, domain, found, gold) for domain, found in results.items()}
@@ -102,6 +106,8 @@ def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | N
     solution = found[0].solution
     if gold and (report := gold.report(domain, solution.posterior if solution else None)):
         leading = with_audit(leading, report)
+    table, settings = dataset.tables[domain], dataset.config.domain(domain)
+    leading = with_bounds(leading, table, settings, watched=False)
     return DomainView((leading, *others), truth=dataset.true_errors(domain) or None)
 
 

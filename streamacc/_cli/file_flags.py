@@ -14,10 +14,10 @@ from streamacc._files.spool import Kept, spool_file
 from streamacc._files.text import STDIN, Opener, open_bytes
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reading_arguments(parser: argparse.ArgumentParser, optional_files: bool = False) -> None:
     add = parser.add_argument
     formats = "CSV, TSV, JSON Lines or Parquet, or a folder of them; - is stdin"
-    add("files", nargs="+", type=Path, metavar="FILE", help=formats)
+    add("files", nargs="*" if optional_files else "+", type=Path, metavar="FILE", help=formats)
     add("--ignore", action="append", default=[], metavar="COLUMN", help="it is not a classifier")
     add(
         "--column",

@@ -1,4 +1,4 @@
-"""What `estimate` and `audit` share: their flags for reading files, and the reading itself."""
+"""What the commands on files share: their flags for reading, and the reading itself."""
 
 import argparse
 import logging
@@ -12,6 +12,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from streamacc._cli.audit_flags import add_context_flag, with_context
 from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
@@ -29,8 +30,9 @@ from streamacc._files.roles import ReadOptions
 log = logging.getLogger(__name__)
 
 
-def add_file_arguments(parser: argparse.ArgumentParser) -> None:
-    add_reading_arguments(parser)
+def add_file_arguments(parser: argparse.ArgumentParser, optional_files: bool = False) -> None:
+    add_reading_arguments(parser, optional_files)
+    add_context_flag(parser)
     add = parser.add_argument
     add(
         "--reference",
@@ -64,7 +66,7 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
         config = config.overridden({"reference": str(args.reference.absolute())})
     if args.seed is not None:
         config = replace(config, estimation=replace(config.estimation, seed=args.seed))
-    return with_default_method(config)
+    return with_default_method(with_context(args, config))
 
 
 @contextmanager

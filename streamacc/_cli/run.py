@@ -12,7 +12,7 @@ from streamacc._cli.serving import served, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._engine.local import LocalPipeline
 from streamacc._engine.replay import Replay
-from streamacc._errors import InputError
+from streamacc._errors import ConfigError, InputError
 from streamacc._files.references import with_checked_references
 from streamacc._files.stream import arriving_lines
 from streamacc._kafka.daemon import Daemon
@@ -39,6 +39,10 @@ def main(args: argparse.Namespace, config: Config) -> int:
     if args.input is not None:
         _run_on_lines(args.input, config, stop)
         return 0
+    if config.takes_late_labels and not config.kafka.truth_topics:
+        raise ConfigError(
+            "kafka.truth_topics: a domain has `truth`, so name the topics of its labels"
+        )
     daemon = Daemon(config, stop)
     with served(config.http, daemon, required=True):
         daemon.run()

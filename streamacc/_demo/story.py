@@ -1,4 +1,4 @@
-"""Four spam filters, and what befalls them."""
+"""Four spam filters, what befalls them, and a fifth that would take the place of one."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ _LABELS_PER_WINDOW = 300
 _AUDITED_WINDOWS = 2
 _PREVALENCE = 0.3
 _SCORERS = ("bert", "gbdt")
+_CHAMPION, _CHALLENGER = "bert", "retrained"
 _ERRORS = {"bert": 0.03, "gbdt": 0.06, "judge": 0.08, "rules": 0.14}
 
 
@@ -26,7 +27,7 @@ class Act:
     windows: int
     caption: str
     errors: dict[str, float]
-    fooled: float = 0  # the share of examples on which every classifier sees the wrong class
+    fooled: float = 0  # the share of examples on which all but the challenger see the wrong class
 
 
 ACTS = (
@@ -37,6 +38,12 @@ ACTS = (
         4,
         "New mail fools all four alike. Agreement cannot see that; the audit's few labels can.",
         _ERRORS,
+        fooled=0.15,
+    ),
+    Act(
+        3,
+        "A retrained model challenges bert. Agreement blames it; the labels say to promote it.",
+        _ERRORS | {_CHALLENGER: 0.04},
         fooled=0.15,
     ),
 )
@@ -51,7 +58,8 @@ def staged(config: Config, window: float) -> Config:
         "budget": _LABELS_PER_WINDOW * HOUR / window,
         "span": f"{_AUDITED_WINDOWS * window:f}s",
     }
-    keys = {"window": {"duration": f"{window:f}s", "pane": f"{step:f}s"}, "audit": audit}
+    pace = {"duration": f"{window:f}s", "pane": f"{step:f}s"}
+    keys = {"window": pace, "audit": audit, "champion": _CHAMPION}
     return replace(
         config,
         estimation=replace(config.estimation, interval=step),
@@ -84,7 +92,10 @@ class Story:
     @property
     def true_errors(self) -> dict[str, float]:
         """Over the last window."""
-        return {name: float(np.mean([step[name] for step in self._errors])) for name in _ERRORS}
+        return {
+            name: float(np.mean([step[name] for step in self._errors if name in step]))
+            for name in self.act.errors
+        }
 
     def next_batch(self) -> bytes:
         self.steps += 1
@@ -93,7 +104,8 @@ class Story:
         truth = apparent ^ (random.random(size) < self.act.fooled)
         outputs, errors = {}, {}
         for name, error in self.act.errors.items():
-            evidence = random.normal(np.where(apparent, 1, -1) * ndtri(1 - error))
+            seen = truth if name == _CHALLENGER else apparent
+            evidence = random.normal(np.where(seen, 1, -1) * ndtri(1 - error))
             said = expit(2 * evidence) if name in _SCORERS else evidence >= 0
             outputs[name] = said.tolist()
             errors[name] = float(np.mean((evidence >= 0) != truth))

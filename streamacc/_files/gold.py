@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from streamacc._config.spelling import as_number
+from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._engine.dataset.audit import locate
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._examples.outputs import OutputReader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
-from streamacc._files.sheets import unmarked
+from streamacc._files.sheets import SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
 from streamacc._monitors.audit import sheet
+from streamacc._monitors.audit.champion import Contest
+from streamacc._monitors.audit.evidence import SKIPPED
 from streamacc._monitors.audit.report import Report
 from streamacc._summaries.cells import Floats
+from streamacc._wire.monitors import UNANSWERED
 
 _LEAST_REPRESENTED = 0.7
 
@@ -28,7 +31,7 @@ log = logging.getLogger(__name__)
 class _Answer:
     line: int
     probability: float  # 0 for a random label that the sheet did not ask for
-    label: int  # -1 until it is filled in
+    label: int  # or UNANSWERED, or SKIPPED
 
 
 class Gold:
@@ -67,7 +70,9 @@ class Gold:
                 domain,
             )
         classes = len(settings.class_names)
-        return sheet.report(table, posterior, rows, chances, labels, settings.audit, classes)
+        contest = Contest.of(settings, table, watched=False)
+        answered = rows, chances, labels
+        return sheet.report(table, posterior, *answered, settings.audit, classes, contest)
 
     def _add(self, line: int, cells: dict[str, str]) -> None:
         if not {ID, "label"} <= cells.keys():
@@ -84,19 +89,29 @@ class Gold:
             listing = ", ".join(settings.class_names)
             problem = f"the label {cells['label']!r} is not one of the classes: {listing}"
             raise self._error(line, f"{problem}; leave it empty if there is no answer")
+        if label < 0:
+            label = SKIPPED if self._skipped(line, cells) else UNANSWERED
         probability = self._probability(line, cells, settings.audit.random_labels)
         key = unmarked(cells["id"])
         if not key:
             raise self._error(line, "the id is empty")
         answers = self._answers.setdefault(domain, {})
         earlier = answers.get(key)
-        if earlier is None or earlier.label < 0:
+        if earlier is None or earlier.label == UNANSWERED or earlier.label < 0 <= label:
             answers[key] = _Answer(line, probability, label)
-        elif label not in (-1, earlier.label):
+        elif label >= 0 and label != earlier.label:
             raise self._error(line, f'line {earlier.line} gives "{key}" another label; keep one')
 
     def _error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self._name}, line {line}: {problem}")
+
+    def _skipped(self, line: int, cells: dict[str, str]) -> bool:
+        written = cells.get(SKIPPED_COLUMN, "")
+        if (said := spelling(written)) not in {"", *YES, *NO}:
+            raise self._error(
+                line, f'{SKIPPED_COLUMN} is "{written}"; write yes, or leave it empty'
+            )
+        return said in YES
 
     def _probability(self, line: int, cells: dict[str, str], random_labels: bool) -> float:
         if not (written := cells.get("probability")):

@@ -1,14 +1,19 @@
-"""Writes the CSV files that people open: the audit's sheet, and the combined labels."""
+"""Writes the CSV files that people open: the audit's sheet, mistakes, and combined labels."""
 
 import calendar
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import IO, Any
 
+from streamacc._engine.dataset.audit import Shown
 from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.mistakes import Mistake
 from streamacc._engine.dataset.study import Combiner
+
+SHEET_COLUMNS = ("domain", "id", "probability", "label")
+SKIPPED_COLUMN = "skipped"
 
 _MARK = "'"  # a spreadsheet leaves a cell alone if it starts with this
 _FORMULA = re.compile(r"[=@'\t\r]|[+-](?![0-9.]+$)")
@@ -18,12 +23,23 @@ _DATE_WORDS = {m.lower() for m in (*calendar.month_name, *calendar.month_abbr, "
 _NUMBER_WORDS = {"e", "a", "p", "am", "pm", "t", "z"}  # as in 1e5, 3 pm and 2026-01-05T10:00Z
 
 
-def write_sheet(out: IO[str], requests: Mapping[str, Mapping[str, float]]) -> None:
+def write_sheet(
+    out: IO[str], requests: Mapping[str, Sequence[tuple[Shown, float]]], context: Sequence[str]
+) -> None:
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(["domain", "id", "probability", "label"])
-    for domain, chances in requests.items():
-        for key, chance in chances.items():
-            writer.writerow([marked(domain), marked(key), f"{chance:.6g}", ""])
+    writer.writerow([*SHEET_COLUMNS, *map(_inert, context)])
+    for domain, chosen in requests.items():
+        for example, chance in chosen:
+            cells = marked(domain), marked(example.id), f"{chance:.6g}", ""
+            writer.writerow([*cells, *_context_cells(example, context)])
+
+
+def write_mistakes(out: IO[str], mistakes: Iterable[Mistake], context: Sequence[str]) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(["domain", "id", "output", "likely", "chance_wrong", *map(_inert, context)])
+    for domain, example, output, likely, chance in mistakes:
+        cells = map(_inert, (domain, example.id, output, likely))
+        writer.writerow([*cells, f"{chance:.4g}", *_context_cells(example, context)])
 
 
 def write_labels(out: IO[str], dataset: Dataset, combiners: Mapping[str, Combiner]) -> None:
@@ -57,6 +73,10 @@ def marked(text: str) -> str:
 
 def unmarked(cell: str) -> str:
     return cell.removeprefix(_MARK)
+
+
+def _context_cells(example: Shown, names: Sequence[str]) -> list[str]:
+    return [marked(text) if (text := example.context.get(name)) else "" for name in names]
 
 
 def _inert(text: str) -> str:

@@ -23,11 +23,13 @@ def run(*command, **options):
 
 
 def check_story(told):
-    well, bad_release, rolled_back, fooled = re.split(r"^\d/4 ", told, flags=re.MULTILINE)[1:]
+    acts = re.split(r"^\d/5 ", told, flags=re.MULTILINE)[1:]
+    well, bad_release, rolled_back, fooled, challenged = acts
     assert re.findall(r"^ *(\w+) .*degraded", bad_release, re.MULTILINE) == ["bert"]
     assert "steady" in well
     assert "degraded" not in well + rolled_back
     assert "audit_contradicts_estimate" in fooled
+    assert re.findall(r"^ *(\w+) .*\bbetter\b", challenged, re.MULTILINE) == ["retrained"]
 
 
 @pytest.fixture(scope="module")

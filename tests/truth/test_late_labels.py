@@ -26,8 +26,9 @@ class Cluster:
     def __init__(self, reported="random", within="10m", span="1h", sample=20_000, **keys):
         truth = {"reported": reported, "within": within, "sample": sample}
         domain = {"truth": truth, "audit": {"span": span}, "methods": ["majority"], **keys}
+        kafka = {"input_topics": ["in"], "truth_topics": ["truth"]}
         self.config = parse_config(
-            {"window": {"duration": "10m", "pane": "1m"}, "defaults": domain}
+            {"kafka": kafka, "window": {"duration": "10m", "pane": "1m"}, "defaults": domain}
         )
         self.now, self.counts, self.state, self.rejected = START, {}, {}, {}
         self.restart()

@@ -3,36 +3,55 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._monitors.audit import sheet
+from streamacc._monitors.audit.champion import Contest
 from streamacc._summaries.cells import Floats, Ints
+
+
+class Shown(NamedTuple):
+    """An example as a person needs it."""
+
+    id: str
+    context: dict[str, str | None]
 
 
 def requests(
     dataset: Dataset, posteriors: Mapping[str, Floats | None], budget: int, seed: int
-) -> dict[str, dict[str, float]]:
-    """Each domain's chosen ids with their chances, shuffled so that any part is a fair sample."""
+) -> dict[str, list[tuple[Shown, float]]]:
+    """Each domain's chosen examples and their chances, shuffled so that any part is fair."""
+    chosen: dict[str, tuple[Ints, Floats]] = {}
+    for domain, rows in table_rows(dataset).items():
+        table = dataset.tables[domain]
+        if not len(table):
+            chosen[domain] = rows[:0], np.empty(0)
+            continue
+        contest = Contest.of(dataset.config.domain(domain), table, watched=False)
+        chances = sheet.plan(table, posteriors[domain], budget, contest)
+        places = sheet.choose(table, chances, rows, seed)
+        chosen[domain] = places, chances[rows[places]]
+
+    shown = examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
+    # Ids that cannot be told apart must be refused before anyone labels them.
+    locate(dataset, {domain: [example.id for example in shown[domain]] for domain in shown})
+    rng = np.random.default_rng(seed)
+    return {
+        domain: [(shown[domain][at], float(chances[at])) for at in rng.permutation(len(chances))]
+        for domain, (_, chances) in chosen.items()
+    }
+
+
+def table_rows(dataset: Dataset) -> dict[str, Ints]:
+    """The row in its domain's table of every example, in order; -1 if it has no output."""
     parts: dict[str, list[Ints]] = defaultdict(list)
     for examples in chain.from_iterable(dataset.examples()):
         parts[examples.domain].append(dataset.rows(examples))
-    chosen: dict[str, tuple[Ints, Floats]] = {}
-    for domain, table in dataset.tables.items():
-        rows = np.concatenate(parts.pop(domain))
-        chances = sheet.plan(table, posteriors[domain], budget) if len(table) else np.empty(0)
-        places = sheet.choose(table, chances, rows, seed) if len(table) else rows[:0]
-        chosen[domain] = places, chances[rows[places]]
-
-    ids = _ids_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
-    locate(dataset, ids)  # ids that cannot be told apart must be refused before anyone labels them
-    rng = np.random.default_rng(seed)
-    return {
-        domain: {ids[domain][at]: float(chances[at]) for at in rng.permutation(len(chances))}
-        for domain, (_, chances) in chosen.items()
-    }
+    return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
 
 def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, dict[str, int]]:
@@ -51,14 +70,19 @@ def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, di
     return found
 
 
-def _ids_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[str]]:
-    ids: dict[str, list[str]] = {domain: [] for domain in places}
+def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[Shown]]:
+    """The examples at these ascending places in each domain's order."""
+    shown: dict[str, list[Shown]] = {domain: [] for domain in places}
     passed = dict.fromkeys(places, 0)
     for examples in chain.from_iterable(dataset.examples()):
-        domain = examples.domain
+        if (domain := examples.domain) not in places:
+            continue
         start, end = passed[domain], passed[domain] + len(examples.cells)
         passed[domain] = end
         if len(here := places[domain][slice(*np.searchsorted(places[domain], [start, end]))]):
-            keys = examples.keys
-            ids[domain] += [keys[place - start] for place in here]
-    return ids
+            keys, context = examples.keys, examples.context.items()
+            shown[domain] += [
+                Shown(keys[row], {name: column[row] for name, column in context})
+                for row in (here - start).tolist()
+            ]
+    return shown

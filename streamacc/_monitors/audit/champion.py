@@ -195,6 +195,6 @@ def _totals(sources: Sequence[Evidence], champion: int) -> Floats:
 
 
 def _rounded(labels: float) -> int:
-    """Up to two figures, since it is a rough guess."""
-    step = 10 ** max(0, len(str(max(1, int(labels)))) - 2)
+    """Up to tens, and to two figures, since it is a rough guess."""
+    step = 10 ** max(1, len(str(max(1, int(labels)))) - 2)
     return int(max(1, math.ceil(labels / step)) * step)

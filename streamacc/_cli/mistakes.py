@@ -1,0 +1,93 @@
+"""`streamacc mistakes`: the examples on which a classifier is most probably wrong."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from streamacc._cli.audit_flags import (
+    context_of,
+    domains_with,
+    warn_of_empty_context,
+)
+from streamacc._cli.file_input import (
+    add_file_arguments,
+    assessed,
+    configured,
+    counted,
+    whole_number,
+)
+from streamacc._cli.progress import ProgressBar
+from streamacc._config.config import Config
+from streamacc._engine.dataset.mistakes import likeliest_mistakes
+from streamacc._errors import ConfigError, InputError
+from streamacc._files.sheets import write_mistakes
+from streamacc._kafka.recent import recent_records
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_arguments(parser, optional_files=True)
+    add = parser.add_argument
+    add("--classifier", required=True, metavar="NAME", help="whose mistakes")
+    add("--domain", metavar="NAME", help="only this one; with no FILE, it is read from Kafka")
+    add(
+        "--top",
+        type=whole_number,
+        default=20,
+        metavar="N",
+        help="how many examples in each domain (default: %(default)s)",
+    )
+
+
+def main(args: argparse.Namespace, config: Config) -> int:
+    config = configured(args, config)
+    if args.files:
+        _print_mistakes(args, config)
+        return 0
+    with _from_kafka(config, args.domain) as path:
+        args.files = [path]
+        _print_mistakes(args, replace(config, inputs={}))  # the records are native by now
+    return 0
+
+
+def _print_mistakes(args: argparse.Namespace, config: Config) -> None:
+    with ProgressBar() as progress, counted(args, config, progress) as dataset:
+        if args.domain is not None and args.domain not in dataset.tables:
+            listing = ", ".join(list(dataset.tables)[:20])
+            raise ConfigError(f'--domain: "{args.domain}" is not among the input\'s: {listing}')
+        tables = {name: t for name, t in dataset.tables.items() if args.domain in (None, name)}
+        domains = domains_with("--classifier", args.classifier, tables)
+        solutions = {name: found[0].solution for name, found in assessed(dataset, progress).items()}
+        posteriors = {name: s.posterior if (s := solutions[name]) else None for name in domains}
+        mistakes = list(likeliest_mistakes(dataset, posteriors, args.classifier, args.top))
+    if args.top and not mistakes:
+        raise InputError(
+            f'nothing speaks against any output of "{args.classifier}": that takes another '
+            "classifier that disagrees, scores, or a reference"
+        )
+    warn_of_empty_context(args, [mistake.example for mistake in mistakes])
+    write_mistakes(sys.stdout, mistakes, context_of(config, domains))
+
+
+@contextmanager
+def _from_kafka(config: Config, domain: str | None) -> Iterator[Path]:
+    """The domain's latest records as a file, which only its owner can read."""
+    if domain is None:
+        raise ConfigError(
+            "give a FILE, or --domain to read that domain's latest records from Kafka"
+        )
+    with TemporaryDirectory(prefix="streamacc-") as folder:
+        path = Path(folder, "latest.jsonl")
+        with path.open("wb") as out:
+            out.writelines(msgspec.json.encode(r) + b"\n" for r in recent_records(config, domain))
+        if not path.stat().st_size:
+            topics = ", ".join(config.kafka.input_topics)
+            raise InputError(
+                f'the latest records of {topics} hold no example of "{domain}" with an id'
+            )
+        yield path
