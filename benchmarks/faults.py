@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import shutil
+import signal
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -37,27 +38,29 @@ ON_ONE_BROKER = {
     "compact": 2,
 }
 ON_THREE_BROKERS = {
-    "kill_leader": 2,
-    "kill_group_coordinator": 2,
-    "kill_transaction_coordinator": 2,
-    "freeze_leader": 3,
-    "freeze_group_coordinator": 3,
-    "freeze_transaction_coordinator": 3,
+    "kill_leader": 1,
+    "kill_group_coordinator": 1,
+    "kill_transaction_coordinator": 1,
+    "freeze_leader": 2,
+    "freeze_group_coordinator": 2,
+    "freeze_transaction_coordinator": 2,
     "rolling_restart": 1,
-    "silence_link": 4,
-    "delete_offsets": 3,
-    "rewind_offsets": 3,
+    "silence_link": 3,
+    "cut_links": 26,
+    "stall_broker": 10,
+    "delete_offsets": 2,
+    "rewind_offsets": 2,
     "grow_our_topics": 3,
     "add_partition": 2,
-    "kill_at_random": 12,
-    "kill_before_commit": 4,
-    "kill_after_commit": 6,
-    "kill_during_restore": 3,
-    "scale": 16,
+    "kill_at_random": 3,
+    "kill_before_commit": 2,
+    "kill_after_commit": 3,
+    "kill_during_restore": 1,
+    "scale": 5,
     "freeze": 4,
     "freeze_in_commit": 4,
-    "abort_input": 10,
-    "send_poison": 10,
+    "abort_input": 12,
+    "send_poison": 8,
 }
 KAFKAS_OWN_TIMEOUTS = {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
 RATE = 12_000  # examples a second, on one broker
@@ -112,6 +115,29 @@ def join_nell(broker: Broker, folder: Path, seed: int) -> str:
     return f"{len(paths)} domains, {examples:,} examples in each of three forms"
 
 
+def cost_of_waiting(broker: Broker, folder: Path) -> str:
+    """A minute with the broker at work, then two silences of a minute."""
+    defaults = {"commit_interval": "2s", "client": {"session_timeout_ms": 15_000}}
+    with Trial(broker, folder, rate=200, kafka=defaults, estimation={"interval": "10s"}) as trial:
+        trial.begin()
+        (daemon,) = trial.live
+
+        def usage() -> list[float]:
+            names = "process_cpu_seconds_total", "process_resident_memory_bytes"
+            return [daemon.metric(name) for name in names]
+
+        for state in "at work", "frozen", "frozen":
+            before = usage()
+            if state == "frozen":
+                broker.freeze()
+            time.sleep(60)
+            cpu, memory = (now - then for now, then in zip(usage(), before, strict=True))
+            print(f"60 s, broker {state}: {cpu:.1f} s of CPU, {memory / 1e6:+.1f} MB", flush=True)
+            broker.thaw()
+            trial.working()
+        return f"{trial.verdict()} estimates"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
@@ -119,12 +145,19 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop early after so many")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--nell", action="store_true", help="instead, join NELL through a kill")
+    parser.add_argument(
+        "--waiting", action="store_true", help="instead, the cost of a frozen broker"
+    )
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are ended
     folder, started = Path(tempfile.mkdtemp(prefix="streamacc-faults-")), time.monotonic()
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
     if args.nell:
         with Broker(folder / "kafka") as broker:
             checked = join_nell(broker, folder, args.seed)
+    elif args.waiting:
+        with Broker(folder / "kafka") as broker:
+            checked = cost_of_waiting(broker, folder)
     elif args.brokers == 1:
         with Broker(folder / "kafka") as broker, Trial(broker, folder, args.seed, RATE) as trial:
             checked = suffer(trial, ON_ONE_BROKER, args.faults, args.minutes)

@@ -10,7 +10,7 @@ from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.clients.writer import Producer
 from streamacc._kafka.commits import addressed
 from streamacc._kafka.partitioning import stored_partitioning, whole_topics
-from streamacc._kafka.topics import OwnTopics, inspect_topics
+from streamacc._kafka.topics import OwnTopics
 from streamacc._wire.counts import Reset
 from streamacc._wire.state import StateKey
 
@@ -20,7 +20,7 @@ def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[s
     kafka, own = config.kafka, OwnTopics.of(config.kafka)
     with clients.connected(kafka):
         with closing(Admin(kafka)) as admin:
-            partitions = inspect_topics(admin, config).partitions
+            partitions = admin.partitions(kafka.own_topics)
         if not set(kafka.own_topics) <= partitions.keys():
             return list(domains)
         stored = latest_values(kafka, own.state, range(partitions[own.state]))

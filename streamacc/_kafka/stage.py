@@ -108,6 +108,7 @@ class Stage(ABC):
                     if self._failures >= _TRIES_AS_A_MEMBER:
                         raise
                     self.unready = self._complaints.note(error)
+                    clients.probe(self._config.kafka)
 
     def _worked(self) -> None:
         self.unready, self.last_turn = None, time.monotonic()

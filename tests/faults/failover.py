@@ -115,6 +115,18 @@ class FailoverTrial(Trial):
             self.broker.wait_until_replicated()
         return max(recoveries)
 
+    def stall_broker(self):
+        """Too briefly for the cluster to replace it."""
+        broker = self.random.choice(list(self.broker.brokers.values()))
+        broker.freeze()
+        time.sleep(1 + self.random.random())
+        broker.thaw()
+
+    def cut_links(self):
+        time.sleep(2 * self.random.random())
+        for link in self.broker.links.values():
+            link.cut()
+
     def silence_link(self):
         self.working()
         self.random.choice(list(self.broker.links.values())).silence()

@@ -19,6 +19,8 @@ from streamacc._engine.estimating.owner import Owner
 from streamacc._kafka.clients import factory, workarounds
 from streamacc._kafka.clients.membership import Membership
 from streamacc._kafka.clients.writer import Writer
+from streamacc._kafka.cursors import Cursors
+from streamacc._kafka.publisher import Publisher
 
 
 def set_traps(config):
@@ -59,6 +61,21 @@ def offsets_after_counts():
         previous[writer] = offsets
 
     Writer.commit = late
+
+
+def no_checkpoints():
+    """As release 1.0.0, which stored no offsets beside its counts."""
+    Cursors.checkpoint = lambda _: None
+
+
+def first_delivery_fails():
+    submit = Publisher.submit
+
+    def fail(publisher, publication):
+        Publisher.submit = submit
+        raise RuntimeError("sabotage")
+
+    Publisher.submit = fail
 
 
 def read_uncommitted():

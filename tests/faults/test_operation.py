@@ -7,16 +7,11 @@ import numpy as np
 
 from tests.faults.ledger import figures, figures_in
 from tests.faults.trial import admin, configure, launcher
-from tests.support.daemon import Deployment, eventually, is_whole
+from tests.support.daemon import Deployment, eventually, is_whole, says
 
 
 def published(deployment, domain):
     return [e for (name, _), e in deployment.read(deployment.output) if e and name == domain]
-
-
-def says(estimate, words):
-    doubts = [w for w in estimate["warnings"] if w["code"] == "incomplete_window"]
-    return any(words in doubt["message"] for doubt in doubts)
 
 
 def test_a_rolling_restart_that_changes_a_threshold_never_mixes_counts(broker, tmp_path):

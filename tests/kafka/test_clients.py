@@ -13,6 +13,9 @@ from streamacc._kafka.clients import factory
 from tests.support.broker import free_port
 
 QUICK = {"bootstrap_timeout_ms": "300"}
+OAUTH = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "OAUTHBEARER"}
+TOKEN_FILE = OAUTH | {"sasl_oauth_token_file": "token"}
+CREDENTIALS = OAUTH | {"sasl_oauth_client_id": "id", "sasl_oauth_client_secret": "secret"}
 
 
 def new_topic(kafka, **configs):
@@ -60,6 +63,12 @@ def server(answer):
         ({"max_poll_records": "0"}, "max_poll_records: write a number above 0"),
         ({"fetch_max_wait_ms": "60000"}, "keep it below request_timeout_ms"),
         ({"ssl_cafile": "ca.pem"}, "only with security_protocol SSL or SASL_SSL"),
+        ({"max_request_size": "500000"}, "max_request_size: write at least 1000000"),
+        (OAUTH, "sasl_oauth_token_url: OAUTHBEARER with no sasl_oauth_token_file needs it"),
+        (TOKEN_FILE | {"sasl_oauth_scope": "kafka"}, "sasl_oauth_scope: .* has no use for it"),
+        (TOKEN_FILE | {"sasl_oauth_extensions": "a:b"}, "write them as NAME=VALUE"),
+        (CREDENTIALS | {"sasl_oauth_token_url": "login.example/token"}, "write it as https://"),
+        (OAUTH | {"sasl_mechanism": "AWS_MSK_IAM"}, "AWS_MSK_IAM needs SASL_SSL"),
         ({"security_protocol": "SASL_SSL"}, "sasl_mechanism: SASL_SSL needs it"),
     ],
 )

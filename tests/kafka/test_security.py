@@ -9,8 +9,8 @@ from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import factory
 from streamacc._kafka.clients.admin import partitions_of
-from tests.support.daemon import Deployment
-from tests.support.secure import KEY_PASSWORD, PASSWORD, USER, SecureBroker
+from tests.support.daemon import Deployment, eventually
+from tests.support.secure import GUEST, KEY_PASSWORD, PASSWORD, USER, SecureBroker, acl
 
 TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
 MUTUAL = TLS | {
@@ -163,6 +163,26 @@ def test_the_daemon_runs_over_tls_with_scram_and_shows_no_secret(secure, tmp_pat
         shown += [daemon.log, *(done.stdout + done.stderr for done in commands)]
     assert "Authenticated as" in daemon.log
     assert not [text for text in shown if PASSWORD in text or KEY_PASSWORD in text]
+
+
+def test_check_and_reset_baseline_need_only_the_acls_that_the_manual_lists(secure, tmp_path):
+    def allowed(command, *grants):
+        with closing(factory.admin(KafkaSettings((secure.bootstrap,)))) as admin:
+            admin.create_acls([acl(GUEST, "TOPIC", *grant) for grant in grants])
+        return eventually(lambda: (done := site.streamacc(*command)).returncode == 0 and done)
+
+    with Deployment(secure, tmp_path) as site:
+        site.start().ready()
+        site.send([{"domain": "spam", "outputs": {"a": 1}}])
+        site.settled({"spam": 1})
+        guest = PLAIN | {"sasl_plain_username": GUEST}
+        site.config["kafka"] |= {"bootstrap_servers": secure.address("SASL"), "client": guest}
+        checked = allowed(["check"], ("READ", site.input), ("DESCRIBE", site.name)).stdout
+        assert "1 understood" in checked
+        assert "not tried" in checked
+        assert "denies us" in site.streamacc("reset-baseline", "spam").stderr
+        grants = ("READ", f"{site.name}-state"), ("WRITE", f"{site.name}-counts")
+        assert allowed(["reset-baseline", "spam"], *grants)
 
 
 def test_a_wrong_password_stops_the_daemon_with_one_message(secure, tmp_path):

@@ -1,6 +1,7 @@
 """Our reader of record batches, against the client's own and on a real broker."""
 
 import subprocess
+import sys
 from operator import attrgetter
 
 import pytest
@@ -13,7 +14,7 @@ from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchB
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka import clients
-from streamacc._kafka.clients import workarounds
+from streamacc._kafka.clients import batches, workarounds
 from tests.support.daemon import Deployment
 from tests.support.programs import require
 
@@ -36,7 +37,7 @@ def test_a_batch_reads_as_it_does_for_the_client(written, codec, append_time):
     data[APPEND_TIME_AT] |= DefaultRecordBatch.TIMESTAMP_TYPE_MASK * append_time
     theirs = DefaultRecordBatch(data)
     theirs._maybe_uncompress()
-    ours = workarounds.records_in(DefaultRecordBatch(data))
+    ours = batches.records_in(DefaultRecordBatch(data))
     assert list(map(FIELDS, ours)) == [FIELDS(next(theirs)) for _ in written]
 
 
@@ -56,9 +57,39 @@ def test_a_damaged_batch_is_refused_whenever_the_client_refuses_it(written, data
     except CorruptRecordError as error:
         if "UnicodeDecodeError" not in str(error):
             with pytest.raises(CorruptRecordError):
-                list(workarounds.records_in(DefaultRecordBatch(damaged)))
+                list(batches.records_in(DefaultRecordBatch(damaged)))
     else:
-        list(workarounds.records_in(DefaultRecordBatch(damaged)))
+        list(batches.records_in(DefaultRecordBatch(damaged)))
+
+
+@pytest.mark.parametrize("codec", [1, 2, 3, 4])
+def test_a_batch_is_unpacked_up_to_the_limit_and_no_further(codec, monkeypatch):
+    builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, batch_size=2**24)
+    for number in range(3):
+        builder.append(number, 1, None, bytes(400_000), [])
+    data = builder.build()
+    assert [len(r.value) for r in batches.records_in(DefaultRecordBatch(data))] == [400_000] * 3
+    monkeypatch.setattr(batches, "MOST_BATCH_BYTES", 2**20)
+    (stand_in,) = batches.records_in(DefaultRecordBatch(data))
+    assert (stand_in.offset, batches.rejection_of(stand_in).reason) == (2, "too_large")
+
+
+UNDER_A_CAP = """
+import resource, zstandard
+from kafka.record.default_records import DefaultRecordBatch
+from streamacc._kafka.clients import batches
+
+resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+header = DefaultRecordBatch.HEADER_STRUCT.pack(0, 0, 0, 2, 0, 4, 0, 1, 1, -1, -1, -1, 1)
+batch = DefaultRecordBatch(header + zstandard.compress(bytes(2**24)) * 1024)
+print(*(batches.rejection_of(record).reason for record in batches.records_in(batch)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps to the cap")
+def test_a_batch_of_16_gib_is_refused_within_one_gib_of_memory():
+    done = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, timeout=60)
+    assert done.stdout == b"too_large\n", done.stderr
 
 
 def test_a_client_that_lacks_a_name_that_we_replace_is_refused_at_the_start(monkeypatch):

@@ -108,7 +108,7 @@ class Broker:
 
     def plug_in(self, source):
         """Compile a Java class, so that the properties can name it."""
-        output_of([require("javac"), "-cp", f"{_jars()}/*", "-d", self._folder / "plugins", source])
+        output_of(require("javac"), "-cp", f"{_jars()}/*", "-d", self._folder / "plugins", source)
 
     def start(self):
         java = [require("java"), *_JVM_FLAGS, "-cp", f"{_jars()}/*:{self._folder / 'plugins'}"]

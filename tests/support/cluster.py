@@ -1,4 +1,4 @@
-"""Three real brokers with replicated topics, and links to them that can go silent."""
+"""Three real brokers with replicated topics, and links to them that can be cut or go silent."""
 
 import asyncio
 import threading
@@ -30,6 +30,7 @@ class Link:
         self.address = f"{HOST}:{self.port}"
         self._target, self._greet = target, greet
         self._era = 0
+        self._clients = set()
         self._loop = asyncio.new_event_loop()
         listen = asyncio.start_server(self._serve, HOST, self.port, ssl=tls)
         self._server = self._loop.run_until_complete(listen)
@@ -39,11 +40,16 @@ class Link:
         """Open connections drop every byte from now on, as when a firewall has forgotten them."""
         self._era += 1
 
+    def cut(self):
+        """Open connections are reset, whatever is under way on them."""
+        self._loop.call_soon_threadsafe(lambda: [c.transport.abort() for c in self._clients])
+
     def close(self):
         self._loop.call_soon_threadsafe(self._server.close)
 
     async def _serve(self, reader, writer):
         era = self._era
+        self._clients.add(writer)
 
         async def carry(source, sink):
             with closing(sink), suppress(OSError):
@@ -57,6 +63,7 @@ class Link:
             with closing(upstream[1]):
                 if self._greet is None or await self._greet(reader, writer, upstream):
                     await asyncio.gather(carry(reader, upstream[1]), carry(upstream[0], writer))
+        self._clients.discard(writer)
 
 
 class Cluster:

@@ -124,8 +124,7 @@ class Deployment:
             instance.kill()
             if failure:
                 print(f"--- {instance.config_path}\n{instance.log[-5000:]}")
-        if self._producer:
-            self._producer.close(timeout=5)
+        self.forget_producer()
 
     def start(self, command=(sys.executable, "-m", "streamacc"), **sections):
         """Start one more instance, with these changes to the config."""
@@ -153,6 +152,11 @@ class Deployment:
                 max_request_size=2**25,
             )
         return self._producer
+
+    def forget_producer(self):
+        if self._producer:
+            self._producer.close(timeout=5)
+        self._producer = None
 
     def send(self, records, topic=None, **options):
         """Produce dicts as JSON, and bytes as they are, to a topic that exists."""
@@ -193,6 +197,12 @@ class Deployment:
 
 def warning_codes(estimate):
     return {warning["code"] for warning in estimate["warnings"]}
+
+
+def says(estimate, words):
+    """Whether it gives these words as the reason why its window is incomplete."""
+    doubts = [w for w in estimate["warnings"] if w["code"] == "incomplete_window"]
+    return any(words in doubt["message"] for doubt in doubts)
 
 
 def is_whole(estimate):

@@ -22,6 +22,7 @@ from tests.support.daemon import eventually
 from tests.support.programs import require
 
 USER, PASSWORD, KEY_PASSWORD = "monitor", "correct-horse-battery", "opens-the-key"
+GUEST = "guest"  # has the same password, and only what a test grants
 
 _LISTENERS = {
     "TLS": "SSL",
@@ -45,13 +46,13 @@ class SecureBroker(Broker):
 
     def __init__(self, folder):
         self.files = folder
-        _certificate(folder, "ca")
-        _certificate(folder, "stranger")
-        _certificate(folder, "broker", "subjectAltName=IP:127.0.0.1")
-        _certificate(folder, "client", "extendedKeyUsage=clientAuth", KEY_PASSWORD)
+        make_certificate(folder, "ca")
+        make_certificate(folder, "stranger")
+        make_certificate(folder, "broker", "subjectAltName=IP:127.0.0.1")
+        make_certificate(folder, "client", "extendedKeyUsage=clientAuth", KEY_PASSWORD)
         store = folder / "keystore.pem"
         store.write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
-        plain = f'{_PLAIN} required user_{USER}="{PASSWORD}";'
+        plain = f'{_PLAIN} required user_{USER}="{PASSWORD}" user_{GUEST}="{PASSWORD}";'
         properties = {
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS;User:CN=client",
@@ -84,7 +85,9 @@ class SecureBroker(Broker):
     def start(self):
         super().start()
         with closing(factory.admin(KafkaSettings((self.bootstrap,)))) as admin:
-            admin.create_acls([_acl(kind, op) for kind, ops in _GRANTS.items() for op in ops])
+            admin.create_acls(
+                [acl(USER, kind, op, "t") for kind, ops in _GRANTS.items() for op in ops]
+            )
             for mechanism in ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512:
                 admin.alter_user_scram_credentials(
                     [UserScramCredentialUpsertion(USER, mechanism, PASSWORD)]
@@ -95,12 +98,12 @@ class SecureBroker(Broker):
         return self
 
 
-def _acl(kind, operation):
-    names = ResourcePattern(ResourceType[kind], "t", ACLResourcePatternType.PREFIXED)
-    return ACL(f"User:{USER}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, names)
+def acl(user, kind, operation, prefix):
+    names = ResourcePattern(ResourceType[kind], prefix, ACLResourcePatternType.PREFIXED)
+    return ACL(f"User:{user}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, names)
 
 
-def _certificate(folder, name, extension=None, password=None):
+def make_certificate(folder, name, extension=None, password=None):
     """With an extension it is signed by `ca`; without one, by itself."""
     command = ["req", "-x509", "-days", "2", "-subj", f"/CN={name}"]
     command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
