@@ -21,7 +21,8 @@ from streamacc._summaries.cells import Bools, Ints
 
 _CHARACTERS = 2**21
 _SPACES = " \t\xa0"
-_QUOTED = r'"(?:[^"]++|"")*+"'
+_OPENED = r'"(?:[^"]++|"")*+'
+_QUOTED = _OPENED + '"'
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class CsvReader:
         self._delimiter = header.delimiter
         self._width = len(header.names)
         within, edge = f"[^{self._delimiter}\n]", f"(?=[{self._delimiter}\n])"
-        self._padded = re.compile(f"(?<!{within}) *({_QUOTED}) *{edge}")
+        self._padded = re.compile(f'(?<!{within}) *({_OPENED}"?) *(?!{within})')
         self._sound = re.compile(f'(?:[^"]++|(?<={within})"|{_QUOTED}{edge})*+')
 
     def __iter__(self) -> Iterator[CsvRows]:
@@ -148,7 +149,7 @@ class CsvReader:
     def _evened(self, row: Any) -> str | None:
         """A row of the wrong length made right; empty if it is no row, and None if it is wrong."""
         text, excess = row.text, row.actual_columns - self._width
-        comment = text.lstrip(' "').startswith("#" if row.actual_columns == 1 else "# ")
+        comment = text.lstrip(' "').startswith(("#", "```") if row.actual_columns == 1 else "# ")
         if comment or not text.strip(self._delimiter + _SPACES):  # "#17" is an id
             return ""
         if excess < 0:
