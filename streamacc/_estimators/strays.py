@@ -1,6 +1,7 @@
 """Labels that the counts show to be no classes: non-answers, second spellings, and ratings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -10,20 +11,22 @@ from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
+RATINGS = "ratings_as_classes"
+
 _DOUBT = 2.0  # standard errors
 _CHANCE, _WEAK = 0.05, 0.5  # shares of the others' kappa, that a stray's may and must be below
 _TRACKED = 0.1  # the others' kappa, below which nobody agrees on anything
 _TWIN = 0.3  # the kappa between two spellings
 _LEAST_OUTPUTS, _LEAST_SHARE = 5, 0.005  # fewer cannot move an estimate
-_MOST_NAMED = 5
+_MOST_NAMED = 3
 _NEARER = 0.9  # the mean gap between two ratings that differ, over that between two classes
 _SCATTERED = 0.25  # the kappa below which five or more numbers are hardly classes
 
 
-def stray_classes(hard: Table, class_names: Sequence[str]) -> Iterator[Notice]:
+def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]:
     """Classifiers agree on a real class far more than by chance, and on a stray one they do not."""
     if len(class_names) < 3:
-        return
+        return ()
     given = class_counts(hard, len(class_names))
     given *= (given > 0).sum(axis=1, keepdims=True) > 1  # rules of one class need not meet
     met = _meetings(hard.labels[:, given.any(axis=1)], hard.counts, len(class_names))
@@ -39,20 +42,19 @@ def stray_classes(hard: Table, class_names: Sequence[str]) -> Iterator[Notice]:
     totals = given.sum(axis=0)
     telling = totals >= max(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum())
     strays = telling & (twins.any(axis=1) | by_chance & (others > _TRACKED))
-    named: list[int] = []
+    named: dict[int, str] = {}
     for label in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
         twin = int(twins[label].argmax()) if twins[label].any() else None
         if twin not in named and len(named) < _MOST_NAMED:
-            named.append(label)
-            givers = tuple(hard.classifiers[at] for at in np.flatnonzero(given[:, label]))
-            other = None if twin is None else class_names[twin]
-            yield Notice("stray_class", _stray(class_names[label], other), givers)
+            named[label] = _stray(class_names[label], None if twin is None else class_names[twin])
+    givers = tuple(compress(hard.classifiers, given[:, list(named)].sum(axis=1).tolist()))
+    return (Notice("stray_class", " ".join(named.values()), givers),) if named else ()
 
 
 def _stray(label: str, twin: str | None) -> str:
     if twin is not None:
         return (
-            f'"{label}" is read as a class, but where these give it the others mostly give '
+            f'"{label}" is read as a class, but where some give it the others mostly give '
             f'"{twin}". If the two mean the same, list one under `aliases`.'
         )
     return (

@@ -1,13 +1,14 @@
 """Examples of one domain, by column: a `Batch` as written, and `Examples` once decoded."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from streamacc._errors import InputError
 from streamacc._examples.columns import Column as Column
+from streamacc._examples.columns import listed, taken
 from streamacc._formats.rejection import Rejection
-from streamacc._summaries.cells import Cells, Floats
+from streamacc._summaries.cells import Cells, Floats, Ints
 
 TRUTH = ""  # the true label's name among columns of cells, which no classifier can have
 
@@ -33,6 +34,21 @@ class Batch:
     def example(self, row: int) -> dict[str, Any]:
         """One example's outputs by classifier."""
         return {name: column[row] for name, column in self.outputs.items()}
+
+    def take(self, rows: Ints) -> "Batch":
+        def of_each(columns: Mapping[str, Column]) -> dict[str, Column]:
+            return {name: taken(column, rows) for name, column in columns.items()}
+
+        return replace(
+            self,
+            lines=taken(self.lines, rows),
+            ids=taken(self.ids, rows),
+            outputs=of_each(self.outputs),
+            truth=None if self.truth is None else taken(self.truth, rows),
+            segments=of_each(self.segments),
+            context=of_each(self.context),
+            times=None if self.times is None else self.times[rows],
+        )
 
     def error(self, row: int, problem: str, column: str | None = None) -> InputError:
         """Name a `column` if the cause may be that it is no classifier at all."""
@@ -73,7 +89,7 @@ def id_keys(ids: Column) -> list[str]:
     try:
         return list(map(str.strip, ids))
     except TypeError:
-        return [str(example_id).strip() for example_id in ids]
+        return [str(example_id).strip() for example_id in listed(ids)]
 
 
 def checked_id(example_id: object, longest: int) -> str:

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Batch, Block, Column
+from streamacc._examples.columns import Coded, listed
 from streamacc._examples.outputs import OutputReader
+from streamacc._examples.scores import Verdict, is_ranking, unwrapped
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import bins_of
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
-_LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
-_LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
 _TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
 
 log = logging.getLogger(__name__)
@@ -40,13 +41,26 @@ class Survey:
         for classes, count in Counter(map(tuple, self.classes.values())).items():
             where = f" in {count:,} domains" if count > 1 else ""
             log.info("found %d classes%s: %s", len(classes), where, ", ".join(map(repr, classes)))
-            for name in classes if len(classes) > 2 else ():
-                if spelling(name) in _LIKE_ABSTENTIONS:
-                    log.warning(
-                        "%r is read as a class; if it is no verdict, list it under `abstain`", name
-                    )
         for first, second in self.twins:
             log.warning("%r and %r are read as one class", first, second)
+
+    def check_order(self, batch: Batch) -> None:
+        """Unless they are numbers, found classes have no order for a list of scores to follow."""
+        classes = self.classes.get(batch.domain, ())
+        for name, column in batch.outputs.items() if None in map(as_number, classes) else ():
+            if isinstance(column, list) and not {list, tuple, np.ndarray}.isdisjoint(
+                map(type, column)
+            ):
+                for row in (row for row, output in enumerate(column) if _is_score_list(output)):
+                    problem = (
+                        f'"{name}" gives a list of scores, and nothing says which is for which of '
+                        f"{', '.join(classes)}; list the `classes` in the order of the scores"
+                    )
+                    raise batch.error(row, problem)
+
+
+def _is_score_list(output: object) -> bool:
+    return isinstance(output, list | tuple | np.ndarray) and not is_ranking(output)
 
 
 def survey(blocks: Iterable[Block], config: Config) -> Survey:
@@ -131,16 +145,24 @@ class _Seen:
 
 
 def _holds_scores(settings: DomainSettings, name: str, column: Column) -> bool:
+    values = column.distinct if isinstance(column, Coded) else column
     with suppress(Rejection):
-        return bool(bins_of(OutputReader(settings, name).read_all(column)).any())
+        return bool(bins_of(OutputReader(settings, name).read_all(values)).any())
     return False
 
 
 def _first_rows(column: Column) -> dict[Hashable, int]:
     """Where each value first stands. Scores by class name give their names."""
-    values = column.tolist() if isinstance(column, np.ndarray) else column
+    if isinstance(column, Coded):
+        codes, firsts = np.unique(column.codes, return_index=True)
+        places = sorted(zip(firsts.tolist(), codes.tolist(), strict=True))
+        values: Iterable[tuple[int, Any]] = ((row, column.distinct[code]) for row, code in places)
+    else:
+        values = enumerate(listed(column))
     rows: dict[Hashable, int] = {}
-    for row, value in enumerate(values):
+    for row, value in values:
+        if isinstance(value, dict | list) and isinstance(value := unwrapped(value), Verdict):
+            value = value.label
         if isinstance(value, dict):
             rows = dict.fromkeys(value, row) | rows
         elif isinstance(value, str | int | float | np.generic):
@@ -176,7 +198,8 @@ def _check_one_vocabulary(domain: str, columns: dict[str, set[str]], classes: li
     if len(classes) > 2 and max(map(len, columns.values())) == 2:
         raise InputError(
             f"{domain} has {len(classes)} labels ({', '.join(classes)}), but no classifier gives "
-            "more than two; list the `classes`, and any other label under `aliases` or `abstain`"
+            "more than two; list the `classes`, and any other label under `aliases` or `abstain`. "
+            "Where one label has two meanings, give aliases by classifier: {name: {-1: 1, 1: 0}}"
         )
 
 

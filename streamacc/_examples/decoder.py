@@ -9,6 +9,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError
 from streamacc._examples.batch import TRUTH, Batch, Column, Examples
+from streamacc._examples.columns import Coded
 from streamacc._examples.kinds import KINDS
 from streamacc._examples.outputs import OutputReader
 from streamacc._examples.reader import Reader
@@ -136,7 +137,7 @@ class Decoder:
         if not classes:
             return _read(reader, column)
         with suppress(Rejection):
-            if not bins_of(cells := reader.read_all(column)).any():
+            if not bins_of(cells := _read_all(reader, column)).any():
                 return cells
         cells = np.full(len(column), cell_of(len(classes)), np.uint16)
         for row, value in enumerate(column):
@@ -148,9 +149,15 @@ class Decoder:
         return cells
 
 
+def _read_all(reader: Reader, column: Column) -> Cells:
+    if isinstance(column, Coded):
+        return reader.read_all(column.distinct).take(column.codes)
+    return reader.read_all(column)
+
+
 def _read(reader: Reader, column: Column, name: str | None = None) -> Cells:
     try:
-        return reader.read_all(column)
+        return _read_all(reader, column)
     except Rejection as rejection:
         row = next(row for row, value in enumerate(column) if not reader.accepts(value))
         raise rejection.at(row, name) from None

@@ -9,10 +9,15 @@ from streamacc._config.sections import Limits
 from streamacc._config.spelling import spelling
 from streamacc._examples.attributes import Fields
 from streamacc._examples.batch import Batch
+from streamacc._examples.scores import is_one_ranking
 from streamacc._formats.record import Record
 from streamacc._formats.rejection import Rejection
 
 _ROUNDING = 0.01  # of each score, by which they may miss a sum of 1
+_RANKING_OR_BATCH = (
+    "every output is a list of different labels with their scores; give the record an `id` if they "
+    "are one example's, or `ids` if they are a batch"
+)
 _SCORES_OR_BATCH = (
     "every output is one number for each class, and they sum to 1; give the record an `id` if "
     "they are one example's scores, or `ids` if they are a batch"
@@ -69,6 +74,8 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if record.ids is not None or record.id is not None:
         return record.ids is not None
     lists = {name: output for name, output in outputs.items() if type(output) is list}
+    if lists and all(map(is_one_ranking, lists.values())):
+        raise Rejection("invalid_record", _RANKING_OR_BATCH)
     classes = len(settings.class_names)
     if not lists or any(len(column) != classes for column in lists.values()):
         return bool(lists)

@@ -11,11 +11,11 @@ from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._examples.attributes import Fields
 from streamacc._examples.batch import Batch, Block
-from streamacc._examples.columns import Coded, Column, Texts, coded, listed, taken
+from streamacc._examples.columns import Coded, Column, Texts, coded, listed
 from streamacc._files.roles import ReadOptions, Roles
 from streamacc._formats.record import epoch_seconds
 from streamacc._formats.rejection import Rejection
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Floats
 
 _LATEST = 1e11  # seconds since 1970; a larger number is in milliseconds or less
 
@@ -72,29 +72,13 @@ def _split(whole: Batch, domains: Coded, classifiers: Coded | None) -> Iterator[
     keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # small ones sort far quicker
     order = np.argsort(keys, kind="stable")
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(keys) else ():
-        batch = _part(whole, rows)
+        batch = whole.take(rows)
         if classifiers is None:  # a column may belong to other domains only
             outputs = {name: column for name, column in batch.outputs.items() if holds_any(column)}
         else:
             outputs = dict(zip([classifiers[rows[0]]], batch.outputs.values(), strict=True))
         partial = classifiers is not None
         yield replace(batch, domain=domains[rows[0]], outputs=outputs, partial=partial)
-
-
-def _part(whole: Batch, rows: Ints) -> Batch:
-    def of_each(columns: Mapping[str, Column]) -> dict[str, Column]:
-        return {name: taken(column, rows) for name, column in columns.items()}
-
-    return replace(
-        whole,
-        lines=taken(whole.lines, rows),
-        ids=taken(whole.ids, rows),
-        outputs=of_each(whole.outputs),
-        truth=None if whole.truth is None else taken(whole.truth, rows),
-        segments=of_each(whole.segments),
-        context=of_each(whole.context),
-        times=None if whole.times is None else whole.times[rows],
-    )
 
 
 def _described(batch: Batch, config: Config) -> Batch:

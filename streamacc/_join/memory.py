@@ -1,39 +1,55 @@
 """The join of examples that are all at hand, on columns of cells."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count
+from array import array
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._examples.batch import Examples
+from streamacc._examples.columns import Column, Texts
+from streamacc._examples.ids import Hashes, id_hashes, id_texts
+from streamacc._join.index import IdIndex
 from streamacc._summaries.cells import ABSENT, Cells, Floats, Ints
 
-_SLICE = 2**16
+_SLICE_CELLS = 2**21
 
 
 class MemoryJoin:
     """A row for each id and a column for each name. A cell is ABSENT until it is put."""
 
     def __init__(self) -> None:
-        self._rows: dict[str, int] = defaultdict(count().__next__)
+        self._rows = IdIndex()
+        self._utf8, self._ends = bytearray(), array("q", [0])  # the ids, row after row
         self._columns: dict[str, Cells] = {}
         self._attributes: dict[tuple[str, str], NDArray[Any]] = {}
         self._times = np.empty(0)
 
-    def rows(self, ids: Sequence[str]) -> Ints:
-        return np.fromiter(map(self._rows.__getitem__, ids), np.int64, len(ids))
+    @property
+    def hashes(self) -> Hashes:
+        return self._rows.hashes
+
+    def rows(self, ids: Column) -> Ints:
+        texts = id_texts(ids)
+        rows, first = self._rows.numbers(id_hashes(texts))
+        new = Texts(texts.utf8, texts.starts[first], texts.ends[first]).compact()
+        self._ends.frombytes((new.ends.astype(np.int64) + len(self._utf8)).tobytes())
+        self._utf8 += new.utf8
+        return rows
 
     def put(self, name: str, rows: Ints, cells: Cells) -> int:
         """Returns how many of the cells were duplicates."""
         self._columns.setdefault(name, cells[:0])
         column = self._column(name)
         free = np.flatnonzero(column[rows] == ABSENT)
-        distinct, first = np.unique(rows[free], return_index=True)
-        column[distinct] = cells[free[first]]
-        return len(rows) - len(distinct)
+        if (np.diff(rows[free]) <= 0).any():  # rows that rise are distinct, with no need to sort
+            free = free[np.unique(rows[free], return_index=True)[1]]
+        column[rows[free]] = cells[free]
+        return len(rows) - len(free)
+
+    def cells(self, name: str, rows: Ints | slice) -> Cells:
+        return self._column(name)[rows]
 
     def describe(self, rows: Ints, examples: Examples) -> None:
         """An example has the earliest time of its pieces, and the first value of each field."""
@@ -59,14 +75,15 @@ class MemoryJoin:
         return self._times[rows] if len(self._times) else None
 
     def columns(self, rows: Ints | slice) -> dict[str, Cells]:
-        return {name: self._column(name)[rows] for name in self._columns}
+        return {name: self.cells(name, rows) for name in self._columns}
 
-    def slices(self) -> Iterator[tuple[list[str], slice]]:
+    def slices(self) -> Iterator[tuple[Texts, slice]]:
         """All the ids with their rows, in the order in which they first came."""
-        ids = list(self._rows)
-        for start in range(0, len(ids), _SLICE):
-            rows = slice(start, min(start + _SLICE, len(ids)))
-            yield ids[rows], rows
+        step = max(1, _SLICE_CELLS // max(len(self._columns), 32))
+        for start in range(0, len(self._rows), step):
+            bounds = np.array(self._ends[start : start + step + 1])
+            utf8, bounds = bytes(self._utf8[bounds[0] : bounds[-1]]), bounds - bounds[0]
+            yield Texts(utf8, bounds[:-1], bounds[1:]), slice(start, start + len(bounds) - 1)
 
     def _column(self, name: str) -> Cells:
         column = self._columns[name] = self._grown(self._columns[name], ABSENT)

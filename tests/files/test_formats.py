@@ -140,7 +140,9 @@ SAME = {
     "short rows": lambda: turk("tags, labels"),
     "short rows that hold semicolons": lambda: turk("Batch:7;"),
     "short rows, wide": lambda: with_header("id,a,b,c,Approve\n"),
-    "R's row names": lambda: with_header("a\tb\tc\n", WIDE.drop(columns="id"), index=True, sep="\t"),
+    "R's row names": lambda: with_header(
+        "a\tb\tc\n", WIDE.drop(columns="id"), index=True, sep="\t"
+    ),
     "a delimiter after each row": lambda: with_header("id,a,b,c\n", lineterminator=",\n"),
     "an index saved twice": lambda: with_header(",Unnamed: 0,a,b,c\n", index=True),
     "a code fence": lambda: written("spam.csv", f"```csv\n{WIDE.to_csv(index=False)}```\n"),
@@ -256,7 +258,9 @@ CELLS = st.text('ab ,;"\n', max_size=6).map(lambda text: f"x{text}y")
 @settings(
     max_examples=40, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
-@given(st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=8), st.integers(1, 30))
+@given(
+    st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=8), st.integers(1, 30)
+)
 def test_cells_and_lines_are_those_of_pythons_reader_wherever_a_chunk_ends(
     folder, monkeypatch, rows, size
 ):

@@ -1,21 +1,25 @@
 """Counts all the examples at hand, and can go through them again."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._engine.dataset.doubts import doubts_of_found_classes
+from streamacc._engine.dataset.repeats import NOT_OF_EXAMPLES
 from streamacc._engine.dataset.scan import Scan
 from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Block, Column, Examples, Source
 from streamacc._examples.classes import Survey, survey
+from streamacc._examples.ids import Hashes
 from streamacc._examples.names import warn_of_names
 from streamacc._formats.rejection import Rejection
 from streamacc._join.memory import MemoryJoin
+from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
 from streamacc._summaries.key import TableKey, linked_column
 from streamacc._summaries.table import Table, aligned
@@ -27,10 +31,29 @@ log = logging.getLogger(__name__)
 
 
 def count_dataset(sources: Sequence[Source], config: Config) -> "Dataset":
+    dataset = _with_repeats_joined(_with_classes_found(sources, config))
+    dataset.announce(config)
+    return dataset
+
+
+def _with_repeats_joined(apart: "Dataset") -> "Dataset":
+    if not apart.repeated:
+        return apart
+    joined = apart.joining(apart.repeated)
+    unlike = {d for d in apart.repeated if joined.repeats[d].of_different_examples}
+    if unlike:
+        alike = {domain: ids for domain, ids in apart.repeated.items() if domain not in unlike}
+        joined = apart.joining(alike) if alike else apart
+    for domain in unlike:
+        joined.warnings[domain] += (NOT_OF_EXAMPLES,)
+    return joined
+
+
+def _with_classes_found(sources: Sequence[Source], config: Config) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
     try:
-        return Dataset(sources, glimpse, config)
+        return Dataset(sources, glimpse)
     except InputError as error:
         cause = error.__cause__
         if not (isinstance(cause, Rejection) and cause.reason == "invalid_output"):
@@ -40,7 +63,7 @@ def count_dataset(sources: Sequence[Source], config: Config) -> "Dataset":
     whole = survey(_blocks(sources), config)
     if whole.classes == glimpse.classes:
         raise failure
-    return Dataset(sources, whole, config)
+    return Dataset(sources, whole)
 
 
 class Dataset:
@@ -49,7 +72,12 @@ class Dataset:
     `labelled` has each domain's counts with the true labels as their first column, TRUTH.
     """
 
-    def __init__(self, sources: Sequence[Source], surveyed: Survey, written: Config) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        surveyed: Survey,
+        joined: Mapping[str, Hashes] | None = None,
+    ) -> None:
         self.config = surveyed.config
         self._sources = sources
         self._surveyed = surveyed
@@ -57,8 +85,10 @@ class Dataset:
         self._with_truth: dict[TableKey, Tally] = {}
         self._links: dict[str, MemoryJoin] = defaultdict(MemoryJoin)
         self._waiting = 0
-        self._scan = Scan(surveyed)
-        for examples in chain.from_iterable(self._scan.examples(_blocks(sources))):
+        self._joined = joined or {}
+        self._doubts: Counter[str] = Counter()  # what was passed over, and how often
+        scan = Scan(surveyed, joined)
+        for examples in chain.from_iterable(scan.examples(_blocks(sources))):
             self._count(examples)
         for family, join in self._links.items():
             for _, rows in join.slices():
@@ -69,19 +99,25 @@ class Dataset:
         self.tables = {key.name: table for key, table in tables.items() if not key.linked}
         self.linked = {key.name: table for key, table in tables.items() if key.linked}
         self.labelled = {key.name: tally.table() for key, tally in self._with_truth.items()}
-        surveyed.announce()
+        self.repeated, self.repeats = scan.repeated(), scan.repeats
+        self.warnings = {domain: self._warnings(domain, scan) for domain in self.tables}
+
+    def joining(self, ids: Mapping[str, Hashes]) -> "Dataset":
+        """The same input counted again, with the rows of each of these ids as one example."""
+        return Dataset(self._sources, self._surveyed, ids)
+
+    def announce(self, written: Config) -> None:
+        self._surveyed.announce()
         if self.config.references:
             self.config.references.check(self.config, self.tables)
-        for doubt, count in self._scan.doubts.items():
+        if again := sum(repeats.again for repeats in self.repeats.values()):
+            self._doubts["outputs repeat an id and a classifier; the first counts"] = again
+        for doubt, count in self._doubts.items():
             log.warning("%s %s", f"{count:,}", doubt)
         warn_of_names(self.tables, written)
-        del self._scan  # its joins hold every id
 
     def subjects(self) -> list[Subject]:
-        return [
-            Subject(domain, table, warnings=self._tallies[TableKey(domain)].warnings)
-            for domain, table in self.tables.items()
-        ]
+        return [Subject(d, table, warnings=self.warnings[d]) for d, table in self.tables.items()]
 
     def true_errors(self, domain: str) -> dict[str, float]:
         if (table := self.labelled.get(domain)) is None:
@@ -94,7 +130,7 @@ class Dataset:
 
     def examples(self) -> Iterator[list[Examples]]:
         """Read the input again."""
-        return Scan(self._surveyed).examples(_blocks(self._sources))
+        return Scan(self._surveyed, self._joined).examples(_blocks(self._sources))
 
     def rows(self, examples: Examples) -> Ints:
         """Each example's row in its domain's table; -1 if it has no output."""
@@ -104,10 +140,17 @@ class Dataset:
         """Each example's row in its family's linked table; -1 if it has no output."""
         family = self.config.family(examples.domain)
         join = self._links[family]
-        return _rows(self.linked[family], *_side_by_side(join.columns(join.rows(examples.keys))))
+        return _rows(self.linked[family], *_side_by_side(join.columns(join.rows(examples.ids))))
+
+    def _warnings(self, domain: str, scan: Scan) -> tuple[Notice, ...]:
+        table, settings = self.tables[domain], self.config.domain(domain)
+        warnings = self._tallies[TableKey(domain)].warnings + scan.repeats[domain].warnings
+        if domain in self._surveyed.classes:
+            warnings += tuple(doubts_of_found_classes(table, settings))
+        return warnings
 
     def _count(self, examples: Examples) -> None:
-        key, doubts = TableKey(examples.domain), self._scan.doubts
+        key, doubts = TableKey(examples.domain), self._doubts
         lacking = [None] * len(examples.cells)
         fields = self.config.settings(key).segments
         segments = {field: examples.segments.get(field, lacking) for field in fields}

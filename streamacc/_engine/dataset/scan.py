@@ -1,13 +1,15 @@
 """One pass over the input, through the decoder and the join. A rejection is an error here."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from streamacc._engine.dataset.repeats import Repeats, SeenIds
 from streamacc._examples.batch import TRUTH, Batch, Block, Examples
 from streamacc._examples.classes import Survey
 from streamacc._examples.decoder import Decoder
+from streamacc._examples.ids import Hashes, id_hashes, id_texts
 from streamacc._formats.rejection import Rejection
 from streamacc._join.memory import MemoryJoin
 from streamacc._summaries.cells import ABSENT, has_output
@@ -15,19 +17,32 @@ from streamacc._summaries.key import TableKey
 
 
 class Scan:
-    def __init__(self, surveyed: Survey) -> None:
-        self.doubts: Counter[str] = Counter()  # what was passed over, and how often
+    """Rows of a wide table are joined too if their ids are among their domain's `repeated`."""
+
+    def __init__(self, surveyed: Survey, repeated: Mapping[str, Hashes] | None = None) -> None:
+        self.repeats: dict[str, Repeats] = defaultdict(Repeats)
         self._surveyed = surveyed
+        self._repeated = repeated or {}
+        self._seen = SeenIds() if repeated is None else None
         self._decoders: dict[str, Decoder] = {}
         self._joins: dict[str, MemoryJoin] = defaultdict(MemoryJoin)
+
+    def repeated(self) -> dict[str, Hashes]:
+        """After a scan that was told of none, the ids that it counted more than once."""
+        if self._seen is None:
+            return {}
+        for domain, join in self._joins.items():
+            if domain in self._seen:
+                self._seen.add(domain, join.hashes)
+        return self._seen.repeated()
 
     def examples(self, blocks: Iterable[Block]) -> Iterator[list[Examples]]:
         """A list for each block. Examples that had to be joined come last."""
         for block in blocks:
             for batch in block:
                 if batch.partial:
-                    self._join(batch, self._decoded(batch))
-            yield [self._decoded(batch) for batch in block if not batch.partial]
+                    self._join(batch)
+            yield [self._decoded(self._unrepeated(batch)) for batch in block if not batch.partial]
         for domain, join in self._joins.items():
             for ids, rows in join.slices():
                 columns = join.columns(rows)
@@ -40,8 +55,23 @@ class Scan:
                 order, names, times = range(len(ids)), layout.classifiers, join.times(rows)
                 yield [Examples(domain, names, cells, ids, order, truth, segments, context, times)]
 
+    def _unrepeated(self, batch: Batch) -> Batch:
+        """The rows that are whole examples. The others go to the join."""
+        repeated = self._repeated.get(batch.domain)
+        if not batch.identified or (repeated is None and self._seen is None):
+            return batch
+        hashes = id_hashes(id_texts(batch.ids))
+        if self._seen is not None:
+            self._seen.add(batch.domain, hashes)
+        if repeated is None:
+            return batch
+        again = repeated.take(np.searchsorted(repeated, hashes), mode="clip") == hashes
+        self._join(batch.take(np.flatnonzero(again)))
+        return batch.take(np.flatnonzero(~again))
+
     def _decoded(self, batch: Batch) -> Examples:
         domain, decoders = batch.domain, self._decoders
+        self._surveyed.check_order(batch)
         try:
             if domain not in decoders:
                 decoders[domain] = Decoder(self._surveyed.config, TableKey(domain), len(decoders))
@@ -49,17 +79,20 @@ class Scan:
         except Rejection as rejection:
             raise batch.error(rejection.row, rejection.detail, rejection.column) from rejection
 
-    def _join(self, batch: Batch, examples: Examples) -> None:
-        keys = examples.keys
-        if not all(keys):
-            raise batch.error(keys.index(""), "the id is empty, so this output cannot be joined")
+    def _join(self, batch: Batch) -> None:
+        examples, ids = self._decoded(batch), id_texts(batch.ids)
+        if len(empty := np.flatnonzero(ids.starts == ids.ends)):
+            raise batch.error(int(empty[0]), "the id is empty, so this output cannot be joined")
         if not batch.outputs and batch.truth is None:
             return
         join = self._joins[batch.domain]
-        rows = join.rows(keys)
+        rows = join.rows(ids)
         join.describe(rows, examples)
-        for name, cells in zip(batch.outputs, examples.cells.T, strict=False):
-            if repeats := join.put(name, rows, cells):
-                self.doubts["outputs repeat an id and a classifier; the first counts"] += repeats
+        silences = self._decoders[batch.domain].layout(tuple(batch.outputs)).silence
+        for name, cells, silence in zip(batch.outputs, examples.cells.T, silences, strict=False):
+            # An empty cell in a wide row leaves the place open for another row.
+            given = slice(None) if batch.partial else cells != silence
+            again = join.put(name, rows[given], cells[given])
+            self.repeats[batch.domain].add(cells[given], join.cells(name, rows[given]), again)
         if (truth := examples.truth) is not None:  # it may be in any one of the example's rows
             join.put(TRUTH, rows[has_output(truth)], truth[has_output(truth)])

@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._config.sections import Limits
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.estimating.assess import Assessment, Subject, assess
 from streamacc._errors import ConfigError
@@ -16,10 +17,18 @@ from streamacc._examples.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
+_MOST_CLASSIFIERS = 2000
+
 
 def with_default_method(config: Config) -> Config:
-    """The daemon's default is several methods side by side; one answer is enough here."""
-    return replace(config, most_default_methods=1)
+    """The daemon's default is several methods side by side; one answer is enough here.
+
+    And its default limit on classifiers is a guard against bad names, where a file may be a crowd.
+    """
+    limits = config.limits
+    if limits.classifiers == Limits().classifiers:
+        limits = replace(limits, classifiers=_MOST_CLASSIFIERS)
+    return replace(config, most_default_methods=1, limits=limits)
 
 
 def in_one_family(config: Config) -> Config:

@@ -1,0 +1,30 @@
+"""Warnings that only a file or a table can give, since it shows how its classes were come by."""
+
+from collections.abc import Iterator
+
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import as_number, spelling
+from streamacc._estimators.strays import RATINGS, are_ratings, stray_classes
+from streamacc._results import Notice
+from streamacc._summaries.table import Table
+
+# Non-answers that go with the class, as a rule's -1 does, are agreed on like a class.
+_LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
+_LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
+
+
+def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[Notice]:
+    hard, classes = table.hard(), settings.class_names
+    if None not in map(as_number, classes) and are_ratings(hard, len(classes)):
+        low, high = classes[0], classes[-1]
+        message = (
+            f"The numbers from {low} to {high} are read as {len(classes)} classes, so a near miss "
+            "counts as an error. If they are ratings or scores, give each classifier's `range`, "
+            f"as in [{low}, {high}]; if they are classes, list the `classes`."
+        )
+        yield Notice(RATINGS, message)
+        return
+    named = [name for name in classes if spelling(name) in _LIKE_ABSTENTIONS]
+    if named and len(classes) > 2 and not stray_classes(hard, classes):
+        message = "is read as a class. If it means no answer, list it under `abstain`."
+        yield Notice("stray_class", " ".join(f'"{name}" {message}' for name in named))
