@@ -114,6 +114,8 @@ def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | N
 def _detailed(view: DomainView, dataset: Dataset, leading: Assessment) -> DomainView:
     domain = view.leading.domain
     table, classes = dataset.tables[domain], dataset.config.domain(domain).class_names
+    if not classes:
+        return view
     detail = Detail.of(table, classes, leading.solution, dataset.labelled.get(domain))
     return replace(view, detail=detail)
 

@@ -23,6 +23,7 @@ from streamacc._engine.dataset.study import assess_families, in_one_family, with
 from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, InputError
 from streamacc._examples.batch import Source
+from streamacc._examples.kinds import KINDS
 from streamacc._files.examples import sources_of
 from streamacc._files.references import with_references
 from streamacc._files.roles import ReadOptions
@@ -40,6 +41,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, optional_files: bool = F
         metavar="FILE",
         help="outputs with true labels in a column `truth`",
     )
+    add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
 
@@ -60,6 +62,8 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
     """The config with the flags laid over it."""
     if args.config is None:
         config = in_one_family(config)
+    if args.kind is not None:
+        config = config.overridden({"kind": args.kind})
     if args.threshold is not None:
         config = config.overridden({"threshold": args.threshold})
     if args.reference is not None:

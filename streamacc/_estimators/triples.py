@@ -19,8 +19,7 @@ class Triples:
 
     @classmethod
     def of(cls, gaps: Gaps, groups: tuple[tuple[str, ...], ...]) -> "Triples":
-        enough = np.clip(gaps.overlap.max(initial=0), 1, _FEWEST_IN_COMMON)
-        met = (gaps.overlap >= enough) & ~np.eye(len(gaps.classifiers), dtype=bool)
+        met = (gaps.overlap >= _FEWEST_IN_COMMON) & ~np.eye(len(gaps.classifiers), dtype=bool)
         answered = gaps.overlap.diagonal()
         duplicates = (
             met & (gaps.rms == 0) & (2 * gaps.overlap >= np.minimum.outer(answered, answered))

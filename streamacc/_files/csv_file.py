@@ -33,39 +33,46 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
     settings = config.all_domain_settings
     # Under some settings a cell's very text matters: 1.1 and 1.10 may be two classes.
     scores = all(
-        domain.known_positive is not None
+        (domain.known_positive is not None or domain.kind == "values")
         and not domain.has_numerals
         and not (domain.abstain and domain.missing)
         for domain in settings
     )
+    verbatim = any(domain.kind == "answers" for domain in settings)
     # A row of empty cells is an example if silence has a meaning, and nothing need tell its place.
     keep_empty = any(d.missing for d in settings) and roles.id is roles.domain is None
     least = min(usual, 1 + max(read.values()))
     for rows in CsvReader(text, header, least, keep_empty):
         if "" not in options.ignore:
             _check_unnamed(text, header, rows)
-        columns = {n: _column(n, rows.columns[at], roles, header, scores) for n, at in read.items()}
+        columns = {
+            n: _column(n, rows.columns[at], roles, header, scores, verbatim)
+            for n, at in read.items()
+        }
         unused = [name for name in lacking if not holds_any(columns[name])]
         present = roles.without(unused)
         yield block_of(Rows(text.name, rows.lines, rows.numbers, columns), present, config, options)
 
 
-def csv_cells(text: Text) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line, as text by column name."""
+def csv_cells(text: Text, verbatim: bool = False) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row with its line, as text by column name. A `verbatim` label is a free answer."""
+    figures = {*_FIGURES} - {"label"} if verbatim else _FIGURES
     header = read_header(text)
     for rows in CsvReader(text, header, header.usual):
         columns = [
-            as_figures(cells, header.delimiter) if name.casefold() in _FIGURES else as_values(cells)
+            as_figures(cells, header.delimiter) if name.casefold() in figures else as_values(cells)
             for name, cells in zip(header.names, rows.columns, strict=True)
         ]
         for line, row in zip(rows.lines.tolist(), zip(*columns, strict=True), strict=True):
             yield line, dict(zip(header.names, row, strict=True))
 
 
-def _column(name: str, cells: Array, roles: Roles, header: Header, scores: bool) -> Column:
+def _column(
+    name: str, cells: Array, roles: Roles, header: Header, scores: bool, verbatim: bool
+) -> Column:
     if name == roles.id:
         return as_ids(cells)
-    if name != roles.truth and name not in roles.outputs:
+    if verbatim or (name != roles.truth and name not in roles.outputs):
         return as_values(cells)
     parsed = as_scores(cells) if scores and name != roles.truth else None
     return as_figures(cells, header.delimiter) if parsed is None else parsed

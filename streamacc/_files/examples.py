@@ -59,7 +59,7 @@ def read_blocks(
 
 
 def read_cells(
-    path: Path, longest_line: int, encoding: str = "utf-8"
+    path: Path, longest_line: int, encoding: str = "utf-8", verbatim: bool = False
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows of a small table such as a sheet, each with its line, as text by column name."""
     with opened(path) as file:
@@ -72,7 +72,7 @@ def read_cells(
         else:
             from streamacc._files.csv_file import csv_cells
 
-            objects = csv_cells(text)
+            objects = csv_cells(text, verbatim)
         for line, values in objects:
             yield line, {name: _as_text(value) for name, value in values.items()}
 

@@ -10,7 +10,8 @@ from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._engine.dataset.audit import locate
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
-from streamacc._examples.outputs import OutputReader
+from streamacc._examples.kinds import KINDS
+from streamacc._examples.reader import Reader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
 from streamacc._files.sheets import SKIPPED_COLUMN, unmarked
@@ -39,8 +40,10 @@ class Gold:
         self._name = name_of(path)
         self._census = dataset
         self._answers: dict[str, dict[str, _Answer]] = {}
-        self._readers: dict[str, OutputReader] = {}
-        for line, cells in read_cells(path, dataset.config.limits.record_bytes, options.encoding):
+        self._readers: dict[str, Reader] = {}
+        verbatim = any(dataset.config.domain(name).kind == "answers" for name in dataset.tables)
+        longest = dataset.config.limits.record_bytes
+        for line, cells in read_cells(path, longest, options.encoding, verbatim):
             named = {role: cells[name] for role, name in options.columns.items() if name in cells}
             self._add(line, named | {name.casefold(): cell for name, cell in cells.items()})
         if not any(a.label >= 0 for answers in self._answers.values() for a in answers.values()):
@@ -56,9 +59,10 @@ class Gold:
 
     def report(self, domain: str, posterior: Floats | None) -> Report | None:
         answers = self._answers.get(domain, {})
-        rows = np.array([self._rows[domain][key] for key in answers], np.int64)
-        labels = np.array([answer.label for answer in answers.values()], np.int64)
-        if not ((labels >= 0) & (rows >= 0)).any():
+        located = [self._rows[domain][key] for key in answers]
+        rows = np.array([example.row for example in located], np.int64)
+        labels = [answer.label for answer in answers.values()]
+        if not any(label >= 0 and row >= 0 for label, row in zip(labels, rows, strict=True)):
             return None
         chances = np.array([answer.probability for answer in answers.values()])
         table, settings = self._census.tables[domain], self._census.config.domain(domain)
@@ -72,7 +76,10 @@ class Gold:
         classes = len(settings.class_names)
         contest = Contest.of(settings, table, watched=False)
         answered = rows, chances, labels
-        return sheet.report(table, posterior, *answered, settings.audit, classes, contest)
+        cells = None if classes else np.array([example.cells for example in located], np.uint64)
+        return sheet.report(
+            table, posterior, *answered, settings.audit, classes, contest, settings.kind, cells
+        )
 
     def _add(self, line: int, cells: dict[str, str]) -> None:
         if not {ID, "label"} <= cells.keys():
@@ -84,10 +91,11 @@ class Gold:
             raise self._error(line, f"the domain {domain!r} is not among the input's: {listing}")
         settings = self._census.config.domain(domain)
         if domain not in self._readers:
-            self._readers[domain] = OutputReader(settings, "")
+            self._readers[domain] = KINDS[settings.kind].reader(settings, "")
         if (label := self._readers[domain].label(cells["label"])) is None:
             listing = ", ".join(settings.class_names)
-            problem = f"the label {cells['label']!r} is not one of the classes: {listing}"
+            wanted = f"one of the classes: {listing}" if listing else self._readers[domain].expected
+            problem = f"the label {cells['label']!r} is not {wanted}"
             raise self._error(line, f"{problem}; leave it empty if there is no answer")
         if label < 0:
             label = SKIPPED if self._skipped(line, cells) else UNANSWERED

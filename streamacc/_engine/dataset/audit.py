@@ -11,7 +11,11 @@ from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._monitors.audit.design import discord
+from streamacc._summaries.cells import NO_OUTPUT, Floats, Ints
+from streamacc._summaries.moments import Moments
+from streamacc._summaries.table import aligned
+from streamacc._summaries.wide import values_of
 
 
 class Shown(NamedTuple):
@@ -19,6 +23,11 @@ class Shown(NamedTuple):
 
     id: str
     context: dict[str, str | None]
+
+
+class Located(NamedTuple):
+    row: int  # in its domain's table
+    cells: tuple[int, ...]  # of answers and values, which the row does not tell; else none
 
 
 def requests(
@@ -30,6 +39,11 @@ def requests(
         table = dataset.tables[domain]
         if not len(table):
             chosen[domain] = rows[:0], np.empty(0)
+            continue
+        if table.moments:
+            chosen[domain] = sheet.choose_values(
+                _discord(dataset, domain, table.moments), budget, seed
+            )
             continue
         contest = Contest.of(dataset.config.domain(domain), table, watched=False)
         chances = sheet.plan(table, posteriors[domain], budget, contest)
@@ -54,16 +68,22 @@ def table_rows(dataset: Dataset) -> dict[str, Ints]:
     return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
 
-def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, dict[str, int]]:
-    """The row in its domain's table of each of these ids that exists."""
+def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, dict[str, Located]]:
+    """Each of these ids that exists."""
     wanted = {domain: set(keys) for domain, keys in ids.items()}
-    found: dict[str, dict[str, int]] = {domain: {} for domain in ids}
+    found: dict[str, dict[str, Located]] = {domain: {} for domain in ids}
     for examples in chain.from_iterable(dataset.examples()):
         domain, keys = examples.domain, examples.keys
         if not (present := wanted.get(domain, set()).intersection(keys)):
             continue
-        for key, row in zip(keys, dataset.rows(examples).tolist(), strict=True):
-            if key in present and (not key or found[domain].setdefault(key, row) != row):
+        names = (
+            () if dataset.config.domain(domain).class_names else dataset.tables[domain].classifiers
+        )
+        cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
+        rows = dataset.rows(examples).tolist()
+        for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
+            located = Located(rows[at], tuple(cells[at].tolist()))
+            if not key or found[domain].setdefault(key, located) != located:
                 problem = f'different examples have the id "{key}"' if key else "an id is empty"
                 way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
                 raise InputError(f"{domain}: {problem}; {way_out}")
@@ -86,3 +106,14 @@ def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[
                 for row in (here - start).tolist()
             ]
     return shown
+
+
+def _discord(dataset: Dataset, domain: str, usual: Moments) -> Floats:
+    """Of every example of real values, in order; NaN if it has no output."""
+    parts = []
+    for examples in chain.from_iterable(dataset.examples()):
+        if examples.domain == domain:
+            cells = aligned(examples.classifiers, examples.cells, usual.classifiers, NO_OUTPUT)
+            values = values_of(cells)
+            parts.append(np.where(np.isnan(values).all(axis=1), np.nan, discord(values, usual)))
+    return np.concatenate(parts)

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from streamacc._engine.dataset.audit import Shown, examples_at, table_rows
 from streamacc._engine.dataset.dataset import Dataset
+from streamacc._errors import ConfigError
 from streamacc._estimators.posterior import chance_wrong
 from streamacc._monitors.audit.champion import versions_of
 from streamacc._summaries.cells import BIN_EDGES, Floats, bins_of
@@ -54,6 +55,14 @@ class _Judged:
     ) -> None:
         table = dataset.tables[domain]
         self._classes = dataset.config.domain(domain).class_names
+        if (kind := dataset.config.domain(domain).kind) == "answers" and posterior is not None:
+            blocks = range(1, posterior.shape[1])
+            self._classes = (*(f"answer {block}" for block in blocks), "none of the answers")
+        elif kind != "classes":
+            raise ConfigError(
+                f'mistakes are listed for classes, or for answers that have an estimate; "{domain}" '
+                f"has `kind: {kind}`"
+            )
         if posterior is None:
             log.warning("%r has no estimate, so the classifiers' own scores rank it", domain)
             posterior = _mean_scores(table, len(self._classes))

@@ -1,6 +1,7 @@
 """The segments of a domain's leading record."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import starmap
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from streamacc._config.domain import DomainSettings
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.segments import SegmentFit, solve_segments
+from streamacc._estimators.values.agreement import solve_alone
 from streamacc._results import Estimate, Segment, SegmentEstimate
 from streamacc._summaries.segments import SegmentKey, first_of_each_field
 from streamacc._summaries.table import Table
@@ -35,7 +37,11 @@ def fit_segments(
     fits: dict[SegmentKey, SegmentFit] = {}
     for keys in filter(None, map(fields.get, settings.segments)):
         parts = [tables[key] for key in keys]
-        solved = solve_segments(window, solution, parts) if solution else [None] * len(parts)
+        solved: Sequence[Solution | None] = [None] * len(parts)
+        if window.moments:
+            solved = [solve_alone(part, settings.groups_among(part.classifiers)) for part in parts]
+        elif solution:
+            solved = solve_segments(window, solution, parts)
         fits |= dict(zip(keys, map(SegmentFit, parts, solved), strict=True))
     return fits
 
@@ -51,5 +57,6 @@ def _segment(key: SegmentKey, fit: SegmentFit) -> Segment:
     if solution is not None:
         rows = solution.classifiers, solution.error.tolist(), solution.stderr.tolist()
         for name, error, stderr in zip(*rows, strict=True):
-            classifiers[name] = SegmentEstimate(error=error, stderr=stderr)
+            whole, unshared = (None, error) if table.moments else (error, None)
+            classifiers[name] = SegmentEstimate(error=whole, unshared_rmse=unshared, stderr=stderr)
     return Segment(key.field, key.value, table.examples, classifiers, key.pooled)

@@ -26,9 +26,13 @@ _WILD_VALUE = (
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table = problem.table
+    return solve_alone(problem.table, problem.groups)
+
+
+def solve_alone(table: Table, groups: tuple[tuple[str, ...], ...]) -> Solution:
+    """A segment is solved so too: its scale may be its own, so it borrows nothing."""
     moments = moments_of(table)
-    hat = Hat.of(moments, problem.groups)
+    hat = Hat.of(moments, groups)
     known = ~np.isnan(hat.variance)
     return Solution(
         classifiers=tuple(compress(table.classifiers, known)),
