@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "watch a simulated classifier go bad, with no broker needed",
     "estimate": "estimate error rates from files of outputs",
     "audit": "print the examples of a file that are most worth labelling",
+    "label": "answer an audit's requests on a page, or through a spreadsheet",
     "send": "produce the rows of files to the input topic",
     "watch": "follow the estimates topic as a live table",
     "check": "validate the config, the connection and the topics, and try some live records",

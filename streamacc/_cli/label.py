@@ -1,0 +1,96 @@
+"""`streamacc label`: answer an audit's requests on a page, or through a spreadsheet."""
+
+import argparse
+import logging
+import time
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from streamacc._cli.file_input import whole_number
+from streamacc._cli.serving import stop_on_signals
+from streamacc._config.config import Config
+from streamacc._errors import ConfigError, InputError
+from streamacc._files.requests import Sheet, SheetRequests, export
+from streamacc._kafka.requests import open_requests
+from streamacc._monitors.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
+from streamacc._web.label.app import LabelApp
+from streamacc._web.server import serving
+
+log = logging.getLogger(__name__)
+
+_HOST, _PORT = "127.0.0.1", 9465
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sheet", nargs="?", type=Path, metavar="SHEET", help="from `audit` (default: Kafka)")
+    add("--domain", action="append", default=[], metavar="NAME", help="only this one; repeatable")
+    add("--classes", metavar="A,B,C", help="of a sheet, if they are not 0 and 1")
+    add("--kind", choices=("classes", "answers", "values"), help="of a sheet (default: classes)")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--port", type=whole_number, metavar="N", help=f"of the page (default: {_PORT})")
+    either("--export", type=Path, metavar="FILE", help="write the open requests as CSV, and exit")
+    either("--import", type=Path, dest="answers", metavar="FILE", help="take such a file's labels")
+
+
+def main(args: argparse.Namespace, config: Config) -> int:
+    if (port := _PORT if args.port is None else args.port) > 65535:
+        raise ConfigError(f"--port: {port} is not a port, from 0 to 65535")
+    if keys := {key: value for key in ("classes", "kind") if (value := getattr(args, key))}:
+        config = config.overridden(keys)
+    opened: AbstractContextManager[Requests]
+    opened = nullcontext(SheetRequests(args.sheet, config)) if args.sheet else open_requests(config)
+    with opened as requests:
+        worklist = Worklist(requests, args.domain)
+        if args.sheet and args.export and args.sheet.resolve() == args.export.resolve():
+            raise ConfigError("--export: that is the sheet itself; choose another name")
+        if args.answers:
+            _import(Sheet(args.answers, config), requests)
+        elif args.export:
+            _export(args.export, worklist, requests, config)
+        else:
+            _serve(
+                worklist, args.sheet.name if args.sheet else config.kafka.audit_requests_topic, port
+            )
+    return 0
+
+
+def _serve(worklist: Worklist, source: str, port: int) -> None:
+    stop = stop_on_signals()
+    with serving(LabelApp(worklist, source), _HOST, port, "choose another with --port") as port:
+        waiting = f"{worklist.progress()['open']:,}"
+        log.info("%s requests are open; label them at http://%s:%d/", waiting, _HOST, port)
+        while not stop.is_set():
+            time.sleep(0.1)
+
+
+def _export(path: Path, worklist: Worklist, requests: Requests, config: Config) -> None:
+    if path.is_file() and path.stat().st_size:
+        sheet, tasks = Sheet(path, config), dict(requests.tasks())
+        if _new(sheet.replies(tasks)[0], tasks):
+            raise ConfigError(
+                f"--export: {path} holds answers; --import it, or choose another name"
+            )
+    waiting = {key: task for key, task in worklist.tasks().items() if task.reply == OPEN}
+    export(path, waiting)
+    log.info("wrote %s open requests to %s; fill in its label column", f"{len(waiting):,}", path)
+
+
+def _import(sheet: Sheet, requests: Requests) -> None:
+    tasks = dict(requests.tasks())
+    replies, strays = sheet.replies(tasks)
+    if not replies and not strays:
+        raise InputError(f"{sheet.path} has no labels; fill in some of its label column")
+    requests.record(new := _new(replies, tasks))
+    log.info("took %s answers; %s were known", f"{len(new):,}", f"{len(replies) - len(new):,}")
+    if strays:
+        domain, example_id = sheet.key(strays[0])
+        problem = (
+            f'"{domain}" has no request for the id "{example_id}": it has expired, or a '
+            f"spreadsheet rewrote the id. {len(strays):,} such answers were left out"
+        )
+        raise sheet.error(strays[0], problem)
+
+
+def _new(replies: dict[Key, Reply], tasks: dict[Key, Task]) -> dict[Key, Reply]:
+    return {key: reply for key, reply in replies.items() if tasks[key].changed_by(reply)}

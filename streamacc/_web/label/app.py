@@ -1,0 +1,79 @@
+"""Serves the labelling page to this machine, and takes answers from that page alone."""
+
+import threading
+import time
+from http import HTTPStatus
+from urllib.parse import urlsplit
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+
+from streamacc._errors import InputError, StreamaccError
+from streamacc._monitors.audit.worklist import Key, Reply, Status, Worklist
+from streamacc._web.responses import Response, guarded
+from streamacc._web.templating import environment
+
+_OUR_NAMES = ("localhost", "127.0.0.1", "::1")
+_MOST_BYTES = 64 * 1024
+
+
+class _Turn(msgspec.Struct):
+    """What a person did. The answer is the example to show them next."""
+
+    person: str
+    key: Key | None = None  # the example that is on their screen, or that they go back to
+    status: Status | None = None  # what becomes of it
+    label: str = ""
+    reopen_skipped: bool = False
+
+
+class LabelApp:
+    def __init__(self, worklist: Worklist, source: str) -> None:
+        self._worklist = worklist
+        self._lock = threading.Lock()
+        self._page = Response.html(
+            environment().get_template("label/page.html").render(source=source)
+        )
+        self._page.headers = {"X-Frame-Options": "DENY"}  # or another site could steal clicks
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        return guarded(lambda: self._answer(environ))(environ, start_response)
+
+    def _answer(self, environ: WSGIEnvironment) -> Response:
+        host = environ.get("HTTP_HOST", "")
+        # Another site can point a name of its own at this machine, and then counts as us.
+        if urlsplit(f"//{host}").hostname not in _OUR_NAMES:
+            return Response.plain("open this page as localhost", HTTPStatus.FORBIDDEN)
+        match environ["REQUEST_METHOD"], environ["PATH_INFO"]:
+            case "GET" | "HEAD", "/":
+                return self._page
+            case "POST", "/turn" if environ.get("HTTP_ORIGIN") != f"http://{host}":
+                return Response.plain("only the labelling page may answer", HTTPStatus.FORBIDDEN)
+            case "POST", "/turn":
+                return self._posted(environ)
+        return Response.plain("not found", HTTPStatus.NOT_FOUND)
+
+    def _posted(self, environ: WSGIEnvironment) -> Response:
+        length = environ.get("CONTENT_LENGTH", "")
+        if not length.isdecimal() or int(length) > _MOST_BYTES:
+            refusal = f"an answer is at most {_MOST_BYTES:,} bytes"
+            return Response.plain(refusal, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        try:
+            turn = msgspec.json.decode(environ["wsgi.input"].read(int(length)), type=_Turn)
+            with self._lock:
+                return Response(msgspec.json.encode(self._take(turn)), "application/json")
+        except (msgspec.DecodeError, InputError) as error:
+            return Response.plain(str(error), HTTPStatus.BAD_REQUEST)
+        except StreamaccError as error:
+            return Response.plain(str(error), HTTPStatus.SERVICE_UNAVAILABLE)
+
+    def _take(self, turn: _Turn) -> dict[str, object]:
+        if turn.reopen_skipped:
+            self._worklist.reopen_skipped()
+        if turn.key and turn.status:
+            self._worklist.reply(turn.key, Reply(turn.status, turn.label))
+        shown = None
+        if leased := self._worklist.lease(turn.person, time.monotonic(), turn.key):
+            key, task = leased
+            shown = {"key": key, "context": list(task.context.items()), "classes": task.choices}
+        return {"task": shown, "progress": self._worklist.progress()}
