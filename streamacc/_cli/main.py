@@ -19,6 +19,7 @@ COMMANDS = {
     "estimate": "estimate error rates from files of outputs",
     "audit": "print the examples of a file that are most worth labelling",
     "label": "answer an audit's requests on a page, or through a spreadsheet",
+    "mistakes": "print the examples on which a classifier is most probably wrong",
     "send": "produce the rows of files to the input topic",
     "watch": "follow the estimates topic as a live table",
     "check": "validate the config, the connection and the topics, and try some live records",
