@@ -80,7 +80,7 @@ def _errors(view: DomainView) -> Iterator[Column]:
     others = [(None, _audit(view))] + [(e.method, _method(e)) for e in best_founded(view.estimates)]
     others.sort(key=lambda other: other[0] not in sources)
     yield from (column for _, column in others)
-    biases = {n: f.bias for e in view.estimates[::-1] for n, f in e.classifiers.items() if f.bias}
+    biases = {name: h.bias for name, h in found.items() if h.bias is not None}
     yield Column("bias", "", {name: Cell(bias, amount(bias, "+")) for name, bias in biases.items()})
 
 

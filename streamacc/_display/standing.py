@@ -13,7 +13,7 @@ class Standing(NamedTuple):
     steps: tuple[str, ...] = ()  # as in docs/runbook.md, word for word
 
 
-_RESET = "run `streamacc reset-baseline DOMAIN`."
+_RESET = "run `streamacc reset-baseline -c config.yaml DOMAIN`."
 
 # The gravest first. A key that is a warning's code, or a status, stands for that.
 STANDINGS = {
@@ -21,9 +21,9 @@ STANDINGS = {
         "bad",
         "Degraded",
         (
-            "Look for a release, a new threshold or a broken feature just before it began.",
-            "Roll back or mend it. The alarm ends once the bad examples have left the window.",
-            f"If the change was meant, {_RESET}",
+            "Look for a release or a broken feature just before it began.",
+            "Read its errors: `streamacc mistakes -c config.yaml --domain=DOMAIN --classifier=NAME`.",
+            f"Roll back or mend it. Or, if the change was meant, {_RESET}",
         ),
     ),
     "segment_degraded": Standing(
@@ -31,8 +31,7 @@ STANDINGS = {
         "Segment degraded",
         (
             "Look for what changed for those examples alone: a source, a language, a feature.",
-            "Roll back or mend it. The alarm ends once the bad examples have left the window.",
-            f"If the change was meant, {_RESET}",
+            f"Roll back or mend it. Or, if the change was meant, {_RESET}",
         ),
     ),
     "audit_contradicts_estimate": Standing(

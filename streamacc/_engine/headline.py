@@ -26,6 +26,7 @@ class Headline(NamedTuple):
     interval: tuple[float, float] | None = None
     precision: float | None = None  # of the positive class, by the same evidence
     recall: float | None = None
+    bias: float | None = None
 
 
 def basis_of(estimate: Estimate) -> Evidence:
@@ -80,6 +81,7 @@ def _estimated(figures: ClassifierEstimate, estimate: Estimate) -> Headline | No
         figures.interval,
         of_positive(figures.precision, estimate),
         of_positive(figures.recall, estimate),
+        figures.bias,
     )
 
 
@@ -88,8 +90,8 @@ def of_positive(by_class: ByClass | dict[str, float] | None, estimate: Estimate)
 
 
 def _audited(audited: Audited, method: str) -> Headline:
-    error = audited_error(audited)
-    return Headline(error, "audit", method, audited.interval, audited.precision, audited.recall)
+    details = audited.interval, audited.precision, audited.recall, audited.bias
+    return Headline(audited_error(audited), "audit", method, *details)
 
 
 def _audit_wins(

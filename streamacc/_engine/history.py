@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from math import isnan
+from math import isnan, nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from streamacc._summaries.cells import Floats
 from streamacc._units import DAY
 
 _MOST_CLASSIFIERS = 64
+_THINNED_EVERY = 6  # points
 _STEPS_OF_AGE = 16  # a point stands for a sixteenth to an eighth of its age
 _LONGEST_STEP = 1024.0  # seconds; steps are powers of two, so that each holds whole shorter ones
 
@@ -50,6 +51,7 @@ class History:
     times: Floats = field(default_factory=lambda: np.empty(0))
     # Points × classifiers × the error, and then its interval once any has one. NaN is unknown.
     figures: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0, 1), np.float32))
+    unthinned: int = 0  # points added since it was last thinned
 
     def __iter__(self) -> Iterator[Point]:
         for time, rows in zip(self.times.tolist(), self.figures.tolist(), strict=True):
@@ -60,20 +62,32 @@ class History:
 
     def extended(self, point: Point) -> "History":
         now, past = point.time.timestamp(), self._fitted_to(point)
-        times, figures = past.times, past.figures
-        unknown = np.full((1, *figures.shape[1:]), np.nan, np.float32)
-        if len(times) and now - times[-1] > 2 * _LONGEST_STEP:  # nobody was watching
-            times = np.append(times, times[-1] + _LONGEST_STEP)
-            figures = np.concatenate([figures, unknown])
-        latest = unknown.copy()
-        for row, name in zip(latest[0], past.classifiers, strict=True):
-            row[0] = point.errors.get(name, np.nan)
-            if name in point.intervals:
-                row[1:] = point.intervals[name]
-        kept = _spaced(times, now)
-        return History(
-            past.classifiers, np.append(times[kept], now), np.concatenate([figures[kept], latest])
+        last = float(past.times[-1]) if len(past.times) else now
+        if now - last > 2 * _LONGEST_STEP:  # nobody was watching
+            past = past._with(last + _LONGEST_STEP, Point(point.time, {}, {}))._thinned(now)
+        elif now <= last or past.unthinned >= _THINNED_EVERY:
+            past = past._thinned(now)
+        return past._with(now, point)
+
+    def _with(self, time: float, point: Point) -> "History":
+        rows = [
+            (point.errors.get(name, nan), *point.intervals.get(name, (nan, nan)))
+            for name in self.classifiers
+        ]
+        latest = np.array(rows, np.float32).reshape(1, -1, 3)[:, :, : self.figures.shape[2]]
+        times, figures = (
+            np.concatenate([self.times, [time]]),
+            np.concatenate([self.figures, latest]),
         )
+        return History(self.classifiers, times, figures, self.unthinned + 1)
+
+    def _thinned(self, now: float) -> "History":
+        """Keeps the first point of each step. A clock that was set back drops the points ahead."""
+        times, ages = self.times, now - self.times
+        steps = np.exp2(np.ceil(np.log2(np.clip(ages / _STEPS_OF_AGE, 1e-3, _LONGEST_STEP))))
+        kept = (ages > 0) & (ages <= DAY)
+        kept[1:] &= times[1:] // steps[1:] != times[:-1] // steps[1:]
+        return History(self.classifiers, times[kept], self.figures[kept])
 
     def _fitted_to(self, point: Point) -> "History":
         """With room for the point's figures. The worst classifiers have first claim on it."""
@@ -88,16 +102,7 @@ class History:
         for j, name in enumerate(names):
             if name in columns:
                 figures[:, j, : self.figures.shape[2]] = self.figures[:, columns[name]]
-        return History(names, self.times, figures)
-
-
-def _spaced(times: Floats, now: float) -> NDArray[np.bool_]:
-    """Keeps the first point of each step. A clock that was set back drops the points ahead."""
-    ages = now - times
-    steps = np.exp2(np.ceil(np.log2(np.clip(ages / _STEPS_OF_AGE, 1e-3, _LONGEST_STEP))))
-    kept = (ages > 0) & (ages <= DAY)
-    kept[1:] &= times[1:] // steps[1:] != times[:-1] // steps[1:]
-    return kept
+        return History(names, self.times, figures, self.unthinned)
 
 
 def _known(values: list[float]) -> bool:

@@ -4,9 +4,10 @@ There are dozens for each domain, so we write the lines ourselves: prometheus-cl
 and escapes every label of every sample anew, which takes several times as long.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from io import BytesIO
+
+import msgspec
 
 from streamacc._display.standing import degraded_segments
 from streamacc._engine.board import DomainView
@@ -56,7 +57,7 @@ _MEANINGS = {
 }
 
 
-def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> list[bytes]:
+def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[bytes]:
     """The domains' series, as pieces of Prometheus's text format."""
     gauges = _Gauges()
     for name, view in views.items():
@@ -85,19 +86,25 @@ def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> list[byte
 
 class _Gauges:
     def __init__(self) -> None:
-        self._lines = {name: BytesIO() for name in _MEANINGS}
+        self._samples: dict[str, dict[str, float]] = {name: {} for name in _MEANINGS}
 
     def add(self, name: str, labels: str, value: float | None) -> None:
         if value is not None:
-            self._lines[name].write(f"streamacc_{name}{{{labels}}} {value}\n".encode())
+            self._samples[name][labels] = value
 
-    def pieces(self) -> list[bytes]:
-        pieces = []
-        for name, lines in self._lines.items():
-            if lines.tell():
-                head = f"# HELP streamacc_{name} {_MEANINGS[name]}\n# TYPE streamacc_{name} gauge\n"
-                pieces += [head.encode(), lines.getvalue()]
-        return pieces
+    def pieces(self) -> Iterator[bytes]:
+        for key, samples in self._samples.items():
+            if samples:
+                name, numbers = f"streamacc_{key}", _written(list(samples.values()))
+                yield f"# HELP {name} {_MEANINGS[key]}\n# TYPE {name} gauge\n".encode()
+                lines = zip(samples, numbers, strict=True)
+                yield "".join([f"{name}{{{labels}}} {n}\n" for labels, n in lines]).encode()
+
+
+def _written(values: list[float]) -> list[str]:
+    """JSON's encoder writes numbers several times as fast as `str`, but only finite ones."""
+    text = msgspec.json.encode(values).decode()
+    return list(map(str, values)) if "null" in text else text[1:-1].split(",")
 
 
 @lru_cache(maxsize=4096)

@@ -37,7 +37,7 @@ def test_a_day_is_a_few_true_points_that_are_closest_together_at_the_end():
     )
     gaps = np.diff(history.times)
     assert len(points) < 160
-    assert DAY - HOUR < gaps.sum() <= DAY
+    assert DAY - HOUR < gaps.sum() <= DAY + 180
     assert gaps.max() < 18 * 60
     assert set(gaps[-8:]) == {30}
 

@@ -24,7 +24,7 @@ def test_the_first_screen_says_what_changed_from_what_since_when_and_what_to_do(
     claim = on_first_screen(screen.locator(".claim"))
     expect(claim).to_have_text("bert is wrong 19.4% of the time, up from 3.0%")
     on_first_screen(screen.get_by_text("Since 11:20:00 UTC, 40 min ago. This is its error by agr"))
-    on_first_screen(screen.get_by_text("streamacc reset-baseline fraud"))
+    on_first_screen(screen.get_by_text("streamacc reset-baseline -c config.yaml fraud"))
     on_first_screen(screen.locator(".plot"))
     assert fits_sideways(screen)
 
@@ -144,8 +144,11 @@ def test_awkward_names_stay_text_everywhere_and_fit(screen):
             expect(screen.get_by_role("searchbox")).to_have_value(name)
             screen.locator("#overview tbody a").click()
             assert screen.locator("h2 bdi").text_content() == name
-            command = screen.locator("#degraded li code").last.text_content()
-            assert shlex.split(command) == ["streamacc", "reset-baseline", name]
+            commands = screen.locator("#degraded li code").all_text_contents()
+            assert [shlex.split(command)[4:] for command in commands] == [
+                [f"--domain={name}", f"--classifier={AWKWARD_NAMES[0]}"],
+                [name],
+            ]
             assert screen.locator("main script, img").count() == 0
             assert fits_sideways(screen)
 

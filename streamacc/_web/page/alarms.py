@@ -1,5 +1,6 @@
 """What is wrong with a domain: what changed, from what, since when, and what to do."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from datetime import datetime
@@ -47,9 +48,10 @@ def alarms(view: DomainView) -> list[Alarm]:
     found = []
     for key in RANKS:
         notices = [notice for notice in said if notice.code == key]
-        if notices or changes.get(key):
-            steps = [_pieces(step, leading.domain) for step in STANDINGS[key].steps]
-            found.append(Alarm(key, steps, changes.get(key, []), notices))
+        if (changed := changes.get(key, [])) or notices:
+            classifier = changed[0].classifier if changed else ""
+            steps = [_pieces(step, leading.domain, classifier) for step in STANDINGS[key].steps]
+            found.append(Alarm(key, steps, changed, notices))
     return found
 
 
@@ -84,7 +86,11 @@ def _change(
     )
 
 
-def _pieces(step: str, domain: str) -> list[str]:
-    """Commands name the domain, quoted so that they are safe to paste into a shell."""
-    argument = "-- " * domain.startswith("-") + shlex.quote(domain)
-    return [piece.replace("DOMAIN", argument) for piece in step.split("`")]
+def _pieces(step: str, domain: str, classifier: str) -> list[str]:
+    """Commands get their names, quoted so that they are safe to paste into a shell."""
+    filled = {
+        " DOMAIN": " " + "-- " * domain.startswith("-") + shlex.quote(domain),
+        "=DOMAIN": "=" + shlex.quote(domain),
+        "=NAME": "=" + shlex.quote(classifier),
+    }
+    return [re.sub("|".join(filled), lambda gap: filled[gap[0]], p) for p in step.split("`")]

@@ -33,7 +33,7 @@ class Listing:
         self.status = query.get("status") if query.get("status") in RANKS else None
         self.by_name = query.get("sort") == "name"
         wanted = _folded(self.search)
-        found = [_row(name, view) for name, view in views.items() if wanted in _folded(name)]
+        found = [_row(n, view) for n, view in views.items() if not wanted or wanted in _folded(n)]
         counts = Counter(row.standing for row in found)
         self.found = len(found)
         self.counts = {key: counts[key] for key in RANKS if key in counts or key == self.status}
