@@ -22,7 +22,7 @@ STANDINGS = {
         "Degraded",
         (
             "Look for a release or a broken feature just before it began.",
-            "Read its errors: `streamacc mistakes -c config.yaml --domain=DOMAIN --classifier=NAME`.",
+            "See examples: `streamacc mistakes -c config.yaml --domain=DOMAIN --classifier=NAME`.",
             f"Roll back or mend it. Or, if the change was meant, {_RESET}",
         ),
     ),
