@@ -51,7 +51,7 @@ class LocalPipeline:
         published = Publication()
         for family in sorted(self._owner.families()):
             refresh = self._owner.refresh(family, now, self._timer)
-            refresh.record_in(self._board, self._telemetry, self._config)
+            refresh.record_in(self._board, self._telemetry)
             published.merge(refresh)
         return published
 

@@ -56,7 +56,7 @@ class EstimatingStage(Stage):
         publisher = Publisher(self._config, self._telemetry, assignment, offsets)
 
         def deliver(refresh: Refresh) -> None:
-            refresh.record_in(self._board, self._telemetry, self._config)
+            refresh.record_in(self._board, self._telemetry)
             publisher.submit(refresh)
 
         refresher = Refresher(owner, self._config.estimation.interval, self._telemetry, deliver)

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from streamacc._config.config import Config
 from streamacc._engine.board import Board, DomainView
 from streamacc._engine.telemetry import Durations, Telemetry
 from streamacc._results import Estimate
@@ -36,7 +35,7 @@ class Refresh(Publication):
     solves: list[tuple[str, float]] = field(default_factory=list)  # methods and seconds
     answers: Counter[str] = field(default_factory=Counter)  # by outcome
 
-    def record_in(self, board: Board, telemetry: Telemetry, config: Config) -> None:
+    def record_in(self, board: Board, telemetry: Telemetry) -> None:
         for domain, view in self.shown.items():
             if view:
                 board.post(view)
