@@ -21,6 +21,8 @@ from google.protobuf import json_format
 from tests.formats.messages import message_class
 
 FORMATS = ("avro", "protobuf", "json")
+BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
+_IN_HEADER = {"schema.id.serializer": header_schema_id_serializer}
 
 _AVRO_OUTPUTS = {
     "type": "record",
@@ -41,8 +43,7 @@ class Producer:
 
     def __init__(self, url, topic, form, version=1, in_header=False):
         self._client, self._topic = SchemaRegistryClient({"url": url}), topic
-        self._settings = {"schema.id.serializer": header_schema_id_serializer} if in_header else {}
-        self._settings["subject.name.strategy.type"] = "TOPIC"
+        self._settings = BY_TOPIC | (_IN_HEADER if in_header else {})
         self._added = {"region": "eu"} if version == 2 else {}
         self._serialize = getattr(self, f"_{form}")(version)
 
