@@ -88,7 +88,12 @@ def _report_changes(config: Config, found: Inspection) -> None:
     own = OwnTopics.of(config.kafka)
     if found.faults or not {own.counts, own.state} <= found.partitions.keys():
         return
-    if not (losses := foreseen_restarts(config, found.partitions)):
+    try:
+        losses = foreseen_restarts(config, found.partitions)
+    except clients.KafkaError as error:  # `check` may not be allowed to read our own topics
+        _say(f"changes     not tried: {clients.explain(error, config.kafka)}")
+        return
+    if not losses:
         _say("changes     ok: no domain would start again")
         return
     _say(f"changes     under this config, {len(losses):,} of the stored domains would start again")
