@@ -12,6 +12,10 @@ is fitted by Fisher scoring. Which examples fell in a small segment is luck too,
 then drawn towards the domain's, by no more than luck explains (Efron and Morris's limited
 translation). A large segment speaks for itself.
 
+A solution that rests on true labels knows of mistakes that all the classifiers make together.
+Outputs cannot show more or fewer of those, nor correct its prevalence. So there, f leaves alone
+what it believes of unanimous patterns, and the class is replaced by its mean on the pattern.
+
 A tilt needs three classifiers to be told from its mirror image. Among many, the others outweigh
 any one that the domain trusts too much. In both cases θ stays 0, and a segment differs from the
 domain only by the patterns that it holds.
@@ -63,7 +67,8 @@ def solve_segments(window: Table, solution: Solution, segments: Sequence[Table])
         np.add.at(joint, rows, posterior * counts[:, None])
         held = np.zeros((len(segments), len(hard)))
         np.add.at(held, (owner, rows), counts)
-        posterior = (posterior + _TINY) * _tilts(hard, joint, held)[owner, rows]
+        features = _features(hard, joint, anchored=solution.basis not in (None, ("agreement",)))
+        posterior = (posterior + _TINY) * _tilts(*features, joint, held)[owner, rows]
         posterior /= posterior.sum(axis=1, keepdims=True)
 
     # Some methods' rates are not quite those that their posterior implies.
@@ -107,9 +112,8 @@ def _worth_tilting(hard: Table, segments: int, classes: int) -> bool:
     return width >= SOURCES_NEEDED and segments * len(hard) * features**2 <= _MOST_TERMS
 
 
-def _tilts(hard: Table, joint: Floats, held: Floats) -> Floats:
+def _tilts(features: Floats, spread: Floats, joint: Floats, held: Floats) -> Floats:
     """exp(θ_s · f), up to a factor: segments × patterns × classes. `held` are their counts."""
-    features, spread = _features(hard, joint.shape[1])
     examples = held.sum(axis=1)[:, None]
     theta = np.zeros((len(held), len(spread)))
     for _ in range(_MOST_STEPS):
@@ -132,13 +136,19 @@ def _tilts(hard: Table, joint: Floats, held: Floats) -> Floats:
     return tilts
 
 
-def _features(hard: Table, classes: int) -> tuple[Floats, Floats]:
+def _features(hard: Table, joint: Floats, anchored: bool) -> tuple[Floats, Floats]:
     """Patterns × classes × features, and each feature's prior spread."""
+    patterns, classes = joint.shape
     labels = hard.labels[:, None, :]
-    is_class = np.broadcast_to(np.eye(classes), (len(hard), classes, classes))
-    answered = np.broadcast_to(labels >= 0, (len(hard), classes, labels.shape[2]))
+    is_class = np.broadcast_to(np.eye(classes), (patterns, classes, classes))
+    answered = np.broadcast_to(labels >= 0, (patterns, classes, labels.shape[2]))
     wrong = answered & (labels != np.arange(classes)[:, None])
-    wrong_by_class = (wrong[..., None] * is_class[:, :, None]).reshape(len(hard), classes, -1)
-    kinds = [is_class, answered[..., ~answered.all(axis=(0, 1))], wrong, wrong_by_class]
+    prevalence = is_class
+    if anchored:
+        split = (answered & (labels != labels.max(axis=2, keepdims=True))).any(2, keepdims=True)
+        believed = np.broadcast_to((joint / hard.counts[:, None])[:, None], is_class.shape)
+        wrong, prevalence = wrong & split, np.concatenate([believed, split], axis=2)
+    wrong_by_class = (wrong[..., None] * is_class[:, :, None]).reshape(patterns, classes, -1)
+    kinds = [prevalence, answered[..., ~answered.all(axis=(0, 1))], wrong, wrong_by_class]
     spread = _PREVALENCE, _COVERAGE, _ERROR, _ERROR_BY_CLASS
     return np.concatenate(kinds, axis=2), np.repeat(spread, [kind.shape[2] for kind in kinds])
