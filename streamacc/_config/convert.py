@@ -63,7 +63,8 @@ def _below(path: str, key: str) -> str:
 def _value(hint: Any, written: object, path: str) -> Any:
     origin, args = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        (present,) = (arg for arg in args if arg is not NoneType)
+        # Of a single value and pairs, the one that was written.
+        present = args[-1] if isinstance(written, Mapping) and NoneType not in args else args[0]
         return None if written is None else _value(present, written, path)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return convert(hint, written, path)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from streamacc._config.kinds import check_kind
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
@@ -54,11 +55,12 @@ class DomainSettings:
     missing: dict[str, str] = field(default_factory=dict)
     classes: tuple[str, ...] | None = None
     positive: str | None = None
-    aliases: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str | dict[str, str]] = field(default_factory=dict)  # or a classifier's own
     abstain: tuple[str, ...] = ()
     max_binned: int = 5
     classifiers: tuple[str, ...] = ()
     groups: tuple[tuple[str, ...], ...] = ()
+    derived: tuple[str, ...] = ()
     segments: tuple[str, ...] = ()
     max_segments: int = 50  # values of each field that are reported apart
     family: str | None = None
@@ -91,7 +93,8 @@ class DomainSettings:
             raise ValueError("margin: write a share above 0, such as 0.01 for one point of error")
         if self.join_timeout >= self.window.duration:
             raise ValueError("join.timeout: keep it below window.duration, or joins end too late")
-        for key, meanings in ("aliases", self.aliases), ("missing", self.missing):
+        own = ((f"aliases.{name}", aliases) for name, aliases in self._own_aliases.items())
+        for key, meanings in ("aliases", self.aliases_of()), *own, ("missing", self.missing):
             for name, meaning in meanings.items():
                 if spelling(meaning) not in self.class_numbers:
                     raise ValueError(f'{key}.{name}: "{meaning}" is not one of {self._listing}')
@@ -135,9 +138,29 @@ class DomainSettings:
     @cached_property
     def has_numerals(self) -> bool:
         """Whether reading a label as a number would lose it, as with the classes 1.1 and 1.10."""
-        labels = (*self.class_names, *self.aliases, *self.abstain)
+        labels = (*self.class_names, *self.aliased, *self.abstain)
         lost = ((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in labels)
         return self.kind == "answers" or any(lost)
+
+    @cached_property
+    def aliased(self) -> tuple[str, ...]:
+        """The labels that are aliases, for any classifier."""
+        return *self.aliases_of(), *chain.from_iterable(self._own_aliases.values())
+
+    @cached_property
+    def named_classifiers(self) -> dict[str, str]:
+        """Those that a setting says something of, each with such a key."""
+        by_key = {"aliases": self._own_aliases, "groups": chain.from_iterable(self.groups)}
+        by_key |= {key: getattr(self, key) for key in ("derived", "range", "thresholds", "missing")}
+        return {name: key for key, names in by_key.items() for name in names}
+
+    def aliases_of(self, classifier: str = "") -> dict[str, str]:
+        """The domain's aliases, and over them the classifier's own."""
+        own = self._own_aliases.get(classifier, self._own_aliases.get(unversioned(classifier), {}))
+        return {label: name for label, name in self.aliases.items() if isinstance(name, str)} | own
+
+    def derived_among(self, classifiers: Sequence[str]) -> tuple[str, ...]:
+        return tuple(n for n in classifiers if n in self.derived or unversioned(n) in self.derived)
 
     def score_range(self, classifier: str) -> tuple[float, float] | None:
         return self.range.get(classifier, self.range.get(unversioned(classifier)))
@@ -150,6 +173,10 @@ class DomainSettings:
             tuple(name for name in classifiers if name in group or unversioned(name) in group)
             for group in self.groups
         )
+
+    @cached_property
+    def _own_aliases(self) -> dict[str, dict[str, str]]:
+        return {name: own for name, own in self.aliases.items() if isinstance(own, dict)}
 
     @property
     def _listing(self) -> str:

@@ -27,6 +27,10 @@ class _Functions(Functions):
             raise ValueError("argmax takes numbers")
         return numbers.index(max(numbers))
 
+    @signature({"types": ["object", "null"]}, {"types": ["string"]})
+    def _func_get(self, fields: dict[str, Any] | None, key: str) -> Any:
+        return (fields or {}).get(key)
+
     @signature({"types": ["string", "null"]})
     def _func_from_json(self, text: str | None) -> Any:
         if text is None:

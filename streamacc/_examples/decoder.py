@@ -19,6 +19,7 @@ from streamacc._summaries.cells import NO_OUTPUT, Cells, bins_of, cell_of
 from streamacc._summaries.key import TableKey, linked_column, split_column
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
+_OFTEN = 0.05
 
 _look_up = Reader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
@@ -112,6 +113,14 @@ class Decoder:
             self.layouts.clear()
         self.layouts[named] = layout
         return layout
+
+    def not_exclusive(self, examples: int) -> bool:
+        """Whether scores by class often missed a sum of 1, in the examples since the last call."""
+        often = False
+        for reader in self._readers.values():
+            often |= reader.not_exclusive > _OFTEN * examples
+            reader.not_exclusive = 0
+        return often
 
     def forget_unused(self) -> None:
         """Make room for new classifiers in place of those not named since the last call."""

@@ -14,6 +14,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._examples.reader import Reader
+from streamacc._examples.scores import Verdict, are_exclusive, unwrapped
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 
 _MOST_REMEMBERED = 256
@@ -42,7 +43,8 @@ class OutputReader(Reader):
         self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
         self._labels = dict.fromkeys(SILENCE, self._silent)
         self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
-        declared = {spelling(a): cell_of(numbers[spelling(c)]) for a, c in settings.aliases.items()}
+        aliases = settings.aliases_of(classifier)
+        declared = {spelling(alias): cell_of(numbers[spelling(c)]) for alias, c in aliases.items()}
         declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
         self._labels |= declared
         # Where scores have a range of their own, 0 and 1 are scores like any other.
@@ -78,6 +80,8 @@ class OutputReader(Reader):
         return self._labels[spelt]
 
     def read(self, value: Any) -> int:
+        if isinstance(value := unwrapped(value), Verdict):
+            return self._verdict(value)
         if isinstance(value, Mapping):
             return self._vector(self._by_name(value))
         if isinstance(value, list | tuple | np.ndarray):
@@ -185,11 +189,24 @@ class OutputReader(Reader):
             by_class[number] = score
         return by_class
 
+    def _verdict(self, verdict: Verdict) -> int:
+        """The label decides the class, and its confidence only the bin."""
+        cell = self.read(verdict.label)
+        label, confidence_bin = divmod(cell - CELLS_PER_CLASS, CELLS_PER_CLASS)
+        unsure = verdict.confidence is None or verdict.confidence != verdict.confidence
+        if unsure or label < 0 or confidence_bin:
+            return cell
+        score = self._score(verdict.confidence)
+        return _scored_cell(label, 1 - score if self._settings.binary and not label else score)
+
     def _vector(self, by_class: dict[int, Any]) -> int:
         """A score for each class: the threshold decides between two, else the highest wins."""
         scores = {c: self._score(s) for c, s in by_class.items() if s is not None and s == s}
         if not scores:
             return self._silent
+        if not self._ranged:
+            classes = len(self._settings.class_names)
+            self.not_exclusive += not are_exclusive(scores.values(), classes)
         if self._settings.binary:
             score = scores[1] if 1 in scores else 1 - scores[0]
             return _scored_cell(int(score >= self._threshold), score)

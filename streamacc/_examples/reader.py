@@ -20,6 +20,7 @@ class Reader(dict[Hashable, int]):
 
     def __init__(self, classifier: str) -> None:
         super().__init__()
+        self.not_exclusive = 0  # outputs whose scores by class did not sum to 1
         self._whose = f'the output of "{classifier}"' if classifier else "the true label"
 
     def read(self, value: Any) -> int:

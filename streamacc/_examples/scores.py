@@ -1,6 +1,6 @@
 """Outputs that hold more than a label or a score."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from streamacc._results import Notice
@@ -14,7 +14,6 @@ NOT_EXCLUSIVE = Notice(
     "Scores by class do not sum to 1, and only the highest of each example counts. If several "
     'can be true at once, make a domain of each: see "Multi-label outputs" in docs/inputs.md.',
 )
-NOT_EXCLUSIVE_SHARE = 0.05  # of the examples, from which that is warned of
 
 
 class Verdict(NamedTuple):
@@ -46,7 +45,7 @@ def is_one_ranking(output: list[Any]) -> bool:
     return sum(score for score in by_class.values() if isinstance(score, float)) < 1 + _SLACK
 
 
-def are_exclusive(scores: list[float], classes: int) -> bool:
+def are_exclusive(scores: Collection[float], classes: int) -> bool:
     """Whether they can be the chances of classes of which one is true. Some may be left out."""
     total, slack = sum(scores), _SLACK + _ROUNDING * len(scores)
     return total < 1 + slack and (total > 1 - slack or len(scores) < classes)

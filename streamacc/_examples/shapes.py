@@ -82,7 +82,7 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if len(lists) < sum(output is not None for output in outputs.values()):
         return False
     if settings.known_positive is None:  # a bare score is then no output
-        labels = {*settings.class_numbers, *map(spelling, (*settings.aliases, *settings.abstain))}
+        labels = {*settings.class_numbers, *map(spelling, (*settings.aliased, *settings.abstain))}
         items = [item for column in lists.values() for item in column if item is not None]
         if all(map(_is_number, items)) and not labels.issuperset(map(spelling, items)):
             return False

@@ -22,7 +22,7 @@ class ClassOrder:
 
         numbered = {spelt: domain.class_names[n] for spelt, n in domain.class_numbers.items()}
         declared = {spelling(name): name for name in classes}
-        declared |= {spelling(a): numbered[spelling(c)] for a, c in domain.aliases.items()}
+        declared |= {spelling(a): numbered[spelling(c)] for a, c in domain.aliases_of().items()}
         declared |= {
             spelling(alias): name
             for alias, meaning in settings.aliases.items()
@@ -30,7 +30,7 @@ class ClassOrder:
         }
         self._by_name = numbered | {str(i): name for i, name in enumerate(classes)} | declared
 
-        labels = (*declared, *domain.abstain, *settings.aliases)
+        labels = (*declared, *domain.aliased, *domain.abstain, *settings.aliases)
         is_open = settings.is_serving and all(as_number(spelling(x)) is None for x in labels)
         is_open = is_open and settings.whole_numbers is None
         self._by_index = settings.whole_numbers == "indexes" or (is_open and not self._takes_scores)

@@ -47,6 +47,7 @@ class Part(_Message, frozen=True, tag="part"):
     closed_early: int = 0  # examples that a full join gave up waiting for
     closed_alone: int = 0  # examples that a join closed with one classifier's output
     hash_parts: dict[str, str] | None = None  # see `Fingerprint`
+    not_exclusive: bool = False  # whether scores by class were seen not to sum to 1
 
     @property
     def key(self) -> bytes:

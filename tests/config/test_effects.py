@@ -57,6 +57,7 @@ EFFECTS = {
     "defaults: {max_binned: 0}": "",
     "defaults: {classifiers: [c00]}": "defaults: {join: {timeout: 110s}}",
     "defaults: {groups: [[c00, c01]]}": "",
+    "defaults: {derived: [c00]}": "",
     "defaults: {family: f}": "estimation: {methods: [ar-coupled]}",
     "defaults: {methods: [ar]}": "",
     "defaults: {join: {timeout: 110s}}": "",

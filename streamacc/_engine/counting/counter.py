@@ -156,6 +156,7 @@ class PaneCounter:
                 table=StoredTable.of(table),
                 closed_early=part.closed_early if first else 0,
                 closed_alone=part.closed_alone if first else 0,
+                not_exclusive=part.not_exclusive,
             )
 
     def _label(self, counted: list[Examples], model: Model | None, commit: Commit) -> None:

@@ -39,7 +39,16 @@ class RowBuffer:
 class OpenPart:
     """It is written under its number at each commit that changes it."""
 
-    __slots__ = ("batches", "buffers", "closed_alone", "closed_early", "number", "tally", "written")
+    __slots__ = (
+        "batches",
+        "buffers",
+        "closed_alone",
+        "closed_early",
+        "not_exclusive",
+        "number",
+        "tally",
+        "written",
+    )
 
     def __init__(self, number: int, tally: Tally) -> None:
         self.number = number
@@ -47,6 +56,7 @@ class OpenPart:
         self.buffers: dict[Layout, RowBuffer] = {}
         self.batches: list[Examples] = []
         self.closed_early = self.closed_alone = 0
+        self.not_exclusive = False
         self.written = 0.0
 
     def count_new(self, decoder: Decoder) -> list[Examples]:
@@ -57,6 +67,8 @@ class OpenPart:
         for examples in new:
             segments = None if decoder.key.linked else examples.segments
             self.tally.add(examples.classifiers, examples.cells, segments)
+        if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):
+            self.not_exclusive = True
         return new
 
     @property

@@ -1,7 +1,7 @@
 """Runs the methods on a family's windows, and writes down what each of them found."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -26,8 +26,9 @@ from streamacc._estimators.least_noise import with_least_noise
 from streamacc._estimators.registry import METHODS_BY_KIND, find_method
 from streamacc._estimators.screening import Screening, screen
 from streamacc._estimators.segments import SegmentFit
-from streamacc._estimators.strays import stray_classes
+from streamacc._estimators.strays import RATINGS, stray_classes
 from streamacc._estimators.witnesses import Witnesses
+from streamacc._examples.names import unknown_classifiers
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
@@ -44,6 +45,7 @@ class Subject:
     previous: Mapping[str, Solution] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
     grounds: Grounds = field(default_factory=Grounds)  # what the config knows is added to them
+    elsewhere: Container[str] = ()  # classifiers that some domain is known to have
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +105,13 @@ class _Case:
         self.witnesses: Witnesses | None = None
         try:
             if settings.kind == "classes":
-                self.witnesses = Witnesses(self.problem, (), _derived_before(subject))
-                self.warnings += tuple(stray_classes(self.problem.hard, settings.class_names))
+                declared = settings.derived_among(subject.table.classifiers)
+                self.witnesses = Witnesses(self.problem, declared, _derived_before(subject))
+                if all(warning.code != RATINGS for warning in self.warnings):
+                    self.warnings += stray_classes(self.problem.hard, settings.class_names)
+            self.warnings += unknown_classifiers(
+                subject.table, config, subject.domain, subject.elsewhere
+            )
             self.screening = screen((self.witnesses or self).problem, config.estimation)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
             self.screening = Screening(_failure("screening", fault, [self.problem]))

@@ -1,7 +1,8 @@
 """The domains that are refreshed together. Most families are one domain."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from streamacc._config.config import Config
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 class OwnedFamily:
     """Only one thread at a time may use it."""
 
-    def __init__(self, config: Config, name: str) -> None:
+    def __init__(self, config: Config, name: str, heard: Container[str] = ()) -> None:
+        self._heard = heard
         self.domains: dict[str, OwnedDomain] = {}
         self._config = config
         self._linked = (
@@ -56,7 +58,7 @@ class OwnedFamily:
         for domain, view in views.items():
             domain.gather_grounds(view, coverage(domain.name).until, now)
         if stale := self._stale(views, linked):
-            subjects = [domain.subject(views[domain]) for domain in stale]
+            subjects = [replace(d.subject(views[d]), elsewhere=self._heard) for d in stale]
             time = datetime.fromtimestamp(now, UTC)
             found = assess(subjects, self._config, time, timer, linked)
             for domain in stale:

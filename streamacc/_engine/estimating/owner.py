@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from streamacc._config.config import Config
+from streamacc._config.domain import unversioned
 from streamacc._engine.estimating.completeness import Completeness, Coverage
 from streamacc._engine.estimating.family import OwnedFamily
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._errors import ConfigError
 from streamacc._summaries.key import TableKey
-from streamacc._wire.counts import DomainMessage, Gap, Message, Progress, RunMarker, addressee
+from streamacc._wire.counts import DomainMessage, Gap, Message, Part, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of
 from streamacc._wire.state import Published, State, StateKey
 
@@ -35,6 +36,8 @@ class Owner:
         self._inboxes: dict[str, dict[bytes, DomainMessage]] = defaultdict(dict)
         self._family_of: dict[str, str] = {}
         self._admitted: set[str] = set()  # the domains that count against the limit
+        self._named = {name for s in config.all_domain_settings for name in s.named_classifiers}
+        self._heard: set[str] = set()  # those of them that have come in any domain
         self._refused_at = 0.0
         self._missed_until: dict[str, float] = {}
 
@@ -56,6 +59,9 @@ class Owner:
                 self._coverage.pop(partition, None)
             elif family := self._admit(partition, addressee(message), now):
                 self._inboxes[family][message.key] = message
+                if self._named and isinstance(message, Part):
+                    names = message.table.classifiers
+                    self._heard |= self._named & {*names, *map(unversioned, names)}
 
     def note_gap(self, partition: int, gap: Gap) -> None:
         with self._lock:
@@ -139,7 +145,7 @@ class Owner:
 
     def _family(self, name: str) -> OwnedFamily:
         if name not in self._families:
-            self._families[name] = OwnedFamily(self._config, name)
+            self._families[name] = OwnedFamily(self._config, name, self._heard)
         return self._families[name]
 
     def _coverage_of(self, partition: int) -> Coverage:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.estimating.completeness import incomplete
+from streamacc._examples.scores import NOT_EXCLUSIVE
 from streamacc._join.meeting import seldom_meeting
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
@@ -58,7 +59,7 @@ class PaneWindow:
         self._floor = -math.inf  # panes before this one were given up to the limit
         self._hard_until = -math.inf  # and so were the bins, until this one leaves
         self._foreign_until = self._closed_early_until = self._written = -math.inf
-        self._closed_alone_until = -math.inf
+        self._closed_alone_until = self._not_exclusive_until = -math.inf
 
     @property
     def cells(self) -> int:
@@ -79,6 +80,8 @@ class PaneWindow:
             self._closed_early_until = max(self._closed_early_until, part.end)
         if part.closed_alone:
             self._closed_alone_until = max(self._closed_alone_until, part.end)
+        if part.not_exclusive:
+            self._not_exclusive_until = max(self._not_exclusive_until, part.end)
         self._added += len(table)
         if self._added > self._most_patterns:
             self._fit()
@@ -169,6 +172,8 @@ class PaneWindow:
             warnings.append(Notice("join_limit", message))
         if self._closed_alone_until > start and (seldom := seldom_meeting(table)):
             warnings.append(seldom)
+        if self._not_exclusive_until > start:
+            warnings.append(NOT_EXCLUSIVE)
         return tuple(warnings)
 
 
