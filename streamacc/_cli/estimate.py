@@ -1,30 +1,35 @@
 """`streamacc estimate`: the daemon's estimators, on files."""
 
 import argparse
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from streamacc._cli.audit_flags import add_champion_flag, check_champion, with_champion
+from streamacc._cli.file_estimates import Estimated, estimated
 from streamacc._cli.file_flags import read_options
-from streamacc._cli.file_input import add_file_arguments, assessed, configured, counted
+from streamacc._cli.file_input import add_file_arguments, configured, counted
 from streamacc._cli.logs import gathered_warnings
+from streamacc._cli.period_tables import render_periods
 from streamacc._cli.progress import ProgressBar
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
-from streamacc._config.domain import check_methods
+from streamacc._config.convert import convert
+from streamacc._config.domain import WindowSettings, check_methods
 from streamacc._engine.board import DomainView
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.dataset.detail import Detail
+from streamacc._engine.dataset.periods import Period
 from streamacc._engine.dataset.study import Combiner
-from streamacc._engine.estimating.assess import Assessment
+from streamacc._engine.history import Point
 from streamacc._errors import ConfigError, StreamaccError
+from streamacc._estimators.contract import Solution
 from streamacc._files.gold import Gold
 from streamacc._files.sheets import write_labels
-from streamacc._monitors.audit.champion import with_bounds
-from streamacc._monitors.audit.report import with_audit
 from streamacc._web.page import render_report
 
 
@@ -44,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="true labels: a reference's, or to show beside the estimates",
     )
+    add("--every", type=_duration, metavar="DURATION", help="estimate each period, by `timestamp`")
     add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
@@ -52,31 +58,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     _check_paths(args)
+    if args.every and args.labels_out:
+        raise ConfigError("--labels-out labels a whole file, so leave out --every")
     config = with_champion(args, configured(args, config))
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
     with (
         gathered_warnings() as warnings,
         ProgressBar() as progress,
-        counted(args, config, progress, args.truth) as dataset,
+        counted(args, config, progress, args.truth, args.every) as dataset,
     ):
         check_champion(args, dataset)
         gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None
-        results = assessed(dataset, progress)
-        views = {domain: _view(dataset, domain, found, gold) for domain, found in results.items()}
+        if args.every:
+            periods = progress.track("estimating", dataset.periods, len(dataset.periods))
+            found = [estimated(period, gold) for period in periods]
+        else:
+            found = [estimated(Period(-math.inf, math.inf, dataset), gold, progress)]
         if args.labels_out:
             with _created(args.labels_out) as out:
-                write_labels(out, dataset, _combiners(dataset, results))
+                write_labels(out, dataset, _combiners(dataset, found[0]))
     if args.report:
         with _created(args.report) as out:
-            detailed = {d: _detailed(view, dataset, results[d][0]) for d, view in views.items()}
-            out.write(render_report(detailed, warnings))
+            out.write(render_report(_reported(dataset, found), warnings))
     if args.json:
-        for view in views.values():
+        for view, _ in chain.from_iterable(period.values() for period in found):
             print(*(estimate.to_json() for estimate in view.estimates), sep="\n")
+    elif args.every:
+        stdout_console().print(render_periods(_by_domain(found)))
     else:
-        stdout_console().print(render(views))
+        stdout_console().print(render({domain: view for domain, (view, _) in found[0].items()}))
     return 0
+
+
+def _duration(text: str) -> float:
+    with suppress(ConfigError):
+        if (seconds := convert(WindowSettings, {"duration": text}, "").duration) >= 1:
+            return seconds
+    raise argparse.ArgumentTypeError(f'"{text}" is not a duration from 1s up; write 1d, 6h or 30m')
 
 
 def _method(name: str) -> str:
@@ -101,30 +120,37 @@ def _check_paths(args: argparse.Namespace) -> None:
         taken.append(path.resolve())
 
 
-def _view(dataset: Dataset, domain: str, found: list[Assessment], gold: Gold | None) -> DomainView:
-    leading, *others = (assessment.estimate for assessment in found)
-    solution = found[0].solution
-    if gold and (report := gold.report(domain, solution.posterior if solution else None)):
-        leading = with_audit(leading, report)
-    table, settings = dataset.tables[domain], dataset.config.domain(domain)
-    leading = with_bounds(leading, table, settings, watched=False)
-    return DomainView((leading, *others), truth=dataset.true_errors(domain) or None)
+def _by_domain(found: Sequence[Mapping[str, Estimated]]) -> dict[str, list[DomainView]]:
+    domains = sorted({domain for period in found for domain in period})
+    return {d: [period[d].view for period in found if d in period] for d in domains}
 
 
-def _detailed(view: DomainView, dataset: Dataset, leading: Assessment) -> DomainView:
+def _reported(dataset: Dataset, found: Sequence[Mapping[str, Estimated]]) -> dict[str, DomainView]:
+    if dataset.periods:
+        return {domain: _over_time(periods) for domain, periods in _by_domain(found).items()}
+    return {domain: _detailed(dataset, *whole) for domain, whole in found[0].items()}
+
+
+def _over_time(periods: Sequence[DomainView]) -> DomainView:
+    """The last period that has figures, after all the others."""
+    latest = next((view for view in reversed(periods) if view.headlines), periods[-1])
+    return replace(latest, history=tuple(Point.of(view.estimates, view.truth) for view in periods))
+
+
+def _detailed(dataset: Dataset, view: DomainView, solution: Solution | None) -> DomainView:
     domain = view.leading.domain
     table, classes = dataset.tables[domain], dataset.config.domain(domain).class_names
     if not classes:
         return view
-    detail = Detail.of(table, classes, leading.solution, dataset.labelled.get(domain))
+    detail = Detail.of(table, classes, solution, dataset.labelled.get(domain))
     return replace(view, detail=detail)
 
 
-def _combiners(dataset: Dataset, results: Mapping[str, list[Assessment]]) -> dict[str, Combiner]:
+def _combiners(dataset: Dataset, found: Mapping[str, Estimated]) -> dict[str, Combiner]:
     return {
         domain: Combiner(dataset, domain, solution)
-        for domain, found in results.items()
-        if (solution := found[0].solution)
+        for domain, (_, solution) in found.items()
+        if solution
     }
 
 

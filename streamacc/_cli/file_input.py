@@ -75,16 +75,20 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
 
 @contextmanager
 def counted(
-    args: argparse.Namespace, config: Config, progress: ProgressBar, truth: str | None = None
+    args: argparse.Namespace,
+    config: Config,
+    progress: ProgressBar,
+    truth: str | None = None,
+    every: float | None = None,
 ) -> Iterator[Dataset]:
     """The files can be read again for as long as this lasts."""
-    options = read_options(args, truth=truth)
+    options = read_options(args, truth=truth, times=every is not None)
     config = with_references(config, args.config, options)
     if config.references:  # the files may well have the same columns
         options = replace(options, truth=truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
         sources = sources_of(args.files, config, options, opener)
-        dataset = count_dataset(sources, config)
+        dataset = count_dataset(sources, config, every)
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         _warn_of_typos(options, dataset, partial(sources_of, args.files, config, opener=opener))

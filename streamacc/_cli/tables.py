@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamacc._display.columns import Cell, Column, bases, best_first, columns
-from streamacc._display.notes import notes
+from streamacc._display.notes import Note, notes
 from streamacc._display.segments import segment_measure, segment_tables
 from streamacc._display.standing import is_degraded
 from streamacc._display.wording import caveat, error_text, facts
@@ -46,18 +46,22 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         if (versus := figures.versus) and versus.labels_needed:
             words = f"About {versus.labels_needed:,} more labels would decide {name} against "
             yield Text(printable(f"{words}{versus.champion}."))
-    for notice, refusal, methods in notes(view.estimates):
-        whose = f" ({', '.join(methods)})" if methods else ""
-        named = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
-        code = notice.code, "red" if refusal else "yellow"
-        yield Text.assemble(code, f"{whose}: ", printable(named + notice.message))
+    yield from map(note_line, notes(view.estimates))
     yield Text()
+
+
+def note_line(note: Note) -> Text:
+    notice, refusal, methods = note
+    whose = f" ({', '.join(methods)})" if methods else ""
+    named = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
+    code = notice.code, "red" if refusal else "yellow"
+    return Text.assemble(code, f"{whose}: ", printable(named + notice.message))
 
 
 def _classifiers(view: DomainView, names: Sequence[str]) -> Table:
     shown = [column for column in (*columns(view), _drift(view.leading)) if column.cells]
     headings = [(column.heading, column.note) for column in shown]
-    table = _table("classifier", headings)
+    table = headed_table("classifier", headings)
     for name in names:
         style = "bold red" if is_degraded(view.leading.classifiers[name]) else None
         cells = (_text(column.cells.get(name)) for column in shown)
@@ -77,7 +81,7 @@ def _drift(estimate: Estimate) -> Column:
 def _segments(estimate: Estimate, names: Sequence[str]) -> Iterator[RenderableType]:
     for field, rows in segment_tables(estimate).items():
         shown = [name for name in names if any(name in row.cells for row in rows)]
-        table = _table(field, [(heading, "") for heading in ("examples", *shown)])
+        table = headed_table(field, [(heading, "") for heading in ("examples", *shown)])
         for row in rows:
             cells = (row.cells.get(name) for name in shown)
             marked = (c._replace(aside="degraded") if c and c.tone else c for c in cells)
@@ -86,7 +90,7 @@ def _segments(estimate: Estimate, names: Sequence[str]) -> Iterator[RenderableTy
         yield table
 
 
-def _table(first: str, headings: Sequence[tuple[str, str]]) -> Table:
+def headed_table(first: str, headings: Sequence[tuple[str, str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     table.add_column(Text(printable(first)), overflow="fold")
     for heading, note in headings:

@@ -1,15 +1,19 @@
 """Reads an audit's sheet back, with the labels that people have filled in."""
 
 import logging
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from streamacc._config.spelling import NO, YES, as_number, spelling
-from streamacc._engine.dataset.audit import locate
+from streamacc._engine.dataset.audit import Located, locate
 from streamacc._engine.dataset.dataset import Dataset
+from streamacc._engine.dataset.periods import Period
 from streamacc._errors import InputError
+from streamacc._estimators.contract import TrueLabels
+from streamacc._examples.batch import Examples
 from streamacc._examples.kinds import KINDS
 from streamacc._examples.reader import Reader
 from streamacc._files.examples import read_cells
@@ -20,7 +24,8 @@ from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
 from streamacc._monitors.audit.evidence import SKIPPED
 from streamacc._monitors.audit.report import Report
-from streamacc._summaries.cells import Floats
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats
+from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import UNANSWERED
 
 _LEAST_REPRESENTED = 0.7
@@ -56,30 +61,57 @@ class Gold:
                     "was made from, and see that a spreadsheet has not rewritten the id"
                 )
                 raise self._error(answers[key].line, problem)
+            self._warn_if_partial(domain)
 
-    def report(self, domain: str, posterior: Floats | None) -> Report | None:
-        answers = self._answers.get(domain, {})
-        located = [self._rows[domain][key] for key in answers]
-        rows = np.array([example.row for example in located], np.int64)
-        labels = [answer.label for answer in answers.values()]
-        if not any(label >= 0 and row >= 0 for label, row in zip(labels, rows, strict=True)):
+    def true_labels(self, domain: str, before: float) -> TrueLabels | None:
+        """Those of the examples before a time."""
+        known = [(a, e) for a, e in self._between(domain, -math.inf, before) if a.label >= 0]
+        if not known or self._census.config.domain(domain).kind != "classes":
             return None
-        chances = np.array([answer.probability for answer in answers.values()])
-        table, settings = self._census.tables[domain], self._census.config.domain(domain)
-        if chances.all() and (share := (1 / chances).sum() / table.examples) < _LEAST_REPRESENTED:
+        return TrueLabels(
+            self._census.tables[domain].classifiers,
+            np.array([example.cells for _, example in known], np.uint16),
+            np.array([answer.label for answer, _ in known]),
+            np.array([answer.probability for answer, _ in known]),
+            np.array([example.time for _, example in known]),
+        )
+
+    def report(self, domain: str, period: Period, posterior: Floats | None) -> Report | None:
+        asked = self._between(domain, period.start, period.end)
+        if not any(answer.label >= 0 and example.row >= 0 for answer, example in asked):
+            return None
+        table, settings = period.totals.tables[domain], self._census.config.domain(domain)
+        classes, names = len(settings.class_names), self._census.tables[domain].classifiers
+        cells: Cells = np.array(
+            [example.cells for _, example in asked], np.uint16 if classes else np.uint64
+        )
+        rows = period.totals.rows(Examples(domain, names, cells, ()))
+        chances = np.array([answer.probability for answer, _ in asked])
+        answered = rows, chances, [answer.label for answer, _ in asked]
+        contest = Contest.of(settings, table, watched=False)
+        outputs = None if classes else aligned(names, cells, table.classifiers, NO_OUTPUT)
+        return sheet.report(
+            table, posterior, *answered, settings.audit, classes, contest, settings.kind, outputs
+        )
+
+    def _between(self, domain: str, start: float, end: float) -> list[tuple[_Answer, Located]]:
+        answers = self._answers.get(domain, {}).items()
+        pairs = ((answer, self._rows[domain][key]) for key, answer in answers)
+        return [(answer, example) for answer, example in pairs if start <= example.time < end]
+
+    def _warn_if_partial(self, domain: str) -> None:
+        answers = self._answers[domain].values()
+        chances = np.array([answer.probability for answer in answers])
+        if not (chances.all() and any(answer.label >= 0 for answer in answers)):
+            return
+        share = (1 / chances).sum() / max(1, self._census.tables[domain].examples)
+        if share < _LEAST_REPRESENTED:
             log.warning(
                 "the sheet stands for only %s of %s, which biases the audit; "
                 "keep the rows that have no label, and use the file that it was made from",
                 f"{share:.0%}",
                 domain,
             )
-        classes = len(settings.class_names)
-        contest = Contest.of(settings, table, watched=False)
-        answered = rows, chances, labels
-        cells = None if classes else np.array([example.cells for example in located], np.uint64)
-        return sheet.report(
-            table, posterior, *answered, settings.audit, classes, contest, settings.kind, cells
-        )
 
     def _add(self, line: int, cells: dict[str, str]) -> None:
         if not {ID, "label"} <= cells.keys():

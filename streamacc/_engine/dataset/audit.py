@@ -27,7 +27,8 @@ class Shown(NamedTuple):
 
 class Located(NamedTuple):
     row: int  # in its domain's table
-    cells: tuple[int, ...]  # of answers and values, which the row does not tell; else none
+    cells: tuple[int, ...]  # in the order of its table's classifiers
+    time: float  # 0 unless the file is cut into periods
 
 
 def requests(
@@ -76,13 +77,12 @@ def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, di
         domain, keys = examples.domain, examples.keys
         if not (present := wanted.get(domain, set()).intersection(keys)):
             continue
-        names = (
-            () if dataset.config.domain(domain).class_names else dataset.tables[domain].classifiers
-        )
+        names = dataset.tables[domain].classifiers
+        times = np.zeros(len(keys)) if examples.times is None else examples.times
         cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
         rows = dataset.rows(examples).tolist()
         for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
-            located = Located(rows[at], tuple(cells[at].tolist()))
+            located = Located(rows[at], tuple(cells[at].tolist()), float(times[at]))
             if not key or found[domain].setdefault(key, located) != located:
                 problem = f'different examples have the id "{key}"' if key else "an id is empty"
                 way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
