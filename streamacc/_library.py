@@ -29,6 +29,7 @@ from streamacc._estimators.contract import Grounds, Options
 from streamacc._files.arrays import Arrays
 from streamacc._files.references import with_reference_tables, with_references
 from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
+from streamacc._files.rows import keys_of
 from streamacc._results import Estimate
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
@@ -48,6 +49,7 @@ class Labels:
     labels: NDArray[Any]
     confidence: NDArray[np.float64]
     estimate: Estimate
+    ids: list[Any] | None = None  # if the table has them
 
 
 def estimate(outputs: Any, method: str | None = None, **settings: Any) -> Estimate:
@@ -78,7 +80,7 @@ def estimate_domains(
 
     `reference` is one table for them all, or a mapping from domains to tables.
     """
-    dataset = _counted(_named(tables), method, settings)
+    dataset = count_dataset(*_sources(_named(tables), method, settings))
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     return {domain: found[str(domain)].estimate for domain in tables}
 
@@ -98,7 +100,7 @@ class Counts:
     """
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
-        dataset = _counted({None: outputs}, None, settings)
+        dataset = count_dataset(*_sources({None: outputs}, None, settings))
         (subject,) = dataset.subjects()
         self._domain, self._config = subject.domain, dataset.config
         self._table, self._warnings = subject.table, subject.warnings
@@ -199,9 +201,9 @@ def _named(tables: Mapping[str, Any]) -> dict[str | None, Any]:
     return {str(domain): table for domain, table in tables.items()}
 
 
-def _counted(
+def _sources(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
-) -> Dataset:
+) -> tuple[list[Arrays], Config]:
     """The table under None has the domain that its own column names."""
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
@@ -210,7 +212,7 @@ def _counted(
     if config.references:  # the tables may well have the same columns
         options = replace(options, truth=TRUTH_COLUMN)
     sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
-    return count_dataset(sources, config)
+    return sources, config
 
 
 def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Config:
@@ -232,7 +234,8 @@ def _assessed(
 def _labels(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
 ) -> dict[str, Labels]:
-    dataset = _counted(tables, method, settings)
+    sources, config = _sources(tables, method, settings)
+    dataset = count_dataset(sources, config)
     found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
     combiners = {}
     for domain, assessment in found.items():
@@ -241,15 +244,26 @@ def _labels(
             raise InputError(f'cannot label "{domain}" ({status}): {reason}')
         combiners[domain] = Combiner(dataset, domain, assessment.solution)
     parts: dict[str, list[Any]] = {domain: [] for domain in found}
+    ids = {source.domain: source.ids for source in sources}
+    joined: dict[str, list[str]] = {d: [] for d in found if dataset.repeats[d].outputs}
     for examples in chain.from_iterable(dataset.examples()):
         parts[examples.domain].append(combiners[examples.domain](examples))
+        if examples.domain in joined:
+            joined[examples.domain] += examples.keys
     labels = {}
     for domain, pairs in parts.items():
         numbers, confidence = map(np.concatenate, zip(*pairs, strict=True))
-        labels[domain] = Labels(
-            _classes(dataset, domain)[numbers], confidence, found[domain].estimate
-        )
+        rows = _places(ids[domain] or [], joined[domain]) if domain in joined else slice(None)
+        classes = _classes(dataset, domain)[numbers[rows]]
+        labels[domain] = Labels(classes, confidence[rows], found[domain].estimate, ids[domain])
     return labels
+
+
+def _places(ids: list[Any], keys: list[str]) -> list[int]:
+    """Where each id stands among the examples, which a join reorders. Empty ones keep their order."""
+    place = {key: at for at, key in enumerate(keys)}
+    unnamed = (at for at, key in enumerate(keys) if not key)
+    return [place[key] if key else next(unnamed) for key in keys_of(ids)]
 
 
 def _classes(dataset: Dataset, domain: str) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""`streamacc estimate` on a large file, beside a bare `csv.reader` pass over the same file."""
+"""`estimate` and `audit` on a large file, beside a bare `csv.reader` pass over the same rows."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from pyarrow import csv, parquet
 
 from benchmarks.speed.measure import report
 
@@ -61,9 +62,13 @@ def run(_, folder) -> None:
     for kind in KINDS:
         write(path, kind, _ROWS)
         bare, _, _ = measure("-c", _BARE, str(path))
-        ours, memory, output = measure("-m", "streamacc", "estimate", str(path), "--json")
-        examples = sum(json.loads(line)["window"]["examples"] for line in output.splitlines())
-        assert examples == _ROWS // (len(ERRORS) if kind == "long" else 1)
-        work = f"estimate on {_ROWS:,} rows, {kind}:"
-        report(f"{work} ÷ csv.reader", ours / bare, "≤", 3, f"{ours:.1f} s ÷ {bare:.1f} s")
-        report(f"{work} MB resident", memory, "≤", 500)
+        parquet.write_table(csv.read_csv(path), path.with_suffix(".parquet"))
+        for file, most in (path, 3), (path.with_suffix(".parquet"), 1):
+            ours, memory, output = measure("-m", "streamacc", "estimate", str(file), "--json")
+            examples = sum(json.loads(line)["window"]["examples"] for line in output.splitlines())
+            assert examples == _ROWS // (len(ERRORS) if kind == "long" else 1)
+            work = f"estimate on {_ROWS:,} rows, {kind}{file.suffix}:"
+            report(f"{work} ÷ csv.reader", ours / bare, "≤", most, f"{ours:.1f} s ÷ {bare:.1f} s")
+            report(f"{work} MB resident", memory, "≤", 500)
+        seconds, memory, _ = measure("-m", "streamacc", "audit", str(path), "--budget", "100")
+        report(f"audit of {kind}.csv: MB resident", memory, "≤", 500, f"{seconds:.1f} s")

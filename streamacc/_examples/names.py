@@ -52,7 +52,9 @@ def warn_of_names(tables: Mapping[str, Table], config: Config) -> None:
     classifiers = {name for table in tables.values() for name in table.classifiers}
     _warn_of_twins("domains", tables)
     _warn_of_twins("classifiers", classifiers)
-    _warn_of_typos((name for name in config.domains if name not in config.globs), tables)
+    _warn_of_typos("domain", (name for name in config.domains if name not in config.globs), tables)
+    named = {name for domain in tables for name in config.domain(domain).named_classifiers}
+    _warn_of_typos("classifier", named, {*classifiers, *map(unversioned, classifiers)})
     for name in sorted(classifiers):
         if spelling(name) in _LIKE_THE_TRUTH:
             log.warning("%r counts as a classifier; if it holds true labels, leave it out", name)
@@ -65,12 +67,12 @@ def _warn_of_twins(kind: str, names: Iterable[str]) -> None:
             log.warning("%r and %r look alike, but count as two %s", twin, name, kind)
 
 
-def _warn_of_typos(written: Iterable[str], present: Collection[str]) -> None:
+def _warn_of_typos(kind: str, written: Iterable[str], present: Collection[str]) -> None:
     """Only of near misses, since a config may well speak of more than one file holds."""
     written = set(written)
     unnamed = {spelling(name): name for name in present if name not in written}
     for name in sorted(written.difference(present)):
         for close in get_close_matches(spelling(name), unnamed, n=1, cutoff=0.8):
             log.warning(
-                "there is no domain %r, which the settings name; is it %r?", name, unnamed[close]
+                "there is no %s %r, which the settings name; is it %r?", kind, name, unnamed[close]
             )

@@ -12,7 +12,7 @@ from streamacc._errors import InputError
 from streamacc._examples.batch import Batch, Block
 from streamacc._examples.columns import Column, listed
 from streamacc._files.roles import ROLES, ReadOptions, find_roles
-from streamacc._files.rows import Rows, block_of
+from streamacc._files.rows import Rows, block_of, keys_of
 
 _ROWS = 2**16
 _UNNAMED = "default"
@@ -42,6 +42,18 @@ class Arrays:
             self.domain = options.domain or next(iter(named), _UNNAMED)
             self._roles = replace(self._roles, domain=None)
         self._options = replace(options, domain=self.domain)
+
+    @property
+    def ids(self) -> list[Any] | None:
+        """Each row's id as it was given; in a long table, each example's, as they first come."""
+        if self._roles is None or self._roles.id is None:
+            return None
+        ids = list(listed(self._columns[self._roles.id]))
+        return (
+            list(dict(zip(keys_of(ids), ids, strict=True)).values())
+            if self._roles.classifier
+            else ids
+        )
 
     def __call__(self) -> Iterator[Block]:
         if self._roles is None or (self._roles.classifier and not self.length):

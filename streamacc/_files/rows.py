@@ -10,7 +10,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._examples.attributes import Fields
-from streamacc._examples.batch import Batch, Block
+from streamacc._examples.batch import Batch, Block, id_keys
 from streamacc._examples.columns import Coded, Column, Texts, coded, listed
 from streamacc._files.roles import ReadOptions, Roles
 from streamacc._formats.record import epoch_seconds
@@ -111,6 +111,11 @@ def _names(column: Column) -> Coded:
     if isinstance(column, Coded):
         return Coded(list(map(_name, column.distinct)), column.codes)
     return coded(list(map(_name, listed(column))))
+
+
+def keys_of(ids: Column) -> list[str]:
+    """A table's ids as its examples come to have them."""
+    return id_keys(_ids(ids))
 
 
 def _ids(column: Column) -> Column:

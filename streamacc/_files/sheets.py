@@ -27,7 +27,7 @@ def write_sheet(
     out: IO[str], requests: Mapping[str, Sequence[tuple[Shown, float]]], context: Sequence[str]
 ) -> None:
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*SHEET_COLUMNS, *map(_inert, context)])
+    writer.writerow([*SHEET_COLUMNS, *map(inert, context)])
     for domain, chosen in requests.items():
         for example, chance in chosen:
             cells = marked(domain), marked(example.id), f"{chance:.6g}", ""
@@ -36,9 +36,9 @@ def write_sheet(
 
 def write_mistakes(out: IO[str], mistakes: Iterable[Mistake], context: Sequence[str]) -> None:
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(["domain", "id", "output", "likely", "chance_wrong", *map(_inert, context)])
+    writer.writerow(["domain", "id", "output", "likely", "chance_wrong", *map(inert, context)])
     for domain, example, output, likely, chance in mistakes:
-        cells = map(_inert, (domain, example.id, output, likely))
+        cells = map(inert, (domain, example.id, output, likely))
         writer.writerow([*cells, f"{chance:.4g}", *_context_cells(example, context)])
 
 
@@ -51,11 +51,11 @@ def write_labels(out: IO[str], dataset: Dataset, combiners: Mapping[str, Combine
         for examples in block:
             labels = confidences = [""] * len(examples.cells)
             if combiner := combiners.get(examples.domain):
-                names = list(map(_inert, dataset.config.domain(examples.domain).class_names))
+                names = list(map(inert, dataset.config.domain(examples.domain).class_names))
                 numbers, confidence = combiner(examples)
                 labels = [names[number] for number in numbers.tolist()]
                 confidences = confidence.round(6).tolist()
-            domains, ids = [_inert(examples.domain)] * len(labels), map(_inert, examples.keys)
+            domains, ids = [inert(examples.domain)] * len(labels), map(inert, examples.keys)
             rows += zip(examples.order, domains, ids, labels, confidences, strict=True)
         writer.writerows(row[1:] for row in sorted(rows, key=itemgetter(0)))
 
@@ -79,6 +79,6 @@ def _context_cells(example: Shown, names: Sequence[str]) -> list[str]:
     return [marked(text) if (text := example.context.get(name)) else "" for name in names]
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Labels are mostly read by programs, so only what would run as a formula is marked."""
     return _MARK + text if _FORMULA.match(text) else text

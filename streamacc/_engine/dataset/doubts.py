@@ -1,5 +1,6 @@
 """Warnings that only a file or a table can give, since it shows how its classes were come by."""
 
+import logging
 from collections.abc import Iterator
 
 from streamacc._config.domain import DomainSettings
@@ -11,6 +12,8 @@ from streamacc._summaries.table import Table
 # Non-answers that go with the class, as a rule's -1 does, are agreed on like a class.
 _LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
 _LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
+
+log = logging.getLogger(__name__)
 
 
 def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[Notice]:
@@ -26,5 +29,7 @@ def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[
         return
     named = [name for name in classes if spelling(name) in _LIKE_ABSTENTIONS]
     if named and len(classes) > 2 and not stray_classes(hard, classes):
-        message = "is read as a class. If it means no answer, list it under `abstain`."
-        yield Notice("stray_class", " ".join(f'"{name}" {message}' for name in named))
+        way_out = "is read as a class. If it means no answer, list it under `abstain`."
+        message = " ".join(f"{name!r} {way_out}" for name in named)
+        log.warning("%s", message)
+        yield Notice("stray_class", message)

@@ -10,8 +10,10 @@ from streamacc._examples.batch import TRUTH, Batch, Block, Examples
 from streamacc._examples.classes import Survey
 from streamacc._examples.decoder import Decoder
 from streamacc._examples.ids import Hashes, id_hashes, id_texts
+from streamacc._examples.scores import NOT_EXCLUSIVE
 from streamacc._formats.rejection import Rejection
 from streamacc._join.memory import MemoryJoin
+from streamacc._results import Notice
 from streamacc._summaries.cells import ABSENT, has_output
 from streamacc._summaries.key import TableKey
 
@@ -35,6 +37,11 @@ class Scan:
             if domain in self._seen:
                 self._seen.add(domain, join.hashes)
         return self._seen.repeated()
+
+    def warnings(self, domain: str, examples: int) -> tuple[Notice, ...]:
+        """What the scan saw of a domain that its counts do not show."""
+        not_exclusive = (NOT_EXCLUSIVE,) if self._decoders[domain].not_exclusive(examples) else ()
+        return self.repeats[domain].warnings + not_exclusive
 
     def examples(self, blocks: Iterable[Block]) -> Iterator[list[Examples]]:
         """A list for each block. Examples that had to be joined come last."""

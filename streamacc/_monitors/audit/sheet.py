@@ -17,6 +17,8 @@ from streamacc._summaries.cells import Cells, Floats, Ints
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import UNANSWERED
 
+_AT_ONCE = 2**20
+
 
 def plan(
     table: Table, posterior: Floats | None, budget: int, contest: Contest | None = None
@@ -40,11 +42,19 @@ def choose_values(discord: Floats, budget: int, seed: int) -> tuple[Ints, Floats
 
 def choose(table: Table, chances: Floats, rows: Ints, seed: int) -> Ints:
     """The chosen examples, in order. `rows` has each example's row in the table, or -1."""
-    counted = np.flatnonzero(rows >= 0)
-    patterns = rows[counted]
-    kinds = design.kinds(table.labels, chances)
-    rng = np.random.default_rng(seed % 2**64)
-    return counted[design.draw(chances[patterns], kinds[patterns], rng)]
+    # This is `design.draw`, reckoned by pattern, with two numbers for each example and not eight.
+    kinds, rng = design.kinds(table.labels, chances), np.random.default_rng(seed % 2**64)
+    by_kind = np.argsort(kinds)
+    chance, counts = chances[by_kind], np.bincount(rows + 1, minlength=len(table) + 1)[1:][by_kind]
+    keys = np.append(kinds, np.inf)[rows]
+    for start in range(0, len(rows), _AT_ONCE):
+        counted = rows[start : start + _AT_ONCE] >= 0
+        keys[start : start + _AT_ONCE][counted] += rng.random(counted.sum())
+    ends, offset = np.cumsum(chance * counts), rng.random()
+    marks = np.arange(1, int(ends[-1] + offset) + 1) - offset
+    kind = np.searchsorted(ends, marks).clip(max=len(ends) - 1)
+    from_last = ((ends[kind] - marks) // chance[kind]).astype(np.int64)
+    return np.unique(np.argsort(keys)[counts.cumsum()[kind] - 1 - from_last])
 
 
 def report(
