@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamacc._summaries.cells import (
     ABSENT,
+    CELLS_PER_CLASS,
     PROSE_BIN,
     Cells,
     Ints,
@@ -24,6 +25,7 @@ from streamacc._summaries.segments import MOST_BINNED, SegmentKey, counted_apart
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
+NO_SEGMENTS: "Mapping[SegmentKey, Table]" = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -40,7 +42,7 @@ class Table:
     unbinned: bool = False  # its scores lost their bins, and so must any that are added to it
     moments: Moments | None = None  # of real values, whose patterns say only who answered
     # The same examples again, cut by each field that the domain names under `segments`.
-    segments: "Mapping[SegmentKey, Table]" = field(default_factory=dict)
+    segments: "Mapping[SegmentKey, Table]" = field(default_factory=lambda: NO_SEGMENTS)
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
@@ -125,6 +127,8 @@ class Table:
     @property
     def scorers(self) -> int:
         """How many classifiers gave scores."""
+        if not (self.cells % CELLS_PER_CLASS).any():  # quick, and usual for hard labels
+            return 0
         return int((bins_of(self.cells) % PROSE_BIN).any(axis=0).sum())
 
     def hard(self) -> "Table":

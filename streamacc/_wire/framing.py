@@ -1,22 +1,27 @@
 """How everything that we store is written: a version byte, then MessagePack."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from math import comb
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 import msgspec
 import numpy as np
 
 from streamacc._errors import StreamaccError
+from streamacc._summaries.cells import Cells
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.moments import TERMS, Moments
 from streamacc._summaries.segments import SegmentKey
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import NO_SEGMENTS, Table
 
 VERSION = 1
 MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default limit of 1 MB
 _LINKED = "\x1f"
+_MOST_SHARED_BYTES = 512  # small tables often have the very same patterns
+
+H = TypeVar("H", bound=Hashable)
 
 
 class FormatError(StreamaccError):
@@ -82,12 +87,17 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         )
 
     def table(self) -> Table:
-        counts = np.frombuffer(self.counts, "<i8")
-        cells = np.ndarray((len(counts), len(self.classifiers)), "<u2", self.cells)
-        segments = {key: part.table() for key, part in self.segments}
-        names, upper = _shared(self.classifiers), np.frombuffer(self.moments, "<f8")
-        moments = Moments.from_upper(names, upper.reshape(TERMS, -1)) if self.moments else None
-        return Table(names, cells, counts, self.unbinned, segments=segments, moments=moments)
+        """An owner holds a table for each pane of each domain, so it shares all that it can."""
+        names, counts = shared(self.classifiers), np.frombuffer(self.counts, "<i8").copy()
+        unpacked = _shared_cells if len(self.cells) <= _MOST_SHARED_BYTES else _cells
+        cells = unpacked(self.cells, len(counts), len(names))
+        segments = {key: part.table() for key, part in self.segments} or NO_SEGMENTS
+        moments = None
+        if self.moments:
+            moments = Moments.from_upper(
+                names, np.frombuffer(self.moments, "<f8").reshape(TERMS, -1)
+            )
+        return Table(names, cells, counts, self.unbinned, moments, segments)
 
 
 def pattern_bytes(table: Table) -> int:
@@ -110,6 +120,13 @@ def _moment_bytes(classifiers: int) -> int:
 
 
 @lru_cache(maxsize=2**14)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Every pane of a domain repeats its names; one copy will do."""
-    return names
+def shared(value: H) -> H:
+    """One copy of a name that many messages repeat."""
+    return value
+
+
+def _cells(stored: bytes, patterns: int, classifiers: int) -> Cells:
+    return np.ndarray((patterns, classifiers), "<u2", stored)
+
+
+_shared_cells = lru_cache(maxsize=2**12)(_cells)

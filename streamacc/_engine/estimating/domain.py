@@ -12,9 +12,10 @@ from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.board import DomainView
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._engine.estimating.history_keeper import HistoryKeeper
+from streamacc._engine.estimating.last_solve import LastSolve
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, View
-from streamacc._estimators.contract import Grounds, Solution
+from streamacc._estimators.contract import Grounds
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
 from streamacc._monitors.drift.monitor import DriftMonitor
@@ -22,7 +23,6 @@ from streamacc._monitors.drift.segments import SegmentMonitor
 from streamacc._monitors.monitor import Durable, Monitor, Observation
 from streamacc._results import Estimate, Notice, Window
 from streamacc._summaries.key import TableKey
-from streamacc._summaries.table import Table
 from streamacc._wire.counts import DomainMessage, Part
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes
 from streamacc._wire.state import Model, MonitorEntry, Published, State, StateKey
@@ -48,10 +48,8 @@ class OwnedDomain:
         self._history = HistoryKeeper(config, domain)
         self._durable: list[Durable] = [*self._monitors, self._history]
         self._outdated: list[StateKey] = []
-        self._solved: Table | None = None
         self._grounds = Grounds()
-        self._assessments: Sequence[Assessment] = ()
-        self._solutions: dict[str, Solution] = {}
+        self._last = LastSolve()
         self._model_is_stored = True
         self._was_empty = False
 
@@ -85,25 +83,22 @@ class OwnedDomain:
             return
         audit = next(m for m in self._monitors if isinstance(m, AuditMonitor))
         drift = next(m for m in self._monitors if isinstance(m, DriftMonitor))
-        labels, before = audit.true_labels(counted, now), self._grounds
+        labels = audit.true_labels(counted, now)
         degraded = (drift.culprit,) if drift.culprit else ()
-        if labels is not before.labels or degraded != before.degraded:
-            self._solved = None
         window = self._config.domain(self.name).window
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration
         )
         self._grounds = Grounds(labels=labels, end=now, duration=duration, degraded=degraded)
 
-    def needs_solving(self, view: View) -> bool:
-        return view.table is not self._solved
+    def needs_solving(self, view: View, sparing: bool) -> bool:
+        return not self._last.stands(view.table, self._grounds, sparing)
 
     def subject(self, view: View) -> Subject:
-        return Subject(self.name, view.table, self._solutions, grounds=self._grounds)
+        return Subject(self.name, view.table, self._last.solutions, grounds=self._grounds)
 
     def accept(self, view: View, assessments: Sequence[Assessment]) -> None:
-        self._solved, self._assessments = view.table, assessments
-        self._solutions |= {a.estimate.method: a.solution for a in assessments if a.solution}
+        self._last.replace(view.table, self._grounds, assessments)
         self._model_is_stored = False
 
     def publish(
@@ -127,7 +122,7 @@ class OwnedDomain:
     def finished(self, now: float) -> bool:
         """Whether nothing is left to publish or to remember."""
         forgotten = all(keeper.idle(now) for keeper in self._durable)
-        return self.published is None and not self.window.cells and forgotten
+        return forgotten and self.published is None and not self.window.cells
 
     def _keeper(self, kind: str) -> Durable:
         (keeper,) = (keeper for keeper in self._durable if keeper.kind == kind)
@@ -148,10 +143,10 @@ class OwnedDomain:
             added = (doubt, *added)
         first, *others = (
             replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
-            for a in self._assessments
+            for a in self._last.assessments
         )
         panes = partial(self.window.finished_panes, min(counted, now), now)
-        leading = self._assessments[0]
+        leading = self._last.assessments[0]
         observation = Observation(
             view.table, leading.solution, panes, counted, now, leading.segments
         )
@@ -170,7 +165,7 @@ class OwnedDomain:
             out.state[StateKey(self.name, "listing")] = self.published = published
         if self._config.kafka.labels_topic is not None and not self._model_is_stored:
             self._model_is_stored = True
-            if solution := self._assessments[0].solution:
+            if solution := self._last.assessments[0].solution:
                 size = pattern_bytes(view.table) + 8 * solution.posterior.shape[1]
                 labeller = Labeller.fit(view.table, solution.posterior, MOST_BYTES // size)
                 model = Model.of(labeller, self._decoding.hash, estimates[0].method)
@@ -182,7 +177,7 @@ class OwnedDomain:
             out.estimates |= dict.fromkeys((self.name, method) for method in self.published.methods)
             out.state[StateKey(self.name, "listing")] = self.published = None
             out.state[StateKey(self.name, "model")] = None
-            self._solutions = {}
+            self._last.solutions = {}
 
     def _drop_outdated(self, out: Refresh) -> None:
         for kind in {key.kind for key in self._outdated} - {"model"}:

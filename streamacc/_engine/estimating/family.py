@@ -51,13 +51,14 @@ class OwnedFamily:
         now: float,
         timer: Callable[[], float],
         out: Refresh,
+        sparing: bool,
     ) -> None:
         latest = now + self._config.limits.future
         views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
         linked = self._linked.view(now, latest).table if self._linked else None
         for domain, view in views.items():
             domain.gather_grounds(view, coverage(domain.name).until, now)
-        if stale := self._stale(views, linked):
+        if stale := self._stale(views, linked, sparing):
             subjects = [replace(d.subject(views[d]), elsewhere=self._heard) for d in stale]
             time = datetime.fromtimestamp(now, UTC)
             found = assess(subjects, self._config, time, timer, linked)
@@ -77,9 +78,11 @@ class OwnedFamily:
             if domain.finished(now):
                 del self.domains[domain.name]
 
-    def _stale(self, views: dict[OwnedDomain, View], linked: Table | None) -> list[OwnedDomain]:
+    def _stale(
+        self, views: dict[OwnedDomain, View], linked: Table | None, sparing: bool
+    ) -> list[OwnedDomain]:
         """Unchanged counts need no new solve, unless a method ties them to counts that changed."""
-        changed = [domain for domain, view in views.items() if domain.needs_solving(view)]
+        changed = [domain for domain, view in views.items() if domain.needs_solving(view, sparing)]
         if len(changed) == len(views) or (not changed and linked is self._solved_linked):
             return changed
         return [domain for domain in views if domain in changed or self._coupled(domain.name)]

@@ -19,6 +19,8 @@ from streamacc._wire.state import Published, State, StateKey
 
 log = logging.getLogger(__name__)
 
+MANY_DOMAINS = 200  # past which one is solved again only once it has moved by more than noise
+
 
 class Owner:
     """One thread gives it messages while others refresh families, one thread to a family.
@@ -102,7 +104,7 @@ class Owner:
         out = Refresh()
         family.absorb(inbox.values(), now, out)
         before = set(family.domains)
-        family.refresh(coverage_of, now, timer, out)
+        family.refresh(coverage_of, now, timer, out, sparing=len(self._admitted) > MANY_DOMAINS)
         with self._lock:
             self._admitted -= {domain for domain, estimates in out.shown.items() if not estimates}
             for domain in before - family.domains.keys():

@@ -4,6 +4,8 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import is_
+from typing import NamedTuple
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
@@ -16,11 +18,13 @@ from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._summaries.tally import BINS_GIVEN_UP
 from streamacc._wire.counts import Part
+from streamacc._wire.framing import shared
 
 log = logging.getLogger(__name__)
 
 # Panes repeat each other's patterns, so more are held than are distinct; but not without limit.
 _HELD_PER_DISTINCT = 20
+_GROWING_PANES = 2  # the newest, which change between refreshes; the others' sum is kept
 
 PartKey = tuple[str, int]
 
@@ -35,6 +39,14 @@ class _Pane:
         if self.summed is None:
             self.summed = Table.sum(self.parts.values(), NO_OUTPUT)
         return self.summed
+
+
+class _Sum(NamedTuple):
+    panes: list[Table]
+    table: Table
+
+    def holds(self, panes: list[Table]) -> bool:
+        return len(panes) == len(self.panes) and all(map(is_, panes, self.panes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +66,7 @@ class PaneWindow:
         self._most_patterns = config.limits.patterns
         self._fingerprint = Fingerprint.of_panes(config, key)
         self._panes: dict[int, _Pane] = {}
-        self._summed: tuple[list[Table], Table] = [], EMPTY
+        self._whole = self._older = _Sum([], EMPTY)
         self._added = 0  # patterns, since the limit on them was last checked
         self._floor = -math.inf  # panes before this one were given up to the limit
         self._hard_until = -math.inf  # and so were the bins, until this one leaves
@@ -73,7 +85,7 @@ class PaneWindow:
             return
         table = part.table.table()
         pane = self._panes.setdefault(part.pane, _Pane())
-        pane.parts[part.run, part.number] = table.hard() if self._unbinned(now) else table
+        pane.parts[shared(part.run), part.number] = table.hard() if self._unbinned(now) else table
         pane.summed = None
         self._written = now
         if part.closed_early:
@@ -120,11 +132,15 @@ class PaneWindow:
 
     def _sum(self, numbers: list[int]) -> Table:
         tables = [self._panes[number].table for number in numbers]
-        known, table = self._summed
-        if len(known) != len(tables) or any(a is not b for a, b in zip(known, tables, strict=True)):
-            table = Table.sum(_with_silence(tables)).binned_up_to(self._max_binned)
-            self._summed = tables, table
-        return table
+        if not self._whole.holds(tables):
+            addends = _with_silence(tables)
+            if addends is tables and len(tables) > 2 * _GROWING_PANES:
+                older = tables[:-_GROWING_PANES]
+                if not self._older.holds(older):
+                    self._older = _Sum(older, Table.sum(older))
+                addends = [self._older.table, *tables[-_GROWING_PANES:]]
+            self._whole = _Sum(tables, Table.sum(addends).binned_up_to(self._max_binned))
+        return self._whole.table
 
     def _fit(self) -> None:
         """Hold to the limit between refreshes too, as when restoring."""
