@@ -95,7 +95,7 @@ def test_a_fault_in_one_domain_stays_there(monkeypatch):
     def solve(problem, options):
         return auto.solve_domain(problem, options) if problem.domain == "spam" else 1 / 0
 
-    monkeypatch.setattr("streamacc._engine.estimating.assess.find_method", lambda _: Method(solve))
+    monkeypatch.setattr("streamacc._engine.estimating.assess.find_method", lambda *_: Method(solve))
     found = Stream().send(batch(500, "cursed"), batch(500)).refresh()
     assert (found["cursed"].status, found["spam"].status) == ("failed", "ok")
 
