@@ -41,6 +41,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, optional_files: bool = F
         metavar="FILE",
         help="outputs with true labels in a column `truth`",
     )
+    add("--by", action="append", metavar="COLUMN", help="errors for each of its values; repeatable")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
@@ -66,6 +67,8 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
         config = config.overridden({"kind": args.kind})
     if args.threshold is not None:
         config = config.overridden({"threshold": args.threshold})
+    if args.by:
+        config = config.overridden({"segments": list(dict.fromkeys(args.by))})
     if args.reference is not None:
         config = config.overridden({"reference": str(args.reference.absolute())})
     if args.seed is not None:
@@ -94,6 +97,8 @@ def counted(
         _warn_of_typos(options, dataset, partial(sources_of, args.files, config, opener=opener))
         if truth is not None:
             _check_truth(truth, dataset)
+        for column in args.by or ():
+            _check_by(column, dataset)
         yield dataset
 
 
@@ -116,6 +121,13 @@ def _check_truth(column: str, dataset: Dataset) -> None:
             f'--truth: "{column}" holds no true label for any output, '
             f"or is not one of the columns: {columns}"
         )
+
+
+def _check_by(column: str, dataset: Dataset) -> None:
+    keys = (key for table in dataset.tables.values() for key in table.segments)
+    if not any(key.field == column and key.value for key in keys):
+        columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
+        raise ConfigError(f'--by: "{column}" is empty, or is not one of the columns: {columns}')
 
 
 def _warn_of_typos(

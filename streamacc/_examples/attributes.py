@@ -5,9 +5,13 @@ Only the fields that a domain's settings name are kept, each as text of a bounde
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
+import numpy as np
+
 from streamacc._config.domain import DomainSettings
+from streamacc._examples.columns import Coded, Column, coded, listed
 from streamacc._formats.rejection import Rejection
 
 MOST_CONTEXT = 8_000  # bytes for one example, shared evenly among its fields
@@ -49,23 +53,34 @@ class Fields:
         values = zip(self.names, self.row(written), strict=True)
         return {name: value for name, value in values if value is not None} or None
 
-    def columns(self, written: Any, examples: int, batch: bool) -> Mapping[str, list[str | None]]:
+    def columns(self, written: Any, examples: int, batch: bool) -> Mapping[str, Column]:
         """In a batch, a field has one value for all the examples, or a list."""
-        columns = {}
+        columns: dict[str, Column] = {}
         for name in self.names:
             value = written.get(name) if type(written) is dict else None
             if not (batch and type(value) is list):
-                columns[name] = [self.text(value)] * examples
+                columns[name] = self.column(Coded([value], np.zeros(examples, np.uint8)))
             elif len(value) == examples:
-                columns[name] = list(map(self.text, value))
+                columns[name] = self.column(value)
             else:
                 message = f'in a batch, "{name}" is one value or a list as long as the outputs'
                 raise Rejection("invalid_record", message)
         return columns
 
+    def column(self, values: Column) -> Column:
+        """Many examples' values of one field. Text that repeats is looked at once."""
+        with suppress(TypeError):  # a list or an object among them
+            few = coded(values)
+            # 1 and true would share a code.
+            if few is values or all(type(value) is str or value is None for value in few.distinct):
+                return Coded(list(map(self.text, few.distinct)), few.codes)
+        return list(map(self.text, listed(values)))
+
     def text(self, value: Any) -> str | None:
         if type(value) is not str and (value is None or value != value):
             return None
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)  # a column of whole numbers with gaps is often held as floats
         text = value if type(value) is str else json.dumps(value, ensure_ascii=False, default=str)
         encoded = text.encode(errors="replace")
         if len(encoded) <= self._longest:

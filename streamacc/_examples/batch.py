@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from streamacc._errors import InputError
+from streamacc._examples.columns import Coded, coded, listed, taken
 from streamacc._examples.columns import Column as Column
-from streamacc._examples.columns import listed, taken
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import Cells, Floats, Ints
 
@@ -82,6 +82,11 @@ class Examples:
     @property
     def keys(self) -> list[str]:
         return id_keys(self.ids)
+
+    def values_of(self, fields: Iterable[str]) -> dict[str, Coded]:
+        """These fields of `segments`, with None throughout for one that is lacking."""
+        given, size = self.segments, len(self.cells)
+        return {name: coded(given[name] if name in given else [None] * size) for name in fields}
 
 
 def id_keys(ids: Column) -> list[str]:

@@ -88,7 +88,7 @@ def _described(batch: Batch, config: Config) -> Batch:
 
     def texts(fields: Fields, columns: Mapping[str, Column]) -> dict[str, Column]:
         plain = {name: columns.get(name, [None] * len(batch)) for name in fields.names}
-        return {name: list(map(fields.text, listed(column))) for name, column in plain.items()}
+        return {name: fields.column(column) for name, column in plain.items()}
 
     segments, context = Fields.of(config.domain(batch.domain))
     return replace(

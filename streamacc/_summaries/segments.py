@@ -8,9 +8,10 @@ And a flood of long ids cannot take the place of a real category.
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._summaries.cells import Ints
 
@@ -34,16 +35,27 @@ class SegmentKey(NamedTuple):
         return f"{self.field}={value}"
 
 
-def rows_by_segment(field: str, values: Sequence[str | None]) -> Iterator[tuple[SegmentKey, Ints]]:
-    """Each segment of one field, with the rows that have its value, give or take spaces."""
-    keys = {value: SegmentKey(field, (value or "").strip() or None) for value in set(values)}
+class FieldValues(Protocol):
+    """Some examples' values of one field: each has the one in `distinct` that its code numbers."""
+
+    @property
+    def distinct(self) -> Sequence[str | None]: ...
+    @property
+    def codes(self) -> NDArray[np.integer[Any]]: ...
+
+
+def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[SegmentKey, Ints]]:
+    """Each segment, with its rows among the parts put end to end. Outer spaces do not count."""
+    values = {value for part in parts for value in part.distinct}
+    keys = {value: SegmentKey(field, (value or "").strip() or None) for value in values}
     apart = counted_apart(set(keys.values()))
     numbers: dict[SegmentKey, int] = {}
     number_of = {
         value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
         for value, key in keys.items()
     }
-    segment = np.fromiter(map(number_of.__getitem__, values), np.uint16, len(values))
+    numbered = (np.array([number_of[v] for v in p.distinct], np.uint16)[p.codes] for p in parts)
+    segment = np.concatenate(list(numbered))
     ends = np.bincount(segment).cumsum()[:-1]
     return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
 

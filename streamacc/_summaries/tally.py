@@ -1,20 +1,19 @@
 """The one running count of patterns, for a pane of a stream, a file or an array."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, without_bins
-from streamacc._summaries.segments import MOST_BINNED, rows_by_segment
+from streamacc._summaries.segments import MOST_BINNED, FieldValues, rows_by_segment
 from streamacc._summaries.table import EMPTY, Table
 
 BINS_GIVEN_UP = Notice("pattern_limit", "Over limits.patterns, scores are counted as hard labels.")
 
 Count = Callable[[Sequence[str], Cells], Table]
-_Fields = Mapping[str, Collection[str | None]]
+_Fields = Mapping[str, FieldValues]
 
 
 class Tally:
@@ -65,7 +64,6 @@ def _counted(
         cells = without_bins(cells)
     segments = {}
     for field in fields:
-        values = list(chain.from_iterable(values[field] for _, values in rows))
-        for key, chosen in rows_by_segment(field, values):
+        for key, chosen in rows_by_segment(field, [values[field] for _, values in rows]):
             segments[key] = count(classifiers, cells.take(chosen, axis=0))
     return table.with_segments(segments)

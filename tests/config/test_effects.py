@@ -58,6 +58,8 @@ EFFECTS = {
     "defaults: {classifiers: [c00]}": "defaults: {join: {timeout: 110s}}",
     "defaults: {groups: [[c00, c01]]}": "",
     "defaults: {derived: [c00]}": "",
+    "defaults: {segments: [country]}": "",
+    "defaults: {max_segments: 1}": "defaults: {segments: [country]}",
     "defaults: {family: f}": "estimation: {methods: [ar-coupled]}",
     "defaults: {methods: [ar]}": "",
     "defaults: {join: {timeout: 110s}}": "",
@@ -95,6 +97,7 @@ def traffic(minute, now):
     sample = simulate(errors, 1000, seed=minute, prevalence=0.2, coverage=[1, 1, 1, 0.8])
     ids = [f"{minute}-{row}" for row in range(1000)]
     spam = batch_of(sample, domain="spam", ids=ids)
+    spam["segments"] = {"country": ["DE", "FR"] * 500}
     sureness = np.random.default_rng(minute).uniform(0.01, 0.49, 1000)
     spam["outputs"]["c00"] = np.abs(spam["outputs"]["c00"] - sureness).tolist()
     return [

@@ -65,8 +65,8 @@ class OpenPart:
         new = [*self.batches, *(rows.examples(decoder, names) for names, rows in singles if names)]
         self.buffers, self.batches = {}, []
         for examples in new:
-            segments = None if decoder.key.linked else examples.segments
-            self.tally.add(examples.classifiers, examples.cells, segments)
+            fields = () if decoder.key.linked else decoder.settings.segments
+            self.tally.add(examples.classifiers, examples.cells, examples.values_of(fields))
         if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):
             self.not_exclusive = True
         return new

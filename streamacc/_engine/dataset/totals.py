@@ -8,7 +8,8 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
-from streamacc._examples.batch import TRUTH, Column, Examples
+from streamacc._examples.batch import TRUTH, Examples
+from streamacc._examples.columns import Coded
 from streamacc._join.memory import MemoryJoin
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
@@ -39,9 +40,7 @@ class Totals:
 
     def add(self, examples: Examples) -> None:
         key, doubts = TableKey(examples.domain), self.doubts
-        lacking = [None] * len(examples.cells)
-        fields = self.config.settings(key).segments
-        segments = {field: examples.segments.get(field, lacking) for field in fields}
+        segments = examples.values_of(self.config.settings(key).segments)
         self._add(self._tallies, key, examples.classifiers, examples.cells, segments)
         if examples.truth is not None:
             cells = np.column_stack([examples.truth, examples.cells])
@@ -105,7 +104,7 @@ class Totals:
         key: TableKey,
         names: tuple[str, ...],
         cells: Cells,
-        segments: Mapping[str, Column] | None = None,
+        segments: Mapping[str, Coded] | None = None,
     ) -> None:
         if key not in tallies:
             tallies[key] = Tally(self.config.settings(key).max_binned, self.config.limits.patterns)

@@ -8,6 +8,7 @@ Traffic has its cycles. So a move is measured from the range that the baseline's
 and not from their mean.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
@@ -61,7 +62,7 @@ class _Usual:
     mean: Floats
     low: Floats
     high: Floats
-    inherited: bool  # it is all of other versions
+    inherited: bool  # from the traffic of an earlier version
 
 
 class OutputWatch:
@@ -77,6 +78,7 @@ class OutputWatch:
     ) -> None:
         self._baseline = baseline
         self._versions = versions
+        self._learnt = math.isfinite(seconds)  # from traffic, and not a reference
         self._young = seconds < _SETTLED_WINDOWS * settings.window.duration
         self._settings = settings.drift
         self._class_names = settings.class_names
@@ -148,7 +150,7 @@ class OutputWatch:
         total = _merged(alike)
         mean = np.array(total.hits) / total.examples
         low, high = np.minimum(total.low, mean), np.maximum(total.high, mean)
-        return _Usual(total.examples, mean, low, high, not known.issuperset(names))
+        return _Usual(total.examples, mean, low, high, self._learnt and not known.issuperset(names))
 
     def _words(self, subject: Subject, at: int, now: float, then: float) -> str:
         measure, names = subject
