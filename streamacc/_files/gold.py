@@ -22,7 +22,7 @@ from streamacc._files.sheets import SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
-from streamacc._monitors.audit.evidence import SKIPPED
+from streamacc._monitors.audit.evidence import SKIPPED, label_array
 from streamacc._monitors.audit.report import Report
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats
 from streamacc._summaries.table import aligned
@@ -66,12 +66,13 @@ class Gold:
     def true_labels(self, domain: str, before: float) -> TrueLabels | None:
         """Those of the examples before a time."""
         known = [(a, e) for a, e in self._between(domain, -math.inf, before) if a.label >= 0]
-        if not known or self._census.config.domain(domain).kind != "classes":
+        if not known:
             return None
+        kind = self._census.config.domain(domain).kind
         return TrueLabels(
             self._census.tables[domain].classifiers,
-            np.array([example.cells for _, example in known], np.uint16),
-            np.array([answer.label for answer, _ in known]),
+            np.array([example.cells for _, example in known], KINDS[kind].cell),
+            label_array([answer.label for answer, _ in known], kind),
             np.array([answer.probability for answer, _ in known]),
             np.array([example.time for _, example in known]),
         )
@@ -82,9 +83,7 @@ class Gold:
             return None
         table, settings = period.totals.tables[domain], self._census.config.domain(domain)
         classes, names = len(settings.class_names), self._census.tables[domain].classifiers
-        cells: Cells = np.array(
-            [example.cells for _, example in asked], np.uint16 if classes else np.uint64
-        )
+        cells: Cells = np.array([example.cells for _, example in asked], KINDS[settings.kind].cell)
         rows = period.totals.rows(Examples(domain, names, cells, ()))
         chances = np.array([answer.probability for answer, _ in asked])
         answered = rows, chances, [answer.label for answer, _ in asked]

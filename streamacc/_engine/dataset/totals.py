@@ -1,5 +1,6 @@
 """The counts of some examples, by domain: all of a file's, or those of one period."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,7 @@ from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Examples
 from streamacc._examples.columns import Coded
+from streamacc._examples.kinds import KINDS, tally_for
 from streamacc._join.memory import MemoryJoin
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
@@ -46,7 +48,7 @@ class Totals:
             cells = np.column_stack([examples.truth, examples.cells])
             self._add(self._with_truth, key, (TRUTH, *examples.classifiers), cells)
             classes = len(self.config.settings(key).class_names)
-            if others := int((labels_of(examples.truth) >= classes).sum()):
+            if others := classes and int((labels_of(examples.truth) >= classes).sum()):
                 doubts["true labels are of a class that no classifier gave"] += others
         if self.config.is_linked(examples.domain) and (repeats := self._link(examples)):
             doubts["outputs repeat an id within a domain; logic links the first"] += repeats
@@ -82,6 +84,9 @@ class Totals:
     def true_errors(self, domain: str) -> dict[str, float]:
         if (table := self.labelled.get(domain)) is None:
             return {}
+        if (moments := table.moments) is not None:
+            found = zip(table.classifiers, moments.mean_square[0], moments.count[0], strict=True)
+            return {name: math.sqrt(square) for name, square, count in found if count and name}
         truth, outputs = np.split(table.labels, [1], axis=1)
         judged = (outputs >= 0) & (truth >= 0)
         wrong, seen = table.counts @ (judged & (outputs != truth)), table.counts @ judged
@@ -90,7 +95,8 @@ class Totals:
 
     def rows(self, examples: Examples) -> Ints:
         """Each example's row in its domain's table; -1 if it has no output."""
-        return _rows(self.tables[examples.domain], examples.classifiers, examples.cells)
+        names, kind = examples.classifiers, KINDS[self.config.domain(examples.domain).kind]
+        return _rows(self.tables[examples.domain], names, kind.patterns(names, examples.cells))
 
     def linked_rows(self, examples: Examples) -> Ints:
         """Each example's row in its family's linked table; -1 if it has no output."""
@@ -107,7 +113,7 @@ class Totals:
         segments: Mapping[str, Coded] | None = None,
     ) -> None:
         if key not in tallies:
-            tallies[key] = Tally(self.config.settings(key).max_binned, self.config.limits.patterns)
+            tallies[key] = tally_for(self.config.settings(key), self.config.limits.patterns)
         tallies[key].add(names, cells, segments)
         self._waiting += cells.size
         if self._waiting > MOST_WAITING_CELLS:
