@@ -28,7 +28,7 @@ _MOST_OFFSETS = 12  # classes that get one
 _MOST_ENTRIES = 4_000_000  # of an array of effects
 # Powers of the courses' weights. The estimate leans to the likeliest, as a median would. Its
 # spread gives the others more than their due, since the world may follow none of them.
-_BOLD, _WARY = 2.0, 0.6
+_BOLD, _WARY = 2.0, 0.5
 _MOST_STEPS = 25
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 

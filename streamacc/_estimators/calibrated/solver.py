@@ -9,11 +9,11 @@ from scipy.special import expit, logit, ndtri
 from streamacc._estimators.calibrated.correction import Correction, Patterns, learn
 from streamacc._estimators.calibrated.lessons import lesson_of, usable
 from streamacc._estimators.calibrated.standing import Standing
-from streamacc._estimators.calibrated.starts import FromAgreement, FromOutputs, FromReference, Start
+from streamacc._estimators.calibrated.starts import FromAgreement, FromOutputs, Start
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution, TrueLabels
 from streamacc._estimators.posterior import shares_of
-from streamacc._results import Notice
-from streamacc._summaries.cells import Bools, Floats, has_output
+from streamacc._results import Basis, Notice
+from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.table import Table
 
 _FEWEST_LABELS = 10  # for a classifier that nothing else can judge
@@ -21,8 +21,8 @@ _UNLIKELY = 0.01  # a chance that the reference still holds, below which labels 
 _NOTABLE = 0.02  # a gap in error
 
 _CONTRADICTED = (
-    "Fresh labels show that these are not wrong as often as the reference implies, or more often. "
-    "The figures follow the labels; a newer reference would make them surer."
+    "Fresh labels give these another error than the reference does. The figures follow the labels; "
+    "a newer reference would make them surer."
 )
 
 
@@ -37,38 +37,63 @@ def solve(problem: Problem, options: Options) -> Solution:
         start = FromAgreement(table, agreement.posterior, len(labels.truth))
     start = start or FromOutputs(table, problem.classes)
 
-    estimated = start.judged.copy()
-    if labels is not None:
-        estimated |= has_output(labels.cells).sum(axis=0) >= _FEWEST_LABELS
-    if not (estimated := estimated & (table.answered > 0)).any():
+    labelled = has_output(labels.cells).sum(axis=0) if labels else 0
+    estimated = (start.judged | (labelled >= _FEWEST_LABELS)) & (table.answered > 0)
+    if not estimated.any():
         raise _refusal(problem, labels)
+    found = _with_labels(problem, start, labels) if labels else _without_labels(problem, start)
     judged = list(compress(table.classifiers, start.judged))
-    warnings = tuple(standing.notices(judged)) if standing else ()
-
-    posterior, _ = shares_of(start.window)
-    error, variance = _errors(table, posterior)
-    correction = None
-    if labels is not None:
-        correction, posterior, uncertainty = _corrected(problem, start, labels)
-        expected, (error, variance) = error, _errors(table, posterior)
-        variance += uncertainty / np.maximum(table.answered, 1) ** 2
-        if isinstance(start, FromReference) and correction.still < _UNLIKELY:
-            apart = start.judged & (np.abs(error - expected) > _NOTABLE + np.sqrt(variance))
-            warnings += _contradiction(table, apart)
-    elif grounds.reference is not None:
-        variance += error * (1 - error) / grounds.reference.table.examples
-    stderr = np.minimum(np.sqrt(variance), 0.5)
-    return Solution(
+    return replace(
+        found,
         classifiers=tuple(compress(table.classifiers, estimated)),
-        error=error[estimated],
-        stderr=stderr[estimated],
-        interval=_intervals(error, stderr, grounds.confidence)[estimated] if labels else None,
-        basis=start.basis + (("labels",) if labels else ()),
+        error=found.error[estimated],
+        stderr=found.stderr[estimated],
+        interval=None if found.interval is None else found.interval[estimated],
+        warnings=(*(standing.notices(judged) if standing else ()), *found.warnings),
+    )
+
+
+def _without_labels(problem: Problem, start: Start) -> Solution:
+    posterior, _ = shares_of(start.window)
+    error, variance = _errors(problem.table, posterior)
+    if reference := problem.grounds.reference:
+        variance += error * (1 - error) / reference.table.examples
+    return _solution(problem.table, posterior, error, variance, start.basis)
+
+
+def _with_labels(problem: Problem, start: Start, labels: TrueLabels) -> Solution:
+    table = problem.table
+    present = start.window @ table.counts / table.examples
+    lesson, shift = lesson_of(labels, problem.grounds, start, present)
+    last = problem.previous.state if problem.previous else None
+    correction = (
+        last if isinstance(last, Correction) and last.lesson.same_as(lesson) else learn(lesson)
+    )
+    posterior, doubt = correction.apply(Patterns(start.window, shift, table.labels), table.counts)
+    error, luck = _errors(table, posterior)
+    variance = luck + doubt / np.maximum(table.answered, 1) ** 2
+    found = _solution(table, posterior, error, variance, (*start.basis, "labels"))
+    contradicted = "reference" in start.basis and correction.still < _UNLIKELY
+    return replace(
+        found,
+        interval=_intervals(error, found.stderr, problem.grounds.confidence),
+        warnings=_contradiction(table, start, found) if contradicted else (),
+        state=correction,
+    )
+
+
+def _solution(
+    table: Table, posterior: Floats, error: Floats, variance: Floats, basis: tuple[Basis, ...]
+) -> Solution:
+    """Of every classifier, whether or not there are grounds for its figures."""
+    return Solution(
+        classifiers=table.classifiers,
+        error=error,
+        stderr=np.minimum(np.sqrt(variance), 0.5),
+        basis=basis,
         posterior=posterior.T,
         examples_used=table.examples,
         models_classes=True,
-        warnings=warnings,
-        state=correction,
     )
 
 
@@ -99,18 +124,6 @@ def _refusal(problem: Problem, labels: TrueLabels | None) -> Refusal:
     )
 
 
-def _corrected(
-    problem: Problem, start: Start, labels: TrueLabels
-) -> tuple[Correction, Floats, Floats]:
-    table = problem.table
-    present = start.window @ table.counts / table.examples
-    lesson, shift = lesson_of(labels, problem.grounds, start, present)
-    last = problem.previous.state if problem.previous else None
-    known = isinstance(last, Correction) and last.lesson.same_as(lesson)
-    correction = last if known and isinstance(last, Correction) else learn(lesson)
-    return correction, *correction.apply(Patterns(start.window, shift, table.labels), table.counts)
-
-
 def _errors(table: Table, posterior: Floats) -> tuple[Floats, Floats]:
     """Each classifier's expected error, and the variance that the examples' own luck gives it."""
     labels = np.ascontiguousarray(table.labels.T)
@@ -120,7 +133,9 @@ def _errors(table: Table, posterior: Floats) -> tuple[Floats, Floats]:
     return (wrong @ counts / answered).clip(0, 1), (wrong * right) @ counts / answered**2
 
 
-def _contradiction(table: Table, apart: Bools) -> tuple[Notice, ...]:
+def _contradiction(table: Table, start: Start, corrected: Solution) -> tuple[Notice, ...]:
+    expected, _ = _errors(table, shares_of(start.window)[0])
+    apart = start.judged & (np.abs(corrected.error - expected) > _NOTABLE + corrected.stderr)
     names = tuple(compress(table.classifiers, apart))
     return (Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else ()
 
