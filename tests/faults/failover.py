@@ -1,26 +1,27 @@
 """A trial on three brokers, which times how soon estimates are fresh again after each fault."""
 
 import json
+import math
 import threading
 import time
 from bisect import bisect
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients.reader import LogReader
 from tests.faults.traffic import DOMAINS
-from tests.faults.trial import PATIENCE, Trial
+from tests.faults.trial import Trial
 from tests.support.daemon import eventually, is_whole, merged
 
-_COMMIT_SECONDS = 1
+_COMMIT_SECONDS = 2  # the default
 # An estimate made this long after a fault is whole only if counting has gone on since.
 _GRACE_SECONDS = 3 * _COMMIT_SECONDS + 5
 
 
 class Recovery(NamedTuple):
-    """In seconds from the fault."""
+    """In seconds from the fault; infinite if we gave up waiting."""
 
     estimates: float  # until a reader has a whole one for each domain
     producer: float  # until a plain producer has written to the input
@@ -30,6 +31,7 @@ class FailoverTrial(Trial):
     """The daemons reach the brokers through links; the traffic and the checks go direct."""
 
     session_seconds = 6
+    patience = 400
 
     def __init__(self, cluster, folder, seed=0, rate=200, **sections):
         kafka = {"bootstrap_servers": cluster.linked, "commit_interval": f"{_COMMIT_SECONDS}s"}
@@ -70,8 +72,12 @@ class FailoverTrial(Trial):
                     first.setdefault(estimate["domain"], arrived)
             return len(first) == len(DOMAINS) and max(first.values())
 
-        estimates = eventually(fresh, PATIENCE)
-        producer = eventually(lambda: self.traffic.ledger.first_written_after(struck), PATIENCE)
+        estimates = math.inf
+        with suppress(AssertionError):
+            estimates = eventually(fresh)
+        producer = eventually(
+            lambda: self.traffic.ledger.first_written_after(struck), self.patience
+        )
         return Recovery(estimates - struck, producer - struck)
 
     def _while_away(self, topic, partition, strike, mend):

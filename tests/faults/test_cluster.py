@@ -1,5 +1,7 @@
 """Counts stay exact, and estimates come back, while one broker of three stays away."""
 
+import math
+
 import pytest
 
 from tests.faults.failover import FailoverTrial
@@ -12,6 +14,7 @@ def test_counts_stay_exact_through_failovers(tmp_path):
     """`python -m benchmarks.faults --brokers 3` kills and freezes the broker in each role."""
     with Cluster(tmp_path / "kafka") as cluster, FailoverTrial(cluster, tmp_path) as trial:
         trial.begin()
-        trial.suffer("freeze_leader", "kill_group_coordinator", "silence_link")
-        trial.suffer("grow_our_topics", "delete_offsets")
+        for fault in trial.freeze_leader, trial.kill_group_coordinator, trial.silence_link:
+            assert math.isfinite(fault().estimates), fault
+        trial.suffer("cut_links", "grow_our_topics", "delete_offsets")
         trial.verdict()

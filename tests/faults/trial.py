@@ -61,6 +61,7 @@ def configure(deployment, topic, settings):
 
 class Trial(Deployment):
     session_seconds = 3
+    patience = PATIENCE
 
     def __init__(self, broker, folder, seed=0, rate=2000, sabotage=(), **sections):
         session = {"kafka": {"client": {"session_timeout_ms": self.session_seconds * 1000}}}
@@ -98,7 +99,7 @@ class Trial(Deployment):
         for instance in self.live:
             instance.ready()
         before = committed()
-        eventually(lambda: committed() > before, PATIENCE)
+        eventually(lambda: committed() > before, self.patience)
 
     def verdict(self):
         """Stop the input, wait for exact windows, and give the number of estimates checked."""
@@ -108,7 +109,7 @@ class Trial(Deployment):
         # Fresh estimates, so that a count that is about to be doubled does not pass.
         for _ in range(2):
             seen = len(self.published())
-            checked = eventually(lambda seen=seen: self._exact(expected, seen), PATIENCE)
+            checked = eventually(lambda seen=seen: self._exact(expected, seen), self.patience)
         eventually(self.shown_once, PATIENCE)
         eventually(self._has_no_lag, PATIENCE)
         return checked

@@ -169,7 +169,13 @@ def test_check_and_reset_baseline_need_only_the_acls_that_the_manual_lists(secur
     def allowed(command, *grants):
         with closing(factory.admin(KafkaSettings((secure.bootstrap,)))) as admin:
             admin.create_acls([acl(GUEST, "TOPIC", *grant) for grant in grants])
-        return eventually(lambda: (done := site.streamacc(*command)).returncode == 0 and done)
+
+        def succeeds():
+            done = site.streamacc(*command)
+            assert done.returncode == 0, done.stderr
+            return done
+
+        return eventually(succeeds)
 
     with Deployment(secure, tmp_path) as site:
         site.start().ready()
