@@ -60,8 +60,8 @@ class _Judged:
             self._classes = (*(f"answer {block}" for block in blocks), "none of the answers")
         elif kind != "classes":
             raise ConfigError(
-                f'mistakes are listed for classes, or for answers that have an estimate; "{domain}" '
-                f"has `kind: {kind}`"
+                f"mistakes are listed for classes, or for answers that have an estimate; "
+                f'"{domain}" has `kind: {kind}`'
             )
         if posterior is None:
             log.warning("%r has no estimate, so the classifiers' own scores rank it", domain)

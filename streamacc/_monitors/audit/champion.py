@@ -156,6 +156,8 @@ def with_bounds(
     if (contest := Contest.of(settings, table, watched)) is None:
         message = f'The champion, "{settings.champion}", gave no output, so nothing is compared.'
         return replace(estimate, warnings=(*estimate.warnings, Notice("no_champion", message)))
+    if all(found.versus or n == contest.champion for n, found in estimate.classifiers.items()):
+        return estimate
     bounds = contest.bound(table)
     classifiers = {
         name: found if found.versus else replace(found, versus=bounds.get(name))

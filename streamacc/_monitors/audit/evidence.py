@@ -49,6 +49,7 @@ class Evidence:
     unanswered: int  # drawn as the answers were, and taken to be a random part of the draw
     totals: Floats
     versus: Floats | None = None  # the totals against the champion, if it has met the champion
+    repeats: Floats | None = None  # how many labels each answer stands for, if not one
 
     def widened(self, classifiers: Sequence[str]) -> "Evidence":
         """The same, for a list of classifiers that includes its own."""
@@ -70,20 +71,20 @@ class Evidence:
         size, expected, _, variance = totals[:, group].T
         member = groups_of(answers.outputs, champion)[group]
         loss = loss_of(answers.wrong, champion)
+        repeats = np.ones(len(member)) if self.repeats is None else self.repeats
         drawn, found = answers.probability > 0, []
         if drawn.any():
-            probability = answers.probability[drawn]
-            response = len(probability) / (len(probability) + self.unanswered)
-            predicted = chance_wrong(answers.outputs[drawn], answers.posterior[drawn])
+            predicted = loss_of(chance_wrong(answers.outputs, answers.posterior), champion)
+            rows = slice(None) if drawn.all() else drawn
+            probability, labels = answers.probability[rows], repeats[rows].sum()
+            design = 1 / probability, 1 - probability * labels / (labels + self.unanswered)
             model = ratio(expected, size), ratio(variance, size * size)
-            labelled = member[drawn], loss[drawn], loss_of(predicted, champion)
-            found.append(
-                wrong_rates(*labelled, 1 / probability, 1 - probability * response, *model)
-            )
+            labelled = member[rows], loss[rows], predicted[rows]
+            found.append(wrong_rates(*labelled, *design, *model, repeats[rows]))
         if not drawn.all():
-            member, loss = member[~drawn], loss[~drawn]
-            even, none = np.ones(len(member)), np.zeros(len(size))
-            found.append(wrong_rates(member, loss, np.zeros(member.shape), even, even, none, none))
+            labelled = member[~drawn], loss[~drawn], np.zeros_like(loss[~drawn])
+            even, none = np.ones(len(labelled[0])), np.zeros(len(size))
+            found.append(wrong_rates(*labelled, even, even, none, none, repeats[~drawn]))
         return found
 
     def rmses(self, confidence: float) -> dict[str, Audited]:

@@ -65,35 +65,37 @@ def wrong_rates(
     unseen: Floats,
     expected: Floats,
     expected_variance: Floats,
+    repeats: Floats,
 ) -> Rates:
     """Estimate each group's rate. The first three arguments are labelled examples × groups.
 
     `wrong` is 1 or 0, or ½ for a tie between two classifiers.
     `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
     `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
+    `repeats` is how many labelled examples each row stands for.
     """
-    share = ratio(member * weights[:, None], weights @ member)
+    share = ratio(member * weights[:, None], (repeats * weights) @ member)
     noise = share * share * unseen[:, None]
-    plain, modelled = (share * wrong).sum(axis=0), (share * predicted).sum(axis=0)
-    bend = noise.sum(axis=0)
+    plain, modelled = repeats @ (share * wrong), repeats @ (share * predicted)
+    bend = repeats @ noise
 
     x, y = predicted - modelled, wrong - plain
-    typical = _PRIOR_LABELS * ratio((noise * share).sum(axis=0), share.sum(axis=0))
-    spread, together = (noise * x * x).sum(axis=0), (noise * x * y).sum(axis=0)
+    typical = _PRIOR_LABELS * ratio(repeats @ (noise * share), repeats @ share)
+    spread, together = repeats @ (noise * x * x), repeats @ (noise * x * y)
     trust = np.clip(ratio(together + typical, spread + typical), 0, 1)
     residual = y - trust * x
 
     # A label pulls the fit towards itself, and so understates its own residual.
     leverage = share + ratio(noise * x * x, spread + typical)
-    variance = (noise * residual**2 / np.maximum(1 - leverage, 0.5)).sum(axis=0)
+    variance = repeats @ (noise * residual**2 / np.maximum(1 - leverage, 0.5))
 
     def slope(turned: Floats, gain: Floats) -> Floats:
         """The variance gained for each unit of rate, as these labels turn the other way."""
-        mass = (share * turned).sum(axis=0)
-        return np.where(mass > 0, ratio((noise * turned * gain).sum(axis=0), mass), bend)
+        mass = repeats @ (share * turned)
+        return np.where(mass > 0, ratio(repeats @ (noise * turned * gain), mass), bend)
 
     return Rates(
-        labels=member.sum(axis=0),
+        labels=(repeats @ member).astype(np.int64),
         value=np.clip(plain + trust * (expected - modelled), 0, 1),
         variance=variance + trust**2 * expected_variance,
         slope_down=slope(wrong, 1 - 2 * residual),

@@ -66,6 +66,10 @@ class Ledger:
         """The end of the last pane that was drawn from; minus infinity before the first."""
         return self._pace.held[0].drawn_until if self._pace.held else -math.inf
 
+    @property
+    def _without_ids(self) -> float:
+        return self._pace.held[0].without_ids if self._pace.held and self._settings.budget else 0
+
     def draw(
         self,
         start: float,
@@ -86,7 +90,8 @@ class Ledger:
         most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
         allowance = design.allow(pace, end, end - start, self._settings.budget, most)
         self._pace.put(0, pace)
-        self._report = None
+        if self._report:
+            self._report = replace(self._report, without_ids=self._without_ids)
         if not named:
             return []
 
@@ -94,7 +99,7 @@ class Ledger:
         labels, posterior = self._believed(pane, labeller)
         period = self._book.period_for(start, end, pane.classifiers, random=False)
         if self._answers and self._answers.classifiers != self._book.classifiers:
-            self._answers = None
+            self._answers = self._report = None
         totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
         versions = versions_of(self._champion, pane.classifiers)
         versus = {pane.classifiers[column]: totals(column) for column in versions}
@@ -110,6 +115,9 @@ class Ledger:
                 self._book.write(period, id_, probability, time, (names, cells), posterior[i])
                 outputs = names, tuple(cells.tolist())
                 requests.append(Request(id_, probability, *outputs, pane.contexts[i]))
+        # Weighing is the dear part, so the totals of a pane with no request wait for the next one.
+        if requests or not self._settings.budget:
+            self._report = None
         self._expire(now)
         return requests
 
@@ -154,9 +162,9 @@ class Ledger:
         answers = self.answers(now)
         if self._report is None or self._reported != (contest, late):
             sources = [self._evidence(answers, contest), *([late] if late else [])]
-            self._report, self._reported = weigh(sources, self._settings, contest), (contest, late)
-            if self._pace.held and self._settings.budget > 0:
-                self._report = replace(self._report, without_ids=self._pace.held[0].without_ids)
+            report = weigh(sources, self._settings, contest)
+            self._report = replace(report, without_ids=self._without_ids)
+            self._reported = contest, late
         return self._report
 
     def changes(self) -> dict[str, bytes | None]:

@@ -5,7 +5,7 @@ rates of wrong outputs give its error, its precision and its recall. Against a c
 three more: those that both answered, and those on which the two disagree, by the champion's class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,25 +45,35 @@ def totals_of(
     counts: Floats,
     strata: Ints | None = None,
     champion: int | None = None,
+    repeats: Floats | None = None,
 ) -> Floats:
-    """Classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, so totals are noisy."""
+    """Classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, so totals are noisy.
+
+    A row occurs `repeats` times, and each time stands for `counts` examples.
+    """
+    repeats = np.ones(len(labels)) if repeats is None else repeats
+    variance = None if strata is None else _sampling_variance(counts, strata, repeats)
     predicted = loss_of(chance_wrong(labels, posterior), champion)
     totals = np.zeros((labels.shape[1], GROUPS, TOTALS))
     for group, member in enumerate(groups_of(labels, champion)):
-        size, loss = counts @ member, counts @ (member * predicted)
+        size, loss = (repeats * counts) @ member, (repeats * counts) @ (member * predicted)
         totals[:, group, 0], totals[:, group, 1] = size, loss
-        if strata is not None:
-            deviation = member * (predicted - ratio(loss, size))
-            totals[:, group, 2] = _sampling_variance(member.astype(np.float64), counts, strata)
-            totals[:, group, 3] = _sampling_variance(deviation, counts, strata)
+        if variance is not None:
+            totals[:, group, 2] = variance(member.astype(np.float64))
+            totals[:, group, 3] = variance(member * (predicted - ratio(loss, size)))
     return totals
 
 
 def totals_from_sample(
-    labels: Ints, posterior: Floats, probability: Floats, champion: int | None = None
+    labels: Ints,
+    posterior: Floats,
+    probability: Floats,
+    champion: int | None = None,
+    repeats: Floats | None = None,
 ) -> Floats:
     """The totals that examples drawn with these probabilities stand for."""
-    return totals_of(labels, posterior, 1 / probability, np.zeros(len(labels), np.int64), champion)
+    one_stratum = np.zeros(len(labels), np.int64)
+    return totals_of(labels, posterior, 1 / probability, one_stratum, champion, repeats)
 
 
 def spread(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -> Floats:
@@ -76,13 +86,12 @@ def spread(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) ->
     return widened
 
 
-def _sampling_variance(values: Floats, counts: Floats, strata: Ints) -> Floats:
-    kept = np.bincount(strata)[strata]
-    sums = np.zeros((strata.max(initial=0) + 1, values.shape[1]))
-    np.add.at(sums, strata, values)
-    scale = counts * (counts - 1) * kept / np.maximum(kept - 1, 1)
-    variance: Floats = scale @ (values - sums[strata] / kept[:, None]) ** 2
-    return variance
+def _sampling_variance(counts: Floats, strata: Ints, repeats: Floats) -> Callable[[Floats], Floats]:
+    """Gives the variance of each column's total, for values that these rows have."""
+    within = (np.arange(strata.max(initial=0) + 1)[:, None] == strata) * repeats
+    kept = within.sum(axis=1)[strata]
+    scale = repeats * counts * (counts - 1) * kept / np.maximum(kept - 1, 1)
+    return lambda values: scale @ (values - (within @ values)[strata] / kept[:, None]) ** 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ Labels of one class often come sooner than those of another. So an example count
 `within` is over, or when it and all the younger examples before it have their labels.
 """
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -15,7 +16,8 @@ from streamacc._monitors.audit.evidence import Answers, Evidence
 from streamacc._monitors.audit.population import totals_from_sample
 from streamacc._monitors.truth.memory import Matches, Memory, StoredMemory
 from streamacc._results import Audit, Notice
-from streamacc._summaries.cells import Bools, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints, without_bins
+from streamacc._summaries.table import Table
 from streamacc._wire.monitors import UNANSWERED
 
 _FEWEST_IN_A_ROW = 30  # a shorter run of labelled examples may be all of the quicker class
@@ -47,14 +49,17 @@ class LateLabels:
         if self._evidence is None or self._evidence[0] != contest:
             first, last = answers.time.min(), answers.time.max()
             span = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
-            sample = labels_of(settled.cells), settled.posterior, settled.probability
+            distinct, repeats = _distinct(settled)
+            sample = distinct.outputs, distinct.posterior, distinct.probability
             champion = contest.column(settled.classifiers) if contest else None
+            labelled = distinct.truth != UNANSWERED
             evidence = Evidence(
-                answers,
+                _taken(distinct, labelled),
                 Audit(len(answers.truth), 0, self._audit.confidence, *span),
                 unanswered=len(settled.truth) - len(answers.truth),
-                totals=totals_from_sample(*sample),
-                versus=None if champion is None else totals_from_sample(*sample, champion),
+                totals=totals_from_sample(*sample, None, repeats),
+                versus=None if champion is None else totals_from_sample(*sample, champion, repeats),
+                repeats=repeats[labelled],
             )
             self._evidence = contest, evidence
         return self._evidence[1]
@@ -95,10 +100,8 @@ class LateLabels:
         settled &= times > times[settled].max(initial=0) - self._audit.span
         found = self._answers_of(matches, settled)
         if self._settled is None or not _alike(found, self._settled[0]):
-            labelled = found
-            if not self._truth.only_positives:
-                labelled = self._answers_of(matches, settled & (matches.truth != UNANSWERED))
-            self._settled, self._evidence = (found, labelled), None
+            self._settled = found, _taken(found, found.truth != UNANSWERED)
+            self._evidence = None
         return self._settled
 
     def _settled_among(self, matches: Matches, due: float) -> Bools:
@@ -121,6 +124,22 @@ class LateLabels:
             time=rows.times,
             posterior=np.zeros((len(rows), self._classes)),
         )
+
+
+def _taken(answers: Answers, rows: Bools | Ints) -> Answers:
+    columns = ("cells", "truth", "probability", "time", "posterior")
+    return replace(answers, **{name: getattr(answers, name)[rows] for name in columns})
+
+
+def _distinct(answers: Answers) -> tuple[Answers, Floats]:
+    """One of each set of examples that an audit cannot tell apart, and how many it stands for."""
+    cells = without_bins(answers.cells)
+    patterns = Table.of(answers.classifiers, cells).rows_of(cells)
+    _, chances = np.unique(answers.probability, return_inverse=True)
+    keys = np.stack([patterns, answers.truth - UNANSWERED, chances])
+    numbers = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
+    _, firsts, repeats = np.unique(numbers, return_index=True, return_counts=True)
+    return _taken(answers, firsts), repeats.astype(np.float64)
 
 
 def _alike(a: Answers, b: Answers) -> bool:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _STEPS = 24  # in which a span expires
 _MOST_UNMERGED = 200  # pages
+_OPEN_PAGES = 16  # about as many as runs write again at each commit
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +63,13 @@ class Memory:
         self._early = max(settings.window.duration, HOUR)  # how long a label is sure to wait
         self._examples, self._labels = Ranking(truth, labels=False), Ranking(truth, labels=True)
         self._inbox: dict[bytes, Remembered] = {}
+        self._entrants: dict[bytes, bytes] = {}  # of the pages that came last, by key
         self._matches: Matches | None = None
         self._expired_until = 0.0
 
     def receive(self, page: Remembered, now: float) -> None:
-        if (page.classes_hash, page.only_positives) == (
-            self._classes_hash,
-            self._truth.only_positives,
-        ):
+        meaning = self._classes_hash, self._truth.only_positives
+        if (page.classes_hash, page.only_positives) == meaning and self._is_news(page):
             # Under one key, rows leave a page only for an earlier page or for want of rank.
             self._inbox[page.key] = page
             if len(self._inbox) >= _MOST_UNMERGED:
@@ -83,6 +83,30 @@ class Memory:
             self._expired_until = max(oldest, self._expired_until)
             self._matches = self._update(self._expired_until, now)
         return self._matches
+
+    def _is_news(self, page: Remembered) -> bool:
+        """Counting samples a window, and we a far longer time, so most pages bring us nothing."""
+        stored = self._stored.levels.held.get(0)
+        if stored is None or self._matches is None:
+            return True
+        if page.level > _levels_at(np.array([self._reach(page)]), stored.until)[0]:
+            return True
+        rows, ranking = Rows.read(page.rows), self._labels if page.labels else self._examples
+        rows = rows[ranking.ranks(rows) >= _levels_at(self._held_to(rows, ranking), stored.until)]
+        entrants = rows.tickets.tobytes() + rows.times.tobytes() + rows.cells.tobytes()
+        before = self._entrants.pop(page.key, b"")
+        self._entrants[page.key] = entrants
+        if len(self._entrants) > _OPEN_PAGES:
+            del self._entrants[next(iter(self._entrants))]
+        return entrants not in (b"", before)
+
+    def _reach(self, page: Remembered) -> float:
+        """Up to what time the page's level holds."""
+        return page.end + (self._early if page.labels else self._future)
+
+    def _held_to(self, rows: Rows, ranking: Ranking) -> Floats:
+        """A label is held to the level of the latest example that it may belong to."""
+        return rows.times + (self._early if ranking.labels else 0)
 
     def _update(self, oldest: float, now: float) -> Matches:
         until = self._levels_until(oldest)
@@ -116,8 +140,7 @@ class Memory:
             stored = None
         until = dict(stored.until) if stored else {}
         for page in self._inbox.values():
-            reach = page.end + (self._early if page.labels else self._future)
-            until[page.level] = max(until.get(page.level, 0), reach)
+            until[page.level] = max(until.get(page.level, 0), self._reach(page))
         return {level: time for level, time in until.items() if level and time > oldest}
 
     def _merged(self, ranking: Ranking) -> Rows:
@@ -127,11 +150,8 @@ class Memory:
         return Rows.merged(list(map(Rows.read, pages)), latest=ranking.labels)
 
     def _fitted(self, rows: Rows, ranking: Ranking, until: dict[int, float]) -> Rows:
-        """The rows that reach their levels, with one more level in `until` if they are too many.
-
-        A label is held to the level of the latest example that it may belong to.
-        """
-        times = rows.times + (self._early if ranking.labels else 0)
+        """The rows that reach their levels, with one more level in `until` if they are too many."""
+        times = self._held_to(rows, ranking)
         ranks = ranking.ranks(rows)
         kept = ranks >= _levels_at(times, until)
         if level := ranking.level_to_fit(ranks[kept]):
