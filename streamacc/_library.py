@@ -260,7 +260,7 @@ def _labels(
 
 
 def _places(ids: list[Any], keys: list[str]) -> list[int]:
-    """Where each id stands among the examples, which a join reorders. Empty ones keep their order."""
+    """Where each id stands among the examples, which a join reorders, though not empty ones."""
     place = {key: at for at, key in enumerate(keys)}
     unnamed = (at for at, key in enumerate(keys) if not key)
     return [place[key] if key else next(unnamed) for key in keys_of(ids)]

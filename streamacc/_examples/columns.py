@@ -21,6 +21,13 @@ class Coded(Sequence[Any]):
     distinct: Sequence[Any]
     codes: NDArray[np.integer[Any]]
 
+    @classmethod
+    def among(cls, values: Sequence[Any], codes: NDArray[np.integer[Any]]) -> "Coded":
+        """From codes for values of which some may not occur."""
+        present = np.bincount(codes) > 0
+        distinct = [values[code] for code in np.flatnonzero(present).tolist()]
+        return cls(distinct, codes if present.all() else (present.cumsum() - 1).take(codes))
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -92,8 +99,5 @@ def taken(column: Column, rows: Ints) -> Column:
     if isinstance(column, Texts):
         return Texts(column.utf8, column.starts[rows], column.ends[rows])
     if isinstance(column, Coded):
-        codes = column.codes[rows]
-        present = np.bincount(codes) > 0
-        distinct = [column.distinct[code] for code in np.flatnonzero(present).tolist()]
-        return Coded(distinct, codes if present.all() else (present.cumsum() - 1)[codes])
+        return Coded.among(column.distinct, column.codes[rows])
     return list(map(column.__getitem__, rows.tolist()))

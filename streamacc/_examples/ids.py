@@ -27,12 +27,13 @@ def id_hashes(ids: Texts) -> Hashes:
     # The eight bytes that start at each byte, so that every id is read a word at a time.
     words = np.ndarray(len(ids.utf8) + 1, "<u8", ids.utf8 + bytes(8), strides=1)
     places, left = ids.starts.astype(np.int64), (ids.ends - ids.starts).astype(np.int64)
-    hashes = _mixed(left.astype(np.uint64))
-    rows = np.arange(len(ids))
+    hashes = _mixed(_mixed(left.astype(np.uint64)) ^ words[places] & _MASKS.take(left, mode="clip"))
+    rows, read = np.flatnonzero(left > 8), 8
     while len(rows):
-        hashes[rows] = _mixed(hashes[rows] ^ words[places] & _MASKS[np.minimum(left, 8)])
-        longer = left > 8
-        rows, places, left = rows[longer], places[longer] + 8, left[longer] - 8
+        word = words[places[rows] + read] & _MASKS.take(left[rows] - read, mode="clip")
+        hashes[rows] = _mixed(hashes[rows] ^ word)
+        read += 8
+        rows = rows[left[rows] > read]
     return hashes
 
 

@@ -18,6 +18,7 @@ _SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
 _GLANCE = 64
+_FEW = 1000  # values, which are then their own codes or already have some
 
 
 def as_numpy(array: Array) -> NDArray[Any]:
@@ -33,7 +34,14 @@ def imported(column: Any) -> Column:
 
 def as_values(array: Array) -> Column:
     """The values as they are typed, with None or NaN for a null."""
+    if isinstance(array, pa.DictionaryArray) and len(array.dictionary) <= _FEW:
+        values, codes = [*array.dictionary.to_pylist(), None], array.indices.cast(pa.int64())
+        return Coded.among(values, as_numpy(_filled(codes, len(values) - 1)))
     array = _plain(array)
+    if pa.types.is_signed_integer(array.type) and len(array) and not array.null_count:
+        numbers = as_numpy(array)
+        if numbers.min() >= 0 and numbers.max() <= _FEW:
+            return Coded.among(range(_FEW + 1), numbers)
     if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
         return _floats(array)
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
@@ -49,7 +57,7 @@ def as_ids(array: Array) -> Column:
         texts = array.cast(pa.large_string())
     except pa.ArrowException:  # such as UUIDs in binary
         return ["" if value is None else value for value in array.to_pylist()]
-    texts = pc.utf8_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
+    texts = pc.utf8_trim_whitespace(_filled(texts, ""))
     _, offsets, utf8 = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
     return Texts(utf8.to_pybytes(), bounds[:-1], bounds[1:])
@@ -91,8 +99,11 @@ def _parsed(cells: Array) -> NDArray[Any] | None:
 
 
 def _floats(array: Array) -> NDArray[Any]:
-    floats = array.cast(pa.float64(), safe=False)
-    return as_numpy(floats.fill_null(np.nan) if floats.null_count else floats)
+    return as_numpy(_filled(array.cast(pa.float64(), safe=False), np.nan))
+
+
+def _filled(array: Array, value: object) -> Array:
+    return array.fill_null(value) if array.null_count else array
 
 
 def _plain(array: Array) -> Array:

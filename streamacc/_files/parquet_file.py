@@ -21,14 +21,17 @@ _BUFFER_BYTES = 2**16  # for each column, so that a large row group is never hel
 class ParquetFile:
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name = name
+        self._file = file
         with self._reading():
-            self._file = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-            self.names: list[str] = self._file.schema_arrow.names
+            self._metadata = parquet.read_metadata(file)
+            self.names: list[str] = self._metadata.schema.to_arrow_schema().names
 
     def blocks(self, config: Config, options: ReadOptions) -> Iterator[Block]:
         roles = find_roles(self.names, config, options, self.name)
+        leaves = {column.path for column in self._metadata.schema}
+        words = leaves & {roles.domain, roles.classifier, roles.truth, *roles.outputs}
         readers = {roles.id: as_ids, roles.timestamp: as_times}
-        for start, batch in self._batches(roles.names):
+        for start, batch in self._batches(roles.names, coded=words):
             arrays = zip(batch.schema.names, batch.columns, strict=True)
             columns = {name: readers.get(name, as_values)(array) for name, array in arrays}
             numbers = range(start, start + len(batch))
@@ -37,16 +40,26 @@ class ParquetFile:
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each row with its number, as JSON Lines would give it."""
-        for start, batch in self._batches(self.names, 2**10):
+        for start, batch in self._batches(self.names, rows=2**10):
             yield from enumerate(batch.to_pylist(maps_as_pydicts="lossy"), start + 1)
 
-    def _batches(self, wanted: Collection[str], rows: int = 0) -> Iterator[tuple[int, Any]]:
+    def _batches(
+        self, wanted: Collection[str], rows: int = 0, coded: Collection[str] = ()
+    ) -> Iterator[tuple[int, Any]]:
+        """Columns of text that are `coded` keep the dictionary that they are stored with."""
         names, start = [name for name in self.names if name in wanted], 0
         if len(set(names)) < len(names):
             raise InputError(f"{self.name}: two columns have the same name; name each differently")
         with self._reading():
             size = rows or max(1, _CELLS // len(names))
-            for batch in self._file.iter_batches(size, columns=names, use_threads=False):
+            file = parquet.ParquetFile(
+                self._file,
+                metadata=self._metadata,
+                read_dictionary=list(coded),
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+            )
+            for batch in file.iter_batches(size, columns=names, use_threads=False):
                 yield start, batch
                 start += len(batch)
 

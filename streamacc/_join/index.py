@@ -25,7 +25,11 @@ class IdIndex:
 
     def numbers(self, hashes: Hashes) -> tuple[Ints, Ints]:
         """Each id's number, and where in `hashes` each new id first stands."""
-        numbers = self._found(hashes)
+        # Ids mostly come again in the order in which they first came, which needs no search.
+        numbers = self._found(hashes[:1]) + np.arange(len(hashes))
+        missed = self._hashes.take(numbers, mode="clip") != hashes
+        missed = np.flatnonzero(missed | (numbers < 0) | (numbers >= self._count))
+        numbers[missed] = self._found(hashes[missed])
         unknown = np.flatnonzero(numbers == _FREE)
         _, first, which = np.unique(hashes[unknown], return_index=True, return_inverse=True)
         is_first = np.zeros(len(unknown), np.bool_)
