@@ -2,10 +2,10 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -29,6 +29,7 @@ from streamacc._engine.history import Point
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimators.contract import Solution
 from streamacc._files.gold import Gold
+from streamacc._files.results import write_results
 from streamacc._files.sheets import write_labels
 from streamacc._web.page import render_report
 
@@ -53,7 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print one estimate record a line, not tables")
+    add("--csv", action="store_true", help="print a row for each classifier, not tables")
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
@@ -81,8 +84,11 @@ def main(args: argparse.Namespace, config: Config) -> int:
     if args.report:
         with _created(args.report) as out:
             out.write(render_report(_reported(dataset, found), warnings))
-    if args.json:
-        for view, _ in chain.from_iterable(period.values() for period in found):
+    views = [view for period in found for view, _ in period.values()]
+    if args.csv:
+        write_results(sys.stdout, ((e, view.truth) for view in views for e in view.estimates))
+    elif args.json:
+        for view in views:
             print(*(estimate.to_json() for estimate in view.estimates), sep="\n")
     elif args.every:
         stdout_console().print(render_periods(_by_domain(found)))

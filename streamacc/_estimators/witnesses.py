@@ -13,7 +13,7 @@ from streamacc._summaries.cells import has_output
 from streamacc._summaries.table import Table
 
 _DECLARED = (
-    "Declared as computed from the other classifiers, so it is judged by them and has no say in "
+    "This is computed from the other classifiers, so it is judged by them and has no say in "
     "their estimates."
 )
 _FOUND = (

@@ -272,3 +272,22 @@ def test_cells_and_lines_are_those_of_pythons_reader_wherever_a_chunk_ends(
     assert [list(cells.values()) for _, cells in found] == rows
     spans = [1 + "".join(row).count("\n") for row in rows]
     assert [line for line, _ in found] == [102 + sum(spans[:at]) for at in range(len(rows))]
+
+
+def test_results_as_csv_hold_the_records_figures_and_keep_names_as_text():
+    rows = WIDE.rename(columns={"a": "=a"}).assign(truth=SAMPLE.truth, tier=["x", "y"] * 150)
+    flags = *as_csv(rows), "--truth", "truth", "--by", "tier"
+    (record,), found = (
+        streamacc("estimate", *flags, "--json").records,
+        streamacc("estimate", *flags, "--csv").rows,
+    )
+    assert [(row["classifier"], row["segment_value"], row["examples"]) for row in found[:4]] == [
+        ("'=a", "", "300"),
+        ("b", "", "300"),
+        ("c", "", "300"),
+        ("'=a", "x", "150"),
+    ]
+    b = record["classifiers"]["b"]
+    expected = b["error"], b["stderr"], b["recall"]["1"], SAMPLE.true_errors()["c01"]
+    written = [float(found[1][name]) for name in ("error", "stderr", "recall", "true_error")]
+    assert written == pytest.approx(expected, rel=1e-5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from streamacc._config.config import Config
-from streamacc._engine.dataset.doubts import doubts_of_found_classes
+from streamacc._engine.dataset.doubts import LostScores, doubts_of_found_classes
 from streamacc._engine.dataset.periods import Periods
 from streamacc._engine.dataset.repeats import NOT_OF_EXAMPLES
 from streamacc._engine.dataset.scan import Scan
@@ -77,15 +77,19 @@ class Dataset(Totals):
         self._every = every
         self._joined = joined or {}
         scan, periods = Scan(surveyed, joined), Periods(self.config, every) if every else None
+        lost = LostScores(self.config)
         for examples in chain.from_iterable(scan.examples(_blocks(sources))):
             self.add(examples)
+            lost.add(examples)
             if periods:
                 periods.add(examples)
         self.finish()
         self.periods = list(periods.finished()) if periods else []
+        for totals in self, *(period.totals for period in self.periods):
+            totals.config = lost.declared
         self.repeated, self.repeats = scan.repeated(), scan.repeats
         for domain, table in self.tables.items():
-            self.warn(domain, *scan.repeats[domain].warnings)
+            self.warn(domain, *scan.warnings(domain, table.examples))
             if domain in surveyed.classes:
                 self.warn(domain, *doubts_of_found_classes(table, self.config.domain(domain)))
 

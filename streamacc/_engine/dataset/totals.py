@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._config.domain import unversioned
 from streamacc._engine.estimating.assess import Subject
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Examples
@@ -79,7 +80,12 @@ class Totals:
         self.warnings = {name: self._tallies[TableKey(name)].warnings for name in self.tables}
 
     def subjects(self) -> list[Subject]:
-        return [Subject(d, table, warnings=self.warnings[d]) for d, table in self.tables.items()]
+        names = {name for table in self.tables.values() for name in table.classifiers}
+        names |= set(map(unversioned, names))
+        return [
+            Subject(domain, table, warnings=self.warnings[domain], elsewhere=names)
+            for domain, table in self.tables.items()
+        ]
 
     def true_errors(self, domain: str) -> dict[str, float]:
         if (table := self.labelled.get(domain)) is None:
