@@ -221,7 +221,7 @@ def test_times_and_segments_are_read_beside_the_outputs(folder, write, time):
     config = parse_config({"defaults": {"segments": ["tier"]}})
     ((batch,),) = read_blocks(folder / name, config, ReadOptions(times=True))
     assert (list(batch.outputs), set(batch.times)) == (["a", "b", "c"], {1_767_607_200})
-    assert batch.segments["tier"][:3] == ["1", None, "2"]
+    assert list(batch.segments["tier"][:3]) == ["1", None, "2"]
 
 
 def test_a_sheet_may_be_of_any_format_and_encoding():

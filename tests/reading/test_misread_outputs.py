@@ -17,8 +17,9 @@ NAMES = "NEGATIVE", "POSITIVE"
 def streamed(outputs, **settings):
     record = {"domain": "d", "ids": list(range(400)), "outputs": outputs}
     stream = Stream(defaults=settings).send(record)
+    found = stream.refresh(1)["d"]
     assert not stream.rejected
-    return stream.refresh(1)["d"]
+    return found
 
 
 everywhere = pytest.mark.parametrize("estimated", [streamacc.estimate, streamed])
@@ -51,6 +52,7 @@ def test_a_label_with_its_confidence_is_that_label(write):
 def test_one_examples_ranking_with_no_id_is_not_taken_for_a_batch():
     ranking = VERDICTS["ranked"](1)
     stream = Stream(defaults={"classes": NAMES}).send({"domain": "d", "outputs": {"a": ranking}})
+    assert stream.examples(1) == {}
     assert stream.rejected == {"invalid_record": 1}
 
 
