@@ -46,6 +46,7 @@ EFFECTS = {
     "limits: {future: 1s}": "",
     "constraints: [{excludes: [spam, other]}]": "estimation: {methods: [logic]}",
     "inputs: {classifier-outputs: {domain: value.domain, outputs: value.none}}": "",
+    "defaults: {kind: answers}": "",
     "defaults: {threshold: 0}": "",
     "defaults: {thresholds: {c00: 0}}": "",
     "defaults: {range: {c00: [0, 2]}}": "",
@@ -77,6 +78,7 @@ EFFECTS = {
     "defaults: {drift: {min_recall_drop: 1}}": "",
     "defaults: {drift: {min_precision_drop: 1}}": "",
     "defaults: {drift: {min_positive_rate_change: 0.05}}": "",
+    "defaults: {drift: {min_gap_rise: 9}}": "defaults: {kind: values}",
     "defaults: {drift: {min_output_shift: 0}}": "defaults: {groups: [[c00, c01, c02]]}",
 }
 # These need a broker, a port, a terminal or the real clock, and are tested with those.

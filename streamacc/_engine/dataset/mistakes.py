@@ -60,7 +60,7 @@ class _Judged:
             self._classes = (*(f"answer {block}" for block in blocks), "none of the answers")
         elif kind != "classes":
             raise ConfigError(
-                f"mistakes are listed for classes, or for answers that have an estimate; "
+                f"mistakes are listed for classes, or for answers with an estimate; "
                 f'"{domain}" has `kind: {kind}`'
             )
         if posterior is None:

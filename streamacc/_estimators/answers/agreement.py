@@ -9,7 +9,8 @@ example one block of equal answers is right, or none is. The model:
     the wrong ones fall into blocks by a Chinese restaurant process of concentration θ
 
 A large θ means that wrong answers seldom meet. The fit maximises the posterior, with z summed
-over nine nodes. The assumption is that no classifiers share wrong answers more than others do.
+over nine nodes. The assumption is that no classifiers share wrong answers more than others do,
+once twins count as one.
 """
 
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from scipy.special import expit, gammaln, log_expit, logit, psi
 
 from streamacc._estimators.answers.blocks import block_sums, by_slices
 from streamacc._estimators.answers.doubts import copies
+from streamacc._estimators.answers.twins import as_one, find_twins
 from streamacc._estimators.auto.reading import thinned
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.posterior import implied_error
@@ -88,8 +90,10 @@ def solve(problem: Problem, options: Options) -> Solution:
     table = problem.table
     width, heard = len(table.classifiers), table.answered > 0
     sample = thinned(table, _MOST_CELLS // width)
-    patterns, counts = _Patterns(sample.labels), sample.counts.astype(np.float64)
-    priors = _PRIORS if heard.sum() > 3 else _PRIORS_OF_THREE
+    counts = sample.counts.astype(np.float64)
+    twins = find_twins(sample.labels, counts)
+    patterns = _Patterns(as_one(sample.labels, twins))
+    priors = _PRIORS if heard.sum() - len(twins) > 3 else _PRIORS_OF_THREE
     mean, deviation = np.repeat(priors, [width, 1, 1, 1], axis=0).T
 
     def cost(parameters: Floats) -> tuple[float, Floats]:
@@ -103,13 +107,18 @@ def solve(problem: Problem, options: Options) -> Solution:
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=_TOLERANCE / counts.sum()
     )
 
-    posterior = by_slices(problem, lambda blocks: _Patterns(blocks).expect(fit.x).posterior)
+    posterior = by_slices(
+        problem, lambda blocks: _Patterns(as_one(blocks, twins)).expect(fit.x).posterior
+    )
     scores = patterns.expect(fit.x).scores
     information = (scores.T * counts) @ scores + np.diag(deviation**-2)
+    stderr = _stderr(fit.x, information)
+    for first, twin in reversed(twins):
+        stderr[twin] = stderr[first]
     return Solution(
         classifiers=tuple(compress(table.classifiers, heard)),
         error=implied_error(table, posterior)[heard],
-        stderr=_stderr(fit.x, information)[heard],
+        stderr=stderr[heard],
         posterior=posterior,
         examples_used=table.examples,
         warnings=copies(table, posterior),

@@ -15,7 +15,7 @@ from streamacc._summaries.wide import PROSE_LENGTH
 
 _TOLERABLE_PROSE = 0.05  # of a classifier's answers
 _SELDOM = 0.02  # a rate of agreement
-_SHARED = 0.8  # of each one's wrong answers, from which a pair are copies
+_SHARED = 0.6  # of each one's wrong answers, from which a pair are copies
 _FEWEST_MISTAKES = 20
 
 _PROSE = (

@@ -1,0 +1,180 @@
+"""How close estimates, audits and references come to the truth on free answers and real values.
+
+    python -m benchmarks.kinds [--draws N]
+
+A gap is in points for answers, and a percentage of the true RMSE for values. No constant was
+chosen on these sets: the priors and the intervals were settled on simulations.
+"""
+
+import argparse
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+import streamacc
+from benchmarks.datasets import NO_DATA, data_folder
+from streamacc._config.domain import DomainSettings
+from streamacc._config.monitors import AuditSettings
+from streamacc._engine.headline import audited_error, error_of
+from streamacc._estimators.answers import agreement
+from streamacc._estimators.contract import Options, Problem
+from streamacc._estimators.labeller import Labeller
+from streamacc._examples.kinds import KINDS
+from streamacc._monitors.audit import design, sheet
+from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.report import Report
+from streamacc._monitors.audit.sample import Sampler
+from streamacc._summaries.cells import has_output
+from streamacc._summaries.wide import values_of
+from streamacc._units import HOUR
+
+LABELS = 200
+PANES = 10
+REFERENCE_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    kind: str
+    names: tuple[str, ...]  # sorted
+    written: np.ndarray  # examples × the truth and then the classifiers, as text
+    cells: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path, kind: str) -> "Labelled":
+        header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines(keepends=True))
+        written = np.array(rows, object)[:, [0, *(1 + np.argsort(header[1:]))]]
+        reader = KINDS[kind].reader(DomainSettings(kind=kind), "")
+        cells = np.column_stack([reader.read_all(column) for column in written.T])
+        if kind == "values":
+            written = values_of(cells)
+        return cls(kind, tuple(sorted(header[1:])), written, cells)
+
+    def part(self, rows=slice(None), classifiers=None) -> "Labelled":
+        kept = np.arange(len(self.names)) if classifiers is None else np.sort(classifiers)
+        written, cells = (a[rows][:, [0, *(1 + kept)]] for a in (self.written, self.cells))
+        return Labelled(self.kind, tuple(self.names[j] for j in kept), written, cells)
+
+    def columns(self) -> dict:
+        return dict(zip(("truth", *self.names), self.written.T, strict=True))
+
+    def true_errors(self) -> np.ndarray:
+        if self.kind == "values":
+            return np.sqrt(np.nanmean((self.written[:, 1:] - self.written[:, :1]) ** 2, axis=0))
+        outputs = self.cells[:, 1:]
+        return np.mean(outputs != self.cells[:, :1], axis=0, where=has_output(outputs))
+
+    def gap(self, errors) -> float:
+        truth = self.true_errors()
+        return 100 * np.mean(abs(errors - truth) / (truth if self.kind == "values" else 1))
+
+    def estimated(self, *method: str, **settings) -> float:
+        outputs = {name: column for name, column in self.columns().items() if name != "truth"}
+        found = streamacc.estimate(outputs, *method, kind=self.kind, **settings)
+        return self.gap([error_of(found.classifiers[name]) for name in self.names])
+
+
+class Audits:
+    def __init__(self, data: Labelled) -> None:
+        self.data, self.kind = data, KINDS[data.kind]
+        self.cells, self.truth = data.cells[:, 1:], data.cells[:, 0]
+        self.table = table = self.kind.count(data.names, self.cells)
+        self.rows = table.rows_of(self.kind.patterns(data.names, self.cells))
+        self.posterior = None
+        if table.moments:
+            self.discord = design.discord(values_of(self.cells), table.moments)
+        else:
+            problem = Problem("", table, len(data.names) + 1, kind="answers")
+            self.posterior = agreement.solve(problem, Options()).posterior
+
+    def of_file(self, seed: int) -> Report:
+        if self.table.moments:
+            chosen, chances = sheet.choose_values(self.discord, LABELS, seed)
+        else:
+            plan = sheet.plan(self.table, self.posterior, LABELS)
+            chosen = sheet.choose(self.table, plan, self.rows, seed)
+            chances = plan[self.rows[chosen]]
+        labelled = self.rows[chosen], chances, self.truth[chosen].tolist()
+        about = AuditSettings(), 0, None, self.data.kind, self.cells[chosen]
+        return sheet.report(self.table, self.posterior, *labelled, *about)
+
+    def of_stream(self, seed: int) -> Report:
+        """The examples arrive in their own order, one pane an hour."""
+        labeller = None if self.posterior is None else Labeller.fit(self.table, self.posterior)
+        ledger = Ledger(AuditSettings(budget=LABELS / PANES), 0, seed, kind=self.data.kind)
+        for hour, pane in enumerate(np.array_split(np.arange(len(self.truth)), PANES), 1):
+            sampler, end = Sampler(seed * PANES + hour, self.data.kind), hour * HOUR
+            sampler.offer(self.data.names, self.cells[pane], list(map(str, pane.tolist())))
+            for request in ledger.draw(end - HOUR, end, [sampler.sample()], labeller, end):
+                ledger.answer(request.id, int(self.truth[int(request.id)]), end)
+        return ledger.report(PANES * HOUR)
+
+    def scores(self, draws: int) -> str:
+        """The gap of random labels; then that of audits, and how often their intervals hold."""
+        data, truth, rng = self.data, self.data.true_errors(), np.random.default_rng(0)
+        samples = (rng.choice(len(self.truth), LABELS, replace=False) for _ in range(10 * draws))
+        random = np.mean([data.gap(data.part(rows).true_errors()) for rows in samples])
+        gaps, held = [], []
+        for audit in self.of_file, self.of_stream:
+            found = [[r.classifiers[n] for n in data.names] for r in map(audit, range(draws))]
+            gaps.append(np.mean([data.gap(list(map(audited_error, each))) for each in found]))
+            low, high = np.array([[a.interval for a in each] for each in found]).transpose(2, 0, 1)
+            held.append(100 * np.mean((low <= truth) & (truth <= high)))
+        return f"{random:.2f} | {gaps[0]:.2f} / {gaps[1]:.2f} | {held[0]:.0f} / {held[1]:.0f}"
+
+
+def with_reference(data: Labelled, windows: int) -> str:
+    """The first rows are the reference: the gap of quoting its errors, and that of `calibrated`."""
+    first = int(REFERENCE_SHARE * len(data.cells))
+    reference = data.part(slice(first))
+    rest = list(map(data.part, np.array_split(np.arange(first, len(data.cells)), windows)))
+    stale = np.mean([window.gap(reference.true_errors()) for window in rest])
+    found = np.mean([window.estimated(reference=reference.columns()) for window in rest])
+    return f"{stale:.2f} | {found:.2f}"
+
+
+def against_the_vote(data: Labelled, draws: int) -> np.ndarray:
+    """The gaps of the vote and of `auto`: with all the systems, and with random fours."""
+    rng = np.random.default_rng(0)
+    fours = [data.part(classifiers=rng.permutation(len(data.names))[:4]) for _ in range(draws)]
+    gaps = [[part.estimated("majority"), part.estimated()] for part in (data, *fours)]
+    return np.array([gaps[0], np.mean(gaps[1:], axis=0)])
+
+
+def independent_noise(draws: int) -> str:
+    noise, rng, gaps = np.array([1, 1.5, 2, 3]), np.random.default_rng(0), []
+    for _ in range(draws):
+        values = rng.normal(1e9, 100, (5000, 1)) + rng.normal(0, noise, (5000, len(noise)))
+        found = streamacc.estimate(values, kind="values").classifiers.values()
+        gaps.append(100 * abs([each.unshared_rmse for each in found] / noise - 1))
+    return f"{np.mean(gaps):.1f}% on average, and {np.max(gaps):.1f}% at worst"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--draws", type=int, default=30)
+    draws = parser.parse_args().draws
+    print("With independent noise, unshared_rmse is off by", independent_noise(draws))
+    if (folder := data_folder()) is None:
+        raise SystemExit(NO_DATA)
+    labelled = "Reference's own | `calibrated` | Random labels | Audit, file / stream | Holds, %"
+    print(f"\n| Answers | Vote, `auto` | The same of four | {labelled} |")
+    ratios = []
+    for path in sorted(folder.glob("answers/*.csv")):
+        gaps = against_the_vote(data := Labelled.read(path, "answers"), draws)
+        ratios.append(gaps[:, 1] / gaps[:, 0])
+        row = [f"{vote:.2f}, {auto:.2f}" for vote, auto in gaps]
+        print("", path.stem, *row, with_reference(data, 1), Audits(data).scores(draws), sep=" | ")
+    print("Ratio to the vote:", *(f"{geometric_mean(each):.2f}" for each in np.transpose(ratios)))
+    print(f"\n| Values | `unshared_rmse` | {labelled} |")
+    for path in sorted(folder.glob("values/*.csv")):
+        data = Labelled.read(path, "values")
+        row = f"{data.estimated():.0f}", with_reference(data, 10), Audits(data).scores(draws)
+        print("", path.stem, *row, sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()
