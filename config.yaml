@@ -5,6 +5,7 @@ kafka:
   bootstrap_servers: 127.0.0.1:9092
   group_id: streamacc                 # instances with one group share the work
   input_topics: [classifier-outputs]
+  # truth_topics: [outcomes]          # true labels that arrive late: docs/late-labels.md
   output_topic: accuracy-estimates
   create_topics: true                 # if false, `streamacc check` says what to create
   # dead_letter_topic: rejected-outputs
@@ -40,6 +41,8 @@ defaults:                             # for every domain
 #     groups: [[bert, bert2]]         # known to make the same mistakes
 #     classifiers: [bert, bert2, judge, rules]  # lets a join close without waiting
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
+#     champion: bert                  # compare the others with it: docs/champion.md
+#     truth: {reported: random, within: 3d}  # how its late labels come
 #   topic-*:
 #     classes: [news, sport, other]
 
