@@ -27,9 +27,9 @@ def resident_megabytes(instance) -> float:
     return psutil.Process(instance.process.pid).memory_info().rss / 1e6
 
 
-def started(deployment) -> tuple[object, float]:
+def started(deployment, **sections) -> tuple[object, float]:
     """A daemon, and the CPU time that its imports took: the peers' are not counted either."""
-    instance = deployment.start()
+    instance = deployment.start(**sections)
     while "status page" not in instance.log:
         assert instance.process.poll() is None, instance.log
         time.sleep(0.005)

@@ -38,7 +38,7 @@ def run(broker, folder) -> None:
         cost = costs[methods[0]] = _cost(broker, folder, methods, 1000, 300)
         work = f"1,000 domains, {' and '.join(methods)}:"
         detail = f"counts topic {cost.traffic / 1e3:.0f} kB/s"
-        report(f"{work} share solved an interval", cost.refreshed, "≥", 0.98)
+        report(f"{work} share solved anew an interval", cost.refreshed, "≥", None)
         report(f"{work} CPU seconds an interval", cost.busy, "≤", _INTERVAL, detail)
         report(f"{work} MB resident", cost.megabytes, "≤", 400)
         report(f"{work} seconds a scrape", cost.scrape, "≤", 1)

@@ -26,9 +26,9 @@ def run(broker, folder) -> None:
             return ours, peer_rate("bare_poll", deployed, polled) if polled else 0
 
     singles = {}
-    for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
+    for kind, outputs, target in ("labels", traffic.labels, 0.9), ("scores", traffic.scores, 0.7):
         singles[kind], bare = rates(traffic.singles(_RECORDS, outputs), _RECORDS, _RECORDS)
-        compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, 0.7)
+        compare(f"one example a record, {kind} ÷ bare poll", singles[kind], bare, target)
         batches = [traffic.batch("spam", _BATCH, outputs=outputs) for _ in range(1000)] * 60
         ours, _ = rates(batches, len(batches) * _BATCH)
         compare(f"batches of {_BATCH}, {kind}, in examples ÷ bare poll", ours, bare, 15)

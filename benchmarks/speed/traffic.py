@@ -12,9 +12,14 @@ _ERRORS = np.array([0.05, 0.1, 0.15, 0.2])
 _random = np.random.default_rng(0)
 
 
-def labels(examples: int) -> np.ndarray:
+def labelled(examples: int) -> np.ndarray:
+    """The true label, and then each classifier's."""
     truth = _random.random((examples, 1)) < 0.3
-    return (truth ^ (_random.random((examples, len(_ERRORS))) < _ERRORS)).astype(int)
+    return (truth ^ (_random.random((examples, 1 + len(_ERRORS))) < [0, *_ERRORS])).astype(int)
+
+
+def labels(examples: int) -> np.ndarray:
+    return labelled(examples)[:, 1:]
 
 
 def scores(examples: int) -> np.ndarray:
@@ -38,7 +43,14 @@ def pieces(examples: int):
             yield {"domain": "spam", "id": whole["id"], "classifier": name, "output": output}
 
 
-def produce(deployment, records, key: bytes = b"") -> None:
+def produce(deployment, records, key: bytes = b"", topic: str = "") -> None:
     lines = b"\n".join(key + b"\t" * bool(key) + msgspec.json.encode(r) for r in records)
-    command = [require("kcat"), "-P", "-b", deployment.broker.bootstrap, "-t", deployment.input]
+    command = [
+        require("kcat"),
+        "-P",
+        "-b",
+        deployment.broker.bootstrap,
+        "-t",
+        topic or deployment.input,
+    ]
     subprocess.run([*command, *(["-K", "\t"] if key else [])], input=lines, check=True)

@@ -54,10 +54,12 @@ class Instance:
     def log(self):
         return self._log.read_text()
 
-    def get(self, route):
+    def get(self, route, timeout=10):
         """The status and the text of a route."""
         try:
-            with urllib.request.urlopen(f"http://{HOST}:{self.port}{route}", timeout=10) as answer:
+            with urllib.request.urlopen(
+                f"http://{HOST}:{self.port}{route}", None, timeout
+            ) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
