@@ -65,20 +65,22 @@ def watched(panes: int, **keys) -> Stream:
 
 
 def one_bad(runs: int) -> None:
-    for examples in 4000, 20_000, 100_000:
+    for examples in 4000, 20_000:
         gaps, outcomes = [], []
         for run in range(runs):
-            stream, raised = watched(panes=4), set()
+            stream, raised, panes = watched(panes=4), set(), []
             for pane in range(18):
                 bad = 0.05 if pane < 13 else 0.35
-                stream.send(as_record(population(examples // 4, 100 * run + pane, bad)))
+                panes.append(population(examples // 4, 100 * run + pane, bad))
+                stream.send(as_record(panes[-1]))
                 estimate = stream.refresh(after=60)["spam"]
                 raised |= degraded(estimate)
             (segment,) = (s for s in estimate.segments if s.value == BAD)
-            gaps.append(100 * abs(segment.classifiers["c00"].error - 0.35))
+            truth = np.mean([pane[BAD].true_errors()["c00"] for pane in panes[-4:]])
+            gaps.append(100 * abs(segment.classifiers["c00"].error - truth))
             outcomes.append(raised == {(BAD, "c00")})
         print(
-            f"Window of {examples:,}: {np.mean(gaps):.1f} points from 35% on average, "
+            f"Window of {examples:,}: {np.mean(gaps):.1f} points from its labels on average, "
             f"{max(gaps):.1f} at most; named alone in {sum(outcomes)} of {runs}"
         )
 
@@ -150,32 +152,21 @@ def throughput(runs: int) -> None:
         return dict(zip(("country", "tier"), (v.tolist() for v in values), strict=True))
 
     for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
-        shapes = {
-            "one example a record": (list(traffic.singles(20_000, outputs)) * 5, None),
-            "batches of 500": (
-                [traffic.batch("spam", 500, outputs=outputs) for _ in range(50)] * 40,
-                500,
-            ),
-        }
+        singles = traffic.singles(1000, outputs)
+        batches = [traffic.batch("spam", 500, outputs=outputs) for _ in range(20)]
+        shapes = {"one example a record": (singles, None), "batches of 500": (batches, 500)}
         for shape, (records, size) in shapes.items():
             described = [record | {"segments": fields(size)} for record in records]
-            bare, ignored, counted = (
-                min(_seconds(sent, segments) for _ in range(runs))
-                for sent, segments in (
-                    (records, []),
-                    (described, []),
-                    (described, ["country", "tier"]),
-                )
+            off, on = (
+                min(_seconds(described, segments) for _ in range(runs))
+                for segments in ([], ["country", "tier"])
             )
-            print(
-                f"{shape}, {kind}: {ignored / counted:.2f} of the throughput with segments off, "
-                f"{bare / counted:.2f} of that of records without them"
-            )
+            print(f"{shape}, {kind}: {off / on:.2f} of the throughput with segments off")
 
 
 def _seconds(records: list[dict], segments: list[str]) -> float:
     stream = Stream(defaults={"segments": segments})
-    values = (json.dumps(record).encode() for record in records)
+    values = [json.dumps(record).encode() for record in records] * 100
     incoming = [Incoming("in", 0, n, stream.now * 1000, value) for n, value in enumerate(values)]
     started = time.process_time()
     stream.pipeline.read(incoming, stream.now, stream.now)
@@ -189,7 +180,7 @@ PARTS = {"bad": one_bad, "steady": steady, "small": small, "throughput": through
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--runs", type=int, default=10, help="repeats of each case")
+    parser.add_argument("--runs", type=int, default=3, help="repeats of each case")
     args = parser.parse_args()
     for name in args.parts or PARTS:
         PARTS[name](args.runs)

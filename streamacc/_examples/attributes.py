@@ -6,6 +6,7 @@ Only the fields that a domain's settings name are kept, each as text of a bounde
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from types import NoneType
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,6 +35,7 @@ class Fields:
     def __init__(self, names: tuple[str, ...], longest: int) -> None:
         self.names = names
         self._longest = longest
+        self._short = longest // 4  # characters that fit whatever they are
 
     @classmethod
     def of(cls, settings: DomainSettings) -> "tuple[Fields, Fields]":
@@ -46,7 +48,7 @@ class Fields:
         """One example's values."""
         if type(written) is not dict:
             return [None] * len(self.names)
-        return [self.text(written.get(name)) for name in self.names]
+        return list(map(self.text, map(written.get, self.names)))
 
     def present(self, written: Any) -> dict[str, str] | None:
         """Those of one example's fields that have a value, if any do."""
@@ -71,12 +73,16 @@ class Fields:
         """Many examples' values of one field. Text that repeats is looked at once."""
         with suppress(TypeError):  # a list or an object among them
             few = coded(values)
-            # 1 and true would share a code.
-            if few is values or all(type(value) is str or value is None for value in few.distinct):
+            kinds = set(map(type, few.distinct))
+            if kinds == {str} and all(few.distinct) and max(map(len, few.distinct)) <= self._short:
+                return few
+            if few is values or kinds <= {str, NoneType}:  # 1 and true would share a code
                 return Coded(list(map(self.text, few.distinct)), few.codes)
         return list(map(self.text, listed(values)))
 
     def text(self, value: Any) -> str | None:
+        if type(value) is str and len(value) <= self._short:
+            return value or None
         if type(value) is not str and (value is None or value != value):
             return None
         if isinstance(value, float) and value.is_integer():

@@ -8,6 +8,7 @@ And a flood of long ids cannot take the place of a real category.
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -46,7 +47,7 @@ class FieldValues(Protocol):
 
 def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[SegmentKey, Ints]]:
     """Each segment, with its rows among the parts put end to end. Outer spaces do not count."""
-    values = {value for part in parts for value in part.distinct}
+    values = set(chain.from_iterable(part.distinct for part in parts))
     keys = {value: SegmentKey(field, (value or "").strip() or None) for value in values}
     apart = counted_apart(set(keys.values()))
     numbers: dict[SegmentKey, int] = {}
@@ -54,7 +55,7 @@ def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[
         value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
         for value, key in keys.items()
     }
-    numbered = (np.array([number_of[v] for v in p.distinct], np.uint16)[p.codes] for p in parts)
+    numbered = (np.fromiter(map(number_of.get, p.distinct), np.uint16)[p.codes] for p in parts)
     segment = np.concatenate(list(numbered))
     ends = np.bincount(segment).cumsum()[:-1]
     return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)

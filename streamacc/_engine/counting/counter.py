@@ -89,7 +89,8 @@ class PaneCounter:
             rows.ids.append(example_id)
         if self.described:
             rows.segments += self.segments.row(about.segments)
-            rows.context += self.context.row(about.context)
+            if self.context.names:
+                rows.context += self.context.row(about.context)
         return cost
 
     def count_batch(self, batch: Batch, pane: int) -> int:
