@@ -151,3 +151,10 @@ def test_many_sparse_rules_over_many_classes_are_no_worse_off_than_by_the_vote(t
         return sum(s.mad(assessed(s.table, method, classes=6).estimate.errors) for s in samples)
 
     assert mad("auto") <= mad("majority")
+
+
+def test_a_crowd_whose_members_seldom_meet_is_not_taken_for_a_dependent_one():
+    crowd = simulate(np.linspace(0.1, 0.3, 200), 1200, coverage=0.025)
+    estimate = assessed(crowd.table, "auto").estimate
+    assert np.mean(list(estimate.errors.values())) == pytest.approx(0.2, abs=0.02)
+    assert not warned(estimate, "poor_fit")

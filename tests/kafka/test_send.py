@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 
@@ -14,6 +15,7 @@ from streamacc._formats.record import Record
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.sending import send
 from tests.support.broker import Broker, free_port
+from tests.support.commands import streamacc
 from tests.support.daemon import Deployment
 
 
@@ -131,3 +133,18 @@ def test_batches_keep_to_their_size_and_never_name_a_classifier_that_a_row_did_n
     assert sorted(examples(map(json.loads, values)), key=lambda example: example[1] or 0) == [
         (row.domain, row.id, row.outputs) for row in rows
     ]
+
+
+def test_a_folder_of_models_is_sent_id_by_id_with_no_temporary_file(site, tmp_path, monkeypatch):
+    (folder := tmp_path / "spam").mkdir()
+    for model in "abc":
+        rows = "".join(f"{row},{row % 2}\n" for row in range(50))
+        (folder / f"{model}.csv").write_text("key,guess\n" + rows)
+    (config := tmp_path / "send.yaml").write_text(yaml.safe_dump(site.config))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "no-such-folder"))
+    done = streamacc("send", folder, "-c", config, "--column", "id=key")
+    assert done.code == 0, done.err
+    values = sent(site)
+    assert {value["domain"] for value in values} == {"spam"}
+    assert [value["classifier"] for value in values] == list("abc") * 50
+    assert all(len({value["id"] for value in values[at : at + 3]}) == 1 for at in range(0, 150, 3))

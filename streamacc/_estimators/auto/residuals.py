@@ -14,6 +14,7 @@ from streamacc._summaries.cells import Bools, Floats, Ints
 _DOUBT = 2.0  # standard errors of dependence are put down to chance
 _WIDESPREAD = 0.04  # the median correlation of errors at which all of _UNSEEN applies
 _UNSEEN = 3.0  # the fit mistakes most of a shared error for the truth; see docs/auto.md
+_FEW = 5  # examples that a pair shares
 _COINCIDENCES = 2.0  # added to a count's variance, since a few rare events prove nothing
 
 
@@ -25,6 +26,7 @@ class Residuals:
     noise: Floats  # its standard error
     sureness: Floats  # how many standard errors it is from 0, with rare events discounted
     apart: Bools  # pairs that the model takes to be independent
+    overlap: Floats
     weights: Floats  # each pair's part in the variance of the evidence
 
     @classmethod
@@ -51,6 +53,7 @@ class Residuals:
             correlation=together / np.maximum(overlap, 1) / np.outer(deviation, deviation),
             sureness=together / np.sqrt(by_chance * overlap + _COINCIDENCES),
             apart=sources[:, None] != sources,
+            overlap=overlap,
             weights=np.outer(say, say) * overlap,
             noise=np.sqrt(by_chance / np.maximum(overlap, 1)) / np.outer(deviation, deviation),
         )
@@ -71,6 +74,9 @@ class Residuals:
         stderr = np.sqrt(2 * np.square(shares * self.noise[self.apart]).sum())
         order = np.argsort(correlations)
         median = correlations[order[np.searchsorted(shares[order].cumsum(), 0.5)]]
+        if shares @ (self.overlap[self.apart] < _FEW) > 0.5:
+            # Most pairs that seldom meet are both right each time, which looks like dependence.
+            median = min(median, shares @ correlations)
         partners = weights.sum() / max((self.weights * self.correlation)[~self.apart].sum(), TINY)
         doubts = stderr * np.array([_DOUBT, _DOUBT - 1])
         design_effect = 1 + partners * np.maximum(shares @ correlations - doubts, 0)
