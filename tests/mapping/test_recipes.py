@@ -43,6 +43,19 @@ def test_a_recipes_record_is_understood_as_shown(title, tmp_path):
     assert {row.classifier for row in rows} <= set(config.domain(rows[0].domain).classifiers)
 
 
+def test_the_multi_label_recipe_makes_a_domain_of_each_tag(tmp_path):
+    title = "Multi-label outputs"
+    rows = TopicReader(config_of(title, tmp_path), "tags").mapper(
+        None, blocks(title, "json")[0].encode(), []
+    )
+    assert {row.domain: row.output for row in rows} == {
+        "insult": 0.91,
+        "threat": 0.84,
+        "spam": 0.02,
+    }
+    assert {(row.id, row.classifier) for row in rows} == {("c-4", "large")}
+
+
 def test_the_judges_recipe_is_audited_and_its_answer_is_accepted(tmp_path):
     config = config_of("LLM judges", tmp_path)
     written = json_decoder(1000, AnswerRecord)(blocks("LLM judges", "json")[1].encode())
