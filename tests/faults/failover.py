@@ -12,7 +12,7 @@ from typing import NamedTuple
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients.reader import LogReader
 from tests.faults.traffic import DOMAINS
-from tests.faults.trial import Trial
+from tests.faults.trial import PATIENCE, Trial
 from tests.support.daemon import eventually, is_whole, merged
 
 _COMMIT_SECONDS = 2  # the default
@@ -31,7 +31,6 @@ class FailoverTrial(Trial):
     """The daemons reach the brokers through links; the traffic and the checks go direct."""
 
     session_seconds = 6
-    patience = 400
 
     def __init__(self, cluster, folder, seed=0, rate=200, **sections):
         kafka = {"bootstrap_servers": cluster.linked, "commit_interval": f"{_COMMIT_SECONDS}s"}
@@ -75,9 +74,7 @@ class FailoverTrial(Trial):
         estimates = math.inf
         with suppress(AssertionError):
             estimates = eventually(fresh)
-        producer = eventually(
-            lambda: self.traffic.ledger.first_written_after(struck), self.patience
-        )
+        producer = eventually(lambda: self.traffic.ledger.first_written_after(struck), PATIENCE)
         return Recovery(estimates - struck, producer - struck)
 
     def _while_away(self, topic, partition, strike, mend):

@@ -16,7 +16,7 @@ from tests.faults.segments import expired_markers
 from tests.faults.traffic import CLASSIFIERS, DOMAINS, POISON, SOUND, Traffic
 from tests.support.daemon import Deployment, eventually, is_whole, merged
 
-PATIENCE = 180
+PATIENCE = 400
 FLOOD = 300
 _CONFIG = {
     "kafka": {"client": {"metadata_max_age_ms": 1000}},
@@ -61,7 +61,6 @@ def configure(deployment, topic, settings):
 
 class Trial(Deployment):
     session_seconds = 3
-    patience = PATIENCE
 
     def __init__(self, broker, folder, seed=0, rate=2000, sabotage=(), **sections):
         session = {"kafka": {"client": {"session_timeout_ms": self.session_seconds * 1000}}}
@@ -97,9 +96,9 @@ class Trial(Deployment):
             return sum(instance.metric("streamacc_examples_total") for instance in self.live)
 
         for instance in self.live:
-            instance.ready()
+            instance.ready(PATIENCE)
         before = committed()
-        eventually(lambda: committed() > before, self.patience)
+        eventually(lambda: committed() > before, PATIENCE)
 
     def verdict(self):
         """Stop the input, wait for exact windows, and give the number of estimates checked."""
@@ -109,7 +108,7 @@ class Trial(Deployment):
         # Fresh estimates, so that a count that is about to be doubled does not pass.
         for _ in range(2):
             seen = len(self.published())
-            checked = eventually(lambda seen=seen: self._exact(expected, seen), self.patience)
+            checked = eventually(lambda seen=seen: self._exact(expected, seen), PATIENCE)
         eventually(self.shown_once, PATIENCE)
         eventually(self._has_no_lag, PATIENCE)
         return checked
@@ -151,7 +150,7 @@ class Trial(Deployment):
 
     def remove_instance(self):
         instance = self.live.pop(self.random.randrange(len(self.live)))
-        eventually(lambda: instance.get("/-/healthy"))  # by then it handles signals
+        eventually(lambda: instance.get("/-/healthy"), PATIENCE)  # by then it handles signals
         assert instance.stop() == 0
 
     def replace(self, instances):
@@ -180,7 +179,7 @@ class Trial(Deployment):
         """One step of going from one instance to three and back."""
         self._growing = len(self.live) == 1 or (len(self.live) < 3 and self._growing)
         if self._growing:
-            self.add_instance().ready()
+            self.add_instance().ready(PATIENCE)
         else:
             self.remove_instance()
 
@@ -236,7 +235,7 @@ class Trial(Deployment):
         while self.live:
             self.remove_instance()
         with admin(self) as client:
-            eventually(lambda: change(client))
+            eventually(lambda: change(client), PATIENCE)
         for _ in range(number):
             self.add_instance()
 

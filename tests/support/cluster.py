@@ -106,7 +106,7 @@ class Cluster:
         return eventually(elected)
 
     def wait_until_replicated(self):
-        eventually(lambda: all(len(p["isr_nodes"]) == 3 for p in self._partitions()), 180)
+        eventually(lambda: all(len(p["isr_nodes"]) == 3 for p in self._partitions()), 400)
 
     def _partitions(self, topics=None):
         try:

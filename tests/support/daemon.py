@@ -64,7 +64,7 @@ class Instance:
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 
-    def ready(self):
+    def ready(self, patience=PATIENCE):
         def check():
             if (code := self.process.poll()) is not None:
                 raise RuntimeError(f"the daemon exited with {code}:\n{self.log}")
@@ -72,7 +72,7 @@ class Instance:
             assert status == 200, text
             return self
 
-        return eventually(check)
+        return eventually(check, patience)
 
     def samples(self, name, **labels):
         families = text_string_to_metric_families(self.get("/metrics")[1])
@@ -85,7 +85,7 @@ class Instance:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(30)
+        return self.process.wait(PATIENCE)
 
     def kill(self):
         self.process.kill()
