@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.datasets import Labelled, score_cells
 from streamacc._estimators.calibrated import solver
 from streamacc._estimators.contract import Grounds, TrueLabels
-from streamacc._summaries.cells import ABSENT, cells_of, labels_of
+from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of, cells_of, labels_of
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import simulate, with_classifier, with_copy
 
@@ -110,6 +112,13 @@ def test_of_two_classifiers_the_one_that_drift_names_is_judged_by_the_other():
     reference, live = simulate([0.05, 0.05]), simulate([0.05, 0.25], seed=1)
     assert warned(calibrated(live, reference).estimate, "unlike_reference") == [("c00", "c01")]
     assert_near(calibrated(live, reference, degraded=("c01",)).estimate, live, 0.02)
+
+
+def test_of_two_classifiers_one_that_sticks_is_judged_by_the_other():
+    live = with_classifier(simulate([0.1], seed=1, prevalence=0.3), "c01", 0)
+    estimate = calibrated(live, simulate([0.1, 0.1], prevalence=0.3, shared=0.5)).estimate
+    assert_near(estimate, live, 0.02)
+    assert warned(estimate, "unlike_reference") == [("c01",)]
 
 
 def test_steady_windows_get_no_warning():
@@ -257,3 +266,29 @@ def test_the_same_labels_are_learnt_from_once_and_a_restart_changes_nothing(monk
     running = calibrated(later, reference, labels, first, end=1.01, duration=1)
     assert running.estimate.errors
     assert running.estimate.classifiers == restarted.estimate.classifiers
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32), st.integers(2, 4), st.booleans(), st.sampled_from([0, 1, 30]))
+def test_any_odd_window_gives_sound_figures_or_a_reason(seed, classes, with_reference, labelled):
+    rng = np.random.default_rng(seed)
+    symbols = [ABSENT, NO_OUTPUT, *(cell_of(k, b) for k in range(classes) for b in (0, 1, 10))]
+
+    def odd(examples):
+        names = sorted(
+            rng.choice(["a", "a@2", "b", "c"], rng.integers(1, 5), replace=False).tolist()
+        )
+        shares = rng.dirichlet([0.2] * len(symbols), len(names))
+        cells = np.column_stack([rng.choice(symbols, examples, p=own) for own in shares])
+        truth = rng.choice(classes, examples, p=rng.dirichlet([0.5] * classes))
+        return Labelled("it", tuple(names), cells.astype(np.uint16), truth, classes)
+
+    live, reference = odd(300), odd(120) if with_reference else None
+    labels = labels_from([odd(50)] * 3, labelled) if labelled else None
+    end, degraded = rng.choice([3, 1e6]), live.classifiers[: rng.integers(2)]
+    estimate = calibrated(live, reference, labels, end=end, duration=1, degraded=degraded).estimate
+    assert estimate.status != "failed"
+    assert bool(estimate.errors) == (estimate.reason is None)
+    for name, error in estimate.errors.items():
+        low, high = estimate.classifiers[name].interval or (error, error)
+        assert 0 <= low <= error <= high <= 1

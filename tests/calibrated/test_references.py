@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -175,3 +176,11 @@ def test_the_library_refuses_what_is_no_reference():
     one, other = (library.Counts(outputs, reference=rows_of(s)) for s in (BEFORE, LIVE))
     with pytest.raises(library.InputError, match="different references"):
         _ = one + other
+
+
+def test_pickled_counts_keep_their_reference_in_later_releases():
+    """The sample is frozen: never write it again."""
+    counts = pickle.loads(Path(__file__).with_name("counts-1.pickle").read_bytes())
+    estimate = counts.estimate()
+    assert (counts.examples, estimate.basis) == (150, ("reference",))
+    assert estimate.errors == pytest.approx({"c00": 0.133}, abs=0.005)

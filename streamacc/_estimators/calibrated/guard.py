@@ -70,7 +70,7 @@ def changed(before: Profile, now: Profile) -> Bools:
     count = len(now.cells)
     kept = np.ones(count, np.bool_)
     if count < 3:
-        return ~kept
+        return _one_of_two(before, now) if count == 2 else ~kept
     (was, old_variance), (is_now, new_variance) = before.kappas(), now.kappas()
     met = (before.pairs.overlap > 0) & (now.pairs.overlap > 0) & ~np.eye(count, dtype=np.bool_)
     related = met & (was > _RELATED)
@@ -92,28 +92,44 @@ def changed(before: Profile, now: Profile) -> Bools:
     return ~kept & (change() > max(_CHANGED, _ALONE * background))
 
 
-def unlike(before: Profile, now: Profile, scored: Bools) -> Bools:
+def _one_of_two(before: Profile, now: Profile) -> Bools:
+    """Two that part cannot say which has changed, unless only one's mix of outputs has moved."""
+    moved = _distance(*_mixes(before, now))
+    parted = _distance(_agreements(before), _agreements(now))[0, 1] > _UNLIKE
+    alone: Bools = parted & (moved > _UNLIKE) & (moved > _ALONE**2 * moved[::-1])
+    return alone
+
+
+def unlike(before: Profile, now: Profile) -> Bools:
     """Those whose mix of outputs, or whose agreement with the others, is not the reference's."""
-
-    def mixes(profile: Profile) -> Floats:
-        plain = np.zeros_like(profile.cells)
-        plain[:, :, 0] = profile.cells.sum(axis=2)
-        return np.where(scored[:, None, None], profile.cells, plain).reshape(len(plain), -1)
-
-    def agreements(pairs: PairCounts) -> Floats:
-        return np.stack([pairs.agreed, pairs.overlap - pairs.agreed], axis=2)
-
-    pairs = _far(agreements(before.pairs), agreements(now.pairs))
-    with_most: Bools = pairs.sum(axis=1) >= max(1, len(pairs) / 2)
-    return _far(mixes(before), mixes(now)) | with_most
+    moved = _distance(*_mixes(before, now)) > _UNLIKE
+    if len(moved) > 1:
+        parted = _distance(_agreements(before), _agreements(now)) > _UNLIKE
+        moved |= parted.sum(axis=1) >= len(moved) / 2
+    return moved
 
 
-def _far(first: Floats, second: Floats) -> Bools:
-    """Whether counts along the last axis are from clearly different distributions."""
+def _mixes(before: Profile, now: Profile) -> tuple[Floats, Floats]:
+    """Each classifier's counts of cells, with bins only if it has them on both sides."""
+    both = np.stack([before.cells, now.cells])
+    for column in np.flatnonzero(before.scored != now.scored):
+        both[:, column, :, 0] = both[:, column].sum(axis=2)
+        both[:, column, :, 1:] = 0
+    first, second = both.reshape(2, len(now.cells), -1)
+    return first, second
+
+
+def _agreements(profile: Profile) -> Floats:
+    pairs = profile.pairs
+    return np.stack([pairs.agreed, pairs.overlap - pairs.agreed], axis=2)
+
+
+def _distance(first: Floats, second: Floats) -> Floats:
+    """The squared Hellinger distance of counts along the last axis, less what chance may give."""
     some, others = first.sum(axis=-1) + 1e-9, second.sum(axis=-1) + 1e-9
     distance = 1 - np.sqrt(first * second).sum(axis=-1) / np.sqrt(some * others)
     # By chance alone it is (1/n + 1/m)/8 times a chi-squared, and up to twice that for rare cells.
-    freedom = (first + second > 0).sum(axis=-1)
+    freedom = (first + second > 0).sum(axis=-1) + 1e-3
     noise = (1 / some + 1 / others) / 8 * (2 * freedom + _SURE * np.sqrt(2 * freedom))
-    far: Bools = (distance > _UNLIKE + noise) & (some >= 1) & (others >= 1)
-    return far
+    beyond: Floats = np.maximum(distance - noise, 0)
+    return beyond

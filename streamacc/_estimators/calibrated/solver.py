@@ -142,7 +142,8 @@ def _contradiction(table: Table, start: Start, corrected: Solution) -> tuple[Not
 
 def _intervals(error: Floats, stderr: Floats, confidence: float) -> Floats:
     """Even on the logit scale, so that they lean away from 0 and 1: classifiers × 2."""
-    error = error.clip(1e-9, 1 - 1e-9)
-    reach = ndtri((1 + confidence) / 2) * stderr / (error * (1 - error))
-    intervals: Floats = expit(logit(error)[:, None] + reach[:, None] * [-1, 1])
+    inside = error.clip(1e-9, 1 - 1e-9)
+    reach = ndtri((1 + confidence) / 2) * stderr / (inside * (1 - inside))
+    low, high = expit(logit(inside) - reach), expit(logit(inside) + reach)
+    intervals: Floats = np.column_stack([np.minimum(low, error), np.maximum(high, error)])
     return intervals

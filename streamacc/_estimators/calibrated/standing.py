@@ -61,7 +61,7 @@ class Standing:
             self._trusted = spared
         self._changed = list(compress(self._known, ~self._trusted))
         trusted = np.flatnonzero(self._trusted)
-        unlike = guard.unlike(before.among(trusted), now.among(trusted), self._scored[trusted])
+        unlike = guard.unlike(before.among(trusted), now.among(trusted))
         self._unlike = [self._known[column] for column in trusted[unlike]]
 
     def start(self) -> FromReference | None:
