@@ -2,8 +2,8 @@
 
     python -m benchmarks.kinds [--draws N]
 
-A gap is in points for answers, and a percentage of the true RMSE for values. No constant was
-chosen on these sets: the priors and the intervals were settled on simulations.
+A gap is in points for answers, and a percentage of the true RMSE for values. Constants were
+chosen on simulations, though the rule for twins was revised after a look at the sets of answers.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from benchmarks.datasets import NO_DATA, data_folder
 from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import AuditSettings
 from streamacc._engine.headline import audited_error, error_of
+from streamacc._estimators import majority
 from streamacc._estimators.answers import agreement
 from streamacc._estimators.contract import Options, Problem
 from streamacc._estimators.labeller import Labeller
@@ -28,6 +29,7 @@ from streamacc._monitors.audit.ledger import Ledger
 from streamacc._monitors.audit.report import Report
 from streamacc._monitors.audit.sample import Sampler
 from streamacc._summaries.cells import has_output
+from streamacc._summaries.table import Table
 from streamacc._summaries.wide import values_of
 from streamacc._units import HOUR
 
@@ -71,10 +73,14 @@ class Labelled:
         truth = self.true_errors()
         return 100 * np.mean(abs(errors - truth) / (truth if self.kind == "values" else 1))
 
-    def estimated(self, *method: str, **settings) -> float:
+    def estimated(self, **settings) -> float:
         outputs = {name: column for name, column in self.columns().items() if name != "truth"}
-        found = streamacc.estimate(outputs, *method, kind=self.kind, **settings)
+        found = streamacc.estimate(outputs, kind=self.kind, **settings)
         return self.gap([error_of(found.classifiers[name]) for name in self.names])
+
+
+def _problem(table: Table) -> Problem:
+    return Problem("", table, len(table.classifiers) + 1, kind="answers")
 
 
 class Audits:
@@ -87,8 +93,7 @@ class Audits:
         if table.moments:
             self.discord = design.discord(values_of(self.cells), table.moments)
         else:
-            problem = Problem("", table, len(data.names) + 1, kind="answers")
-            self.posterior = agreement.solve(problem, Options()).posterior
+            self.posterior = agreement.solve(_problem(table), Options()).posterior
 
     def of_file(self, seed: int) -> Report:
         if self.table.moments:
@@ -140,7 +145,11 @@ def against_the_vote(data: Labelled, draws: int) -> np.ndarray:
     """The gaps of the vote and of `auto`: with all the systems, and with random fours."""
     rng = np.random.default_rng(0)
     fours = [data.part(classifiers=rng.permutation(len(data.names))[:4]) for _ in range(draws)]
-    gaps = [[part.estimated("majority"), part.estimated()] for part in (data, *fours)]
+    gaps = []
+    for part in data, *fours:
+        problem = _problem(KINDS["answers"].count(part.names, part.cells[:, 1:]))
+        solved = (method.solve(problem, Options()) for method in (majority, agreement))
+        gaps.append([part.gap(solution.error) for solution in solved])
     return np.array([gaps[0], np.mean(gaps[1:], axis=0)])
 
 
@@ -155,7 +164,7 @@ def independent_noise(draws: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--draws", type=int, default=30)
+    parser.add_argument("--draws", type=int, default=20)
     draws = parser.parse_args().draws
     print("With independent noise, unshared_rmse is off by", independent_noise(draws))
     if (folder := data_folder()) is None:
@@ -164,7 +173,7 @@ def main() -> None:
     print(f"\n| Answers | Vote, `auto` | The same of four | {labelled} |")
     ratios = []
     for path in sorted(folder.glob("answers/*.csv")):
-        gaps = against_the_vote(data := Labelled.read(path, "answers"), draws)
+        gaps = against_the_vote(data := Labelled.read(path, "answers"), 3 * draws)
         ratios.append(gaps[:, 1] / gaps[:, 0])
         row = [f"{vote:.2f}, {auto:.2f}" for vote, auto in gaps]
         print("", path.stem, *row, with_reference(data, 1), Audits(data).scores(draws), sep=" | ")

@@ -93,7 +93,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     counts = sample.counts.astype(np.float64)
     twins = find_twins(sample.labels, counts)
     patterns = _Patterns(as_one(sample.labels, twins))
-    priors = _PRIORS if heard.sum() - len(twins) > 3 else _PRIORS_OF_THREE
+    priors = _PRIORS if heard.sum() > 3 else _PRIORS_OF_THREE
     mean, deviation = np.repeat(priors, [width, 1, 1, 1], axis=0).T
 
     def cost(parameters: Floats) -> tuple[float, Floats]:

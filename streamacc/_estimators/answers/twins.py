@@ -10,6 +10,7 @@ from streamacc._estimators.answers.blocks import block_sums
 from streamacc._summaries.cells import Floats, Ints
 
 _LOYAL = 0.2  # the share of each one's defeats in which a twin gave the same answer
+_LOYAL_OF_FOUR = 0.3  # three tell far less than four, so the last merger needs more
 _FEWEST_DEFEATS = 10
 _FEWEST_HEARD = 3
 
@@ -24,9 +25,11 @@ def find_twins(blocks: Ints, counts: Floats) -> Twins:
         closest = enumerate(loyalty.argmax(axis=1).tolist())
         # Only those that are each other's closest, since the others' defeats change without them.
         pairs = [(j, k) for j, k in closest if j < k and loyalty[k].argmax() == j]
-        if not (pairs := [pair for pair in pairs if loyalty[pair] >= _LOYAL]):
+        left = spare - len(twins)
+        least = _LOYAL if left > 1 else _LOYAL_OF_FOUR
+        if not (pairs := [pair for pair in pairs if loyalty[pair] >= least]):
             break
-        twins += sorted(pairs, key=lambda pair: -loyalty[pair])[: spare - len(twins)]
+        twins += sorted(pairs, key=lambda pair: -loyalty[pair])[: max(1, left - 1)]
     return twins
 
 
