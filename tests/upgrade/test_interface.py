@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from streamacc import Counts
 from streamacc._config.config import parse_config
 from tests.support.commands import streamacc
+from tests.upgrade.calls import results
 from tests.upgrade.exports import exports
 
 HERE = Path(__file__).parent
@@ -38,7 +40,17 @@ def test_every_exported_name_takes_the_calls_that_it_took(release):
     old, new = json.loads(release.run(HERE / "exports.py")), exports()
     assert {"estimate", "Counts.estimate", "Estimate.errors", "Window.examples"} <= old.keys()
     assert old.keys() - new.keys() == set()
+    # A reference makes another method the default. The next test holds what None means without.
+    for parameter in chain(*new.values()):
+        if parameter[0] == "method" and parameter[2] == "None":
+            parameter[2] = "'auto'"
     assert [name for name in old if not takes_every_call(new[name], old[name])] == []
+
+
+def test_calls_that_name_no_method_give_what_they_gave(release):
+    old = json.loads(release.run(HERE / "calls.py"))
+    assert results() == old
+    assert len(old) == 5
 
 
 def test_a_changed_signature_is_noticed():
@@ -67,18 +79,20 @@ def test_every_config_key_and_choice_is_accepted(settings):
         parse_config(config)
 
 
-def fields(schema, path=""):
+def fields(schema, path="", root=None):
     """The paths of a JSON Schema's properties, and of the values that it lists."""
+    root = root or schema
     if isinstance(schema, list):
-        return {field for each in schema for field in fields(each, path)}
+        return {field for each in schema for field in fields(each, path, root)}
     if not isinstance(schema, dict):
         return set()
     found = {f"{path}={value}" for value in schema.get("enum", ())}
     for name, inner in schema.get("properties", {}).items():
-        found |= {f"{path}.{name}", *fields(inner, f"{path}.{name}")}
-    for name, inner in schema.get("$defs", {}).items():
-        found |= fields(inner, name)
-    return found | fields([v for k, v in schema.items() if k not in ("properties", "$defs")], path)
+        found |= {f"{path}.{name}", *fields(inner, f"{path}.{name}", root)}
+    others = [inner for key, inner in schema.items() if key not in ("properties", "$defs")]
+    if "$ref" in schema:
+        others.append(root["$defs"][schema["$ref"].rpartition("/")[2]])
+    return found | fields(others, path, root)
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
