@@ -90,7 +90,10 @@ def _message(descriptor: Any) -> Convert:
 def _field(field: Any) -> Convert | None:
     """None for a field whose value is plain already."""
     if field.message_type and field.message_type.GetOptions().map_entry:
-        each = _element(field.message_type.fields_by_name["value"]) or _same
+        key_field, value_field = field.message_type.fields
+        each = _element(value_field) or _same
+        if each is _same and key_field.type == FieldDescriptor.TYPE_STRING:
+            return lambda entries: {key: entries[key] for key in entries}
         return lambda entries: {str(key): each(entries[key]) for key in entries}
     element = _element(field)
     if not field.is_repeated:
