@@ -21,7 +21,7 @@ from streamacc._engine.dataset.study import (
     Combiner,
     assess_families,
     in_one_family,
-    with_default_method,
+    with_file_defaults,
 )
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._errors import ConfigError, InputError
@@ -188,7 +188,7 @@ def _config(method: str | None, settings: Mapping[str, Any]) -> Config:
     try:
         written = {"defaults": among(_DOMAIN_KEYS), "estimation": among(_ESTIMATION_KEYS)}
         config = parse_config(written | among(_SECTIONS))
-        config = with_default_method(in_one_family(config))
+        config = with_file_defaults(in_one_family(config))
         return config.overridden({"methods": None if method is None else [method]})
     except ConfigError as error:
         message = str(error).removeprefix("defaults.").removeprefix("estimation.")

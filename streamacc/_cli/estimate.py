@@ -119,7 +119,8 @@ def _check_paths(args: argparse.Namespace) -> None:
     for flag, path in ("--labels-out", args.labels_out), ("--report", args.report):
         if path is None:
             continue
-        if path.resolve() in taken:
+        among_input = path.exists() and not set(path.resolve().parents).isdisjoint(taken)
+        if path.resolve() in taken or (among_input and flag == "--labels-out"):
             raise ConfigError(f"{flag}: {path} is in use by this command; choose another name")
         if path.is_dir() or not path.parent.is_dir():
             raise ConfigError(f"{flag}: {path} is not a file in a folder that exists")

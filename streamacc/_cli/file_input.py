@@ -19,7 +19,7 @@ from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
 from streamacc._engine.dataset.references import TRUTH_COLUMN, References
-from streamacc._engine.dataset.study import assess_families, in_one_family, with_default_method
+from streamacc._engine.dataset.study import assess_families, in_one_family, with_file_defaults
 from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, InputError
 from streamacc._examples.batch import Source
@@ -73,7 +73,7 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
         config = config.overridden({"reference": str(args.reference.absolute())})
     if args.seed is not None:
         config = replace(config, estimation=replace(config.estimation, seed=args.seed))
-    return with_default_method(with_context(args, config))
+    return with_file_defaults(with_context(args, config))
 
 
 @contextmanager

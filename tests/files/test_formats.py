@@ -184,6 +184,7 @@ REFUSED = {
     "spam.parquet, row 3: 7": lambda: as_parquet(WIDE.assign(a=[0.5, 0.5, 7] * 100)),
     "cannot read spam.parquet as Parquet": lambda: written("spam.parquet", "a,b\n1,0\n"),
     "holds no file whose name ends in": lambda: ["spam"],
+    "is in use by this command": lambda: ["spam", "--labels-out", *as_csv(WIDE, "spam/a.csv")],
     "given twice": lambda: ["spam", *as_csv(WIDE, "spam/a.csv")],
     "line 2: a quoted cell does not end": lambda: written(
         "spam.csv", 'a,b,note\n1,0,"open\n1,1,"shut"\n'

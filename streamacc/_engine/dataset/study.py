@@ -20,7 +20,7 @@ from streamacc._summaries.table import Table
 _MOST_CLASSIFIERS = 2000
 
 
-def with_default_method(config: Config) -> Config:
+def with_file_defaults(config: Config) -> Config:
     """The daemon's default is several methods side by side; one answer is enough here.
 
     And its default limit on classifiers is a guard against bad names, where a file may be a crowd.
