@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t streamacc:1.0.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t streamacc:1.1.0 .
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /source/
 COPY streamacc /source/streamacc

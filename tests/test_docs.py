@@ -48,7 +48,9 @@ def output_of(process):
     return output
 
 
-@pytest.mark.parametrize("page", sorted(filter(commands, PAGES.keys() - {"README", "drift"})))
+@pytest.mark.parametrize(
+    "page", sorted(filter(commands, PAGES.keys() - {"README", "drift", "walkthrough"}))
+)
 def test_the_commands_that_need_no_broker_run(page, shell, tmp_path):
     for command in commands(page):
         printed = output_of(shell(command))

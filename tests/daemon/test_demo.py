@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -55,12 +56,22 @@ def git_url(source, _):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_demo_runs_when_installed_outside_the_checkout_from_a(package, source, tmp_path):
+def test_the_demo_and_the_labelling_page_run_when_installed_from_a(package, source, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
     run(*pip, "install", "--no-compile", package(source, tmp_path))
+    outside = os.environ | {"PYTHONPATH": ""}
     demo = [tmp_path / "venv/bin/streamacc", "demo", "--duration", "1", "--port", str(free_port())]
-    check_story(run(*demo, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}))
+    check_story(run(*demo, cwd=tmp_path, env=outside))
+
+    (tmp_path / "sheet.csv").write_text("domain,id,probability,label\nspam,m-1,0.5,\n")
+    label = [demo[0], "label", "sheet.csv", "--port", "0"]
+    with subprocess.Popen(label, cwd=tmp_path, env=outside, stderr=subprocess.PIPE) as labelling:
+        try:
+            with urlopen(labelling.stderr.readline().split()[-1].decode(), timeout=30) as page:
+                assert b"Nothing is left to label" in page.read()
+        finally:
+            labelling.kill()
 
 
 def test_make_demo_does_its_own_set_up(source, tmp_path):

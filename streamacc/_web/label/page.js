@@ -95,7 +95,7 @@ function showChoices(classes) {
   $("typed").hidden = !typed;
   $("text").value = "";
   $("text").placeholder = `${classes.length ? "The class" : "The right answer"} (Esc, then S or U)`;
-  if (typed) $("text").focus();
+  $(typed ? "text" : "task").focus(); // so that the arrow keys scroll a long example
 }
 
 // A class that is a digit has that key, since any other would invite slips.
