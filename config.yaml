@@ -40,6 +40,7 @@ defaults:                             # for every domain
 #     thresholds: {bert: 0.8}
 #     groups: [[bert, bert2]]         # known to make the same mistakes
 #     classifiers: [bert, bert2, judge, rules]  # lets a join close without waiting
+#     reference: validation.csv       # outputs with true labels: docs/calibrated.md
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
 #     champion: bert                  # compare the others with it: docs/champion.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
