@@ -83,15 +83,17 @@ class OutputWatch:
         self._settings = settings.drift
         self._class_names = settings.class_names
         self._false_alarms = false_alarms
-        self._usual: dict[Subject, _Usual | None] = {}
+        self._bounds: dict[Subject, list[tuple[float, float]]] = {}
 
     def judge(self, window: Table, before: Verdict) -> Verdict:
         classes = len(self._class_names)
         tallies = list(_tallies(window.classifiers, window.cells, window.counts, classes))
+        if not (strayed := list(filter(self._strayed, tallies))):
+            return QUIET
         tests = 2 * sum(len(hits) for _, hits, _ in tallies)
-        sure = -NormalDist().inv_cdf(self._false_alarms / max(tests, 2))
+        sure = -NormalDist().inv_cdf(self._false_alarms / tests)
         bar = LINGER if before.alarming else 1.0
-        moves = [move for tally in tallies if (move := self._move(*tally, sure, bar))]
+        moves = [move for tally in strayed if (move := self._move(*tally, sure, bar))]
         if not moves:
             return QUIET
         message = (
@@ -100,21 +102,32 @@ class OutputWatch:
         )
         return Verdict(warning=Notice("outputs_shifted", message))
 
+    def _strayed(self, tally: tuple[Subject, Floats, float]) -> bool:
+        """Whether any share is outside the bounds within which no move is large. It is cheap."""
+        subject, hits, examples = tally
+        if subject not in self._bounds:
+            self._bounds[subject] = self._bounds_of(subject)
+        bounded = zip(hits.tolist(), self._bounds[subject], strict=False)
+        return any(not low <= count / examples <= high for count, (low, high) in bounded)
+
+    def _bounds_of(self, subject: Subject) -> list[tuple[float, float]]:
+        if (usual := self._usual_of(subject)) is None:
+            return []
+        low = usual.low - LINGER * self._least(subject[0], usual.low, usual.low, usual)
+        high = usual.high + LINGER * self._least(subject[0], usual.high, usual.high, usual)
+        return list(zip(low.tolist(), high.tolist(), strict=True))
+
     def _move(
         self, subject: Subject, hits: Floats, examples: float, sure: float, bar: float
     ) -> str | None:
         """The subject's largest move that is both real and large, in words."""
-        if subject not in self._usual:
-            self._usual[subject] = self._usual_of(subject)
-        usual = self._usual[subject]
+        usual = self._usual_of(subject)
         if usual is None or min(examples, usual.examples) < _FEWEST_OUTPUTS:
             return None
         share = hits / examples
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
         large = size > bar * self._least(subject[0], share, edge, usual)
-        if not large.any():
-            return None
         size *= large & (_evidence(share, examples, edge, usual.examples) > bar * sure)
         at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
         return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
@@ -169,7 +182,9 @@ def _tallies(
     labels, bins = labels_of(cells).T, bins_of(cells).T
     weights = counts.astype(np.float64)
     answered = labels >= 0
-    watched = sorted(np.argsort(-(answered @ weights), kind="stable")[:_MOST_WATCHED].tolist())
+    watched = list(range(len(classifiers)))
+    if len(watched) > _MOST_WATCHED:
+        watched = sorted(np.argsort(-(answered @ weights), kind="stable")[:_MOST_WATCHED].tolist())
     for j in watched:
         given = np.bincount(labels[j] + 1, weights, classes + 1)[1:].astype(np.float64)
         if examples := float(given.sum()):
