@@ -1,10 +1,12 @@
 """Estimates as tables for a terminal. Names are always Text, which rich never reads as markup."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
@@ -12,7 +14,7 @@ from streamacc._display.columns import Cell, Column, bases, best_first, columns
 from streamacc._display.notes import Note, notes
 from streamacc._display.segments import segment_measure, segment_tables
 from streamacc._display.standing import is_degraded
-from streamacc._display.wording import caveat, error_text, facts
+from streamacc._display.wording import caveat, error_text, facts, listed
 from streamacc._engine.board import DomainView
 from streamacc._results import Estimate
 
@@ -40,7 +42,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
     about = printable(" · ".join(facts(leading)))
     yield Text.assemble((printable(leading.domain), "bold"), "  ", about)
     if names:
-        yield _classifiers(view, names)
+        yield _Classifiers(view, names)
     yield from _segments(leading, names)
     for name, figures in leading.classifiers.items():
         if (versus := figures.versus) and versus.labels_needed:
@@ -58,15 +60,44 @@ def note_line(note: Note) -> Text:
     return Text.assemble(code, f"{whose}: ", printable(named + notice.message))
 
 
-def _classifiers(view: DomainView, names: Sequence[str]) -> Table:
-    shown = [column for column in (*columns(view), _drift(view.leading)) if column.cells]
-    headings = [(column.heading, column.note) for column in shown]
-    table = headed_table("classifier", headings)
-    for name in names:
-        style = "bold red" if is_degraded(view.leading.classifiers[name]) else None
-        cells = (_text(column.cells.get(name)) for column in shown)
-        table.add_row(Text(printable(name)), *cells, style=style)
-    return table
+@dataclass(frozen=True)
+class _Classifiers:
+    """Where the terminal is narrow, headings wrap and minor columns go, but no figure breaks."""
+
+    view: DomainView
+    names: Sequence[str]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        leading, left_out = self.view.leading, []
+        shown = [column for column in (*columns(self.view), _drift(leading)) if column.cells]
+        table = self._table(shown)
+        if console.measure(table, options=options.update_width(_UNBOUNDED))[1] > options.max_width:
+            names = min(max(map(cell_len, ("classifier", *self.names))), options.max_width // 3)
+            room = options.max_width - names - 1
+            for column in [column for column in reversed(shown) if column.minor]:
+                if sum(_least_width(each) + 2 for each in shown) > room:
+                    shown.remove(column)
+                    left_out.insert(0, column.heading)
+            table = self._table(shown)
+            if sum(_least_width(each) + 2 for each in shown) <= room:
+                for place, column in zip(table.columns[1:], shown, strict=True):
+                    place.width = _least_width(column)
+        yield table
+        if left_out:
+            yield Text(f"A wider terminal also shows {listed(left_out)}.", "dim")
+
+    def _table(self, shown: Sequence[Column]) -> Table:
+        table = headed_table("classifier", [(column.heading, column.note) for column in shown])
+        for name in self.names:
+            style = "bold red" if is_degraded(self.view.leading.classifiers[name]) else None
+            cells = (_text(column.cells.get(name)) for column in shown)
+            table.add_row(Text(printable(name)), *cells, style=style)
+        return table
+
+
+def _least_width(column: Column) -> int:
+    texts = column.heading, column.note, *(_text(cell).plain for cell in column.cells.values())
+    return max(cell_len(word) for text in texts for word in text.split())
 
 
 def _drift(estimate: Estimate) -> Column:

@@ -31,6 +31,7 @@ class Column(NamedTuple):
     heading: str
     note: str  # the evidence, and the period if that is not the window
     cells: Mapping[str, Cell]  # by classifier; one with no such figure has none
+    minor: bool = False  # whether a narrow terminal can do without it
 
 
 def best_known(view: DomainView) -> dict[str, float]:
@@ -50,15 +51,20 @@ def bases(view: DomainView) -> list[Evidence]:
 
 
 def basis_text(view: DomainView, basis: Evidence) -> str:
+    return BASES[basis] + (_audit_span(view) if basis == "audit" else "")
+
+
+def _audit_span(view: DomainView) -> str:
     audit = view.leading.audit
-    if basis == "audit" and audit and audit.start and audit.end:
-        return f"{BASES[basis]}, over {duration(audit.end - audit.start)}"
-    return BASES[basis]
+    return (
+        f", over {duration(audit.end - audit.start)}" if audit and audit.start and audit.end else ""
+    )
 
 
 def columns(view: DomainView) -> list[Column]:
     """Those in which anything is known."""
-    every = _truth(view), *_errors(view), _versus(view), *_by_class(view), *_observed(view)
+    minor = (column._replace(minor=True) for column in (*_by_class(view), *_observed(view)))
+    every = _truth(view), *_errors(view), _versus(view), *minor
     return [column for column in every if column.cells]
 
 
@@ -79,7 +85,7 @@ def _errors(view: DomainView) -> Iterator[Column]:
         yield Column(error_name(leading, "labels"), "by the best evidence", cells)
     others = [(None, _audit(view))] + [(e.method, _method(e)) for e in best_founded(view.estimates)]
     others.sort(key=lambda other: other[0] not in sources)
-    yield from (column for _, column in others)
+    yield from (c._replace(minor=m is not None and m not in sources) for m, c in others)
     biases = {name: h.bias for name, h in found.items() if h.bias is not None}
     yield Column("bias", "", {name: Cell(bias, amount(bias, "+")) for name, bias in biases.items()})
 
@@ -122,7 +128,7 @@ def _versus(view: DomainView) -> Column:
         )
         for name, versus in found.items()
     }
-    return Column(f"against {champion}", "points of error", cells)
+    return Column(f"against {champion}", f"in points{_audit_span(view)}", cells)
 
 
 def difference_text(versus: Versus) -> str:

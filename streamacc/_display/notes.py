@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamacc._engine.headline import basis_of
 from streamacc._results import Estimate, Notice
 
 
@@ -14,9 +15,11 @@ class Note(NamedTuple):
 
 def notes(estimates: Sequence[Estimate]) -> list[Note]:
     methods: dict[tuple[Notice, bool], dict[str, None]] = {}
+    # Agreement's advice on how to get a number is no use once it has been taken.
+    taken = any(e.status == "ok" and basis_of(e) != "agreement" for e in estimates)
     for estimate in estimates:
         said = [(notice, False) for notice in estimate.warnings]
-        if estimate.status != "ok":
+        if estimate.status != "ok" and not (taken and estimate.status == "unidentifiable"):
             said.insert(0, (Notice(estimate.status, estimate.reason or ""), True))
         for note in said:
             methods.setdefault(note, {})[estimate.method] = None

@@ -50,9 +50,8 @@ def error_text(error: float, estimate: Estimate) -> str:
 
 
 def error_name(estimate: Estimate, basis: Evidence) -> str:
-    if estimate.kind != "values":
-        return "error"
-    return "unshared RMSE" if basis == "agreement" else "RMSE"
+    name = "RMSE" if estimate.kind == "values" else "error"
+    return f"unshared {name}" if estimate.kind and basis == "agreement" else name
 
 
 def counted(number: int, noun: str) -> str:

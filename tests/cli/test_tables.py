@@ -2,6 +2,8 @@
 
 import re
 
+from rich.console import Console
+
 from streamacc._cli.tables import render, stdout_console
 from tests.web.views import contest, estimate, figures, incident, segmented, sensors, view
 
@@ -23,6 +25,14 @@ def test_labels_lead_whatever_the_order_of_methods_and_a_challenger_has_its_verd
     text = printed(capsys, view(estimate("churn", {"next": figures(0.02)}), contest()))
     assert "classifier by fresh labels by agreement" in text
     assert "next 20.10% [17.0–23.5%] 2.00%" in text
+
+
+def test_a_narrow_terminal_breaks_no_figure_and_says_what_it_leaves_out(capsys):
+    others = (estimate("churn", {"next": figures(0.1)}, method=m) for m in ("auto", "ar", "map"))
+    Console(width=80).print(render({"churn": view(contest(), *others)}))
+    text = capsys.readouterr().out
+    assert {"20.10%", "[17.0–23.5%]", "better", "(calibrated)"} <= set(text.split())
+    assert "A wider terminal also shows precision and recall." in text
 
 
 def test_the_truth_comes_first_and_gives_the_order(capsys):

@@ -62,6 +62,22 @@ def test_every_figure_follows_an_audit_that_contradicts_the_estimate(screen):
     on_first_screen(screen.locator(".alarm").get_by_text("Audit disagrees"))
 
 
+def test_a_rise_that_the_audit_finds_worse_still_is_listed_by_the_audit(page):
+    bert = figures(0.12, audited=Audited(0.25, (0.2, 0.3), 200), drift=Drift(0.02, degraded=True))
+    warnings = (Notice("audit_contradicts_estimate", "", ("bert",)),)
+    shown = view(estimate("ads", {"bert": bert}, warnings=warnings, audit=views.WEEK_S_AUDIT))
+    show(page, shown)
+    expect(page.locator("#degraded")).to_contain_text("By audit, over 7 days, it is 25.0%.")
+    show(page, shown, view(estimate()))
+    expect(page.locator("#overview td.number").first).to_have_text("25.0%by audit, over 7 days")
+
+
+def test_the_chart_keeps_the_version_that_was_replaced(page):
+    old, new = (view(estimate(classifiers={f"m@{n}": figures(n / 10)})) for n in (1, 2))
+    show(page, replace(new, history=old.history[:30] + new.history[30:]))
+    expect(page.locator(".legend bdi")).to_have_text(["m@1", "m@2"])
+
+
 def test_the_chart_has_the_whole_day_on_request(page):
     with Daemon([views.incident()]).served() as url:
         page.goto(url)
@@ -85,6 +101,7 @@ def test_a_challenger_s_verdict_is_on_the_first_screen(screen):
     expect(verdict).to_contain_text("next is better than the champion, prod.")
     assert table(screen)["next"]["Error (calibrated) by fresh labels"] == "20.1% 17.0–23.5%"
     expect(screen.locator("h2 .badge")).to_have_text("No alarms")
+    expect(screen.get_by_text("No estimate")).to_have_count(0)
 
     unlabelled = Versus(champion="prod", interval=(-0.12, 0.12), verdict="undecided")
     classifiers = contest.classifiers | {"next": figures(0.2, versus=unlabelled)}

@@ -26,6 +26,7 @@ class Change(NamedTuple):
     others: str  # what else did
     since: datetime | None
     segment: tuple[str, str] | None = None  # its field and value
+    overruled: bool = False  # whether better evidence gives another figure than `now`
 
 
 class Alarm(NamedTuple):
@@ -43,22 +44,29 @@ class Alarm(NamedTuple):
 def alarms(view: DomainView) -> list[Alarm]:
     """The gravest first."""
     leading = view.leading
-    changes = {"degraded": list(_wholes(leading)), "segment_degraded": list(_segments(leading))}
+    changes = {"degraded": list(_wholes(view)), "segment_degraded": list(_segments(leading))}
     said = dict.fromkeys(notice for estimate in view.estimates for notice in estimate.warnings)
     found = []
     for key in RANKS:
         notices = [notice for notice in said if notice.code == key]
         if (changed := changes.get(key, [])) or notices:
             classifier = changed[0].classifier if changed else ""
-            steps = [_pieces(step, leading.domain, classifier) for step in STANDINGS[key].steps]
+            steps = [
+                _pieces(step, leading.domain, classifier)
+                for step in STANDINGS[key].steps
+                if leading.kind != "values" or "mistakes" not in step  # real values have none
+            ]
             found.append(Alarm(key, steps, changed, notices))
     return found
 
 
-def _wholes(estimate: Estimate) -> Iterator[Change]:
+def _wholes(view: DomainView) -> Iterator[Change]:
+    estimate = view.leading
     for name, figures in estimate.classifiers.items():
         if figures.drift and figures.drift.degraded:
-            yield _change(name, error_of(figures), figures.drift, basis_of(estimate), estimate)
+            basis, headline = basis_of(estimate), view.headlines.get(name)
+            change = _change(name, error_of(figures), figures.drift, basis, estimate)
+            yield change._replace(overruled=headline is not None and headline.basis != basis)
 
 
 def _segments(estimate: Estimate) -> Iterator[Change]:
@@ -80,7 +88,7 @@ def _change(
         error_text(drift.baseline, estimate),
         error_name(estimate, basis),
         BASES[basis],
-        error is not None and (len(others) < len(drift.measures) or not others),
+        (error or 0) > drift.baseline and (len(others) < len(drift.measures) or not others),
         listed(others) if others else "",
         drift.since,
     )

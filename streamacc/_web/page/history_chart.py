@@ -32,11 +32,14 @@ class Line(NamedTuple):
 
 class HistoryChart:
     def __init__(self, points: Sequence[Point], names: Sequence[str], real: bool) -> None:
-        """Draws the first few of `names`. The points are at two times at least."""
+        """Draws the first few of `names`, and then those that have left, such as an old version.
+
+        The points are at two times at least.
+        """
         self.start = points[0].time
         self._start, self._end = points[0].time.timestamp(), points[-1].time.timestamp()
         known = {name for point in points for name in (*point.errors, *point.truth)}
-        wanted = [name for name in names if name in known]
+        wanted = [name for name in names if name in known] + sorted(known.difference(names))
         drawn = sorted(wanted[:_MOST_LINES])  # colours go by name, to hold still as ranks change
         self.left_out = len(wanted) - len(drawn)
         step, self._top = _axis(points, drawn)

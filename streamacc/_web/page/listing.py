@@ -21,7 +21,8 @@ class Row(NamedTuple):
     @property
     def change(self) -> Change | None:
         """The first rise in error that has raised an alarm."""
-        return next((c for alarm in alarms(self.view) for c in alarm.changes if c.rose), None)
+        changes = (change for alarm in alarms(self.view) for change in alarm.changes)
+        return next((change for change in changes if change.rose and not change.overruled), None)
 
 
 class Listing:
