@@ -10,7 +10,7 @@ from rich.text import Text
 from streamacc._cli.tables import headed_table, note_line, printable
 from streamacc._display.columns import bases
 from streamacc._display.notes import notes
-from streamacc._display.wording import BASES, caveat, counted, error_text, listed
+from streamacc._display.wording import BASES, caveat, counted, error_name, error_text, listed
 from streamacc._engine.board import DomainView
 
 _SIDE_BY_SIDE = 4  # classifiers in one table
@@ -28,7 +28,8 @@ def _domain(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     used = {basis for view in periods for basis in bases(view)}
     about = counted(len(periods), "period")
     if used:
-        about += " · error " + listed([words for basis, words in BASES.items() if basis in used])
+        what = error_name(periods[0].leading, "agreement" if used == {"agreement"} else "reference")
+        about += f" · {what} " + listed([words for basis, words in BASES.items() if basis in used])
     yield Text.assemble((printable(periods[0].leading.domain), "bold"), "  ", about)
     names = sorted({name for view in periods for name in view.leading.classifiers})
     for first in range(0, len(names), _SIDE_BY_SIDE):
