@@ -66,7 +66,9 @@ def test_every_source_gives_the_same_figures(kind, tmp_path):
 
 def test_both_kinds_go_through_kafka_and_a_restart(broker, tmp_path):
     domains = {kind: {"kind": kind, "classifiers": list("abcd")} for kind in SIMULATIONS}
-    with Deployment(broker, tmp_path, domains=domains) as deployment:
+    with Deployment(
+        broker, tmp_path, domains=domains, estimation={"methods": ["auto"]}
+    ) as deployment:
         for total in 300, 600:
             instance = deployment.start().ready()
             for kind in SIMULATIONS:
