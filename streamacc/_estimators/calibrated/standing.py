@@ -38,6 +38,8 @@ _OFTEN = 0.005  # of a classifier's outputs
 
 
 class Standing:
+    """A classifier is known if the reference has enough of it, and trusted if unchanged since."""
+
     def __init__(self, problem: Problem, reference: Reference) -> None:
         self._problem, self._reference = problem, reference
         window = guard.Profile.of(problem.table, problem.pairs, problem.classes)
@@ -47,22 +49,10 @@ class Standing:
         self._known = [n for n in self._heard if reference.answered.get(n, 0) >= FEWEST_OUTPUTS]
         self._changed: list[str] = []
         self._unlike: list[str] = []
-        if not self._known:
-            return
-        before = guard.profile_of(reference).among(
-            _columns(reference.table.classifiers, self._known)
-        )
-        now = window.among(_columns(names, self._known))
-        self._scored = before.scored & now.scored
-        self._trusted = ~guard.changed(before, now)
-        if (
-            spared := self._trusted & [name not in problem.grounds.degraded for name in self._known]
-        ).any():
-            self._trusted = spared
-        self._changed = list(compress(self._known, ~self._trusted))
-        trusted = np.flatnonzero(self._trusted)
-        unlike = guard.unlike(before.among(trusted), now.among(trusted))
-        self._unlike = [self._known[column] for column in trusted[unlike]]
+        if self._known:
+            before = _columns(reference.table.classifiers, self._known)
+            now = _columns(names, self._known)
+            self._compare(guard.profile_of(reference).among(before), window.among(now))
 
     def start(self) -> FromReference | None:
         """None if the reference has none of the window's classifiers."""
@@ -77,9 +67,8 @@ class Standing:
         """`judged` are those that could be judged with no labels."""
         lacking = [name for name in self._heard if name not in self._known]
         unseen = self._given[:, self._reference.class_counts == 0].sum(axis=1)
-        strays = compress(
-            self._problem.table.classifiers, unseen > _OFTEN * self._given.sum(axis=1)
-        )
+        often = unseen > _OFTEN * self._given.sum(axis=1)
+        strays = compress(self._problem.table.classifiers, often)
         for code, message, names in (
             ("unlike_reference", _CHANGED, self._changed),
             ("unlike_reference", _UNLIKE, self._unlike),
@@ -89,6 +78,17 @@ class Standing:
         ):
             if names:
                 yield Notice(code, message, tuple(names))
+
+    def _compare(self, before: guard.Profile, now: guard.Profile) -> None:
+        """Drift's verdict is taken too, unless that would leave nobody to judge by."""
+        self._scored = before.scored & now.scored
+        steady = ~guard.changed(before, now)
+        unnamed = steady & [name not in self._problem.grounds.degraded for name in self._known]
+        self._trusted = unnamed if unnamed.any() else steady
+        self._changed = list(compress(self._known, ~self._trusted))
+        trusted = np.flatnonzero(self._trusted)
+        unlike = guard.unlike(before.among(trusted), now.among(trusted))
+        self._unlike = [self._known[column] for column in trusted[unlike]]
 
     def _former(self, name: str) -> str | None:
         """Itself in the reference, or else its last version there."""
