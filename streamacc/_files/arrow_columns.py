@@ -73,6 +73,18 @@ def as_times(array: Array) -> Column:
     return seconds
 
 
+def as_written_times(cells: Array) -> Column:
+    """Cells of text as numbers, if they are all times in one of the usual forms."""
+    for form in pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
+        with suppress(pa.ArrowInvalid):
+            cells.slice(0, _GLANCE).cast(form)  # a failure costs as much as there are cells
+            parsed = cells.cast(form)
+            times = _floats(parsed) if form == pa.float64() else np.asarray(as_times(parsed))
+            if (times >= 0).all():
+                return times
+    return as_values(cells)
+
+
 def as_figures(cells: Array, delimiter: str) -> Coded:
     """Cells of text, with 0,93 and 93% written as 0.93."""
     encoded = pc.dictionary_encode(cells)

@@ -7,7 +7,14 @@ from functools import cache
 from streamacc._config.config import Config
 from streamacc._examples.batch import Block
 from streamacc._examples.columns import Column
-from streamacc._files.arrow_columns import Array, as_figures, as_ids, as_scores, as_values
+from streamacc._files.arrow_columns import (
+    Array,
+    as_figures,
+    as_ids,
+    as_scores,
+    as_values,
+    as_written_times,
+)
 from streamacc._files.csv_rows import CsvReader, CsvRows
 from streamacc._files.header import Header, read_header
 from streamacc._files.roles import ReadOptions, Roles, find_roles
@@ -72,6 +79,8 @@ def _column(
 ) -> Column:
     if name == roles.id:
         return as_ids(cells)
+    if name == roles.timestamp:
+        return as_written_times(cells)
     if verbatim or (name != roles.truth and name not in roles.outputs):
         return as_values(cells)
     parsed = as_scores(cells) if scores and name != roles.truth else None

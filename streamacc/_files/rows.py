@@ -131,6 +131,12 @@ def _name(value: Any) -> str:
 
 
 def _times(batch: Batch, column: Column) -> Floats:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+        seconds = column.astype(np.float64)
+        while (fine := (seconds >= _LATEST) & (seconds < 1e20)).any():
+            seconds[fine] /= 1000
+        if ((seconds >= 0) & (seconds < _LATEST)).all():
+            return seconds
     times = np.empty(len(column))
     for row, timestamp in enumerate(listed(column)):
         try:

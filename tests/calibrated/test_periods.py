@@ -1,7 +1,7 @@
 """`estimate --every`."""
 
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
@@ -130,3 +130,24 @@ def test_too_many_periods_are_refused(tmp_path):
     rows = [{"timestamp": 1_800_000_000 + second, "a": 1} for second in range(10_001)]
     ran = streamacc("estimate", write_csv(tmp_path / "long.csv", rows), "--every", "1s")
     assert "over 10,000 periods" in ran.err
+
+
+SPELLINGS = {
+    "zoned": lambda time: time.astimezone(timezone(timedelta(hours=-5))).isoformat(),
+    "with Z": lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%f}Z",
+    "no zone": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
+    "dates": lambda time: f"{time:%Y-%m-%d}",
+    "seconds": lambda time: time.timestamp(),
+    "milliseconds": lambda time: int(time.timestamp() * 1000),
+    "mixed": lambda time: time.isoformat() if time.hour else time.timestamp(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_times_fall_in_the_same_periods_however_they_are_written(spelling, tmp_path):
+    times = [MIDNIGHT + timedelta(seconds=s) for s in (-1, 0, 3600, 86_399, 86_400, 86_401)]
+    rows = [{"timestamp": SPELLINGS[spelling](time), "a": 1, "truth": 1} for time in times]
+    records = daily(write_csv(tmp_path / "live.csv", rows))
+    assert [record["window"]["examples"] for record in records] == [1, 3, 2]
+    ran = streamacc("estimate", write_csv(tmp_path / "bad.csv", [*rows, {"a": 1}]), "--every", "1d")
+    assert "line 8" in ran.err
