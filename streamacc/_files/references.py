@@ -60,7 +60,10 @@ def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
     """The column that the options name as the truth may be that of the other files only."""
 
     def read(truth: str) -> WrittenReference:
-        how = replace(options, lenient=True, truth=truth, times=False, domain=ANY_DOMAIN)
+        ignore = [name for name in options.ignore if name.casefold() != truth.casefold()]
+        how = replace(
+            options, lenient=True, truth=truth, ignore=ignore, times=False, domain=ANY_DOMAIN
+        )
         return WrittenReference(str(path), sources_of([path], config, how), truth)
 
     named = read(options.truth or TRUTH_COLUMN)

@@ -96,6 +96,7 @@ def test_the_true_labels_may_have_any_name_and_be_in_either_file(live, reference
     (plain,) = estimated(live, "--reference", reference)
     for outputs, before, flags in (
         (write_csv(tmp_path / "a.csv", rows_of(LIVE)), reference, ()),
+        (tmp_path / "a.csv", reference, ("--ignore", "truth")),
         (live, renamed(BEFORE, "b.csv"), ("--truth", "Real")),
         (renamed(LIVE, "c.csv"), reference, ("--truth", "Real")),
     ):
