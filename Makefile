@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-upgrade lint kafka benchmark
+.PHONY: demo test test-quick test-upgrade test-floors lint kafka benchmark
 
 demo: .venv/has-core
 	$(BIN)/streamacc demo $(ARGS)
@@ -18,6 +18,13 @@ test-quick: .venv/has-test
 test-upgrade: .venv/has-test
 	$(BIN)/pytest tests/upgrade $(ARGS)
 
+# A few tests of each dependency, on the oldest release of it that pyproject.toml allows.
+test-floors: .venv/has-test .venv/floors
+	PYTHONPATH=$(CURDIR)/.venv/floors $(BIN)/pytest --numprocesses auto -m 'not servers' \
+		tests/reading/test_record.py tests/files/test_formats.py tests/formats/test_values.py \
+		tests/kafka/test_workarounds.py tests/estimators/test_paper.py tests/cli/test_tables.py \
+		tests/web/test_metrics.py tests/web/test_report.py $(ARGS)
+
 lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -32,6 +39,14 @@ benchmark: .venv/has-benchmark
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+FLOORS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*(needed.replace(">=", "==") for needed in project["dependencies"]))
+
+.venv/floors: pyproject.toml | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --target $@ \
+		$$($(BIN)/python -c '$(FLOORS)')
 
 .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter core,$*),,[$*])'

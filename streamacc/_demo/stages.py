@@ -11,6 +11,7 @@ from streamacc._demo.story import DOMAIN, Story
 from streamacc._engine.local import LocalPipeline
 from streamacc._errors import StreamaccError
 from streamacc._formats.record import Incoming
+from streamacc._kafka.clients import KafkaError, explain
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.clients.reader import LogReader
 from streamacc._kafka.clients.writer import Outgoing, Producer
@@ -61,7 +62,10 @@ class KafkaStage:
             request = msgspec.json.decode(record.value, type=AuditRequest)
             if answer := self._story.answer(request.id):
                 records.append(Outgoing(self._kafka.audit_answers_topic, None, answer))
-        self._producer.send(records)
+        try:
+            self._producer.send(records)
+        except KafkaError as error:
+            raise StreamaccError(explain(error, self._kafka)) from None
 
     def close(self) -> None:
         self._stop.set()
