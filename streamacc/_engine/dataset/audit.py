@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,9 +63,9 @@ def requests(
 
 def table_rows(dataset: Dataset) -> dict[str, Ints]:
     """The row in its domain's table of every example, in order; -1 if it has no output."""
-    parts: dict[str, list[Ints]] = defaultdict(list)
+    parts: dict[str, list[Any]] = defaultdict(list)
     for examples in chain.from_iterable(dataset.examples()):
-        parts[examples.domain].append(dataset.rows(examples))
+        parts[examples.domain].append(dataset.rows(examples).astype(np.int32))  # half the memory
     return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
 
