@@ -93,7 +93,9 @@ def main(args: argparse.Namespace, config: Config) -> int:
     elif args.every:
         stdout_console().print(render_periods(_by_domain(found)))
     else:
-        stdout_console().print(render({domain: view for domain, (view, _) in found[0].items()}))
+        # With the truth at hand, precision and recall are the true ones, which takes the detail.
+        views = {d: _detailed(dataset, v, s) if v.truth else v for d, (v, s) in found[0].items()}
+        stdout_console().print(render(views))
     return 0
 
 
