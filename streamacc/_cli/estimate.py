@@ -94,8 +94,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
         stdout_console().print(render_periods(_by_domain(found)))
     else:
         # With the truth at hand, precision and recall are the true ones, which takes the detail.
-        views = {d: _detailed(dataset, v, s) if v.truth else v for d, (v, s) in found[0].items()}
-        stdout_console().print(render(views))
+        shown = {d: _detailed(dataset, v, s) if v.truth else v for d, (v, s) in found[0].items()}
+        stdout_console().print(render(shown))
     return 0
 
 

@@ -68,7 +68,8 @@ class _Classifiers:
     names: Sequence[str]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        leading, left_out = self.view.leading, []
+        leading = self.view.leading
+        left_out: list[str] = []
         shown = [column for column in (*columns(self.view), _drift(leading)) if column.cells]
         table = self._table(shown)
         if console.measure(table, options=options.update_width(_UNBOUNDED))[1] > options.max_width:
