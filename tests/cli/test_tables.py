@@ -32,7 +32,7 @@ def test_a_narrow_terminal_breaks_no_figure_and_says_what_it_leaves_out(capsys):
     Console(width=80).print(render({"churn": view(contest(), *others)}))
     text = capsys.readouterr().out
     assert {"20.10%", "[17.0–23.5%]", "better", "(calibrated)"} <= set(text.split())
-    assert "A wider terminal also shows precision and recall." in text
+    assert "A wider terminal also shows recall." in text
 
 
 def test_the_truth_comes_first_and_gives_the_order(capsys):
