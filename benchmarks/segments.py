@@ -65,22 +65,20 @@ def watched(panes: int, **keys) -> Stream:
 
 
 def one_bad(runs: int) -> None:
-    for examples in 4000, 20_000:
+    for examples in 4000, 20_000, 100_000:
         gaps, outcomes = [], []
         for run in range(runs):
-            stream, raised, panes = watched(panes=4), set(), []
+            stream, raised = watched(panes=4), set()
             for pane in range(18):
                 bad = 0.05 if pane < 13 else 0.35
-                panes.append(population(examples // 4, 100 * run + pane, bad))
-                stream.send(as_record(panes[-1]))
+                stream.send(as_record(population(examples // 4, 100 * run + pane, bad)))
                 estimate = stream.refresh(after=60)["spam"]
                 raised |= degraded(estimate)
             (segment,) = (s for s in estimate.segments if s.value == BAD)
-            truth = np.mean([pane[BAD].true_errors()["c00"] for pane in panes[-4:]])
-            gaps.append(100 * abs(segment.classifiers["c00"].error - truth))
+            gaps.append(100 * abs(segment.classifiers["c00"].error - 0.35))
             outcomes.append(raised == {(BAD, "c00")})
         print(
-            f"Window of {examples:,}: {np.mean(gaps):.1f} points from its labels on average, "
+            f"Window of {examples:,}: {np.mean(gaps):.1f} points from 35% on average, "
             f"{max(gaps):.1f} at most; named alone in {sum(outcomes)} of {runs}"
         )
 
