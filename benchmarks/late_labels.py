@@ -27,7 +27,7 @@ def measure(broker: Broker, folder: Path, examples: int, sample: int) -> list[fl
             trial.play(number)
         figures = [
             (found["audited"]["error"] - trial.errors[name], found["error"] - trial.errors[name])
-            for record in trial.outcome().values()
+            for record in trial.outcome(patience=600).values()
             for name, found in record["classifiers"].items()
         ]
         sizes = [psutil.Process(instance.process.pid).memory_info().rss]
@@ -41,8 +41,8 @@ def measure(broker: Broker, folder: Path, examples: int, sample: int) -> list[fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--examples", type=int, default=60_000, help="for each domain, at first")
-    parser.add_argument("--sample", type=int, default=20_000)
+    parser.add_argument("--examples", type=int, default=20_000, help="for each domain, at first")
+    parser.add_argument("--sample", type=int, default=10_000)
     args = parser.parse_args()
     print("| Examples | Memory, MB | Counts topic | State topic | Worst `audited` | `calibrated` |")
     print("|---|---|---|---|---|---|")

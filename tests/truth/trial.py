@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from tests.support.daemon import Deployment, eventually, is_whole
+from tests.support.daemon import PATIENCE, Deployment, eventually, is_whole
 
 ROUNDS = 6
 _BATCH = 500
@@ -54,7 +54,7 @@ class Trial(Deployment):
         if number + 1 < ROUNDS:
             self._send_labels(self._rounds[number + 1], 1)
 
-    def outcome(self):
+    def outcome(self, patience=PATIENCE):
         """The leading record of each domain, once every example has counted and waited."""
 
         def check():
@@ -67,7 +67,7 @@ class Trial(Deployment):
                 assert "waiting" not in record["audit"]
             return found
 
-        return eventually(check)
+        return eventually(check, patience)
 
     def _send_labels(self, rows, label):
         rows = rows[self.truth[rows] == label]
