@@ -47,9 +47,9 @@ class PaneCounter:
         domain = not key.linked
         audited = domain and self.settings.audit.enabled
         self._sampling = Sampling(config, key.name, run) if audited else None
-        self._remembering = None
+        self.remembering = None
         if domain and (truth := self.settings.truth):
-            self._remembering = Remembering(config, key.name, run, Ranking(truth, labels=False))
+            self.remembering = Remembering(config, key.name, run, Ranking(truth, labels=False))
         labelled = (
             domain and self.settings.kind == "classes" and config.kafka.labels_topic is not None
         )
@@ -61,7 +61,7 @@ class PaneCounter:
             self.context.names
         )
         self.feeds_link = domain and config.is_linked(key.name)
-        self.needs_ids = audited or labelled or self.feeds_link or bool(self._remembering)
+        self.needs_ids = audited or labelled or self.feeds_link or bool(self.remembering)
 
     def pane(self, time: float, now: float, latest: float = math.inf) -> int:
         """The pane of a record that is neither dated after `latest` nor too late for the window."""
@@ -119,7 +119,7 @@ class PaneCounter:
                 commit.examples += 0 if self.key.linked else part.tally.table().examples - before
                 commit.messages += self._messages(pane, part)
                 counted += new
-                if self._remembering:
+                if self.remembering:
                     by = min((pane + 1) * self._pane_seconds, now)  # when they had all happened
                     remembered += [example_rows(examples, by) for examples in new]
                 part.written = self._last_used = now
@@ -127,8 +127,8 @@ class PaneCounter:
                 del self._parts[pane]
         if counted and self._sampling:
             commit.messages.append(self._sampling.offer(counted, now))
-        if counted and self._remembering:
-            commit.messages += self._remembering.offer(remembered, now)
+        if counted and self.remembering:
+            commit.messages += self.remembering.offer(remembered, now)
         if counted and self._model_hash:
             self._label(counted, model, commit)
         if now - self._swept > self._duration:

@@ -128,7 +128,9 @@ class Run:
         commit, self._commit = self._commit, Commit()
         for counter in self._admission.all():
             counter.flush(commit, self.models.get(counter.key.name), now)
-        commit.messages += self._late_labels.flush(now)
+        counters = self._admission.domains.items()
+        levels = {name: c.remembering.level(now) for name, c in counters if c.remembering}
+        commit.messages += self._late_labels.flush(levels, now)
         self._admission.release_idle(now)
         commit.pieces, self._intake.pieces = self._intake.pieces, []
         commit.changelog = self._join.changes()

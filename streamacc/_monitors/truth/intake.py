@@ -1,7 +1,7 @@
 """The counting side of late labels: it passes on a sample of each domain's examples and labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -37,18 +37,21 @@ class Remembering:
         self._rows, self._level = NO_ROWS, 0
         self._written: dict[int, tuple[int, StoredRows]] = {}
 
-    def offer(self, offered: Sequence[Rows], now: float) -> list[Remembered]:
-        """The pages that these rows change."""
+    def level(self, now: float) -> int:
+        return self._level if now < self.end else 0
+
+    def offer(self, offered: Sequence[Rows], now: float, floor: int = 0) -> list[Remembered]:
+        """The pages that these rows change, at a level of at least `floor`."""
         if now >= self.end:
             self.end = (now // self._seconds + 1) * self._seconds
             self._rows, self._level, self._written = NO_ROWS, 0, {}
         ranking = self._ranking
         entrants = [rows[ranking.ranks(rows) >= self._level] for rows in offered]
-        if not any(map(len, entrants)):
+        if not any(map(len, entrants)) and floor <= self._level:
             return []
         rows = Rows.merged([self._rows, *entrants], latest=ranking.labels)
         ranks = ranking.ranks(rows)
-        self._level = max(self._level, ranking.level_to_fit(ranks))
+        self._level = max(self._level, floor, ranking.level_to_fit(ranks))
         self._rows = rows[ranks >= self._level]
         before = self._written
         self._written = {n: (self._level, page) for n, page in enumerate(self._rows.pages())}
@@ -90,12 +93,15 @@ class LabelIntake:
         for domain, id_, label in [self._read(record) for record in records]:
             self._arrived.setdefault(domain, {})[id_] = label
 
-    def flush(self, now: float) -> list[Remembered]:
+    def flush(self, example_levels: Mapping[str, int], now: float) -> list[Remembered]:
+        """A label whose rank is below the level of its domain's examples can match none."""
         messages = []
-        for domain, labels in self._arrived.items():
-            cells = cells_of(np.array(list(labels.values()))[:, None])
+        for domain, (_, remembering) in self._domains.items():
+            labels = self._arrived.get(domain, {})
+            cells = cells_of(np.array(list(labels.values()), np.int64)[:, None])
             rows = Rows.of(LABEL, list(labels), now, cells)
-            messages += self._domains[domain][1].offer([rows], now)
+            if labels or now < remembering.end:
+                messages += remembering.offer([rows], now, example_levels.get(domain, 0))
         self._arrived = {}
         self._domains = {name: held for name, held in self._domains.items() if held[1].end > now}
         return messages

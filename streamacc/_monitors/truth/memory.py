@@ -59,8 +59,7 @@ class Memory:
         self._domain, self._truth, self._stored = domain, truth, stored
         self._classes_hash = config.classes_hash(domain)
         self._span = settings.audit.span
-        self._future = config.limits.future
-        self._early = max(settings.window.duration, HOUR)  # how long a label is sure to wait
+        self._early = max(settings.window.duration, config.limits.future, HOUR)  # a label can wait
         self._examples, self._labels = Ranking(truth, labels=False), Ranking(truth, labels=True)
         self._inbox: dict[bytes, Remembered] = {}
         self._entrants: dict[bytes, bytes] = {}  # of the pages that came last, by key
@@ -89,7 +88,7 @@ class Memory:
         stored = self._stored.levels.held.get(0)
         if stored is None or self._matches is None:
             return True
-        if page.level > _levels_at(np.array([self._reach(page)]), stored.until)[0]:
+        if page.level > _levels_at(np.array([page.end + self._early]), stored.until)[0]:
             return True
         rows, ranking = Rows.read(page.rows), self._labels if page.labels else self._examples
         rows = rows[ranking.ranks(rows) >= _levels_at(self._held_to(rows, ranking), stored.until)]
@@ -99,10 +98,6 @@ class Memory:
         if len(self._entrants) > _OPEN_PAGES:
             del self._entrants[next(iter(self._entrants))]
         return entrants not in (b"", before)
-
-    def _reach(self, page: Remembered) -> float:
-        """Up to what time the page's level holds."""
-        return page.end + (self._early if page.labels else self._future)
 
     def _held_to(self, rows: Rows, ranking: Ranking) -> Floats:
         """A label is held to the level of the latest example that it may belong to."""
@@ -140,7 +135,7 @@ class Memory:
             stored = None
         until = dict(stored.until) if stored else {}
         for page in self._inbox.values():
-            until[page.level] = max(until.get(page.level, 0), self._reach(page))
+            until[page.level] = max(until.get(page.level, 0), page.end + self._early)
         return {level: time for level, time in until.items() if level and time > oldest}
 
     def _merged(self, ranking: Ranking) -> Rows:
