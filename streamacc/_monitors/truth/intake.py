@@ -20,6 +20,8 @@ from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Remembered
 from streamacc._wire.monitors import StoredRows
 
+_BLANK = StoredRows((), b"", b"", b"")
+
 
 class Remembering:
     """One run's sample of one kind of row. It starts anew with each window of the clock.
@@ -54,7 +56,9 @@ class Remembering:
         self._level = max(self._level, floor, ranking.level_to_fit(ranks))
         self._rows = rows[ranks >= self._level]
         before = self._written
-        self._written = {n: (self._level, page) for n, page in enumerate(self._rows.pages())}
+        pages = list(self._rows.pages())
+        pages += [_BLANK] * (len(before) - len(pages))  # so that compaction frees those left over
+        self._written = {number: (self._level, page) for number, page in enumerate(pages)}
         return [
             Remembered(
                 run=self._run,
