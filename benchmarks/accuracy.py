@@ -14,6 +14,7 @@ from scipy.stats import gmean, norm
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Labelled, baselines, load
+from benchmarks.shifted import Shifted
 from benchmarks.warm_start import timed, windows
 from streamacc._estimators import auto
 from streamacc._estimators.contract import Options
@@ -103,6 +104,17 @@ def sets_table():
     return table
 
 
+def validation_table():
+    """Agreement, beside quoting each model's error on its validation set for every window."""
+    table = Table("set", "auto", "the validation error")
+    for name in "electricity", "rain_australia", "spam", "api_sentiment":
+        shifted = Shifted.load(name)
+        ours = mad(shifted.windows, assessments(shifted.windows))
+        quoted = shifted.mad(shifted.wrong[: shifted.first_live].mean(axis=0))
+        table.add_row(name, *figures(ours, quoted))
+    return table
+
+
 def labels_table():
     table = Table("data", "auto", "vote", "auto's labels wrong, %", "the vote's, %")
     rows = {
@@ -180,7 +192,8 @@ def speed_table():
 
 def main():
     print("Mean absolute gap to the true error rates, in points.")
-    for table in sets_table, labels_table, copies_table, simulated_table, speed_table:
+    real = validation_table, sets_table, labels_table, copies_table
+    for table in *real, simulated_table, speed_table:
         Console(width=160).print(table())
 
 
