@@ -1,5 +1,6 @@
 """The manual's commands run, its examples load, and its links lead somewhere."""
 
+import csv
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from jsonschema import Draft202012Validator
 from streamacc._cli.main import COMMANDS
 from streamacc._config.config import parse_config
 from streamacc._formats.rejection import REASONS
+from tests.support import kinds
 from tests.support.commands import streamacc
 from tests.support.daemon import Deployment, eventually
 
@@ -31,11 +33,19 @@ def commands(page):
     return re.findall(r"^(?:.* \| )?streamacc .*", "\n".join(blocks(page, "sh")), re.MULTILINE)
 
 
+def write_table(path, columns):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+
+
 @pytest.fixture
 def shell(tmp_path):
     """Starts a command in a folder with the files that the manual speaks of."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples/spam.csv", tmp_path / "outputs.csv")
+    write_table(tmp_path / "answers.csv", kinds.outputs(kinds.answers(200)))
+    write_table(tmp_path / "sensors.csv", kinds.outputs(kinds.values(200)))
+    write_table(tmp_path / "validation.csv", kinds.values(200, seed=1))
     (tmp_path / "config.yaml").write_text("http: {port: 0}")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": env, "stdout": subprocess.PIPE, "text": True}
