@@ -44,6 +44,7 @@ defaults:                             # for every domain
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
 #     champion: bert                  # compare the others with it: docs/champion.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
+#     segments: [country]             # errors for each value too: docs/segments.md
 #   topic-*:
 #     classes: [news, sport, other]
 
