@@ -1,4 +1,4 @@
-"""Estimate how often each classifier is wrong, without labels."""
+"""Estimate how often each classifier is wrong, with few labels or none."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -12,7 +12,10 @@ from streamacc._results import (
     Estimate,
     Notice,
     Pair,
+    Segment,
+    SegmentEstimate,
     Solver,
+    Versus,
     Window,
 )
 
@@ -41,8 +44,11 @@ __all__ = [
     "Labels",
     "Notice",
     "Pair",
+    "Segment",
+    "SegmentEstimate",
     "Solver",
     "StreamaccError",
+    "Versus",
     "Window",
     "estimate",
     "estimate_domains",

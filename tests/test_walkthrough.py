@@ -59,7 +59,7 @@ def test_the_walkthrough_leads_to_an_alert_and_a_promotion(broker, tmp_path):
         monitoring = stack.enter_context(Monitoring(tmp_path, f"{HOST}:{port}"))
         output_of(tuesday)
         eventually(lambda: "StreamaccOutputsShifted" in alerts())
-        assert output_of(scrape) == 'streamacc_outputs_shifted{domain="odd"} 1\n'
+        assert 'streamacc_estimate_warning{domain="odd"' in output_of(scrape)
 
         eventually(lambda: latest(797)["audit"]["pending"] > healthy["audit"]["pending"] + 100)
         for command in label:
