@@ -106,9 +106,8 @@ class Grounds:
     duration: float = math.inf  # of the window; a whole file has no time
     confidence: float = 0.9  # of intervals
     degraded: tuple[str, ...] = ()  # the classifiers that drift names
-    predecessors: Mapping[str, str] = field(
-        default_factory=dict
-    )  # in the reference, of new versions
+    # For each new version of a model, its last version in the reference.
+    predecessors: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

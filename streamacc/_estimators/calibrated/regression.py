@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import block_diag, csr_array, hstack, vstack
 
-from streamacc._estimators.calibrated.claims import confidence
+from streamacc._estimators.calibrated.stated_logits import confidence
 from streamacc._estimators.posterior import shares_of
 from streamacc._summaries.cells import (
     CELLS_PER_CLASS,

@@ -1,4 +1,4 @@
-"""The steps of a solve: choose a start, correct it by fresh labels, and count the errors."""
+"""The steps of a solve: choose base logits, correct them by fresh labels, and count errors."""
 
 from dataclasses import replace
 from itertools import compress
@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from streamacc._estimators.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
 from streamacc._estimators.calibrated.correction import Correction, Patterns, learn
-from streamacc._estimators.calibrated.lessons import lesson_of, usable
-from streamacc._estimators.calibrated.standing import Standing
-from streamacc._estimators.calibrated.starts import FromAgreement, FromOutputs, Start
+from streamacc._estimators.calibrated.reference_check import ReferenceCheck
+from streamacc._estimators.calibrated.training_set import training_set, usable
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution, TrueLabels
 from streamacc._estimators.posterior import shares_of
 from streamacc._results import Basis, Notice
@@ -29,55 +29,57 @@ _CONTRADICTED = (
 def solve(problem: Problem, options: Options) -> Solution:
     table, grounds = problem.table, problem.grounds
     labels = usable(grounds.labels, table.classifiers)
-    standing = Standing(problem, grounds.reference) if grounds.reference else None
-    start: Start | None = standing.start() if standing else None
-    if start is None and (agreement := problem.agreement()):
+    check = ReferenceCheck(problem, grounds.reference) if grounds.reference else None
+    base: BaseLogits | None = check.base() if check else None
+    if base is None and (agreement := problem.agreement()):
         if labels is None:
-            return _by_agreement(agreement, standing)
-        start = FromAgreement(table, agreement.posterior, len(labels.truth))
-    start = start or FromOutputs(table, problem.classes)
+            return _by_agreement(agreement, check)
+        base = FromAgreement(table, agreement.posterior, len(labels.truth))
+    base = base or FromOutputs(table, problem.classes)
 
     labelled = has_output(labels.cells).sum(axis=0) if labels else 0
-    estimated = (start.judged | (labelled >= _FEWEST_LABELS)) & (table.answered > 0)
+    estimated = (base.judged | (labelled >= _FEWEST_LABELS)) & (table.answered > 0)
     if not estimated.any():
         raise _refusal(problem, labels)
-    found = _with_labels(problem, start, labels) if labels else _without_labels(problem, start)
-    judged = list(compress(table.classifiers, start.judged))
+    found = _with_labels(problem, base, labels) if labels else _without_labels(problem, base)
+    judged = list(compress(table.classifiers, base.judged))
     return replace(
         found,
         classifiers=tuple(compress(table.classifiers, estimated)),
         error=found.error[estimated],
         stderr=found.stderr[estimated],
         interval=None if found.interval is None else found.interval[estimated],
-        warnings=(*(standing.notices(judged) if standing else ()), *found.warnings),
+        warnings=(*(check.notices(judged) if check else ()), *found.warnings),
     )
 
 
-def _without_labels(problem: Problem, start: Start) -> Solution:
-    posterior, _ = shares_of(start.window)
+def _without_labels(problem: Problem, base: BaseLogits) -> Solution:
+    posterior, _ = shares_of(base.window)
     error, variance = _errors(problem.table, posterior)
     if reference := problem.grounds.reference:
         variance += error * (1 - error) / reference.table.examples
-    return _solution(problem.table, posterior, error, variance, start.basis)
+    return _solution(problem.table, posterior, error, variance, base.basis)
 
 
-def _with_labels(problem: Problem, start: Start, labels: TrueLabels) -> Solution:
+def _with_labels(problem: Problem, base: BaseLogits, labels: TrueLabels) -> Solution:
     table = problem.table
-    present = start.window @ table.counts / table.examples
-    lesson, shift = lesson_of(labels, problem.grounds, start, present)
+    present = base.window @ table.counts / table.examples
+    training, shift = training_set(labels, problem.grounds, base, present)
     last = problem.previous.state if problem.previous else None
     correction = (
-        last if isinstance(last, Correction) and last.lesson.same_as(lesson) else learn(lesson)
+        last
+        if isinstance(last, Correction) and last.training.same_as(training)
+        else learn(training)
     )
-    posterior, doubt = correction.apply(Patterns(start.window, shift, table.labels), table.counts)
+    posterior, doubt = correction.apply(Patterns(base.window, shift, table.labels), table.counts)
     error, luck = _errors(table, posterior)
     variance = luck + doubt / np.maximum(table.answered, 1) ** 2
-    found = _solution(table, posterior, error, variance, (*start.basis, "labels"))
-    contradicted = "reference" in start.basis and correction.still < _UNLIKELY
+    found = _solution(table, posterior, error, variance, (*base.basis, "labels"))
+    contradicted = "reference" in base.basis and correction.still < _UNLIKELY
     return replace(
         found,
         interval=_intervals(error, found.stderr, problem.grounds.confidence),
-        warnings=_contradiction(table, start, found) if contradicted else (),
+        warnings=_contradiction(table, base, found) if contradicted else (),
         state=correction,
     )
 
@@ -97,8 +99,8 @@ def _solution(
     )
 
 
-def _by_agreement(agreement: Solution, standing: Standing | None) -> Solution:
-    notices = tuple(standing.notices(agreement.classifiers)) if standing else ()
+def _by_agreement(agreement: Solution, check: ReferenceCheck | None) -> Solution:
+    notices = tuple(check.notices(agreement.classifiers)) if check else ()
     warnings = notices + agreement.warnings
     return replace(
         agreement, basis=("agreement",), warnings=warnings, of_witnesses=None, state=None
@@ -133,9 +135,9 @@ def _errors(table: Table, posterior: Floats) -> tuple[Floats, Floats]:
     return (wrong @ counts / answered).clip(0, 1), (wrong * right) @ counts / answered**2
 
 
-def _contradiction(table: Table, start: Start, corrected: Solution) -> tuple[Notice, ...]:
-    expected, _ = _errors(table, shares_of(start.window)[0])
-    apart = start.judged & (np.abs(corrected.error - expected) > _NOTABLE + corrected.stderr)
+def _contradiction(table: Table, base: BaseLogits, corrected: Solution) -> tuple[Notice, ...]:
+    expected, _ = _errors(table, shares_of(base.window)[0])
+    apart = base.judged & (np.abs(corrected.error - expected) > _NOTABLE + corrected.stderr)
     names = tuple(compress(table.classifiers, apart))
     return (Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else ()
 

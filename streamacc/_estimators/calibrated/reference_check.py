@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from streamacc._estimators.calibrated import guard
-from streamacc._estimators.calibrated.starts import FEWEST_OUTPUTS, FromReference
-from streamacc._estimators.calibrated.track_record import TrackRecord
+from streamacc._estimators.calibrated import profiles
+from streamacc._estimators.calibrated.base_logits import FEWEST_OUTPUTS, FromReference
+from streamacc._estimators.calibrated.calibration import Calibration
 from streamacc._estimators.contract import Problem
 from streamacc._results import Notice
 from streamacc._summaries.cells import Ints
@@ -37,12 +37,12 @@ _LACKS_CLASS = (
 _OFTEN = 0.005  # of a classifier's outputs
 
 
-class Standing:
+class ReferenceCheck:
     """A classifier is known if the reference has enough of it, and trusted if unchanged since."""
 
     def __init__(self, problem: Problem, reference: Reference) -> None:
         self._problem, self._reference = problem, reference
-        window = guard.Profile.of(problem.table, problem.pairs, problem.classes)
+        window = profiles.Profile.of(problem.table, problem.pairs, problem.classes)
         self._given = window.cells.sum(axis=2)
         names = problem.table.classifiers
         self._heard = list(compress(names, self._given.any(axis=1)))
@@ -52,16 +52,16 @@ class Standing:
         if self._known:
             before = _columns(reference.table.classifiers, self._known)
             now = _columns(names, self._known)
-            self._compare(guard.profile_of(reference).among(before), window.among(now))
+            self._compare(profiles.profile_of(reference).among(before), window.among(now))
 
-    def start(self) -> FromReference | None:
+    def base(self) -> FromReference | None:
         """None if the reference has none of the window's classifiers."""
         if not self._known:
             return None
         table, trusted = self._problem.table, tuple(compress(self._known, self._trusted))
-        record = TrackRecord(self._reference, trusted, self._scored[self._trusted])
+        calibration = Calibration(self._reference, trusted, self._scored[self._trusted])
         formers = {n: self._former(n) for n in table.classifiers if n not in trusted}
-        return FromReference(table, record, formers, self._problem.classes)
+        return FromReference(table, calibration, formers, self._problem.classes)
 
     def notices(self, judged: Collection[str]) -> Iterator[Notice]:
         """`judged` are those that could be judged with no labels."""
@@ -79,15 +79,15 @@ class Standing:
             if names:
                 yield Notice(code, message, tuple(names))
 
-    def _compare(self, before: guard.Profile, now: guard.Profile) -> None:
+    def _compare(self, before: profiles.Profile, now: profiles.Profile) -> None:
         """Drift's verdict is taken too, unless that would leave nobody to judge by."""
         self._scored = before.scored & now.scored
-        steady = ~guard.changed(before, now)
+        steady = ~profiles.changed(before, now)
         unnamed = steady & [name not in self._problem.grounds.degraded for name in self._known]
         self._trusted = unnamed if unnamed.any() else steady
         self._changed = list(compress(self._known, ~self._trusted))
         trusted = np.flatnonzero(self._trusted)
-        unlike = guard.unlike(before.among(trusted), now.among(trusted))
+        unlike = profiles.unlike(before.among(trusted), now.among(trusted))
         self._unlike = [self._known[column] for column in trusted[unlike]]
 
     def _former(self, name: str) -> str | None:

@@ -1,7 +1,7 @@
-"""The ways in which a correction may go through time, since nobody knows how their world moves.
+"""Gaussian process kernels for how a correction moves in time: several, as nobody knows which.
 
-Time is on a logarithmic scale of age, so that the same courses suit a window of a minute and one
-of a week. Every course is bounded, so that labels which come a month late still say something.
+Time is on a logarithmic scale of age, so that the same kernels suit a window of a minute and one
+of a week. Every kernel is bounded, so that labels which come a month late still say something.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from streamacc._summaries.cells import Floats
 _SLOPE, _ECHO, _OFFSET, _VOTE = 0.4, 2.0, 0.7, 0.7
 
 
-class _Course(NamedTuple):
+class _Kernel(NamedTuple):
     chance: float
     lasting: float  # the size of a change that was there all along
     echo: float = 0.0
@@ -24,26 +24,26 @@ class _Course(NamedTuple):
     offsets_only: bool = False  # as when only the classes' shares change
 
 
-_COURSES = (
-    _Course(0.5, lasting=0.0),
-    _Course(0.05, lasting=1.0, echo=1.0, moving=1.2, memory=4),
-    _Course(0.15, lasting=0.35, echo=0.5, moving=0.1, memory=4),
-    _Course(0.13, lasting=0.9, echo=1.0, moving=0.3, memory=4),
-    _Course(0.05, lasting=1.0, echo=1.0, moving=0.7, memory=0.7),
-    _Course(0.04, lasting=2.5, echo=1.0, moving=2.0, memory=2),
-    _Course(0.05, lasting=0.5, echo=1.0, moving=1.5, memory=2, offsets_only=True),
-    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=0.5),
-    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=1.5),
-    _Course(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=2.5),
+_KERNELS = (
+    _Kernel(0.5, lasting=0.0),
+    _Kernel(0.05, lasting=1.0, echo=1.0, moving=1.2, memory=4),
+    _Kernel(0.15, lasting=0.35, echo=0.5, moving=0.1, memory=4),
+    _Kernel(0.13, lasting=0.9, echo=1.0, moving=0.3, memory=4),
+    _Kernel(0.05, lasting=1.0, echo=1.0, moving=0.7, memory=0.7),
+    _Kernel(0.04, lasting=2.5, echo=1.0, moving=2.0, memory=2),
+    _Kernel(0.05, lasting=0.5, echo=1.0, moving=1.5, memory=2, offsets_only=True),
+    _Kernel(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=0.5),
+    _Kernel(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=1.5),
+    _Kernel(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=2.5),
 )
 STILL = 0
 LIVELY = 1  # loose enough to follow any labels, and so a fair place to expand their likelihood
-LOG_CHANCES = np.log([course.chance for course in _COURSES])
-_FIELDS = np.array(_COURSES).T[:, :, None]
+LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
+_FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
 def covariances(places: Floats, offsets: int, doubt: Floats) -> Floats:
-    """Each course's prior, for the slope, echo, offsets and votes at each place in time."""
+    """Each kernel's prior, for the slope, echo, offsets and votes at each place in time."""
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
     kinds = np.repeat(np.arange(4), [1, 1, offsets, len(doubt) - 1])
     spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / np.sqrt(len(doubt) - 1)])[kinds]
@@ -55,6 +55,6 @@ def covariances(places: Floats, offsets: int, doubt: Floats) -> Floats:
     fading = np.exp(-np.abs(places[:, None] - places) / memory[:, None])
     alike = np.where(jump[:, None] > 0, since[:, :, None] & since[:, None, :], fading)
     each = np.arange(len(kinds))
-    priors = np.zeros((len(_COURSES), len(places), len(kinds), len(places), len(kinds)))
+    priors = np.zeros((len(_KERNELS), len(places), len(kinds), len(places), len(kinds)))
     priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
-    return priors.reshape(len(_COURSES), len(places) * len(kinds), -1)
+    return priors.reshape(len(_KERNELS), len(places) * len(kinds), -1)

@@ -32,16 +32,16 @@ _fits: WeakKeyDictionary[Reference, dict[Hashable, Regression]] = WeakKeyDiction
 
 
 @dataclass(frozen=True, eq=False)
-class TrackRecord:
+class Calibration:
     """The reference, read for these classifiers only. Cells are given in their order."""
 
     reference: Reference
     classifiers: tuple[str, ...]
     scored: Bools  # those that have scores both here and in the window
 
-    def among(self, kept: Bools) -> "TrackRecord":
+    def among(self, kept: Bools) -> "Calibration":
         names = tuple(compress(self.classifiers, kept))
-        return TrackRecord(self.reference, names, self.scored[kept])
+        return Calibration(self.reference, names, self.scored[kept])
 
     def logits(self, cells: Cells, counts: Ints) -> Floats:
         """Where some are silent, the others' weights are those that they would have alone."""

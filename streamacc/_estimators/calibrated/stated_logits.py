@@ -1,4 +1,4 @@
-"""What outputs claim for themselves, as logits."""
+"""The confidence that outputs state, as logits, before any calibration."""
 
 from functools import cache
 
@@ -36,7 +36,7 @@ def votes_and_confidences(cells: Cells, classes: int) -> Floats:
     return np.concatenate([votes, votes * confidence(classes)[cells].T[:, None, :]])
 
 
-class Claims:
+class StatedLogits:
     """Takes outputs at their word, and all of an example's together as one opinion."""
 
     def __init__(self, table: Table, classes: int) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from streamacc._estimators.calibrated.correction import Lesson, offset_classes
-from streamacc._estimators.calibrated.starts import Start
+from streamacc._estimators.calibrated.base_logits import BaseLogits
+from streamacc._estimators.calibrated.correction import TrainingSet, offset_classes
 from streamacc._estimators.contract import Grounds, TrueLabels
 from streamacc._summaries.cells import ABSENT, Floats, Ints, has_output, labels_of
 from streamacc._summaries.table import aligned
@@ -14,7 +14,7 @@ _FEWEST_IN_SPAN = 10  # where a window has fewer labels, ages are in the time th
 _MOST_IN_SPAN = 1000  # of any but the newest
 _MOST_UNKNOWNS = 400  # spans × classifiers
 _NEIGHBOURS = 25  # the labels that stand for the outputs of an earlier time
-# What moves with every refresh is rounded, so that most refreshes find the same lesson.
+# What moves with every refresh is rounded, so that most refreshes find the same set.
 _AGE_STEP, _SHIFT_STEP = 0.25, 0.05
 
 
@@ -29,10 +29,10 @@ def usable(labels: TrueLabels | None, classifiers: tuple[str, ...]) -> TrueLabel
     return TrueLabels(classifiers, *columns) if len(kept) else None
 
 
-def lesson_of(
-    labels: TrueLabels, grounds: Grounds, start: Start, present: Floats
-) -> tuple[Lesson, Floats]:
-    """The lesson, and the shift of a window whose mean logits are `present`."""
+def training_set(
+    labels: TrueLabels, grounds: Grounds, base: BaseLogits, present: Floats
+) -> tuple[TrainingSet, Floats]:
+    """The training set, and the shift of a window whose mean logits are `present`."""
     behind = (labels.time[0] - labels.time) / grounds.duration
     gap = _rounded(np.maximum(grounds.end - labels.time[:1], 0) / grounds.duration, _AGE_STEP)
     unit = max(1, behind[:_FEWEST_IN_SPAN][-1])
@@ -42,12 +42,12 @@ def lesson_of(
     places, span = np.unique(span[kept], return_inverse=True)
 
     current, cells = (behind + gap)[kept] < 1, labels.cells[kept]
-    logits, weight = start.logits(cells, current), _weights(labels.probability[kept], span)
-    usual = logits @ weight / weight.sum() if start.usual is None else start.usual
+    logits, weight = base.logits(cells, current), _weights(labels.probability[kept], span)
+    usual = logits @ weight / weight.sum() if base.usual is None else base.usual
     shift = _centred(present - usual)[:, None]
     nearby = uniform_filter1d(logits * weight, _NEIGHBOURS) / uniform_filter1d(weight, _NEIGHBOURS)
-    lesson = Lesson(
-        start=logits,
+    training = TrainingSet(
+        base=logits,
         shift=np.where(current, _rounded(shift, _SHIFT_STEP), _centred(nearby - usual[:, None])),
         labels=labels_of(cells),
         truth=labels.truth[kept],
@@ -55,9 +55,9 @@ def lesson_of(
         span=span,
         places=np.append(places, -np.log2(1 + gap / unit)),
         offset_classes=offset_classes(labels.truth, len(logits)),
-        doubt=start.doubt,
+        doubt=base.doubt,
     )
-    return lesson, _rounded(shift, _SHIFT_STEP)
+    return training, _rounded(shift, _SHIFT_STEP)
 
 
 def _thinned(span: Ints) -> Ints:

@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from streamacc._estimators.calibrated.channel import Channel
-from streamacc._estimators.calibrated.claims import Claims, votes_and_confidences
-from streamacc._estimators.calibrated.track_record import TrackRecord
+from streamacc._estimators.calibrated.calibration import Calibration
+from streamacc._estimators.calibrated.noisy_channel import NoisyChannel
+from streamacc._estimators.calibrated.stated_logits import StatedLogits, votes_and_confidences
 from streamacc._estimators.posterior import shares_of
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
@@ -21,7 +21,7 @@ from streamacc._summaries.table import Table
 
 FEWEST_OUTPUTS = 20  # for a classifier to be judged, by the reference or by the others
 
-# How far off each kind of start may be, as a size of change in `courses`.
+# How far off each kind of base may be, as a size of change in `kernels`.
 _REFERENCE_DOUBT = 6.0  # over the root of its examples
 _AGREEMENT_DOUBT = 1.0
 _UNTRIED_DOUBT = 2.5
@@ -29,7 +29,7 @@ _FLOOR = 1e-12
 _MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
 
 
-class Start(Protocol):
+class BaseLogits(Protocol):
     basis: tuple[Basis, ...]
     window: Floats  # the logits of the window's patterns
     judged: Bools  # the classifiers whose error it can tell with no labels
@@ -41,17 +41,17 @@ class Start(Protocol):
 
 
 class FromReference:
-    """The trusted classifiers speak through their track record, and the rest through channels."""
+    """The trusted classifiers are read by their calibration, and the rest as noisy channels."""
 
     def __init__(
-        self, table: Table, record: TrackRecord, formers: dict[str, str | None], classes: int
+        self, table: Table, calibration: Calibration, formers: dict[str, str | None], classes: int
     ) -> None:
         """`formers` has every other classifier, with its earlier self in the reference."""
-        self._record, self._names = record, table.classifiers
+        self._calibration, self._names = calibration, table.classifiers
         self._trusted = np.array([name not in formers for name in table.classifiers])
-        self._channels: dict[int, Channel] = {}
-        self.usual: Floats | None = record.mean_logits()
-        self.window = record.logits(table.cells[:, self._trusted], table.counts)
+        self._channels: dict[int, NoisyChannel] = {}
+        self.usual: Floats | None = calibration.mean_logits()
+        self.window = calibration.logits(table.cells[:, self._trusted], table.counts)
         self.judged = self._trusted.copy()
         if formers:
             self._fit_channels(table, formers, classes)
@@ -59,12 +59,12 @@ class FromReference:
         self.basis: tuple[Basis, ...] = (
             ("agreement", "reference") if self._channels else ("reference",)
         )
-        noise = _REFERENCE_DOUBT / np.sqrt(record.reference.table.examples)
+        noise = _REFERENCE_DOUBT / np.sqrt(calibration.reference.table.examples)
         others = np.where(self.judged, _AGREEMENT_DOUBT, _UNTRIED_DOUBT)
         self.doubt = np.append(noise, np.where(self._trusted, noise, others))
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
-        logits = self._record.logits(cells[:, self._trusted], np.ones(len(cells), np.int64))
+        logits = self._calibration.logits(cells[:, self._trusted], np.ones(len(cells), np.int64))
         if not self._trusted.all():
             self._add_others(logits, cells, current)
         return logits
@@ -73,15 +73,15 @@ class FromReference:
         posterior, _ = shares_of(self.window)
         cells, labels = table.cells[:, self._trusted], table.labels
         witnessed = has_output(cells).any(axis=1)
-        self._alone = Claims(table, classes)
+        self._alone = StatedLogits(table, classes)
         for name, former in formers.items():
             column = self._names.index(name)
             rows = witnessed & (labels[:, column] >= 0)
             said, counts = labels[rows, column], table.counts[rows]
             if counts.sum() < FEWEST_OUTPUTS:
                 continue
-            channel = Channel.fit(
-                self._record, former, cells[rows], said, posterior[:, rows], counts
+            channel = NoisyChannel.fit(
+                self._calibration, former, cells[rows], said, posterior[:, rows], counts
             )
             self._channels[column], self.judged[column] = channel, True
             heard, _ = shares_of(self.window[:, rows] + channel.log_likelihood(cells[rows], said))
@@ -139,11 +139,11 @@ class FromOutputs:
     basis: tuple[Basis, ...] = ()
 
     def __init__(self, table: Table, classes: int) -> None:
-        self._claims = Claims(table, classes)
-        self.window = self._claims.logits(table.cells)
+        self._stated = StatedLogits(table, classes)
+        self.window = self._stated.logits(table.cells)
         self.judged = np.zeros(len(table.classifiers), np.bool_)
         self.doubt = np.full(1 + len(self.judged), _UNTRIED_DOUBT)
         self.usual: Floats | None = None
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
-        return self._claims.logits(cells)
+        return self._stated.logits(cells)

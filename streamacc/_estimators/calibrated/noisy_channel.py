@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._estimators.calibrated.track_record import TrackRecord
+from streamacc._estimators.calibrated.calibration import Calibration
 from streamacc._summaries.cells import Bools, Cells, Floats, Ints, has_output, labels_of
 
 _SWEEPS = 150
@@ -20,30 +20,30 @@ _FLOOR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Channel:
+class NoisyChannel:
     witnesses: Bools  # the trusted classifiers that answer beside it
-    record: TrackRecord  # theirs
+    calibration: Calibration  # theirs
     former: str | None  # its earlier self in the reference
     shares: Floats  # former, truth, wrong, each copy, each class
 
     @classmethod
     def fit(
         cls,
-        trusted: TrackRecord,
+        trusted: Calibration,
         former: str | None,
         cells: Cells,
         said: Ints,
         posterior: Floats,
         counts: Ints,
-    ) -> "Channel":
+    ) -> "NoisyChannel":
         """From patterns on which it `said` something; `cells` and `posterior` are the others'."""
         witnesses = has_output(cells).sum(axis=0) > 0
-        record, cells = trusted.among(witnesses), cells[:, witnesses]
-        former = None if former in record.classifiers else former  # it is there to be copied
+        calibration, cells = trusted.among(witnesses), cells[:, witnesses]
+        former = None if former in calibration.classifiers else former  # it is there to be copied
         classes, right = len(posterior), posterior[said, np.arange(len(said))]
         before = np.zeros(len(said))
         if former is not None:
-            before = (record.would_say(former, cells, said) * posterior).sum(axis=0)
+            before = (calibration.would_say(former, cells, said) * posterior).sum(axis=0)
         habits = np.vstack(
             [before, right, (1 - right) / (classes - 1), _copies(cells, said, classes)]
         )
@@ -57,18 +57,18 @@ class Channel:
         for _ in range(_SWEEPS):
             ratio = frequencies / (shares[:-classes] @ habits + shares[-classes:][said] + _FLOOR)
             shares = shares * np.append(habits @ ratio, np.bincount(said, ratio, classes))
-        return cls(witnesses, record, former, shares)
+        return cls(witnesses, calibration, former, shares)
 
     def log_likelihood(self, cells: Cells, said: Ints) -> Floats:
         """Of what it said, given the others' outputs and each true class."""
-        classes, cells = self.record.reference.truths.shape[1], cells[:, self.witnesses]
+        classes, cells = self.calibration.reference.truths.shape[1], cells[:, self.witnesses]
         before, right, wrong = self.shares[:3]
         chance = np.where(np.arange(classes)[:, None] == said, right, wrong / (classes - 1))
         chance += (
             self.shares[3:-classes] @ _copies(cells, said, classes) + self.shares[-classes:][said]
         )
         if self.former is not None:
-            chance += before * self.record.would_say(self.former, cells, said)
+            chance += before * self.calibration.would_say(self.former, cells, said)
         logs: Floats = np.log(chance + _FLOOR)
         return logs
 
