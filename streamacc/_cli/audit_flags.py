@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 from streamacc._config.config import Config
-from streamacc._engine.dataset.audit import Shown
+from streamacc._engine.dataset.audit import ShownExample
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import ConfigError
 from streamacc._files.sheets import SHEET_COLUMNS, SKIPPED_COLUMN
@@ -65,7 +65,7 @@ def check_sheet_context(names: Iterable[str]) -> None:
             raise ConfigError(f'--context: a sheet has its own column "{name}"; rename yours')
 
 
-def warn_of_empty_context(args: argparse.Namespace, examples: Sequence[Shown]) -> None:
+def warn_of_empty_context(args: argparse.Namespace, examples: Sequence[ShownExample]) -> None:
     for name in args.context:
         if examples and not any(example.context.get(name) for example in examples):
             log.warning("--context %r: found no such column, or nothing in it", name)

@@ -23,7 +23,7 @@ from streamacc._config.domain import WindowSettings, check_methods
 from streamacc._engine.board import DomainView
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.dataset.detail import Detail
-from streamacc._engine.dataset.periods import Period
+from streamacc._engine.dataset.periods import CountedPeriod
 from streamacc._engine.dataset.study import Combiner
 from streamacc._engine.history import Point
 from streamacc._errors import ConfigError, StreamaccError
@@ -77,7 +77,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
             periods = progress.track("estimating", dataset.periods, len(dataset.periods))
             found = [estimated(period, gold) for period in periods]
         else:
-            found = [estimated(Period(-math.inf, math.inf, dataset), gold, progress)]
+            found = [estimated(CountedPeriod(-math.inf, math.inf, dataset), gold, progress)]
         if args.labels_out:
             with _created(args.labels_out) as out:
                 write_labels(out, dataset, _combiners(dataset, found[0]))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from streamacc._cli.progress import ProgressBar
 from streamacc._engine.board import DomainView
-from streamacc._engine.dataset.periods import Period
+from streamacc._engine.dataset.periods import CountedPeriod
 from streamacc._engine.dataset.study import assess_families
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._estimators.contract import Grounds, Solution
@@ -26,7 +26,7 @@ class Estimated(NamedTuple):
 
 
 def estimated(
-    period: Period, gold: Gold | None, progress: ProgressBar | None = None
+    period: CountedPeriod, gold: Gold | None, progress: ProgressBar | None = None
 ) -> dict[str, Estimated]:
     """By domain. A whole file is a period with no start and no end."""
     totals = period.totals
@@ -37,7 +37,7 @@ def estimated(
     return {domain: _estimated(domain, period, found[domain], gold) for domain in totals.tables}
 
 
-def _with_labels(subject: Subject, period: Period, gold: Gold | None) -> Subject:
+def _with_labels(subject: Subject, period: CountedPeriod, gold: Gold | None) -> Subject:
     if gold is None:
         return subject
     labels, end = gold.true_labels(subject.domain, period.end), period.end
@@ -48,7 +48,7 @@ def _with_labels(subject: Subject, period: Period, gold: Gold | None) -> Subject
 
 
 def _estimated(
-    domain: str, period: Period, found: list[Assessment], gold: Gold | None
+    domain: str, period: CountedPeriod, found: list[Assessment], gold: Gold | None
 ) -> Estimated:
     totals, solution = period.totals, found[0].solution
     leading, *others = (_dated(assessment.estimate, period) for assessment in found)
@@ -60,7 +60,7 @@ def _estimated(
     return Estimated(view, solution)
 
 
-def _dated(estimate: Estimate, period: Period) -> Estimate:
+def _dated(estimate: Estimate, period: CountedPeriod) -> Estimate:
     if not math.isfinite(period.end):
         return estimate
     start, end = (datetime.fromtimestamp(moment, UTC) for moment in (period.start, period.end))

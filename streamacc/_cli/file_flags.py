@@ -10,7 +10,7 @@ from typing import IO, Any
 from streamacc._cli.progress import ProgressBar
 from streamacc._errors import ConfigError
 from streamacc._files.roles import ROLES, ReadOptions
-from streamacc._files.spool import Kept, spool_file
+from streamacc._files.spool import SpooledPipe, spool_file
 from streamacc._files.text import STDIN, Opener, open_bytes
 
 
@@ -43,7 +43,9 @@ def rereading(paths: Sequence[Path], progress: ProgressBar) -> Iterator[Opener]:
     with ExitStack() as stack:
         pipes = (path for path in paths if path == STDIN or path.is_fifo() or path.is_char_device())
         kept = {
-            path: Kept(stack.enter_context(open_bytes(path)), stack.enter_context(spool_file()))
+            path: SpooledPipe(
+                stack.enter_context(open_bytes(path)), stack.enter_context(spool_file())
+            )
             for path in dict.fromkeys(pipes)
         }
 

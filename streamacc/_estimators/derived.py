@@ -12,7 +12,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamacc._estimators.auto.reading import thinned
+from streamacc._estimators.auto.evidence import thinned
 from streamacc._estimators.contract import Problem
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import (

@@ -21,7 +21,7 @@ def vote_shares(labels: Ints, classes: int) -> Floats:
     return shares
 
 
-def shares_of(logs: Floats) -> tuple[Floats, Floats]:
+def column_softmax(logs: Floats) -> tuple[Floats, Floats]:
     """Softmax and log-sum-exp down each column, at a tenth of the cost of scipy's two calls."""
     top = logs.max(axis=0)
     shares = np.exp(logs - top)

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Survey:
+class ClassSurvey:
     config: Config  # with the classes that were found
     classes: dict[str, list[str]]
     twins: list[tuple[str, str]]  # ways of writing one class
@@ -63,7 +63,7 @@ def _is_score_list(output: object) -> bool:
     return isinstance(output, list | tuple | np.ndarray) and not is_ranking(output)
 
 
-def survey(blocks: Iterable[Block], config: Config) -> Survey:
+def survey(blocks: Iterable[Block], config: Config) -> ClassSurvey:
     seen = _Seen(config)
     for block in blocks:
         for batch in block:
@@ -78,9 +78,9 @@ def survey(blocks: Iterable[Block], config: Config) -> Survey:
             if seen.outputs[domain] >= _TELLING_OUTPUTS:
                 _check_one_vocabulary(domain, columns, found[domain])
     if not found:
-        return Survey(config, {}, [])
+        return ClassSurvey(config, {}, [])
     entries = {d: config.domains.get(d, {}) | {"classes": found.get(d)} for d in seen.labels}
-    return Survey(replace(config, domains=config.domains | entries), found, list(seen.twins))
+    return ClassSurvey(replace(config, domains=config.domains | entries), found, list(seen.twins))
 
 
 class _Seen:

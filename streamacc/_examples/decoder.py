@@ -12,7 +12,7 @@ from streamacc._examples.batch import TRUTH, Batch, Column, Examples
 from streamacc._examples.columns import Coded
 from streamacc._examples.kinds import KINDS
 from streamacc._examples.outputs import OutputReader
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._formats.record import checked_name
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, Cells, bins_of, cell_of
@@ -21,7 +21,7 @@ from streamacc._summaries.key import TableKey, linked_column, split_column
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
 _OFTEN = 0.05
 
-_look_up = Reader.__getitem__  # twice as quick as `[]`, on a subclass of dict
+_look_up = CellReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
 
 class Layout:
@@ -29,7 +29,7 @@ class Layout:
 
     __slots__ = ("_readers", "_unnamed", "cell", "classifiers", "silence")
 
-    def __init__(self, readers: Mapping[str, Reader], named: int, cell: np.dtype[Any]) -> None:
+    def __init__(self, readers: Mapping[str, CellReader], named: int, cell: np.dtype[Any]) -> None:
         self.cell = cell
         self.classifiers = tuple(readers)
         self.silence = tuple(reader[None] for reader in readers.values())
@@ -60,7 +60,7 @@ class Decoder:
         self.key = key
         self.layouts: dict[tuple[str, ...], Layout] = {}
         self._config = config
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[str, CellReader] = {}
         if not key.linked:
             checked_name(key.name, "domain", config.limits.name_length)
         if held is not None and held >= config.limits.domains:
@@ -134,7 +134,7 @@ class Decoder:
         domains = dict.fromkeys(split_column(column)[0] for column in named)
         return [linked_column(d, name) for d in domains for name in self._config.domain(d).missing]
 
-    def _new_reader(self, name: str) -> Reader:
+    def _new_reader(self, name: str) -> CellReader:
         if self.key.linked:
             domain, classifier = split_column(name)
             return OutputReader(self._config.domain(domain), classifier)
@@ -158,13 +158,13 @@ class Decoder:
         return cells
 
 
-def _read_all(reader: Reader, column: Column) -> Cells:
+def _read_all(reader: CellReader, column: Column) -> Cells:
     if isinstance(column, Coded):
         return reader.read_all(column.distinct).take(column.codes)
     return reader.read_all(column)
 
 
-def _read(reader: Reader, column: Column, name: str | None = None) -> Cells:
+def _read(reader: CellReader, column: Column, name: str | None = None) -> Cells:
     try:
         return _read_all(reader, column)
     except Rejection as rejection:

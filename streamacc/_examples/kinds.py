@@ -10,7 +10,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._examples.open_outputs import AnswerReader, ValueReader
 from streamacc._examples.outputs import OutputReader
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._summaries import wide
 from streamacc._summaries.cells import Cells, labels_of
 from streamacc._summaries.moments import MOST_PREDICTORS
@@ -23,7 +23,7 @@ _Written: TypeAlias = Sequence[str | int | float | None]
 
 @dataclass(frozen=True)
 class Kind:
-    reader: Callable[[DomainSettings, str], Reader]  # of one classifier's outputs
+    reader: Callable[[DomainSettings, str], CellReader]  # of one classifier's outputs
     cell: np.dtype[np.unsignedinteger]
     patterns: Callable[[Sequence[str], Cells], Cells]  # the rows of a table, for decoded cells
     count: Count

@@ -12,7 +12,7 @@ from streamacc._config.answer_rule import canonical_answer
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._examples.batch import Column
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._summaries.cells import NO_OUTPUT, Cells
 from streamacc._summaries.wide import answer_cell, value_cells
 
@@ -20,7 +20,7 @@ _LARGEST_VALUE = 1e50  # past it, a sum of fourth powers could overflow
 _ALL_BITS = 2**64 - 1
 
 
-class AnswerReader(Reader):
+class AnswerReader(CellReader):
     """It remembers no answer, so memory does not follow the vocabulary."""
 
     expected = "the right answer, as one text or number"
@@ -37,7 +37,7 @@ class AnswerReader(Reader):
         return NO_OUTPUT if answer in self._silence else answer_cell(answer)
 
 
-class ValueReader(Reader):
+class ValueReader(CellReader):
     """NaN, infinity and the codes under `abstain` are no output."""
 
     expected = "the true value, as one number such as 1234.5"

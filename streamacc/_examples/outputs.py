@@ -13,7 +13,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._examples.scores import Verdict, are_exclusive, unwrapped
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 
@@ -23,7 +23,7 @@ _IF_TEXT = "; for free answers, set `kind: answers`"
 _IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kind: answers`"
 
 
-class OutputReader(Reader):
+class OutputReader(CellReader):
     """Reads labels and scores."""
 
     expected = "one of the domain's `classes` or `aliases`"

@@ -10,7 +10,7 @@ from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import Cells, has_output
 
 
-class Reader(dict[Hashable, int]):
+class CellReader(dict[Hashable, int]):
     """`reader[value]` is the quick way, since known values never leave C.
 
     `read` takes any value, and `read_all` a column. What is not understood raises a Rejection.

@@ -12,7 +12,7 @@ from streamacc._errors import InputError
 from streamacc._examples.batch import Batch, Block
 from streamacc._examples.columns import Column, listed
 from streamacc._files.roles import ROLES, ReadOptions, find_roles
-from streamacc._files.rows import Rows, block_of, keys_of
+from streamacc._files.rows import TableRows, block_of, keys_of
 
 _ROWS = 2**16
 _UNNAMED = "default"
@@ -62,7 +62,7 @@ class Arrays:
         for start in range(0, max(1, self.length), _ROWS):
             part = slice(start, start + _ROWS)
             columns = {name: self._columns[name][part] for name in self._roles.names}
-            rows = Rows(None, range(self.length)[part], range(self.length)[part], columns)
+            rows = TableRows(None, range(self.length)[part], range(self.length)[part], columns)
             yield block_of(rows, self._roles, self._config, self._options)
 
 

@@ -18,7 +18,7 @@ from streamacc._files.arrow_columns import (
 from streamacc._files.csv_rows import CsvReader, CsvRows
 from streamacc._files.header import Header, read_header
 from streamacc._files.roles import ReadOptions, Roles, find_roles
-from streamacc._files.rows import Rows, block_of, holds_any
+from streamacc._files.rows import TableRows, block_of, holds_any
 from streamacc._files.text import Text
 
 _FIGURES = "label", "probability"  # of a sheet
@@ -58,7 +58,9 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
         }
         unused = [name for name in lacking if not holds_any(columns[name])]
         present = roles.without(unused)
-        yield block_of(Rows(text.name, rows.lines, rows.numbers, columns), present, config, options)
+        yield block_of(
+            TableRows(text.name, rows.lines, rows.numbers, columns), present, config, options
+        )
 
 
 def csv_cells(text: Text, verbatim: bool = False) -> Iterator[tuple[int, dict[str, str]]]:

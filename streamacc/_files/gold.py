@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from streamacc._config.spelling import NO, YES, as_number, spelling
-from streamacc._engine.dataset.audit import Located, locate
+from streamacc._engine.dataset.audit import LocatedExample, locate
 from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.dataset.periods import Period
+from streamacc._engine.dataset.periods import CountedPeriod
 from streamacc._errors import InputError
 from streamacc._estimators.contract import TrueLabels
 from streamacc._examples.batch import Examples
 from streamacc._examples.kinds import KINDS
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
 from streamacc._files.sheets import SKIPPED_COLUMN, unmarked
@@ -43,9 +43,9 @@ class _Answer:
 class Gold:
     def __init__(self, path: Path, dataset: Dataset, options: ReadOptions = AS_WRITTEN) -> None:
         self._name = name_of(path)
-        self._census = dataset
+        self._dataset = dataset
         self._answers: dict[str, dict[str, _Answer]] = {}
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[str, CellReader] = {}
         verbatim = any(dataset.config.domain(name).kind == "answers" for name in dataset.tables)
         longest = dataset.config.limits.record_bytes
         for line, cells in read_cells(path, longest, options.encoding, verbatim):
@@ -68,21 +68,21 @@ class Gold:
         known = [(a, e) for a, e in self._between(domain, -math.inf, before) if a.label >= 0]
         if not known:
             return None
-        kind = self._census.config.domain(domain).kind
+        kind = self._dataset.config.domain(domain).kind
         return TrueLabels(
-            self._census.tables[domain].classifiers,
+            self._dataset.tables[domain].classifiers,
             np.array([example.cells for _, example in known], KINDS[kind].cell),
             label_array([answer.label for answer, _ in known], kind),
             np.array([answer.probability for answer, _ in known]),
             np.array([example.time for _, example in known]),
         )
 
-    def report(self, domain: str, period: Period, posterior: Floats | None) -> Report | None:
+    def report(self, domain: str, period: CountedPeriod, posterior: Floats | None) -> Report | None:
         asked = self._between(domain, period.start, period.end)
         if not any(answer.label >= 0 and example.row >= 0 for answer, example in asked):
             return None
-        table, settings = period.totals.tables[domain], self._census.config.domain(domain)
-        classes, names = len(settings.class_names), self._census.tables[domain].classifiers
+        table, settings = period.totals.tables[domain], self._dataset.config.domain(domain)
+        classes, names = len(settings.class_names), self._dataset.tables[domain].classifiers
         cells: Cells = np.array([example.cells for _, example in asked], KINDS[settings.kind].cell)
         rows = period.totals.rows(Examples(domain, names, cells, ()))
         chances = np.array([answer.probability for answer, _ in asked])
@@ -93,7 +93,9 @@ class Gold:
             table, posterior, *answered, settings.audit, classes, contest, settings.kind, outputs
         )
 
-    def _between(self, domain: str, start: float, end: float) -> list[tuple[_Answer, Located]]:
+    def _between(
+        self, domain: str, start: float, end: float
+    ) -> list[tuple[_Answer, LocatedExample]]:
         answers = self._answers.get(domain, {}).items()
         pairs = ((answer, self._rows[domain][key]) for key, answer in answers)
         return [(answer, example) for answer, example in pairs if start <= example.time < end]
@@ -103,7 +105,7 @@ class Gold:
         chances = np.array([answer.probability for answer in answers])
         if not (chances.all() and any(answer.label >= 0 for answer in answers)):
             return
-        share = (1 / chances).sum() / max(1, self._census.tables[domain].examples)
+        share = (1 / chances).sum() / max(1, self._dataset.tables[domain].examples)
         if share < _LEAST_REPRESENTED:
             log.warning(
                 "the sheet stands for only %s of %s, which biases the audit; "
@@ -115,12 +117,12 @@ class Gold:
     def _add(self, line: int, cells: dict[str, str]) -> None:
         if not {ID, "label"} <= cells.keys():
             raise self._error(line, "a sheet needs the columns id and label, as `audit` writes")
-        tables = self._census.tables
+        tables = self._dataset.tables
         domain = unmarked(cells.get("domain", next(iter(tables)) if len(tables) == 1 else ""))
         if domain not in tables:
             listing = ", ".join(list(tables)[:20])
             raise self._error(line, f"the domain {domain!r} is not among the input's: {listing}")
-        settings = self._census.config.domain(domain)
+        settings = self._dataset.config.domain(domain)
         if domain not in self._readers:
             self._readers[domain] = KINDS[settings.kind].reader(settings, "")
         if (label := self._readers[domain].label(cells["label"])) is None:

@@ -8,7 +8,7 @@ from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._examples.batch import Block
 from streamacc._files.roles import ReadOptions, find_roles
-from streamacc._files.rows import Rows, block_of
+from streamacc._files.rows import TableRows, block_of
 from streamacc._files.text import Text
 from streamacc._formats.record import json_decoder
 from streamacc._formats.rejection import Rejection
@@ -52,6 +52,6 @@ def flat_blocks(
             raise InputError(f"{name}, lines {lines[0]} to {lines[-1]}: {problem}")
         steady = dict.fromkeys(name for name in names if name in roles.names)
         columns = {key: [value.get(key) for value in values] for key in steady}
-        rows = Rows(name, lines, range(start, start + len(run)), columns)
+        rows = TableRows(name, lines, range(start, start + len(run)), columns)
         yield block_of(rows, roles, config, options)
         start += len(run)

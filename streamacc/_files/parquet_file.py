@@ -12,7 +12,7 @@ from streamacc._errors import InputError
 from streamacc._examples.batch import Block
 from streamacc._files.arrow_columns import as_ids, as_times, as_values
 from streamacc._files.roles import ReadOptions, find_roles
-from streamacc._files.rows import Rows, block_of
+from streamacc._files.rows import TableRows, block_of
 
 _CELLS = 2**19  # in one block
 _BUFFER_BYTES = 2**16  # for each column, so that a large row group is never held whole
@@ -35,7 +35,7 @@ class ParquetFile:
             arrays = zip(batch.schema.names, batch.columns, strict=True)
             columns = {name: readers.get(name, as_values)(array) for name, array in arrays}
             numbers = range(start, start + len(batch))
-            rows = Rows(self.name, range(start + 1, numbers.stop + 1), numbers, columns, "row")
+            rows = TableRows(self.name, range(start + 1, numbers.stop + 1), numbers, columns, "row")
             yield block_of(rows, roles, config, options)
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:

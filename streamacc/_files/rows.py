@@ -21,7 +21,7 @@ _LATEST = 1e11  # seconds since 1970; a larger number is in milliseconds or less
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     file: str | None
     lines: Column
     numbers: Column  # each row's number among the rows, from 0
@@ -29,7 +29,7 @@ class Rows:
     unit: str = "line"
 
 
-def block_of(rows: Rows, roles: Roles, config: Config, options: ReadOptions) -> Block:
+def block_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptions) -> Block:
     """A batch for each domain, and in a long table for each of its classifiers."""
     same = np.zeros(len(rows.lines), np.uint8)
     columns = {name: Coded([value], same) for name, value in options.constants.items()}

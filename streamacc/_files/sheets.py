@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import IO, Any
 
-from streamacc._engine.dataset.audit import Shown
+from streamacc._engine.dataset.audit import ShownExample
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.dataset.mistakes import Mistake
 from streamacc._engine.dataset.study import Combiner
@@ -24,7 +24,9 @@ _NUMBER_WORDS = {"e", "a", "p", "am", "pm", "t", "z"}  # as in 1e5, 3 pm and 202
 
 
 def write_sheet(
-    out: IO[str], requests: Mapping[str, Sequence[tuple[Shown, float]]], context: Sequence[str]
+    out: IO[str],
+    requests: Mapping[str, Sequence[tuple[ShownExample, float]]],
+    context: Sequence[str],
 ) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow([*SHEET_COLUMNS, *map(inert, context)])
@@ -75,7 +77,7 @@ def unmarked(cell: str) -> str:
     return cell.removeprefix(_MARK)
 
 
-def _context_cells(example: Shown, names: Sequence[str]) -> list[str]:
+def _context_cells(example: ShownExample, names: Sequence[str]) -> list[str]:
     return [marked(text) if (text := example.context.get(name)) else "" for name in names]
 
 

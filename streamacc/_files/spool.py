@@ -38,7 +38,7 @@ def _room() -> Iterator[None]:
         ) from None
 
 
-class Kept:
+class SpooledPipe:
     """What a pipe gave. Each reader has its own place in it."""
 
     def __init__(self, pipe: IO[bytes], file: IO[bytes]) -> None:

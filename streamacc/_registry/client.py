@@ -23,7 +23,7 @@ _ACCEPT = "application/vnd.schemaregistry.v1+json, application/json"
 _NOT_REGISTERED = (40401, 40402, 40403)  # no such subject, version or schema
 
 
-class Reference(msgspec.Struct):
+class SchemaReference(msgspec.Struct):
     name: str
     subject: str
     version: int
@@ -32,7 +32,7 @@ class Reference(msgspec.Struct):
 class Registered(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: Literal["AVRO", "PROTOBUF", "JSON"] | None = None  # None is Avro
-    references: list[Reference] | None = None
+    references: list[SchemaReference] | None = None
 
 
 class _Failure(msgspec.Struct):
@@ -51,7 +51,7 @@ class RegistryClient:
         kind = "ids" if isinstance(schema_id, int) else "guids"
         return self._get(f"/schemas/{kind}/{schema_id}", Registered)
 
-    def by_reference(self, reference: Reference) -> Registered | None:
+    def by_reference(self, reference: SchemaReference) -> Registered | None:
         subject = quote(reference.subject, safe="")
         path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
         return self._get(path, Registered)

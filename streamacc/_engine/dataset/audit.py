@@ -18,14 +18,14 @@ from streamacc._summaries.table import aligned
 from streamacc._summaries.wide import values_of
 
 
-class Shown(NamedTuple):
+class ShownExample(NamedTuple):
     """An example as a person needs it."""
 
     id: str
     context: dict[str, str | None]
 
 
-class Located(NamedTuple):
+class LocatedExample(NamedTuple):
     row: int  # in its domain's table
     cells: tuple[int, ...]  # in the order of its table's classifiers
     time: float  # 0 unless the file is cut into periods
@@ -33,7 +33,7 @@ class Located(NamedTuple):
 
 def requests(
     dataset: Dataset, posteriors: Mapping[str, Floats | None], budget: int, seed: int
-) -> dict[str, list[tuple[Shown, float]]]:
+) -> dict[str, list[tuple[ShownExample, float]]]:
     """Each domain's chosen examples and their chances, shuffled so that any part is fair."""
     chosen: dict[str, tuple[Ints, Floats]] = {}
     for domain, rows in table_rows(dataset).items():
@@ -69,10 +69,12 @@ def table_rows(dataset: Dataset) -> dict[str, Ints]:
     return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
 
-def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, dict[str, Located]]:
+def locate(
+    dataset: Dataset, ids: Mapping[str, Collection[str]]
+) -> dict[str, dict[str, LocatedExample]]:
     """Each of these ids that exists."""
     wanted = {domain: set(keys) for domain, keys in ids.items()}
-    found: dict[str, dict[str, Located]] = {domain: {} for domain in ids}
+    found: dict[str, dict[str, LocatedExample]] = {domain: {} for domain in ids}
     for examples in chain.from_iterable(dataset.examples()):
         domain, keys = examples.domain, examples.keys
         if not (present := wanted.get(domain, set()).intersection(keys)):
@@ -82,7 +84,7 @@ def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, di
         cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
         rows = dataset.rows(examples).tolist()
         for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
-            located = Located(rows[at], tuple(cells[at].tolist()), float(times[at]))
+            located = LocatedExample(rows[at], tuple(cells[at].tolist()), float(times[at]))
             if not key or found[domain].setdefault(key, located) != located:
                 problem = f'different examples have the id "{key}"' if key else "an id is empty"
                 way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
@@ -90,9 +92,9 @@ def locate(dataset: Dataset, ids: Mapping[str, Collection[str]]) -> dict[str, di
     return found
 
 
-def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[Shown]]:
+def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[ShownExample]]:
     """The examples at these ascending places in each domain's order."""
-    shown: dict[str, list[Shown]] = {domain: [] for domain in places}
+    shown: dict[str, list[ShownExample]] = {domain: [] for domain in places}
     passed = dict.fromkeys(places, 0)
     for examples in chain.from_iterable(dataset.examples()):
         if (domain := examples.domain) not in places:
@@ -102,7 +104,7 @@ def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[
         if len(here := places[domain][slice(*np.searchsorted(places[domain], [start, end]))]):
             keys, context = examples.keys, examples.context.items()
             shown[domain] += [
-                Shown(keys[row], {name: column[row] for name, column in context})
+                ShownExample(keys[row], {name: column[row] for name, column in context})
                 for row in (here - start).tolist()
             ]
     return shown

@@ -9,10 +9,10 @@ from streamacc._engine.dataset.doubts import LostScores, doubts_of_found_classes
 from streamacc._engine.dataset.periods import Periods
 from streamacc._engine.dataset.repeats import NOT_OF_EXAMPLES
 from streamacc._engine.dataset.scan import Scan
-from streamacc._engine.dataset.totals import Totals
+from streamacc._engine.dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._examples.batch import Block, Examples, Source
-from streamacc._examples.classes import Survey, survey
+from streamacc._examples.classes import ClassSurvey, survey
 from streamacc._examples.ids import Hashes
 from streamacc._examples.names import warn_of_names
 from streamacc._formats.rejection import Rejection
@@ -61,13 +61,13 @@ def _with_classes_found(
     return Dataset(sources, whole, every)
 
 
-class Dataset(Totals):
+class Dataset(DatasetTotals):
     """The totals of all the input; with `every`, also those of each of its `periods`."""
 
     def __init__(
         self,
         sources: Sequence[Source],
-        surveyed: Survey,
+        surveyed: ClassSurvey,
         every: float | None = None,
         joined: Mapping[str, Hashes] | None = None,
     ) -> None:

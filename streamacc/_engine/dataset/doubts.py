@@ -8,7 +8,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._estimators.contract import Problem
 from streamacc._estimators.derived import find_derived
-from streamacc._estimators.strays import RATINGS, are_ratings, stray_classes
+from streamacc._estimators.stray_classes import RATINGS, are_ratings, stray_classes
 from streamacc._examples.batch import Examples
 from streamacc._results import Notice
 from streamacc._summaries.table import Table

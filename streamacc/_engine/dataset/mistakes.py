@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from streamacc._engine.dataset.audit import Shown, examples_at, table_rows
+from streamacc._engine.dataset.audit import ShownExample, examples_at, table_rows
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import ConfigError
 from streamacc._estimators.posterior import chance_wrong
@@ -23,7 +23,7 @@ _BIN_SCORES = expit(np.arange(len(BIN_EDGES) + 2) - (len(BIN_EDGES) + 2) / 2)
 
 class Mistake(NamedTuple):
     domain: str
-    example: Shown
+    example: ShownExample
     output: str
     likely: str  # the likeliest of the other classes
     chance: float

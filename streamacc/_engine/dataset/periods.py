@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._engine.dataset.totals import MOST_WAITING_CELLS, Totals
+from streamacc._engine.dataset.totals import MOST_WAITING_CELLS, DatasetTotals
 from streamacc._errors import InputError
 from streamacc._examples.batch import Examples
 from streamacc._examples.columns import taken
@@ -16,10 +16,10 @@ MOST_PERIODS = 10_000
 
 
 @dataclass(frozen=True)
-class Period:
+class CountedPeriod:
     start: float
     end: float
-    totals: Totals
+    totals: DatasetTotals
 
 
 class Periods:
@@ -27,7 +27,7 @@ class Periods:
 
     def __init__(self, config: Config, every: float) -> None:
         self._config, self._every = config, every
-        self._totals: dict[int, Totals] = {}
+        self._totals: dict[int, DatasetTotals] = {}
         self._waiting = 0
 
     def add(self, examples: Examples) -> None:
@@ -43,17 +43,17 @@ class Periods:
             for totals in self._totals.values():
                 totals.settle()
 
-    def finished(self) -> Iterator[Period]:
+    def finished(self) -> Iterator[CountedPeriod]:
         """In order of time."""
         for number, totals in sorted(self._totals.items()):
             totals.finish()
-            yield Period(number * self._every, (number + 1) * self._every, totals)
+            yield CountedPeriod(number * self._every, (number + 1) * self._every, totals)
 
-    def _totals_of(self, number: int) -> Totals:
+    def _totals_of(self, number: int) -> DatasetTotals:
         if number not in self._totals:
             if len(self._totals) >= MOST_PERIODS:
                 raise InputError(f"--every: over {MOST_PERIODS:,} periods; choose a longer one")
-            self._totals[number] = Totals(self._config)
+            self._totals[number] = DatasetTotals(self._config)
         return self._totals[number]
 
 

@@ -12,7 +12,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._engine.dataset.scan import Scan
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Batch, Column, Examples, Source
-from streamacc._examples.classes import Survey
+from streamacc._examples.classes import ClassSurvey
 from streamacc._examples.kinds import KINDS
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
@@ -83,7 +83,7 @@ class WrittenReference:
             )
             for b in batches
         ]
-        return chain.from_iterable(Scan(Survey(config, {}, [])).examples([block]))
+        return chain.from_iterable(Scan(ClassSurvey(config, {}, [])).examples([block]))
 
     def _check(self, reference: Reference, config: Config, domain: str) -> None:
         examples, needed = reference.table.examples, max(1, config.estimation.min_examples)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamacc._engine.dataset.repeats import Repeats, SeenIds
 from streamacc._examples.batch import TRUTH, Batch, Block, Examples
-from streamacc._examples.classes import Survey
+from streamacc._examples.classes import ClassSurvey
 from streamacc._examples.decoder import Decoder
 from streamacc._examples.ids import Hashes, id_hashes, id_texts
 from streamacc._examples.scores import NOT_EXCLUSIVE
@@ -21,7 +21,7 @@ from streamacc._summaries.key import TableKey
 class Scan:
     """Rows of a wide table are joined too if their ids are among their domain's `repeated`."""
 
-    def __init__(self, surveyed: Survey, repeated: Mapping[str, Hashes] | None = None) -> None:
+    def __init__(self, surveyed: ClassSurvey, repeated: Mapping[str, Hashes] | None = None) -> None:
         self.repeats: dict[str, Repeats] = defaultdict(Repeats)
         self._surveyed = surveyed
         self._repeated = repeated or {}

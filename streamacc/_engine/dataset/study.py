@@ -59,15 +59,15 @@ class Combiner:
         prevalence = table.counts @ solution.posterior / table.examples
         # It comes last, where the row of -1 finds it.
         self._labels, self._confidence = likeliest(np.vstack([solution.posterior, prevalence]))
-        self._census = dataset
+        self._dataset = dataset
         self._linked = solution.linked if dataset.config.is_linked(domain) else None
 
     def __call__(self, examples: Examples) -> tuple[Ints, Floats]:
         """Each example's class number, and the chance that it is right."""
-        rows = self._census.rows(examples)
+        rows = self._dataset.rows(examples)
         labels, confidence = self._labels[rows], self._confidence[rows]
         if self._linked is not None:
-            rows = self._census.linked_rows(examples)
+            rows = self._dataset.linked_rows(examples)
             labels = np.where(rows < 0, labels, self._linked.labels[rows])
             confidence = np.where(rows < 0, confidence, self._linked.confidence[rows])
         return labels, confidence

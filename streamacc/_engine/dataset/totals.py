@@ -23,7 +23,7 @@ from streamacc._summaries.tally import Tally
 MOST_WAITING_CELLS = 2**21
 
 
-class Totals:
+class DatasetTotals:
     """Once finished, `tables` has each domain's counts, and `linked` those that `logic` needs.
 
     `labelled` has each domain's counts with the true labels as their first column, TRUTH.

@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._engine.estimating.grounds import completed
+from streamacc._engine.estimating.grounds import configured_grounds
 from streamacc._engine.estimating.kind_recorders import RECORDERS
 from streamacc._engine.estimating.segments import fit_segments, with_segments
 from streamacc._estimators.contract import (
@@ -26,7 +26,7 @@ from streamacc._estimators.least_noise import with_least_noise
 from streamacc._estimators.registry import METHODS_BY_KIND, find_method
 from streamacc._estimators.screening import Screening, screen
 from streamacc._estimators.segments import SegmentFit
-from streamacc._estimators.strays import RATINGS, stray_classes
+from streamacc._estimators.stray_classes import RATINGS, stray_classes
 from streamacc._estimators.witnesses import Witnesses
 from streamacc._examples.names import unknown_classifiers
 from streamacc._results import Estimate, Notice
@@ -146,7 +146,9 @@ class _Case:
         problem = copy(witnesses.problem if witnesses else self.problem)
         vars(problem)["previous"] = previous and previous.fit
         if self.method(name).uses_truth:
-            vars(problem)["grounds"] = completed(self.subject.grounds, self._config, problem)
+            vars(problem)["grounds"] = configured_grounds(
+                self.subject.grounds, self._config, problem
+            )
             vars(problem)["agreement"] = self._agreement
         return problem
 

@@ -14,7 +14,7 @@ from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._engine.estimating.history_keeper import HistoryKeeper
 from streamacc._engine.estimating.last_solve import LastSolve
 from streamacc._engine.estimating.publication import Refresh
-from streamacc._engine.estimating.window import PaneWindow, View
+from streamacc._engine.estimating.window import PaneWindow, WindowView
 from streamacc._estimators.contract import Grounds
 from streamacc._estimators.labeller import Labeller
 from streamacc._monitors.audit.monitor import AuditMonitor
@@ -77,7 +77,7 @@ class OwnedDomain:
             for monitor in self._monitors:
                 monitor.receive(message, now, out)
 
-    def gather_grounds(self, view: View, counted: float, now: float) -> None:
+    def gather_grounds(self, view: WindowView, counted: float, now: float) -> None:
         """Take what the monitors know. New labels call for a solve, as new counts do."""
         if CALIBRATED not in self._config.methods(self.name):
             return
@@ -91,18 +91,18 @@ class OwnedDomain:
         )
         self._grounds = Grounds(labels=labels, end=now, duration=duration, degraded=degraded)
 
-    def needs_solving(self, view: View, sparing: bool) -> bool:
+    def needs_solving(self, view: WindowView, sparing: bool) -> bool:
         return not self._last.stands(view.table, self._grounds, sparing)
 
-    def subject(self, view: View) -> Subject:
+    def subject(self, view: WindowView) -> Subject:
         return Subject(self.name, view.table, self._last.solutions, grounds=self._grounds)
 
-    def accept(self, view: View, assessments: Sequence[Assessment]) -> None:
+    def accept(self, view: WindowView, assessments: Sequence[Assessment]) -> None:
         self._last.replace(view.table, self._grounds, assessments)
         self._model_is_stored = False
 
     def publish(
-        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
     ) -> None:
         """Write the latest results to `out`. The input has been `counted` up to that time."""
         self._drop_outdated(out)
@@ -133,7 +133,7 @@ class OwnedDomain:
         return MonitorEntry(keeper.config_hash, payload, parts)
 
     def _estimates(
-        self, view: View, doubt: Notice | None, counted: float, now: float, out: Refresh
+        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
     ) -> list[Estimate]:
         time = datetime.fromtimestamp(now, UTC)
         start = datetime.fromtimestamp(view.start, UTC)
@@ -154,7 +154,7 @@ class OwnedDomain:
             first = monitor.observe(first, observation, out)
         return [first, *others]
 
-    def _show(self, estimates: list[Estimate], view: View, out: Refresh) -> None:
+    def _show(self, estimates: list[Estimate], view: WindowView, out: Refresh) -> None:
         out.shown[self.name] = DomainView(tuple(estimates), self._history.record(estimates))
         before = self.published or Published((), established=False)
         out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)

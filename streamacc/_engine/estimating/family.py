@@ -10,7 +10,7 @@ from streamacc._engine.estimating.assess import assess
 from streamacc._engine.estimating.completeness import Coverage
 from streamacc._engine.estimating.domain import OwnedDomain
 from streamacc._engine.estimating.publication import Refresh
-from streamacc._engine.estimating.window import PaneWindow, View
+from streamacc._engine.estimating.window import PaneWindow, WindowView
 from streamacc._estimators.registry import find_method
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
@@ -79,7 +79,7 @@ class OwnedFamily:
                 del self.domains[domain.name]
 
     def _stale(
-        self, views: dict[OwnedDomain, View], linked: Table | None, sparing: bool
+        self, views: dict[OwnedDomain, WindowView], linked: Table | None, sparing: bool
     ) -> list[OwnedDomain]:
         """Unchanged counts need no new solve, unless a method ties them to counts that changed."""
         changed = [domain for domain, view in views.items() if domain.needs_solving(view, sparing)]

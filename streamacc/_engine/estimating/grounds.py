@@ -8,7 +8,7 @@ from streamacc._config.domain import unversioned
 from streamacc._estimators.contract import Grounds, Problem
 
 
-def completed(grounds: Grounds, config: Config, problem: Problem) -> Grounds:
+def configured_grounds(grounds: Grounds, config: Config, problem: Problem) -> Grounds:
     reference = grounds.reference or config.reference(problem.domain)
     before = reference.table.classifiers if reference else ()
     return replace(

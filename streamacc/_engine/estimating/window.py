@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._engine.estimating.completeness import incomplete
 from streamacc._examples.scores import NOT_EXCLUSIVE
-from streamacc._join.meeting import seldom_meeting
+from streamacc._join.unmatched_ids import seldom_meeting
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey
@@ -50,7 +50,7 @@ class _Sum(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class WindowView:
     table: Table  # the same object for as long as the counts are the same
     start: float
     warnings: tuple[Notice, ...]
@@ -98,7 +98,7 @@ class PaneWindow:
         if self._added > self._most_patterns:
             self._fit()
 
-    def view(self, now: float, latest: float) -> View:
+    def view(self, now: float, latest: float) -> WindowView:
         """The window at `now`, leaving out panes that start after `latest`."""
         oldest = self._settings.oldest_pane(now)
         self._drop_before(oldest)
@@ -109,7 +109,7 @@ class PaneWindow:
             self._cut_down(numbers, len(table))
         trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
         start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
-        return View(table, min(start, now), self._warnings(table, start, now))
+        return WindowView(table, min(start, now), self._warnings(table, start, now))
 
     def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
         """The start, end and counts of the panes that records have stopped arriving for."""

@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from streamacc._estimators.answers.blocks import block_sums, by_slices
-from streamacc._estimators.auto.reading import thinned
+from streamacc._estimators.auto.evidence import thinned
 from streamacc._estimators.contract import Options, Problem, Solution
-from streamacc._estimators.labelled import Labelled
+from streamacc._estimators.labelled_examples import LabelledExamples
 from streamacc._estimators.posterior import binomial_stderr, implied_error
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
@@ -49,7 +49,7 @@ class _Choices:
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table, labelled = problem.table, Labelled.of(problem)
+    table, labelled = problem.table, LabelledExamples.of(problem)
     # Labels are asked for by their pattern alone, so the fit needs no weights.
     parts = count_answers(labelled.names, labelled.labels), labelled.reference
     examples = Table.sum(filter(None, parts))

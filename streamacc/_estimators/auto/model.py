@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 
 _MOST_DENSE = 50_000  # entries; a larger indicator matrix is faster when sparse
@@ -83,11 +83,11 @@ class Tree:
         )
         opinions, messages = [], []
         for link, heard in zip(model.opinions, below, strict=True):
-            opinion, scale = shares_of(heard)
+            opinion, scale = column_softmax(heard)
             opinions.append(opinion)
             messages.append(link.T @ opinion)
             evidence += np.log(messages[-1]) + scale
-        posterior, log_likelihood = shares_of(evidence + np.log(model.classes)[:, None])
+        posterior, log_likelihood = column_softmax(evidence + np.log(model.classes)[:, None])
         return Beliefs(evidence, posterior, log_likelihood, opinions, messages)
 
     def expect(self, model: Edges, beliefs: Beliefs, counts: Floats) -> Edges:

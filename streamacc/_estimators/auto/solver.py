@@ -5,14 +5,14 @@ from itertools import compress
 import numpy as np
 
 from streamacc._estimators.auto.correlations import Correlations
+from streamacc._estimators.auto.evidence import PatternEvidence, patterns_at_once, thinned
 from streamacc._estimators.auto.fitting import Fitter
 from streamacc._estimators.auto.groups import Grouping, sources_of
-from streamacc._estimators.auto.memory import Memory
 from streamacc._estimators.auto.noise import fit_variance
-from streamacc._estimators.auto.reading import Reading, patterns_at_once, thinned
 from streamacc._estimators.auto.residuals import Residuals, dependence_notices, fit_notices
 from streamacc._estimators.auto.splits import corrections
 from streamacc._estimators.auto.symbols import Alphabet, classes_given
+from streamacc._estimators.auto.warm_start import WarmStart
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.posterior import binomial_stderr, implied_error, vote_shares
 from streamacc._summaries.cells import Floats, Ints
@@ -43,16 +43,18 @@ def solve(problem: Problem, options: Options) -> Solution:
 
     beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
     splits = corrections(sample, tree.groups, beliefs, fit.model.classes)
-    reading = Reading(sample, beliefs.evidence, fit.model.classes, classes).corrected(splits)
-    residuals = Residuals.of(tree.symbols, counts, reading.untempered, sources)
+    evidence = PatternEvidence(sample, beliefs.evidence, fit.model.classes, classes).corrected(
+        splits
+    )
+    residuals = Residuals.of(tree.symbols, counts, evidence.untempered, sources)
     temperature, higher = residuals.temperatures()
     variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
-    variance += _shift(reading, temperature, higher, problem.classes) ** 2
-    moved = _shift(reading, 1.0, temperature, problem.classes)
+    variance += _shift(evidence, temperature, higher, problem.classes) ** 2
+    moved = _shift(evidence, 1.0, temperature, problem.classes)
     if sample is not table:
-        reading = Reading.of(table, fit.model, alphabet, groups).corrected(splits)
+        evidence = PatternEvidence.of(table, fit.model, alphabet, groups).corrected(splits)
 
-    posterior = reading.posterior(temperature, problem.classes)
+    posterior = evidence.posterior(temperature, problem.classes)
     if alphabet.thin:
         posterior += _VOTE_SHARE * (vote_shares(table.labels, problem.classes) - posterior)
     answered = table.answered
@@ -72,21 +74,23 @@ def solve(problem: Problem, options: Options) -> Solution:
         warm=start is not None,
         iterations=fit.sweeps,
         converged=fit.converged,
-        state=Memory(names, alphabet, groups, fit.model, anchor),
+        state=WarmStart(names, alphabet, groups, fit.model, anchor),
     )
 
 
-def _shift(reading: Reading, temperature: float, higher: float, classes: int) -> Floats:
+def _shift(evidence: PatternEvidence, temperature: float, higher: float, classes: int) -> Floats:
     """How far each error rate moves between two temperatures."""
     if higher == temperature:
-        return np.zeros(len(reading.table.classifiers))
-    before, after = (reading.posterior(value, classes) for value in (temperature, higher))
-    return implied_error(reading.table, after) - implied_error(reading.table, before)
+        return np.zeros(len(evidence.table.classifiers))
+    before, after = (evidence.posterior(value, classes) for value in (temperature, higher))
+    return implied_error(evidence.table, after) - implied_error(evidence.table, before)
 
 
-def _recalled(problem: Problem) -> Memory | None:
+def _recalled(problem: Problem) -> WarmStart | None:
     state = problem.previous.state if problem.previous else None
-    return state.for_classifiers(problem.table.classifiers) if isinstance(state, Memory) else None
+    return (
+        state.for_classifiers(problem.table.classifiers) if isinstance(state, WarmStart) else None
+    )
 
 
 def _declared(problem: Problem) -> list[Ints]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamacc._estimators.auto.model import TINY, Beliefs
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import Cells, Floats, Ints, without_bins
 from streamacc._summaries.table import Table
 
@@ -18,7 +18,7 @@ _MADE_UP = 10  # examples of each split that bear the tree out, so that a rare o
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
+class SplitCorrection:
     members: Ints
     splits: Table
     logs: Floats  # classes × splits, then a 0 for any other split
@@ -29,7 +29,7 @@ class Correction:
 
 def corrections(
     table: Table, groups: list[Ints], beliefs: Beliefs, prevalence: Floats
-) -> list[Correction]:
+) -> list[SplitCorrection]:
     """Go on with EM from the tree's fit to a hard table, with each group's splits set free."""
     if not groups:
         return []
@@ -45,8 +45,8 @@ def corrections(
         mass *= (prevalence * table.examples / (mass.sum(axis=1) + TINY))[:, None]
         logs = [_log_ratio(_by_split(row, mass), e) for row, e in zip(rows, by_tree, strict=True)]
         added = sum(log[:, row] for log, row in zip(logs, rows, strict=True))
-        posterior, _ = shares_of(uncorrected + added)
-    return list(map(Correction, groups, splits, logs))
+        posterior, _ = column_softmax(uncorrected + added)
+    return list(map(SplitCorrection, groups, splits, logs))
 
 
 def _by_split(rows: Ints, mass: Floats) -> Floats:

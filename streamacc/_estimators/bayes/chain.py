@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from streamacc._estimators.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips, rate_variance
-from streamacc._estimators.bayes.start import Start
+from streamacc._estimators.bayes.start import ChainStart
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 SEGMENTS = 4
@@ -45,7 +45,7 @@ class Summary:
 
 
 class Chain:
-    def __init__(self, flips: Flips, start: Start, sharing: Sharing, seed: int) -> None:
+    def __init__(self, flips: Flips, start: ChainStart, sharing: Sharing, seed: int) -> None:
         self.error = start.error
         self.prevalence = start.prevalence
         self.sharing = sharing

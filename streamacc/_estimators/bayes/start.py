@@ -27,7 +27,7 @@ class LastDraw:
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class ChainStart:
     error: Floats
     prevalence: Floats
     clusters: Ints  # for each rate, numbered from 0; a newcomer is alone in its own
@@ -35,7 +35,7 @@ class Start:
     sweeps: int
 
 
-def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> Start:
+def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainStart:
     """Continue each domain's chain, unless it would climb to another peak than a new one.
 
     A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
@@ -49,7 +49,7 @@ def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> Start:
         peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, error, prevalence)), steps)
         astray = set(flips.domain_of_rate[np.abs(peak - error) > _SAME_PEAK].tolist())
         draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
-    return Start(
+    return ChainStart(
         *_resumed(flips, draws, error, prevalence),
         clusters=_clusters(flips, draws),
         warm=[domain in draws for domain in range(len(problems))],

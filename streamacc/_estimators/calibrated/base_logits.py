@@ -7,7 +7,7 @@ import numpy as np
 from streamacc._estimators.calibrated.calibration import Calibration
 from streamacc._estimators.calibrated.noisy_channel import NoisyChannel
 from streamacc._estimators.calibrated.stated_logits import StatedLogits, votes_and_confidences
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
     Bools,
@@ -70,7 +70,7 @@ class FromReference:
         return logits
 
     def _fit_channels(self, table: Table, formers: dict[str, str | None], classes: int) -> None:
-        posterior, _ = shares_of(self.window)
+        posterior, _ = column_softmax(self.window)
         cells, labels = table.cells[:, self._trusted], table.labels
         witnessed = has_output(cells).any(axis=1)
         self._alone = StatedLogits(table, classes)
@@ -84,7 +84,9 @@ class FromReference:
                 self._calibration, former, cells[rows], said, posterior[:, rows], counts
             )
             self._channels[column], self.judged[column] = channel, True
-            heard, _ = shares_of(self.window[:, rows] + channel.log_likelihood(cells[rows], said))
+            heard, _ = column_softmax(
+                self.window[:, rows] + channel.log_likelihood(cells[rows], said)
+            )
             right = counts @ heard[said, np.arange(len(said))] / (counts.sum() + 1)
             self._alone.set_accuracy(column, right)
 
@@ -130,7 +132,7 @@ class FromAgreement:
         design = (terms - terms.mean(axis=1, keepdims=True)).reshape(len(terms), -1)
         weights = np.linalg.solve(design @ design.T + np.eye(len(design)), design @ logs.ravel())
         line = np.tensordot(weights, votes_and_confidences(cells, classes) - typical, 1)
-        return shares_of(line + logs.mean(axis=1, keepdims=True))[0]
+        return column_softmax(line + logs.mean(axis=1, keepdims=True))[0]
 
 
 class FromOutputs:

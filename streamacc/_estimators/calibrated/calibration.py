@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamacc._estimators.calibrated.regression import Regression
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import (
     ABSENT,
     Bools,
@@ -60,11 +60,11 @@ class Calibration:
         regression = self._fitted(other, lambda: self._fit_outputs_of(other))
         classes = len(regression.bias)
         unknown = np.full((len(cells), 1), ABSENT, np.uint16)
-        beside, _ = shares_of(regression.logits(np.hstack([self._as_fitted(cells), unknown])))
+        beside, _ = column_softmax(regression.logits(np.hstack([self._as_fitted(cells), unknown])))
         truths = np.full((classes + 1, cells.shape[1] + 1), ABSENT, np.uint16)
         truths[:-1, -1] = cells_of(np.arange(classes))
         shifts = regression.logits(truths)
-        factors, _ = shares_of(shifts[:, :-1] - shifts[:, -1:])  # labels × true classes
+        factors, _ = column_softmax(shifts[:, :-1] - shifts[:, -1:])  # labels × true classes
         chances: Floats = factors[labels].T * beside[labels, np.arange(len(cells))]
         return chances / (factors.T @ beside)
 

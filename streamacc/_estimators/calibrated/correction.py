@@ -21,7 +21,7 @@ from scipy.linalg import helmert
 from scipy.linalg.lapack import dgesv
 
 from streamacc._estimators.calibrated import kernels
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 
 _MOST_OFFSETS = 12  # classes that get one
@@ -78,7 +78,7 @@ class Correction:
             part = Patterns(base[:, rows], shift, labels[rows])
             effects = _effects(part, self.training.offset_classes)
             flat = effects.reshape(len(effects), -1)
-            chances, _ = shares_of(part.base + (self.mean @ flat).reshape(len(base), -1))
+            chances, _ = column_softmax(part.base + (self.mean @ flat).reshape(len(base), -1))
             posterior[:, rows] = chances
             expected = _expected(effects, chances)
             slopes += (flat[-width:] * (chances * counts[rows]).ravel()) @ flat.T
@@ -105,7 +105,7 @@ def learn(training: TrainingSet) -> Correction:
     factors, _, answers, _ = zip(*map(dgesv, systems, sides), strict=True)
     solved, pivots = np.array(answers), np.array([factor.diagonal() for factor in factors])
     support = ((past @ score) * solved[:, :, 0]).sum(axis=1) - np.log(np.abs(pivots)).sum(axis=1)
-    weights, _ = shares_of(support / 2 + kernels.LOG_CHANCES)
+    weights, _ = column_softmax(support / 2 + kernels.LOG_CHANCES)
 
     told = across.transpose(0, 2, 1) @ solved
     means, covariances = told[:, :, 0], priors[:, -size:, -size:] - told[:, :, 1:]
@@ -143,7 +143,7 @@ class _Likelihood:
 
     def _derivatives(self, logits: Floats) -> tuple[Floats, Floats]:
         size, weight = len(self._effects), self._training.weight
-        chances, _ = shares_of(logits)
+        chances, _ = column_softmax(logits)
         expected = _expected(self._effects, chances)
         spread = (self._effects - expected[:, None]) * np.sqrt(chances * weight)
         slope = np.add.reduceat((self._observed - expected) * weight, self._edges[:-1], axis=1)

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.sparse import block_diag, csr_array, hstack, vstack
 
 from streamacc._estimators.calibrated.stated_logits import confidence
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import (
     CELLS_PER_CLASS,
     NO_OUTPUT,
@@ -64,7 +64,7 @@ class Regression:
         def loss(scaled: Floats) -> tuple[float, Floats]:
             weights = scaled * scale
             logits = logits_at(weights)
-            chances, totals = shares_of(logits)
+            chances, totals = column_softmax(logits)
             excess = chances * counts - truths
             slope = np.concatenate([design_t @ excess.ravel(), gave_t @ excess.T], axis=None)
             value = counts @ totals - np.vdot(truths, logits) + weights @ weights / 2

@@ -11,7 +11,7 @@ from streamacc._estimators.calibrated.correction import Correction, Patterns, le
 from streamacc._estimators.calibrated.reference_check import ReferenceCheck
 from streamacc._estimators.calibrated.training_set import training_set, usable
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution, TrueLabels
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._results import Basis, Notice
 from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.table import Table
@@ -54,7 +54,7 @@ def solve(problem: Problem, options: Options) -> Solution:
 
 
 def _without_labels(problem: Problem, base: BaseLogits) -> Solution:
-    posterior, _ = shares_of(base.window)
+    posterior, _ = column_softmax(base.window)
     error, variance = _errors(problem.table, posterior)
     if reference := problem.grounds.reference:
         variance += error * (1 - error) / reference.table.examples
@@ -136,7 +136,7 @@ def _errors(table: Table, posterior: Floats) -> tuple[Floats, Floats]:
 
 
 def _contradiction(table: Table, base: BaseLogits, corrected: Solution) -> tuple[Notice, ...]:
-    expected, _ = _errors(table, shares_of(base.window)[0])
+    expected, _ = _errors(table, column_softmax(base.window)[0])
     apart = base.judged & (np.abs(corrected.error - expected) > _NOTABLE + corrected.stderr)
     names = tuple(compress(table.classifiers, apart))
     return (Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else ()

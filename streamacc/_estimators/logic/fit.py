@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from streamacc._estimators.bayes.flips import Flips, mean_rate, normalised, rate_variance
-from streamacc._estimators.logic.evidence import Evidence
+from streamacc._estimators.logic.evidence import LinkedEvidence
 from streamacc._estimators.posterior import chance_wrong
 from streamacc._summaries.cells import Bools, Floats
 
@@ -25,12 +25,12 @@ class LinkedFit:
     converged: bool
 
 
-def cells(evidence: Evidence, assignments: Bools) -> int:
+def cells(evidence: LinkedEvidence, assignments: Bools) -> int:
     """What one step costs."""
-    return len(evidence.counts) * max(len(assignments), len(evidence.shares))
+    return len(evidence.counts) * max(len(assignments), len(evidence.parts))
 
 
-def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> LinkedFit:
+def fit(evidence: LinkedEvidence, flips: Flips, assignments: Bools) -> LinkedFit:
     """Climb from the vote every time, so that the same counts always give the same answer."""
     says_yes = sparse.csr_array(assignments, dtype=np.float64)
     examples = flips.counts
@@ -61,13 +61,13 @@ def fit(evidence: Evidence, flips: Flips, assignments: Bools) -> LinkedFit:
     )
 
 
-def stderr(evidence: Evidence, domain: int, positive: Floats) -> Floats:
+def stderr(evidence: LinkedEvidence, domain: int, positive: Floats) -> Floats:
     """The sampling noise in one domain's rates, from the spread of the examples' scores.
 
     Its prevalence counts as unknown and the other domains' rates as known, so the cost is linear.
     """
-    rows, patterns = evidence.records[domain]
-    labels = evidence.shares[domain].patterns.labels[patterns]
+    rows, patterns = evidence.domain_rows[domain]
+    labels = evidence.parts[domain].patterns.labels[patterns]
     counts, positive = evidence.counts[rows], positive[rows]
     # The prevalence is the last column: one more rate, with every example as its trial.
     events = chance_wrong(labels, np.column_stack([1 - positive, positive]))

@@ -15,7 +15,7 @@ from streamacc._estimators.contract import (
     Solution,
 )
 from streamacc._estimators.logic.assignments import Tied, tied_domains
-from streamacc._estimators.logic.evidence import Evidence, shares_of
+from streamacc._estimators.logic.evidence import LinkedEvidence, patterns_by_domain
 from streamacc._estimators.logic.fit import cells, fit, stderr
 from streamacc._estimators.posterior import implied_error
 from streamacc._summaries.table import EMPTY
@@ -32,10 +32,10 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
     linked = family.linked or EMPTY
     named = {domain for constraint in family.constraints for domain in constraint.domains}
     problems = {problem.domain: problem for problem in family.problems}
-    shares = shares_of(family.problems, linked)
+    parts = patterns_by_domain(family.problems, linked)
     outcomes: dict[str, Outcome] = {}
     for tied in tied_domains(list(problems), family.constraints):
-        evidence = Evidence([shares[domain] for domain in tied.domains], linked.counts)
+        evidence = LinkedEvidence([parts[domain] for domain in tied.domains], linked.counts)
         try:
             if not linked and named.intersection(tied.domains):
                 raise Refusal("insufficient_data", _NOTHING_LINKED)
@@ -46,7 +46,9 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
     return [outcomes[problem.domain] for problem in family.problems]
 
 
-def _solve_tied(tied: Tied, problems: Sequence[Problem], evidence: Evidence) -> Iterator[Solution]:
+def _solve_tied(
+    tied: Tied, problems: Sequence[Problem], evidence: LinkedEvidence
+) -> Iterator[Solution]:
     assignments = tied.assignments()
     if len(problems) > 1 and evidence.domains_in_row.max() < 2:
         raise Refusal(
@@ -61,14 +63,14 @@ def _solve_tied(tied: Tied, problems: Sequence[Problem], evidence: Evidence) -> 
             f"{len(assignments):,} combinations of labels is too many to fit; "
             "use a shorter window, or tie fewer domains together",
         )
-    flips = Flips([share.patterns for share in evidence.shares], classes=2)
+    flips = Flips([part.patterns for part in evidence.parts], classes=2)
     fitted = fit(evidence, flips, assignments)
-    for domain, (problem, share) in enumerate(zip(problems, evidence.shares, strict=True)):
-        posterior = fitted.by_pattern[:, flips.patterns_of[domain]].T[share.of_own]
+    for domain, (problem, part) in enumerate(zip(problems, evidence.parts, strict=True)):
+        posterior = fitted.by_pattern[:, flips.patterns_of[domain]].T[part.of_own]
         labels = fitted.labels[domain, evidence.row_of_linked]
         positive = fitted.positive[domain, evidence.row_of_linked]
         yield Solution(
-            classifiers=share.patterns.classifiers,
+            classifiers=part.patterns.classifiers,
             error=implied_error(problem.table, posterior)[problem.table.answered > 0],
             stderr=stderr(evidence, domain, fitted.positive[domain]),
             posterior=posterior,

@@ -13,7 +13,7 @@ from streamacc._estimators.paper.fit import Fit, sampling_stderr
 from streamacc._estimators.paper.joint import Cost, Dependence, Size, joint_errors
 from streamacc._estimators.paper.newton import Minimum
 from streamacc._estimators.paper.rows import complete_rows
-from streamacc._estimators.paper.shares import Shares
+from streamacc._estimators.paper.shares import SideShares
 from streamacc._estimators.paper.starts import (
     SplitState,
     believable,
@@ -39,7 +39,7 @@ def solve_optimistic(problem: Problem, options: Options) -> Solution:
     return solve(problem, options, Size)
 
 
-def unknowns(splits: Splits, options: Options) -> Shares:
+def unknowns(splits: Splits, options: Options) -> SideShares:
     width, seen = len(splits.classifiers), len(splits.counts)
     if width > MOST_CLASSIFIERS or seen > MOST_SPLITS:
         raise Refusal(
@@ -47,11 +47,11 @@ def unknowns(splits: Splits, options: Options) -> Shares:
             f"{width} classifiers disagree in {seen:,} ways, and this method takes at most "
             f"{MOST_CLASSIFIERS} classifiers and {MOST_SPLITS:,} ways; use auto or ar-2",
         )
-    return Shares(splits, options.each_better_than_chance)
+    return SideShares(splits, options.each_better_than_chance)
 
 
 def search(
-    space: Shares, cost: Cost, previous: Solution | None, options: Options
+    space: SideShares, cost: Cost, previous: Solution | None, options: Options
 ) -> tuple[Minimum, bool]:
     """The minimum, and whether it was reached from the previous solution."""
     carried = carried_errors(previous, space.splits.classifiers)
@@ -65,7 +65,7 @@ def search(
     return or_mirrored(cold, errors, lambda: space.minimise(cost, 1 - space.shares(cold))), False
 
 
-def describe(space: Shares, cost: Cost, minimum: Minimum, warm: bool) -> Fit:
+def describe(space: SideShares, cost: Cost, minimum: Minimum, warm: bool) -> Fit:
     q = space.distribution(minimum.x)
     influence = space.influence(cost, minimum, space.wrong[space.sets])
     return Fit(

@@ -25,7 +25,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     pairs = overlaps(problem)
     width, each = len(pairs.classifiers), options.each_better_than_chance
     weights = pairs.overlap / pairs.overlap.max()
-    limits = _Limits.of(pairs, below_chance(width, each))
+    limits = _Inequalities.of(pairs, below_chance(width, each))
     region = Region(np.zeros(width), np.ones(width), limits)
 
     def descend(e: Floats) -> Minimum:
@@ -81,7 +81,7 @@ class _Dependence:
 
 
 @dataclass(frozen=True, eq=False)
-class _Limits:
+class _Inequalities:
     """The four cells of each pair's table of errors are not negative; then the limit of chance.
 
     For signs s and t, a cell's limit is s·u_i + t·u_j − s·t·r_ij ≤ 1.
@@ -95,7 +95,7 @@ class _Limits:
     chance: AtMost
 
     @classmethod
-    def of(cls, pairs: Overlaps, chance: AtMost) -> "_Limits":
+    def of(cls, pairs: Overlaps, chance: AtMost) -> "_Inequalities":
         i, j = np.tile(np.triu(pairs.overlap).nonzero(), 4)
         s, t = np.repeat([[1.0, 1, -1, -1], [1, -1, 1, -1]], len(i) // 4, axis=1)
         answered = pairs.table.answered
@@ -117,7 +117,7 @@ class _Limits:
         return normals
 
 
-def _influence(pairs: Overlaps, weights: Floats, limits: _Limits, minimum: Minimum) -> Floats:
+def _influence(pairs: Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum) -> Floats:
     """A row moves each r_ij, and through them the gradient and the limits that bind."""
     by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))
     cast = votes(pairs.table.labels)

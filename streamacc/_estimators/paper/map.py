@@ -15,7 +15,7 @@ from streamacc._estimators.paper.fit import Fit, sampling_stderr
 from streamacc._estimators.paper.joint import Dependence, joint_errors, kernel
 from streamacc._estimators.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._estimators.paper.rows import complete_rows
-from streamacc._estimators.paper.shares import Shares
+from streamacc._estimators.paper.shares import SideShares
 from streamacc._estimators.paper.starts import SplitState
 from streamacc._summaries.cells import Floats, Ints
 
@@ -46,7 +46,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     return fit.solution(problem, rows.warnings)
 
 
-def _descend(space: Shares, start: Floats, options: Options) -> Minimum:
+def _descend(space: SideShares, start: Floats, options: Options) -> Minimum:
     sets = len(space.wrong)
     weight = max(options.prior_weight / space.splits.examples, FAINTEST_PRIOR)
     # Σq ≤ 1 is as good as Σq = 1, since any mass to spare can go to the empty set at no cost.
@@ -59,7 +59,7 @@ def _descend(space: Shares, start: Floats, options: Options) -> Minimum:
 class _Posterior:
     """The objective for each example, around one q."""
 
-    def __init__(self, space: Shares, weight: float, q: Floats) -> None:
+    def __init__(self, space: SideShares, weight: float, q: Floats) -> None:
         self.space, self.weight = space, weight
         self.prior = Dependence(q)
         self.p = q[space.sides] + q[space.others]

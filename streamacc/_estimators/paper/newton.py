@@ -38,7 +38,7 @@ class Local(Protocol):
         """Over the chosen unknowns. If not `exact`, a positive semidefinite stand-in."""
 
 
-class Limits(Protocol):
+class Inequalities(Protocol):
     """Linear inequalities, which may be too many to hold as one matrix."""
 
     def excess(self, x: Floats) -> Floats:
@@ -66,7 +66,7 @@ class AtMost:
 class Region:
     lower: Floats
     upper: Floats
-    limits: Limits
+    limits: Inequalities
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +193,7 @@ def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region, stiff: 
     return _Step(target, moving, factor, binding, multipliers[limits], walls, work)
 
 
-def _normals(numbers: Ints, moving: Ints, limits: Limits) -> Floats:
+def _normals(numbers: Ints, moving: Ints, limits: Inequalities) -> Floats:
     """Of sorted inequalities, which are numbered: lower bounds, upper bounds, then limits."""
     size = len(moving)
     bounds = numbers[numbers < 2 * size]

@@ -21,7 +21,7 @@ def below_chance(classifiers: int, each: bool) -> AtMost:
     return AtMost(weights, np.full(len(weights), 0.5))
 
 
-class Shares:
+class SideShares:
     """One window's unknowns: x(s) = q(side s), which leaves the rest of s to the other side."""
 
     def __init__(self, splits: Splits, each_better_than_chance: bool) -> None:
@@ -67,7 +67,7 @@ class Shares:
 
 
 class _Local:
-    def __init__(self, space: Shares, cost: Cost, x: Floats) -> None:
+    def __init__(self, space: SideShares, cost: Cost, x: Floats) -> None:
         self.space = space
         self.cost = cost(space.distribution(x))
         self.value = self.cost.value

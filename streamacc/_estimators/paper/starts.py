@@ -8,7 +8,7 @@ import numpy as np
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.paper.fit import log_odds
 from streamacc._estimators.paper.newton import TOLERANCE, Minimum
-from streamacc._estimators.paper.shares import Shares
+from streamacc._estimators.paper.shares import SideShares
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints
 
@@ -47,7 +47,7 @@ def voted_shares(splits: Splits, carried: Floats) -> Floats:
     return (splits.signs @ weights > 0).astype(np.float64)
 
 
-def carried_shares(previous: Solution, carried: Floats, space: Shares) -> Floats:
+def carried_shares(previous: Solution, carried: Floats, space: SideShares) -> Floats:
     """The last shares, if they are for these classifiers. A vote settles the other splits."""
     shares = voted_shares(space.splits, carried)
     if isinstance(previous.state, SplitState) and previous.classifiers == space.splits.classifiers:

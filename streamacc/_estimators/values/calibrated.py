@@ -15,7 +15,7 @@ from itertools import compress
 import numpy as np
 
 from streamacc._estimators.contract import Options, Problem, Solution
-from streamacc._estimators.labelled import Labelled
+from streamacc._estimators.labelled_examples import LabelledExamples
 from streamacc._estimators.values.agreement import doubts, moments_of
 from streamacc._estimators.values.hat import Hat
 from streamacc._summaries.gaps import median_where
@@ -26,7 +26,7 @@ _REFERENCE_WORTH = 100  # labels, where there are fresh ones too
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table, labelled = problem.table, Labelled.of(problem)
+    table, labelled = problem.table, LabelledExamples.of(problem)
     window = moments_of(table)
     past, known = _moments(labelled, window), labelled.known
     now, then = (Hat.of(m, problem.groups) for m in (window, past.select(table.classifiers)))
@@ -57,7 +57,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     )
 
 
-def _moments(labelled: Labelled, window: Moments) -> Moments:
+def _moments(labelled: LabelledExamples, window: Moments) -> Moments:
     """Without the wild labels, whose outputs lie further apart than any in the window can."""
     values = values_of(labelled.labels)
     gaps = values[:, 1:, None] - values[:, None, 1:]

@@ -6,7 +6,7 @@ from zlib import crc32
 from streamacc._config.config import Config
 from streamacc._examples.batch import TRUTH, Examples, checked_id
 from streamacc._examples.decoder import Decoder
-from streamacc._examples.reader import Reader
+from streamacc._examples.reader import CellReader
 from streamacc._formats.record import AnswerRecord
 from streamacc._formats.rejection import Rejection
 from streamacc._monitors.audit.evidence import SKIPPED
@@ -55,7 +55,7 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
     )
 
 
-def class_of(written: object, reader: Reader) -> int:
+def class_of(written: object, reader: CellReader) -> int:
     """The class that a true label names."""
     label = reader.label(written) if isinstance(written, str | int | float) else None
     if label is None or label < 0:

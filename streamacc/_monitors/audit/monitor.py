@@ -15,7 +15,7 @@ from streamacc._monitors.audit.champion import Contest, with_bounds
 from streamacc._monitors.audit.evidence import SKIPPED, Answers, joined
 from streamacc._monitors.audit.ledger import Ledger
 from streamacc._monitors.audit.report import Report, with_audit
-from streamacc._monitors.audit.strays import StrayAnswers
+from streamacc._monitors.audit.stray_answers import StrayAnswers
 from streamacc._monitors.monitor import Observation, Outbox
 from streamacc._monitors.truth.labels import LateLabels
 from streamacc._monitors.truth.memory import StoredMemory

@@ -16,7 +16,7 @@ from streamacc._monitors.drift.blocks import patterns_in, shares_in
 from streamacc._monitors.drift.judge import Judge
 from streamacc._monitors.drift.outputs import OutputWatch, summed
 from streamacc._monitors.drift.patterns import WeightedPatterns
-from streamacc._monitors.drift.verdict import FALSE_ALARMS, QUIET, Verdict, gravest
+from streamacc._monitors.drift.verdict import FALSE_ALARMS, QUIET, DriftVerdict, gravest
 from streamacc._monitors.drift.versions import Versions
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Block
@@ -53,7 +53,7 @@ class Comparison:
             if len(lineup) >= SOURCES_NEEDED:
                 self._panels.append(_Panel(lineup, own, settings, false_alarms))
 
-    def verdict(self, window: Table, before: Verdict = QUIET) -> Verdict:
+    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         if self._panels:
             hard = window.hard()

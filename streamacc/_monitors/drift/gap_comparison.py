@@ -14,7 +14,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._estimators.triples import Triples
 from streamacc._monitors.drift.gap_blocks import gaps_in
-from streamacc._monitors.drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, Verdict
+from streamacc._monitors.drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict
 from streamacc._monitors.drift.versions import Versions
 from streamacc._summaries.gaps import Gaps, median_where
 from streamacc._summaries.table import Table
@@ -62,7 +62,7 @@ class GapComparison:
             self._measure, self._least = "error", np.sqrt(self._usual**2 + rise) - self._usual
         self.errors = self._usual_errors(snapshots)
 
-    def verdict(self, window: Table, before: Verdict = QUIET) -> Verdict:
+    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         gaps = Gaps.of(window)
         known = self._known & (gaps.overlap >= _FEWEST_IN_COMMON)
@@ -85,7 +85,7 @@ class GapComparison:
             return SHIFTED
         if name != before.culprit and unexplained[rival] - unexplained[suspect] < _MARGIN:
             return SHIFTED if strength >= _PATIENCE else QUIET
-        return Verdict(name, (self._measure,))
+        return DriftVerdict(name, (self._measure,))
 
     def _as_then(self, snapshot: Snapshot) -> list[str]:
         """The window's classifiers in a snapshot: a new version is held to the one it replaced."""

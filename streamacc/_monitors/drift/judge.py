@@ -12,7 +12,7 @@ import numpy as np
 from streamacc._config.monitors import DriftSettings
 from streamacc._monitors.drift.changes import ChangeModel, Changes, by_measure
 from streamacc._monitors.drift.patterns import WeightedPatterns
-from streamacc._monitors.drift.verdict import LINGER, QUIET, SHIFTED, Verdict
+from streamacc._monitors.drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _FALSE_DOUBTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
@@ -50,7 +50,7 @@ class Judge:
         self._sure = -NormalDist().inv_cdf(false_alarms / tests)
         self._likely = -NormalDist().inv_cdf(_FALSE_DOUBTS / tests)
 
-    def judge(self, window: WeightedPatterns, before: Verdict) -> Verdict:
+    def judge(self, window: WeightedPatterns, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         window = window.folded(self._groups).thinned(self._most_rows, seed=1)
         outputs = window.output_counts(self._names, self._classes)
@@ -77,7 +77,7 @@ class Judge:
         if doubt >= self._sure:
             return SHIFTED
         if name == before.culprit and worse:
-            return Verdict(name, worse)
+            return DriftVerdict(name, worse)
         # Classifiers that fail together pass for a shift in prevalence that a healthy one missed.
         outvoted = output_shift[best] < self._likely and output_shift.max() >= self._sure
         contested = bool(rivals) and rivals[0][0] - cost < _MARGIN
@@ -85,7 +85,7 @@ class Judge:
             return SHIFTED
         if contested or not worse:
             return QUIET
-        return Verdict(name, worse) if doubt < self._likely else SHIFTED
+        return DriftVerdict(name, worse) if doubt < self._likely else SHIFTED
 
     def _explain(
         self, suspect: int, window: WeightedPatterns, witnesses: Bools, output_shift: Floats

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from streamacc._config.domain import DomainSettings
-from streamacc._monitors.drift.verdict import LINGER, QUIET, Verdict
+from streamacc._monitors.drift.verdict import LINGER, QUIET, DriftVerdict
 from streamacc._monitors.drift.versions import Versions
 from streamacc._results import Notice
 from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
@@ -85,7 +85,7 @@ class OutputWatch:
         self._false_alarms = false_alarms
         self._bounds: dict[Subject, list[tuple[float, float]]] = {}
 
-    def judge(self, window: Table, before: Verdict) -> Verdict:
+    def judge(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         classes = len(self._class_names)
         tallies = list(_tallies(window.classifiers, window.cells, window.counts, classes))
         if not (strayed := list(filter(self._strayed, tallies))):
@@ -100,7 +100,7 @@ class OutputWatch:
             f"The outputs have moved from their baseline: {'; '.join(moves[:3])}. "
             "A model may have changed, or its inputs; only true labels can say which."
         )
-        return Verdict(warning=Notice("outputs_shifted", message))
+        return DriftVerdict(warning=Notice("outputs_shifted", message))
 
     def _strayed(self, tally: tuple[Subject, Floats, float]) -> bool:
         """Whether any share is outside the bounds within which no move is large. It is cheap."""

@@ -13,7 +13,7 @@ _SURE = 4.0  # standard errors above a pin
 
 
 @dataclass(frozen=True)
-class Verdict:
+class DriftVerdict:
     culprit: str | None = None
     measures: tuple[str, ...] = ()  # in which the culprit got worse
     warning: Notice | None = None  # of a shift that no one classifier explains
@@ -28,8 +28,8 @@ class Verdict:
         return list(filter(None, (self.culprit, self.warning.code if self.warning else None)))
 
 
-QUIET = Verdict()
-SHIFTED = Verdict(
+QUIET = DriftVerdict()
+SHIFTED = DriftVerdict(
     warning=Notice(
         "agreement_shifted",
         "The classifiers agree differently than in the baseline, and no single one explains it. "
@@ -38,14 +38,17 @@ SHIFTED = Verdict(
 )
 
 
-def gravest(verdicts: Sequence[Verdict], before: Verdict) -> Verdict:
+def gravest(verdicts: Sequence[DriftVerdict], before: DriftVerdict) -> DriftVerdict:
     """One that names the same culprit again, or else names any, or else warns."""
     return max(verdicts, key=lambda v: (bool(v.culprit), v.culprit == before.culprit, v.alarming))
 
 
 def with_pins(
-    trailing: Verdict, solution: Solution | None, pins: Mapping[str, float], settings: DriftSettings
-) -> Verdict:
+    trailing: DriftVerdict,
+    solution: Solution | None,
+    pins: Mapping[str, float],
+    settings: DriftSettings,
+) -> DriftVerdict:
     """Judge the error of each pinned classifier by its pin, in place of the trailing span.
 
     An estimate can blame the healthy when several classifiers fail together. So one is named only
@@ -60,9 +63,11 @@ def with_pins(
         if name in pins and error - pins[name] >= max(settings.min_error_rise, _SURE * stderr)
     }
     if trailing.culprit is None and risen:
-        return Verdict(risen.pop(), ("error",), trailing.warning) if len(risen) == 1 else SHIFTED
+        return (
+            DriftVerdict(risen.pop(), ("error",), trailing.warning) if len(risen) == 1 else SHIFTED
+        )
     if trailing.culprit not in pins or trailing.culprit not in solution.classifiers:
         return trailing
     others = tuple(measure for measure in trailing.measures if measure != "error")
     measures = ("error", *others) if trailing.culprit in risen else others
-    return Verdict(trailing.culprit if measures else None, measures)
+    return DriftVerdict(trailing.culprit if measures else None, measures)

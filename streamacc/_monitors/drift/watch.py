@@ -10,7 +10,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._monitors.drift.baseline import Baseline
 from streamacc._monitors.drift.comparison import FEWEST_EXAMPLES
 from streamacc._monitors.drift.schemes import AnyComparison, scheme_of
-from streamacc._monitors.drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, Verdict, with_pins
+from streamacc._monitors.drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._monitors.drift.versions import Versions
 from streamacc._monitors.entries import Entries, Store
 from streamacc._monitors.monitor import Observation
@@ -99,11 +99,11 @@ class Watch:
         return self._stored.held.get(0, _UNTOUCHED)
 
     @property
-    def _last_verdict(self) -> Verdict:
+    def _last_verdict(self) -> DriftVerdict:
         state = self._state
         if state.alarmed_since is None:
             return QUIET
-        return Verdict(state.culprit) if state.culprit else SHIFTED
+        return DriftVerdict(state.culprit) if state.culprit else SHIFTED
 
     def _comparison_for(self, window: Table, false_alarms: float) -> AnyComparison | None:
         if self._comparison is None or self._comparison.versions != Versions.of(window):
@@ -117,7 +117,7 @@ class Watch:
             )
         return self._comparison
 
-    def _hold_baseline(self, verdict: Verdict, now: float) -> None:
+    def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""
         state = self._state
         since = state.alarmed_since
@@ -129,7 +129,7 @@ class Watch:
         if (since, verdict.culprit) != (state.alarmed_since, state.culprit):
             self._stored.put(0, replace(state, alarmed_since=since, culprit=verdict.culprit))
 
-    def _date_alarms(self, verdict: Verdict, now: float) -> dict[str, datetime]:
+    def _date_alarms(self, verdict: DriftVerdict, now: float) -> dict[str, datetime]:
         """Each keeps its date until all is quiet, so wavering between two does not renew it."""
         state, raised = self._state, {}
         if verdict.alarming:

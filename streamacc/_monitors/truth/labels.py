@@ -14,7 +14,7 @@ from streamacc._config.monitors import TruthSettings
 from streamacc._monitors.audit.champion import Contest
 from streamacc._monitors.audit.evidence import Answers, Evidence
 from streamacc._monitors.audit.population import totals_from_sample
-from streamacc._monitors.truth.memory import Matches, Memory, StoredMemory
+from streamacc._monitors.truth.memory import Matches, StoredMemory, TruthMemory
 from streamacc._results import Audit, Notice
 from streamacc._summaries.cells import Bools, Floats, Ints, without_bins
 from streamacc._summaries.table import Table
@@ -29,7 +29,7 @@ class LateLabels:
     def __init__(
         self, config: Config, domain: str, truth: TruthSettings, stored: StoredMemory
     ) -> None:
-        self.memory = Memory(config, domain, truth, stored)
+        self.memory = TruthMemory(config, domain, truth, stored)
         self.waiting = 0
         self._truth = truth
         self._audit = config.domain(domain).audit

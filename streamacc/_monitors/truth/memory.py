@@ -51,7 +51,7 @@ class StoredMemory:
             entries.drop(*entries.held)
 
 
-class Memory:
+class TruthMemory:
     def __init__(
         self, config: Config, domain: str, truth: TruthSettings, stored: StoredMemory
     ) -> None:

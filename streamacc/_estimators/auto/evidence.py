@@ -7,9 +7,9 @@ import numpy as np
 
 from streamacc._estimators.auto.bins import with_bins
 from streamacc._estimators.auto.model import TINY, Edges
-from streamacc._estimators.auto.splits import Correction
+from streamacc._estimators.auto.splits import SplitCorrection
 from streamacc._estimators.auto.symbols import Alphabet
-from streamacc._estimators.posterior import shares_of
+from streamacc._estimators.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -17,7 +17,7 @@ _BALANCING_ROUNDS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PatternEvidence:
     """The evidence that a model finds in each pattern of a table."""
 
     table: Table
@@ -26,7 +26,9 @@ class Reading:
     classes: Ints  # which of the domain's classes the model's are
 
     @classmethod
-    def of(cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]) -> "Reading":
+    def of(
+        cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]
+    ) -> "PatternEvidence":
         """Apply a model of hard symbols to a table of any size, with its bins if it has any."""
         at_once, binned = patterns_at_once(table, len(alphabet.classes)), table.scorers > 0
         if binned:
@@ -37,20 +39,22 @@ class Reading:
         evidence = [alphabet.tree(part, groups, binned).believe(model).evidence for part in parts]
         return cls(table, np.concatenate(evidence, axis=1), model.classes, alphabet.classes)
 
-    def corrected(self, corrections: list[Correction]) -> "Reading":
+    def corrected(self, corrections: list[SplitCorrection]) -> "PatternEvidence":
         added = sum(correction.evidence(self.table.cells) for correction in corrections)
         return replace(self, evidence=self.evidence + added)
 
     @cached_property
     def untempered(self) -> Floats:
         """The posterior, as the model's classes × patterns."""
-        return shares_of(self.evidence + np.log(self.prevalence)[:, None])[0]
+        return column_softmax(self.evidence + np.log(self.prevalence)[:, None])[0]
 
     def posterior(self, temperature: float, classes: int) -> Floats:
         """Patterns × the domain's classes, with the evidence divided by the temperature."""
         known = self.untempered
         if temperature > 1:
-            softened, _ = shares_of(self.evidence / temperature + np.log(self.prevalence)[:, None])
+            softened, _ = column_softmax(
+                self.evidence / temperature + np.log(self.prevalence)[:, None]
+            )
             known = _balanced(softened, known, self.table.counts.astype(np.float64))
         posterior = np.zeros((len(self.table), classes))
         posterior[:, self.classes] = known.T

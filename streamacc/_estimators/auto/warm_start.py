@@ -14,7 +14,7 @@ _NOISE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class WarmStart:
     """A fitted model, and the correlations when its line of warm starts began from cold.
 
     A warm start is taken only while the correlations stay near that anchor. So a steady stream
@@ -27,7 +27,7 @@ class Memory:
     model: Edges
     anchor: Floats  # NaN for a pair that has none yet
 
-    def for_classifiers(self, names: tuple[str, ...]) -> "Memory":
+    def for_classifiers(self, names: tuple[str, ...]) -> "WarmStart":
         """The same, after some have joined or left. One that joined has no say at first."""
         if names == self.classifiers:
             return self
@@ -40,7 +40,7 @@ class Memory:
         outputs = np.where(stayed[:, None, None], model.outputs[old], 1 / alphabet.size)
         opinions = model.opinions[[] if alphabet.pooled else lasting]
         rules, telling = alphabet.rules[old] & stayed, alphabet.telling[old] & stayed
-        return Memory(
+        return WarmStart(
             names,
             Alphabet(alphabet.classes, rules, telling, alphabet.pooled),
             [groups[index] for index in lasting],

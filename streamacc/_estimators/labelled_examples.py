@@ -26,7 +26,7 @@ _LACKING = "There are no true labels for these, so they are judged by the others
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledExamples:
     """Each has the truth as its first column, and then the window's classifiers."""
 
     names: tuple[str, ...]
@@ -36,7 +36,7 @@ class Labelled:
     known: Bools  # the window's classifiers that have enough true labels
 
     @classmethod
-    def of(cls, problem: Problem) -> "Labelled":
+    def of(cls, problem: Problem) -> "LabelledExamples":
         grounds, own = problem.grounds, problem.table.classifiers
         names, seen = (_TRUTH, *own), np.zeros(len(own), np.int64)
         reference, labels, weights = None, np.empty((0, len(names)), np.uint64), np.empty(0)
