@@ -12,7 +12,7 @@ from streamacc._formats.schemas import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from tests.support.broker import HOST, free_port
 from tests.support.registry import StandIn, basic
-from tests.support.secure import KEY_PASSWORD, _certificate
+from tests.support.secure import KEY_PASSWORD, make_certificate
 
 SCHEMA = {"schema": '"string"'}
 
@@ -64,9 +64,9 @@ def test_a_token_file_is_read_afresh(tmp_path, stand_in):
 
 def test_mutual_tls(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    _certificate(tmp_path, "ca")
-    _certificate(tmp_path, "server", f"subjectAltName=IP:{HOST}")
-    _certificate(tmp_path, "client", "extendedKeyUsage=clientAuth", KEY_PASSWORD)
+    make_certificate(tmp_path, "ca")
+    make_certificate(tmp_path, "server", f"subjectAltName=IP:{HOST}")
+    make_certificate(tmp_path, "client", "extendedKeyUsage=clientAuth", KEY_PASSWORD)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile="ca.pem")
     tls.load_cert_chain("server.pem", "server.key")
     tls.verify_mode = ssl.CERT_REQUIRED

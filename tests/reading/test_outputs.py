@@ -1,13 +1,14 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._examples.outputs import OutputReader
-from streamacc._files.numbers import parsed_scores
+from streamacc._files.arrow_columns import as_scores
 from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, cell_of
 
@@ -122,4 +123,5 @@ def test_an_array_reads_as_its_values_do(keys, values):
 @given(st.lists(st.floats(0, 1).map(str) | WORDS | st.text("01.e-_n", max_size=4), min_size=1))
 def test_parsing_a_files_scores_first_changes_nothing(cells):
     one_by_one = attempt(lambda: map(reader().read, cells))
-    assert attempt(lambda: reader().read_all(parsed_scores(cells))) == one_by_one
+    scores = as_scores(pa.array(cells))
+    assert attempt(lambda: reader().read_all(cells if scores is None else scores)) == one_by_one
