@@ -54,10 +54,13 @@ def test_many_skips_are_warned_of(stream, skips, warned):
     assert ("many_skips" in codes(stream.refresh()["spam"])) is warned
 
 
-def test_late_labels_sent_as_answers_are_warned_of(stream, caplog):
+@pytest.mark.parametrize("late", [{}, {"truth": {"reported": "random", "within": "1d"}}])
+def test_late_labels_sent_as_answers_are_logged_and_warned_of_where_expected(late, caplog):
+    stream = Stream(defaults=AUDITED | late)
+    stream.send(batch(300, ids=list(range(300)))).refresh(after=1)
     for id_ in range(1000, 1050):
         stream.answer(domain="spam", id=id_, label=1)
-    assert "unmatched_labels" in codes(stream.refresh()["spam"])
+    assert ("unmatched_labels" in codes(stream.refresh()["spam"])) is bool(late)
     assert "`kafka.truth_topics`" in caplog.text
 
 

@@ -113,7 +113,8 @@ class AuditMonitor:
         if doubt and not self._unmatched:
             log.warning("%r: %s", self._domain, doubt.message)
         self._unmatched = doubt is not None
-        return doubt
+        # The warning pages people, and a domain with no `truth` may send spare labels on purpose.
+        return doubt if self._late else None
 
     def _answer(self, answer: Answer, now: float) -> str:
         if answer.classes_hash != self.config_hash and answer.label != SKIPPED:
