@@ -13,7 +13,7 @@ from streamacc._estimators.posterior import chance_wrong
 from streamacc._examples.kinds import KINDS
 from streamacc._monitors.audit.inference import Rates, ratio, wrong_rates
 from streamacc._monitors.audit.population import groups_of, loss_of, spread
-from streamacc._monitors.audit.rmse import audited_rmse
+from streamacc._monitors.audit.rmse import audited_rmse, heavy_tailed
 from streamacc._results import Audit, Audited
 from streamacc._summaries.cells import ABSENT, Floats, Ints, labels_of
 from streamacc._summaries.table import aligned
@@ -87,13 +87,14 @@ class Evidence:
             found.append(wrong_rates(*labelled, even, even, none, none, repeats[~drawn]))
         return found
 
-    def rmses(self, confidence: float) -> dict[str, Audited]:
-        """What true values say of each predictor."""
+    def rmses(self, confidence: float) -> tuple[dict[str, Audited], tuple[str, ...]]:
+        """What true values say of each predictor, and which have too heavy a tail to trust it."""
         answers, drawn = self.answers, self.answers.probability > 0
         errors = values_of(answers.cells) - values_of(answers.truth)[:, None]
         response = drawn.sum() / max(1, drawn.sum() + self.unanswered)
         unseen = 1 - answers.probability * response
-        return audited_rmse(answers.classifiers, errors, answers.weights, unseen, confidence)
+        sample = answers.classifiers, errors, answers.weights, unseen
+        return audited_rmse(*sample, confidence), heavy_tailed(*sample)
 
 
 def label_array(labels: Sequence[int], kind: KindName) -> NDArray[Any]:

@@ -33,6 +33,7 @@ class Report:
     disputed: dict[str, tuple[float, float]] = field(default_factory=dict)
     without_ids: float = 0.0  # the share of recent examples that could not be asked about
     versus: dict[str, Versus] = field(default_factory=dict)  # of the challengers that have labels
+    heavy_tailed: tuple[str, ...] = ()  # predictors of values whose intervals are too narrow
 
 
 def weigh(
@@ -45,7 +46,8 @@ def weigh(
     if not audit.labels:
         return Report({}, audit)
     if sources[0].answers.kind == "values":
-        return Report(sources[0].rmses(settings.confidence), audit)
+        rmses, heavy_tailed = sources[0].rmses(settings.confidence)
+        return Report(rmses, audit, heavy_tailed=heavy_tailed)
     totals = np.sum([source.totals for source in sources], axis=0)
     z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
     error = pooled_rates(sources, ALL)
@@ -87,6 +89,13 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
             "classifiers are wrong together. Go by the audited error."
         )
         warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
+    if heavy_tailed := tuple(name for name in report.heavy_tailed if name in classifiers):
+        message = (
+            "A few examples make up most of the error of these, and a sample seldom holds the "
+            "worst. The audited RMSE is probably too low, and its interval too narrow. Label "
+            "more, or send a logarithm or a square root of the values."
+        )
+        warnings.append(Notice("heavy_tails", message, heavy_tailed))
     if report.without_ids > _TOLERABLE_WITHOUT_IDS:
         message = (
             f"{report.without_ids:.0%} of recent examples have no id, so the audit leaves them "

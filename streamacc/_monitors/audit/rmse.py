@@ -7,6 +7,7 @@ largest seen (after Fay and Feuer, Statistics in Medicine 1997).
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -15,6 +16,9 @@ from streamacc._results import Audited
 from streamacc._summaries.cells import Floats
 
 _FEWEST_LABELS = 5  # fewer say nothing of how errors vary
+# The RMSE over the mean absolute error is 1.25 for normal errors, and 1.41 for Laplace's.
+_HEAVY_TAIL = 1.6
+_NEAR_CENSUS = 0.1  # the share of examples left unlabelled
 
 
 def audited_rmse(
@@ -41,6 +45,20 @@ def audited_rmse(
             None, (low**0.5, high**0.5), labels, rmse=float(mean**0.5), bias=float(share @ error)
         )
     return audited
+
+
+def heavy_tailed(
+    classifiers: Sequence[str], errors: Floats, weights: Floats, unseen: Floats
+) -> tuple[str, ...]:
+    """The predictors whose errors are so uneven that the sample has likely missed the largest.
+
+    Kurtosis would show that only once the sample held one of them; this ratio shows it sooner.
+    """
+    if weights @ unseen <= _NEAR_CENSUS * weights.sum():
+        return ()
+    answered, size = ~np.isnan(errors), np.abs(np.nan_to_num(errors))
+    uneven = (weights @ size**2) * (weights @ answered) > (_HEAVY_TAIL * (weights @ size)) ** 2
+    return tuple(compress(classifiers, uneven & (answered.sum(axis=0) >= _FEWEST_LABELS)))
 
 
 def _gamma_quantile(mean: float, variance: float, share: float) -> float:
