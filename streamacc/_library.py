@@ -15,14 +15,10 @@ from streamacc._config.config import CALIBRATED, Config, parse_config
 from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
+from streamacc._engine.dataset.assess import assess_families, in_one_family, with_file_defaults
+from streamacc._engine.dataset.combiner import Combiner
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
 from streamacc._engine.dataset.references import TRUTH_COLUMN
-from streamacc._engine.dataset.study import (
-    Combiner,
-    assess_families,
-    in_one_family,
-    with_file_defaults,
-)
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimators.contract import Grounds, Options

@@ -21,10 +21,10 @@ from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
 from streamacc._engine.board import DomainView
+from streamacc._engine.dataset.combiner import Combiner
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.dataset.detail import Detail
 from streamacc._engine.dataset.periods import CountedPeriod
-from streamacc._engine.dataset.study import Combiner
 from streamacc._engine.history import Point
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimators.contract import Solution

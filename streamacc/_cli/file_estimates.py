@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from streamacc._cli.progress import ProgressBar
 from streamacc._engine.board import DomainView
+from streamacc._engine.dataset.assess import assess_families
 from streamacc._engine.dataset.periods import CountedPeriod
-from streamacc._engine.dataset.study import assess_families
 from streamacc._engine.estimating.assess import Assessment, Subject
 from streamacc._estimators.contract import Grounds, Solution
 from streamacc._files.gold import Gold

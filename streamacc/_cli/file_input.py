@@ -1,4 +1,4 @@
-"""What the commands on files share: their flags for reading, and the reading itself."""
+"""What `estimate`, `audit` and `mistakes` share: flags laid over the config, and counting."""
 
 import argparse
 import logging
@@ -17,9 +17,9 @@ from streamacc._cli.file_flags import add_reading_arguments, read_options, rerea
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
+from streamacc._engine.dataset.assess import assess_families, in_one_family, with_file_defaults
 from streamacc._engine.dataset.dataset import Dataset, count_dataset
 from streamacc._engine.dataset.references import TRUTH_COLUMN, References
-from streamacc._engine.dataset.study import assess_families, in_one_family, with_file_defaults
 from streamacc._engine.estimating.assess import Assessment
 from streamacc._errors import ConfigError, InputError
 from streamacc._examples.batch import Source

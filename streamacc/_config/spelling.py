@@ -1,7 +1,9 @@
-"""The one rule for when two outputs name the same class."""
+"""The rules for when two outputs are the same: one for classes, and one for free answers."""
 
+import re
 import unicodedata
 from collections.abc import Hashable
+from decimal import Context, Decimal
 
 YES = frozenset({"1", "yes"})
 NO = frozenset({"0", "no"})
@@ -9,6 +11,10 @@ SILENCE = frozenset({"", "nan", "null", "na", "n/a", "#n/a"})
 
 _BOOLEANS = {"true": "1", "false": "0"}
 _DECORATION = " \t\r\n.!\"'*`"
+
+_AROUND = " \"'`*“”‘’"
+_NUMBER = re.compile(r"[+-]?(?=\.?\d)([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d{1,4})?", re.ASCII)
+_SPACE_BESIDE_A_SIGN = re.compile(r"(?<!\w) | (?!\w)")
 
 
 def spelling(value: Hashable) -> str:
@@ -32,3 +38,17 @@ def as_number(text: str) -> float | None:
         return None if "_" in text else float(text)
     except ValueError:
         return None
+
+
+def canonical_answer(answer: object) -> str:
+    """The form in which answers are compared.
+
+    Case and Unicode form do not matter, nor do quotes and stars around an answer, or a full stop
+    after it. Spaces matter only between two words, however many. A number is its exact value.
+    """
+    text = " ".join(unicodedata.normalize("NFC", str(answer).casefold()).split())
+    text = text.strip(_AROUND).removesuffix(".").rstrip(_AROUND) or text
+    text = text.replace("\N{MINUS SIGN}", "-")
+    if _NUMBER.fullmatch(text):
+        return str(Decimal(text.replace(",", "")).normalize(Context(prec=len(text))) or 0)
+    return _SPACE_BESIDE_A_SIGN.sub("", text)

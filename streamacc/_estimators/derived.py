@@ -12,7 +12,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamacc._estimators.auto.evidence import thinned
 from streamacc._estimators.contract import Problem
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import (
@@ -24,6 +23,7 @@ from streamacc._summaries.cells import (
     bins_of,
     labels_of,
 )
+from streamacc._summaries.table import thinned
 
 _SURE, _STILL_SURE = 3.5, 1.0  # standard errors: to be found, and to stay found
 _LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected doubt

@@ -7,6 +7,8 @@ import numpy as np
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
+_NEGLIGIBLE = 1e-6  # a chance that stands for 0
+
 
 def votes(labels: Ints, classes: int, weights: Floats | None = None) -> Floats:
     """How many classifiers gave each class, or how much weight: rows × classes."""
@@ -52,9 +54,6 @@ def likeliest(posterior: Floats) -> tuple[Ints, Floats]:
     """Each row's label and confidence. A tie goes to the later class: the positive one of two."""
     labels = posterior.shape[1] - 1 - posterior[:, ::-1].argmax(axis=1)
     return labels, posterior.max(axis=1)
-
-
-_NEGLIGIBLE = 1e-6  # a chance that stands for 0
 
 
 def implied_joint_error(labels: Ints, counts: Ints, posterior: Floats, overlap: Floats) -> Floats:

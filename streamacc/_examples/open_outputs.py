@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamacc._config.answer_rule import canonical_answer
 from streamacc._config.domain import DomainSettings
-from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._config.spelling import SILENCE, as_number, canonical_answer, spelling
 from streamacc._examples.batch import Column
 from streamacc._examples.reader import CellReader
 from streamacc._summaries.cells import NO_OUTPUT, Cells

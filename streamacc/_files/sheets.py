@@ -8,9 +8,9 @@ from operator import itemgetter
 from typing import IO, Any
 
 from streamacc._engine.dataset.audit import ShownExample
+from streamacc._engine.dataset.combiner import Combiner
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._engine.dataset.mistakes import Mistake
-from streamacc._engine.dataset.study import Combiner
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"

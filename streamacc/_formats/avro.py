@@ -9,7 +9,7 @@ from typing import Any
 import fastavro
 import msgspec
 
-from streamacc._formats.float32 import as_written
+from streamacc._formats.binary import as_written
 from streamacc._formats.rejection import Rejection
 
 _NOT_PLAIN = {"float", "bytes", "fixed", "logical"}

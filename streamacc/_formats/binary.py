@@ -8,6 +8,8 @@ import msgspec
 from streamacc._formats.record import Decode, Headers, refuse_framed, wrong_size
 from streamacc._formats.rejection import Rejection
 
+_FLOAT32_PRECISION = 2.0**-24
+
 
 def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any]) -> Decode:
     """A value of no bytes is sound here, since that is how Protobuf writes all zeros."""
@@ -37,3 +39,14 @@ def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
             raise Rejection("invalid_record", str(error)) from None
 
     return parse_shaped
+
+
+def as_written(number: float) -> float:
+    """The number of up to six decimals that a 32-bit float stands for, if there is one.
+
+    Such a float cannot hold 0.7, and what it holds instead is below a threshold of 0.7.
+    """
+    if not -1e9 < number < 1e9:
+        return number
+    short = round(number * 1e6) / 1e6
+    return short if abs(short - number) <= abs(number) * _FLOAT32_PRECISION else number

@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError
 
-from streamacc._formats.float32 import as_written
+from streamacc._formats.binary import as_written
 from streamacc._formats.rejection import Rejection
 
 Convert: TypeAlias = Callable[[Any], Any]

@@ -183,6 +183,17 @@ def aligned(names: Sequence[str], cells: Cells, wanted: Sequence[str], fill: int
     return padded[:, [column.get(name, -1) for name in wanted]]
 
 
+def thinned(table: Table, patterns: int) -> Table:
+    """Every n-th example in the table's order, for an n that leaves at most so many patterns."""
+    if len(table) <= patterns:
+        return table
+    ends, step = table.counts.cumsum(), -(-len(table) // patterns)
+    while np.count_nonzero(picks := np.diff(ends // step, prepend=0)) > patterns:
+        step *= 2
+    kept = picks > 0
+    return Table(table.classifiers, table.cells[kept], picks[kept])
+
+
 def _tallied(cells: Cells) -> tuple[Cells, Ints]:
     """Many rows as few, where each can be sorted as one number, which is far quicker."""
     if len(cells) >= _MANY_ROWS and cells.size:

@@ -137,3 +137,12 @@ class GapBlock(Entry):
     start: float
     end: float
     snapshots: list[Snapshot]
+
+
+class StoredHistory(Entry):
+    """A domain's last day of figures."""
+
+    classifiers: tuple[str, ...]
+    width: int  # of a figure: 1 for an error alone, 3 with its interval
+    times: bytes  # little-endian doubles
+    figures: bytes  # little-endian 32-bit floats: times × classifiers × width

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._errors import ConfigError
-from streamacc._formats.float32 import as_written
+from streamacc._formats.binary import as_written
 from streamacc._formats.reader import TopicReader
 from streamacc._formats.record import Record
 from streamacc._formats.rejection import Rejection

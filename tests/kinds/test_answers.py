@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import streamacc
-from streamacc._config.answer_rule import canonical_answer
+from streamacc._config.spelling import canonical_answer
 from tests.support.kinds import ERRORS, answers, outputs, true_errors
 from tests.support.stream import codes
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._engine.estimating.grounds import configured_grounds
-from streamacc._engine.estimating.kind_recorders import RECORDERS
+from streamacc._engine.estimating.recorder import RECORDERS
 from streamacc._engine.estimating.segments import fit_segments, with_segments
 from streamacc._estimators.contract import (
     Family,

@@ -11,7 +11,7 @@ from streamacc._engine.history import History, Point
 from streamacc._monitors.entries import Entries
 from streamacc._results import Estimate
 from streamacc._units import DAY, MINUTE
-from streamacc._wire.history import StoredHistory
+from streamacc._wire.monitors import StoredHistory
 from streamacc._wire.state import Kind
 
 _KEY = "day"

@@ -7,6 +7,7 @@ from math import isnan
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamacc._estimators.contract import Problem, Refusal, Solution
 from streamacc._estimators.doubts import doubts
@@ -196,3 +197,39 @@ def _merged(own: tuple[Notice, ...], general: tuple[Notice, ...]) -> tuple[Notic
         if not any(said.code == notice.code and named <= set(said.classifiers) for said in merged):
             merged.append(notice)
     return tuple(merged)
+
+
+class AnswersRecorder(Recorder):
+    kind = "answers"
+
+    def _doubts(self, solution: Solution, overlap: Floats) -> Iterable[Notice]:
+        """Those of classes measure against guessing, and a free answer cannot be guessed."""
+        return ()
+
+
+class ValuesRecorder(Recorder):
+    kind = "values"
+
+    def solved(
+        self, method: str, solution: Solution, warnings: tuple[Notice, ...], seconds: float
+    ) -> Estimate:
+        observed = self.refused(method, Refusal("ok", ""), solution.warnings + warnings)
+        classifiers = dict(observed.classifiers)
+        for field, figures in solution.figures.items():
+            for name, figure in zip(solution.classifiers, figures.tolist(), strict=True):
+                if not isnan(figure):
+                    classifiers[name] = replace(classifiers[name], **{field: figure})
+        return replace(
+            observed,
+            reason=None,
+            basis=solution.basis,
+            examples_used=solution.examples_used,
+            classifiers=classifiers,
+            solver=Solver(warm=False, iterations=0, seconds=seconds),
+        )
+
+    def _pairs(self, joint_error: Floats, closeness: Floats) -> tuple[Pair, ...]:
+        return ()
+
+
+RECORDERS = {"classes": Recorder, "answers": AnswersRecorder, "values": ValuesRecorder}

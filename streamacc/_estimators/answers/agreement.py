@@ -23,10 +23,10 @@ from scipy.special import expit, gammaln, log_expit, logit, psi
 from streamacc._estimators.answers.blocks import block_sums, by_slices
 from streamacc._estimators.answers.doubts import copies
 from streamacc._estimators.answers.twins import as_one, find_twins
-from streamacc._estimators.auto.evidence import thinned
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.posterior import implied_error
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import thinned
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()

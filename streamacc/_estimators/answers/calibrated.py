@@ -13,12 +13,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from streamacc._estimators.answers.blocks import block_sums, by_slices
-from streamacc._estimators.auto.evidence import thinned
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.labelled_examples import LabelledExamples
 from streamacc._estimators.posterior import binomial_stderr, implied_error
 from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import Table, thinned
 from streamacc._summaries.wide import count_answers
 
 _MEMBER_SPREAD, _SHAPE_SPREAD = 0.7, 4.0  # of the normal priors

@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from streamacc._estimators.auto.correlations import Correlations
-from streamacc._estimators.auto.evidence import PatternEvidence, patterns_at_once, thinned
+from streamacc._estimators.auto.evidence import PatternEvidence, patterns_at_once
 from streamacc._estimators.auto.fitting import Fitter
 from streamacc._estimators.auto.groups import Grouping, sources_of
 from streamacc._estimators.auto.noise import fit_variance
@@ -16,6 +16,7 @@ from streamacc._estimators.auto.warm_start import WarmStart
 from streamacc._estimators.contract import Options, Problem, Refusal, Solution
 from streamacc._estimators.posterior import binomial_stderr, implied_error, vote_shares
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import thinned
 
 _VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topics for classes
 

@@ -1,52 +1,13 @@
-"""From counts to estimates, and from the leading method's solution to a label for each example."""
-
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
-from datetime import datetime
+"""From the leading method's solution to a label for each example."""
 
 import numpy as np
 
-from streamacc._config.config import Config
-from streamacc._config.sections import Limits
 from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.estimating.assess import Assessment, Subject, assess
 from streamacc._errors import ConfigError
 from streamacc._estimators.contract import Solution
 from streamacc._estimators.posterior import likeliest
 from streamacc._examples.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.table import Table
-
-_MOST_CLASSIFIERS = 2000
-
-
-def with_file_defaults(config: Config) -> Config:
-    """The daemon's default is several methods side by side; one answer is enough here.
-
-    And its default limit on classifiers is a guard against bad names, where a file may be a crowd.
-    """
-    limits = config.limits
-    if limits.classifiers == Limits().classifiers:
-        limits = replace(limits, classifiers=_MOST_CLASSIFIERS)
-    return replace(config, most_default_methods=1, limits=limits)
-
-
-def in_one_family(config: Config) -> Config:
-    return config.overridden({"family": "all"})
-
-
-def assess_families(
-    subjects: Iterable[Subject],
-    linked: Mapping[str, Table],
-    config: Config,
-    time: datetime,
-    timer: Callable[[], float],
-) -> Iterator[tuple[str, list[Assessment]]]:
-    families: dict[str, list[Subject]] = {}
-    for subject in subjects:
-        families.setdefault(config.family(subject.domain), []).append(subject)
-    for family, members in families.items():
-        yield from assess(members, config, time, timer, linked.get(family)).items()
 
 
 class Combiner:
