@@ -13,6 +13,7 @@ from collections.abc import Collection
 import numpy as np
 
 from streamacc._estimators.contract import Problem
+from streamacc._estimators.likeness import Likeness
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import (
     BIN_EDGES,
@@ -76,7 +77,10 @@ def _predictable(problem: Problem, earlier: Collection[str]) -> str | None:
     support = _support(others, classes, problem.classes == 2)
     left = _doubt_left(support, said, counts) + support.shape[2] / 2  # what a fit gains by luck
     sure, share = (_STILL_SURE, _STILL_LEFT) if names[column] in earlier else (_SURE, _LEFT)
-    return names[column] if left < min(expected - sure * stderr, share * expected) else None
+    if left >= min(expected - sure * stderr, share * expected):
+        return None
+    # A near-copy of one classifier is as easy to predict, but the two are one source.
+    return None if Likeness(problem).copies[column].any() else names[column]
 
 
 def _most_central(problem: Problem) -> int | None:
