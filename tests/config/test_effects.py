@@ -65,6 +65,10 @@ EFFECTS = {
     "defaults: {methods: [ar]}": "",
     "defaults: {join: {timeout: 110s}}": "",
     "defaults: {join: {remember: 1s}}": "",
+    "defaults: {champion: c00}": "",
+    "defaults: {margin: 1}": "defaults: {champion: c00}",
+    "defaults: {truth: {reported: random, within: 1m}}": "",
+    "defaults: {audit: {context: [text]}}": "",
     "defaults: {audit: {budget: 0}}": "",
     "defaults: {audit: {span: 2m}}": "",
     "defaults: {audit: {confidence: 0.5}}": "",
@@ -100,6 +104,7 @@ def traffic(minute, now):
     ids = [f"{minute}-{row}" for row in range(1000)]
     spam = batch_of(sample, domain="spam", ids=ids)
     spam["segments"] = {"country": ["DE", "FR"] * 500}
+    spam["context"] = {"text": "hello"}
     sureness = np.random.default_rng(minute).uniform(0.01, 0.49, 1000)
     spam["outputs"]["c00"] = np.abs(spam["outputs"]["c00"] - sureness).tolist()
     return [
@@ -120,6 +125,7 @@ def outcome(*settings):
         stream.send(*traffic(minute, stream.now)).refresh(after=60)
         seen += [e.to_dict() | {"solver": None} for e in stream.published.estimates.values() if e]
         for request in stream.published.requests:
+            seen.append(request.context)
             stream.answer(domain=request.domain, id=request.id, label=1)
         stream.answer(domain="spam", id=f"unasked-{minute}", label=1, outputs={"c00": 0})
     return seen, stream.rejected

@@ -159,7 +159,7 @@ def test_a_bad_record_is_counted_by_reason_and_logged_once_without_its_values(
     with caplog.at_level(logging.WARNING):
         stream.send(ONE, *[record] * 20, ONE)
     assert (stream.examples(), stream.rejected) == ({"spam": 2}, {reason: 20})
-    assert caplog.text.count(reason) == 1
+    assert caplog.text.count(f" as {reason}: ") == 1
     assert "secret" not in caplog.text
 
 
