@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ _look_up = CellReader.__getitem__  # twice as quick as `[]`, on a subclass of di
 class Layout:
     """Reads the outputs of examples that name the same classifiers in the same order."""
 
-    __slots__ = ("_readers", "_unnamed", "cell", "classifiers", "silence")
+    __slots__ = ("_reader_of_all", "_readers", "_unnamed", "cell", "classifiers", "silence")
 
     def __init__(self, readers: Mapping[str, CellReader], named: int, cell: np.dtype[Any]) -> None:
         self.cell = cell
@@ -36,6 +38,7 @@ class Layout:
         self._readers = tuple(readers.values())[:named]
         # A classifier whose silence stands for a class answers even where it is not named.
         self._unnamed = self.silence[named:]
+        self._reader_of_all = None if self._unnamed else _common_reader(self._readers)
 
     def row(self, outputs: Mapping[str, Any]) -> list[int]:
         """The fast path, for one example."""
@@ -46,6 +49,12 @@ class Layout:
             return [*(reader.read(output) for reader, output in pairs), *self._unnamed]
 
     def rows(self, batch: Batch) -> Cells:
+        columns = batch.outputs.values()
+        # A record's columns are short, so one pass over them all saves most of numpy's overhead.
+        if self._reader_of_all is not None and all(type(column) is list for column in columns):
+            together = self._reader_of_all.read_plain_numbers(reduce(iadd, columns, []))
+            if together is not None and together.all():
+                return together.reshape(len(columns), len(batch)).T.copy()
         cells = np.empty((len(batch), len(self.classifiers)), self.cell)
         for index, (name, column) in enumerate(batch.outputs.items()):
             cells[:, index] = _read(self._readers[index], column, name)
@@ -156,6 +165,13 @@ class Decoder:
                 problem = f"the true label {value!r} is not one of the classes: "
                 raise Rejection("invalid_output", problem + ", ".join(classes)).at(row)
         return cells
+
+
+def _common_reader(readers: Sequence[CellReader]) -> OutputReader | None:
+    """One that reads numbers as each of them does, if they all do so alike."""
+    alike = [reader for reader in readers if isinstance(reader, OutputReader)]
+    rules = {reader.number_rules for reader in alike}
+    return alike[0] if len(alike) == len(readers) and len(rules) == 1 else None
 
 
 def _read_all(reader: CellReader, column: Column) -> Cells:

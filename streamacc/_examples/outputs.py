@@ -106,6 +106,21 @@ class OutputReader(CellReader):
                 return np.fromiter(map(quick, plain), np.uint16, len(plain))
         return np.fromiter(map(self.read, plain), np.uint16, len(plain))
 
+    @cached_property
+    def number_rules(self) -> Hashable:
+        """Equal for two readers only if `read_plain_numbers` is the same for both."""
+        numbers = frozenset(self._numbers.items())
+        return self._ranged, self._takes_scores, self._threshold, self._silent, numbers
+
+    def read_plain_numbers(self, values: Sequence[Any]) -> Cells | None:
+        """With 0 for any that is not acceptable; None unless all are numbers of no `range`."""
+        if not self._ranged:  # these two check the types as they convert, far quicker than numpy
+            with suppress(TypeError, ValueError):
+                return self._small_integers.take(np.frombuffer(bytearray(values), np.uint8))
+            with suppress(struct.error):
+                return self._number_column(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+        return None
+
     def _is_exact_label(self, spelt: str) -> bool:
         return not self._ranged and spelt in self._labels
 
@@ -115,11 +130,8 @@ class OutputReader(CellReader):
             kinds = "iuf" if self._ranged else "iufb"
             plain = values.ndim == 1 and values.dtype.kind in kinds
             return self._number_column(np.asarray(values, np.float64)) if plain else None
-        if not self._ranged:  # these two check the types as they convert, far quicker than numpy
-            with suppress(TypeError, ValueError):
-                return self._small_integers.take(np.frombuffer(bytearray(values), np.uint8))
-            with suppress(struct.error):
-                return self._number_column(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+        if (cells := self.read_plain_numbers(values)) is not None:
+            return cells
         types = {int, float, type(None)} if self._ranged else {int, float, type(None), bool}
         if types.issuperset(map(type, values)):
             with suppress(OverflowError):

@@ -32,6 +32,8 @@ def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     else:
         written = single_output(record) if outputs is None else outputs
         columns, batch = {name: [output] for name, output in written.items()}, False
+    if not (settings.segments or settings.audit.context):
+        return Batch(None, range(len(ids)), record.domain, ids, columns, None, outputs is None)
     segments, context = Fields.of(settings)
     return Batch(
         None,

@@ -104,6 +104,8 @@ class Intake:
         self, counter: PaneCounter, record: Record, pane: int, time: float, seen: float
     ) -> int:
         batch = batch_of(record, counter.settings, self._config.limits)
+        if record.ids is None and record.id is None:
+            return counter.count_batch(batch, pane)
         ids = [
             None if written is None else checked_id(written, self._longest)
             for written in (batch.ids if counter.needs_ids else ())
