@@ -8,7 +8,8 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._formats.record import AnswerRecord, Record
+from streamacc._formats.record import Record
+from streamacc._kafka.requests import _Answer
 from streamacc._results import Estimate
 from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
@@ -23,7 +24,7 @@ SHAPES = {
     "dead-letter": published.DeadLetter,
     "label": published.CombinedLabel,
     "audit-request": published.AuditRequest,
-    "audit-answer": AnswerRecord,
+    "audit-answer": _Answer,  # what the daemon reads, and the field that only labellers read
 }
 ACCEPTED = [
     {"domain": "pair", "id": 17, "outputs": {"a": 0.93, "b": False, "c": None}, "other": "field"},

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from kafka.errors import CorruptRecordError
 from kafka.producer.sender import Sender
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from kafka.record.util import decode_varint
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
@@ -44,12 +45,15 @@ def test_a_batch_reads_as_it_does_for_the_client(written, codec, append_time):
 @given(st.lists(records, min_size=1, max_size=3), st.data())
 def test_a_damaged_batch_is_refused_whenever_the_client_refuses_it(written, data):
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=2**24)
+    starts = []
     for number, record in enumerate(written):
+        starts.append(builder.size())
         builder.append(number, *record)
     damaged = builder.build()
-    damaged[data.draw(st.integers(RECORD_COUNT_AT, len(damaged) - 1))] = data.draw(
-        st.integers(0, 255)
-    )
+    # A record's attributes are one unused byte, which the client misreads as a varint.
+    attributes = {decode_varint(damaged, start)[1] for start in starts}
+    places = [at for at in range(RECORD_COUNT_AT, len(damaged)) if at not in attributes]
+    damaged[data.draw(st.sampled_from(places))] = data.draw(st.integers(0, 255))
     theirs = DefaultRecordBatch(damaged)
     try:
         while next(theirs, None):
