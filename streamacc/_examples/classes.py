@@ -26,6 +26,7 @@ from streamacc._formats.rejection import Rejection
 from streamacc._summaries.cells import bins_of
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
+_TRUE_LABELS = "the true label", TRUTH  # a reference's, as two classifiers
 _TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
 
 log = logging.getLogger(__name__)
@@ -121,16 +122,19 @@ class _Seen:
         references = self._config.references
         for batch in references.batches(self._config, domain) if references else ():
             if batch.truth is not None:
-                twice = dict.fromkeys((TRUTH, "true label"), batch.truth)
+                twice = dict.fromkeys(_TRUE_LABELS, batch.truth)
                 self.add(replace(batch, domain=domain, outputs=twice))
 
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
+        column = None if name in _TRUE_LABELS else name
         if len(self.labels[batch.domain][name]) > (limit := self._config.limits.classes):
-            problem = f'"{name}" has more different values than limits.classes, {limit}'
+            whose = f'"{name}"' if column else name
+            problem = f"{whose} has more different values than limits.classes, {limit}"
+            problem += "; if they are all classes, raise that in a config"
             if as_number(label) is not None:
                 problem += "; for real values, set `kind: values`; for scores, give their `range`"
             problem += "; for free answers, set `kind: answers`"
-            raise batch.error(row, problem, name)
+            raise batch.error(row, problem, column)
         written = label if as_number(label) is not None else str(value).strip()
         if (first := self.written.setdefault(label, written)) != written and label not in YES | NO:
             self.twins[first, written] = None
@@ -141,7 +145,7 @@ class _Seen:
                 "`classes`, and give one under `aliases` if they are the same; for free "
                 "answers, set `kind: answers`"
             )
-            raise batch.error(row, problem, name)
+            raise batch.error(row, problem, column)
 
 
 def _holds_scores(settings: DomainSettings, name: str, column: Column) -> bool:

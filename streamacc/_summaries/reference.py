@@ -1,13 +1,22 @@
 """A domain's labelled validation set, as counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from streamacc._summaries.agreement import PairCounts, pair_counts
-from streamacc._summaries.cells import Ints, labels_of
+from streamacc._summaries.cells import Bools, Ints, labels_of
 from streamacc._summaries.table import Table
+
+_MOSTLY, _HARDLY = 0.5, 0.1  # of the outputs of whichever of two gives fewer
+_TELLING = 30  # outputs
+
+UNMET = (
+    "The reference has these on other examples than the rest, so it cannot show which mistakes "
+    "they share, and the errors may be far off. Give it every classifier's output for each example."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +54,16 @@ class Reference:
     @cached_property
     def pairs(self) -> PairCounts:
         return pair_counts(self.table)
+
+    def unmet(self, classifiers: Sequence[str], window: PairCounts) -> Bools:
+        """The pairs that mostly answer together in a window, and hardly ever do here."""
+        column = {name: index for index, name in enumerate(self.table.classifiers)}
+        columns = [column.get(name, -1) for name in classifiers]
+        here = np.pad(self.pairs.overlap, (0, 1))[np.ix_(columns, columns)]
+        fewer_here, fewer_there = (
+            np.minimum.outer(overlap.diagonal(), overlap.diagonal())
+            for overlap in (here, window.overlap)
+        )
+        together = (window.overlap > _MOSTLY * fewer_there) & (fewer_there >= _TELLING)
+        unmet: Bools = together & (here < _HARDLY * fewer_here) & (fewer_here >= _TELLING)
+        return unmet

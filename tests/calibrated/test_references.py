@@ -104,6 +104,27 @@ def test_the_true_labels_may_have_any_name_and_be_in_either_file(live, reference
     assert streamacc("estimate", live, "--reference", reference, "--truth", "Typo").code == 2
 
 
+def one_model_a_row(rows):
+    return [row | {"id": n, other: ""} for other in ("c00", "c01") for n, row in enumerate(rows)]
+
+
+def test_rows_of_a_reference_that_share_an_id_are_one_example(live, reference, tmp_path):
+    stacked = write_csv(tmp_path / "stacked.csv", one_model_a_row(rows_of(BEFORE)))
+    (plain,), (found,) = (estimated(live, "--reference", path) for path in (reference, stacked))
+    assert errors(found) == pytest.approx(errors(plain))
+
+
+@pytest.mark.parametrize("kind", ["classes", "answers"])
+def test_models_that_never_meet_in_the_reference_are_warned_of(kind, tmp_path):
+    before, now = (simulate([0.2, 0.2], 2000, seed=seed, shared=0.9) for seed in (0, 1))
+    live = write_csv(tmp_path / "live.csv", without_truth(rows_of(now)))
+    apart = write_csv(tmp_path / "apart.csv", one_model_a_row(rows_of(before)))
+    (record,) = estimated(live, "--reference", apart, "--ignore", "id", "--kind", kind)
+    assert "incomplete_reference" in [warning["code"] for warning in record["warnings"]]
+    if kind == "classes":
+        assert errors(record) == pytest.approx(now.true_errors(), abs=0.04)
+
+
 def test_a_class_that_only_the_reference_shows_is_a_class(tmp_path):
     def worded(name, sample):
         return write_csv(tmp_path / name, [{n: WORDS[v] for n, v in r.items()} for r in sample])

@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._engine.dataset.scan import Scan
 from streamacc._errors import InputError
-from streamacc._examples.batch import TRUTH, Batch, Column, Examples, Source
+from streamacc._examples.batch import TRUTH, Batch, Block, Column, Examples, Source
 from streamacc._examples.classes import ClassSurvey
 from streamacc._examples.kinds import KINDS
 from streamacc._summaries.cells import NO_OUTPUT, has_output
@@ -83,7 +83,7 @@ class WrittenReference:
             )
             for b in batches
         ]
-        return chain.from_iterable(Scan(ClassSurvey(config, {}, [])).examples([block]))
+        return iter(_with_repeats_joined(block, ClassSurvey(config, {}, []), domain))
 
     def _check(self, reference: Reference, config: Config, domain: str) -> None:
         examples, needed = reference.table.examples, max(1, config.estimation.min_examples)
@@ -149,6 +149,17 @@ class References:
 
     def _given_to(self, config: Config, domain: str) -> WrittenReference | None:
         return self._written.get(config.domain(domain).reference or "")
+
+
+def _with_repeats_joined(block: Block, surveyed: ClassSurvey, domain: str) -> list[Examples]:
+    """As in any file, rows that share an id are one example, unless they are plainly not."""
+    scan = Scan(surveyed)
+    apart = list(chain.from_iterable(scan.examples([block])))
+    if not (repeated := scan.repeated()):
+        return apart
+    scan = Scan(surveyed, repeated)
+    joined = list(chain.from_iterable(scan.examples([block])))
+    return apart if scan.repeats[domain].of_different_examples else joined
 
 
 def _other_columns(batch: Batch, settings: DomainSettings) -> list[str]:

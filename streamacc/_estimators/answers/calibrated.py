@@ -16,7 +16,9 @@ from streamacc._estimators.answers.blocks import block_sums, by_slices
 from streamacc._estimators.contract import Options, Problem, Solution
 from streamacc._estimators.labelled_examples import LabelledExamples
 from streamacc._estimators.posterior import binomial_stderr, implied_error
+from streamacc._results import Notice
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.reference import UNMET
 from streamacc._summaries.table import Table, thinned
 from streamacc._summaries.wide import count_answers
 
@@ -64,8 +66,16 @@ def solve(problem: Problem, options: Options) -> Solution:
         basis=labelled.basis,
         posterior=posterior,
         examples_used=table.examples,
-        warnings=tuple(labelled.doubts(table)),
+        warnings=(*labelled.doubts(table), *_unmet(problem)),
     )
+
+
+def _unmet(problem: Problem) -> tuple[Notice, ...]:
+    if (reference := problem.grounds.reference) is None or not len(reference.table):
+        return ()
+    names = problem.table.classifiers
+    unmet = tuple(compress(names, reference.unmet(names, problem.pairs).sum(axis=1)))
+    return (Notice("incomplete_reference", UNMET, unmet),) if unmet else ()
 
 
 def _fit(examples: Table) -> Floats:

@@ -11,7 +11,7 @@ from streamacc._estimators.calibrated.calibration import Calibration
 from streamacc._estimators.contract import Problem
 from streamacc._results import Notice
 from streamacc._summaries.cells import Ints
-from streamacc._summaries.reference import Reference
+from streamacc._summaries.reference import UNMET, Reference
 
 _UNLIKE = (
     "These do not answer as they did in the reference, so it may no longer tell how often they "
@@ -47,6 +47,8 @@ class ReferenceCheck:
         names = problem.table.classifiers
         self._heard = list(compress(names, self._given.any(axis=1)))
         self._known = [n for n in self._heard if reference.answered.get(n, 0) >= FEWEST_OUTPUTS]
+        self._apart = self._never_beside_the_others()
+        self._known = [name for name in self._known if name not in self._apart]
         self._changed: list[str] = []
         self._unlike: list[str] = []
         if self._known:
@@ -65,7 +67,7 @@ class ReferenceCheck:
 
     def notices(self, judged: Collection[str]) -> Iterator[Notice]:
         """`judged` are those that could be judged with no labels."""
-        lacking = [name for name in self._heard if name not in self._known]
+        lacking = [name for name in self._heard if name not in self._known + self._apart]
         unseen = self._given[:, self._reference.class_counts == 0].sum(axis=1)
         often = unseen > _OFTEN * self._given.sum(axis=1)
         strays = compress(self._problem.table.classifiers, often)
@@ -74,10 +76,23 @@ class ReferenceCheck:
             ("unlike_reference", _UNLIKE, self._unlike),
             ("incomplete_reference", _JUDGED, [name for name in lacking if name in judged]),
             ("incomplete_reference", _UNJUDGED, [name for name in lacking if name not in judged]),
+            ("incomplete_reference", UNMET, self._apart),
             ("incomplete_reference", _LACKS_CLASS, list(strays) if self._known else []),
         ):
             if names:
                 yield Notice(code, message, tuple(names))
+
+    def _never_beside_the_others(self) -> list[str]:
+        """One regression on classifiers that never met would count their shared evidence twice."""
+        names = self._problem.table.classifiers
+        kept: list[str] = []
+        unmet = self._reference.unmet(names, self._problem.pairs)
+        if not unmet.any():
+            return []
+        for name in sorted(self._known, key=self._reference.answered.__getitem__, reverse=True):
+            if not unmet[names.index(name), [names.index(other) for other in kept]].any():
+                kept.append(name)
+        return [name for name in self._known if name not in kept]
 
     def _compare(self, before: profiles.Profile, now: profiles.Profile) -> None:
         """Drift's verdict is taken too, unless that would leave nobody to judge by."""
