@@ -45,11 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="repeatable (default: auto, or calibrated with a reference)",
     )
-    add(
-        "--truth",
-        metavar="COLUMN",
-        help="true labels: a reference's, or to show beside the estimates",
-    )
     add("--every", type=_duration, metavar="DURATION", help="estimate each period, by `timestamp`")
     add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
@@ -69,7 +64,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
     with (
         gathered_warnings() as warnings,
         ProgressBar() as progress,
-        counted(args, config, progress, args.truth, args.every) as dataset,
+        counted(args, config, progress, args.every) as dataset,
     ):
         check_champion(args, dataset)
         gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None

@@ -41,6 +41,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, optional_files: bool = F
         metavar="FILE",
         help="outputs with true labels in a column `truth`",
     )
+    add("--truth", metavar="COLUMN", help="true labels, in the reference or in the files")
     add("--by", action="append", metavar="COLUMN", help="errors for each of its values; repeatable")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
@@ -78,13 +79,10 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
 
 @contextmanager
 def counted(
-    args: argparse.Namespace,
-    config: Config,
-    progress: ProgressBar,
-    truth: str | None = None,
-    every: float | None = None,
+    args: argparse.Namespace, config: Config, progress: ProgressBar, every: float | None = None
 ) -> Iterator[Dataset]:
     """The files can be read again for as long as this lasts."""
+    truth = args.truth
     options = read_options(args, truth=truth, times=every is not None)
     config = with_references(config, args.config, options)
     if config.references:  # the files may well have the same columns

@@ -102,6 +102,9 @@ def test_the_true_labels_may_have_any_name_and_be_in_either_file(live, reference
     ):
         assert errors(*estimated(outputs, "--reference", before, *flags)) == errors(plain)
     assert streamacc("estimate", live, "--reference", reference, "--truth", "Typo").code == 2
+    for command in ("audit",), ("mistakes", "--classifier", "c01"):
+        named = streamacc(*command, live, "--reference", tmp_path / "b.csv", "--truth", "Real")
+        assert named.rows == streamacc(*command, live, "--reference", reference).rows
 
 
 def one_model_a_row(rows):
