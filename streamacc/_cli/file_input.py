@@ -28,6 +28,8 @@ from streamacc._files.examples import sources_of
 from streamacc._files.references import with_references
 from streamacc._files.roles import ReadOptions
 
+_USUAL_YEARS = range(1971, 2200)
+
 log = logging.getLogger(__name__)
 
 
@@ -97,6 +99,7 @@ def counted(
             _check_truth(truth, dataset)
         for column in args.by or ():
             _check_by(column, dataset)
+        _warn_of_odd_dates(dataset)
         yield dataset
 
 
@@ -126,6 +129,17 @@ def _check_by(column: str, dataset: Dataset) -> None:
     if not any(key.field == column and key.value for key in keys):
         columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
         raise ConfigError(f'--by: "{column}" is empty, or is not one of the columns: {columns}')
+
+
+def _warn_of_odd_dates(dataset: Dataset) -> None:
+    """20260105 and a spreadsheet's 46027 are numbers too, and would put every day in one period."""
+    starts = (datetime.fromtimestamp(period.start, UTC) for period in dataset.periods)
+    if odd := next((start for start in starts if start.year not in _USUAL_YEARS), None):
+        log.warning(
+            "--every: a number is read as seconds since 1970, which dates examples to %s; "
+            "if the timestamps are dates, write them as 2026-01-05",
+            odd.date(),
+        )
 
 
 def _warn_of_typos(
