@@ -8,7 +8,7 @@ from streamacc._config.config import Config
 from streamacc._engine.dataset.audit import ShownExample
 from streamacc._engine.dataset.dataset import Dataset
 from streamacc._errors import ConfigError
-from streamacc._files.sheets import SHEET_COLUMNS, SKIPPED_COLUMN
+from streamacc._files.sheets import OWN_COLUMNS
 from streamacc._monitors.audit.champion import versions_of
 from streamacc._summaries.table import Table
 
@@ -61,7 +61,7 @@ def context_of(config: Config, domains: Iterable[str]) -> list[str]:
 
 def check_sheet_context(names: Iterable[str]) -> None:
     for name in names:
-        if name.casefold() in (*SHEET_COLUMNS, SKIPPED_COLUMN):
+        if name.casefold() in OWN_COLUMNS:
             raise ConfigError(f'--context: a sheet has its own column "{name}"; rename yours')
 
 

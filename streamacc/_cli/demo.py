@@ -12,7 +12,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from streamacc._cli.serving import served, stop_on_signals
+from streamacc._cli.serving import checked_port, served, stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._demo.stages import KafkaStage, LocalStage
@@ -72,9 +72,7 @@ def _pace(duration: float | None, on_kafka: bool) -> tuple[float, float]:
 
 def _with_flags(config: Config, args: argparse.Namespace) -> Config:
     if args.port is not None:
-        if not 0 <= args.port <= 65535:
-            raise ConfigError(f"--port: {args.port} is not a port, from 0 to 65535")
-        config = replace(config, http=replace(config.http, port=args.port))
+        config = replace(config, http=replace(config.http, port=checked_port(args.port)))
     if args.bootstrap is not None:
         servers = tuple(args.bootstrap.split(","))
         config = replace(config, kafka=replace(config.kafka, bootstrap_servers=servers))

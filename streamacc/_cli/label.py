@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from streamacc._cli.file_input import whole_number
-from streamacc._cli.serving import stop_on_signals
+from streamacc._cli.serving import checked_port, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.requests import Sheet, SheetRequests, export
@@ -34,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    if (port := _PORT if args.port is None else args.port) > 65535:
-        raise ConfigError(f"--port: {port} is not a port, from 0 to 65535")
+    port = _PORT if args.port is None else checked_port(args.port)
     if keys := {key: value for key in ("classes", "kind") if (value := getattr(args, key))}:
         config = config.overridden(keys)
     opened: AbstractContextManager[Requests]

@@ -16,6 +16,12 @@ log = logging.getLogger(__name__)
 _REMEDY = "set http.port to a free port, and http.host to an address of this machine"
 
 
+def checked_port(port: int) -> int:
+    if not 0 <= port <= 65535:
+        raise ConfigError(f"--port: {port} is not a port, from 0 to 65535")
+    return port
+
+
 @contextmanager
 def served(settings: HttpSettings, source: Source, required: bool) -> Iterator[None]:
     """Where the terminal is the main output, a port in use need not stop the command."""

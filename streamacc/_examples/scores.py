@@ -22,8 +22,10 @@ class Verdict(NamedTuple):
 
 
 def unwrapped(output: Any) -> Any:
-    """A Verdict for `{"label": …, "score": …}`, as Hugging Face pipelines give it, and scores by
-    class for a list of several. Any other output stays as it is."""
+    """Reads outputs as Hugging Face pipelines give them. Any other stays as it is.
+
+    `{"label": …, "score": …}` becomes a Verdict, and a list of several becomes scores by class.
+    """
     if isinstance(output, Mapping):
         return _verdict(output) or output
     if not is_ranking(output):

@@ -13,10 +13,9 @@ from streamacc._config.config import Config
 from streamacc._config.spelling import NO, as_number, spelling
 from streamacc._errors import InputError, StreamaccError
 from streamacc._files.examples import read_cells
-from streamacc._files.sheets import marked, unmarked
+from streamacc._files.sheets import OWN_COLUMNS, marked, unmarked
 from streamacc._monitors.audit.worklist import OPEN, Key, Reply, Task
 
-_COLUMNS = ("domain", "id", "probability", "label", "skipped")  # any other is context
 _LOCK_SECONDS = 20
 
 
@@ -43,7 +42,7 @@ class Sheet:
 
     def context(self, line: int) -> dict[str, str]:
         cells = self.rows[line].items()
-        return {n: unmarked(cell) for n, cell in cells if cell and n.casefold() not in _COLUMNS}
+        return {n: unmarked(cell) for n, cell in cells if cell and n.casefold() not in OWN_COLUMNS}
 
     def answer(self, line: int, reply: Reply) -> None:
         cells, skipped = self.rows[line], self._names.get("skipped", "skipped")
@@ -120,8 +119,8 @@ class SheetRequests:
 def export(path: Path, tasks: Mapping[Key, Task]) -> None:
     """Write the requests as a sheet, with a column for each field of their context."""
     fields = list(dict.fromkeys(name for task in tasks.values() for name in task.context))
-    names = [f"context.{name}" if name.casefold() in _COLUMNS else name for name in fields]
-    rows = [[*_COLUMNS, *map(marked, names)]]
+    names = [f"context.{name}" if name.casefold() in OWN_COLUMNS else name for name in fields]
+    rows = [[*OWN_COLUMNS, *map(marked, names)]]
     for key, task in tasks.items():
         context = (marked(task.context[n]) if n in task.context else "" for n in fields)
         rows.append([*map(marked, key), f"{task.probability:.6g}", "", "", *context])

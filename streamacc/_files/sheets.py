@@ -14,6 +14,7 @@ from streamacc._engine.dataset.mistakes import Mistake
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"
+OWN_COLUMNS = (*SHEET_COLUMNS, SKIPPED_COLUMN)  # any other is context
 
 _MARK = "'"  # a spreadsheet leaves a cell alone if it starts with this
 _FORMULA = re.compile(r"[=@'\t\r]|[+-](?![0-9.]+$)")

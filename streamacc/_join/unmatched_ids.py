@@ -1,5 +1,7 @@
 """Notices a join whose classifiers write different ids for the same examples."""
 
+from itertools import compress
+
 import numpy as np
 
 from streamacc._results import Notice
@@ -22,9 +24,7 @@ def seldom_meeting(table: Table) -> Notice | None:
     lonely = (could >= _FEWEST_OUTPUTS) & (met < _SELDOM * could)
     if not lonely.any():
         return None
-    names = tuple(
-        name for name, is_lonely in zip(table.classifiers, lonely, strict=True) if is_lonely
-    )
+    names = tuple(compress(table.classifiers, lonely))
     alone = int((table.counts @ (answered & ~with_others))[lonely].sum())
     message = (
         f"{alone:,} outputs of {', '.join(names)} met no other classifier's, and each counts as an "

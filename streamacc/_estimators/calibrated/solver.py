@@ -66,11 +66,10 @@ def _with_labels(problem: Problem, base: BaseLogits, labels: TrueLabels) -> Solu
     present = base.window @ table.counts / table.examples
     training, shift = training_set(labels, problem.grounds, base, present)
     last = problem.previous.state if problem.previous else None
-    correction = (
-        last
-        if isinstance(last, Correction) and last.training.same_as(training)
-        else learn(training)
-    )
+    if isinstance(last, Correction) and last.training.same_as(training):
+        correction = last
+    else:
+        correction = learn(training)
     posterior, doubt = correction.apply(Patterns(base.window, shift, table.labels), table.counts)
     error, luck = _errors(table, posterior)
     variance = luck + doubt / np.maximum(table.answered, 1) ** 2

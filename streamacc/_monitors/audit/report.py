@@ -102,9 +102,9 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
             "out. Give each record an `id` or `ids`."
         )
         warnings.append(Notice("audit_without_ids", message))
-    if (skipped := report.audit.skipped) >= _FEWEST_SKIPS and (
-        share := skipped / (skipped + report.audit.labels)
-    ) > _TOLERABLE_SKIPS:
+    skipped = report.audit.skipped
+    share = skipped / max(1, skipped + report.audit.labels)
+    if skipped >= _FEWEST_SKIPS and share > _TOLERABLE_SKIPS:
         message = (
             f"Labellers skipped {skipped:,} examples, {share:.0%} of those that they saw. If these "
             "are the hard ones, the audited errors are too low; give them more to go on."

@@ -21,7 +21,7 @@ from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Block, Shares
 
 _MOST_ROWS = 4000
-_BLOCK_BYTES = 300_000
+BLOCK_BYTES = 300_000
 _ROW_BYTES = 18  # beside its cells
 
 
@@ -74,7 +74,7 @@ def shares_in(block: Block, classes: int) -> list[Shares]:
 
 
 def _block(start: float, end: float, rows: WeightedPatterns, shares: list[Shares]) -> Block:
-    fitting = _BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
+    fitting = BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
     rows = rows.thinned(min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64)
     return Block(
         start,

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from streamacc._monitors.drift.blocks import BLOCK_BYTES
 from streamacc._monitors.monitor import Observation
 from streamacc._summaries.gaps import Gaps
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import GapBlock, Snapshot
 
 _MOST_SNAPSHOTS = 24
-_BLOCK_BYTES = 300_000
 
 
 def learnt_gaps(start: float, end: float, table: Table, window: Observation) -> GapBlock:
@@ -23,9 +23,8 @@ def learnt_gaps(start: float, end: float, table: Table, window: Observation) -> 
 def merged_gaps(era: GapBlock, block: GapBlock) -> GapBlock:
     """When there are too many snapshots, every other one goes, but never the newest."""
     snapshots = era.snapshots + block.snapshots
-    while len(snapshots) > max(
-        1, min(_MOST_SNAPSHOTS, _BLOCK_BYTES // (1 + len(snapshots[-1].pairs)))
-    ):
+    fitting = BLOCK_BYTES // (1 + len(snapshots[-1].pairs))
+    while len(snapshots) > max(1, min(_MOST_SNAPSHOTS, fitting)):
         snapshots = snapshots[::-2][::-1]
     return GapBlock(era.start, block.end, snapshots)
 
