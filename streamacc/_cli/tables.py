@@ -46,8 +46,11 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
     yield from _segments(leading, names)
     for name, figures in leading.classifiers.items():
         if (versus := figures.versus) and versus.labels_needed:
-            words = f"About {versus.labels_needed:,} more labels would decide {name} against "
-            yield Text(printable(f"{words}{versus.champion}."))
+            needed, contest = f"{versus.labels_needed:,}", f"{name} against {versus.champion}"
+            words = f"About {needed} more labels would decide {contest}"
+            if versus.difference is None:  # the figure supposes that there is none
+                words += " if they are equal, and far fewer if not"
+            yield Text(printable(f"{words}."))
     yield from map(note_line, notes(view.estimates))
     yield Text()
 

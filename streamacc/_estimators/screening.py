@@ -19,7 +19,7 @@ _LEAST_OUTPUTS = 10  # for a classifier to count as a source
 
 _WAY_OUT = (
     ". To get a number, give a labelled validation set as `reference` (--reference), "
-    "or fresh true labels"
+    "or give fresh true labels to the method `calibrated`"
 )
 _CONSTANT = (
     "The same output on every example. That says nothing of the truth, and a small error then "

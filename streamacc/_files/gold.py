@@ -18,7 +18,7 @@ from streamacc._examples.kinds import KINDS
 from streamacc._examples.reader import CellReader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
-from streamacc._files.sheets import SKIPPED_COLUMN, unmarked
+from streamacc._files.sheets import SHEET_COLUMNS, SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
@@ -48,7 +48,9 @@ class Gold:
         self._readers: dict[str, CellReader] = {}
         verbatim = any(dataset.config.domain(name).kind == "answers" for name in dataset.tables)
         longest = dataset.config.limits.record_bytes
+        columns: set[str] = set()
         for line, cells in read_cells(path, longest, options.encoding, verbatim):
+            columns.update(cells)
             named = {role: cells[name] for role, name in options.columns.items() if name in cells}
             self._add(line, named | {name.casefold(): cell for name, cell in cells.items()})
         if not any(a.label >= 0 for answers in self._answers.values() for a in answers.values()):
@@ -62,6 +64,7 @@ class Gold:
                 )
                 raise self._error(answers[key].line, problem)
             self._warn_if_partial(domain)
+        self._warn_of_context(columns)
 
     def true_labels(self, domain: str, before: float) -> TrueLabels | None:
         """Those of the examples before a time."""
@@ -100,6 +103,19 @@ class Gold:
         pairs = ((answer, self._rows[domain][key]) for key, answer in answers)
         return [(answer, example) for answer, example in pairs if start <= example.time < end]
 
+    def _warn_of_context(self, columns: set[str]) -> None:
+        """A sheet shows no outputs, so such a column was `--context` when the sheet was made."""
+        classifiers = {
+            name for table in self._dataset.tables.values() for name in table.classifiers
+        }
+        for name in sorted(classifiers & columns - {*SHEET_COLUMNS, SKIPPED_COLUMN}):
+            log.warning(
+                '"%s" is a column of the sheet, but counts as a classifier here; '
+                'if it is not one, pass --context "%s"',
+                name,
+                name,
+            )
+
     def _warn_if_partial(self, domain: str) -> None:
         answers = self._answers[domain].values()
         chances = np.array([answer.probability for answer in answers])
@@ -121,7 +137,11 @@ class Gold:
         domain = unmarked(cells.get("domain", next(iter(tables)) if len(tables) == 1 else ""))
         if domain not in tables:
             listing = ", ".join(list(tables)[:20])
-            raise self._error(line, f"the domain {domain!r} is not among the input's: {listing}")
+            problem = (
+                f"the domain {domain!r} is not among the input's: {listing}; a file with no domain "
+                "column gives its name to the domain, so keep that name or edit the sheet's column"
+            )
+            raise self._error(line, problem)
         settings = self._dataset.config.domain(domain)
         if domain not in self._readers:
             self._readers[domain] = KINDS[settings.kind].reader(settings, "")

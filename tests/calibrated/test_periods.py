@@ -138,7 +138,9 @@ def test_too_many_periods_are_refused(tmp_path):
 )
 def test_a_date_that_is_written_as_a_number_is_pointed_out(timestamp, warned, tmp_path):
     path = write_csv(tmp_path / "live.csv", [{"timestamp": timestamp, "a": 1}])
-    assert ("write them as 2026-01-05" in streamacc("estimate", path, "--every", "1d").err) is warned
+    assert (
+        "write them as 2026-01-05" in streamacc("estimate", path, "--every", "1d").err
+    ) is warned
 
 
 SPELLINGS = {

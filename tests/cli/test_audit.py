@@ -95,6 +95,13 @@ def test_a_spoilt_row_is_named(spam, change, message):
     assert message in ran.err
 
 
+def test_a_sheets_context_that_would_count_as_a_classifier_is_pointed_out(spam):
+    write_csv(spam, [row | {"urgent": n % 2} for n, row in enumerate(ROWS)])
+    rows = filled(sheet(spam, "--context", "urgent", "--budget", 20))
+    assert 'pass --context "urgent"' in audited(spam, rows).err
+    assert "urgent" not in audited(spam, rows, "--context", "urgent").err
+
+
 def test_an_id_labelled_twice_counts_once_unless_the_labels_differ(spam):
     rows = filled(sheet(spam, "--budget", 20))
     assert audited(spam, [*rows, rows[0]]).records[0]["audit"]["labels"] == 20
