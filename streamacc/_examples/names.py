@@ -32,7 +32,10 @@ def unknown_classifiers(
     problems = []
     for name, key in settings.named_classifiers.items():
         for_others = name in elsewhere and (name in shared or domain not in config.domains)
-        if name not in known and (key == "missing" or not for_others):
+        if key == "missing" and name in known and name not in heard:
+            versions = ", ".join(f'"{whole}"' for whole in heard if unversioned(whole) == name)
+            problems.append(f'`missing` names "{name}", but needs the version too: {versions}.')
+        elif name not in known and (key == "missing" or not for_others):
             close = get_close_matches(spelling(name), unnamed, n=1)
             guess = f'; is it "{unnamed[close[0]]}"?' if close else "."
             problems.append(f'`{key}` names "{name}", which gave no output{guess}')

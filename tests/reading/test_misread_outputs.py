@@ -95,6 +95,14 @@ def test_a_setting_for_a_classifier_that_is_not_there_is_warned_of(estimated, se
     assert said.startswith(f'`{next(iter(settings))}` names "z"')
 
 
+@everywhere
+def test_missing_asks_for_a_classifiers_version(estimated):
+    outputs = {f"{name}@2": column for name, column in LABELS.items()}
+    said = message(estimated(outputs, missing={"a": 0}), "unknown_classifier")
+    assert said == '`missing` names "a", but needs the version too: "a@2".'
+    assert "unknown_classifier" not in codes(estimated(outputs, missing={"a@2": 0}))
+
+
 def test_a_default_may_name_another_domains_classifier():
     tables = {"one": LABELS, "two": {name: LABELS[name] for name in "abc"}}
     stream = Stream(defaults={"thresholds": {"d": 0.7}})
