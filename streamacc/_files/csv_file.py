@@ -45,7 +45,7 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
         and not (domain.abstain and domain.missing)
         for domain in settings
     )
-    verbatim = any(domain.kind == "answers" for domain in settings)
+    verbatim = _has_free_answers(config)
     # A row of empty cells is an example if silence has a meaning, and nothing need tell its place.
     keep_empty = any(d.missing for d in settings) and roles.id is roles.domain is None
     least = min(usual, 1 + max(read.values()))
@@ -63,9 +63,9 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
         )
 
 
-def csv_cells(text: Text, verbatim: bool = False) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line, as text by column name. A `verbatim` label is a free answer."""
-    figures = {*_FIGURES} - {"label"} if verbatim else _FIGURES
+def csv_cells(text: Text, config: Config) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row with its line, as text by column name."""
+    figures = {*_FIGURES} - {"label"} if _has_free_answers(config) else _FIGURES
     header = read_header(text)
     for rows in CsvReader(text, header, header.usual):
         columns = [
@@ -74,6 +74,11 @@ def csv_cells(text: Text, verbatim: bool = False) -> Iterator[tuple[int, dict[st
         ]
         for line, row in zip(rows.lines.tolist(), zip(*columns, strict=True), strict=True):
             yield line, dict(zip(header.names, row, strict=True))
+
+
+def _has_free_answers(config: Config) -> bool:
+    """They stay as written, where other cells lose a spreadsheet's `%` and decimal comma."""
+    return any(domain.kind == "answers" for domain in config.all_domain_settings)
 
 
 def _column(

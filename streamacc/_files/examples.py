@@ -59,7 +59,7 @@ def read_blocks(
 
 
 def read_cells(
-    path: Path, longest_line: int, encoding: str = "utf-8", verbatim: bool = False
+    path: Path, config: Config, encoding: str = "utf-8"
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows of a small table such as a sheet, each with its line, as text by column name."""
     with opened(path) as file:
@@ -67,12 +67,12 @@ def read_cells(
             from streamacc._files.parquet_file import ParquetFile
 
             objects = ParquetFile(name_of(path), file).objects()
-        elif _is_json(path, text := Text(path, file, encoding, longest_line)):
+        elif _is_json(path, text := Text(path, file, encoding, config.limits.record_bytes)):
             objects = json_objects(text)
         else:
             from streamacc._files.csv_file import csv_cells
 
-            objects = csv_cells(text, verbatim)
+            objects = csv_cells(text, config)
         for line, values in objects:
             yield line, {name: _as_text(value) for name, value in values.items()}
 

@@ -46,10 +46,8 @@ class Gold:
         self._dataset = dataset
         self._answers: dict[str, dict[str, _Answer]] = {}
         self._readers: dict[str, CellReader] = {}
-        verbatim = any(dataset.config.domain(name).kind == "answers" for name in dataset.tables)
-        longest = dataset.config.limits.record_bytes
         columns: set[str] = set()
-        for line, cells in read_cells(path, longest, options.encoding, verbatim):
+        for line, cells in read_cells(path, dataset.config, options.encoding):
             columns.update(cells)
             named = {role: cells[name] for role, name in options.columns.items() if name in cells}
             self._add(line, named | {name.casefold(): cell for name, cell in cells.items()})
@@ -145,7 +143,7 @@ class Gold:
         settings = self._dataset.config.domain(domain)
         if domain not in self._readers:
             self._readers[domain] = KINDS[settings.kind].reader(settings, "")
-        if (label := self._readers[domain].label(cells["label"])) is None:
+        if (label := self._readers[domain].label(unmarked(cells["label"]))) is None:
             listing = ", ".join(settings.class_names)
             wanted = f"one of the classes: {listing}" if listing else self._readers[domain].expected
             problem = f"the label {cells['label']!r} is not {wanted}"

@@ -24,7 +24,7 @@ class Sheet:
 
     def __init__(self, path: Path, config: Config) -> None:
         self.path = path
-        self.rows = dict(read_cells(path, config.limits.record_bytes))
+        self.rows = dict(read_cells(path, config))
         self._names = {name.casefold(): name for cells in self.rows.values() for name in cells}
         if self.rows and not {"id", "label"} <= self._names.keys():
             raise InputError(f"{path}: a sheet needs the columns id and label, as `audit` writes")

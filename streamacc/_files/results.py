@@ -29,7 +29,7 @@ _OF_POSITIVE = "precision", "recall", "f1"
 _COLUMNS = (
     *("domain", "method", "classifier", "status", "examples"),
     *(*_FIGURES, *_OF_POSITIVE, "true_error"),
-    *("segment_field", "segment_value", "start", "end", "warnings", "reason"),
+    *("segment_field", "segment_value", "segment_pooled", "start", "end", "warnings", "reason"),
 )
 
 
@@ -55,6 +55,7 @@ def _rows(record: dict[str, Any], truth: Mapping[str, float]) -> Iterator[dict[s
         yield shared | own | by_class | _figures(figures)
     for segment in record.get("segments", ()):
         part = {"segment_field": segment["field"], "segment_value": segment["value"]}
+        part["segment_pooled"] = "yes" if segment.get("pooled") else ""
         part["examples"] = segment["examples"]
         for name, figures in segment["classifiers"].items():
             yield shared | part | {"classifier": name} | _figures(figures)

@@ -163,6 +163,7 @@ def test_a_labelled_sheet_is_gold(tmp_path):
         (("--classes", "news,sport"), "SPORT", "sport", "1"),
         (("--kind", "values"), "-2.5", "'-2.5", "inf"),
         (("--kind", "answers"), "'=x", "'=x", None),
+        (("--kind", "answers"), "50%", "'50%", None),
     ],
 )
 def test_flags_say_what_a_sheets_labels_can_be(tmp_path, flags, good, saved, bad):
@@ -172,3 +173,15 @@ def test_flags_say_what_a_sheets_labels_can_be(tmp_path, flags, good, saved, bad
         answers = write_csv(tmp_path / "in.csv", [row | {"label": label}])
         assert streamacc("label", sheet, *flags, "--import", answers).code == code
     assert read_csv(sheet)[0]["label"] == saved
+
+
+def test_real_values_that_the_page_has_saved_serve_as_gold(tmp_path):
+    rows = [{"a": n / 4 - 9, "b": n / 4 - 8, "c": n / 4 - 12} for n in range(200)]
+    outputs = write_csv(tmp_path / "d.csv", rows), "--kind", "values"
+    (sheet := tmp_path / "sheet.csv").write_text(streamacc("audit", *outputs, "--budget", 40).out)
+    work = Worklist(SheetRequests(sheet, parse_config({"defaults": {"kind": "values"}})))
+    for key in work.tasks():
+        work.reply(key, Reply("labelled", str(int(key[1]) / 4 - 10)))
+    (record,) = streamacc("estimate", *outputs, "--gold", sheet, "--json").records
+    rmses = [figures["audited"]["rmse"] for figures in record["classifiers"].values()]
+    assert rmses == pytest.approx([1, 2, 2])

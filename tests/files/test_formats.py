@@ -269,7 +269,7 @@ def test_cells_and_lines_are_those_of_pythons_reader_wherever_a_chunk_ends(
     filler = [["p" * 700, "q", "r"]] * 100  # past the lines that the header is found in
     with (folder / "t.csv").open("w", newline="") as out:
         csv.writer(out).writerows([list("abc"), *filler, *rows])
-    found = list(read_cells(folder / "t.csv", 1000))[100:]
+    found = list(read_cells(folder / "t.csv", parse_config()))[100:]
     assert [list(cells.values()) for _, cells in found] == rows
     spans = [1 + "".join(row).count("\n") for row in rows]
     assert [line for line, _ in found] == [102 + sum(spans[:at]) for at in range(len(rows))]
@@ -292,3 +292,11 @@ def test_results_as_csv_hold_the_records_figures_and_keep_names_as_text():
     expected = b["error"], b["stderr"], b["recall"]["1"], SAMPLE.true_errors()["c01"]
     written = [float(found[1][name]) for name in ("error", "stderr", "recall", "true_error")]
     assert written == pytest.approx(expected, rel=1e-5)
+
+
+def test_results_as_csv_tell_pooled_segments_from_the_one_with_no_value(tmp_path):
+    (config := tmp_path / "c.yaml").write_text("defaults: {max_segments: 1}")
+    rows = WIDE.assign(tier=(["x"] * 4 + [""] * 4 + ["y", "z"]) * 30)
+    found = streamacc("estimate", *as_csv(rows), "--by", "tier", "-c", config, "--csv").rows
+    segments = {(r["segment_value"], r["segment_pooled"], r["examples"]) for r in found[3:]}
+    assert segments == {("x", "", "120"), ("", "", "120"), ("", "yes", "60")}
