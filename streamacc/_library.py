@@ -26,7 +26,7 @@ from streamacc._files.arrays import Arrays
 from streamacc._files.references import with_reference_tables, with_references
 from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
 from streamacc._files.rows import keys_of
-from streamacc._results import Estimate
+from streamacc._results import Estimate, Notice
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
@@ -156,15 +156,17 @@ class Counts:
         del settings["reference"]
         if self._reference:
             settings["reference"] = pack(StoredTable.of(self._reference.labelled))
+        if self._warnings:
+            settings["warnings"] = [(w.code, w.message, w.classifiers) for w in self._warnings]
         return pack((self._domain, settings, StoredTable.of(self._table)))
 
     def __setstate__(self, state: bytes) -> None:
         self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
-        labelled = settings.pop("reference", None)
+        labelled, warnings = settings.pop("reference", None), settings.pop("warnings", ())
         self._config, self._table = _config(None, settings), stored.table()
         classes = len(self._config.domain(self._domain).class_names)
         self._reference = labelled and Reference(unpack(labelled, StoredTable).table(), classes)
-        self._warnings = ()
+        self._warnings = tuple(Notice(code, said, tuple(names)) for code, said, names in warnings)
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -17,7 +18,7 @@ from streamacc._examples.outputs import OutputReader
 from streamacc._examples.reader import CellReader
 from streamacc._formats.record import checked_name
 from streamacc._formats.rejection import Rejection
-from streamacc._summaries.cells import NO_OUTPUT, Cells, bins_of, cell_of
+from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, bins_of, cell_of
 from streamacc._summaries.key import TableKey, linked_column, split_column
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
@@ -96,6 +97,14 @@ class Decoder:
             batch.context,
             batch.times,
         )
+
+    def filled(self, name: str, column: Column, cells: Cells) -> Bools:
+        """Which of a decoded column's `cells` were not left empty."""
+        filled: Bools = cells != self._readers[name][None]
+        if name in self.settings.missing:  # its silence has the same cell as one of the classes
+            plain = self.kind.reader(replace(self.settings, missing={}), name)
+            filled |= _read(plain, column) != NO_OUTPUT
+        return filled
 
     def layout_of(self, outputs: Mapping[str, Any]) -> Layout:
         return self.layout(tuple(outputs), lambda layout: layout.row(outputs))

@@ -1,5 +1,7 @@
 """Rows are matched by what identifies them, and by nothing else."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -84,6 +86,18 @@ def test_a_row_that_comes_twice_counts_once_with_a_warning(tmp_path):
     assert record["window"]["examples"] == 400
     assert {name: c["error"] for name, c in record["classifiers"].items()} == EXPECTED.errors
     assert [warning["code"] for warning in record["warnings"]] == ["repeated_ids"]
+
+
+def test_the_first_output_counts_even_if_it_is_the_class_that_silence_stands_for():
+    again = WIDE[:200].assign(c=lambda frame: frame["c"] | (frame.index < 20))
+    found = streamacc.estimate(pd.concat([WIDE, again]), missing={"c": 0})
+    assert found.errors == EXPECTED.errors
+    assert streamacc.estimate(PIECES, missing={"c": 0}).errors == EXPECTED.errors
+
+
+def test_pickled_counts_keep_their_warnings():
+    counts = streamacc.Counts(pd.concat([WIDE, WIDE[:20]]))
+    assert codes(pickle.loads(pickle.dumps(counts)).estimate()) == ["repeated_ids"]
 
 
 def test_different_examples_under_one_id_each_count_with_a_warning():

@@ -95,10 +95,10 @@ class Scan:
         join = self._joins[batch.domain]
         rows = join.rows(ids)
         join.describe(rows, examples)
-        silences = self._decoders[batch.domain].layout(tuple(batch.outputs)).silence
-        for name, cells, silence in zip(batch.outputs, examples.cells.T, silences, strict=False):
+        decoder = self._decoders[batch.domain]
+        for (name, column), cells in zip(batch.outputs.items(), examples.cells.T, strict=False):
             # An empty cell in a wide row leaves the place open for another row.
-            given = slice(None) if batch.partial else cells != silence
+            given = slice(None) if batch.partial else decoder.filled(name, column, cells)
             again = join.put(name, rows[given], cells[given])
             self.repeats[batch.domain].add(cells[given], join.cells(name, rows[given]), again)
         if (truth := examples.truth) is not None:  # it may be in any one of the example's rows
