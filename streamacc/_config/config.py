@@ -34,6 +34,7 @@ from streamacc._summaries.key import TableKey
 from streamacc._summaries.reference import Reference
 
 DEFAULT_METHODS = ("auto", "ar", "map")
+LOGIC = "logic"
 CALIBRATED = "calibrated"
 
 # What gives a domain's counts their meaning. Hashes are stored, so a key that joins this
@@ -107,7 +108,7 @@ class Config(Sections):
     def is_linked(self, domain: str) -> bool:
         """Whether the domain's examples are needed side by side with other domains'."""
         return domain in self._linked_families and any(
-            "logic" in self.methods(other) for other in self.linked_domains(self.family(domain))
+            LOGIC in self.methods(other) for other in self.linked_domains(self.family(domain))
         )
 
     def decoding_hash(self, domain: str, inputs: Inputs | None = None) -> str:

@@ -85,6 +85,19 @@ def test_logic_links_domains_by_id():
         assert abs(found["bird"].errors[name] - error) < 0.005
 
 
+def test_logic_alone_warns_of_links_that_were_closed_early():
+    stream = Stream(
+        estimation={"methods": ["logic", "auto"]},
+        constraints=[{"excludes": ["bird", "city"]}],
+        limits={"pending_joins": 100},
+    )
+    for domain in "bird", "city":
+        stream.send(batch_of(simulate([0.1, 0.15, 0.2], 500, domain=domain), ids=list(range(500))))
+    stream.refresh(1)
+    found = stream.published.estimates
+    assert "join_limit" in codes(found["bird", "logic"]) - codes(found["bird", "auto"])
+
+
 pieces = st.builds(
     lambda example, name, seen: Piece("spam", str(example), {name: 1}, START, START + seen),
     st.integers(0, 9),

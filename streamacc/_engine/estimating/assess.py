@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from streamacc._config.config import Config
+from streamacc._config.config import LOGIC, Config
 from streamacc._engine.estimating.grounds import configured_grounds
 from streamacc._engine.estimating.recorder import RECORDERS
 from streamacc._engine.estimating.segments import fit_segments, with_segments
@@ -46,6 +46,7 @@ class Subject:
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
     grounds: Grounds = field(default_factory=Grounds)  # what the config knows is added to them
     elsewhere: Container[str] = ()  # classifiers that some domain is known to have
+    linked_warnings: tuple[Notice, ...] = ()  # from counting its family's linked table
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +159,8 @@ class _Case:
 
     def assessment(self, name: str) -> Assessment:
         (outcome, seconds), warnings = self.outcomes[name], self.warnings
+        if name == LOGIC:
+            warnings += self.subject.linked_warnings
         if witnesses := self._witnesses_for(name):
             warnings += witnesses.warnings
         if isinstance(outcome, Refusal):

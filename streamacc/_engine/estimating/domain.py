@@ -142,8 +142,8 @@ class OwnedDomain:
         if doubt and all(warning.code != doubt.code for warning in added):
             added = (doubt, *added)
         first, *others = (
-            replace(a.estimate, time=time, window=window, warnings=added + a.estimate.warnings)
-            for a in self._last.assessments
+            replace(e, time=time, window=window, warnings=tuple(dict.fromkeys(added + e.warnings)))
+            for e in (assessment.estimate for assessment in self._last.assessments)
         )
         panes = partial(self.window.finished_panes, min(counted, now), now)
         leading = self._last.assessments[0]

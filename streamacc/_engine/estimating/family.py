@@ -12,6 +12,7 @@ from streamacc._engine.estimating.domain import OwnedDomain
 from streamacc._engine.estimating.publication import Refresh
 from streamacc._engine.estimating.window import PaneWindow, WindowView
 from streamacc._estimators.registry import find_method
+from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import DomainMessage, Part, addressee
@@ -55,11 +56,14 @@ class OwnedFamily:
     ) -> None:
         latest = now + self._config.limits.future
         views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
-        linked = self._linked.view(now, latest).table if self._linked else None
+        linked, doubts = self._linked_counts(now, latest)
         for domain, view in views.items():
             domain.gather_grounds(view, coverage(domain.name).until, now)
         if stale := self._stale(views, linked, sparing):
-            subjects = [replace(d.subject(views[d]), elsewhere=self._heard) for d in stale]
+            subjects = [
+                replace(d.subject(views[d]), elsewhere=self._heard, linked_warnings=doubts)
+                for d in stale
+            ]
             time = datetime.fromtimestamp(now, UTC)
             found = assess(subjects, self._config, time, timer, linked)
             for domain in stale:
@@ -77,6 +81,12 @@ class OwnedFamily:
                 log.exception("could not refresh %r; the other domains go on", domain.name)
             if domain.finished(now):
                 del self.domains[domain.name]
+
+    def _linked_counts(self, now: float, latest: float) -> tuple[Table | None, tuple[Notice, ...]]:
+        if self._linked is None:
+            return None, ()
+        view = self._linked.view(now, latest)
+        return view.table, view.warnings
 
     def _stale(
         self, views: dict[OwnedDomain, WindowView], linked: Table | None, sparing: bool
