@@ -4,6 +4,9 @@ import pytest
 
 from benchmarks.drift import OUTPUTS_SHIFTED, WARNINGS, alarms, worsened
 from benchmarks.drift_few import only, stuck
+from streamacc._config.config import parse_config
+from streamacc._monitors.drift.monitor import DriftMonitor
+from streamacc._wire.counts import Reset
 from tests.support.commands import rows_of, write_csv
 from tests.support.simulate import simulate
 from tests.support.stream import Stream, batch_of
@@ -55,3 +58,27 @@ def test_a_lone_model_is_held_to_the_reference_and_a_healthy_one_is_quiet(stream
     assert not raised(run(stream_of([0]), lambda data: only(data, [0]), range(1, 7)))
     records = run(stream_of([0]), lambda data: stuck(only(data, [0])), range(1, 7))
     assert all(raised([record]) == {OUTPUTS_SHIFTED} for record in records)
+
+
+def test_a_reference_that_was_reset_is_no_baseline_after_a_long_silence(stream_of):
+    stream = stream_of([0, 1, 2, 3])
+
+    def bad(data):
+        return worsened(data, [0], 0.2)
+
+    assert raised(run(stream, bad, range(1, 3))) == {"c00"}
+    stream.pipeline._owner.receive(0, Reset("spam", stream.now), stream.now)
+    for _ in range(4):
+        stream.refresh(3600)
+    assert not raised(run(stream, bad, range(3, 6)))
+
+
+def test_an_alarm_names_nobody_once_drift_is_turned_off(stream_of):
+    stream = stream_of([0, 1, 2, 3])
+    run(stream, lambda data: worsened(data, [0], 0.2), [1])
+    stored = {k.name: e.payload for k, e in stream.published.state.items() if k.kind == "drift"}
+    for enabled, culprit in (True, "c00"), (False, None):
+        monitor = DriftMonitor(parse_config({"defaults": {"drift": {"enabled": enabled}}}), "spam")
+        for name, payload in stored.items():
+            monitor.restore(name, payload)
+        assert monitor.culprit == culprit

@@ -39,11 +39,12 @@ class Watch:
         self._stored = Entries("progress", DriftState)
         self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
         self._comparison: AnyComparison | None = None
+        self._false_alarms = FALSE_ALARMS  # that the comparison allows
 
     @property
     def culprit(self) -> str | None:
         """The classifier that the others found degraded at the last look."""
-        return self._state.culprit
+        return self._state.culprit if self._settings.drift.enabled else None
 
     def look(
         self,
@@ -56,11 +57,11 @@ class Watch:
         table, now, began = window.table, window.now, estimate.window.start
         self._expire(now)
         start = now - self._settings.window.duration if began is None else began.timestamp()
-        if self._baseline.advance(start):
-            self._comparison = None
+        if self._baseline.advance(start) or false_alarms != self._false_alarms:
+            self._comparison, self._false_alarms = None, false_alarms
         enough = table.examples >= FEWEST_EXAMPLES
         verdict, errors = QUIET, {}
-        if enough and (comparison := self._comparison_for(table, false_alarms)):
+        if enough and (comparison := self._comparison_for(table)):
             verdict, errors = comparison.verdict(table, self._last_verdict), comparison.errors
             self._hold_baseline(verdict, now)
         if enough and all(warning.code != "incomplete_window" for warning in estimate.warnings):
@@ -105,13 +106,13 @@ class Watch:
             return QUIET
         return DriftVerdict(state.culprit) if state.culprit else SHIFTED
 
-    def _comparison_for(self, window: Table, false_alarms: float) -> AnyComparison | None:
+    def _comparison_for(self, window: Table) -> AnyComparison | None:
         if self._comparison is None or self._comparison.versions != Versions.of(window):
             blocks = [era for _, era in self._baseline.eras.in_order()]
             if not blocks and self._first and self._state.reset_at == -math.inf:
                 blocks = [self._first]
             self._comparison = (
-                self._scheme.comparison(blocks, window, self._settings, false_alarms)
+                self._scheme.comparison(blocks, window, self._settings, self._false_alarms)
                 if blocks
                 else None
             )
@@ -156,9 +157,15 @@ class Watch:
     def _expire(self, now: float) -> None:
         state = self._state
         silence = now - max([state.learnt_until, *state.raised.values()])
-        if self._stored.held and silence > self._span + 2 * self._settings.window.duration:
+        if not self._stored.held or silence <= self._span + 2 * self._settings.window.duration:
+            return
+        retired = DriftState(learnt_until=state.reset_at, reset_at=state.reset_at)
+        if self._first is None or state.reset_at == -math.inf:
             self._forget()
             self._stored.drop(0)
+        elif state != retired:  # or the baseline that an operator retired would come back
+            self._forget()
+            self._stored.put(0, retired)
 
     def _forget(self) -> None:
         self._baseline.forget()
