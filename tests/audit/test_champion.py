@@ -1,5 +1,7 @@
 """Challengers against a champion, on a sheet and in the daemon."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,8 +10,11 @@ from benchmarks.datasets import Labelled
 from streamacc._config.monitors import AuditSettings
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
+from streamacc._monitors.audit.evidence import Answers, Evidence
 from streamacc._monitors.audit.ledger import Ledger
+from streamacc._monitors.audit.population import totals_from_sample
 from streamacc._monitors.audit.sample import Sampler
+from streamacc._results import Audit
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR
 from tests.support.stream import Stream, batch_of, codes
@@ -147,3 +152,16 @@ def test_random_labels_compare_examples_that_have_no_ids():
     versus = stream.refresh()["spam"].classifiers["b"].versus
     assert versus.difference == pytest.approx(benchmark.gaps(data).mean())
     assert np.diff(versus.interval) == pytest.approx(0.048, abs=0.01)  # the paired interval's
+
+
+def test_an_audit_and_late_labels_of_the_same_examples_do_not_halve_their_luck():
+    data = two_models(0.1, 0.1, examples=200)
+    outputs, ones = labels_of(data.cells), np.ones(200)
+    answers = Answers(data.classifiers, data.cells, data.truth, ones, ones, np.zeros((200, 2)))
+    totals = [totals_from_sample(outputs, answers.posterior, ones, c) for c in (None, 0)]
+    census = Evidence(answers, Audit(200, 0, 0.9), 0, *totals)
+    contest = Contest("a", 0.01, 0.9, watched=False)
+    for margin in np.linspace(0.01, 0.2, 40):
+        once, twice = (replace(contest, margin=margin).measure([census] * n)["b"] for n in (1, 2))
+        assert once.verdict == twice.verdict
+    assert once.verdict == "equivalent"

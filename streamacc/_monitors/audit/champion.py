@@ -77,7 +77,8 @@ class Contest:
         labels = wins[0].labels + wins[1].labels
         low, high = gap.interval(self._fixed_z)
         z = np.array([self._verdict_z(n) for n in labels.tolist()])
-        sure_low, sure_high = gap.interval(z, luck=ratio(sizes.sum(axis=0), both * both))
+        luck = ratio(sizes.sum(axis=0), both * _distinct_examples(sources, both))
+        sure_low, sure_high = gap.interval(z, luck)
         spent = sum(source.audit.labels for source in sources)
         found = {}
         for j in np.flatnonzero(labels).tolist():
@@ -194,6 +195,13 @@ def _totals(sources: Sequence[Evidence], champion: int) -> Floats:
         own = totals_from_sample(answers.outputs, answers.posterior, chance, champion)
         totals[unknown] = own[unknown]
     return totals
+
+
+def _distinct_examples(sources: Sequence[Evidence], summed: Floats) -> Floats:
+    """At least so many are behind the totals, since an audit and late labels see the same ones."""
+    each = [source.versus[:, ALL, 0] for source in sources if source.versus is not None]
+    most = np.max(each, axis=0) if each else summed
+    return np.where(most > 0, most, summed)
 
 
 def _rounded(labels: float) -> int:
