@@ -157,7 +157,7 @@ class RecordFile:
             domain=domain,
             ids=examples.ids,
             outputs={name: [outputs.get(name) for outputs in examples.outputs] for name in kept},
-            truth=None if self._options.truth is None else examples.truth,
+            truth=examples.truth if any(label is not None for label in examples.truth) else None,
             partial=classifier is not None,
             segments=examples.segments,
             context=examples.context,

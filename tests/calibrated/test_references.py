@@ -209,3 +209,11 @@ def test_pickled_counts_keep_their_reference_in_later_releases():
     estimate = counts.estimate()
     assert (counts.examples, estimate.basis) == (150, ("reference",))
     assert estimate.errors == pytest.approx({"c00": 0.133}, abs=0.005)
+
+
+def test_a_reference_of_records_may_keep_its_own_name_for_the_truth(tmp_path, reference):
+    records = ({"outputs": without_truth([r])[0], "truth": r["truth"]} for r in rows_of(BEFORE))
+    (written := tmp_path / "before.jsonl").write_text("\n".join(map(json.dumps, records)))
+    rows = [without_truth([row])[0] | {"actual": row["truth"]} for row in rows_of(LIVE)]
+    live = write_csv(tmp_path / "live.csv", rows), "--truth", "actual", "--reference"
+    assert errors(estimated(*live, written)[0]) == errors(estimated(*live, reference)[0])

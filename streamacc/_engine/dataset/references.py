@@ -9,6 +9,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
+from streamacc._engine.dataset.repeats import NOT_OF_EXAMPLES
 from streamacc._engine.dataset.scan import Scan
 from streamacc._errors import InputError
 from streamacc._examples.batch import TRUTH, Batch, Block, Column, Examples, Source
@@ -83,7 +84,20 @@ class WrittenReference:
             )
             for b in batches
         ]
-        return iter(_with_repeats_joined(block, ClassSurvey(config, {}, []), domain))
+        return iter(self._joined(block, ClassSurvey(config, {}, []), domain))
+
+    def _joined(self, block: Block, surveyed: ClassSurvey, domain: str) -> list[Examples]:
+        """As in any file, rows that share an id are one example, unless they are plainly not."""
+        scan = Scan(surveyed)
+        apart = list(chain.from_iterable(scan.examples([block])))
+        if not (repeated := scan.repeated()):
+            return apart
+        scan = Scan(surveyed, repeated)
+        joined = list(chain.from_iterable(scan.examples([block])))
+        unlike = scan.repeats[domain].of_different_examples
+        for notice in (NOT_OF_EXAMPLES,) if unlike else scan.repeats[domain].warnings:
+            log.warning("%s: %s", self.name, notice.message)
+        return apart if unlike else joined
 
     def _check(self, reference: Reference, config: Config, domain: str) -> None:
         examples, needed = reference.table.examples, max(1, config.estimation.min_examples)
@@ -149,17 +163,6 @@ class References:
 
     def _given_to(self, config: Config, domain: str) -> WrittenReference | None:
         return self._written.get(config.domain(domain).reference or "")
-
-
-def _with_repeats_joined(block: Block, surveyed: ClassSurvey, domain: str) -> list[Examples]:
-    """As in any file, rows that share an id are one example, unless they are plainly not."""
-    scan = Scan(surveyed)
-    apart = list(chain.from_iterable(scan.examples([block])))
-    if not (repeated := scan.repeated()):
-        return apart
-    scan = Scan(surveyed, repeated)
-    joined = list(chain.from_iterable(scan.examples([block])))
-    return apart if scan.repeats[domain].of_different_examples else joined
 
 
 def _other_columns(batch: Batch, settings: DomainSettings) -> list[str]:
