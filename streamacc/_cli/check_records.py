@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from streamacc._config.config import Config
 from streamacc._engine.counting.dry_run import DryRun, Interpretation
 from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import Origin, Record
+from streamacc._formats.record import Origin
 from streamacc._formats.rejection import Rejection
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.reader import is_undated
@@ -73,14 +73,7 @@ class Trial:
             return f"domain {rows[0].domain}, id {rows[0].id}: label {reprlib.repr(rows[0].label)}"
         stamped = record.timestamp / 1000
         now = min(stamped, time.time())  # as if it were read when it was written
-        taken: list[Record] = []
-        for together in [[row] for row in rows] if set_aside else [rows]:
-            try:
-                self._dry_run.take(together, stamped, now)
-            except Rejection as rejection:
-                faults.append(rejection)
-            else:
-                taken += together
+        taken = self._dry_run.taken(rows, stamped, now, set_aside)
         return described(self._dry_run.reading(taken[0]), len(taken)) if taken else None
 
 

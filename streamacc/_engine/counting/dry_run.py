@@ -10,7 +10,9 @@ from streamacc._engine.counting.admission import Admission
 from streamacc._engine.counting.commit import Commit
 from streamacc._engine.counting.intake import Clock, Intake
 from streamacc._examples.shapes import batch_of
+from streamacc._formats.mapping import SetAside
 from streamacc._formats.record import Id, Record
+from streamacc._formats.rejection import Rejection
 
 _MOST_CELLS_HELD = 1_000_000
 
@@ -41,6 +43,23 @@ class DryRun:
                 counter.flush(Commit(), None, now)
             self._intake.pieces.clear()
             self._held = 0
+
+    def taken(
+        self, rows: Sequence[Record], stamped: float, now: float, set_aside: SetAside | None
+    ) -> list[Record]:
+        """The rows that would count: all or none, unless bad ones can be set aside."""
+        if set_aside is None:
+            self.take(rows, stamped, now)
+            return list(rows)
+        sound = []
+        for row in rows:
+            try:
+                self.take([row], stamped, now)
+            except Rejection as rejection:
+                set_aside(rejection)
+            else:
+                sound.append(row)
+        return sound
 
     def reading(self, record: Record) -> Interpretation:
         """Of a record that has been taken."""
