@@ -10,6 +10,7 @@ from streamacc._cli.file_input import whole_number
 from streamacc._cli.serving import checked_port, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
+from streamacc._examples.kinds import KINDS
 from streamacc._files.requests import Sheet, SheetRequests, export
 from streamacc._kafka.requests import open_requests
 from streamacc._monitors.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sheet", nargs="?", type=Path, metavar="SHEET", help="from `audit` (default: Kafka)")
     add("--domain", action="append", default=[], metavar="NAME", help="only this one; repeatable")
     add("--classes", metavar="A,B,C", help="of a sheet, if they are not 0 and 1")
-    add("--kind", choices=("classes", "answers", "values"), help="of a sheet (default: classes)")
+    add("--kind", choices=KINDS, help="of a sheet (default: classes)")
     either = parser.add_mutually_exclusive_group().add_argument
     either("--port", type=whole_number, metavar="N", help=f"of the page (default: {_PORT})")
     either("--export", type=Path, metavar="FILE", help="write the open requests as CSV, and exit")

@@ -14,6 +14,7 @@ from rich.text import Text
 from streamacc._cli.serving import stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
+from streamacc._display.standing import is_degraded
 from streamacc._engine.board import DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of
@@ -74,4 +75,4 @@ def _screen(views: Mapping[str, DomainView], most: int | None = None) -> Rendera
 
 
 def _degraded(view: DomainView) -> bool:
-    return any(c.drift and c.drift.degraded for c in view.estimates[0].classifiers.values())
+    return any(map(is_degraded, view.estimates[0].classifiers.values()))

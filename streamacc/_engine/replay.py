@@ -38,7 +38,7 @@ class Replay:
         stamp = self._time_of(value, wall)
         if stamp is not None:
             yield from self._release(stamp, wall)
-        elif stamp is None and self._clock == -math.inf:
+        elif self._clock == -math.inf:
             yield from self._release(math.inf, wall)
         arrived = self._now(wall) if stamp is None else stamp
         record = Incoming(self._name, 0, number, arrived * 1000, value)

@@ -24,7 +24,7 @@ class Durations:
 
 @dataclass
 class Totals:
-    """Counters run from the start of the process, and count only what was committed."""
+    """Counters run from the start of the process. Records count only once they are committed."""
 
     examples: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # by reason

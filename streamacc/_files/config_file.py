@@ -13,7 +13,7 @@ import yaml
 from streamacc._config.config import Config, parse_config
 from streamacc._errors import ConfigError
 
-_REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
 _MOST_BYTES = 10_000_000
 _BYTES_AROUND_A_VALUE = 4
 
@@ -92,7 +92,7 @@ def _expanded(value: object, filled_in: Callable[[str], str]) -> object:
 
 
 def _filled_in(text: str) -> str:
-    return _REFERENCE.sub(_referred, text)
+    return _VARIABLE.sub(_referred, text)
 
 
 def _referred(reference: re.Match[str]) -> str:

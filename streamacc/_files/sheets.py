@@ -46,7 +46,7 @@ def write_mistakes(out: IO[str], mistakes: Iterable[Mistake], context: Sequence[
 
 
 def write_labels(out: IO[str], dataset: Dataset, combiners: Mapping[str, Combiner]) -> None:
-    """In the order of the input. A domain that has no combiner gets empty labels."""
+    """In the order of the input, with joined examples last. With no combiner, they are empty."""
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(["domain", "id", "label", "confidence"])
     for block in dataset.examples():

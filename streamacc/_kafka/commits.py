@@ -76,7 +76,7 @@ class CommitRecords:
             yield Outgoing(own.join_state, key, value, partition)
 
         encode = msgspec.json.encode
-        for label in commit.labels:
+        for label in commit.combined_labels:
             yield Outgoing(str(kafka.labels_topic), key_of(label.domain, label.id), encode(label))
         for letter in commit.dead_letters:
             origin = key_of(letter.topic, letter.partition, letter.offset)

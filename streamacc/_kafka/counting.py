@@ -47,7 +47,7 @@ class CountingStage(Stage):
         """One for every run, so that each ends the last one's transaction and keeps its timeout."""
         return Writer(self._config.kafka)
 
-    def _join(self) -> Membership:
+    def _membership(self) -> Membership:
         kafka = self._config.kafka
         answers = [kafka.audit_answers_topic] if self._config.audited else []
         topics = [*kafka.input_topics, *kafka.truth_topics, self._own.join, *answers]

@@ -35,7 +35,7 @@ class EstimatingStage(Stage):
         super().__init__(config, telemetry, stop)
         self._board = board
 
-    def _join(self) -> Membership:
+    def _membership(self) -> Membership:
         kafka = self._config.kafka
         return Membership(kafka, f"{kafka.group_id}-owners", [self._own.counts])
 

@@ -96,7 +96,7 @@ class Stage(ABC):
         self._partitions = ensure_topics(self._config)
         self._partitioning = settle_partitioning(self._config.kafka, self._partitions, time.time())
         self.unready = "joining its group"
-        with closing(self._join()) as group:
+        with closing(self._membership()) as group:
             # It stays a member if it can: to leave and join again would stop every instance.
             while assignment := group.next_assignment(self._stop):
                 try:
@@ -121,7 +121,7 @@ class Stage(ABC):
             self._set_aside_at = now
 
     @abstractmethod
-    def _join(self) -> Membership: ...
+    def _membership(self) -> Membership: ...
 
     @abstractmethod
     def _serve(self, group: Membership, assignment: Assignment) -> None:

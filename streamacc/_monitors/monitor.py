@@ -12,7 +12,7 @@ from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import DomainMessage
 from streamacc._wire.published import AuditRequest
-from streamacc._wire.state import Kind
+from streamacc._wire.state import EntryKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Outbox(Protocol):
 class Durable(Protocol):
     """What a domain's owner keeps on the state topic."""
 
-    kind: Kind  # its name on the state topic
+    kind: EntryKind  # its name on the state topic
     config_hash: str  # entries that were stored under another start again
 
     def changes(self) -> dict[str, bytes | None]:

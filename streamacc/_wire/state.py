@@ -8,12 +8,12 @@ import numpy as np
 from streamacc._estimators.labeller import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
-Kind: TypeAlias = Literal["listing", "model", "audit", "drift", "history", "segments"]
+EntryKind: TypeAlias = Literal["listing", "model", "audit", "drift", "history", "segments"]
 
 
 class StateKey(NamedTuple):
     domain: str
-    kind: Kind
+    kind: EntryKind
     name: str = ""
 
     def pack(self) -> bytes:
@@ -68,7 +68,7 @@ class Model(msgspec.Struct, frozen=True, tag="model"):
 
 
 class MonitorEntry(msgspec.Struct, frozen=True, omit_defaults=True, tag="memo"):
-    """An entry of the audit ledger or of the drift baseline, which have formats of their own."""
+    """An entry of a monitor, or of the history. Each has formats of its own."""
 
     config_hash: str = msgspec.field(name="meaning")
     payload: bytes

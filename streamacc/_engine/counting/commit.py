@@ -19,7 +19,7 @@ class Commit:
     messages: list[DomainMessage] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
     changelog: list[tuple[int, bytes, bytes | None]] = field(default_factory=list)
-    labels: list[CombinedLabel] = field(default_factory=list)
+    combined_labels: list[CombinedLabel] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     examples: int = 0
     rejected: Counter[str] = field(default_factory=Counter)

@@ -7,8 +7,8 @@ from typing import Any
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
+from streamacc._engine.counting.combined_labels import combined_labels
 from streamacc._engine.counting.commit import CELLS_PER_RECORD, Commit
-from streamacc._engine.counting.labels import combined_labels
 from streamacc._engine.counting.parts import OpenPart, RowBuffer, slices
 from streamacc._examples.attributes import Described, Fields
 from streamacc._examples.batch import Batch, Examples
@@ -165,6 +165,6 @@ class PaneCounter:
         model = model if model and model.decoding_hash == self._model_hash else None
         try:
             for examples in counted:
-                commit.labels += combined_labels(examples, self.settings, model)
+                commit.combined_labels += combined_labels(examples, self.settings, model)
         except Exception:
             log.exception("could not combine the labels of %r; counting goes on", self.key.name)

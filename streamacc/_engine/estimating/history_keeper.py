@@ -12,7 +12,7 @@ from streamacc._monitors.entries import Entries
 from streamacc._results import Estimate
 from streamacc._units import DAY, MINUTE
 from streamacc._wire.monitors import StoredHistory
-from streamacc._wire.state import Kind
+from streamacc._wire.state import EntryKind
 
 _KEY = "day"
 _MOST_UNSTORED = 5 * MINUTE
@@ -21,7 +21,7 @@ _NO_HISTORY = History()
 
 
 class HistoryKeeper:
-    kind: Kind = "history"
+    kind: EntryKind = "history"
 
     def __init__(self, config: Config, domain: str) -> None:
         self.config_hash = config.classes_hash(domain)  # a new threshold is worth seeing

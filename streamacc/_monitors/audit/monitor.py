@@ -24,13 +24,13 @@ from streamacc._wire.counts import Answer, DomainMessage, Remembered, Sampled
 from streamacc._wire.framing import partition_of
 from streamacc._wire.monitors import Sample
 from streamacc._wire.published import AuditRequest
-from streamacc._wire.state import Kind
+from streamacc._wire.state import EntryKind
 
 log = logging.getLogger(__name__)
 
 
 class AuditMonitor:
-    kind: Kind = "audit"
+    kind: EntryKind = "audit"
 
     def __init__(self, config: Config, domain: str) -> None:
         self._domain = domain

@@ -9,11 +9,11 @@ from streamacc._monitors.drift.watch import Watch
 from streamacc._monitors.monitor import Observation, Outbox
 from streamacc._results import Estimate
 from streamacc._wire.counts import DomainMessage, Reset
-from streamacc._wire.state import Kind
+from streamacc._wire.state import EntryKind
 
 
 class DriftMonitor(Watch):
-    kind: Kind = "drift"
+    kind: EntryKind = "drift"
 
     def __init__(self, config: Config, domain: str) -> None:
         reference = config.reference(domain)

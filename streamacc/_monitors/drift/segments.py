@@ -15,7 +15,7 @@ from streamacc._results import Estimate, Notice, Segment
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.counts import DomainMessage, Reset
-from streamacc._wire.state import Kind
+from streamacc._wire.state import EntryKind
 
 _MOST_NAMED = 5  # segments in a warning
 
@@ -25,7 +25,7 @@ _Panes = Sequence[tuple[float, float, Table]]
 class SegmentMonitor:
     """A segment's entries are stored under its key as JSON, as in `["tier","gold",false]/era/0`."""
 
-    kind: Kind = "segments"
+    kind: EntryKind = "segments"
 
     def __init__(self, config: Config, domain: str) -> None:
         self.config_hash = config.decoding_hash(domain)
