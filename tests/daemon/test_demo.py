@@ -55,13 +55,20 @@ def git_url(source, _):
     return f"git+{source.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Shared, so that the dependencies are installed once."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder := tmp_path_factory.mktemp("venv"))
+    return folder
+
+
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_demo_and_the_labelling_page_run_when_installed_from_a(package, source, tmp_path):
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+def test_the_demo_and_the_labelling_page_run_when_installed_from_a(package, source, venv, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    run(*pip, "uninstall", "--yes", "streamacc")
     run(*pip, "install", "--no-compile", package(source, tmp_path))
     outside = os.environ | {"PYTHONPATH": ""}
-    demo = [tmp_path / "venv/bin/streamacc", "demo", "--duration", "1", "--port", str(free_port())]
+    demo = [venv / "bin/streamacc", "demo", "--duration", "1", "--port", str(free_port())]
     check_story(run(*demo, cwd=tmp_path, env=outside))
 
     (tmp_path / "sheet.csv").write_text("domain,id,probability,label\nspam,m-1,0.5,\n")
@@ -77,7 +84,9 @@ def test_the_demo_and_the_labelling_page_run_when_installed_from_a(package, sour
 def test_make_demo_does_its_own_set_up(source, tmp_path):
     run(require("git"), "clone", source, tmp_path)
     flags = f"ARGS=--duration 1 --port {free_port()}"
-    check_story(run(require("make"), "demo", f"PYTHON={sys.executable}", flags, cwd=tmp_path))
+    make = require("make"), "demo", f"PYTHON={sys.executable}", flags
+    uncompiled = os.environ | {"PIP_COMPILE": "0"}  # the demo imports little of what is installed
+    check_story(run(*make, cwd=tmp_path, env=uncompiled))
 
 
 def test_the_demo_goes_through_a_broker(broker, tmp_path):
