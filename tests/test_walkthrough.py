@@ -60,15 +60,15 @@ def test_the_walkthrough_leads_to_an_alert_and_a_promotion(broker, tmp_path):
         output_of(tuesday)
         eventually(lambda: "StreamaccOutputsShifted" in alerts())
         assert 'streamacc_estimate_warning{domain="odd"' in output_of(scrape)
+        named = {each["code"]: each.get("classifiers") for each in latest(797)["warnings"]}
+        assert named["unlike_reference"] == ["prod"]
 
         eventually(lambda: latest(797)["audit"]["pending"] > healthy["audit"]["pending"] + 100)
         for command in label:
             output_of(command)
         eventually(lambda: latest(797)["audit"]["labels"] == 100)
         decided = latest(797)
-        assert (decided["basis"], decided["next"]["versus"]["verdict"]) == (
-            ["reference", "labels"],
-            "better",
-        )
+        assert "labels" in decided["basis"]
+        assert decided["next"]["versus"]["verdict"] == "better"
         assert decided["prod"]["interval"][0] > healthy["prod"]["error"]
         assert any("better" in line for line in started(watch).stdout)

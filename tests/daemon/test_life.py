@@ -55,14 +55,12 @@ def test_a_silent_domain_expires_from_the_topic_and_from_the_metrics(broker, tmp
         assert instance.get("/api/v1/estimates")[1].replace(" ", "") == '{"estimates":[]}'
 
 
-def test_a_daemon_that_cannot_make_its_topics_says_what_to_create(broker, tmp_path):
+def test_a_daemon_that_may_not_make_its_topics_says_what_to_create(broker, tmp_path):
     with Deployment(broker, tmp_path) as deployment:
-        forbidden = deployment.start(kafka={"create_topics": False})
-        refused = deployment.start(kafka={"replication_factor": 3})
-        for instance, cause in (forbidden, "create_topics is false"), (refused, "would not create"):
-            assert instance.process.wait(90) == 2
-            assert cause in instance.log
-            assert f"--create --topic {deployment.name}-counts --partitions 3" in instance.log
+        instance = deployment.start(kafka={"create_topics": False})
+        assert instance.process.wait(90) == 2
+        assert "create_topics is false" in instance.log
+        assert f"--create --topic {deployment.name}-counts --partitions 3" in instance.log
 
 
 def test_family_methods_work_across_two_instances(broker, tmp_path):

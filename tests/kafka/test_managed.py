@@ -84,6 +84,12 @@ def test_topics_are_created_where_tuning_is_refused(managed, group, segment):
     assert 3_600_000 < int(counts["retention.ms"]) < 2 * 3_600_000
 
 
+def test_a_topic_that_is_refused_outright_comes_with_the_command_to_create_it(managed):
+    kafka = {"bootstrap_servers": managed.bootstrap, "input_topics": ["forbidden"]}
+    with pytest.raises(ConfigError, match=r"(?s)platform team.*--create --topic forbidden"):
+        ensure_topics(parse_config({"kafka": kafka}))
+
+
 def test_the_daemon_signs_in_with_client_credentials_and_renews_its_token(
     managed, tokens, tmp_path
 ):

@@ -70,7 +70,7 @@ def test_piped_it_prints_the_latest_committed_estimates_and_then_each_change(sit
     publish(site, estimate("spam", "ar", 0.44), commit=False)
     out = tmp_path / "out"
     with out.open("w") as stdout, watching(site, tmp_path, stdout):
-        first = eventually(lambda: "sampling noise" in (text := out.read_text()) and text)
+        first = eventually(lambda: "By agreement alone" in (text := out.read_text()) and text)
         assert "1 domain, as of 2026-01-02 03:04:05 UTC" in first
         assert first.index("13.00%") < first.index("12.00%")
         publish(site, estimate("zoo", "map", 0.3, drift={"baseline": 0.1, "degraded": True}))

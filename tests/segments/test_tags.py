@@ -25,7 +25,8 @@ def test_each_tag_is_estimated_as_a_domain():
         for n, example in enumerate(given)
         for model, said in zip(MODELS, example, strict=True)
     ]
-    stream = Stream(**yaml.safe_load(blocks("segments", "yaml")[-1]))
+    (recipe,) = (block for block in blocks("inputs", "yaml") if "value.tags" in block)
+    stream = Stream(**yaml.safe_load(recipe))
     found = stream.send(*records).refresh()
     assert stream.rejected == {}
     assert found.keys() == samples.keys()

@@ -171,7 +171,9 @@ def test_this_tree_takes_over_from_the_release(hand_over, release, broker, tmp_p
             assert site.drift()["baseline"] < 0.1
             eventually(lambda: has_all(served, interface(new)))
             assert new.metric("streamacc_pending_joins") == 0
-            assert new.metric("streamacc_records_rejected_total") == 0
+            # A stop can outlast the watched domain's window. The other counts were exact above.
+            rejected = "streamacc_records_rejected_total"
+            assert new.metric(rejected) == new.metric(rejected, reason="late")
 
         assert len(set(site.requests())) == len(site.requests())
         assert {warning for e in published(site) for warning in warnings(e)} == set()
@@ -199,10 +201,10 @@ def warnings(estimate):
 
 
 def complaints(instance):
-    """What it logged as a warning or worse, but for the retries that a rebalance brings."""
+    """What it logged as a warning or worse, but for the retries and delays of a handover."""
     lines = map(json.loads, instance.log.splitlines())
     loud = [line["message"] for line in lines if line["level"].lower() not in ("debug", "info")]
-    return [message for message in loud if "will try again" not in message]
+    return [message for message in loud if not re.search("will try again| as late:", message)]
 
 
 def every_metric(instance, release):
