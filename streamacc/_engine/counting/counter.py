@@ -41,7 +41,8 @@ class PaneCounter:
         self._fingerprint = Fingerprint.of_panes(config, key)
         self._duration = self.settings.window.duration
         self._pane_seconds = self.settings.window.pane_seconds
-        self._parts: dict[int, OpenPart] = {}
+        self._parts: dict[int, OpenPart] = {}  # by pane, the one written longest ago first
+        self._changed: set[int] = set()  # a backlog opens too many to visit at each commit
         self._last_used = -math.inf  # so a domain whose records are all rejected holds no place
         self._swept = now
         domain = not key.linked
@@ -113,7 +114,8 @@ class PaneCounter:
         """Add the parts that changed to the commit, and let go of those that are done."""
         counted: list[Examples] = []
         remembered: list[Rows] = []
-        for pane, part in list(self._parts.items()):
+        for pane in sorted(self._changed):
+            part = self._parts.pop(pane)
             before = part.tally.table().examples
             if new := part.count_new(self.decoder):
                 commit.examples += 0 if self.key.linked else part.tally.table().examples - before
@@ -123,8 +125,10 @@ class PaneCounter:
                     by = min((pane + 1) * self._pane_seconds, now)  # when they had all happened
                     remembered += [example_rows(examples, by) for examples in new]
                 part.written = self._last_used = now
-            if part.sealed or now - part.written > self._pane_seconds:
-                del self._parts[pane]
+            if not part.sealed:
+                self._parts[pane] = part
+        self._changed.clear()
+        self._close_quiet_parts(now)
         if counted and self._sampling:
             commit.messages.append(self._sampling.offer(counted, now))
         if counted and self.remembering:
@@ -138,7 +142,16 @@ class PaneCounter:
     def idle(self, now: float) -> bool:
         return not self._parts and now - self._last_used > self._duration
 
+    def _close_quiet_parts(self, now: float) -> None:
+        while self._parts:
+            pane = next(iter(self._parts))
+            if now - self._parts[pane].written <= self._pane_seconds:
+                return
+            del self._parts[pane]
+
     def _part(self, pane: int) -> OpenPart:
+        """The part that is about to be added to."""
+        self._changed.add(pane)
         if pane not in self._parts:
             self._parts[pane] = OpenPart(next(self._numbers), tally_for(self.settings))
         return self._parts[pane]
