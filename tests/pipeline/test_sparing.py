@@ -31,7 +31,7 @@ def test_a_figure_that_stands_is_within_a_standard_error_of_a_new_solve(stream, 
 
 def test_counts_that_come_to_rest_are_solved(stream):
     assert stream.send(batch(20, seed=1)).refresh()["spam"].examples_used == 20_000
-    assert stream.refresh()["spam"].examples_used == 20_020
+    assert [stream.refresh()["spam"].examples_used for _ in range(3)] == [20_000, 20_000, 20_020]
 
 
 def test_a_small_burst_of_disagreement_is_solved_at_once(stream):

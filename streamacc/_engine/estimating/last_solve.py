@@ -14,16 +14,18 @@ from streamacc._estimators.contract import Grounds, Solution
 from streamacc._summaries.table import Table
 
 _MOST_GROWTH = 0.05  # in the number of examples, on which standard errors and statuses depend
+_AT_REST = 3  # refreshes without new counts; a shorter lull is usual in a quiet domain
 
 
 class LastSolve:
-    __slots__ = ("_grounds", "_seen", "_table", "assessments", "solutions")
+    __slots__ = ("_grounds", "_seen", "_still", "_table", "assessments", "solutions")
 
     def __init__(self) -> None:
         self.assessments: Sequence[Assessment] = ()
         self.solutions: dict[str, Solution] = {}  # the last that each method found, to start from
         self._table: Table | None = None
         self._seen: Table | None = None
+        self._still = 0
         self._grounds = Grounds()
 
     def replace(self, table: Table, grounds: Grounds, assessments: Sequence[Assessment]) -> None:
@@ -36,7 +38,7 @@ class LastSolve:
 
         Counts that have come to rest are always solved exactly.
         """
-        moving, self._seen = table is not self._seen, table
+        self._still, self._seen = self._still + 1 if table is self._seen else 0, table
         if self._table is None or grounds.labels is not self._grounds.labels:
             return False
         if grounds.degraded != self._grounds.degraded:
@@ -44,6 +46,7 @@ class LastSolve:
         if table is self._table:
             return True
         solved = all(assessment.solution for assessment in self.assessments)
+        moving = self._still < _AT_REST
         return sparing and moving and solved and _within_noise(self._table, table)
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import is_
 from typing import NamedTuple
 
@@ -26,19 +26,31 @@ log = logging.getLogger(__name__)
 _HELD_PER_DISTINCT = 20
 _GROWING_PANES = 2  # the newest, which change between refreshes; the others' sum is kept
 
-PartKey = tuple[str, int]
+
+class _HeldPart(NamedTuple):
+    run: str
+    number: int
+    table: Table
 
 
 @dataclass(slots=True)
 class _Pane:
-    parts: dict[PartKey, Table] = field(default_factory=dict)
+    parts: tuple[_HeldPart, ...] = ()  # most have one, and a dict would double the pane's size
     summed: Table | None = None
 
     @property
     def table(self) -> Table:
         if self.summed is None:
-            self.summed = Table.sum(self.parts.values(), NO_OUTPUT)
+            self.summed = Table.sum((part.table for part in self.parts), NO_OUTPUT)
         return self.summed
+
+    def put(self, new: _HeldPart) -> None:
+        others = (part for part in self.parts if part.number != new.number or part.run != new.run)
+        self.parts, self.summed = (*others, new), None
+
+    def drop_bins(self) -> None:
+        self.parts = tuple(part._replace(table=part.table.hard()) for part in self.parts)
+        self.summed = None
 
 
 class _Sum(NamedTuple):
@@ -84,9 +96,9 @@ class PaneWindow:
         if part.pane < max(self._floor, self._settings.oldest_pane(now)):
             return
         table = part.table.table()
-        pane = self._panes.setdefault(part.pane, _Pane())
-        pane.parts[shared(part.run), part.number] = table.hard() if self._unbinned(now) else table
-        pane.summed = None
+        held = table.hard() if self._unbinned(now) else table
+        pane = self._panes.setdefault(shared(part.pane), _Pane())
+        pane.put(_HeldPart(shared(part.run), part.number, held))
         self._written = now
         if part.closed_early:
             self._closed_early_until = max(self._closed_early_until, part.end)
@@ -158,14 +170,13 @@ class PaneWindow:
         if any(part.scorers for part in self._parts()):
             self._hard_until = max(self._panes)
             for pane in self._panes.values():
-                pane.parts = {key: part.hard() for key, part in pane.parts.items()}
-                pane.summed = None
+                pane.drop_bins()
         else:
             self._floor = numbers[int(len(numbers) * (1 - self._most_patterns / patterns) / 2)] + 1
             self._drop_before(self._floor)
 
     def _parts(self) -> Iterator[Table]:
-        return (part for pane in self._panes.values() for part in pane.parts.values())
+        return (part.table for pane in self._panes.values() for part in pane.parts)
 
     def _drop_before(self, oldest: float) -> None:
         for number in [number for number in self._panes if number < oldest]:
