@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,34 +22,60 @@ from tests.support.daemon import eventually
 
 _PANES, _PER_PANE = 60, 60
 _PANE_SECONDS = 3600  # so long that no pane leaves the window while it is filled
-_INTERVAL, _ROUNDS = 20, 9
+_NEW = 20  # as many as enter and leave a one-hour window of that size in 10 s, the usual interval
+_ROUNDS = 6
 _LABELS = 50  # that each audited domain starts with
+
+
+class _Work(NamedTuple):
+    name: str
+    domains: int
+    keys: dict
+    interval: int  # seconds, enough for one core to keep up
+    target: float
 
 
 def run(broker, folder) -> None:
     # The reference is drift's baseline, which would otherwise take 90 minutes to learn.
     keys = {"reference": str(_reference(folder)), "methods": ["auto"]}
-    _measure(broker, folder, "10,000 domains, auto and drift:", 10_000, keys, 15)
+    _measure(broker, folder, _Work("auto and drift", 10_000, keys, interval=60, target=15))
     audit = {"budget": 10, "random_labels": True}
     keys |= {"methods": ["calibrated"], "champion": "a", "audit": audit}
-    _measure(broker, folder, "1,000 domains, calibrated, audit, champion:", 1000, keys, 5)
+    _measure(broker, folder, _Work("calibrated, audit, champion", 1000, keys, 20, target=5))
 
 
-def _measure(broker, folder, work: str, domains: int, keys: dict, target: float) -> None:
-    names = [f"domain-{number}" for number in range(domains)]
-    window = {"duration": f"{_PANES * _PANE_SECONDS}s"}
-    sections = {"defaults": keys, "window": window, "estimation": {"interval": f"{_INTERVAL}s"}}
+def _measure(broker, folder, work: _Work) -> None:
+    names = [f"domain-{number}" for number in range(work.domains)]
+    sections = {
+        "defaults": work.keys,
+        "window": {"duration": f"{_PANES * _PANE_SECONDS}s"},
+        "estimation": {"interval": f"{work.interval}s"},
+    }
     with deployment(broker, folder, **sections) as deployed:
-        _fill(deployed, names, "audit" in keys)
+        _fill(deployed, names, "audit" in work.keys)
         instance = deployed.start()
-        eventually(lambda: len(_refreshed(instance)[0]) == domains, patience=900)
-        cold = cpu_seconds(instance)
-        rounds = [_round(deployed, instance, names, number) for number in range(_ROUNDS)]
-        busy, solved, scrapes = zip(*rounds[1:], strict=True)
-        detail = f"{statistics.mean(solved) / domains:.0%} solved anew; {cold:.0f} s to restore"
-        report(f"{work} CPU seconds a refresh", statistics.mean(busy), "≤", target, detail)
-        report(f"{work} MB resident", resident_megabytes(instance), "≤", 1000)
-        report(f"{work} seconds a scrape", statistics.median(scrapes), "≤", 2)
+
+        def all_published() -> bool:
+            time.sleep(work.interval / 3)  # scrapes cost the daemon CPU too
+            return len(_refreshed(instance)[0]) == work.domains
+
+        eventually(all_published, patience=900)
+        cold, before, begun = cpu_seconds(instance), _refreshed(instance)[1], time.time()
+        refreshes, scrapes = 0.0, []
+        for number in range(_ROUNDS):
+            due = begun + number * work.interval
+            _change(deployed, names, number)
+            time.sleep(max(0, due + work.interval - time.time()))
+            asked = time.monotonic()
+            times, solves = _refreshed(instance)
+            scrapes.append(time.monotonic() - asked)
+            refreshes += sum(published > due for published in times) / work.domains
+        busy, solved = cpu_seconds(instance) - cold, (solves - before) / work.domains / refreshes
+        name = f"{work.domains:,} domains, {work.name}:"
+        detail = f"{solved:.0%} solved anew; {cold:.0f} s to restore and publish all"
+        report(f"{name} CPU seconds a refresh", busy / refreshes, "≤", work.target, detail)
+        report(f"{name} MB resident", resident_megabytes(instance), "≤", 1000)
+        report(f"{name} seconds a scrape", statistics.median(scrapes), "≤", 2)
 
 
 def _fill(deployed, names: list[str], audited: bool) -> None:
@@ -73,21 +100,13 @@ def _fill(deployed, names: list[str], audited: bool) -> None:
     filling.stop()
 
 
-def _round(deployed, instance, names: list[str], number: int) -> tuple[float, float, float]:
-    """Every domain gets its share of examples, and is then counted and published again."""
-    begun, busy, solves = time.time(), cpu_seconds(instance), _refreshed(instance)[1]
-    # As many as enter and leave a one-hour window of the same size in that time.
-    size, audited = 2 * _PER_PANE * _INTERVAL // 60, "audit" in deployed.config["defaults"]
-    ids = {"ids": [f"{number}-{row}" for row in range(size)]} if audited else {}
-    traffic.produce(deployed, (traffic.batch(name, size, **ids) for name in names))
+def _change(deployed, names: list[str], number: int) -> None:
+    audited = "audit" in deployed.config["defaults"]
+    ids = {"ids": [f"{number}-{row}" for row in range(_NEW)]} if audited else {}
+    traffic.produce(deployed, (traffic.batch(name, _NEW, **ids) for name in names))
     if audited:  # ten labels an hour
-        answers = _answers(names[number :: 360 // _INTERVAL], 1, number)
+        answers = _answers(names[number::36], 1, number)
         traffic.produce(deployed, answers, topic=f"{deployed.name}-answers")
-    time.sleep(max(0, begun + _INTERVAL - time.time()))
-    busy, asked = cpu_seconds(instance) - busy, time.monotonic()
-    times, solved = _refreshed(instance)
-    share = sum(published > begun for published in times) / len(names)
-    return busy / share, (solved - solves) / share, time.monotonic() - asked
 
 
 def _refreshed(instance) -> tuple[list[float], float]:
