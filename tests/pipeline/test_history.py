@@ -12,6 +12,7 @@ from streamacc._engine.history import History, Point
 from streamacc._results import Window
 from streamacc._units import DAY, HOUR
 from streamacc._wire.framing import MOST_BYTES
+from tests.support.stream import Stream, batch
 from tests.web.views import NOW, estimate, figures, refusal
 
 CONFIG = parse_config({})
@@ -93,6 +94,18 @@ def test_a_silent_domain_is_forgotten_after_a_day_and_one_without_figures_never_
     assert not keeper.idle(NOW.timestamp() + DAY + 1)
     assert keeper.changes() == {key: None}
     assert keeper.idle(NOW.timestamp() + DAY + 1)
+
+
+def test_names_that_come_and_go_do_not_pile_up():
+    stream = Stream(window={"duration": "30s"}, defaults={"drift": {"baseline": "1m"}})
+    kept = set()
+    for number in range(40):
+        stream.send(batch(300, f"domain-{number}")).refresh(10)
+        for key, entry in stream.published.state.items():
+            if key.kind == "history":
+                (kept.add if entry else kept.discard)(key.domain)
+    assert "domain-39" in kept
+    assert len(kept) < 20
 
 
 def test_a_history_of_format_1_restores_whole():

@@ -27,6 +27,10 @@ class HistoryKeeper:
         self.config_hash = config.classes_hash(domain)  # a new threshold is worth seeing
         self.history = _NO_HISTORY
         self._stored_until = -math.inf
+        # A silent domain is forgotten with its baseline, or passing names would pile up for a day.
+        settings = config.domain(domain)
+        window = settings.window.duration
+        self._longest_silence = min(DAY, settings.drift.baseline_seconds(window) + 2 * window)
 
     def record(self, estimates: Sequence[Estimate]) -> History:
         """A domain that has never had a figure gets no history, so stray names cost nothing."""
@@ -61,6 +65,6 @@ class HistoryKeeper:
         self._stored_until = float(times[-1])
 
     def idle(self, now: float) -> bool:
-        if len(self.history.times) and now - self.history.times[-1] > DAY:
+        if len(self.history.times) and now - self.history.times[-1] > self._longest_silence:
             self.history = _NO_HISTORY
         return not len(self.history.times) and self._stored_until == -math.inf
