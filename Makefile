@@ -48,6 +48,8 @@ FLOORS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --target $@ \
 		$$($(BIN)/python -c '$(FLOORS)')
 
+# The tests and Quix Streams need different releases of confluent-kafka, so each displaces the other.
 .venv/has-%: pyproject.toml | $(BIN)/pip
+	$(if $(filter test benchmark,$*),rm -f .venv/has-test .venv/has-benchmark)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter core,$*),,[$*])'
 	touch $@
