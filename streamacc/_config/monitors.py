@@ -77,3 +77,7 @@ class DriftSettings:
 
     def baseline_seconds(self, window_seconds: float) -> float:
         return _BASELINE_WINDOWS * window_seconds if self.baseline is None else self.baseline
+
+    def longest_silence(self, window_seconds: float) -> float:
+        """After it, a domain's baseline is forgotten."""
+        return self.baseline_seconds(window_seconds) + 2 * window_seconds

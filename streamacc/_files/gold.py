@@ -18,7 +18,7 @@ from streamacc._examples.kinds import KINDS
 from streamacc._examples.reader import CellReader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
-from streamacc._files.sheets import SHEET_COLUMNS, SKIPPED_COLUMN, unmarked
+from streamacc._files.sheets import OWN_COLUMNS, SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
 from streamacc._monitors.audit import sheet
 from streamacc._monitors.audit.champion import Contest
@@ -106,7 +106,7 @@ class Gold:
         classifiers = {
             name for table in self._dataset.tables.values() for name in table.classifiers
         }
-        for name in sorted(classifiers & columns - {*SHEET_COLUMNS, SKIPPED_COLUMN}):
+        for name in sorted(classifiers & columns - set(OWN_COLUMNS)):
             log.warning(
                 '"%s" is a column of the sheet, but counts as a classifier here; '
                 'if it is not one, pass --context "%s"',

@@ -29,8 +29,7 @@ class HistoryKeeper:
         self._stored_until = -math.inf
         # A silent domain is forgotten with its baseline, or passing names would pile up for a day.
         settings = config.domain(domain)
-        window = settings.window.duration
-        self._longest_silence = min(DAY, settings.drift.baseline_seconds(window) + 2 * window)
+        self._longest_silence = min(DAY, settings.drift.longest_silence(settings.window.duration))
 
     def record(self, estimates: Sequence[Estimate]) -> History:
         """A domain that has never had a figure gets no history, so stray names cost nothing."""

@@ -34,6 +34,7 @@ class Watch:
         self._settings = settings
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)
+        self._longest_silence = settings.drift.longest_silence(settings.window.duration)
         self._scheme = scheme_of(settings)
         self._baseline = Baseline(self._span, self._scheme)
         self._stored = Entries("progress", DriftState)
@@ -157,7 +158,7 @@ class Watch:
     def _expire(self, now: float) -> None:
         state = self._state
         silence = now - max([state.learnt_until, *state.raised.values()])
-        if not self._stored.held or silence <= self._span + 2 * self._settings.window.duration:
+        if not self._stored.held or silence <= self._longest_silence:
             return
         retired = DriftState(learnt_until=state.reset_at, reset_at=state.reset_at)
         if self._first is None or state.reset_at == -math.inf:
