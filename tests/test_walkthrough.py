@@ -68,7 +68,7 @@ def test_the_walkthrough_leads_to_an_alert_and_a_promotion(broker, tmp_path):
             output_of(command)
         eventually(lambda: latest(797)["audit"]["labels"] == 100)
         decided = latest(797)
-        assert "labels" in decided["basis"]
+        assert decided["basis"] == ["agreement", "reference", "labels"]
         assert decided["next"]["versus"]["verdict"] == "better"
         assert decided["prod"]["interval"][0] > healthy["prod"]["error"]
         assert any("better" in line for line in started(watch).stdout)
