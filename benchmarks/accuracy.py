@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import Labelled, baselines, load
 from benchmarks.shifted import Shifted
 from benchmarks.warm_start import timed, windows
-from streamacc._estimators import auto
-from streamacc._estimators.contract import Options
-from streamacc._estimators.posterior import likeliest
+from streamacc._methods import auto
+from streamacc._methods.contract import Options
+from streamacc._methods.posterior import likeliest
 from streamacc._summaries.cells import cells_of, labels_of
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import names, simulate, with_copy

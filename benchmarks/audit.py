@@ -14,13 +14,13 @@ import numpy as np
 
 from benchmarks.datasets import Labelled, baselines, load
 from streamacc._config.monitors import AuditSettings
-from streamacc._estimators import auto
-from streamacc._estimators.contract import Options, Refusal
-from streamacc._estimators.labeller import Labeller
-from streamacc._monitors.audit import sheet
-from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.report import Report
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit import sheet
+from streamacc._labels.audit.ledger import Ledger
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.audited import Report
+from streamacc._methods import auto
+from streamacc._methods.contract import Options, Refusal
+from streamacc._methods.labeller import Labeller
 from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR
 

@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
 from streamacc._config.monitors import AuditSettings
-from streamacc._monitors.audit import sheet
-from streamacc._monitors.audit.champion import Contest
-from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit import sheet
+from streamacc._labels.audit.ledger import Ledger
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.champion import Contest
 from streamacc._results import Versus
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR

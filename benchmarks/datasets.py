@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamacc._estimators.contract import Problem
-from streamacc._examples.batch import TRUTH
+from streamacc._methods.contract import Problem
+from streamacc._records.batch import TRUTH
 from streamacc._summaries.cells import BIN_EDGES, cells_of, labels_of, without_bins
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table

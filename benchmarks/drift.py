@@ -19,13 +19,13 @@ import numpy as np
 
 from benchmarks.datasets import Labelled, load
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.publication import Refresh
-from streamacc._estimators import auto
-from streamacc._estimators.contract import Options, Problem, Refusal, Solution
-from streamacc._estimators.screening import SOURCES_NEEDED
-from streamacc._monitors.drift.monitor import DriftMonitor
-from streamacc._monitors.drift.versions import Versions
-from streamacc._monitors.monitor import Observation
+from streamacc._drift.monitor import DriftMonitor
+from streamacc._drift.observation import Observation
+from streamacc._drift.versions import Versions
+from streamacc._estimating.publication import Refresh
+from streamacc._methods import auto
+from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.screening import SOURCES_NEEDED
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table

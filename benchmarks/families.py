@@ -13,9 +13,9 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.datasets import NELL_THRESHOLD, NO_DATA, Labelled, data_folder, load, score_cells
-from streamacc._estimators.contract import Constraint, Family, Options
-from streamacc._estimators.posterior import likeliest
-from streamacc._estimators.registry import METHODS
+from streamacc._methods.contract import Constraint, Family, Options
+from streamacc._methods.posterior import likeliest
+from streamacc._methods.registry import METHODS
 from streamacc._summaries.cells import ABSENT, labels_of
 from streamacc._summaries.key import linked_column
 from streamacc._summaries.table import Table, aligned

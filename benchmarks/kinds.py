@@ -18,16 +18,16 @@ import streamacc
 from benchmarks.datasets import NO_DATA, data_folder
 from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import AuditSettings
-from streamacc._engine.headline import audited_error, error_of
-from streamacc._estimators import majority
-from streamacc._estimators.answers import agreement
-from streamacc._estimators.contract import Options, Problem
-from streamacc._estimators.labeller import Labeller
-from streamacc._examples.kinds import KINDS
-from streamacc._monitors.audit import design, sheet
-from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.report import Report
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._estimating.headline import audited_error, error_of
+from streamacc._kinds import KINDS
+from streamacc._kinds.answers import agreement
+from streamacc._labels.audit import design, sheet
+from streamacc._labels.audit.ledger import Ledger
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.audited import Report
+from streamacc._methods import majority
+from streamacc._methods.contract import Options, Problem
+from streamacc._methods.labeller import Labeller
 from streamacc._summaries.cells import has_output
 from streamacc._summaries.table import Table
 from streamacc._summaries.wide import values_of

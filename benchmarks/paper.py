@@ -11,9 +11,9 @@ from rich.table import Table
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Labelled, load
-from streamacc._estimators.contract import Family, Options, Refusal, Solution
-from streamacc._estimators.paper.starts import SplitState
-from streamacc._estimators.registry import find_method
+from streamacc._methods.contract import Family, Options, Refusal, Solution
+from streamacc._methods.paper.starts import SplitState
+from streamacc._methods.registry import find_method
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 

@@ -11,8 +11,8 @@ from urllib.request import Request, urlopen
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamacc._engine.board import DomainView
-from streamacc._engine.history import History, Point
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.history import History, Point
 from streamacc._results import Drift
 from tests.web.views import NOW, Daemon, estimate, figures
 

@@ -13,7 +13,7 @@ import numpy as np
 import streamacc
 from benchmarks.datasets import Labelled, load
 from benchmarks.speed import traffic
-from streamacc._formats.record import Incoming
+from streamacc._records.record import Incoming
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 from tests.support.stream import Stream, batch_of

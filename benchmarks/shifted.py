@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
-from streamacc._estimators import calibrated
-from streamacc._estimators.contract import Grounds, Options, Solution, TrueLabels
-from streamacc._monitors.audit import sheet
+from streamacc._labels.audit import sheet
+from streamacc._methods import calibrated
+from streamacc._methods.contract import Grounds, Options, Solution, TrueLabels
 from streamacc._summaries.reference import Reference
 
 WINDOWS = 20

@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.assess import Subject, assess
-from streamacc._estimators.contract import Options
-from streamacc._estimators.registry import find_method
+from streamacc._estimating.assess import Subject, assess
+from streamacc._methods.contract import Options
+from streamacc._methods.registry import find_method
 
 PANES = 60
 SLIDES = 5

@@ -15,17 +15,17 @@ from streamacc._config.config import CALIBRATED, Config, parse_config
 from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
-from streamacc._engine.dataset.assess import assess_families, in_one_family, with_file_defaults
-from streamacc._engine.dataset.combiner import Combiner
-from streamacc._engine.dataset.dataset import Dataset, count_dataset
-from streamacc._engine.dataset.references import TRUTH_COLUMN
-from streamacc._engine.estimating.assess import Assessment, Subject
+from streamacc._dataset.assess import assess_families, in_one_family, with_file_defaults
+from streamacc._dataset.combiner import Combiner
+from streamacc._dataset.dataset import Dataset, count_dataset
+from streamacc._dataset.references import TRUTH_COLUMN
 from streamacc._errors import ConfigError, InputError
-from streamacc._estimators.contract import Grounds, Options
+from streamacc._estimating.assess import Assessment, Subject
 from streamacc._files.arrays import Arrays
 from streamacc._files.references import with_reference_tables, with_references
 from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
 from streamacc._files.rows import keys_of
+from streamacc._methods.contract import Grounds, Options
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table

@@ -1,14 +1,17 @@
 """The estimate record: one type for the topic, the metrics, the page, tables and the library."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
 import msgspec
 
+from streamacc._metrics import METRICS
+
 Status: TypeAlias = Literal["ok", "insufficient_data", "unidentifiable", "unsupported", "failed"]
 ByClass: TypeAlias = dict[str, float | None]  # None for a class with no support
-
+Interval: TypeAlias = tuple[float, float]
 Basis: TypeAlias = Literal["agreement", "reference", "labels"]
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 
@@ -17,6 +20,35 @@ SCHEMA = 1
 
 class _Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Fields that do not apply are None, and are left out of the JSON."""
+
+
+class _Measured(_Result, frozen=True):
+    """Besides its own fields, it has those that `_with_metrics` gives it."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, metric: str) -> Any: ...
+
+
+_M = TypeVar("_M", bound=type[_Measured])
+
+
+def _with_metrics(of_classifier: bool) -> Callable[[_M], _M]:
+    """Adds a field for each such metric, and one for its interval."""
+    fields: dict[str, Any] = {}
+    for metric in (metric for metric in METRICS if metric.of_classifier == of_classifier):
+        fields[metric.name] = ByClass if metric.by_class else float
+        if metric.interval_field:
+            fields[metric.interval_field] = dict[str, Interval] if metric.by_class else Interval
+
+    def extended(base: _M) -> _M:
+        added = [(n, kind | None, None) for n, kind in fields.items() if not hasattr(base, n)]
+        options: dict[str, Any] = {"module": __name__, "namespace": {"__doc__": base.__doc__}}
+        return cast(
+            _M, msgspec.defstruct(base.__name__, added, bases=(base,), kw_only=True, **options)
+        )
+
+    return extended
 
 
 class Notice(_Result, frozen=True):
@@ -38,12 +70,12 @@ class Audited(_Result, frozen=True):
     """What true labels say of a classifier over the audit's span."""
 
     error: float | None = None
-    interval: tuple[float, float] = (0.0, math.inf)  # of `error`; for real values, of `rmse`
+    interval: Interval = (0.0, math.inf)  # of `error`; for real values, of `rmse`
     labels: int = 0
     precision: float | None = None
-    precision_interval: tuple[float, float] | None = None
+    precision_interval: Interval | None = None
     recall: float | None = None
-    recall_interval: tuple[float, float] | None = None
+    recall_interval: Interval | None = None
     rmse: float | None = None
     bias: float | None = None
 
@@ -74,38 +106,37 @@ class Versus(_Result, frozen=True, kw_only=True):
 
     champion: str
     difference: float | None = None  # None until there are labels
-    interval: tuple[float, float]  # with no labels, plus or minus their disagreement
+    interval: Interval  # with no labels, plus or minus their disagreement
     verdict: Verdict
     labels_needed: int | None = None  # about how many more would decide it
 
 
-class ClassifierEstimate(_Result, frozen=True, kw_only=True):
+@_with_metrics(of_classifier=True)
+class ClassifierEstimate(_Measured, frozen=True, kw_only=True):
+    """A classifier in a domain. Only fresh labels can justify an interval."""
+
     error: float | None = None
     stderr: float | None = None
-    interval: tuple[float, float] | None = None  # only fresh labels can justify one
-    unshared_rmse: float | None = None
-    rmse: float | None = None
-    bias: float | None = None
+    interval: Interval | None = None
     coverage: float
     positive_rate: float | None = None
-    precision: ByClass | None = None
-    recall: ByClass | None = None
-    f1: ByClass | None = None
     audited: Audited | None = None
     versus: Versus | None = None
     drift: Drift | None = None
 
 
-class SegmentEstimate(_Result, frozen=True, kw_only=True):
+@_with_metrics(of_classifier=True)
+class SegmentEstimate(_Measured, frozen=True, kw_only=True):
     """A classifier within one segment."""
 
     error: float | None = None
     stderr: float | None = None
-    unshared_rmse: float | None = None
+    interval: Interval | None = None
     drift: Drift | None = None
 
 
-class Segment(_Result, frozen=True):
+@_with_metrics(of_classifier=False)
+class Segment(_Measured, frozen=True):
     """The examples that have one value of one field; None stands for those that have none."""
 
     field: str
@@ -113,6 +144,8 @@ class Segment(_Result, frozen=True):
     examples: int
     classifiers: dict[str, SegmentEstimate]
     pooled: bool = False  # whether it holds all the values past the limit
+    labels: int | None = None  # the fresh labels of its own, where its figures rest on any
+    basis: tuple[Basis, ...] | None = None
 
 
 class Pair(_Result, frozen=True):
@@ -127,7 +160,8 @@ class Solver(_Result, frozen=True):
     seconds: float
 
 
-class Estimate(_Result, frozen=True, kw_only=True):
+@_with_metrics(of_classifier=False)
+class Estimate(_Measured, frozen=True, kw_only=True):
     """What one method makes of one domain's window."""
 
     schema: int
@@ -137,7 +171,7 @@ class Estimate(_Result, frozen=True, kw_only=True):
     status: Status
     reason: str | None = None
     kind: Literal["answers", "values"] | None = None  # None: classes
-    basis: tuple[Basis, ...] | None = None  # None: agreement alone
+    basis: tuple[Basis, ...] | None = None  # None only in a record of an earlier release
     warnings: tuple[Notice, ...]
     window: Window
     examples_used: int | None = None

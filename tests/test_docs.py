@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 
 from streamacc._cli.main import COMMANDS
 from streamacc._config.config import parse_config
-from streamacc._formats.rejection import REASONS
+from streamacc._records.rejection import REASONS
 from tests.support import kinds
 from tests.support.commands import streamacc
 from tests.support.daemon import Deployment, eventually

@@ -10,9 +10,9 @@ PACKAGE = Path(__file__).parents[1] / "streamacc"
 # A part may import only from those after it.
 EDGES = ["__main__", "_cli", "_demo", "__init__", "_library", "_kafka", "_web", "_files"]
 EDGES += ["_registry"]
-CORE = ["_display", "_engine", "_monitors", "_join", "_examples", "_formats", "_wire", "_config"]
-CORE += ["_estimators", "_summaries"]
-ORDER = [*EDGES, *CORE, "_results", "_errors", "_units"]
+CORE = ["_views", "_replay", "_dataset", "_estimating", "_counting", "_drift", "_labels", "_kinds"]
+CORE += ["_records", "_wire", "_config", "_methods", "_telemetry", "_results", "_metrics"]
+ORDER = [*EDGES, *CORE, "_summaries", "_errors", "_units"]
 
 # What does I/O or reads a clock: modules, built-in functions, and methods of anything.
 WORLDLY_MODULES = {

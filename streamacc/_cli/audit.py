@@ -20,7 +20,7 @@ from streamacc._cli.file_input import (
 )
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
-from streamacc._engine.dataset.audit import requests
+from streamacc._dataset.audit import requests
 from streamacc._files.sheets import write_sheet
 
 

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 from streamacc._config.config import Config
-from streamacc._engine.dataset.audit import ShownExample
-from streamacc._engine.dataset.dataset import Dataset
+from streamacc._dataset.audit import ShownExample
+from streamacc._dataset.dataset import Dataset
 from streamacc._errors import ConfigError
 from streamacc._files.sheets import OWN_COLUMNS
-from streamacc._monitors.audit.champion import versions_of
+from streamacc._labels.champion import versions_of
 from streamacc._summaries.table import Table
 
 log = logging.getLogger(__name__)

@@ -12,13 +12,13 @@ from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.references import with_checked_references
-from streamacc._formats.reader import TopicReader
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.reader import latest_records
 from streamacc._kafka.clients.writer import try_transactions
 from streamacc._kafka.foresight import foreseen_restarts
 from streamacc._kafka.topics import Inspection, OwnTopics, check_may_create, inspect_topics
+from streamacc._records.reader import TopicReader
 from streamacc._registry.store import SchemaStore
 
 

@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 
 from streamacc._config.config import Config
-from streamacc._engine.counting.dry_run import DryRun, Interpretation
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import Origin
-from streamacc._formats.rejection import Rejection
+from streamacc._counting.dry_run import DryRun, Interpretation
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.reader import is_undated
-from streamacc._monitors.truth.intake import LabelIntake
+from streamacc._labels.late.intake import LabelIntake
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import Origin
+from streamacc._records.rejection import Rejection
 
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
 

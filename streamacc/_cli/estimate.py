@@ -20,17 +20,17 @@ from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
-from streamacc._engine.board import DomainView
-from streamacc._engine.dataset.combiner import Combiner
-from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.dataset.detail import Detail
-from streamacc._engine.dataset.periods import CountedPeriod
-from streamacc._engine.history import Point
+from streamacc._dataset.combiner import Combiner
+from streamacc._dataset.dataset import Dataset
+from streamacc._dataset.periods import CountedPeriod
 from streamacc._errors import ConfigError, StreamaccError
-from streamacc._estimators.contract import Solution
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.detail import Detail
+from streamacc._estimating.history import Point
 from streamacc._files.gold import Gold
 from streamacc._files.results import write_results
 from streamacc._files.sheets import write_labels
+from streamacc._methods.contract import Solution
 from streamacc._web.page import render_report
 
 

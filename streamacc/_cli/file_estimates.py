@@ -9,14 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from streamacc._cli.progress import ProgressBar
-from streamacc._engine.board import DomainView
-from streamacc._engine.dataset.assess import assess_families
-from streamacc._engine.dataset.periods import CountedPeriod
-from streamacc._engine.estimating.assess import Assessment, Subject
-from streamacc._estimators.contract import Grounds, Solution
+from streamacc._dataset.assess import assess_families
+from streamacc._dataset.periods import CountedPeriod
+from streamacc._estimating.assess import Assessment, Subject
+from streamacc._estimating.board import DomainView
 from streamacc._files.gold import Gold
-from streamacc._monitors.audit.champion import with_bounds
-from streamacc._monitors.audit.report import with_audit
+from streamacc._labels.audited import with_audit
+from streamacc._labels.champion import with_bounds
+from streamacc._methods.contract import Grounds, Solution
 from streamacc._results import Estimate
 
 

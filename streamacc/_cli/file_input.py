@@ -17,16 +17,16 @@ from streamacc._cli.file_flags import add_reading_arguments, read_options, rerea
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._engine.dataset.assess import assess_families, in_one_family, with_file_defaults
-from streamacc._engine.dataset.dataset import Dataset, count_dataset
-from streamacc._engine.dataset.references import TRUTH_COLUMN, References
-from streamacc._engine.estimating.assess import Assessment
+from streamacc._dataset.assess import assess_families, in_one_family, with_file_defaults
+from streamacc._dataset.dataset import Dataset, count_dataset
+from streamacc._dataset.references import TRUTH_COLUMN, References
 from streamacc._errors import ConfigError, InputError
-from streamacc._examples.batch import Source
-from streamacc._examples.kinds import KINDS
+from streamacc._estimating.assess import Assessment
 from streamacc._files.examples import sources_of
 from streamacc._files.references import with_references
 from streamacc._files.roles import ReadOptions
+from streamacc._kinds import KINDS
+from streamacc._records.batch import Source
 
 _USUAL_YEARS = range(1971, 2200)
 

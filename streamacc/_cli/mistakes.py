@@ -24,7 +24,7 @@ from streamacc._cli.file_input import (
 )
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
-from streamacc._engine.dataset.mistakes import likeliest_mistakes
+from streamacc._dataset.mistakes import likeliest_mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
 from streamacc._kafka.recent import recent_records

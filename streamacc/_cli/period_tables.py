@@ -8,10 +8,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from streamacc._cli.tables import headed_table, note_line, printable
-from streamacc._display.columns import bases
-from streamacc._display.notes import notes
-from streamacc._display.wording import BASES, caveat, counted, error_name, error_text, listed
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
+from streamacc._views.columns import bases
+from streamacc._views.notes import notes
+from streamacc._views.wording import BASES, caveat, counted, error_name, error_text, listed
 
 _SIDE_BY_SIDE = 4  # classifiers in one table
 

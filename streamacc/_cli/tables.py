@@ -10,13 +10,13 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from streamacc._display.columns import Cell, Column, bases, best_first, columns
-from streamacc._display.notes import Note, notes
-from streamacc._display.segments import segment_measure, segment_tables
-from streamacc._display.standing import is_degraded
-from streamacc._display.wording import caveat, error_text, facts, listed
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
 from streamacc._results import Estimate
+from streamacc._views.columns import Cell, Column, bases, best_first, columns
+from streamacc._views.notes import Note, notes
+from streamacc._views.segments import segment_measure, segment_tables
+from streamacc._views.standing import is_degraded
+from streamacc._views.wording import caveat, error_text, facts, listed
 
 _UNBOUNDED = 10_000  # a width that no table reaches
 _STYLES = {"bad": "red", "good": "green"}

@@ -14,11 +14,11 @@ from rich.text import Text
 from streamacc._cli.serving import stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
-from streamacc._display.standing import is_degraded
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.following import Follower
+from streamacc._views.standing import is_degraded
 
 log = logging.getLogger(__name__)
 

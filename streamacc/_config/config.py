@@ -29,7 +29,7 @@ from streamacc._config.sections import (
     LogSettings,
 )
 from streamacc._errors import ConfigError
-from streamacc._estimators.contract import Constraint
+from streamacc._methods.contract import Constraint
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.reference import Reference
 

@@ -6,7 +6,7 @@ def _attribute(name: str) -> str:
     return f"(row.attributes[?key == '{name}'].value.*[] | [0])"
 
 
-# A preset's `rows` is `value` where finding them takes more than a path: see `_formats`.
+# A preset's `rows` is `value` where finding them takes more than a path: see `_records`.
 SERVING = ("kserve", "open-inference", "seldon")
 OPENTELEMETRY = ("opentelemetry", "opentelemetry-evaluations")
 PRESETS = {

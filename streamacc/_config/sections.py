@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from streamacc._config.domain import check_methods
-from streamacc._estimators.contract import Options
+from streamacc._methods.contract import Options
 from streamacc._summaries.cells import MOST_CLASSES
 from streamacc._units import MINUTE, Seconds
 

@@ -8,14 +8,14 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._demo.story import DOMAIN, Story
-from streamacc._engine.local import LocalPipeline
 from streamacc._errors import StreamaccError
-from streamacc._formats.record import Incoming
 from streamacc._kafka.clients import KafkaError, explain
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.clients.reader import LogReader
 from streamacc._kafka.clients.writer import Outgoing, Producer
 from streamacc._kafka.daemon import Daemon
+from streamacc._records.record import Incoming
+from streamacc._replay.local import LocalPipeline
 from streamacc._wire.published import AuditRequest
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._examples.batch import Batch, Block
-from streamacc._examples.columns import Column, listed
 from streamacc._files.roles import ROLES, ReadOptions, find_roles
 from streamacc._files.rows import TableRows, block_of, keys_of
+from streamacc._records.batch import Batch, Block
+from streamacc._records.columns import Column, listed
 
 _ROWS = 2**16
 _UNNAMED = "default"

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 
 from streamacc._config.config import Config
-from streamacc._examples.batch import Block
-from streamacc._examples.columns import Column
 from streamacc._files.arrow_columns import (
     Array,
     as_figures,
@@ -20,6 +18,8 @@ from streamacc._files.header import Header, read_header
 from streamacc._files.roles import ReadOptions, Roles, find_roles
 from streamacc._files.rows import TableRows, block_of, holds_any
 from streamacc._files.text import Text
+from streamacc._records.batch import Block
+from streamacc._records.columns import Column
 
 _FIGURES = "label", "probability"  # of a sheet
 

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamacc._config.config import Config
-from streamacc._examples.batch import Block, Source
 from streamacc._files.folders import files_of
 from streamacc._files.json_lines import flat_blocks, json_objects
 from streamacc._files.model_files import joined_sources
 from streamacc._files.records import RecordFile, mapping_for, record_reader
 from streamacc._files.roles import AS_WRITTEN, ReadOptions
 from streamacc._files.text import Opener, Text, name_of, open_bytes, opened, stem_of
+from streamacc._records.batch import Block, Source
 
 _HEAD_CHARACTERS = 2**16
 _HEAD_ROWS = 1000  # a mapping's filter may pass over many

@@ -8,22 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from streamacc._config.spelling import NO, YES, as_number, spelling
-from streamacc._engine.dataset.audit import LocatedExample, locate
-from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.dataset.periods import CountedPeriod
+from streamacc._dataset.audit import LocatedExample, locate
+from streamacc._dataset.dataset import Dataset
+from streamacc._dataset.periods import CountedPeriod
 from streamacc._errors import InputError
-from streamacc._estimators.contract import TrueLabels
-from streamacc._examples.batch import Examples
-from streamacc._examples.kinds import KINDS
-from streamacc._examples.reader import CellReader
 from streamacc._files.examples import read_cells
 from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
 from streamacc._files.sheets import OWN_COLUMNS, SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
-from streamacc._monitors.audit import sheet
-from streamacc._monitors.audit.champion import Contest
-from streamacc._monitors.audit.evidence import SKIPPED, label_array
-from streamacc._monitors.audit.report import Report
+from streamacc._kinds import KINDS
+from streamacc._kinds.reader import CellReader
+from streamacc._labels.audit import sheet
+from streamacc._labels.audited import Report
+from streamacc._labels.champion import Contest
+from streamacc._labels.evidence import SKIPPED, label_array
+from streamacc._methods.contract import TrueLabels
+from streamacc._records.batch import Examples
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import UNANSWERED

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._examples.batch import Block
 from streamacc._files.roles import ReadOptions, find_roles
 from streamacc._files.rows import TableRows, block_of
 from streamacc._files.text import Text
-from streamacc._formats.record import json_decoder
-from streamacc._formats.rejection import Rejection
+from streamacc._records.batch import Block
+from streamacc._records.record import json_decoder
+from streamacc._records.rejection import Rejection
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
 

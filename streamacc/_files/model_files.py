@@ -9,9 +9,9 @@ from pathlib import Path
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._examples.batch import Batch, Block, Source, id_keys
 from streamacc._files.roles import ID, INDEX, OUTPUT, ReadOptions
 from streamacc._files.text import stem_of
+from streamacc._records.batch import Batch, Block, Source, id_keys
 
 Read = Callable[[Path, ReadOptions], Iterator[Block]]
 

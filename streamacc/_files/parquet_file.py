@@ -9,10 +9,10 @@ from pyarrow import parquet
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._examples.batch import Block
 from streamacc._files.arrow_columns import as_ids, as_times, as_values
 from streamacc._files.roles import ReadOptions, find_roles
 from streamacc._files.rows import TableRows, block_of
+from streamacc._records.batch import Block
 
 _CELLS = 2**19  # in one block
 _BUFFER_BYTES = 2**16  # for each column, so that a large row group is never held whole

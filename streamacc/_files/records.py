@@ -12,14 +12,14 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._examples.batch import Batch, Block
-from streamacc._examples.shapes import batch_of, is_batch
 from streamacc._files.json_lines import Objects
 from streamacc._files.roles import CLASSIFIER, ReadOptions
 from streamacc._files.rows import seconds_of
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import Record
-from streamacc._formats.rejection import Rejection
+from streamacc._records.batch import Batch, Block
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import Record
+from streamacc._records.rejection import Rejection
+from streamacc._records.shapes import batch_of, is_batch
 
 ToRecords: TypeAlias = Callable[[dict[str, Any]], list[Record]]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamacc._config.config import CALIBRATED, Config
-from streamacc._engine.dataset.references import (
+from streamacc._dataset.references import (
     ANY_DOMAIN,
     TRUTH_COLUMN,
     References,

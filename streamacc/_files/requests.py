@@ -14,7 +14,7 @@ from streamacc._config.spelling import NO, as_number, spelling
 from streamacc._errors import InputError, StreamaccError
 from streamacc._files.examples import read_cells
 from streamacc._files.sheets import OWN_COLUMNS, marked, unmarked
-from streamacc._monitors.audit.worklist import OPEN, Key, Reply, Task
+from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
 
 _LOCK_SECONDS = 20
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._examples.attributes import Fields
-from streamacc._examples.batch import Batch, Block, id_keys
-from streamacc._examples.columns import Coded, Column, Texts, coded, listed
 from streamacc._files.roles import ReadOptions, Roles
-from streamacc._formats.record import epoch_seconds
-from streamacc._formats.rejection import Rejection
+from streamacc._records.attributes import Fields
+from streamacc._records.batch import Batch, Block, id_keys
+from streamacc._records.columns import Coded, Column, Texts, coded, listed
+from streamacc._records.record import epoch_seconds
+from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import Floats
 
 _LATEST = 1e11  # seconds since 1970; a larger number is in milliseconds or less

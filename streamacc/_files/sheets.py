@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import IO, Any
 
-from streamacc._engine.dataset.audit import ShownExample
-from streamacc._engine.dataset.combiner import Combiner
-from streamacc._engine.dataset.dataset import Dataset
-from streamacc._engine.dataset.mistakes import Mistake
+from streamacc._dataset.audit import ShownExample
+from streamacc._dataset.combiner import Combiner
+from streamacc._dataset.dataset import Dataset
+from streamacc._dataset.mistakes import Mistake
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from streamacc._errors import StreamaccError
-from streamacc._formats.record import Record
+from streamacc._records.record import Record
 
 _MOST_IN_MEMORY = 2**27
 

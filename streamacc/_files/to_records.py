@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._examples.batch import Batch, Block
-from streamacc._examples.columns import Column, listed
-from streamacc._formats.record import Record
+from streamacc._records.batch import Batch, Block
+from streamacc._records.columns import Column, listed
+from streamacc._records.record import Record
 
 
 def records_of(blocks: Iterable[Block], config: Config) -> Iterator[tuple[Batch, int, Record]]:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
-from streamacc._engine.counting.commit import Commit
+from streamacc._counting.commit import Commit
 from streamacc._kafka.clients.writer import Outgoing
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.topics import MARKERS_PER_WINDOW, OwnTopics

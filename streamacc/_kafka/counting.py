@@ -13,10 +13,8 @@ from operator import length_hint
 from typing import Any
 
 from streamacc._config.config import Config
-from streamacc._engine.counting.intake import Clock
-from streamacc._engine.counting.run import Run
-from streamacc._engine.telemetry import Telemetry
-from streamacc._formats.schemas import SchemaUnavailable
+from streamacc._counting.intake import Clock
+from streamacc._counting.run import Run
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.membership import Assignment, Membership
@@ -26,7 +24,9 @@ from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.restoring import SharedState, pending_joins
 from streamacc._kafka.stage import Complaints, Stage
+from streamacc._records.schemas import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
+from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.join import JoinMessage, Watermark

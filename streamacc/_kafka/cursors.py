@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from streamacc._config.config import Config
-from streamacc._join.watermarks import Watermarks
+from streamacc._counting.join.watermarks import Watermarks
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.membership import Membership
 from streamacc._kafka.clients.reader import is_undated

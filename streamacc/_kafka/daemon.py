@@ -6,12 +6,12 @@ import time
 from collections.abc import Mapping
 
 from streamacc._config.config import Config
-from streamacc._engine.board import Board, DomainView
-from streamacc._engine.telemetry import Telemetry, Totals
+from streamacc._estimating.board import Board, DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.counting import CountingStage
 from streamacc._kafka.estimating import EstimatingStage
 from streamacc._kafka.stage import Stage
+from streamacc._telemetry import Telemetry, Totals
 
 log = logging.getLogger(__name__)
 

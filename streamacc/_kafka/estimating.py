@@ -6,10 +6,9 @@ import time
 from contextlib import closing
 
 from streamacc._config.config import Config
-from streamacc._engine.board import Board
-from streamacc._engine.estimating.owner import Owner
-from streamacc._engine.estimating.publication import Refresh
-from streamacc._engine.telemetry import Telemetry
+from streamacc._estimating.board import Board
+from streamacc._estimating.owner import Owner
+from streamacc._estimating.publication import Refresh
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.membership import Assignment, Membership
 from streamacc._kafka.clients.reader import latest_values
@@ -17,6 +16,7 @@ from streamacc._kafka.partitioning import Stored, advice, stored_partitioning
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.refresher import Refresher
 from streamacc._kafka.stage import Stage, ThreadDied
+from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap, Message
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.state import State, StateKey

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from streamacc._config.config import Config
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
 from streamacc._kafka.clients.reader import LogReader
 from streamacc._results import SCHEMA, Estimate
 

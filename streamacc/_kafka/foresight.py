@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 
 from streamacc._config.config import Config
-from streamacc._engine.estimating.restarts import restarts
+from streamacc._estimating.restarts import restarts
 from streamacc._kafka.clients.reader import LogReader, latest_values
 from streamacc._kafka.partitioning import stored_partitioning
 from streamacc._kafka.topics import OwnTopics

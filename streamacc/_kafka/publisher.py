@@ -12,15 +12,15 @@ import msgspec
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
-from streamacc._engine.estimating.publication import Publication
-from streamacc._engine.telemetry import Telemetry
 from streamacc._errors import StreamaccError
+from streamacc._estimating.publication import Publication
 from streamacc._kafka.clients import KafkaError, TopicPartition
 from streamacc._kafka.clients.membership import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import OwnTopics, ensure_topics
 from streamacc._results import Estimate, Notice
+from streamacc._telemetry import Telemetry
 from streamacc._wire.framing import key_of, pack
 
 _LARGEST_RECORD = 900_000  # Kafka's default limit is 1 MB

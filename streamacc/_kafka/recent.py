@@ -6,15 +6,15 @@ from contextlib import closing, suppress
 from typing import Any
 
 from streamacc._config.config import Config
-from streamacc._engine.counting.dry_run import DryRun
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import Record
-from streamacc._formats.rejection import Rejection
+from streamacc._counting.dry_run import DryRun
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.reader import LogReader, latest_records
 from streamacc._kafka.topics import inspect_topics
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import Record
+from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 
 _MOST_RECORDS = 100_000  # of each topic

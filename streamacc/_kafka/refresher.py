@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from streamacc._engine.estimating.owner import Owner
-from streamacc._engine.estimating.publication import Refresh
-from streamacc._engine.telemetry import Telemetry
+from streamacc._estimating.owner import Owner
+from streamacc._estimating.publication import Refresh
+from streamacc._telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 

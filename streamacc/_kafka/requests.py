@@ -10,13 +10,13 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError, StreamaccError
-from streamacc._examples.attributes import Fields
-from streamacc._formats.record import AnswerRecord
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.clients.reader import LogReader
 from streamacc._kafka.clients.writer import Outgoing, Producer
-from streamacc._monitors.audit.worklist import OPEN, Key, Reply, Task
+from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
+from streamacc._records.attributes import Fields
+from streamacc._records.record import AnswerRecord
 from streamacc._wire.framing import key_of
 from streamacc._wire.published import AuditRequest
 

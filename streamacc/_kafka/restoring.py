@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._join.changelog import Chunk, restored_chunks
+from streamacc._counting.join.changelog import Chunk, restored_chunks
 from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.clients.writer import Outgoing
 from streamacc._kafka.topics import OwnTopics

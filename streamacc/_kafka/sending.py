@@ -8,12 +8,12 @@ from itertools import islice
 from streamacc._config.config import Config
 from streamacc._config.mapping import input_of
 from streamacc._errors import ConfigError, StreamaccError
-from streamacc._formats.batching import batched
-from streamacc._formats.record import Record
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._kafka.clients.writer import BATCH_BYTES, Outgoing, Producer
 from streamacc._kafka.topics import create_topics
+from streamacc._records.batching import batched
+from streamacc._records.record import Record
 
 _ROWS_AT_A_TIME = 10_000
 _STEP_SECONDS = 0.1

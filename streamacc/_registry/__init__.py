@@ -1,1 +1,1 @@
-"""Fetches the schemas that `_formats` decodes with: from a Schema Registry, or from files."""
+"""Fetches the schemas that `_records` decodes with: from a Schema Registry, or from files."""

@@ -13,7 +13,7 @@ import msgspec
 
 from streamacc._config.registry import RegistrySettings
 from streamacc._errors import ConfigError
-from streamacc._formats.schemas import SchemaId, SchemaUnavailable
+from streamacc._records.schemas import SchemaId, SchemaUnavailable
 
 T = TypeVar("T")
 

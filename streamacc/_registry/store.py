@@ -7,8 +7,8 @@ from pathlib import Path
 
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError
-from streamacc._formats.rejection import Rejection
-from streamacc._formats.schemas import Schema, SchemaId, SchemaUnavailable
+from streamacc._records.rejection import Rejection
+from streamacc._records.schemas import Schema, SchemaId, SchemaUnavailable
 from streamacc._registry.client import Registered, RegistryClient
 
 _RETRY_SECONDS = 1.0

@@ -16,8 +16,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamacc._engine.telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
-from streamacc._formats.rejection import REASONS
+from streamacc._records.rejection import REASONS
+from streamacc._telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
 
 _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 

@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import msgspec
 
-from streamacc._display.standing import degraded_segments
-from streamacc._engine.board import DomainView
-from streamacc._engine.headline import Headline, of_positive
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.headline import Headline, of_positive
 from streamacc._results import ClassifierEstimate, Estimate, Segment, Versus
+from streamacc._views.standing import degraded_segments
 
 # Every one is a gauge, named streamacc_<key>.
 _MEANINGS = {

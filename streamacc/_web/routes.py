@@ -11,8 +11,8 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
-from streamacc._engine.board import DomainView
-from streamacc._engine.telemetry import Totals
+from streamacc._estimating.board import DomainView
+from streamacc._telemetry import Totals
 from streamacc._web.daemon_metrics import daemon_metrics
 from streamacc._web.domain_metrics import domain_metrics
 from streamacc._web.page import render_status

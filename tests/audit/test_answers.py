@@ -3,9 +3,9 @@
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._examples.attributes import MOST_CONTEXT
-from streamacc._monitors.audit.monitor import AuditMonitor
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.store import AuditMonitor
+from streamacc._records.attributes import MOST_CONTEXT
 from streamacc._wire.framing import pack
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, codes

@@ -8,12 +8,12 @@ import pytest
 from benchmarks import champion as benchmark
 from benchmarks.datasets import Labelled
 from streamacc._config.monitors import AuditSettings
-from streamacc._monitors.audit import sheet
-from streamacc._monitors.audit.champion import Contest
-from streamacc._monitors.audit.evidence import Answers, Evidence
-from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.population import totals_from_sample
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit import sheet
+from streamacc._labels.audit.ledger import Ledger
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.champion import Contest
+from streamacc._labels.evidence import Answers, Evidence
+from streamacc._labels.population import totals_from_sample
 from streamacc._results import Audit
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR

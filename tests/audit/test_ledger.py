@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks import audit as benchmark
 from streamacc._config.monitors import AuditSettings
-from streamacc._estimators.labeller import Labeller
-from streamacc._monitors.audit.ledger import Ledger
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit.ledger import Ledger
+from streamacc._labels.audit.sample import Sampler
+from streamacc._methods.labeller import Labeller
 from streamacc._units import DAY, HOUR
 from tests.support.simulate import simulate, with_classifier
 

@@ -2,8 +2,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from streamacc._monitors.audit.population import Candidates
-from streamacc._monitors.audit.sample import Sampler
+from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.population import Candidates
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Sample

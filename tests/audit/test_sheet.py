@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks import audit as benchmark
 from streamacc._config.monitors import AuditSettings
-from streamacc._estimators.posterior import implied_error
-from streamacc._monitors.audit import sheet
-from streamacc._monitors.audit.report import with_audit
+from streamacc._labels.audit import sheet
+from streamacc._labels.audited import with_audit
+from streamacc._methods.posterior import implied_error
 from streamacc._results import ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate, with_classifier

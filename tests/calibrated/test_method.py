@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.datasets import Labelled, score_cells
-from streamacc._estimators.calibrated import solver
-from streamacc._estimators.contract import Grounds, TrueLabels
+from streamacc._methods.calibrated import solver
+from streamacc._methods.contract import Grounds, TrueLabels
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of, cells_of, labels_of
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import simulate, with_classifier, with_copy

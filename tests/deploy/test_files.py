@@ -11,8 +11,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from streamacc._display.standing import STANDINGS
 from streamacc._files.config_file import load_config
+from streamacc._views.standing import STANDINGS
 from streamacc._web.routes import Routes
 from tests.support.programs import require
 from tests.support.prometheus import DEPLOY

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._formats.record import Record
 from streamacc._kafka.requests import _Answer
+from streamacc._records.record import Record
 from streamacc._results import Estimate
 from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic

@@ -17,9 +17,9 @@ from benchmarks.drift import (
     with_prevalence,
     worsened,
 )
-from streamacc._engine.estimating.publication import Refresh
-from streamacc._monitors.drift.patterns import WeightedPatterns
-from streamacc._monitors.monitor import Observation
+from streamacc._drift.observation import Observation
+from streamacc._drift.patterns import WeightedPatterns
+from streamacc._estimating.publication import Refresh
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table

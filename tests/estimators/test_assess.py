@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.assess import Subject, assess
-from streamacc._estimators import majority
-from streamacc._estimators.contract import Method, Solution
-from streamacc._estimators.registry import METHODS
+from streamacc._estimating.assess import Subject, assess
+from streamacc._methods import majority
+from streamacc._methods.contract import Method, Solution
+from streamacc._methods.registry import METHODS
 from streamacc._summaries.cells import labels_of
 from tests.support.assessing import NOW, assessed, assessed_family
 from tests.support.simulate import simulate, table_of, with_copy

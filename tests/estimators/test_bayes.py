@@ -14,8 +14,8 @@ from benchmarks.families import (
     sharing_domains,
     solve,
 )
-from streamacc._estimators.bayes import ee, sampling
-from streamacc._estimators.contract import Family, Options, Refusal
+from streamacc._methods.bayes import ee, sampling
+from streamacc._methods.contract import Family, Options, Refusal
 from tests.support.simulate import simulate, with_classifier
 
 ERRORS = [0.05, 0.1, 0.2, 0.3]

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.families import Linked, label_error, load_linked, mad, simulated_kinds, solve
-from streamacc._estimators.contract import Constraint
-from streamacc._estimators.logic import solver
-from streamacc._estimators.logic.assignments import tied_domains
-from streamacc._estimators.posterior import likeliest
+from streamacc._methods.contract import Constraint
+from streamacc._methods.logic import solver
+from streamacc._methods.logic.assignments import tied_domains
+from streamacc._methods.posterior import likeliest
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT
 from streamacc._summaries.table import EMPTY, Table
 from tests.support.simulate import simulate, with_classifier

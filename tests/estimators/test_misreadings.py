@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.datasets import Labelled, baselines, load, score_cells
-from streamacc._estimators.derived import find_derived
-from streamacc._estimators.posterior import votes
+from streamacc._methods.derived import find_derived
+from streamacc._methods.posterior import votes
 from streamacc._summaries.cells import cells_of, labels_of
 from tests.support.assessing import EVERY_METHOD, assessed, warned
 from tests.support.simulate import names, simulate, with_classifier

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks.datasets import load
 from benchmarks.paper import mads, simulated_family, solved
-from streamacc._estimators.contract import Options
-from streamacc._estimators.paper import newton
-from streamacc._estimators.registry import find_method
+from streamacc._methods.contract import Options
+from streamacc._methods.paper import newton
+from streamacc._methods.registry import find_method
 from streamacc._summaries.table import Table
 from tests.support.assessing import assessed, assessed_family, warned
 from tests.support.simulate import simulate, table_of, with_copy

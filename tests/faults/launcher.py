@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from streamacc._cli.main import main
-from streamacc._engine.counting.run import Run
-from streamacc._engine.estimating.owner import Owner
+from streamacc._counting.run import Run
+from streamacc._estimating.owner import Owner
 from streamacc._kafka.clients import factory, workarounds
 from streamacc._kafka.clients.membership import Membership
 from streamacc._kafka.clients.writer import Writer

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamacc
-from streamacc._join.memory import MemoryJoin
+from streamacc._counting.join.memory import MemoryJoin
 from streamacc._summaries.cells import labels_of
 from tests.support import commands
 from tests.support.simulate import simulate

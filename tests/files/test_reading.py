@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamacc import InputError
 from streamacc._config.config import parse_config
-from streamacc._engine.dataset.dataset import count_dataset
+from streamacc._dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks
 from streamacc._files.roles import ReadOptions
 from streamacc._files.to_records import records_of

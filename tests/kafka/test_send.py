@@ -10,10 +10,10 @@ import yaml
 
 from streamacc._config.config import parse_config
 from streamacc._errors import StreamaccError
-from streamacc._formats.batching import batched
-from streamacc._formats.record import Record
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.sending import send
+from streamacc._records.batching import batched
+from streamacc._records.record import Record
 from tests.support.broker import Broker, free_port
 from tests.support.commands import streamacc
 from tests.support.daemon import Deployment

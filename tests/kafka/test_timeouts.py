@@ -2,9 +2,9 @@ import threading
 import time
 
 from streamacc._config.config import parse_config
-from streamacc._engine.telemetry import Telemetry
 from streamacc._kafka.clients.writer import Timeout
 from streamacc._kafka.counting import CountingStage
+from streamacc._telemetry import Telemetry
 
 
 def test_a_transactions_timeout_grows_to_fit_the_work_and_shrinks_again():

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from streamacc._engine.estimating.owner import Owner
+from streamacc._estimating.owner import Owner
 from tests.support.kinds import ERRORS, NOISES, SIMULATIONS, answers, outputs, true_errors, values
 from tests.support.stream import Stream, codes
 

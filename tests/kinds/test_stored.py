@@ -11,15 +11,15 @@ import pytest
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.owner import Owner
-from streamacc._formats.record import AnswerRecord
-from streamacc._monitors.audit.intake import read_answer
-from streamacc._monitors.audit.population import Candidates
-from streamacc._monitors.drift.gap_blocks import gaps_in
-from streamacc._monitors.entries import Entries
+from streamacc._drift.gap_blocks import gaps_in
+from streamacc._estimating.owner import Owner
+from streamacc._labels.audit.intake import read_answer
+from streamacc._labels.population import Candidates
+from streamacc._records.record import AnswerRecord
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.wide import values_of
 from streamacc._wire.counts import Part
+from streamacc._wire.entries import Entries
 from streamacc._wire.framing import StoredTable, unpack
 from streamacc._wire.monitors import GapBlock, Sample
 from streamacc._wire.state import State, StateKey

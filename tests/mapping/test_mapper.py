@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from streamacc._config.config import parse_config
 from streamacc._config.expressions import Expression
 from streamacc._config.presets import PRESETS
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import Record
-from streamacc._formats.rejection import Rejection
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import Record
+from streamacc._records.rejection import Rejection
 from tests.support.mapped import TOPIC, mapped
 
 ONE = {"domain": "'spam'", "id": "value.id", "classifier": "'bert'", "output": "value.y"}

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from streamacc._formats.rejection import Rejection
+from streamacc._records.rejection import Rejection
 from tests.support.mapped import mapped
 
 KSERVE = {"preset": "kserve", "domain": "'spam'"}

@@ -7,12 +7,12 @@ import pytest
 
 from streamacc._cli.check_records import described
 from streamacc._config.expressions import Expression
-from streamacc._engine.counting.dry_run import DryRun
+from streamacc._counting.dry_run import DryRun
 from streamacc._files.config_file import load_config
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.record import AnswerRecord, json_decoder
 from streamacc._kafka.clients.settings import ClientSettings
-from streamacc._monitors.audit.intake import read_answer
+from streamacc._labels.audit.intake import read_answer
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import AnswerRecord, json_decoder
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,9 +8,9 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.dry_run import DryRun
-from streamacc._formats.reader import TopicReader
-from streamacc._formats.rejection import Rejection
+from streamacc._counting.dry_run import DryRun
+from streamacc._records.reader import TopicReader
+from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from tests.formats.messages import message_class
 from tests.support.mapped import TOPIC

@@ -3,7 +3,7 @@ import pytest
 from streamacc._config.config import parse_config
 from streamacc._config.mapping import input_of, meaning_of
 from streamacc._errors import ConfigError
-from streamacc._formats.reader import TopicReader
+from streamacc._records.reader import TopicReader
 from streamacc._summaries.key import TableKey
 
 WHOLE = {"domain": "'spam'", "id": "key", "classifier": "topic", "output": "value.y"}

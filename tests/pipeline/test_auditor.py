@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.owner import Owner
+from streamacc._estimating.owner import Owner
 from tests.support.stream import Stream, batch
 
 AUDITED = {"audit": {"budget": 3000}, "classifiers": list("abcd")}

@@ -6,7 +6,7 @@ import pytest
 
 from streamacc._config.config import parse_config
 from streamacc._config.fingerprint import Fingerprint
-from streamacc._engine.estimating.domain import OwnedDomain
+from streamacc._estimating.domain import OwnedDomain
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Message
 from streamacc._wire.framing import unpack

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.history_keeper import HistoryKeeper
-from streamacc._engine.history import History, Point
+from streamacc._estimating.history import History, HistoryKeeper, Point
 from streamacc._results import Window
 from streamacc._units import DAY, HOUR
 from streamacc._wire.framing import MOST_BYTES

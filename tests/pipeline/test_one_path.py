@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._engine.dataset.dataset import count_dataset
-from streamacc._engine.local import LocalPipeline
-from streamacc._engine.replay import Replay
-from streamacc._estimators.contract import Method, Refusal
-from streamacc._estimators.registry import METHODS
+from streamacc._dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks
 from streamacc._files.to_records import records_of
-from streamacc._formats.batching import batched
+from streamacc._methods.contract import Method, Refusal
+from streamacc._methods.registry import METHODS
+from streamacc._records.batching import batched
+from streamacc._replay.clock import Replay
+from streamacc._replay.local import LocalPipeline
 from tests.support.commands import streamacc as command
 from tests.support.commands import write_csv
 from tests.support.daemon import Deployment

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.owner import Owner
+from streamacc._estimating.owner import Owner
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Part, Progress, RunMarker
 from streamacc._wire.framing import StoredTable

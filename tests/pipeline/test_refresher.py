@@ -2,8 +2,8 @@ import threading
 from collections import Counter
 from contextlib import closing
 
-from streamacc._engine.telemetry import Telemetry
 from streamacc._kafka.refresher import Refresher
+from streamacc._telemetry import Telemetry
 from tests.support.daemon import eventually
 
 

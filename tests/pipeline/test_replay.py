@@ -4,8 +4,8 @@ import json
 import time
 
 from streamacc._config.config import parse_config
-from streamacc._engine.local import LocalPipeline
-from streamacc._engine.replay import Replay
+from streamacc._replay.clock import Replay
+from streamacc._replay.local import LocalPipeline
 from tests.support.stream import START, batch
 
 WALL = START + 10**6

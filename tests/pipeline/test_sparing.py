@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamacc._engine.estimating import owner
+from streamacc._estimating import owner
 from tests.support.stream import Stream, batch
 
 

@@ -15,10 +15,10 @@ from hypothesis.extra.numpy import arrays
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.parts import slices
-from streamacc._engine.estimating.owner import Owner
-from streamacc._join.changelog import restored_chunks
-from streamacc._join.stream import Join, Joined
+from streamacc._counting.join.changelog import restored_chunks
+from streamacc._counting.join.stream import Join, Joined
+from streamacc._counting.parts import slices
+from streamacc._estimating.owner import Owner
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Message

@@ -5,10 +5,10 @@ import logging
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.admission import Admission
-from streamacc._estimators import registry
-from streamacc._estimators.contract import Method
-from streamacc._formats.rejection import Rejection
+from streamacc._counting.admission import Admission
+from streamacc._methods import registry
+from streamacc._methods.contract import Method
+from streamacc._records.rejection import Rejection
 from streamacc._summaries.key import TableKey
 from tests.support.simulate import simulate
 from tests.support.stream import START, Stream, batch, batch_of, codes
@@ -95,7 +95,7 @@ def test_a_fault_in_one_domain_stays_there(monkeypatch):
     def solve(problem, options):
         return auto.solve_domain(problem, options) if problem.domain == "spam" else 1 / 0
 
-    monkeypatch.setattr("streamacc._engine.estimating.assess.find_method", lambda *_: Method(solve))
+    monkeypatch.setattr("streamacc._estimating.assess.find_method", lambda *_: Method(solve))
     found = Stream().send(batch(500, "cursed"), batch(500)).refresh()
     assert (found["cursed"].status, found["spam"].status) == ("failed", "ok")
 
@@ -190,7 +190,7 @@ def test_neither_an_empty_batch_nor_a_fault_in_labelling_stops_the_counting(monk
     stream = Stream(kafka={"labels_topic": "labels"})
     assert stream.send(batch(0, ids=[]), ONE).examples() == {"spam": 1}
     assert "could not" not in caplog.text
-    monkeypatch.setattr("streamacc._engine.counting.counter.combined_labels", None)
+    monkeypatch.setattr("streamacc._counting.counter.combined_labels", None)
     assert stream.send(ONE).examples() == {"spam": 2}
     assert "could not combine the labels" in caplog.text
 

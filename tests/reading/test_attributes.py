@@ -6,13 +6,13 @@ import msgspec
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.parts import OpenPart
-from streamacc._engine.dataset.scan import Scan
-from streamacc._examples.attributes import MOST_CONTEXT
-from streamacc._examples.batch import Batch
-from streamacc._examples.classes import survey
-from streamacc._formats.batching import batched
-from streamacc._formats.record import Record
+from streamacc._counting.parts import OpenPart
+from streamacc._dataset.scan import Scan
+from streamacc._dataset.survey import survey
+from streamacc._records.attributes import MOST_CONTEXT
+from streamacc._records.batch import Batch
+from streamacc._records.batching import batched
+from streamacc._records.record import Record
 from streamacc._summaries.key import TableKey
 from streamacc._wire.join import Piece
 from tests.support.stream import Stream

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._examples.outputs import OutputReader
 from streamacc._files.arrow_columns import as_scores
-from streamacc._formats.rejection import Rejection
+from streamacc._kinds.classes.reader import OutputReader
+from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, cell_of
 
 TOPICS = {"classes": ["101", "1", "sport"]}

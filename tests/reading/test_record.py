@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._examples.decoder import Decoder
-from streamacc._examples.shapes import batch_of
-from streamacc._formats.record import Record, checked_name, epoch_seconds, json_decoder
-from streamacc._formats.rejection import Rejection
+from streamacc._kinds.decoder import Decoder
+from streamacc._records.record import Record, checked_name, epoch_seconds, json_decoder
+from streamacc._records.rejection import Rejection
+from streamacc._records.shapes import batch_of
 from streamacc._summaries.cells import cell_of
 from streamacc._summaries.key import TableKey
 

@@ -8,7 +8,7 @@ import msgspec
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.owner import Owner
+from streamacc._estimating.owner import Owner
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Message, Reset
 from streamacc._wire.framing import unpack

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.segments import BAD, as_record, degraded, population, watched
-from streamacc._engine.counting.parts import slices
-from streamacc._examples.columns import coded
+from streamacc._counting.parts import slices
+from streamacc._records.columns import coded
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally

@@ -4,9 +4,9 @@ import time
 from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.assess import Subject, assess
-from streamacc._estimators.contract import Grounds
-from streamacc._estimators.registry import METHODS, find_method
+from streamacc._estimating.assess import Subject, assess
+from streamacc._methods.contract import Grounds
+from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.key import linked_column
 from streamacc._summaries.table import Table
 

@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from streamacc._config.config import parse_config
-from streamacc._formats.reader import TopicReader
+from streamacc._records.reader import TopicReader
 
 TOPIC = "classifier-outputs"
 

@@ -4,9 +4,9 @@ import json
 import time
 
 from streamacc._config.config import parse_config
-from streamacc._engine.local import LocalPipeline
 from streamacc._files.references import with_references
-from streamacc._formats.record import Incoming
+from streamacc._records.record import Incoming
+from streamacc._replay.local import LocalPipeline
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.counting.intake import Clock
-from streamacc._engine.counting.run import Run
-from streamacc._engine.estimating.owner import Owner
+from streamacc._counting.intake import Clock
+from streamacc._counting.run import Run
 from streamacc._errors import ConfigError
-from streamacc._formats.record import Incoming
+from streamacc._estimating.owner import Owner
+from streamacc._records.record import Incoming
 from streamacc._wire.counts import Message, Progress, Remembered
 from streamacc._wire.framing import pack, unpack
 from tests.support.stream import START, codes

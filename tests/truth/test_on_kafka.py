@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from streamacc._formats.record import Incoming
+from streamacc._records.record import Incoming
 from tests.support.daemon import warning_codes
 from tests.support.stream import Stream
 from tests.truth.trial import Trial

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._engine.estimating.owner import Owner
+from streamacc._estimating.owner import Owner
 from streamacc._wire.counts import Answer, Message, Part, Progress
 from streamacc._wire.framing import unpack
 from streamacc._wire.state import State, StateKey

@@ -8,7 +8,7 @@ from streamacc._cli.main import COMMANDS, _parser
 from streamacc._config.config import Sections
 from streamacc._config.domain import DomainSettings
 from streamacc._config.presets import PRESETS
-from streamacc._estimators.registry import METHODS
+from streamacc._methods.registry import METHODS
 
 MAPPED = {"domain": "topic", "id": "key", "classifier": "topic", "output": "value"}
 NEEDED = {  # beside a key, for its section to be valid

@@ -7,9 +7,9 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamacc._engine.telemetry import Durations, Totals
-from streamacc._formats.rejection import REASONS
+from streamacc._records.rejection import REASONS
 from streamacc._results import Audited, Drift, Notice, Segment, SegmentEstimate
+from streamacc._telemetry import Durations, Totals
 from tests.support.programs import require
 from tests.web.views import (
     AWKWARD_NAMES,

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
-from streamacc._engine.board import DomainView
-from streamacc._engine.history import Point
-from streamacc._engine.telemetry import Totals
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.history import Point
 from streamacc._results import (
     Audit,
     Audited,
@@ -20,6 +19,7 @@ from streamacc._results import (
     Versus,
     Window,
 )
+from streamacc._telemetry import Totals
 from streamacc._web.routes import Routes
 from streamacc._web.server import serving
 

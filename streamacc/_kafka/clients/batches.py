@@ -16,7 +16,7 @@ from kafka.codec import snappy_decode
 from kafka.errors import CorruptRecordError
 from kafka.record.util import decode_varint
 
-from streamacc._formats.rejection import Rejection
+from streamacc._records.rejection import Rejection
 
 MOST_BATCH_BYTES = 128 * 2**20
 _STEP_BYTES = 2**17

@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import msgspec
 
 from streamacc._errors import InputError, StreamaccError
-from streamacc._monitors.audit.worklist import Key, Reply, Status, Worklist
+from streamacc._labels.audit.worklist import Key, Reply, Status, Worklist
 from streamacc._web.responses import Response, guarded
 from streamacc._web.templating import environment
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
 from streamacc._summaries.cells import Floats
 
 _MOST_NUMBERED = 12  # beyond that, cells are too small to hold numbers

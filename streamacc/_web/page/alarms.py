@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from streamacc._display.segments import segment_basis, segment_error
-from streamacc._display.standing import RANKS, STANDINGS, degraded_segments
-from streamacc._display.wording import BASES, error_name, error_text, listed, segment_value
-from streamacc._engine.board import DomainView
-from streamacc._engine.headline import Evidence, basis_of, error_of
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.headline import Evidence, basis_of, error_of
 from streamacc._results import Drift, Estimate, Notice
+from streamacc._views.segments import segment_basis, segment_error
+from streamacc._views.standing import RANKS, STANDINGS, degraded_segments
+from streamacc._views.wording import BASES, error_name, error_text, listed, segment_value
 
 
 class Change(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from streamacc._engine.history import Point
+from streamacc._estimating.history import Point
 from streamacc._units import DAY, HOUR, MINUTE
 
 _MOST_LINES = 8  # the style sheet has this many colours

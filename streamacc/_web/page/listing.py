@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from streamacc._display.standing import RANKS, degraded_segments, is_degraded, standing_of
-from streamacc._engine.board import DomainView
+from streamacc._estimating.board import DomainView
+from streamacc._views.standing import RANKS, degraded_segments, is_degraded, standing_of
 from streamacc._web.page.alarms import Change, alarms
 
 _ROWS = 500

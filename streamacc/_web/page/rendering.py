@@ -3,7 +3,7 @@
 import hashlib
 from urllib.parse import urlencode
 
-from streamacc._display import columns, segments, standing, wording
+from streamacc._views import columns, segments, standing, wording
 from streamacc._web.templating import environment
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from streamacc._display.columns import best_first, best_known
-from streamacc._display.notes import notes
-from streamacc._engine.board import DomainView
-from streamacc._engine.dataset.detail import Confusion
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.detail import Confusion
+from streamacc._views.columns import best_first, best_known
+from streamacc._views.notes import notes
 from streamacc._web.page.agreement_map import AgreementMap
 from streamacc._web.page.history_chart import HistoryChart
 from streamacc._web.page.rendering import render

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from streamacc._display.notes import notes
-from streamacc._display.standing import RANKS, standing_of
-from streamacc._engine.board import DomainView
-from streamacc._engine.history import Point
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.history import Point
+from streamacc._views.notes import notes
+from streamacc._views.standing import RANKS, standing_of
 from streamacc._web.page.agreement_map import AgreementMap
 from streamacc._web.page.alarms import alarms
 from streamacc._web.page.history_chart import HistoryChart

@@ -1,0 +1,148 @@
+"""A run: all that one instance counts between two rebalances, restarts or failed commits.
+
+It begins empty at the committed offsets and writes under keys of its own. So counting never
+restores, and a run whose commit fails is simply thrown away.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from streamacc._config.config import Config
+from streamacc._counting.admission import Admission
+from streamacc._counting.commit import CELLS_PER_RECORD, Commit
+from streamacc._counting.intake import Clock, Intake
+from streamacc._counting.join.changelog import Chunk
+from streamacc._counting.join.stream import Join
+from streamacc._counting.rejections import Rejections
+from streamacc._labels.audit.intake import read_answer
+from streamacc._labels.late.intake import LabelIntake
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import (
+    AnswerRecord,
+    Incoming,
+    LabelRecord,
+    Origin,
+    Record,
+    json_decoder,
+)
+from streamacc._records.rejection import Rejection
+from streamacc._records.schemas import Schemas
+from streamacc._wire.join import JoinMessage
+from streamacc._wire.state import Model
+
+_CELLS_PER_LABEL = 200  # so that a commit holds at most 50,000 ids
+
+
+class Run:
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        restored: Iterable[Chunk] = (),
+        established: Iterable[str] = (),
+        schemas: Schemas | None = None,
+    ) -> None:
+        self.name = name
+        self.models: dict[str, Model] = {}
+        self._config = config
+        self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
+        self._decode_label = json_decoder(config.limits.record_bytes, LabelRecord)
+        topics = (*config.kafka.input_topics, *config.kafka.truth_topics)
+        self._readers = {topic: TopicReader(config, topic, schemas) for topic in topics}
+        self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
+        self._admission = Admission(config, name, established)
+        self._intake = Intake(config, self._admission)
+        self._late_labels = LabelIntake(config, name)
+        self._join = Join(config, name, restored)
+        self._commit = Commit()
+
+    @property
+    def full(self) -> bool:
+        """Whether it is time to commit, whatever the clock says."""
+        return self._commit.room <= 0
+
+    def read(self, topic: str, records: Iterator[Origin], clock: Clock) -> Origin | None:
+        """Count records until they end or the commit is full, and return the last one read.
+
+        SchemaUnavailable leaves the run sound, with the record that raised it not counted.
+        """
+        commit, reader, take = self._commit, self._readers[topic], self._intake.take
+        decode = reader.decode
+        origin = None
+        for origin in records:
+            try:
+                if reader.mapper is None:
+                    record = decode(origin.value, origin.headers)
+                    commit.room -= take(record, origin.timestamp / 1000, clock)
+                else:
+                    self._read_rows(reader, origin, clock)
+            except Rejection as rejection:
+                self._rejections.set_aside(origin, rejection, commit, clock.now)
+            if commit.room <= 0:
+                break
+        return origin
+
+    def set_aside(self, last: Origin, rejection: Rejection, records: int, now: float) -> None:
+        """Reject a batch of records that could not even be unpacked."""
+        self._rejections.set_aside(last, rejection, self._commit, now)
+        self._commit.rejected[rejection.reason] += records - 1
+
+    def read_answer(self, origin: Origin, now: float) -> None:
+        commit = self._commit
+        try:
+            commit.messages.append(read_answer(self._decode_answer(origin.value), self._config))
+            commit.room -= CELLS_PER_RECORD
+        except Rejection as rejection:
+            self._rejections.set_aside(origin, rejection, commit, now)
+
+    def read_label(self, origin: Origin, now: float) -> None:
+        reader = self._readers.get(origin.topic)  # a replay's labels have no topic
+        try:
+            if reader is None:
+                rows = [self._decode_label(origin.value)]
+            else:
+                rows = reader.records(origin.key, origin.value, origin.headers)
+            self._late_labels.take(rows)
+            self._commit.room -= _CELLS_PER_LABEL * len(rows)
+        except Rejection as rejection:
+            self._rejections.set_aside(origin, rejection, self._commit, now)
+
+    def read_join(self, origin: Origin, message: JoinMessage, now: float) -> None:
+        """Count the examples that a message on the join topic closes."""
+        for joined in self._join.receive(origin.partition, message):
+            try:
+                counter = self._admission.counter(joined.key, now)
+                pane = counter.pane(joined.time, now)
+                self._commit.room -= counter.count(joined.outputs, joined.id, pane, joined)
+                if (alone := len(joined.outputs) == 1) or joined.early:
+                    counter.note_incomplete(pane, joined.early, alone)
+            except Rejection as rejection:
+                whole = Record(joined.key.name, joined.id, None, joined.outputs)
+                place = origin.topic, origin.partition, origin.offset, origin.timestamp
+                example = Incoming(*place, msgspec.json.encode(whole))
+                self._rejections.set_aside(example, rejection, self._commit, now)
+
+    def flush(self, now: float) -> Commit:
+        """Hand over all that is to be written. If writing it fails, the run is over."""
+        commit, self._commit = self._commit, Commit()
+        for counter in self._admission.all():
+            counter.flush(commit, self.models.get(counter.key.name), now)
+        counters = self._admission.domains.items()
+        levels = {name: c.remembering.level(now) for name, c in counters if c.remembering}
+        commit.messages += self._late_labels.flush(levels, now)
+        self._admission.release_idle(now)
+        commit.pieces, self._intake.pieces = self._intake.pieces, []
+        commit.changelog = self._join.changes()
+        commit.joins = self._join.take_events()
+        commit.pending_joins = self._join.pending
+        return commit
+
+    def _read_rows(self, reader: TopicReader, origin: Origin, clock: Clock) -> None:
+        """Where rows stand alone, the sound ones count even if the record is rejected."""
+        faults: list[Rejection] = []
+        set_aside = faults.append if reader.rows_stand_alone else None
+        rows = reader.records(origin.key, origin.value, origin.headers, set_aside)
+        self._commit.room -= self._intake.take_rows(rows, origin.timestamp / 1000, clock, set_aside)
+        if faults:
+            raise faults[0]

@@ -1,0 +1,121 @@
+"""Audits of examples at hand: which ids to ask about, and what the answers say."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamacc._dataset.dataset import Dataset
+from streamacc._errors import InputError
+from streamacc._labels.audit import sheet
+from streamacc._labels.audit.design import discord
+from streamacc._labels.champion import Contest
+from streamacc._summaries.cells import NO_OUTPUT, Floats, Ints
+from streamacc._summaries.moments import Moments
+from streamacc._summaries.table import aligned
+from streamacc._summaries.wide import values_of
+
+
+class ShownExample(NamedTuple):
+    """An example as a person needs it."""
+
+    id: str
+    context: dict[str, str | None]
+
+
+class LocatedExample(NamedTuple):
+    row: int  # in its domain's table
+    cells: tuple[int, ...]  # in the order of its table's classifiers
+    time: float  # 0 unless the file is cut into periods
+
+
+def requests(
+    dataset: Dataset, posteriors: Mapping[str, Floats | None], budget: int, seed: int
+) -> dict[str, list[tuple[ShownExample, float]]]:
+    """Each domain's chosen examples and their chances, shuffled so that any part is fair."""
+    chosen: dict[str, tuple[Ints, Floats]] = {}
+    for domain, rows in table_rows(dataset).items():
+        table = dataset.tables[domain]
+        if not len(table):
+            chosen[domain] = rows[:0], np.empty(0)
+            continue
+        if table.moments:
+            chosen[domain] = sheet.choose_values(
+                _discord(dataset, domain, table.moments), budget, seed
+            )
+            continue
+        contest = Contest.of(dataset.config.domain(domain), table, watched=False)
+        chances = sheet.plan(table, posteriors[domain], budget, contest)
+        places = sheet.choose(table, chances, rows, seed)
+        chosen[domain] = places, chances[rows[places]]
+
+    shown = examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
+    # Ids that cannot be told apart must be refused before anyone labels them.
+    locate(dataset, {domain: [example.id for example in shown[domain]] for domain in shown})
+    rng = np.random.default_rng(seed)
+    return {
+        domain: [(shown[domain][at], float(chances[at])) for at in rng.permutation(len(chances))]
+        for domain, (_, chances) in chosen.items()
+    }
+
+
+def table_rows(dataset: Dataset) -> dict[str, Ints]:
+    """The row in its domain's table of every example, in order; -1 if it has no output."""
+    parts: dict[str, list[Any]] = defaultdict(list)
+    for examples in chain.from_iterable(dataset.examples()):
+        parts[examples.domain].append(dataset.rows(examples).astype(np.int32))  # half the memory
+    return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
+
+
+def locate(
+    dataset: Dataset, ids: Mapping[str, Collection[str]]
+) -> dict[str, dict[str, LocatedExample]]:
+    """Each of these ids that exists."""
+    wanted = {domain: set(keys) for domain, keys in ids.items()}
+    found: dict[str, dict[str, LocatedExample]] = {domain: {} for domain in ids}
+    for examples in chain.from_iterable(dataset.examples()):
+        domain, keys = examples.domain, examples.keys
+        if not (present := wanted.get(domain, set()).intersection(keys)):
+            continue
+        names = dataset.tables[domain].classifiers
+        times = np.zeros(len(keys)) if examples.times is None else examples.times
+        cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
+        rows = dataset.rows(examples).tolist()
+        for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
+            located = LocatedExample(rows[at], tuple(cells[at].tolist()), float(times[at]))
+            if not key or found[domain].setdefault(key, located) != located:
+                problem = f'different examples have the id "{key}"' if key else "an id is empty"
+                way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
+                raise InputError(f"{domain}: {problem}; {way_out}")
+    return found
+
+
+def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[ShownExample]]:
+    """The examples at these ascending places in each domain's order."""
+    shown: dict[str, list[ShownExample]] = {domain: [] for domain in places}
+    passed = dict.fromkeys(places, 0)
+    for examples in chain.from_iterable(dataset.examples()):
+        if (domain := examples.domain) not in places:
+            continue
+        start, end = passed[domain], passed[domain] + len(examples.cells)
+        passed[domain] = end
+        if len(here := places[domain][slice(*np.searchsorted(places[domain], [start, end]))]):
+            keys, context = examples.keys, examples.context.items()
+            shown[domain] += [
+                ShownExample(keys[row], {name: column[row] for name, column in context})
+                for row in (here - start).tolist()
+            ]
+    return shown
+
+
+def _discord(dataset: Dataset, domain: str, usual: Moments) -> Floats:
+    """Of every example of real values, in order; NaN if it has no output."""
+    parts = []
+    for examples in chain.from_iterable(dataset.examples()):
+        if examples.domain == domain:
+            cells = aligned(examples.classifiers, examples.cells, usual.classifiers, NO_OUTPUT)
+            values = values_of(cells)
+            parts.append(np.where(np.isnan(values).all(axis=1), np.nan, discord(values, usual)))
+    return np.concatenate(parts)

@@ -1,0 +1,34 @@
+"""From the leading method's solution to a label for each example."""
+
+import numpy as np
+
+from streamacc._dataset.dataset import Dataset
+from streamacc._errors import ConfigError
+from streamacc._methods.contract import Solution
+from streamacc._methods.posterior import likeliest
+from streamacc._records.batch import Examples
+from streamacc._summaries.cells import Floats, Ints
+
+
+class Combiner:
+    """Labels one domain's examples. One that nobody answered gets the commonest class."""
+
+    def __init__(self, dataset: Dataset, domain: str, solution: Solution) -> None:
+        if (kind := dataset.config.domain(domain).kind) != "classes":
+            raise ConfigError(f'combined labels are for classes, and "{domain}" has `kind: {kind}`')
+        table = dataset.tables[domain]
+        prevalence = table.counts @ solution.posterior / table.examples
+        # It comes last, where the row of -1 finds it.
+        self._labels, self._confidence = likeliest(np.vstack([solution.posterior, prevalence]))
+        self._dataset = dataset
+        self._linked = solution.linked if dataset.config.is_linked(domain) else None
+
+    def __call__(self, examples: Examples) -> tuple[Ints, Floats]:
+        """Each example's class number, and the chance that it is right."""
+        rows = self._dataset.rows(examples)
+        labels, confidence = self._labels[rows], self._confidence[rows]
+        if self._linked is not None:
+            rows = self._dataset.linked_rows(examples)
+            labels = np.where(rows < 0, labels, self._linked.labels[rows])
+            confidence = np.where(rows < 0, confidence, self._linked.confidence[rows])
+        return labels, confidence

@@ -1,0 +1,122 @@
+"""Counts all the examples at hand, and can go through them again."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+
+from streamacc._config.config import Config
+from streamacc._dataset.doubts import LostScores, doubts_of_found_classes
+from streamacc._dataset.periods import Periods
+from streamacc._dataset.repeats import NOT_OF_EXAMPLES
+from streamacc._dataset.scan import Scan
+from streamacc._dataset.survey import ClassSurvey, survey
+from streamacc._dataset.totals import DatasetTotals
+from streamacc._errors import InputError
+from streamacc._estimating.names import warn_of_names
+from streamacc._records.batch import Block, Examples, Source
+from streamacc._records.ids import Hashes
+from streamacc._records.rejection import Rejection
+from streamacc._results import Notice
+
+log = logging.getLogger(__name__)
+
+
+def count_dataset(
+    sources: Sequence[Source], config: Config, every: float | None = None
+) -> "Dataset":
+    dataset = _with_repeats_joined(_with_classes_found(sources, config, every))
+    dataset.announce(config)
+    return dataset
+
+
+def _with_repeats_joined(apart: "Dataset") -> "Dataset":
+    if not apart.repeated:
+        return apart
+    joined = apart.joining(apart.repeated)
+    unlike = {d for d in apart.repeated if joined.repeats[d].of_different_examples}
+    if unlike:
+        alike = {domain: ids for domain, ids in apart.repeated.items() if domain not in unlike}
+        joined = apart.joining(alike) if alike else apart
+    for domain in unlike:
+        joined.warn(domain, NOT_OF_EXAMPLES)
+    return joined
+
+
+def _with_classes_found(
+    sources: Sequence[Source], config: Config, every: float | None = None
+) -> "Dataset":
+    """The first block nearly always shows every class, which saves a reading of the rest."""
+    glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
+    try:
+        return Dataset(sources, glimpse, every)
+    except InputError as error:
+        cause = error.__cause__
+        if not (isinstance(cause, Rejection) and cause.reason == "invalid_output"):
+            raise
+        failure = InputError(str(error))  # without the traceback, which holds all that was read
+        del cause
+    whole = survey(_blocks(sources), config)
+    if whole.classes == glimpse.classes:
+        raise failure
+    return Dataset(sources, whole, every)
+
+
+class Dataset(DatasetTotals):
+    """The totals of all the input; with `every`, also those of each of its `periods`."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        surveyed: ClassSurvey,
+        every: float | None = None,
+        joined: Mapping[str, Hashes] | None = None,
+    ) -> None:
+        super().__init__(surveyed.config)
+        self._sources = sources
+        self._surveyed = surveyed
+        self._every = every
+        self._joined = joined or {}
+        scan, periods = Scan(surveyed, joined), Periods(self.config, every) if every else None
+        lost = LostScores(self.config)
+        for examples in chain.from_iterable(scan.examples(_blocks(sources))):
+            self.add(examples)
+            lost.add(examples)
+            if periods:
+                periods.add(examples)
+        self.finish()
+        self.periods = list(periods.finished()) if periods else []
+        for totals in self, *(period.totals for period in self.periods):
+            totals.config = lost.declared
+        self.repeated, self.repeats = scan.repeated(), scan.repeats
+        for domain, table in self.tables.items():
+            self.warn(domain, *scan.warnings(domain, table.examples))
+            if domain in surveyed.classes:
+                self.warn(domain, *doubts_of_found_classes(table, self.config.domain(domain)))
+
+    def warn(self, domain: str, *notices: Notice) -> None:
+        """What is doubted of the whole input is doubted of each period."""
+        for totals in self, *(period.totals for period in self.periods):
+            if domain in totals.warnings:
+                totals.warnings[domain] += notices
+
+    def joining(self, ids: Mapping[str, Hashes]) -> "Dataset":
+        """The same input counted again, with the rows of each of these ids as one example."""
+        return Dataset(self._sources, self._surveyed, self._every, ids)
+
+    def announce(self, written: Config) -> None:
+        self._surveyed.announce()
+        if self.config.references:
+            self.config.references.check(self.config, self.tables)
+        if again := sum(repeats.again for repeats in self.repeats.values()):
+            self.doubts["outputs repeat an id and a classifier; the first counts"] = again
+        for doubt, count in self.doubts.items():
+            log.warning("%s %s", f"{count:,}", doubt)
+        warn_of_names(self.tables, written)
+
+    def examples(self) -> Iterator[list[Examples]]:
+        """Read the input again."""
+        return Scan(self._surveyed, self._joined).examples(_blocks(self._sources))
+
+
+def _blocks(sources: Sequence[Source]) -> Iterator[Block]:
+    return chain.from_iterable(source() for source in sources)

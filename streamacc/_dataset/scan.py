@@ -1,0 +1,105 @@
+"""One pass over the input, through the decoder and the join. A rejection is an error here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from streamacc._counting.join.memory import MemoryJoin
+from streamacc._dataset.repeats import Repeats, SeenIds
+from streamacc._dataset.survey import ClassSurvey
+from streamacc._kinds.decoder import Decoder
+from streamacc._records.batch import TRUTH, Batch, Block, Examples
+from streamacc._records.ids import Hashes, id_hashes, id_texts
+from streamacc._records.rejection import Rejection
+from streamacc._records.scores import NOT_EXCLUSIVE
+from streamacc._results import Notice
+from streamacc._summaries.cells import ABSENT, has_output
+from streamacc._summaries.key import TableKey
+
+
+class Scan:
+    """Rows of a wide table are joined too if their ids are among their domain's `repeated`."""
+
+    def __init__(self, surveyed: ClassSurvey, repeated: Mapping[str, Hashes] | None = None) -> None:
+        self.repeats: dict[str, Repeats] = defaultdict(Repeats)
+        self._surveyed = surveyed
+        self._repeated = repeated or {}
+        self._seen = SeenIds() if repeated is None else None
+        self._decoders: dict[str, Decoder] = {}
+        self._joins: dict[str, MemoryJoin] = defaultdict(MemoryJoin)
+
+    def repeated(self) -> dict[str, Hashes]:
+        """After a scan that was told of none, the ids that it counted more than once."""
+        if self._seen is None:
+            return {}
+        for domain, join in self._joins.items():
+            if domain in self._seen:
+                self._seen.add(domain, join.hashes)
+        return self._seen.repeated()
+
+    def warnings(self, domain: str, examples: int) -> tuple[Notice, ...]:
+        """What the scan saw of a domain that its counts do not show."""
+        not_exclusive = (NOT_EXCLUSIVE,) if self._decoders[domain].not_exclusive(examples) else ()
+        return self.repeats[domain].warnings + not_exclusive
+
+    def examples(self, blocks: Iterable[Block]) -> Iterator[list[Examples]]:
+        """A list for each block. Examples that had to be joined come last."""
+        for block in blocks:
+            for batch in block:
+                if batch.partial:
+                    self._join(batch)
+            yield [self._decoded(self._unrepeated(batch)) for batch in block if not batch.partial]
+        for domain, join in self._joins.items():
+            for ids, rows in join.slices():
+                columns = join.columns(rows)
+                truth = columns.pop(TRUTH, None)
+                layout = self._decoders[domain].layout(tuple(columns))
+                cells = np.full((len(ids), len(layout.silence)), layout.silence, layout.cell)
+                for index, column in enumerate(columns.values()):
+                    np.copyto(cells[:, index], column, where=column != ABSENT)
+                segments, context = (join.attributes(k, rows) for k in ("segments", "context"))
+                order, names, times = range(len(ids)), layout.classifiers, join.times(rows)
+                yield [Examples(domain, names, cells, ids, order, truth, segments, context, times)]
+
+    def _unrepeated(self, batch: Batch) -> Batch:
+        """The rows that are whole examples. The others go to the join."""
+        repeated = self._repeated.get(batch.domain)
+        if not batch.identified or (repeated is None and self._seen is None):
+            return batch
+        hashes = id_hashes(id_texts(batch.ids))
+        if self._seen is not None:
+            self._seen.add(batch.domain, hashes)
+        if repeated is None:
+            return batch
+        again = repeated.take(np.searchsorted(repeated, hashes), mode="clip") == hashes
+        self._join(batch.take(np.flatnonzero(again)))
+        return batch.take(np.flatnonzero(~again))
+
+    def _decoded(self, batch: Batch) -> Examples:
+        domain, decoders = batch.domain, self._decoders
+        self._surveyed.check_order(batch)
+        try:
+            if domain not in decoders:
+                decoders[domain] = Decoder(self._surveyed.config, TableKey(domain), len(decoders))
+            return decoders[domain].decode(batch, other_classes=domain in self._surveyed.classes)
+        except Rejection as rejection:
+            raise batch.error(rejection.row, rejection.detail, rejection.column) from rejection
+
+    def _join(self, batch: Batch) -> None:
+        examples, ids = self._decoded(batch), id_texts(batch.ids)
+        if len(empty := np.flatnonzero(ids.starts == ids.ends)):
+            raise batch.error(int(empty[0]), "the id is empty, so this output cannot be joined")
+        if not batch.outputs and batch.truth is None:
+            return
+        join = self._joins[batch.domain]
+        rows = join.rows(ids)
+        join.describe(rows, examples)
+        decoder = self._decoders[batch.domain]
+        for (name, column), cells in zip(batch.outputs.items(), examples.cells.T, strict=False):
+            # An empty cell in a wide row leaves the place open for another row.
+            given = slice(None) if batch.partial else decoder.filled(name, column, cells)
+            again = join.put(name, rows[given], cells[given])
+            self.repeats[batch.domain].add(cells[given], join.cells(name, rows[given]), again)
+        if (truth := examples.truth) is not None:  # it may be in any one of the example's rows
+            join.put(TRUTH, rows[has_output(truth)], truth[has_output(truth)])

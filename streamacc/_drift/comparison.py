@@ -1,0 +1,119 @@
+"""Compares a window with a baseline, in the best way that its classifiers allow.
+
+Three or more separate classifiers can judge each other, and one of them can be named. Of fewer,
+only the outputs are watched.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from scipy.special import chdtri
+
+from streamacc._config.domain import DomainSettings
+from streamacc._drift.blocks import patterns_in, shares_in
+from streamacc._drift.judge import Judge
+from streamacc._drift.outputs import OutputWatch, summed
+from streamacc._drift.patterns import WeightedPatterns
+from streamacc._drift.verdict import FALSE_ALARMS, QUIET, DriftVerdict, gravest
+from streamacc._drift.versions import Versions
+from streamacc._methods.contract import Options, Problem
+from streamacc._methods.screening import SOURCES_NEEDED, screen
+from streamacc._summaries.table import Table
+from streamacc._wire.monitors import Block
+
+FEWEST_EXAMPLES = 100  # on either side of a comparison
+_FEW_PATTERNS = 32  # with more, a test of them all could miss what the judge would find
+_CLOSER_LOOKS = 0.05  # the share of unchanged windows that go on to the judge
+
+
+class Comparison:
+    """It serves for as long as the baseline and the window's `versions` stay the same."""
+
+    def __init__(
+        self,
+        baseline: Sequence[Block],
+        window: Table,
+        settings: DomainSettings,
+        false_alarms: float = FALSE_ALARMS,
+    ) -> None:
+        self.versions = Versions.of(window)
+        self.errors: dict[str, float] = {}  # in the baseline, where its classes are known
+        self._baseline = baseline
+        self._settings = settings
+        self._false_alarms = false_alarms
+        self._panels: list[_Panel] = []
+        rows = WeightedPatterns.sum([patterns_in(block) for block in baseline])
+        if rows.examples < FEWEST_EXAMPLES:
+            return
+        for lineup in self.versions.lineups():
+            # A classifier that joined is a witness only in a baseline from after it did.
+            own = rows.inherited(lineup, self.versions)
+            own = own.with_deployed(lineup, max(window.examples, FEWEST_EXAMPLES))
+            self.errors |= own.errors()
+            if len(lineup) >= SOURCES_NEEDED:
+                self._panels.append(_Panel(lineup, own, settings, false_alarms))
+
+    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
+        """`before` is the last verdict, which stands on less evidence than it took to reach."""
+        if self._panels:
+            hard = window.hard()
+            if not before.alarming and self._panels[0].expected(hard):
+                return QUIET
+            if judges := [panel.judge for panel in self._panels if panel.judge]:
+                rows = WeightedPatterns.of(hard)
+                return gravest([judge.judge(rows, before) for judge in judges], before)
+        return self._outputs.judge(window, before)
+
+    @cached_property
+    def _outputs(self) -> OutputWatch:
+        classes = len(self._settings.class_names)
+        usual = summed(each for block in self._baseline for each in shares_in(block, classes))
+        seconds = self._baseline[-1].end - self._baseline[0].start
+        return OutputWatch(usual, seconds, self.versions, self._settings, self._false_alarms)
+
+
+class _Panel:
+    """One lineup of classifiers, with the baseline that it is held to."""
+
+    def __init__(
+        self,
+        lineup: tuple[str, ...],
+        baseline: WeightedPatterns,
+        settings: DomainSettings,
+        false_alarms: float,
+    ) -> None:
+        self._baseline = baseline
+        self._table = baseline.table(lineup)
+        self._settings = settings
+        self._false_alarms = false_alarms
+
+    def expected(self, window: Table) -> bool:
+        """Whether few patterns occur, and as often as before by Pearson's test. It is cheap."""
+        table = self._table
+        few = 0 < len(table) <= _FEW_PATTERNS and len(window) <= _FEW_PATTERNS
+        if not few or window.classifiers != table.classifiers:
+            return False
+        then, now = self._counts, _by_pattern(window)
+        n, m, patterns = sum(now.values()), sum(then.values()), len(then.keys() | now.keys())
+        squares = sum(count**2 / (count + then.get(pattern, 0)) for pattern, count in now.items())
+        statistic = (n + m) / (n * m) * ((n + m) * squares - n**2)
+        return bool(statistic <= chdtri(patterns - 1, _CLOSER_LOOKS))
+
+    @cached_property
+    def _counts(self) -> dict[tuple[int, ...], int]:
+        return _by_pattern(self._table)
+
+    @cached_property
+    def judge(self) -> Judge | None:
+        """None if they are too few separate sources. Copies would outvote a healthy classifier."""
+        settings, table = self._settings, self._table
+        classes = len(settings.class_names)
+        problem = Problem("", table, classes, settings.groups_among(table.classifiers))
+        refusal = screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal
+        if refusal is not None:
+            return None
+        return Judge(self._baseline, settings.drift, classes, self._false_alarms)
+
+
+def _by_pattern(table: Table) -> dict[tuple[int, ...], int]:
+    return dict(zip(map(tuple, table.cells.tolist()), table.counts.tolist(), strict=True))

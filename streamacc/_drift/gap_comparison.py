@@ -1,0 +1,104 @@
+"""Drift of free answers and real values: whether some pairs lie further apart than they used to.
+
+A classifier that wanders off moves away from all the others, and they stay as close as they
+were. So the one to name is the one without which no pair has moved. The baseline is the median of
+its snapshots, so that a wild value in one of them changes nothing, and a move must be large
+against how much they vary, as well as against sampling noise.
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from streamacc._config.domain import DomainSettings
+from streamacc._drift.gap_blocks import gaps_in
+from streamacc._drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict
+from streamacc._drift.versions import Versions
+from streamacc._methods.triples import Triples
+from streamacc._summaries.gaps import Gaps, median_where
+from streamacc._summaries.table import Table
+from streamacc._wire.monitors import GapBlock, Snapshot
+
+_FEWEST_IN_COMMON = 30
+_WILD = 0.35  # a relative standard error that only one or two examples can cause
+_MEDIAN_TO_DEVIATION = 1.48
+_MARGIN = 6.0  # in z², by which the best explanation must beat the next
+_PATIENCE = 2.0  # a close call may clear up, until the evidence is this many times enough
+_BYSTANDER = 0.4  # of the suspect's own move: smaller ones need no explaining
+
+
+class GapComparison:
+    """It serves for as long as the baseline and the window's `versions` stay the same."""
+
+    def __init__(
+        self,
+        baseline: Sequence[GapBlock],
+        window: Table,
+        settings: DomainSettings,
+        false_alarms: float = FALSE_ALARMS,
+    ) -> None:
+        self.versions = Versions.of(window)
+        self._names = names = window.classifiers
+        self._groups = settings.groups_among(names)
+        snapshots = [snapshot for block in baseline for snapshot in block.snapshots]
+        past = [gaps_in(snapshot).select(self._as_then(snapshot)) for snapshot in snapshots]
+        rms, stderr, overlap = np.array([(g.rms, g.stderr, g.overlap) for g in past]).swapaxes(0, 1)
+        usable = (overlap > 0) & ~np.eye(len(names), dtype=bool)
+        if settings.kind == "values":
+            usable &= stderr <= _WILD * rms
+        self._known = (overlap * usable).sum(axis=0) >= _FEWEST_IN_COMMON
+        self._usual = median_where(rms, usable, axis=0)
+        varies = _MEDIAN_TO_DEVIATION * median_where(abs(rms - self._usual), usable, axis=0)
+        noise = median_where(stderr, usable, axis=0) ** 2
+        of_median = np.pi / 2 * np.maximum(varies**2, noise) / np.maximum(usable.sum(axis=0), 1)
+        self._variance = np.maximum(varies**2 - noise, 0) + of_median
+        self._sure = -NormalDist().inv_cdf(false_alarms / max(1, self._known.sum()))
+
+        if settings.kind == "values":
+            self._measure, self._least = "unshared_rmse", settings.drift.min_gap_rise * self._usual
+        else:
+            rise = settings.drift.min_error_rise * (1 - self._usual**2)
+            self._measure, self._least = "error", np.sqrt(self._usual**2 + rise) - self._usual
+        self.errors = self._usual_errors(snapshots)
+
+    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
+        """`before` is the last verdict, which stands on less evidence than it took to reach."""
+        gaps = Gaps.of(window)
+        known = self._known & (gaps.overlap >= _FEWEST_IN_COMMON)
+        rise = np.where(known, gaps.rms - self._usual, 0)
+        z = np.maximum(rise, 0) / np.sqrt(self._variance + gaps.stderr**2 + 1e-200)
+        bar = LINGER if before.alarming else 1.0
+        strength = (z * (rise >= bar * self._least)).max(initial=0) / (bar * self._sure)
+        if strength < 1:
+            return QUIET
+
+        unexplained = (z**2).sum() / 2 - (z**2).sum(axis=1)
+        suspect, rival = np.argsort(unexplained)[:2]
+        name, others = self._names[suspect], np.arange(len(z)) != suspect
+        witnesses = Triples.of(gaps, self._groups).separate & known
+        own = witnesses[suspect]
+        if name not in self.errors or not witnesses[own][:, own].any():
+            return SHIFTED
+        moved = rise >= np.maximum(self._least / 2, _BYSTANDER * np.median(rise[suspect, own]))
+        if (moved & (z >= self._sure))[others][:, others].any():
+            return SHIFTED
+        if name != before.culprit and unexplained[rival] - unexplained[suspect] < _MARGIN:
+            return SHIFTED if strength >= _PATIENCE else QUIET
+        return DriftVerdict(name, (self._measure,))
+
+    def _as_then(self, snapshot: Snapshot) -> list[str]:
+        """The window's classifiers in a snapshot: a new version is held to the one it replaced."""
+        then = snapshot.classifiers
+        return [
+            name if name in then else max(self.versions.alternatives(name, then), default=name)
+            for name in self._names
+        ]
+
+    def _usual_errors(self, snapshots: Sequence[Snapshot]) -> dict[str, float]:
+        past: dict[str, list[float]] = {}
+        for snapshot in snapshots:
+            for name, then in zip(self._names, self._as_then(snapshot), strict=True):
+                if then in snapshot.errors:
+                    past.setdefault(name, []).append(snapshot.errors[then])
+        return {name: float(np.quantile(each, 0.5, method="lower")) for name, each in past.items()}

@@ -1,0 +1,222 @@
+"""Watches the outputs themselves, where too few classifiers answer to judge each other.
+
+It follows three kinds of share: how often a classifier gives each class, how many of its scores
+lie below each bin edge, and how often two classifiers disagree. A move in one of them may come
+from the models or from their inputs, so it is reported, and nobody is blamed.
+
+Traffic has its cycles. So a move is measured from the range that the baseline's blocks covered,
+and not from their mean.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+from statistics import NormalDist
+
+import numpy as np
+from scipy.special import rel_entr
+
+from streamacc._config.domain import DomainSettings
+from streamacc._drift.verdict import LINGER, QUIET, DriftVerdict
+from streamacc._drift.versions import Versions
+from streamacc._results import Notice
+from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
+from streamacc._summaries.table import Table
+from streamacc._wire.monitors import Measure, Shares
+
+_MOST_WATCHED = 8  # classifiers, since their pairs are many
+_FEWEST_OUTPUTS = 30  # on either side of a comparison
+_NOISE = 2.0  # standard errors of a block's share, which do not widen the usual range
+_SETTLED_WINDOWS = 1.75  # a shorter baseline has not shown its range, so a move must be larger
+_YOUNG = 1.8  # times as large
+
+Subject = tuple[Measure, tuple[str, ...]]
+
+
+def shares_of(
+    classifiers: Sequence[str], cells: Cells, counts: Ints | Floats, classes: int
+) -> list[Shares]:
+    """The shares of one block of the baseline."""
+    block = []
+    for (measure, names), hits, examples in _tallies(classifiers, cells, counts, classes):
+        share = hits / examples
+        noise = _NOISE * np.sqrt((share * (1 - share) + 1 / examples) / examples)
+        low, high = (share + noise).tolist(), (share - noise).tolist()
+        block.append(Shares(measure, names, examples, hits.tolist(), low, high))
+    return block
+
+
+def summed(blocks: Iterable[Shares]) -> list[Shares]:
+    subjects: dict[Subject, list[Shares]] = {}
+    for shares in blocks:
+        subjects.setdefault((shares.measure, shares.classifiers), []).append(shares)
+    return [_merged(alike) for alike in subjects.values()]
+
+
+@dataclass(frozen=True, eq=False)
+class _Usual:
+    """One subject's shares in the baseline."""
+
+    examples: float
+    mean: Floats
+    low: Floats
+    high: Floats
+    inherited: bool  # from the traffic of an earlier version
+
+
+class OutputWatch:
+    """Compares windows of the same classifiers with a baseline of so many `seconds`."""
+
+    def __init__(
+        self,
+        baseline: Sequence[Shares],
+        seconds: float,
+        versions: Versions,
+        settings: DomainSettings,
+        false_alarms: float,
+    ) -> None:
+        self._baseline = baseline
+        self._versions = versions
+        self._learnt = math.isfinite(seconds)  # from traffic, and not a reference
+        self._young = seconds < _SETTLED_WINDOWS * settings.window.duration
+        self._settings = settings.drift
+        self._class_names = settings.class_names
+        self._false_alarms = false_alarms
+        self._bounds: dict[Subject, list[tuple[float, float]]] = {}
+
+    def judge(self, window: Table, before: DriftVerdict) -> DriftVerdict:
+        classes = len(self._class_names)
+        tallies = list(_tallies(window.classifiers, window.cells, window.counts, classes))
+        if not (strayed := list(filter(self._strayed, tallies))):
+            return QUIET
+        tests = 2 * sum(len(hits) for _, hits, _ in tallies)
+        sure = -NormalDist().inv_cdf(self._false_alarms / tests)
+        bar = LINGER if before.alarming else 1.0
+        moves = [move for tally in strayed if (move := self._move(*tally, sure, bar))]
+        if not moves:
+            return QUIET
+        message = (
+            f"The outputs have moved from their baseline: {'; '.join(moves[:3])}. "
+            "A model may have changed, or its inputs; only true labels can say which."
+        )
+        return DriftVerdict(warning=Notice("outputs_shifted", message))
+
+    def _strayed(self, tally: tuple[Subject, Floats, float]) -> bool:
+        """Whether any share is outside the bounds within which no move is large. It is cheap."""
+        subject, hits, examples = tally
+        if subject not in self._bounds:
+            self._bounds[subject] = self._bounds_of(subject)
+        bounded = zip(hits.tolist(), self._bounds[subject], strict=False)
+        return any(not low <= count / examples <= high for count, (low, high) in bounded)
+
+    def _bounds_of(self, subject: Subject) -> list[tuple[float, float]]:
+        if (usual := self._usual_of(subject)) is None:
+            return []
+        low = usual.low - LINGER * self._least(subject[0], usual.low, usual.low, usual)
+        high = usual.high + LINGER * self._least(subject[0], usual.high, usual.high, usual)
+        return list(zip(low.tolist(), high.tolist(), strict=True))
+
+    def _move(
+        self, subject: Subject, hits: Floats, examples: float, sure: float, bar: float
+    ) -> str | None:
+        """The subject's largest move that is both real and large, in words."""
+        usual = self._usual_of(subject)
+        if usual is None or min(examples, usual.examples) < _FEWEST_OUTPUTS:
+            return None
+        share = hits / examples
+        edge = np.minimum(np.maximum(share, usual.low), usual.high)
+        size = np.abs(share - edge)
+        large = size > bar * self._least(subject[0], share, edge, usual)
+        size *= large & (_evidence(share, examples, edge, usual.examples) > bar * sure)
+        at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
+        return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
+
+    def _least(self, measure: Measure, share: Floats, edge: Floats, usual: _Usual) -> Floats:
+        settings = self._settings
+        caution = _YOUNG if self._young and not usual.inherited else 1
+        if measure == "scores":
+            return np.full_like(share, caution * settings.min_output_shift)
+        # Where a model is all that changed, a move in its classes is that many answers changed.
+        of_the_model = measure == "disagreement" or usual.inherited
+        least = np.minimum(
+            settings.min_error_rise if of_the_model else settings.min_output_shift,
+            settings.min_positive_rate_change * np.maximum(share, edge),
+        )
+        return np.where((measure == "disagreement") & (share < edge), np.inf, caution * least)
+
+    def _usual_of(self, subject: Subject) -> _Usual | None:
+        measure, names = subject
+        known = {name for shares in self._baseline for name in shares.classifiers}
+        lineages = [{name, *self._versions.alternatives(name, known)} for name in names]
+        alike = [
+            shares
+            for shares in self._baseline
+            if shares.measure == measure
+            and any(
+                all(map(set.__contains__, lineages, order))
+                for order in permutations(shares.classifiers)
+            )
+        ]
+        if not alike:
+            return None
+        total = _merged(alike)
+        mean = np.array(total.hits) / total.examples
+        low, high = np.minimum(total.low, mean), np.maximum(total.high, mean)
+        return _Usual(total.examples, mean, low, high, self._learnt and not known.issuperset(names))
+
+    def _words(self, subject: Subject, at: int, now: float, then: float) -> str:
+        measure, names = subject
+        change = f"{now:.1%} of the time, against {then:.1%}"
+        if measure == "classes":
+            return f'{names[0]} says "{self._class_names[at]}" {change}'
+        if measure == "scores":
+            return f"{names[0]} scores below {BIN_EDGES[at]:.2f} {change}"
+        return f"{names[0]} and {names[1]} disagree {change}"
+
+
+def _tallies(
+    classifiers: Sequence[str], cells: Cells, counts: Ints | Floats, classes: int
+) -> Iterator[tuple[Subject, Floats, float]]:
+    """For each subject that occurs, the counts behind its shares, and what they are out of."""
+    labels, bins = labels_of(cells).T, bins_of(cells).T
+    weights = counts.astype(np.float64)
+    answered = labels >= 0
+    watched = list(range(len(classifiers)))
+    if len(watched) > _MOST_WATCHED:
+        watched = sorted(np.argsort(-(answered @ weights), kind="stable")[:_MOST_WATCHED].tolist())
+    for j in watched:
+        given = np.bincount(labels[j] + 1, weights, classes + 1)[1:].astype(np.float64)
+        if examples := float(given.sum()):
+            yield ("classes", (classifiers[j],)), given, examples
+        below = np.bincount(bins[j], weights, len(BIN_EDGES) + 2)[1:].cumsum(dtype=np.float64)
+        if below[-1]:
+            yield ("scores", (classifiers[j],)), below[:-1], float(below[-1])
+    for i, j in combinations(watched, 2):
+        both = weights * (answered[i] & answered[j])
+        if examples := float(both.sum()):
+            apart = np.array([both @ (labels[i] != labels[j])])
+            yield ("disagreement", (classifiers[i], classifiers[j])), apart, examples
+
+
+def _evidence(now: Floats, examples: float, then: Floats, earlier: float) -> Floats:
+    """The |z| of two shares by their likelihood ratio, with half an example conceded."""
+    now = now + np.clip(then - now, -0.5 / examples, 0.5 / examples)
+    pooled = (now * examples + then * earlier) / (examples + earlier)
+    deviance = sum(
+        2 * count * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
+        for share, count in ((now, examples), (then, earlier))
+    )
+    z: Floats = np.sqrt(np.maximum(deviance, 0))
+    return z
+
+
+def _merged(alike: Sequence[Shares]) -> Shares:
+    return Shares(
+        alike[0].measure,
+        alike[0].classifiers,
+        sum(shares.examples for shares in alike),
+        np.sum([shares.hits for shares in alike], axis=0).tolist(),
+        np.min([shares.low for shares in alike], axis=0).tolist(),
+        np.max([shares.high for shares in alike], axis=0).tolist(),
+    )

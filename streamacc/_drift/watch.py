@@ -1,0 +1,173 @@
+"""Follows the windows of a domain, or of one segment, and keeps their baseline and alarms."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from streamacc._config.domain import DomainSettings
+from streamacc._drift.baseline import Baseline
+from streamacc._drift.comparison import FEWEST_EXAMPLES
+from streamacc._drift.observation import Observation
+from streamacc._drift.schemes import AnyComparison, scheme_of
+from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
+from streamacc._drift.versions import Versions
+from streamacc._results import Drift, Estimate, Notice
+from streamacc._summaries.table import Table
+from streamacc._wire.entries import Entries, Store
+from streamacc._wire.monitors import Block, DriftState
+
+_UNTOUCHED = DriftState()
+
+
+@dataclass(frozen=True)
+class Findings:
+    drifts: dict[str, Drift]  # of each classifier that has a baseline
+    warning: Notice | None
+
+
+class Watch:
+    """`first` is the baseline until one has been learnt, or an operator resets it."""
+
+    def __init__(self, settings: DomainSettings, first: Block | None = None) -> None:
+        self._settings = settings
+        self._first = first
+        self._span = settings.drift.baseline_seconds(settings.window.duration)
+        self._longest_silence = settings.drift.longest_silence(settings.window.duration)
+        self._scheme = scheme_of(settings)
+        self._baseline = Baseline(self._span, self._scheme)
+        self._stored = Entries("progress", DriftState)
+        self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
+        self._comparison: AnyComparison | None = None
+        self._false_alarms = FALSE_ALARMS  # that the comparison allows
+
+    @property
+    def culprit(self) -> str | None:
+        """The classifier that the others found degraded at the last look."""
+        return self._state.culprit if self._settings.drift.enabled else None
+
+    def look(
+        self,
+        estimate: Estimate,
+        window: Observation,
+        pins: dict[str, float],
+        false_alarms: float = FALSE_ALARMS,
+    ) -> Findings:
+        """Judge the window and learn from it. The domain's record says whether it is whole."""
+        table, now, began = window.table, window.now, estimate.window.start
+        self._expire(now)
+        start = now - self._settings.window.duration if began is None else began.timestamp()
+        if self._baseline.advance(start) or false_alarms != self._false_alarms:
+            self._comparison, self._false_alarms = None, false_alarms
+        enough = table.examples >= FEWEST_EXAMPLES
+        verdict, errors = QUIET, {}
+        if enough and (comparison := self._comparison_for(table)):
+            verdict, errors = comparison.verdict(table, self._last_verdict), comparison.errors
+            self._hold_baseline(verdict, now)
+        if enough and all(warning.code != "incomplete_window" for warning in estimate.warnings):
+            self._learn(window, (start + now) / 2)
+
+        verdict = with_pins(verdict, window.solution, pins, self._settings.drift)
+        since = self._date_alarms(verdict, now) if enough or verdict.alarming else {}
+        drifts = {name: Drift(error, degraded=False) for name, error in (errors | pins).items()}
+        if culprit := verdict.culprit:
+            drifts[culprit] = Drift(
+                drifts[culprit].baseline, True, verdict.measures, since[culprit]
+            )
+        warning = verdict.warning
+        return Findings(drifts, warning and replace(warning, since=since[warning.code]))
+
+    def reset(self, at: float) -> None:
+        """Forget the baseline, and learn only from panes after `at`."""
+        if at <= self._state.reset_at or self._baseline.began_after(at):
+            return
+        self._forget()
+        self._stored.put(0, DriftState(learnt_until=at, reset_at=at))
+
+    def changes(self) -> dict[str, bytes | None]:
+        return self._store.changes()
+
+    def restore(self, key: str, value: bytes) -> None:
+        self._store.restore(key, value)
+        self._comparison = None
+
+    def idle(self, now: float) -> bool:
+        self._expire(now)
+        return self._store.gone
+
+    @property
+    def _state(self) -> DriftState:
+        return self._stored.held.get(0, _UNTOUCHED)
+
+    @property
+    def _last_verdict(self) -> DriftVerdict:
+        state = self._state
+        if state.alarmed_since is None:
+            return QUIET
+        return DriftVerdict(state.culprit) if state.culprit else SHIFTED
+
+    def _comparison_for(self, window: Table) -> AnyComparison | None:
+        if self._comparison is None or self._comparison.versions != Versions.of(window):
+            blocks = [era for _, era in self._baseline.eras.in_order()]
+            if not blocks and self._first and self._state.reset_at == -math.inf:
+                blocks = [self._first]
+            self._comparison = (
+                self._scheme.comparison(blocks, window, self._settings, self._false_alarms)
+                if blocks
+                else None
+            )
+        return self._comparison
+
+    def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
+        """When an alarm begins, what led up to it is kept out of the baseline too."""
+        state = self._state
+        since = state.alarmed_since
+        if not verdict.alarming:
+            since = None
+        elif since is None:
+            since = now
+            self._baseline.discard_waiting()
+        if (since, verdict.culprit) != (state.alarmed_since, state.culprit):
+            self._stored.put(0, replace(state, alarmed_since=since, culprit=verdict.culprit))
+
+    def _date_alarms(self, verdict: DriftVerdict, now: float) -> dict[str, datetime]:
+        """Each keeps its date until all is quiet, so wavering between two does not renew it."""
+        state, raised = self._state, {}
+        if verdict.alarming:
+            first = now if state.raised or state.alarmed_since is None else state.alarmed_since
+            raised = dict.fromkeys(verdict.alarms, first) | state.raised
+        if raised != state.raised:
+            self._stored.put(0, replace(state, raised=raised))
+        return {alarm: datetime.fromtimestamp(time, UTC) for alarm, time in raised.items()}
+
+    def _learn(self, window: Observation, middle: float) -> None:
+        """Take the new panes once the first of them has reached the older half of the window."""
+        state = self._state
+        if state.learnt_until > middle:
+            return
+        new = [p for p in window.finished_panes() if p[0] >= state.learnt_until and len(p[2])]
+        if not new or new[0][0] > middle:
+            return
+        start, end = new[0][0], new[-1][1]
+        self._stored.put(0, replace(state, learnt_until=end))
+        if state.alarmed_since is None or window.now - state.alarmed_since >= self._span:
+            table = Table.sum(p[2] for p in new)
+            self._baseline.waiting.add(self._scheme.learnt(start, end, table, window))
+
+    def _expire(self, now: float) -> None:
+        state = self._state
+        silence = now - max([state.learnt_until, *state.raised.values()])
+        if not self._stored.held or silence <= self._longest_silence:
+            return
+        retired = DriftState(learnt_until=state.reset_at, reset_at=state.reset_at)
+        if self._first is None or state.reset_at == -math.inf:
+            self._forget()
+            self._stored.drop(0)
+        elif state != retired:  # or the baseline that an operator retired would come back
+            self._forget()
+            self._stored.put(0, retired)
+
+    def _forget(self) -> None:
+        self._baseline.forget()
+        self._comparison = None

@@ -1,1 +1,0 @@
-"""The two stages, free of I/O: `counting`, then `estimating`; and what drives them."""

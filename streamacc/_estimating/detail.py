@@ -1,0 +1,65 @@
+"""What a report shows of a file that is too large to put in a record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from streamacc._methods.contract import Solution
+from streamacc._summaries.agreement import pair_counts
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
+
+Confusion: TypeAlias = Mapping[tuple[int, int], float]  # examples, by true class and by output
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    classes: Sequence[str]
+    classifiers: Sequence[str]
+    agreement: Floats  # of every pair; NaN for those that never met
+    true_confusion: Mapping[str, Confusion]
+    estimated_confusion: Mapping[str, Confusion]
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        classes: Sequence[str],
+        solution: Solution | None,
+        labelled: Table | None,
+    ) -> "Detail":
+        """`labelled` has the true labels as its first column."""
+        pairs = pair_counts(table.hard())
+        agreement = np.where(pairs.overlap > 0, pairs.rates, np.nan)
+        true, estimated = {}, {}
+        if labelled is not None:
+            true = _true_confusion(labelled, len(classes))
+        elif solution and solution.models_classes:
+            examples = table.counts[:, None] * solution.posterior
+            columns = dict(zip(table.classifiers, table.labels.T, strict=True))
+            estimated = {name: _confusion(columns[name], examples) for name in solution.classifiers}
+        return cls(classes, table.classifiers, agreement, true, estimated)
+
+
+def _true_confusion(labelled: Table, classes: int) -> dict[str, Confusion]:
+    """A true label of a class that no classifier gave is numbered `classes`."""
+    truth, *columns = labelled.labels.T
+    found: dict[str, Confusion] = {}
+    for name, outputs in zip(labelled.classifiers[1:], columns, strict=True):
+        judged = (truth >= 0) & (outputs >= 0)
+        pairs = np.minimum(truth[judged], classes).astype(int) * classes + outputs[judged]
+        counts = np.bincount(pairs, labelled.counts[judged])
+        found[name] = {divmod(int(n), classes): float(counts[n]) for n in np.flatnonzero(counts)}
+    return found
+
+
+def _confusion(outputs: Ints, examples: Floats) -> Confusion:
+    """From each pattern's output, and its examples by true class. Crumbs are left out."""
+    return {
+        (truth, output): count
+        for output in np.unique(outputs[outputs >= 0]).tolist()
+        for truth, count in enumerate(examples[outputs == output].sum(axis=0).tolist())
+        if count >= 0.5
+    }

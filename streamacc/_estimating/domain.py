@@ -1,0 +1,186 @@
+"""All that the owner keeps for one domain, from one refresh to the next."""
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from streamacc._config.config import CALIBRATED, Config
+from streamacc._config.fingerprint import Fingerprint
+from streamacc._drift.monitor import DriftMonitor
+from streamacc._drift.observation import Durable, Monitor, Observation
+from streamacc._drift.segments import SegmentMonitor
+from streamacc._estimating.assess import Assessment, Subject
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.history import HistoryKeeper
+from streamacc._estimating.last_solve import LastSolve
+from streamacc._estimating.publication import Refresh
+from streamacc._estimating.window import PaneWindow, WindowView
+from streamacc._labels.store import AuditMonitor
+from streamacc._methods.contract import Grounds
+from streamacc._methods.labeller import Labeller
+from streamacc._results import Estimate, Notice, Window
+from streamacc._summaries.key import TableKey
+from streamacc._wire.counts import DomainMessage, Part
+from streamacc._wire.framing import MOST_BYTES, pattern_bytes
+from streamacc._wire.state import Model, MonitorEntry, Published, State, StateKey
+
+log = logging.getLogger(__name__)
+
+
+MONITORS: tuple[Callable[[Config, str], Monitor], ...] = (
+    DriftMonitor,
+    SegmentMonitor,
+    AuditMonitor,
+)
+
+
+class OwnedDomain:
+    def __init__(self, config: Config, domain: str) -> None:
+        self.name = domain
+        self.window = PaneWindow(config, TableKey(domain))
+        self.published: Published | None = None
+        self._config = config
+        self._decoding = Fingerprint.of_decoding(config, domain)
+        self._monitors = [monitor(config, domain) for monitor in MONITORS]
+        self._history = HistoryKeeper(config, domain)
+        self._durable: list[Durable] = [*self._monitors, self._history]
+        self._outdated: list[StateKey] = []
+        self._grounds = Grounds()
+        self._last = LastSolve()
+        self._model_is_stored = True
+        self._was_empty = False
+
+    def restore(self, key: StateKey, state: State) -> None:
+        if isinstance(state, Published):
+            self.published = state
+        elif isinstance(state, MonitorEntry):
+            if self.can_use(key.kind, state):
+                self._keeper(key.kind).restore(key.name, state.payload)
+            else:
+                self._outdated.append(key)
+        elif state.decoding_hash != self._decoding.hash:
+            self._outdated.append(key)
+
+    def can_use(self, kind: str, entry: MonitorEntry) -> bool:
+        """Whether the config that an entry was stored under is near enough to ours."""
+        if (ours := self._keeper(kind).config_hash) == self._decoding.hash:
+            return self._decoding.accepts(entry.config_hash, entry.hash_parts)
+        return entry.config_hash == ours
+
+    def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
+        if isinstance(message, Part):
+            self.window.add(message, now)
+        else:
+            for monitor in self._monitors:
+                monitor.receive(message, now, out)
+
+    def gather_grounds(self, view: WindowView, counted: float, now: float) -> None:
+        """Take what the monitors know. New labels call for a solve, as new counts do."""
+        if CALIBRATED not in self._config.methods(self.name):
+            return
+        audit = next(m for m in self._monitors if isinstance(m, AuditMonitor))
+        drift = next(m for m in self._monitors if isinstance(m, DriftMonitor))
+        labels = audit.true_labels(counted, now)
+        degraded = (drift.culprit,) if drift.culprit else ()
+        window = self._config.domain(self.name).window
+        duration = (
+            max(now - view.start, window.pane_seconds) if window.examples else window.duration
+        )
+        self._grounds = Grounds(labels=labels, end=now, duration=duration, degraded=degraded)
+
+    def needs_solving(self, view: WindowView, sparing: bool) -> bool:
+        return not self._last.stands(view.table, self._grounds, sparing)
+
+    def subject(self, view: WindowView) -> Subject:
+        return Subject(self.name, view.table, self._last.solutions, grounds=self._grounds)
+
+    def accept(self, view: WindowView, assessments: Sequence[Assessment]) -> None:
+        self._last.replace(view.table, self._grounds, assessments)
+        self._model_is_stored = False
+
+    def publish(
+        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> None:
+        """Write the latest results to `out`. The input has been `counted` up to that time."""
+        self._drop_outdated(out)
+        empty = not len(view.table) and not view.warnings
+        if empty and (self._was_empty or self.published is None):
+            # While counting is behind, an empty window may not be a silent domain.
+            if doubt is None:
+                self._withdraw(out)
+        else:
+            self._show(self._estimates(view, doubt, counted, now, out), view, out)
+        self._was_empty = empty and doubt is None
+        for keeper in self._durable:
+            for name, payload in keeper.changes().items():
+                entry = None if payload is None else self._entry(keeper, payload)
+                out.state[StateKey(self.name, keeper.kind, name)] = entry
+
+    def finished(self, now: float) -> bool:
+        """Whether nothing is left to publish or to remember."""
+        forgotten = all(keeper.idle(now) for keeper in self._durable)
+        return forgotten and self.published is None and not self.window.cells
+
+    def _keeper(self, kind: str) -> Durable:
+        (keeper,) = (keeper for keeper in self._durable if keeper.kind == kind)
+        return keeper
+
+    def _entry(self, keeper: Durable, payload: bytes) -> MonitorEntry:
+        parts = self._decoding.parts if keeper.config_hash == self._decoding.hash else None
+        return MonitorEntry(keeper.config_hash, payload, parts)
+
+    def _estimates(
+        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
+    ) -> list[Estimate]:
+        time = datetime.fromtimestamp(now, UTC)
+        start = datetime.fromtimestamp(view.start, UTC)
+        window = Window(start=start, end=time, examples=view.table.examples)
+        added = view.warnings
+        if doubt and all(warning.code != doubt.code for warning in added):
+            added = (doubt, *added)
+        first, *others = (
+            replace(e, time=time, window=window, warnings=tuple(dict.fromkeys(added + e.warnings)))
+            for e in (assessment.estimate for assessment in self._last.assessments)
+        )
+        panes = partial(self.window.finished_panes, min(counted, now), now)
+        leading = self._last.assessments[0]
+        observation = Observation(
+            view.table, leading.solution, panes, counted, now, leading.segments
+        )
+        for monitor in self._monitors:
+            first = monitor.observe(first, observation, out)
+        return [first, *others]
+
+    def _show(self, estimates: list[Estimate], view: WindowView, out: Refresh) -> None:
+        out.shown[self.name] = DomainView(tuple(estimates), self._history.record(estimates))
+        before = self.published or Published((), established=False)
+        out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
+        out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
+        enough = view.table.examples >= self._config.estimation.min_examples
+        published = Published(tuple(e.method for e in estimates), before.established or enough)
+        if published != self.published:
+            out.state[StateKey(self.name, "listing")] = self.published = published
+        if self._config.kafka.labels_topic is not None and not self._model_is_stored:
+            self._model_is_stored = True
+            if solution := self._last.assessments[0].solution:
+                size = pattern_bytes(view.table) + 8 * solution.posterior.shape[1]
+                labeller = Labeller.fit(view.table, solution.posterior, MOST_BYTES // size)
+                model = Model.of(labeller, self._decoding.hash, estimates[0].method)
+                out.state[StateKey(self.name, "model")] = model
+
+    def _withdraw(self, out: Refresh) -> None:
+        if self.published is not None:
+            out.shown[self.name] = None
+            out.estimates |= dict.fromkeys((self.name, method) for method in self.published.methods)
+            out.state[StateKey(self.name, "listing")] = self.published = None
+            out.state[StateKey(self.name, "model")] = None
+            self._last.solutions = {}
+
+    def _drop_outdated(self, out: Refresh) -> None:
+        for kind in {key.kind for key in self._outdated} - {"model"}:
+            log.warning("the config of %r has changed, so its %s starts again", self.name, kind)
+        out.state |= dict.fromkeys(self._outdated)
+        self._outdated = []

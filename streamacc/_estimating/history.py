@@ -1,0 +1,170 @@
+"""The headline figures of a domain over time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from math import isnan, nan
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamacc._config.config import Config
+from streamacc._estimating.headline import headlines
+from streamacc._results import Estimate
+from streamacc._summaries.cells import Floats
+from streamacc._units import DAY, MINUTE
+from streamacc._wire.entries import Entries
+from streamacc._wire.monitors import StoredHistory
+from streamacc._wire.state import EntryKind
+
+_MOST_CLASSIFIERS = 64
+_THINNED_EVERY = 6  # points
+_STEPS_OF_AGE = 16  # a point stands for a sixteenth to an eighth of its age
+_LONGEST_STEP = 1024.0  # seconds; steps are powers of two, so that each holds whole shorter ones
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """The headline figures at one moment. There are none while the domain had no estimate."""
+
+    time: datetime
+    errors: Mapping[str, float]
+    intervals: Mapping[str, tuple[float, float]]
+    truth: Mapping[str, float] = field(default_factory=dict)  # which only files can know
+
+    @classmethod
+    def of(cls, estimates: Sequence[Estimate], truth: Mapping[str, float] | None = None) -> "Point":
+        found = headlines(estimates)
+        return cls(
+            estimates[0].window.end or estimates[0].time,
+            {name: headline.error for name, headline in found.items()},
+            {name: headline.interval for name, headline in found.items() if headline.interval},
+            truth or {},
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class History:
+    """The last day's points, in arrays, since a daemon keeps one for each of 10,000 domains.
+
+    Points thin out as they age, so that both the last minute and the whole day can be drawn
+    from under 200 of them, whatever the window.
+    """
+
+    classifiers: tuple[str, ...] = ()
+    times: Floats = field(default_factory=lambda: np.empty(0))
+    # Points × classifiers × the error, and then its interval once any has one. NaN is unknown.
+    figures: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0, 1), np.float32))
+    unthinned: int = 0  # points added since it was last thinned
+
+    def __iter__(self) -> Iterator[Point]:
+        for time, rows in zip(self.times.tolist(), self.figures.tolist(), strict=True):
+            named = list(zip(self.classifiers, rows, strict=True))
+            errors = {name: row[0] for name, row in named if _known(row[:1])}
+            intervals = {name: (row[1], row[2]) for name, row in named if _known(row[1:])}
+            yield Point(datetime.fromtimestamp(time, UTC), errors, intervals)
+
+    def extended(self, point: Point) -> "History":
+        now, past = point.time.timestamp(), self._fitted_to(point)
+        last = float(past.times[-1]) if len(past.times) else now
+        if now - last > 2 * _LONGEST_STEP:  # nobody was watching
+            past = past._with(last + _LONGEST_STEP, Point(point.time, {}, {}))._thinned(now)
+        elif now <= last or past.unthinned >= _THINNED_EVERY:
+            past = past._thinned(now)
+        return past._with(now, point)
+
+    def _with(self, time: float, point: Point) -> "History":
+        rows = [
+            (point.errors.get(name, nan), *point.intervals.get(name, (nan, nan)))
+            for name in self.classifiers
+        ]
+        latest = np.array(rows, np.float32).reshape(1, -1, 3)[:, :, : self.figures.shape[2]]
+        times, figures = (
+            np.concatenate([self.times, [time]]),
+            np.concatenate([self.figures, latest]),
+        )
+        return History(self.classifiers, times, figures, self.unthinned + 1)
+
+    def _thinned(self, now: float) -> "History":
+        """Keeps the first point of each step. A clock that was set back drops the points ahead."""
+        times, ages = self.times, now - self.times
+        steps = np.exp2(np.ceil(np.log2(np.clip(ages / _STEPS_OF_AGE, 1e-3, _LONGEST_STEP))))
+        kept = (ages > 0) & (ages <= DAY)
+        kept[1:] &= times[1:] // steps[1:] != times[:-1] // steps[1:]
+        return History(self.classifiers, times[kept], self.figures[kept])
+
+    def _fitted_to(self, point: Point) -> "History":
+        """With room for the point's figures. The worst classifiers have first claim on it."""
+        width = 3 if point.intervals else self.figures.shape[2]
+        if point.errors.keys() <= set(self.classifiers) and width == self.figures.shape[2]:
+            return self
+        drawn = np.isfinite(self.figures[:, :, 0]).sum(axis=0)
+        columns = {name: j for j, name in enumerate(self.classifiers) if drawn[j]}
+        worst_first = sorted(point.errors, key=lambda name: -point.errors[name])
+        names = tuple(dict.fromkeys([*worst_first, *columns]))[:_MOST_CLASSIFIERS]
+        figures = np.full((len(self.times), len(names), width), np.nan, np.float32)
+        for j, name in enumerate(names):
+            if name in columns:
+                figures[:, j, : self.figures.shape[2]] = self.figures[:, columns[name]]
+        return History(names, self.times, figures, self.unthinned)
+
+
+def _known(values: list[float]) -> bool:
+    return bool(values) and not isnan(values[0])
+
+
+_KEY = "day"
+_MOST_UNSTORED = 5 * MINUTE
+_SHARE_UNSTORED = 1 / 4  # of a young history, which is therefore stored more often
+_NO_HISTORY = History()
+
+
+class HistoryKeeper:
+    kind: EntryKind = "history"
+
+    def __init__(self, config: Config, domain: str) -> None:
+        self.config_hash = config.classes_hash(domain)  # a new threshold is worth seeing
+        self.history = _NO_HISTORY
+        self._stored_until = -math.inf
+        # A silent domain is forgotten with its baseline, or passing names would pile up for a day.
+        settings = config.domain(domain)
+        self._longest_silence = min(DAY, settings.drift.longest_silence(settings.window.duration))
+
+    def record(self, estimates: Sequence[Estimate]) -> History:
+        """A domain that has never had a figure gets no history, so stray names cost nothing."""
+        point = Point.of(estimates)
+        if point.errors or self.history.classifiers:
+            self.history = self.history.extended(point)
+        return self.history
+
+    def changes(self) -> dict[str, bytes | None]:
+        times, figures = self.history.times, self.history.figures
+        if not len(times):
+            was_stored, self._stored_until = self._stored_until > -math.inf, -math.inf
+            return {_KEY: None} if was_stored else {}
+        patience = min(_MOST_UNSTORED, _SHARE_UNSTORED * (times[-1] - times[0]))
+        if abs(times[-1] - self._stored_until) <= patience:
+            return {}
+        self._stored_until = float(times[-1])
+        stored = StoredHistory(
+            self.history.classifiers,
+            figures.shape[2],
+            times.astype("<f8").tobytes(),
+            figures.astype("<f4").tobytes(),
+        )
+        return {_KEY: msgspec.msgpack.encode(stored)}
+
+    def restore(self, key: str, value: bytes) -> None:
+        stored = Entries(_KEY, StoredHistory).decode(key, value)
+        times = np.frombuffer(stored.times, "<f8")
+        shape = len(times), len(stored.classifiers), stored.width
+        figures = np.frombuffer(stored.figures, "<f4").reshape(shape)
+        self.history = History(stored.classifiers, times, figures)
+        self._stored_until = float(times[-1])
+
+    def idle(self, now: float) -> bool:
+        if len(self.history.times) and now - self.history.times[-1] > self._longest_silence:
+            self.history = _NO_HISTORY
+        return not len(self.history.times) and self._stored_until == -math.inf

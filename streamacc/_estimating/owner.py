@@ -1,0 +1,159 @@
+"""The owner of some partitions of the counts topic, and so of the families that hash to them."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from streamacc._config.config import Config
+from streamacc._config.domain import unversioned
+from streamacc._errors import ConfigError
+from streamacc._estimating.completeness import Completeness, Coverage
+from streamacc._estimating.family import OwnedFamily
+from streamacc._estimating.publication import Refresh
+from streamacc._summaries.key import TableKey
+from streamacc._wire.counts import DomainMessage, Gap, Message, Part, Progress, RunMarker, addressee
+from streamacc._wire.framing import partition_of
+from streamacc._wire.state import Published, State, StateKey
+
+log = logging.getLogger(__name__)
+
+MANY_DOMAINS = 200  # past which one is solved again only once it has moved by more than noise
+
+
+class Owner:
+    """One thread gives it messages while others refresh families, one thread to a family.
+
+    Messages wait in an inbox for their family's next refresh, so reading never waits for a solve.
+    """
+
+    def __init__(self, config: Config, owned: set[int], partitions: int) -> None:
+        self._config = config
+        self._partitions = partitions
+        self._lock = threading.Lock()
+        self._completeness = {partition: Completeness() for partition in owned}
+        self._coverage: dict[int, Coverage] = {}
+        self._families: dict[str, OwnedFamily] = {}
+        self._inboxes: dict[str, dict[bytes, DomainMessage]] = defaultdict(dict)
+        self._family_of: dict[str, str] = {}
+        self._admitted: set[str] = set()  # the domains that count against the limit
+        self._named = {name for s in config.all_domain_settings for name in s.named_classifiers}
+        self._heard: set[str] = set()  # those of them that have come in any domain
+        self._refused_at = 0.0
+        self._missed_until: dict[str, float] = {}
+
+    def owns(self, domain: str) -> bool:
+        family = self._family_name(domain)
+        return family is not None and self._partition(family) in self._completeness
+
+    def restore(self, key: StateKey, state: State) -> None:
+        if self.owns(key.domain):
+            family = self._family_of[key.domain] = self._config.family(key.domain)
+            self._family(family).domain(key.domain).restore(key, state)
+            if isinstance(state, Published):
+                self._admitted.add(key.domain)
+
+    def receive(self, partition: int, message: Message, now: float) -> None:
+        with self._lock:
+            if isinstance(message, Progress | RunMarker):
+                self._completeness[partition].receive(message)
+                self._coverage.pop(partition, None)
+            elif family := self._admit(partition, addressee(message), now):
+                self._inboxes[family][message.key] = message
+                if self._named and isinstance(message, Part):
+                    names = message.table.classifiers
+                    self._heard |= self._named & {*names, *map(unversioned, names)}
+
+    def note_gap(self, partition: int, gap: Gap) -> None:
+        with self._lock:
+            self._completeness[partition].note_gap(gap)
+            self._coverage.pop(partition, None)
+
+    def absorb(self, now: float) -> None:
+        """Empty the inboxes while restoring, when no refresh does."""
+        inboxes, self._inboxes = self._inboxes, defaultdict(dict)
+        for name, inbox in inboxes.items():
+            self._family(name).absorb(inbox.values(), now, Refresh())
+
+    def domains(self) -> set[str]:
+        with self._lock:
+            return set(self._admitted)
+
+    def families(self) -> list[str]:
+        with self._lock:
+            return list(self._families.keys() | self._inboxes.keys())
+
+    def cells(self, name: str) -> int:
+        """The size of a family that is not being refreshed, as a guess at the cost of doing so."""
+        with self._lock:
+            domains = self._families[name].domains.values() if name in self._families else ()
+            return sum(domain.window.cells for domain in domains)
+
+    def refresh(self, name: str, now: float, timer: Callable[[], float]) -> Refresh:
+        with self._lock:
+            family = self._family(name)
+            inbox = self._inboxes.pop(name, {})
+            coverage = self._coverage_of(self._partition(name))
+
+        def coverage_of(domain: str) -> Coverage:
+            if (missed := self._missed_until.get(domain, 0)) <= coverage.since:
+                return coverage
+            return replace(coverage, since=missed, why="limits.domains may have kept counts out")
+
+        out = Refresh()
+        family.absorb(inbox.values(), now, out)
+        before = set(family.domains)
+        family.refresh(coverage_of, now, timer, out, sparing=len(self._admitted) > MANY_DOMAINS)
+        with self._lock:
+            self._admitted -= {domain for domain, estimates in out.shown.items() if not estimates}
+            for domain in before - family.domains.keys():
+                self._admitted.discard(domain)
+                self._family_of.pop(domain, None)
+                self._missed_until.pop(domain, None)
+            if not (family.domains or name in self._inboxes or self._config.linked_domains(name)):
+                del self._families[name]
+        return out
+
+    def _admit(self, partition: int, key: TableKey, now: float) -> str | None:
+        """The family of a table that is ours to keep.
+
+        Each counting run holds to limits.domains, but different runs may admit different names.
+        """
+        domain = key.name
+        family = key.name if key.linked else self._family_name(domain)
+        if family is None or self._partition(family) != partition:
+            return None
+        if domain not in self._admitted and not key.linked:
+            refusable = domain not in self._config.domains
+            if refusable and len(self._admitted) >= self._config.limits.domains:
+                if now - self._refused_at > 60:
+                    log.warning(
+                        "over limits.domains: new domains, such as %r, are left out", domain
+                    )
+                self._refused_at = now
+                return None
+            self._admitted.add(domain)
+            self._family_of[domain] = family
+            if refusable and self._refused_at:
+                self._missed_until[domain] = self._refused_at
+        return family
+
+    def _family_name(self, domain: str) -> str | None:
+        try:
+            return self._family_of.get(domain) or self._config.family(domain)
+        except ConfigError:  # stored under a config in which its globs did not clash
+            return None
+
+    def _family(self, name: str) -> OwnedFamily:
+        if name not in self._families:
+            self._families[name] = OwnedFamily(self._config, name, self._heard)
+        return self._families[name]
+
+    def _coverage_of(self, partition: int) -> Coverage:
+        if partition not in self._coverage:
+            self._coverage[partition] = self._completeness[partition].coverage()
+        return self._coverage[partition]
+
+    def _partition(self, family: str) -> int:
+        return partition_of(family, self._partitions)

@@ -1,1 +1,0 @@
-"""Every source becomes a batch of examples, whose outputs are decoded into cells."""

@@ -1,0 +1,1 @@
+"""Outputs from a fixed list of classes, or scores for them."""

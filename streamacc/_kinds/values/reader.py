@@ -1,0 +1,56 @@
+"""Reads real values."""
+
+import struct
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._kinds.reader import CellReader
+from streamacc._records.batch import Column
+from streamacc._summaries.cells import NO_OUTPUT, Cells
+from streamacc._summaries.wide import value_cells
+
+_LARGEST_VALUE = 1e50  # past it, a sum of fourth powers could overflow
+_ALL_BITS = 2**64 - 1
+
+
+class ValueReader(CellReader):
+    """NaN, infinity and the codes under `abstain` are no output."""
+
+    expected = "the true value, as one number such as 1234.5"
+
+    def __init__(self, settings: DomainSettings, classifier: str) -> None:
+        super().__init__(classifier)
+        self._silence = SILENCE.union(map(spelling, settings.abstain))
+        self._codes = [code for code in map(as_number, settings.abstain) if code is not None]
+        self[None] = NO_OUTPUT
+
+    def __missing__(self, value: Any) -> int:
+        number = value if type(value) is float else self._number(value)
+        if number is None or not abs(number) <= _LARGEST_VALUE or number in self._codes:
+            return NO_OUTPUT
+        return _ALL_BITS - int.from_bytes(struct.pack(">d", number))
+
+    def read_all(self, values: Column) -> Cells:
+        numeric = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf"
+        if numeric or {float, int, type(None)}.issuperset(map(type, values)):
+            with suppress(OverflowError):
+                numbers = np.asarray(values, np.float64)
+                usable = (np.abs(numbers) <= _LARGEST_VALUE) & ~np.isin(numbers, self._codes)
+                return value_cells(np.where(usable, numbers, np.nan))
+        return super().read_all(values)
+
+    def _number(self, value: Any) -> Any:
+        if isinstance(value, Real) and not isinstance(value, bool):
+            return value
+        if isinstance(value, str | Decimal) and (number := as_number(str(value))) is not None:
+            return number
+        if isinstance(value, str) and spelling(value) in self._silence:
+            return None
+        way_out = "a value is one number, such as 1234.5; list what means none under `abstain`"
+        raise self._rejection(value, way_out)

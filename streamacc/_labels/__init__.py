@@ -1,0 +1,1 @@
+"""True labels of every origin: which to ask for, how they are kept, and what they measure."""

@@ -1,0 +1,253 @@
+"""A domain's running audit: it draws requests from each pane, takes answers, and reports."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+
+from streamacc._config.monitors import AuditSettings
+from streamacc._kinds import KINDS
+from streamacc._labels.audit import design
+from streamacc._labels.audit.book import Book
+from streamacc._labels.audited import Report, weigh
+from streamacc._labels.champion import Contest, versions_of
+from streamacc._labels.evidence import SKIPPED, Answers, Evidence
+from streamacc._labels.population import GROUPS, TOTALS, Candidates, totals_of
+from streamacc._methods.contract import KindName
+from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import vote_shares
+from streamacc._results import Audit
+from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._summaries.moments import Moments
+from streamacc._summaries.wide import values_of
+from streamacc._wire.entries import Entries, Store
+from streamacc._wire.monitors import Pace, Sample
+
+
+@dataclass(frozen=True)
+class Request:
+    """An example to label, with the chance that it had of being asked about."""
+
+    id: str
+    probability: float
+    classifiers: tuple[str, ...]
+    cells: tuple[int, ...]
+    context: dict[str, str]
+
+
+class Ledger:
+    def __init__(
+        self,
+        settings: AuditSettings,
+        classes: int,
+        seed: int,
+        champion: str | None = None,
+        kind: KindName = "classes",
+    ) -> None:
+        """Answers and values have 0 `classes`."""
+        self._kind = kind
+        self._settings = settings
+        self._classes = classes
+        self._champion = champion
+        self._seed = seed % 2**64
+        self._pace = Entries("pace", Pace)
+        self._book = Book(settings, classes, champion, kind)
+        self._store = Store(self._pace, self._book.periods, self._book.pages)
+        self._answers: Answers | None = None
+        self._report: Report | None = None
+        self._reported: tuple[Contest | None, Evidence | None] = None, None
+
+    @property
+    def drawn_until(self) -> float:
+        """The end of the last pane that was drawn from; minus infinity before the first."""
+        return self._pace.held[0].drawn_until if self._pace.held else -math.inf
+
+    @property
+    def _without_ids(self) -> float:
+        return self._pace.held[0].without_ids if self._pace.held and self._settings.budget else 0
+
+    def draw(
+        self,
+        start: float,
+        end: float,
+        samples: Sequence[Sample],
+        labeller: Labeller | None,
+        now: float,
+    ) -> list[Request]:
+        """The requests of a finished pane. One that was drawn from before has none."""
+        named = sum(sum(sample.totals) for sample in samples)
+        unnamed = sum(sample.without_ids for sample in samples)
+        stale = end <= max(self.drawn_until, now - self._settings.span)
+        if stale or not named + unnamed:
+            return []
+        share = unnamed / (named + unnamed)
+        pace = self._pace.held.get(0) or Pace(start, without_ids=share)
+        pace.without_ids = (pace.without_ids + share) / 2
+        most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
+        allowance = design.allow(pace, end, end - start, self._settings.budget, most)
+        self._pace.put(0, pace)
+        if self._report:
+            self._report = replace(self._report, without_ids=self._without_ids)
+        if not named:
+            return []
+
+        pane = Candidates.of(samples, self._kind)
+        labels, posterior = self._believed(pane, labeller)
+        period = self._book.period_for(start, end, pane.classifiers, random=False)
+        if self._answers and self._answers.classifiers != self._book.classifiers:
+            self._answers = self._report = None
+        totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
+        versions = versions_of(self._champion, pane.classifiers)
+        versus = {pane.classifiers[column]: totals(column) for column in versions}
+        self._book.count(period, pane.classifiers, totals(), versus)
+
+        requests = []
+        champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
+        chosen, probabilities = self._choose(pane, labels, posterior, champion, pace, allowance)
+        for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
+            id_, names, cells = pane.ids[i], pane.classifiers, pane.cells[i]
+            if id_ not in self._book:
+                time = (start + end) / 2
+                self._book.write(period, id_, probability, time, (names, cells), posterior[i])
+                outputs = names, tuple(cells.tolist())
+                requests.append(Request(id_, probability, *outputs, pane.contexts[i]))
+        # Weighing is the dear part, so the totals of a pane with no request wait for the next one.
+        if requests or not self._settings.budget:
+            self._report = None
+        self._expire(now)
+        return requests
+
+    def answer(
+        self,
+        id: str,  # noqa: A002 - the field's name in an answer record
+        label: int,
+        now: float,
+        outputs: tuple[Sequence[str], Sequence[int]] | None = None,
+    ) -> str:
+        """Take a label or SKIPPED, and say what came of it. The latest one wins."""
+        if self._classes and not 0 <= label < self._classes and label != SKIPPED:
+            raise ValueError(f"label {label} is not a class number below {self._classes}")
+        self._expire(now)
+        if id not in self._book:
+            if outputs is None or not self._settings.random_labels:
+                return "unknown"
+            classifiers, cells = outputs[0], np.array(outputs[1], KINDS[self._kind].cell)
+            if not has_output(cells).any():
+                return "unknown"
+            period = self._book.period_for(now, now, classifiers, random=True)
+            self._book.write(period, id, 0.0, now, (classifiers, cells), np.zeros(self._classes))
+        before = self._book.label(id, label)
+        if before == label:
+            return "duplicate"
+        self._answers = self._report = None
+        if label == SKIPPED:
+            return "skipped"
+        return "accepted" if before < 0 else "corrected"
+
+    def answers(self, now: float) -> Answers:
+        """The same object for as long as the labels are the same."""
+        self._expire(now)
+        if self._answers is None:
+            self._answers = self._book.answers()
+        return self._answers
+
+    def report(
+        self, now: float, contest: Contest | None = None, late: Evidence | None = None
+    ) -> Report:
+        """What the answers say, together with the domain's late labels."""
+        answers = self.answers(now)
+        if self._report is None or self._reported != (contest, late):
+            sources = [self._evidence(answers, contest), *([late] if late else [])]
+            report = weigh(sources, self._settings, contest)
+            self._report = replace(report, without_ids=self._without_ids)
+            self._reported = contest, late
+        return self._report
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The entries to store since the last call; None deletes one."""
+        return self._store.changes()
+
+    def restore(self, key: str, value: bytes) -> None:
+        self._store.restore(key, value)
+        self._book.reindex()
+        self._answers = self._report = None
+
+    def idle(self, now: float) -> bool:
+        """Whether everything has expired, and `changes` has handed over the deletions."""
+        self._expire(now)
+        return self._store.gone
+
+    def _believed(self, pane: Candidates, labeller: Labeller | None) -> tuple[Ints, Floats]:
+        """The candidates' classes or blocks, and the chance that each of those is the right one."""
+        patterns = KINDS[self._kind].patterns(pane.classifiers, pane.cells)
+        labels = labels_of(patterns)
+        width = self._classes or int(labels.max()) + 1
+        if labeller is None or self._kind == "values":
+            return labels, vote_shares(labels, width)
+        posterior = labeller.posterior(pane.classifiers, patterns)
+        return labels, np.pad(posterior, ((0, 0), (0, width)))[:, :width]
+
+    def _choose(
+        self,
+        pane: Candidates,
+        labels: Ints,
+        posterior: Floats,
+        champion: int | None,
+        pace: Pace,
+        allowance: float,
+    ) -> tuple[Ints, Floats]:
+        """Draw candidates. A probability covers being kept, the rounding, and the draw itself."""
+        (moment,) = struct.unpack("<Q", struct.pack("<d", pace.drawn_until))
+        rng = np.random.default_rng([self._seed, moment])
+        number = design.rounded(pace, allowance, rng.random())
+        if not number:
+            return np.empty(0, np.int64), np.empty(0)
+        each = np.ones(len(pane.ids))
+        if self._kind == "values":
+            values = values_of(pane.cells)
+            doubt = design.discord(values, Moments.of(pane.classifiers, values, pane.counts))
+            interest = design.worth_of(doubt, pane.counts)
+        else:
+            interest = design.interest(labels, posterior, pane.counts, champion)
+        fewer, extra = divmod(allowance, 1)
+        low, high = (design.chances(interest * pane.counts, each, n) for n in (fewer, fewer + 1))
+        chosen = design.draw(high if number > fewer else low, design.kinds(labels, interest), rng)
+        return chosen, ((low + extra * (high - low)) / pane.counts)[chosen]
+
+    def _expire(self, now: float) -> None:
+        if self._book.expire(now):
+            self._answers = self._report = None
+        if self._pace.held and self.drawn_until <= now - self._settings.span:
+            self._pace.drop(0)
+            self._report = None
+
+    def _evidence(self, answers: Answers, contest: Contest | None) -> Evidence:
+        """A period counts by the share of its requests that were answered, since labels lag."""
+        periods, (answered, skipped) = self._book.periods.in_order(), self._book.answered()
+        asked = sum(period.items for _, period in periods if not period.random)
+        unanswered = sum(period.items - answered[number] for number, period in periods)
+        usual = max(0, 1 - unanswered / asked) if asked else 1.0
+        shares = [answered[n] / period.items if period.items else usual for n, period in periods]
+
+        def totals(champion: str | None) -> Floats:
+            each = [self._book.totals(n, answers.classifiers, champion) for n, _ in periods]
+            stacked = np.reshape(each, (len(periods), len(answers.classifiers), GROUPS, TOTALS))
+            weights = np.power.outer(np.array(shares), [1, 1, 2, 2])
+            summed: Floats = np.einsum("pcgt,pt->cgt", stacked, weights)
+            return summed
+
+        start = end = None
+        if answered.total():
+            covered = [period for n, period in periods if answered[n] or not period.items]
+            start = datetime.fromtimestamp(min(period.start for period in covered), UTC)
+            end = datetime.fromtimestamp(max(period.end for period in covered), UTC)
+        confidence = self._settings.confidence
+        audit = Audit(answered.total(), unanswered - skipped, confidence, start, end, skipped)
+        versus = None
+        if contest and contest.champion in answers.classifiers:
+            versus = totals(contest.champion)
+        return Evidence(answers, audit, unanswered, totals(None), versus)

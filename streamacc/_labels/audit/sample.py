@@ -1,0 +1,132 @@
+"""The ids that counting keeps of a pane, for the owner to draw its requests from.
+
+Each example gets a random ticket. The lowest few tickets of each hard pattern are kept, so that
+rare patterns are there to be asked about, and the lowest of all fill the room that is left.
+Within a pattern every example has the same chance, so a kept one stands for a known number.
+"""
+
+import zlib
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from streamacc._kinds import KINDS
+from streamacc._methods.contract import KindName
+from streamacc._records.batch import Column
+from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Ints, has_output
+from streamacc._summaries.table import aligned
+from streamacc._wire.monitors import Sample
+
+_PATTERNS = 63  # that get a stratum each; those that turn up later share one more
+_MOST_KEPT = 1024
+_MOST_BYTES = 200_000
+_BACKLOG = 2048  # examples are sifted this many at a time, so that small batches cost little
+
+
+class Sampler:
+    """Samples one pane. The same seed and examples give the same sample."""
+
+    def __init__(self, seed: int, kind: KindName = "classes") -> None:
+        self._kind = KINDS[kind]
+        self._rng = np.random.default_rng(seed % 2**64)
+        self._waiting: list[tuple[tuple[str, ...], Cells]] = []
+        self._classifiers: tuple[str, ...] = ()
+        self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
+        self._context: dict[str, list[str | None]] = {}  # by field, beside the ids
+        self._cells: Cells = np.empty((0, 0), self._kind.cell)
+        self._tickets = np.empty(0)
+        self._strata: Ints = np.empty(0, np.int64)
+        self._stratum_of: dict[int, int] = {}
+        self._totals = np.zeros(_PATTERNS + 1, np.int64)
+        self._without_ids = 0
+        self._room = _MOST_KEPT
+
+    def offer(
+        self,
+        classifiers: Sequence[str],
+        cells: Cells,
+        ids: Sequence[str | None],
+        context: Mapping[str, Column] | None = None,
+    ) -> None:
+        """Every offer has the same fields of context."""
+        self._waiting.append((tuple(classifiers), cells.copy()))
+        self._ids.extend(ids)
+        for name, column in (context or {}).items():
+            self._context.setdefault(name, []).extend(column)
+        if len(self._ids) - len(self._cells) >= _BACKLOG:
+            self._sift()
+
+    def sample(self) -> Sample:
+        """Everything offered so far."""
+        self._sift()
+        return Sample(
+            classifiers=self._classifiers,
+            ids=[id_ for id_ in self._ids if id_ is not None],
+            cells=self._cells.astype(self._kind.stored).tobytes(),
+            strata=self._strata.astype(np.uint8).tobytes(),
+            totals=np.trim_zeros(self._totals, "b").tolist(),
+            without_ids=self._without_ids,
+            contexts=self._contexts() or None,
+        )
+
+    def _sift(self) -> None:
+        if not self._waiting:
+            return
+        batches, self._waiting = [(self._classifiers, self._cells), *self._waiting], []
+        self._classifiers = tuple(sorted(set().union(*{names for names, _ in batches})))
+        cells = np.concatenate([aligned(n, c, self._classifiers, ABSENT) for n, c in batches])
+        answered = has_output(cells).any(axis=1)
+        named = np.array([id_ is not None for id_ in self._ids], bool)
+        self._without_ids += int((answered & ~named).sum())
+        usable = answered & named
+        self._cells = cells
+        self._keep(np.flatnonzero(usable))
+
+        strata = self._stratify(self._cells[len(self._strata) :])
+        self._totals += np.bincount(strata, minlength=len(self._totals))
+        self._strata = np.concatenate([self._strata, strata])
+        self._tickets = np.concatenate([self._tickets, self._rng.random(len(strata))])
+        self._keep_lowest()
+        while self._room > len(self._totals) and self._bytes() > _MOST_BYTES:
+            self._room //= 2
+            self._keep_lowest()
+
+    def _stratify(self, cells: Cells) -> Ints:
+        """Patterns are told apart by a hash, which a new classifier's silence does not change."""
+        salts = np.array([zlib.crc32(name.encode()) for name in self._classifiers], np.int64)
+        patterns = self._kind.patterns(self._classifiers, cells)
+        hashes, index = np.unique((patterns // CELLS_PER_CLASS) @ salts, return_inverse=True)
+        commonest = hashes[np.argsort(-np.bincount(index), kind="stable")[:_PATTERNS]]
+        for pattern in commonest.tolist():
+            if len(self._stratum_of) < _PATTERNS:
+                self._stratum_of.setdefault(pattern, len(self._stratum_of))
+        strata = [self._stratum_of.get(pattern, _PATTERNS) for pattern in hashes.tolist()]
+        return np.array(strata, np.int64)[index]
+
+    def _keep_lowest(self) -> None:
+        """Both limits only ever tighten, so nothing that was dropped would be kept now."""
+        by_ticket = np.argsort(self._tickets)
+        strata = self._strata[by_ticket].astype(np.uint8)
+        grouped = np.argsort(strata, kind="stable")
+        rank = np.empty_like(grouped)
+        rank[grouped] = np.arange(len(strata)) - np.searchsorted(strata[grouped], strata[grouped])
+        spare = rank >= max(1, self._room // (2 * len(self._totals)))
+        kept = by_ticket[np.argsort(spare, kind="stable")[: self._room]]
+        self._keep(kept)
+        self._tickets, self._strata = self._tickets[kept], self._strata[kept]
+
+    def _keep(self, kept: Ints) -> None:
+        rows = kept.tolist()
+        self._cells, self._ids = self._cells[kept], [self._ids[row] for row in rows]
+        self._context = {name: [held[row] for row in rows] for name, held in self._context.items()}
+
+    def _contexts(self) -> list[dict[str, str]]:
+        return [
+            {name: text for name, text in zip(self._context, texts, strict=True) if text}
+            for texts in zip(*self._context.values(), strict=True)
+        ]
+
+    def _bytes(self) -> int:
+        texts = self._classifiers, self._ids, self._contexts()
+        return len(msgspec.msgpack.encode(texts)) + self._cells.nbytes

@@ -1,0 +1,123 @@
+"""An audit's requests as work for people: what is open, and who is looking at which."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import as_number
+from streamacc._errors import InputError
+from streamacc._kinds.classes.reader import OutputReader
+from streamacc._records.batch import TRUTH
+from streamacc._units import MINUTE
+
+Key: TypeAlias = tuple[str, str]  # a domain and an id
+Status: TypeAlias = Literal["open", "skipped", "labelled"]
+
+_LEASE = 10 * MINUTE
+# People who run a process each cannot see each other's leases, so each draws from this many.
+_CHOICE = 40
+
+
+class Reply(NamedTuple):
+    status: Status
+    label: str = ""
+
+
+OPEN = Reply("open")
+
+
+@dataclass(frozen=True)
+class Task:
+    """It holds no classifier's output, so that none can sway the answer."""
+
+    probability: float
+    context: Mapping[str, str]
+    settings: DomainSettings
+    reply: Reply = OPEN
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """None, where the label is a free answer or a number."""
+        classes = self.settings.classes or self.settings.class_names
+        return classes if self.settings.kind == "classes" else ()
+
+    def changed_by(self, reply: Reply) -> bool:
+        """Two people may have had it at once, and one's skip must not undo the other's label."""
+        return reply != self.reply and not (reply.status == "skipped" and self.reply.label)
+
+    def checked(self, reply: Reply) -> Reply:
+        """The reply, with its label as the domain spells it."""
+        if reply.status != "labelled":
+            return Reply(reply.status)
+        if self.settings.kind == "values" and not _is_number(reply.label):
+            raise InputError(f"the label {reply.label!r} is not a number, such as 12.5")
+        if self.settings.kind != "classes":
+            if not reply.label.strip():
+                raise InputError("the label is empty")
+            return Reply("labelled", reply.label.strip())
+        classes = self.settings.class_names
+        number = OutputReader(self.settings, TRUTH).label(reply.label)
+        if number is None or number < 0:
+            listing = ", ".join(classes)
+            raise InputError(f"the label {reply.label!r} is not one of the classes: {listing}")
+        return Reply("labelled", classes[number])
+
+
+def _is_number(text: str) -> bool:
+    return (number := as_number(text)) is not None and math.isfinite(number)
+
+
+class Requests(Protocol):
+    """Where requests and their answers are kept: Kafka's topics, or a sheet."""
+
+    def tasks(self) -> Mapping[Key, Task]:
+        """As they stand now, the most wanted first."""
+
+    def record(self, replies: Mapping[Key, Reply]) -> None:
+        """Returns once a crash could not lose them."""
+
+
+class Worklist:
+    def __init__(self, requests: Requests, domains: Sequence[str] = ()) -> None:
+        self._requests = requests
+        self._domains = domains
+        self._leases: dict[str, tuple[Key, float]] = {}  # by person, with when each ends
+
+    def tasks(self) -> dict[Key, Task]:
+        found = self._requests.tasks().items()
+        return {key: task for key, task in found if not self._domains or key[0] in self._domains}
+
+    def progress(self) -> Counter[Status]:
+        return Counter(task.reply.status for task in self.tasks().values())
+
+    def lease(self, person: str, now: float, wanted: Key | None = None) -> tuple[Key, Task] | None:
+        """An open task that nobody else is looking at; the `wanted` one if it still is open."""
+        self._leases = {
+            p: held for p, held in self._leases.items() if held[1] > now and p != person
+        }
+        tasks, taken = self.tasks(), {key for key, _ in self._leases.values()}
+        free = (key for key, task in tasks.items() if task.reply == OPEN and key not in taken)
+        if wanted in tasks and tasks[wanted].reply == OPEN and wanted not in taken:
+            choice = [wanted]
+        elif not (choice := list(islice(free, _CHOICE))):
+            return None
+        key = random.choice(choice)
+        self._leases[person] = key, now + _LEASE
+        return key, tasks[key]
+
+    def reply(self, key: Key, reply: Reply) -> None:
+        if (task := self.tasks().get(key)) is None:
+            raise InputError(
+                f'"{key[0]}" has no request for the id "{key[1]}"; it may have expired'
+            )
+        if task.changed_by(reply := task.checked(reply)):
+            self._requests.record({key: reply})
+
+    def reopen_skipped(self) -> None:
+        skipped = (key for key, task in self.tasks().items() if task.reply.status == "skipped")
+        self._requests.record(dict.fromkeys(skipped, OPEN))

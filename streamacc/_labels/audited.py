@@ -1,0 +1,168 @@
+"""What a domain's labels say of each classifier, and whether that contradicts the estimate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamacc._config.monitors import AuditSettings
+from streamacc._labels.champion import Contest
+from streamacc._labels.evidence import Evidence, pooled_rates, summed
+from streamacc._labels.inference import Rates, ratio
+from streamacc._labels.population import ALL, OTHER, POSITIVE
+from streamacc._results import Audit, Audited, Estimate, Notice, Versus
+from streamacc._summaries.cells import Floats
+
+# A contradiction pages people, and is looked for after every answer, so it needs strong evidence.
+_FALSE_CONTRADICTIONS = 0.002
+_LABELS_TO_CONTRADICT = 30
+_TOLERABLE_WITHOUT_IDS = 0.01
+_TOLERABLE_SKIPS = 0.1
+_FEWEST_SKIPS = 5
+
+
+@dataclass(frozen=True)
+class Report:
+    classifiers: dict[str, Audited]
+    audit: Audit
+    # For classifiers that the model misjudged over the audit's span: the errors still credible.
+    disputed: dict[str, tuple[float, float]] = field(default_factory=dict)
+    without_ids: float = 0.0  # the share of recent examples that could not be asked about
+    versus: dict[str, Versus] = field(default_factory=dict)  # of the challengers that have labels
+    heavy_tailed: tuple[str, ...] = ()  # predictors of values whose intervals are too narrow
+
+
+def weigh(
+    sources: Sequence[Evidence], settings: AuditSettings, contest: Contest | None = None
+) -> Report:
+    """Correct the model's totals by the labels. The first source is the one with a model."""
+    classifiers = sorted({name for source in sources for name in source.answers.classifiers})
+    sources = [source.widened(classifiers) for source in sources]
+    audit = summed([source.audit for source in sources])
+    if not audit.labels:
+        return Report({}, audit)
+    if sources[0].answers.kind == "values":
+        rmses, heavy_tailed = sources[0].rmses(settings.confidence)
+        return Report(rmses, audit, heavy_tailed=heavy_tailed)
+    totals = np.sum([source.totals for source in sources], axis=0)
+    z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
+    error = pooled_rates(sources, ALL)
+    low, high = error.interval(z)
+    details: list[dict[str, Any]] = [{}] * len(classifiers)
+    if sources[0].answers.kind == "classes" and sources[0].answers.posterior.shape[1] == 2:
+        said = [pooled_rates(sources, group) for group in (POSITIVE, OTHER)]
+        details = precision_and_recall(said[0], said[1], totals, z)
+    audited = {
+        name: Audited(
+            float(error.value[j]),
+            (float(low[j]), float(high[j])),
+            int(error.labels[j]),
+            **details[j],
+        )
+        for j, name in enumerate(classifiers)
+        if error.labels[j]
+    }
+    disputed = _disputed(classifiers, error, sources[0].totals, settings.tolerance)
+    return Report(audited, audit, disputed, versus=contest.measure(sources) if contest else {})
+
+
+def with_audit(estimate: Estimate, report: Report) -> Estimate:
+    """The record with its audited figures, and the warnings that they call for."""
+    classifiers = {
+        name: replace(found, audited=report.classifiers.get(name), versus=report.versus.get(name))
+        for name, found in estimate.classifiers.items()
+    }
+    warnings = list(estimate.warnings)
+    contradicted = tuple(
+        name
+        for name, error in estimate.errors.items()
+        if name in report.disputed
+        and not report.disputed[name][0] <= error <= report.disputed[name][1]
+    )
+    if contradicted and "labels" not in (estimate.basis or ()):
+        message = (
+            "True labels rule out the label-free error of these classifiers, as happens when "
+            "classifiers are wrong together. Go by the audited error."
+        )
+        warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
+    if heavy_tailed := tuple(name for name in report.heavy_tailed if name in classifiers):
+        message = (
+            "A few examples make up most of the error of these, and a sample seldom holds the "
+            "worst. The audited RMSE is probably too low, and its interval too narrow. Label "
+            "more, or send a logarithm or a square root of the values."
+        )
+        warnings.append(Notice("heavy_tails", message, heavy_tailed))
+    if report.without_ids > _TOLERABLE_WITHOUT_IDS:
+        message = (
+            f"{report.without_ids:.0%} of recent examples have no id, so the audit leaves them "
+            "out. Give each record an `id` or `ids`."
+        )
+        warnings.append(Notice("audit_without_ids", message))
+    skipped = report.audit.skipped
+    share = skipped / max(1, skipped + report.audit.labels)
+    if skipped >= _FEWEST_SKIPS and share > _TOLERABLE_SKIPS:
+        message = (
+            f"Labellers skipped {skipped:,} examples, {share:.0%} of those that they saw. If these "
+            "are the hard ones, the audited errors are too low; give them more to go on."
+        )
+        warnings.append(Notice("many_skips", message))
+    return replace(estimate, classifiers=classifiers, warnings=tuple(warnings), audit=report.audit)
+
+
+def _disputed(
+    classifiers: Sequence[str], error: Rates, totals: Floats, tolerance: float
+) -> dict[str, tuple[float, float]]:
+    """Judge the model over the audit's own span: the window may differ from it for good reason."""
+    z = -NormalDist().inv_cdf(_FALSE_CONTRADICTIONS / (2 * max(1, len(classifiers))))
+    low, high = error.interval(z)
+    low, high = np.minimum(low, error.value - tolerance), np.maximum(high, error.value + tolerance)
+    size, expected, _, _ = totals[:, ALL].T
+    modelled = ratio(expected, size)
+    misjudged = (modelled < low) | (modelled > high) | (size == 0)
+    return {
+        classifiers[j]: (float(low[j]), float(high[j]))
+        for j in np.flatnonzero(misjudged & (error.labels >= _LABELS_TO_CONTRADICT)).tolist()
+    }
+
+
+def precision_and_recall(
+    positive: Rates, negative: Rates, totals: Floats, z: float
+) -> list[dict[str, Any]]:
+    """For each classifier, those fields of Audited that the labels bear on."""
+    outputs, _, variance, _ = totals[:, [POSITIVE, OTHER]].T
+    labelled = np.stack([positive.labels, negative.labels])
+    counted = outputs.sum(axis=0) > 0  # if not, random labels are all that is known
+    outputs, variance = np.where(counted, outputs, labelled), np.where(counted, variance, labelled)
+    blur = z * ratio(np.sqrt(variance), outputs).sum(axis=0)
+    precision = 1 - np.column_stack([positive.value, *reversed(positive.interval(z))])
+    found = outputs[0, :, None] * precision
+    missed = outputs[1, :, None] * np.column_stack([negative.value, *negative.interval(z)])
+    both_sides = ((labelled > 0) | (outputs == 0)).all(axis=0)
+
+    details: list[dict[str, Any]] = [{} for _ in counted]
+    for j, fields in enumerate(details):
+        if positive.labels[j]:
+            value, low, high = precision[j].tolist()
+            fields.update(precision=value, precision_interval=(low, high))
+        hit, miss = found[j].tolist(), missed[j].tolist()
+        if both_sides[j] and hit[0] + miss[0] > 0:
+            value = hit[0] / (hit[0] + miss[0])
+            low, high = _least_share(hit, miss, blur[j]), 1 - _least_share(miss, hit, blur[j])
+            fields.update(recall=value, recall_interval=(min(low, value), max(high, value)))
+    return details
+
+
+def _least_share(a: list[float], b: list[float], blur: float) -> float:
+    """The least credible a / (a + b), for independent amounts given as (value, low, high).
+
+    That is the share s at which (1 − s)·a − s·b is just credibly 0, as in Fieller's interval.
+    `blur` is the relative uncertainty in the numbers of outputs that they were scaled up to.
+    """
+    down, up = min(a[0], math.hypot(a[0] - a[1], blur * a[0])), b[2] - b[0]
+    top = a[0] ** 2 - down**2
+    bottom = a[0] * b[0] + math.sqrt((down * b[0]) ** 2 + up**2 * top)
+    return top / (top + bottom) if top > 0 else 0.0

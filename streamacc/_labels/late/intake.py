@@ -1,0 +1,135 @@
+"""The counting side of late labels: it passes on a sample of each domain's examples and labels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._config.monitors import TruthSettings
+from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds.decoder import Decoder
+from streamacc._labels.audit.intake import class_of
+from streamacc._labels.late.rows import LABEL, NO_ROWS, Ranking, Rows
+from streamacc._records.batch import TRUTH, Examples, checked_id
+from streamacc._records.record import LabelRecord
+from streamacc._records.rejection import Rejection
+from streamacc._summaries.cells import cells_of, has_output
+from streamacc._summaries.key import TableKey
+from streamacc._wire.counts import Remembered
+from streamacc._wire.monitors import StoredRows
+
+_BLANK = StoredRows((), b"", b"", b"")
+
+
+class Remembering:
+    """One run's sample of one kind of row. It starts anew with each window of the clock.
+
+    Pages are written again under the same keys, so the topic holds one sample for each window,
+    whatever the traffic.
+    """
+
+    def __init__(self, config: Config, domain: str, run: str, ranking: Ranking) -> None:
+        settings = config.domain(domain)
+        self.end = -math.inf
+        self._run, self._domain, self._ranking = run, domain, ranking
+        self._classes_hash = config.classes_hash(domain)
+        self._seconds = min(settings.window.duration, ranking.settings.within + settings.audit.span)
+        self._rows, self._level = NO_ROWS, 0
+        self._written: dict[int, tuple[int, StoredRows]] = {}
+
+    def level(self, now: float) -> int:
+        return self._level if now < self.end else 0
+
+    def offer(self, offered: Sequence[Rows], now: float, floor: int = 0) -> list[Remembered]:
+        """The pages that these rows change, at a level of at least `floor`."""
+        if now >= self.end:
+            self.end = (now // self._seconds + 1) * self._seconds
+            self._rows, self._level, self._written = NO_ROWS, 0, {}
+        ranking = self._ranking
+        entrants = [rows[ranking.ranks(rows) >= self._level] for rows in offered]
+        if not any(map(len, entrants)) and floor <= self._level:
+            return []
+        rows = Rows.merged([self._rows, *entrants], latest=ranking.labels)
+        ranks = ranking.ranks(rows)
+        self._level = max(self._level, floor, ranking.level_to_fit(ranks))
+        self._rows = rows[ranks >= self._level]
+        before = self._written
+        pages = list(self._rows.pages())
+        pages += [_BLANK] * (len(before) - len(pages))  # so that compaction frees those left over
+        self._written = {number: (self._level, page) for number, page in enumerate(pages)}
+        return [
+            Remembered(
+                run=self._run,
+                domain=self._domain,
+                classes_hash=self._classes_hash,
+                only_positives=ranking.settings.only_positives,
+                labels=ranking.labels,
+                end=self.end,
+                number=number,
+                level=level,
+                rows=page,
+            )
+            for number, (level, page) in self._written.items()
+            if before.get(number) != (level, page)
+        ]
+
+
+def example_rows(examples: Examples, time: float) -> Rows:
+    """Those that a label could find and judge."""
+    named = np.array([id_ is not None for id_ in examples.ids], bool)
+    usable = named & has_output(examples.cells).any(axis=1)
+    ids = list(compress(examples.ids, usable.tolist()))
+    return Rows.of(examples.classifiers, ids, time, examples.cells[usable])
+
+
+class LabelIntake:
+    """Reads the late labels of every domain."""
+
+    def __init__(self, config: Config, run: str) -> None:
+        self._config, self._run = config, run
+        self._domains: dict[str, tuple[OutputReader, Remembering]] = {}
+        self._arrived: dict[str, dict[str, int]] = {}  # by domain and id
+
+    def take(self, records: Sequence[LabelRecord]) -> None:
+        """Take the labels that one Kafka record stands for, if every one of them is sound."""
+        for domain, id_, label in [self._read(record) for record in records]:
+            self._arrived.setdefault(domain, {})[id_] = label
+
+    def flush(self, example_levels: Mapping[str, int], now: float) -> list[Remembered]:
+        """A label whose rank is below the level of its domain's examples can match none."""
+        messages = []
+        for domain, (_, remembering) in self._domains.items():
+            labels = self._arrived.get(domain, {})
+            cells = cells_of(np.array(list(labels.values()), np.int64)[:, None])
+            rows = Rows.of(LABEL, list(labels), now, cells)
+            if labels or now < remembering.end:
+                messages += remembering.offer([rows], now, example_levels.get(domain, 0))
+        self._arrived = {}
+        self._domains = {name: held for name, held in self._domains.items() if held[1].end > now}
+        return messages
+
+    def _read(self, record: LabelRecord) -> tuple[str, str, int]:
+        if record.id is None or record.label is None:
+            message = (
+                "a late label has a `domain`, an `id` and a `label`; `inputs` maps other shapes"
+            )
+            raise Rejection("invalid_record", message)
+        domain = record.domain
+        if domain not in self._domains:
+            truth = self._truth_of(domain)
+            self._domains[domain] = (
+                OutputReader(self._config.domain(domain), TRUTH),
+                Remembering(self._config, domain, self._run, Ranking(truth, labels=True)),
+            )
+        id_ = checked_id(record.id, self._config.limits.name_length)
+        return domain, id_, class_of(record.label, self._domains[domain][0])
+
+    def _truth_of(self, domain: str) -> TruthSettings:
+        known = None if domain in self._config.domains else len(self._domains)
+        truth = Decoder(self._config, TableKey(domain), known).settings.truth
+        if truth is None:
+            message = "a late label's domain needs `truth: {reported, within}` in the config"
+            raise Rejection("invalid_record", message, domain)
+        return truth

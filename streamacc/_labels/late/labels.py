@@ -1,0 +1,147 @@
+"""What a domain's late labels say, once waiting longer would not change it.
+
+Labels of one class often come sooner than those of another. So an example counts only when its
+`within` is over, or when it and all the younger examples before it have their labels.
+"""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from streamacc._config.config import Config
+from streamacc._config.monitors import TruthSettings
+from streamacc._labels.champion import Contest
+from streamacc._labels.evidence import Answers, Evidence
+from streamacc._labels.late.memory import Matches, StoredMemory, TruthMemory
+from streamacc._labels.population import totals_from_sample
+from streamacc._results import Audit, Notice
+from streamacc._summaries.cells import Bools, Floats, Ints, without_bins
+from streamacc._summaries.table import Table
+from streamacc._wire.monitors import UNANSWERED
+
+_FEWEST_IN_A_ROW = 30  # a shorter run of labelled examples may be all of the quicker class
+_TOLERABLE_UNMATCHED = 0.1
+_LATEST_LABELS = 200
+
+
+class LateLabels:
+    def __init__(
+        self, config: Config, domain: str, truth: TruthSettings, stored: StoredMemory
+    ) -> None:
+        self.memory = TruthMemory(config, domain, truth, stored)
+        self.waiting = 0
+        self._truth = truth
+        self._audit = config.domain(domain).audit
+        self._classes = len(config.domain(domain).class_names)
+        self._settled: tuple[Answers, Answers] | None = None  # all, and those with a label
+        self._overdue: tuple[Matches, int] | None = None  # what they were worked out from
+        self._evidence: tuple[Contest | None, Evidence] | None = None
+
+    def answers(self, counted: float, now: float) -> Answers:
+        """The same object while they are the same. Labels up to `counted` have all been read."""
+        return self._settle(counted, now)[1]
+
+    def evidence(self, contest: Contest | None, counted: float, now: float) -> Evidence | None:
+        settled, answers = self._settle(counted, now)
+        if not len(answers.truth):
+            return None
+        if self._evidence is None or self._evidence[0] != contest:
+            first, last = answers.time.min(), answers.time.max()
+            span = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
+            distinct, repeats = _distinct(settled)
+            sample = distinct.outputs, distinct.posterior, distinct.probability
+            champion = contest.column(settled.classifiers) if contest else None
+            labelled = distinct.truth != UNANSWERED
+            evidence = Evidence(
+                _taken(distinct, labelled),
+                Audit(len(answers.truth), 0, self._audit.confidence, *span),
+                unanswered=len(settled.truth) - len(answers.truth),
+                totals=totals_from_sample(*sample, None, repeats),
+                versus=None if champion is None else totals_from_sample(*sample, champion, repeats),
+                repeats=repeats[labelled],
+            )
+            self._evidence = contest, evidence
+        return self._evidence[1]
+
+    def doubt(self, counted: float, now: float) -> Notice | None:
+        """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
+        matches = self.memory.matches(now)
+        times = matches.label_times
+        missed = ~matches.label_found[(times > now - self._audit.span) & (times <= counted)]
+        if (
+            len(missed)
+            and min(missed.mean(), missed[-_LATEST_LABELS:].mean()) > _TOLERABLE_UNMATCHED
+        ):
+            message = (
+                f"{missed.mean():.0%} of late labels match no example. Give them the ids that "
+                "their examples have, or raise `truth.within`. Labels of examples from before "
+                "`truth` was set match nothing, and do no harm."
+            )
+            return Notice("unmatched_labels", message)
+        overdue = matches.examples.times <= min(counted, now) - self._truth.within
+        if overdue.any() and (matches.truth == UNANSWERED).all():
+            message = (
+                "No late label has matched an example, though `truth.within` has passed. See that "
+                "labels reach `kafka.truth_topics`; if they are rare, raise `truth.sample`."
+            )
+            return Notice("unmatched_labels", message)
+        return None
+
+    def _settle(self, counted: float, now: float) -> tuple[Answers, Answers]:
+        matches = self.memory.matches(now)
+        due = min(counted, now) - self._truth.within
+        overdue = matches, int((matches.examples.times <= due).sum())
+        if self._settled and overdue == self._overdue:
+            return self._settled
+        self._overdue, settled = overdue, self._settled_among(matches, due)
+        self.waiting = int((~settled).sum())
+        times = matches.examples.times
+        settled &= times > times[settled].max(initial=0) - self._audit.span
+        found = self._answers_of(matches, settled)
+        if self._settled is None or not _alike(found, self._settled[0]):
+            self._settled = found, _taken(found, found.truth != UNANSWERED)
+            self._evidence = None
+        return self._settled
+
+    def _settled_among(self, matches: Matches, due: float) -> Bools:
+        times, labelled = matches.examples.times, matches.truth != UNANSWERED
+        overdue: Bools = times <= due
+        if self._truth.only_positives:
+            # Until some report has matched, silence may only mean that the reports are not coming.
+            return overdue if labelled.any() else labelled
+        in_a_row: Bools = ~overdue & (times < times[~overdue & ~labelled].min(initial=np.inf))
+        enough = in_a_row.sum() >= min(_FEWEST_IN_A_ROW, (~overdue).sum())
+        return overdue | in_a_row if enough else overdue
+
+    def _answers_of(self, matches: Matches, chosen: Bools) -> Answers:
+        rows, truth = matches.examples[chosen], matches.truth[chosen]
+        return Answers(
+            classifiers=rows.classifiers,
+            cells=rows.cells,
+            truth=np.maximum(truth, 0) if self._truth.only_positives else truth,
+            probability=matches.chances[chosen],
+            time=rows.times,
+            posterior=np.zeros((len(rows), self._classes)),
+        )
+
+
+def _taken(answers: Answers, rows: Bools | Ints) -> Answers:
+    columns = ("cells", "truth", "probability", "time", "posterior")
+    return replace(answers, **{name: getattr(answers, name)[rows] for name in columns})
+
+
+def _distinct(answers: Answers) -> tuple[Answers, Floats]:
+    """One of each set of examples that an audit cannot tell apart, and how many it stands for."""
+    cells = without_bins(answers.cells)
+    patterns = Table.of(answers.classifiers, cells).rows_of(cells)
+    _, chances = np.unique(answers.probability, return_inverse=True)
+    keys = np.stack([patterns, answers.truth - UNANSWERED, chances])
+    numbers = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
+    _, firsts, repeats = np.unique(numbers, return_index=True, return_counts=True)
+    return _taken(answers, firsts), repeats.astype(np.float64)
+
+
+def _alike(a: Answers, b: Answers) -> bool:
+    pairs = (a.time, b.time), (a.truth, b.truth), (a.probability, b.probability), (a.cells, b.cells)
+    return a.classifiers == b.classifiers and all(np.array_equal(*pair) for pair in pairs)

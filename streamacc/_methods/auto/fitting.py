@@ -1,0 +1,145 @@
+"""Fitting the model: EM on counts, accelerated by SQUAREM (Varadhan and Roland, 2008)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from streamacc._methods.auto.model import TINY, Edges, Tree
+from streamacc._methods.auto.symbols import Alphabet
+from streamacc._methods.posterior import votes
+from streamacc._summaries.cells import Floats, Ints
+
+_TOLERANCE = 1e-5  # on the root of each share of the examples, so that rare entries settle too
+_MOST_SWEEPS = 400
+_LONGEST_LEAP = 5.0  # in the logarithm of any count
+_LEAST_NOTICED = 0.25  # the share of a class's examples for which someone gives that class
+
+
+@dataclass(frozen=True, eq=False)
+class TreeFit:
+    model: Edges
+    sweeps: int
+    converged: bool
+
+
+class Fitter:
+    """Finds the most probable model of one table of hard symbols."""
+
+    def __init__(self, tree: Tree, counts: Floats, alphabet: Alphabet) -> None:
+        self._tree, self._counts, self._pooled = tree, counts, alphabet.pooled
+        cast = votes_in(tree, len(alphabet.classes))
+        self._by_vote = tally_votes(tree, cast, counts)
+        self.prior = made_up(self._by_vote, alphabet)
+        self._flat_prior = self.prior.flat()
+        self._most_prevalent = ((cast[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
+        self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
+
+    def fit(self, start: Edges | None) -> TreeFit:
+        """Climb from a model, or from the vote. Steps are in log counts, which stay valid."""
+        if start is None:
+            here = np.log(self._by_vote.flat() + self._flat_prior)
+        else:
+            here, _ = self._sweep_from(start)
+        (once, _), sweeps, reach = self._sweep(here), 1, 4.0
+        while not (settled := self._settled(here, once)) and sweeps < _MOST_SWEEPS:
+            twice, height = self._sweep(once)
+            leap, stride = _extrapolated(here, once, twice, reach)
+            here, _ = self._sweep(leap)
+            once, reached = self._sweep(here)
+            sweeps += 3
+            if reached < height:
+                here, (once, _), reach = twice, self._sweep(twice), max(reach / 4, 1.0)
+                sweeps += 1
+            elif stride == reach:
+                reach *= 4
+        tallies = _oriented(self.prior.like(np.exp(once)), self._tree)
+        return TreeFit(self._model(tallies), sweeps, settled)
+
+    def _sweep(self, logs: Floats) -> tuple[Floats, float]:
+        return self._sweep_from(self._model(self.prior.like(np.exp(logs))))
+
+    def _sweep_from(self, model: Edges) -> tuple[Floats, float]:
+        """The log counts that a model expects, and its own log posterior."""
+        beliefs = self._tree.believe(model)
+        expected = self._tree.expect(model, beliefs, self._counts)
+        height = self._counts @ beliefs.log_likelihood + self._flat_prior @ np.log(model.flat())
+        return np.log(expected.flat() + self._flat_prior), float(height)
+
+    def _model(self, tallies: Edges) -> Edges:
+        # Uncapped, a class that is hardly ever given would be used to explain the hard examples.
+        classes, opinions, outputs = tallies.normalised(self._pooled)
+        capped = np.minimum(classes, self._most_prevalent)
+        return Edges(capped / capped.sum(), opinions, outputs)
+
+    def _settled(self, before: Floats, after: Floats) -> bool:
+        return bool(np.abs(np.exp(after / 2) - np.exp(before / 2)).max() < self._tolerance)
+
+
+def _extrapolated(here: Floats, once: Floats, twice: Floats, reach: float) -> tuple[Floats, float]:
+    """Where two EM steps are heading, and the stride taken to get there."""
+    step, bend, weight = once - here, twice - 2 * once + here, np.exp(once / 2)
+    stride = float(np.sqrt(step**2 @ weight / (bend**2 @ weight + TINY**2)))
+    stride = min(max(stride, 1.0), reach)
+    beyond = here + 2 * stride * step + stride**2 * bend - twice
+    return twice + beyond.clip(-_LONGEST_LEAP, _LONGEST_LEAP), stride
+
+
+def _oriented(tallies: Edges, tree: Tree) -> Edges:
+    """Name the hidden classes, which fit as well in any order, so that the sources err least."""
+    classes = len(tallies.classes)
+    agreed = tallies.outputs[tree.alone, :classes].sum(axis=0)
+    for group, link in zip(tree.groups, tallies.opinions, strict=True):
+        said = tallies.outputs[group, :classes].mean(axis=0)
+        agreed += said @ (link / link.sum(axis=1, keepdims=True))
+    _, order = linear_sum_assignment(agreed, maximize=True)
+    outputs = tallies.outputs.copy()
+    outputs[tree.alone] = outputs[tree.alone][:, :, order]
+    return Edges(tallies.classes[order], tallies.opinions[:, :, order], outputs)
+
+
+_RULE_PRECISION = 0.95
+_RULE_WEIGHT, _THIN_RULE_WEIGHT = 0.2, 1.0  # made-up firings for each real one
+
+
+def votes_in(tree: Tree, classes: int) -> list[Floats]:
+    """Each pattern's shares of the overall vote, then of each group's, in which that has a say."""
+
+    def among(voters: Ints) -> Floats:
+        return votes(tree.symbols[:, voters], classes).T
+
+    def shares(cast: Floats) -> Floats:
+        total: Floats = np.maximum(cast.sum(axis=0), TINY)
+        return cast / total
+
+    overall = shares(among(tree.alone) + sum(shares(among(group)) for group in tree.groups))
+    return [overall, *(shares(among(group) + overall) for group in tree.groups)]
+
+
+def tally_votes(tree: Tree, cast: list[Floats], counts: Floats) -> Edges:
+    """The counts on each edge, were the vote the posterior."""
+    masses = [shares * counts for shares in cast]
+    classes = len(cast[0])
+    links = np.array([own @ masses[0].T for own in cast[1:]]).reshape(-1, classes, classes)
+    return Edges(masses[0].sum(axis=1), links, tree.tally(masses))
+
+
+def made_up(by_vote: Edges, alphabet: Alphabet) -> Edges:
+    """One example for each column of each confusion matrix, spread evenly; more for rules.
+
+    Sparse rules overlap too little to check each other, and their topics would pass for classes.
+    So there we lean, however large the window, on rules being written to be precise.
+    """
+    classes = len(by_vote.classes)
+    given = by_vote.outputs.sum(axis=2, keepdims=True)
+    # A symbol that a classifier never gives would otherwise weigh against rare classes.
+    outputs = np.where(given > 0, np.full(classes, 1 / classes), TINY)
+    prevalence = np.full(classes, 1 / classes)
+    if alphabet.pooled:
+        odds = _RULE_PRECISION / (1 - _RULE_PRECISION) * (classes - 1)
+        firing = np.where(np.eye(alphabet.size, classes), odds, 1) * (by_vote.classes + TINY)
+        weight = _THIN_RULE_WEIGHT if alphabet.thin else _RULE_WEIGHT
+        firings = weight * given * alphabet.rules[:, None, None]
+        outputs += firings * firing / firing.sum(axis=1, keepdims=True)
+        prevalence += by_vote.classes * firings.sum() / given.sum()
+    return Edges(prevalence, np.full(by_vote.opinions.shape, 1 / classes), outputs)

@@ -1,0 +1,100 @@
+"""The steps of a solve: read the cells, find the groups, fit, and temper."""
+
+from itertools import compress
+
+import numpy as np
+
+from streamacc._methods.auto.correlations import Correlations
+from streamacc._methods.auto.evidence import PatternEvidence, patterns_at_once
+from streamacc._methods.auto.fitting import Fitter
+from streamacc._methods.auto.groups import Grouping, sources_of
+from streamacc._methods.auto.noise import fit_variance
+from streamacc._methods.auto.residuals import Residuals, dependence_notices, fit_notices
+from streamacc._methods.auto.splits import corrections
+from streamacc._methods.auto.symbols import Alphabet, classes_given
+from streamacc._methods.auto.warm_start import WarmStart
+from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.posterior import binomial_stderr, implied_error, vote_shares
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import thinned
+
+_VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topics for classes
+
+
+def solve(problem: Problem, options: Options) -> Solution:
+    table, names = problem.table, problem.table.classifiers
+    classes = classes_given(problem.hard)
+    if len(classes) < 2:
+        raise Refusal("unidentifiable", "every output is of one class, so none checks another")
+    sample = thinned(problem.hard, patterns_at_once(table, len(classes)))
+    counts = sample.counts.astype(np.float64)
+    last, declared = _recalled(problem), _declared(problem)
+
+    was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
+    alphabet = Alphabet.of(sample, classes, was_telling)
+    pairs = Correlations.of(alphabet.verdicts(sample.cells), counts)
+    grouping = Grouping(names, pairs, alphabet, declared, last.groups if last else [])
+    groups = grouping.groups
+
+    tree = alphabet.tree(sample.cells, groups)
+    fitter = Fitter(tree, counts, alphabet)
+    start = last if last and last.suits(alphabet, groups, pairs) else None
+    fit = fitter.fit(start.model if start else None)
+    anchor = start.anchor_with(pairs) if start else pairs.correlation
+
+    beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
+    splits = corrections(sample, tree.groups, beliefs, fit.model.classes)
+    evidence = PatternEvidence(sample, beliefs.evidence, fit.model.classes, classes).corrected(
+        splits
+    )
+    residuals = Residuals.of(tree.symbols, counts, evidence.untempered, sources)
+    temperature, higher = residuals.temperatures()
+    variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
+    variance += _shift(evidence, temperature, higher, problem.classes) ** 2
+    moved = _shift(evidence, 1.0, temperature, problem.classes)
+    if sample is not table:
+        evidence = PatternEvidence.of(table, fit.model, alphabet, groups).corrected(splits)
+
+    posterior = evidence.posterior(temperature, problem.classes)
+    if alphabet.thin:
+        posterior += _VOTE_SHARE * (vote_shares(table.labels, problem.classes) - posterior)
+    answered = table.answered
+    heard = answered > 0
+    error = implied_error(table, posterior)[heard].clip(0, 1)
+    return Solution(
+        classifiers=tuple(compress(names, heard)),
+        error=error,
+        stderr=np.sqrt(variance[heard]).clip(binomial_stderr(error, answered[heard]), 0.5),
+        posterior=posterior,
+        examples_used=table.examples,
+        models_classes=True,
+        warnings=(
+            *dependence_notices(names, residuals, declared, grouping.suspects, alphabet.pooled),
+            *fit_notices(residuals, temperature, moved),
+        ),
+        warm=start is not None,
+        iterations=fit.sweeps,
+        converged=fit.converged,
+        state=WarmStart(names, alphabet, groups, fit.model, anchor),
+    )
+
+
+def _shift(evidence: PatternEvidence, temperature: float, higher: float, classes: int) -> Floats:
+    """How far each error rate moves between two temperatures."""
+    if higher == temperature:
+        return np.zeros(len(evidence.table.classifiers))
+    before, after = (evidence.posterior(value, classes) for value in (temperature, higher))
+    return implied_error(evidence.table, after) - implied_error(evidence.table, before)
+
+
+def _recalled(problem: Problem) -> WarmStart | None:
+    state = problem.previous.state if problem.previous else None
+    return (
+        state.for_classifiers(problem.table.classifiers) if isinstance(state, WarmStart) else None
+    )
+
+
+def _declared(problem: Problem) -> list[Ints]:
+    names = problem.table.classifiers
+    groups = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
+    return [group for group in groups if len(group) > 1]

@@ -1,0 +1,14 @@
+"""`calibrated`: error rates that rest on true labels. docs/calibrated.md has the results.
+
+A reference gives each pattern of outputs its chance of each class (`calibration`). Agreement finds
+the classifiers that have changed since (`reference_check`), and those are judged by the others
+(`noisy_channel`). That gives the `base_logits`. Fresh labels then correct them, and follow them
+through time (`correction`). A classifier's error is the window's counts times its chance of being
+wrong on each pattern.
+
+Arrays over patterns are classes × patterns, which numpy reduces much faster than the transpose.
+"""
+
+from streamacc._methods.calibrated.solver import solve
+
+__all__ = ["solve"]

@@ -1,0 +1,151 @@
+"""What is believed of each pattern before fresh labels, from the best that there is to go on."""
+
+from typing import Protocol
+
+import numpy as np
+
+from streamacc._methods.calibrated.calibration import Calibration
+from streamacc._methods.calibrated.noisy_channel import NoisyChannel
+from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
+from streamacc._methods.posterior import column_softmax
+from streamacc._results import Basis
+from streamacc._summaries.cells import (
+    Bools,
+    Cells,
+    Floats,
+    has_output,
+    labels_of,
+    without_bins,
+)
+from streamacc._summaries.table import Table
+
+FEWEST_OUTPUTS = 20  # for a classifier to be judged, by the reference or by the others
+
+# How far off each kind of base may be, as a size of change in `kernels`.
+_REFERENCE_DOUBT = 6.0  # over the root of its examples
+_AGREEMENT_DOUBT = 1.0
+_UNTRIED_DOUBT = 2.5
+_FLOOR = 1e-12
+_MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
+
+
+class BaseLogits(Protocol):
+    basis: tuple[Basis, ...]
+    window: Floats  # the logits of the window's patterns
+    judged: Bools  # the classifiers whose error it can tell with no labels
+    doubt: Floats  # of the whole, and then of each classifier
+    usual: Floats | None  # the mean logits, if they are known
+
+    def logits(self, cells: Cells, current: Bools) -> Floats:
+        """Of other examples, of which the `current` ones are as recent as the window."""
+
+
+class FromReference:
+    """The trusted classifiers are read by their calibration, and the rest as noisy channels."""
+
+    def __init__(
+        self, table: Table, calibration: Calibration, formers: dict[str, str | None], classes: int
+    ) -> None:
+        """`formers` has every other classifier, with its earlier self in the reference."""
+        self._calibration, self._names = calibration, table.classifiers
+        self._trusted = np.array([name not in formers for name in table.classifiers])
+        self._channels: dict[int, NoisyChannel] = {}
+        self.usual: Floats | None = calibration.mean_logits()
+        self.window = calibration.logits(table.cells[:, self._trusted], table.counts)
+        self.judged = self._trusted.copy()
+        if formers:
+            self._fit_channels(table, formers, classes)
+            self._add_others(self.window, table.cells, np.ones(len(table), np.bool_))
+        self.basis: tuple[Basis, ...] = (
+            ("agreement", "reference") if self._channels else ("reference",)
+        )
+        noise = _REFERENCE_DOUBT / np.sqrt(calibration.reference.table.examples)
+        others = np.where(self.judged, _AGREEMENT_DOUBT, _UNTRIED_DOUBT)
+        self.doubt = np.append(noise, np.where(self._trusted, noise, others))
+
+    def logits(self, cells: Cells, current: Bools) -> Floats:
+        logits = self._calibration.logits(cells[:, self._trusted], np.ones(len(cells), np.int64))
+        if not self._trusted.all():
+            self._add_others(logits, cells, current)
+        return logits
+
+    def _fit_channels(self, table: Table, formers: dict[str, str | None], classes: int) -> None:
+        posterior, _ = column_softmax(self.window)
+        cells, labels = table.cells[:, self._trusted], table.labels
+        witnessed = has_output(cells).any(axis=1)
+        self._alone = StatedLogits(table, classes)
+        for name, former in formers.items():
+            column = self._names.index(name)
+            rows = witnessed & (labels[:, column] >= 0)
+            said, counts = labels[rows, column], table.counts[rows]
+            if counts.sum() < FEWEST_OUTPUTS:
+                continue
+            channel = NoisyChannel.fit(
+                self._calibration, former, cells[rows], said, posterior[:, rows], counts
+            )
+            self._channels[column], self.judged[column] = channel, True
+            heard, _ = column_softmax(
+                self.window[:, rows] + channel.log_likelihood(cells[rows], said)
+            )
+            right = counts @ heard[said, np.arange(len(said))] / (counts.sum() + 1)
+            self._alone.set_accuracy(column, right)
+
+    def _add_others(self, logits: Floats, cells: Cells, current: Bools) -> None:
+        trusted, labels = cells[:, self._trusted], labels_of(cells)
+        for column, channel in self._channels.items():
+            # Nobody knows when one that changed did so, so its older outputs are passed over.
+            rows = (labels[:, column] >= 0) & (current | (channel.former != self._names[column]))
+            logits[:, rows] += channel.log_likelihood(trusted[rows], labels[rows, column])
+        unwitnessed = ~has_output(trusted).any(axis=1)
+        logits[:, unwitnessed] = self._alone.logits(cells[unwitnessed])
+
+
+class FromAgreement:
+    """`auto`'s posterior, with a line through it for patterns that the window does not have."""
+
+    basis: tuple[Basis, ...] = ("agreement",)
+
+    def __init__(self, table: Table, posterior: Floats, labels: int) -> None:
+        self._table, self._logs = table, np.log(posterior.T + _FLOOR)
+        # Agreement cannot see mistakes that all share, so half a labelled example is held back.
+        self._unseen = 0.5 / (labels + 10) / posterior.shape[1]
+        self.window = np.log(posterior.T + self._unseen)
+        self.judged = table.answered > 0
+        self.doubt = np.full(1 + len(self.judged), _AGREEMENT_DOUBT)
+        self.usual: Floats | None = None
+
+    def logits(self, cells: Cells, current: Bools) -> Floats:
+        cells = cells if self._table.scorers else without_bins(cells)
+        rows = self._table.rows_of(cells)
+        logits: Floats = self.window[:, rows]
+        if (rows < 0).any():
+            logits[:, rows < 0] = np.log(self._extended(cells[rows < 0]) + self._unseen)
+        return logits
+
+    def _extended(self, cells: Cells) -> Floats:
+        classes, width = len(self._logs), cells.shape[1]
+        stride = 1 + len(self._table) * classes * 2 * width // _MOST_ENTRIES
+        known, logs = self._table.cells[::stride], self._logs[:, ::stride]
+        terms = votes_and_confidences(known, classes)
+        typical = terms.mean(axis=2, keepdims=True)
+        terms -= typical
+        design = (terms - terms.mean(axis=1, keepdims=True)).reshape(len(terms), -1)
+        weights = np.linalg.solve(design @ design.T + np.eye(len(design)), design @ logs.ravel())
+        line = np.tensordot(weights, votes_and_confidences(cells, classes) - typical, 1)
+        return column_softmax(line + logs.mean(axis=1, keepdims=True))[0]
+
+
+class FromOutputs:
+    """With nothing else to go on, the outputs are taken at their word until labels say more."""
+
+    basis: tuple[Basis, ...] = ()
+
+    def __init__(self, table: Table, classes: int) -> None:
+        self._stated = StatedLogits(table, classes)
+        self.window = self._stated.logits(table.cells)
+        self.judged = np.zeros(len(table.classifiers), np.bool_)
+        self.doubt = np.full(1 + len(self.judged), _UNTRIED_DOUBT)
+        self.usual: Floats | None = None
+
+    def logits(self, cells: Cells, current: Bools) -> Floats:
+        return self._stated.logits(cells)

@@ -1,0 +1,126 @@
+"""What the reference says of some classifiers' outputs. Each regression is fitted only once."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from itertools import compress
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from streamacc._methods.calibrated.regression import Regression
+from streamacc._methods.posterior import column_softmax
+from streamacc._summaries.cells import (
+    ABSENT,
+    Bools,
+    Cells,
+    Floats,
+    Ints,
+    bins_of,
+    cells_of,
+    has_output,
+    labels_of,
+)
+from streamacc._summaries.reference import Reference
+from streamacc._summaries.table import Table, aligned
+
+_STEADY = 0.9  # a classifier with this coverage in the reference has no record of its silences
+_MOST_SUBSETS = 16
+_RARE_SUBSET = 0.005
+_MOST_FITS = 256
+
+_fits: WeakKeyDictionary[Reference, dict[Hashable, Regression]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The reference, read for these classifiers only. Cells are given in their order."""
+
+    reference: Reference
+    classifiers: tuple[str, ...]
+    scored: Bools  # those that have scores both here and in the window
+
+    def among(self, kept: Bools) -> "Calibration":
+        names = tuple(compress(self.classifiers, kept))
+        return Calibration(self.reference, names, self.scored[kept])
+
+    def logits(self, cells: Cells, counts: Ints) -> Floats:
+        """Where some are silent, the others' weights are those that they would have alone."""
+        cells = self._as_fitted(cells)
+        logits = self._class_regression().logits(cells)
+        for rows, heard in self._subsets(cells, counts):
+            logits[:, rows] = self.among(heard)._class_regression().logits(cells[rows][:, heard])
+        return logits
+
+    def mean_logits(self) -> Floats:
+        """Over the reference's own examples."""
+        return self._class_regression().mean_logits
+
+    def would_say(self, other: str, cells: Cells, labels: Ints) -> Floats:
+        """The chance that `other` would have given each label: true classes × patterns."""
+        regression = self._fitted(other, lambda: self._fit_outputs_of(other))
+        classes = len(regression.bias)
+        unknown = np.full((len(cells), 1), ABSENT, np.uint16)
+        beside, _ = column_softmax(regression.logits(np.hstack([self._as_fitted(cells), unknown])))
+        truths = np.full((classes + 1, cells.shape[1] + 1), ABSENT, np.uint16)
+        truths[:-1, -1] = cells_of(np.arange(classes))
+        shifts = regression.logits(truths)
+        factors, _ = column_softmax(shifts[:, :-1] - shifts[:, -1:])  # labels × true classes
+        chances: Floats = factors[labels].T * beside[labels, np.arange(len(cells))]
+        return chances / (factors.T @ beside)
+
+    def _class_regression(self) -> Regression:
+        return self._fitted(None, self._fit_classes)
+
+    def _fit_classes(self) -> Regression:
+        return _merged_fit(self._reference_cells(), self.scored, self.reference.truths)
+
+    def _fit_outputs_of(self, other: str) -> Regression:
+        """Of the label that `other` gave, on these classifiers' outputs and the true class."""
+        table, truths = self.reference.table, self.reference.truths
+        said = labels_of(table.cells[:, table.classifiers.index(other)])
+        rows, truth = (truths * (said >= 0)[:, None]).nonzero()
+        outputs = np.zeros((len(rows), truths.shape[1]), np.int64)
+        outputs[np.arange(len(rows)), said[rows]] = truths[rows, truth]
+        cells = np.column_stack([self._reference_cells()[rows], cells_of(truth)])
+        return _merged_fit(cells, np.append(self.scored, False), outputs)
+
+    def _fitted(self, target: str | None, fit: Callable[[], Regression]) -> Regression:
+        fits = _fits.setdefault(self.reference, {})
+        key = self.classifiers, self.scored.tobytes(), target
+        if (regression := fits.get(key)) is None:
+            if len(fits) >= _MOST_FITS:
+                fits.clear()
+            regression = fits[key] = fit()
+        return regression
+
+    def _reference_cells(self) -> Cells:
+        table = self.reference.table
+        return self._as_fitted(aligned(table.classifiers, table.cells, self.classifiers, ABSENT))
+
+    def _as_fitted(self, cells: Cells) -> Cells:
+        return cells if self.scored.all() else cells - bins_of(cells) * ~self.scored
+
+    def _subsets(self, cells: Cells, counts: Ints) -> Iterator[tuple[Bools, Bools]]:
+        """The commonest ways for steady classifiers to be silent: the rows, and who is left."""
+        if (spoke := has_output(cells)).all():
+            return
+        enough = _STEADY * self.reference.table.examples
+        steady = np.array([self.reference.answered[name] >= enough for name in self.classifiers])
+        if (heard := spoke | ~steady).all():
+            return
+        keys = np.ascontiguousarray(heard).view(f"S{heard.shape[1]}").ravel()
+        _, first, subset = np.unique(keys, return_index=True, return_inverse=True)
+        examples = np.bincount(subset, counts) * ~heard[first].all(axis=1)
+        for index in np.argsort(-examples, kind="stable")[:_MOST_SUBSETS]:
+            if examples[index] > _RARE_SUBSET * counts.sum():
+                yield subset == index, heard[first[index]]
+
+
+def _merged_fit(cells: Cells, scored: Bools, targets: Ints) -> Regression:
+    """Fit to distinct patterns, of which there are far fewer once some columns are gone."""
+    # With a label in front, a pattern of silences is kept too.
+    marked = np.column_stack([cells_of(np.zeros(len(cells), np.int64)), cells])
+    table = Table.of([f"{column:05}" for column in range(marked.shape[1])], marked)
+    merged = np.zeros((len(table), targets.shape[1]))
+    np.add.at(merged, table.rows_of(marked), targets)
+    return Regression.fit(table.cells[:, 1:], scored, np.ascontiguousarray(merged.T))

@@ -1,0 +1,52 @@
+"""What a solution says against itself, whichever method found it."""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from streamacc._methods.contract import Solution
+from streamacc._results import Notice
+from streamacc._summaries.cells import Floats
+
+_NEAR_CHANCE = 0.9  # of the error of guessing
+_NOISY = 0.1  # a stderr at which an error rate says little
+# Limits on e_ij − e_i·e_j. The first puts a pair's agreement 5 points off. Votes favour errors
+# that never coincide, and reach the second even on three independent classifiers.
+_TOGETHER, _APART = 0.025, -1 / 16
+
+_WORSE_THAN_CHANCE = (
+    "Wrong more often than guessing would be. Check for swapped classes or a wrong threshold."
+)
+_MIRRORED = (
+    "These classifiers are near chance on average, so the counts barely tell the right ones from "
+    "the wrong ones."
+)
+_TOO_NOISY = "Sampling noise alone moves most of these error rates by 10 points or more."
+_POOR_FIT = (
+    "Nearly independent errors do not explain how these agree, and this method relies on them."
+)
+_NOT_CONVERGED = "The solver stopped at its limit before it had settled, so the rates are rough."
+
+
+def doubts(solution: Solution, classes: int, overlap: Floats) -> Iterator[Notice]:
+    """`overlap` counts the examples that each pair of the solution's classifiers both answered."""
+    error, guessing = solution.error, 1 - 1 / classes
+    worse = error - 3 * solution.stderr > guessing
+    if worse.any():
+        named = tuple(compress(solution.classifiers, worse))
+        yield Notice("worse_than_chance", _WORSE_THAN_CHANCE, named)
+    by_agreement = solution.basis in (None, ("agreement",))
+    if by_agreement and error.mean() > _NEAR_CHANCE * guessing:
+        yield Notice("weakly_identified", _MIRRORED)
+    elif (solution.stderr >= _NOISY).mean() > 0.5:
+        yield Notice("weakly_identified", _TOO_NOISY)
+    if solution.joint_error is not None and not solution.models_classes:
+        gaps = solution.joint_error - error[:, None] * error
+        np.fill_diagonal(gaps, 0)
+        noise = 3 * 0.25 / np.sqrt(np.maximum(overlap, 1))  # three standard errors at their largest
+        unexplained = (np.maximum(gaps - _TOGETHER, _APART - gaps) - noise).max(axis=1) > 0
+        if unexplained.any():
+            yield Notice("poor_fit", _POOR_FIT, tuple(compress(solution.classifiers, unexplained)))
+    if not solution.converged:
+        yield Notice("not_converged", _NOT_CONVERGED)

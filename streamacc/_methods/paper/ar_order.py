@@ -1,0 +1,150 @@
+"""`ar-M`: `ar` on sets of at most M classifiers.
+
+Let σ_i be −1 when classifier i is wrong and +1 otherwise, and μ_A the mean of Π_{i ∈ A} σ_i. Then
+e_A = 2^−|A| · Σ_{I ⊆ A} (−1)^|I| μ_I. The agreement equations say just that μ_A is observed when
+|A| is even, so the unknowns are the μ_A of odd sets. The limits are the paper's:
+0 ≤ e_A ≤ e_{A without i}.
+"""
+
+from functools import cached_property
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.paper import ar
+from streamacc._methods.paper.fit import Fit, sampling_stderr
+from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
+from streamacc._methods.paper.rows import complete_rows
+from streamacc._methods.paper.shares import below_chance
+from streamacc._methods.paper.starts import (
+    believable,
+    carried_errors,
+    majority_shares,
+    or_mirrored,
+    voted_shares,
+)
+from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats, Ints
+
+MOST_SETS = 1024  # 11 classifiers at order 5, or 18 at order 3
+
+
+def solve(order: int, problem: Problem, options: Options) -> Solution:
+    rows = complete_rows(problem, options)
+    splits, width = rows.splits, len(rows.splits.classifiers)
+    if order >= width:
+        return ar.solve(problem, options)
+    sets = sum(comb(width, size) for size in range(1, order + 1))
+    if sets > MOST_SETS:
+        raise Refusal(
+            "unsupported",
+            f"{width} classifiers form {sets:,} sets of up to {order}, and this method takes at "
+            f"most {MOST_SETS:,}; use auto, ar or ar-2",
+        )
+    space = _Moments(splits, order, options.each_better_than_chance)
+    carried, warm = carried_errors(problem.previous, splits.classifiers), False
+    if problem.previous is not None and carried is not None:
+        state = problem.previous.state
+        if not isinstance(state, np.ndarray) or problem.previous.classifiers != splits.classifiers:
+            state = space.moments(voted_shares(splits, carried))
+        minimum = space.minimise(state)
+        errors = space.rates(minimum.x)[:width]
+        warm = believable(minimum, errors, carried, options.each_better_than_chance)
+    if not warm:
+        cold = space.minimise(space.moments(majority_shares(splits)))
+        minimum = or_mirrored(cold, space.rates(cold.x)[:width], lambda: space.minimise(-cold.x))
+    e = space.rates(minimum.x)[:width]
+    fit = Fit(
+        classifiers=splits.classifiers,
+        joint=(e[:, None] + e - 1 + splits.agreement) / 2,
+        stderr=sampling_stderr(space.influence(minimum), splits.counts),
+        examples=splits.examples,
+        warm=warm,
+        steps=minimum.steps,
+        converged=minimum.converged,
+        state=minimum.x,
+    )
+    return fit.solution(problem, rows.warnings)
+
+
+class _Moments:
+    """One window's unknowns. Sets are ordered by size, so the first N are the single ones."""
+
+    def __init__(self, splits: Splits, order: int, each_better_than_chance: bool) -> None:
+        self.splits, self.width = splits, len(splits.classifiers)
+        sets = [a for n in range(1, order + 1) for a in combinations(range(self.width), n)]
+        self.members = np.array([[i in a for i in range(self.width)] for a in sets], np.float64)
+        sizes = self.members.sum(axis=1)
+        self.odd = sizes % 2 == 1
+        within = self.members @ self.members.T == sizes  # [A, I]: whether I ⊆ A
+        to_rates = within * (-1.0) ** sizes / 2 ** sizes[:, None]
+        self.by_odd, self.by_even = to_rates[:, self.odd], to_rates[:, ~self.odd]
+        self.products = 1 - 2 * (splits.sides @ self.members.T % 2)  # Π σ_i, if the side is wrong
+        self.known = 2**-sizes + self.by_even @ (splits.frequencies @ self.products[:, ~self.odd])
+
+        larger, smaller = (within & (sizes[:, None] == sizes + 1)).nonzero()
+        chance = below_chance(self.width, each_better_than_chance)
+
+        def limited(rates: Floats) -> Floats:
+            largest = rates[sizes == order]
+            singles = chance.matrix @ rates[: self.width]
+            return np.concatenate([rates[larger] - rates[smaller], -largest, singles])
+
+        bound = -limited(self.known)
+        bound[-len(chance.bound) :] += chance.bound
+        self.limits_by_even = limited(self.by_even)
+        reach = np.where(sizes == 1, 1.0, np.inf)[self.odd]
+        self.region = Region(-reach, reach, AtMost(limited(self.by_odd), bound))
+
+    def moments(self, shares: Floats) -> Floats:
+        """The odd moments if each split's marked side is wrong in this share of its examples."""
+        x: Floats = (self.splits.frequencies * (2 * shares - 1)) @ self.products[:, self.odd]
+        return np.clip(x, self.region.lower, self.region.upper)
+
+    def rates(self, x: Floats) -> Floats:
+        rates: Floats = self.known + self.by_odd @ x
+        return rates
+
+    def minimise(self, start: Floats) -> Minimum:
+        return minimise(lambda x: _Dependence(self, x), start, self.region)
+
+    def influence(self, minimum: Minimum) -> Floats:
+        u, v = minimum.adjoint(self.by_odd[: self.width].T)
+        by_gradient = 2 * self.by_even.T @ (_Dependence(self, minimum.x).jacobian @ u)
+        by_limits = self.limits_by_even[minimum.last.binding].T @ v
+        influence: Floats = -self.products[:, ~self.odd] @ (by_gradient + by_limits)
+        return influence
+
+
+class _Dependence:
+    """Σ_A (e_A − Π e_i)², around one point."""
+
+    def __init__(self, space: _Moments, x: Floats) -> None:
+        self.space = space
+        rates = space.rates(x)
+        self.e = np.maximum(rates[: space.width], 1e-30)
+        self.products = np.exp(space.members @ np.log(self.e))
+        self.gaps = rates - self.products
+        self.value = float(self.gaps @ self.gaps)
+
+    @cached_property
+    def jacobian(self) -> Floats:
+        """Of the gaps. The first N unknowns are μ_i = 1 − 2·e_i."""
+        jacobian: Floats = self.space.by_odd.copy()
+        jacobian[:, : len(self.e)] += self.space.members * self.products[:, None] / (2 * self.e)
+        return jacobian
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return 2 * self.gaps @ self.jacobian
+
+    def hessian(self, chosen: Ints, exact: bool) -> Floats:
+        hessian = 2 * self.jacobian.T @ self.jacobian
+        if exact:
+            scaled = self.space.members / self.e
+            bend = (scaled.T * (self.gaps * self.products)) @ scaled / 2
+            np.fill_diagonal(bend, 0)
+            hessian[: len(bend), : len(bend)] -= bend
+        return hessian[np.ix_(chosen, chosen)]

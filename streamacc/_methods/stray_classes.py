@@ -1,0 +1,86 @@
+"""Labels that the counts show to be no classes: non-answers, second spellings, and ratings."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from streamacc._methods.posterior import votes
+from streamacc._results import Notice
+from streamacc._summaries.agreement import class_counts
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.table import Table
+
+RATINGS = "ratings_as_classes"
+
+_DOUBT = 2.0  # standard errors
+_CHANCE, _WEAK = 0.05, 0.5  # shares of the others' kappa, that a stray's may and must be below
+_TRACKED = 0.1  # the others' kappa, below which nobody agrees on anything
+_TWIN = 0.3  # the kappa between two spellings
+_LEAST_OUTPUTS, _LEAST_SHARE = 5, 0.005  # fewer cannot move an estimate
+_MOST_NAMED = 3
+_NEARER = 0.9  # the mean gap between two ratings that differ, over that between two classes
+_SCATTERED = 0.25  # the kappa below which five or more numbers are hardly classes
+
+
+def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]:
+    """Classifiers agree on a real class far more than by chance, and on a stray one they do not."""
+    if len(class_names) < 3:
+        return ()
+    given = class_counts(hard, len(class_names))
+    given *= (given > 0).sum(axis=1, keepdims=True) > 1  # rules of one class need not meet
+    met = _meetings(hard.labels[:, given.any(axis=1)], hard.counts, len(class_names))
+    asked = met.sum(axis=1) + 1e-9
+    shares = asked / asked.sum()
+    kappa = (met / asked[:, None] - shares) / (1 - shares + 1e-9)
+    own = kappa.diagonal()
+    noise = _DOUBT * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
+    others = np.maximum((shares @ own - shares * own) / (1 - shares + 1e-9), 0)
+    by_chance = (own - noise < _CHANCE * others) & (own + noise < _WEAK * others)
+    apart = (given.T > 0).astype(np.float64) @ (given > 0) == 0
+    twins = np.where(apart & (kappa - noise[:, None] > _TWIN), kappa, 0)
+    totals = given.sum(axis=0)
+    telling = totals >= max(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum())
+    strays = telling & (twins.any(axis=1) | by_chance & (others > _TRACKED))
+    named: dict[int, str] = {}
+    for label in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
+        twin = int(twins[label].argmax()) if twins[label].any() else None
+        if twin not in named and len(named) < _MOST_NAMED:
+            named[label] = _stray(class_names[label], None if twin is None else class_names[twin])
+    givers = tuple(compress(hard.classifiers, given[:, list(named)].sum(axis=1).tolist()))
+    return (Notice("stray_class", " ".join(named.values()), givers),) if named else ()
+
+
+def _stray(label: str, twin: str | None) -> str:
+    if twin is not None:
+        return (
+            f'"{label}" is read as a class, but where some give it the others mostly give '
+            f'"{twin}". If the two mean the same, list one under `aliases`.'
+        )
+    return (
+        f'"{label}" is read as a class, but classifiers agree on it no more than by chance. If it '
+        "means no answer, list it under `abstain`; if it stands for another class, under `aliases`."
+    )
+
+
+def are_ratings(hard: Table, classes: int) -> bool:
+    """Whether classes, in their order, are steps of a scale: near misses outnumber far ones."""
+    met = _meetings(hard.labels, hard.counts, classes)
+    missed = met - np.diag(met.diagonal())
+    if classes < 4 or not missed.any():
+        return False
+    by_chance = np.square(met.sum(axis=1) / met.sum()).sum()
+    if classes > 4 and met.trace() / met.sum() - by_chance < _SCATTERED * (1 - by_chance):
+        return True
+    gaps = np.abs(np.arange(classes)[:, None] - np.arange(classes))
+    unordered = np.outer(missed.sum(axis=1), missed.sum(axis=1)) * (gaps > 0)
+    disputes = hard.examples * missed.sum() / met.sum()
+    nearer = np.average(gaps, weights=missed) / np.average(gaps, weights=unordered)
+    return bool(nearer < min(_NEARER, 1 - 1.5 / np.sqrt(disputes)))
+
+
+def _meetings(labels: Ints, counts: Ints, classes: int) -> Floats:
+    """How often one classifier gave the row's class while another gave the column's."""
+    cast = votes(labels, classes)
+    met: Floats = (cast.T * counts) @ cast - np.diag(counts @ cast)
+    return met

@@ -1,1 +1,0 @@
-"""What watches a domain over time, and adds what it finds to the leading record."""

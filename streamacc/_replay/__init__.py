@@ -1,0 +1,1 @@
+"""Both stages in one thread, for `run --input` and the demo."""

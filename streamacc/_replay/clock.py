@@ -1,0 +1,128 @@
+"""The clock of `run --input`: the records' timestamps if they have them, else their arrival."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from streamacc._config.config import Config
+from streamacc._records.reader import TopicReader
+from streamacc._records.record import Incoming, LabelRecord, epoch_seconds, json_decoder
+from streamacc._records.rejection import Rejection
+from streamacc._replay.local import LocalPipeline
+from streamacc._results import Estimate
+
+
+class Replay:
+    """Each method is given the real time as `wall`, and yields the estimates that fall due.
+
+    A record that is dated ahead of the clock is held until the next one bears it out, so one
+    stray date empties nothing.
+    """
+
+    def __init__(self, config: Config, pipeline: LocalPipeline, name: str) -> None:
+        self._pipeline = pipeline
+        self._name = name
+        self._interval = config.estimation.interval
+        self._future = config.limits.future
+        self._longest_leap = config.longest_window
+        self._decode = json_decoder(config.limits.record_bytes, LabelRecord)
+        self._mapper = TopicReader(config, config.kafka.input_topics[0]).mapper
+        self._takes_labels = config.takes_late_labels
+        self._clock = self._borne_out = self._due = -math.inf
+        self._held: Incoming | None = None
+        self._heard = 0.0
+        self._replaying: bool | None = None
+
+    def line(self, number: int, value: bytes, wall: float) -> Iterator[Estimate]:
+        self._heard = wall
+        stamp = self._time_of(value, wall)
+        if stamp is not None:
+            yield from self._release(stamp, wall)
+        elif self._clock == -math.inf:
+            yield from self._release(math.inf, wall)
+        arrived = self._now(wall) if stamp is None else stamp
+        record = Incoming(self._name, 0, number, arrived * 1000, value)
+        if stamp is not None and stamp > self._clock:
+            self._held = record
+        else:
+            self._read(record, self._now(wall), wall + self._future)
+
+    def silence(self, wall: float) -> Iterator[Estimate]:
+        """While no input comes the clock keeps real time, so that windows still expire."""
+        if not self._holds_a_stray():
+            yield from self._release(math.inf, wall)
+        yield from self._advance(self._borne_out + wall - self._heard)
+
+    def end(self, wall: float) -> Iterator[Estimate]:
+        if self._held is not None and self._holds_a_stray():
+            self._read(self._held, self._clock, latest=self._clock)
+        else:
+            yield from self._release(math.inf, wall)
+        yield from self._refresh(self._now(wall), final=True)
+
+    def _read(self, record: Incoming, now: float, latest: float) -> None:
+        if self._late_label(record.value):
+            self._pipeline.read_label(record, now)
+        else:
+            self._pipeline.read([record], now, latest)
+
+    def _late_label(self, value: bytes | None) -> LabelRecord | None:
+        """A native label. A line that the input's mapping can read is none, whatever it holds."""
+        if value is None or b'"label"' not in value:
+            return None
+        with suppress(Rejection):
+            if self._mapper and (not self._takes_labels or self._mapper(None, value, [])):
+                return None
+        with suppress(Rejection):
+            record: LabelRecord = self._decode(value)
+            if record.label is not None and record.outputs is None and record.classifier is None:
+                return record
+        return None
+
+    def _now(self, wall: float) -> float:
+        return wall if self._clock == -math.inf else self._clock
+
+    def _holds_a_stray(self) -> bool:
+        leap = self._held.timestamp / 1000 - self._clock if self._held else 0
+        return self._longest_leap < leap < math.inf
+
+    def _release(self, time: float, wall: float) -> Iterator[Estimate]:
+        """Read the held record, once the clock is at its time or at most at `time`."""
+        held, self._held = self._held, None
+        if held is not None:
+            self._borne_out = min(time, held.timestamp / 1000)
+            yield from self._advance(self._borne_out)
+            self._read(held, self._clock, wall + self._future)
+
+    def _time_of(self, value: bytes, wall: float) -> float | None:
+        """None for a record that will be rejected, or that has no time of its own in an old log."""
+        label = self._late_label(value)
+        if label and label.timestamp is None and self._replaying is None:
+            return None  # it cannot tell whether this is an old log
+        try:
+            mapper = None if label else self._mapper
+            records = mapper(None, value, []) if mapper else [self._decode(value)]
+            stamps = [epoch_seconds(r.timestamp) for r in records if r.timestamp is not None]
+        except Rejection:
+            return None
+        if not stamps:
+            stamps = [wall] if records and not self._replaying else []
+        if (stamp := max(stamps, default=math.inf)) > wall + self._future:
+            return None
+        if self._replaying is None:
+            self._replaying = stamp < wall - self._future
+        return stamp
+
+    def _advance(self, time: float) -> Iterator[Estimate]:
+        """Refresh when it is due. A gap in the log is skipped, once no join is pending."""
+        if self._clock == -math.inf:
+            self._due = time + self._interval
+        while -math.inf < self._due <= time:
+            yield from self._refresh(self._due)
+            pending = self._pipeline.totals().pending_joins
+            self._due = (self._due if pending else time) + self._interval
+        self._clock = max(self._clock, time)
+
+    def _refresh(self, now: float, final: bool = False) -> Iterator[Estimate]:
+        estimates = self._pipeline.refresh(now, final).estimates.values()
+        return (estimate for estimate in estimates if estimate is not None)
