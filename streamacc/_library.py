@@ -1,11 +1,12 @@
 """The library: the daemon's estimators, on tables in memory."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from itertools import chain
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,22 +16,27 @@ from streamacc._config.config import CALIBRATED, Config, parse_config
 from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
-from streamacc._dataset.assess import assess_families, in_one_family, with_file_defaults
+from streamacc._dataset.assess import Estimated, estimated, in_one_family, with_file_defaults
 from streamacc._dataset.combiner import Combiner
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._dataset.references import TRUTH_COLUMN
 from streamacc._errors import ConfigError, InputError
-from streamacc._estimating.assess import Assessment, Subject
+from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
-from streamacc._files.references import with_reference_tables, with_references
+from streamacc._files.gold import Gold
+from streamacc._files.references import is_by_domain, with_reference_tables, with_references
 from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
 from streamacc._files.rows import keys_of
-from streamacc._methods.contract import Grounds, Options
+from streamacc._files.sheets import Sheet
+from streamacc._kinds import KINDS
+from streamacc._labels.audit.sheet import SheetRows
+from streamacc._methods.contract import Options
+from streamacc._methods.evidence import Evidence
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import StoredTable, pack, unpack
+from streamacc._wire.monitors import StoredSheet
 
 _NOT_FOR_TABLES = {"methods", "classifiers", "family", "window", "join", "audit", "drift"}
 _DOMAIN_KEYS = [f.name for f in fields(DomainSettings) if f.name not in _NOT_FOR_TABLES]
@@ -56,7 +62,9 @@ def estimate(outputs: Any, method: str | None = None, **settings: Any) -> Estima
     of the config, such as `threshold`, `classes`, `groups` and `seed`.
 
     `reference` is a table of the same classifiers' outputs with true labels in the column `truth`.
-    The method is `calibrated` if there is one, and `auto` if not.
+    `gold` is a table of true labels for some of these examples, with the columns `id` and `label`,
+    and `probability` unless they are random or complete. With either, the method is `calibrated`,
+    and otherwise `auto`.
 
     Outputs that cannot be estimated give a result whose `status` and `reason` say why.
     """
@@ -74,11 +82,12 @@ def estimate_domains(
 ) -> dict[str, Estimate]:
     """As `estimate`, for several domains, which the coupled methods and `logic` solve together.
 
-    `reference` is one table for them all, or a mapping from domains to tables.
+    `reference` is one table for them all, or a mapping from domains to tables. So is `gold`, whose
+    one table has a column `domain`.
     """
-    dataset = count_dataset(*_sources(_named(tables), method, settings))
-    found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
-    return {domain: found[str(domain)].estimate for domain in tables}
+    _, dataset, gold = _counted(_named(tables), method, settings)
+    found = _estimated(dataset, gold)
+    return {domain: found[str(domain)].view.leading for domain in tables}
 
 
 def label_domains(
@@ -96,11 +105,12 @@ class Counts:
     """
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
-        dataset = count_dataset(*_sources({None: outputs}, None, settings))
-        (subject,) = dataset.subjects()
-        self._domain, self._config = subject.domain, dataset.config
-        self._table, self._warnings = subject.table, subject.warnings
-        self._reference = dataset.config.reference(subject.domain)
+        _, dataset, gold = _counted({None: outputs}, None, settings)
+        (window,) = dataset.windows()
+        self._domain, self._config = window.domain, dataset.config
+        self._table, self._warnings = window.table, window.warnings
+        self._reference = dataset.config.reference(window.domain)
+        self._gold = gold.rows.get(window.domain) if gold else None
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -118,10 +128,12 @@ class Counts:
             if config.references:
                 config.references.check(config, [self._domain])
             known = config.reference(self._domain)
-        methods = _config(method or (CALIBRATED if known else None), {}).methods(self._domain)
-        config = self._config.overridden({"methods": methods})
-        subject = Subject(self._domain, self._table, {}, self._warnings, Grounds(known))
-        return _assessed([subject], {}, config)[self._domain].estimate
+        method = method or (CALIBRATED if known or self._gold else None)
+        config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
+        window = DomainWindow(self._domain, self._table, {}, self._warnings, Evidence(known))
+        sheets = {self._domain: self._gold} if self._gold else {}
+        ((_, found),) = estimated([window], {}, config, sheets, _clock())
+        return found.view.leading
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Counts):
@@ -139,6 +151,8 @@ class Counts:
         total = object.__new__(type(self))
         total._domain, total._config = self._domain, self._config
         total._reference = mine or theirs
+        sheets = [counts._gold for counts in (self, other) if counts._gold]
+        total._gold = SheetRows.together(sheets) if sheets else None
         tally = Tally(self._config.domain(self._domain).max_binned, self._config.limits.patterns)
         tally.merge([self._table, other._table])
         total._table = tally.table()
@@ -156,6 +170,8 @@ class Counts:
         del settings["reference"]
         if self._reference:
             settings["reference"] = pack(StoredTable.of(self._reference.labelled))
+        if self._gold:
+            settings["gold"] = pack(self._gold.stored())
         if self._warnings:
             settings["warnings"] = [(w.code, w.message, w.classifiers) for w in self._warnings]
         return pack((self._domain, settings, StoredTable.of(self._table)))
@@ -163,7 +179,10 @@ class Counts:
     def __setstate__(self, state: bytes) -> None:
         self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
         labelled, warnings = settings.pop("reference", None), settings.pop("warnings", ())
+        gold = settings.pop("gold", None)
         self._config, self._table = _config(None, settings), stored.table()
+        kind = KINDS[self._config.domain(self._domain).kind]
+        self._gold = gold and SheetRows.read(unpack(gold, StoredSheet), kind)
         classes = len(self._config.domain(self._domain).class_names)
         self._reference = labelled and Reference(unpack(labelled, StoredTable).table(), classes)
         self._warnings = tuple(Notice(code, said, tuple(names)) for code, said, names in warnings)
@@ -173,11 +192,11 @@ class Counts:
 
 
 def _config(method: str | None, settings: Mapping[str, Any]) -> Config:
-    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns"], "")
+    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns", "gold"], "")
     plain = {
         k: v.tolist() if hasattr(v, "tolist") else v
         for k, v in settings.items()
-        if k != "reference"
+        if k not in ("reference", "gold")
     }
 
     def among(keys: list[str]) -> dict[str, Any]:
@@ -199,9 +218,9 @@ def _named(tables: Mapping[str, Any]) -> dict[str | None, Any]:
     return {str(domain): table for domain, table in tables.items()}
 
 
-def _sources(
+def _counted(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
-) -> tuple[list[Arrays], Config]:
+) -> tuple[list[Arrays], Dataset, Gold | None]:
     """The table under None has the domain that its own column names."""
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
@@ -210,7 +229,20 @@ def _sources(
     if config.references:  # the tables may well have the same columns
         options = replace(options, truth=TRUTH_COLUMN)
     sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
-    return sources, config
+    if (gold := settings.get("gold")) is None:
+        return sources, count_dataset(sources, config), None
+    config = replace(config.overridden({"audit": {"random_labels": True}}), gold=True)
+    dataset = count_dataset(sources, config)
+    sheets: dict[str | None, Sheet]
+    if isinstance(gold, str | PathLike):
+        sheets = {None: Sheet.read(Path(gold), config, options)}
+    elif is_by_domain(gold):
+        sheets = {str(domain): Sheet.of(table, options) for domain, table in gold.items()}
+    else:
+        sheets = {None: Sheet.of(gold, options)}
+    if None in tables and None in sheets and len(sheets[None].domains) == 1:
+        sheets = {sources[0].domain: sheets[None]}  # one table has no name that a sheet could know
+    return sources, dataset, Gold(sheets, dataset)
 
 
 def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Config:
@@ -222,25 +254,26 @@ def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Con
     return with_references(config, None, options)
 
 
-def _assessed(
-    subjects: list[Subject], linked: Mapping[str, Table], config: Config
-) -> dict[str, Assessment]:
-    found = assess_families(subjects, linked, config, datetime.now(UTC), time.perf_counter)
-    return {domain: assessment for domain, (assessment,) in found}
+def _clock() -> tuple[datetime, Callable[[], float]]:
+    return datetime.now(UTC), time.perf_counter
+
+
+def _estimated(dataset: Dataset, gold: Gold | None) -> dict[str, Estimated]:
+    sheets = gold.rows if gold else {}
+    return dict(estimated(dataset.windows(), dataset.linked, dataset.config, sheets, _clock()))
 
 
 def _labels(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
 ) -> dict[str, Labels]:
-    sources, config = _sources(tables, method, settings)
-    dataset = count_dataset(sources, config)
-    found = _assessed(dataset.subjects(), dataset.linked, dataset.config)
-    combiners = {}
-    for domain, assessment in found.items():
-        if assessment.solution is None:
-            status, reason = assessment.estimate.status, assessment.estimate.reason
-            raise InputError(f'cannot label "{domain}" ({status}): {reason}')
-        combiners[domain] = Combiner(dataset, domain, assessment.solution)
+    sources, dataset, gold = _counted(tables, method, settings)
+    found, combiners = _estimated(dataset, gold), {}
+    for domain, (view, solution, _) in found.items():
+        if solution is None:
+            raise InputError(
+                f'cannot label "{domain}" ({view.leading.status}): {view.leading.reason}'
+            )
+        combiners[domain] = Combiner(dataset, domain, solution, gold.labels(domain) if gold else {})
     parts: dict[str, list[Any]] = {domain: [] for domain in found}
     ids = {source.domain: source.ids for source in sources}
     joined: dict[str, list[str]] = {d: [] for d in found if dataset.repeats[d].outputs}
@@ -253,7 +286,7 @@ def _labels(
         numbers, confidence = map(np.concatenate, zip(*pairs, strict=True))
         rows = _places(ids[domain] or [], joined[domain]) if domain in joined else slice(None)
         classes = _classes(dataset, domain)[numbers[rows]]
-        labels[domain] = Labels(classes, confidence[rows], found[domain].estimate, ids[domain])
+        labels[domain] = Labels(classes, confidence[rows], found[domain].view.leading, ids[domain])
     return labels
 
 

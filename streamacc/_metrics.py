@@ -3,8 +3,8 @@
 To add one, write its function and list it in METRICS. The record then has it, with its interval
 and for every segment, and every view shows it.
 
-A table's arrays may have any leading axes: one for the segments, and one for the draws that give
-the intervals. So a metric counts its axes from the end. It gives NaN where it is not defined.
+A table's arrays may have a leading axis, for the draws that give the intervals. So a metric counts
+its axes from the end. It gives NaN where it is not defined.
 """
 
 from collections.abc import Callable
@@ -34,6 +34,7 @@ class Confusion(Mistakes):
     hits: Floats  # those of them that are right
     support: Floats  # examples that are truly of the class
     examples: Floats  # of each true class, whoever answered
+    size: float  # all the examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def macro_f1(table: Confusion) -> Floats:
 
 def prevalence(table: Confusion) -> Floats:
     """The share of the examples that are truly of a class."""
-    return _share(table.examples, table.examples.sum(axis=-1, keepdims=True))
+    return _share(table.examples, np.array(table.size))
 
 
 def rmse(table: Residuals) -> Floats:

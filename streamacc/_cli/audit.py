@@ -13,9 +13,9 @@ from streamacc._cli.audit_flags import (
 )
 from streamacc._cli.file_input import (
     add_file_arguments,
-    assessed,
     configured,
     counted,
+    estimates,
     whole_number,
 )
 from streamacc._cli.progress import ProgressBar
@@ -43,11 +43,9 @@ def main(args: argparse.Namespace, config: Config) -> int:
     )
     with ProgressBar() as progress, counted(args, config, progress) as dataset:
         check_champion(args, dataset)
-        posteriors = {
-            domain: leading.solution.posterior if leading.solution else None
-            for domain, (leading, *_) in assessed(dataset, progress).items()
-        }
-        chosen = requests(dataset, posteriors, args.budget, config.estimation.seed)
+        chosen = requests(
+            dataset, estimates(dataset, progress), args.budget, config.estimation.seed
+        )
     warn_of_empty_context(args, [example for asked in chosen.values() for example, _ in asked])
     write_sheet(sys.stdout, chosen, context_of(config, chosen))
     return 0

@@ -1,7 +1,6 @@
 """`streamacc estimate`: the daemon's estimators, on files."""
 
 import argparse
-import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,9 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from streamacc._cli.audit_flags import add_champion_flag, check_champion, with_champion
-from streamacc._cli.file_estimates import Estimated, estimated
 from streamacc._cli.file_flags import read_options
-from streamacc._cli.file_input import add_file_arguments, configured, counted
+from streamacc._cli.file_input import add_file_arguments, configured, counted, estimates
 from streamacc._cli.logs import gathered_warnings
 from streamacc._cli.period_tables import render_periods
 from streamacc._cli.progress import ProgressBar
@@ -20,16 +18,16 @@ from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
+from streamacc._dataset.assess import Estimated
 from streamacc._dataset.combiner import Combiner
 from streamacc._dataset.dataset import Dataset
-from streamacc._dataset.periods import CountedPeriod
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail
 from streamacc._estimating.history import Point
 from streamacc._files.gold import Gold
 from streamacc._files.results import write_results
-from streamacc._files.sheets import write_labels
+from streamacc._files.sheets import Sheet, write_labels
 from streamacc._methods.contract import Solution
 from streamacc._web.page import render_report
 
@@ -43,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_method,
         metavar="M",
-        help="repeatable (default: auto, or calibrated with a reference)",
+        help="repeatable (default: auto, or calibrated with true labels)",
     )
     add("--every", type=_duration, metavar="DURATION", help="estimate each period, by `timestamp`")
     add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
@@ -58,7 +56,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
     _check_paths(args)
     if args.every and args.labels_out:
         raise ConfigError("--labels-out labels a whole file, so leave out --every")
-    config = with_champion(args, configured(args, config))
+    config = replace(with_champion(args, configured(args, config)), gold=bool(args.gold))
     if args.method:
         config = config.overridden({"methods": list(dict.fromkeys(args.method))})
     with (
@@ -67,19 +65,21 @@ def main(args: argparse.Namespace, config: Config) -> int:
         counted(args, config, progress, args.every) as dataset,
     ):
         check_champion(args, dataset)
-        gold = Gold(args.gold, dataset, read_options(args)) if args.gold else None
+        gold = args.gold and Gold(
+            {None: Sheet.read(args.gold, config, read_options(args))}, dataset
+        )
         if args.every:
             periods = progress.track("estimating", dataset.periods, len(dataset.periods))
-            found = [estimated(period, gold) for period in periods]
+            found = [estimates(each.totals, None, gold, (each.start, each.end)) for each in periods]
         else:
-            found = [estimated(CountedPeriod(-math.inf, math.inf, dataset), gold, progress)]
+            found = [estimates(dataset, progress, gold)]
         if args.labels_out:
             with _created(args.labels_out) as out:
-                write_labels(out, dataset, _combiners(dataset, found[0]))
+                write_labels(out, dataset, _combiners(dataset, found[0], gold))
     if args.report:
         with _created(args.report) as out:
             out.write(render_report(_reported(dataset, found), warnings))
-    views = [view for period in found for view, _ in period.values()]
+    views = [each.view for period in found for each in period.values()]
     if args.csv:
         write_results(sys.stdout, ((e, view.truth) for view in views for e in view.estimates))
     elif args.json:
@@ -89,7 +89,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
         stdout_console().print(render_periods(_by_domain(found)))
     else:
         # With the truth at hand, precision and recall are the true ones, which takes the detail.
-        shown = {d: _detailed(dataset, v, s) if v.truth else v for d, (v, s) in found[0].items()}
+        shown = {d: _detailed(dataset, v, s) if v.truth else v for d, (v, s, _) in found[0].items()}
         stdout_console().print(render(shown))
     return 0
 
@@ -132,7 +132,7 @@ def _by_domain(found: Sequence[Mapping[str, Estimated]]) -> dict[str, list[Domai
 def _reported(dataset: Dataset, found: Sequence[Mapping[str, Estimated]]) -> dict[str, DomainView]:
     if dataset.periods:
         return {domain: _over_time(periods) for domain, periods in _by_domain(found).items()}
-    return {domain: _detailed(dataset, *whole) for domain, whole in found[0].items()}
+    return {domain: _detailed(dataset, *whole[:2]) for domain, whole in found[0].items()}
 
 
 def _over_time(periods: Sequence[DomainView]) -> DomainView:
@@ -150,10 +150,12 @@ def _detailed(dataset: Dataset, view: DomainView, solution: Solution | None) -> 
     return replace(view, detail=detail)
 
 
-def _combiners(dataset: Dataset, found: Mapping[str, Estimated]) -> dict[str, Combiner]:
+def _combiners(
+    dataset: Dataset, found: Mapping[str, Estimated], gold: Gold | None
+) -> dict[str, Combiner]:
     return {
-        domain: Combiner(dataset, domain, solution)
-        for domain, (_, solution) in found.items()
+        domain: Combiner(dataset, domain, solution, gold.labels(domain) if gold else {})
+        for domain, (_, solution, _) in found.items()
         if solution
     }
 

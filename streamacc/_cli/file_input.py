@@ -17,12 +17,13 @@ from streamacc._cli.file_flags import add_reading_arguments, read_options, rerea
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._dataset.assess import assess_families, in_one_family, with_file_defaults
+from streamacc._dataset.assess import Estimated, estimated, in_one_family, with_file_defaults
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._dataset.references import TRUTH_COLUMN, References
+from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import ConfigError, InputError
-from streamacc._estimating.assess import Assessment
 from streamacc._files.examples import sources_of
+from streamacc._files.gold import Gold
 from streamacc._files.references import with_references
 from streamacc._files.roles import ReadOptions
 from streamacc._kinds import KINDS
@@ -103,13 +104,20 @@ def counted(
         yield dataset
 
 
-def assessed(dataset: Dataset, progress: ProgressBar) -> dict[str, list[Assessment]]:
-    tables, now = dataset.tables, datetime.now(UTC)
-    results = assess_families(
-        dataset.subjects(), dataset.linked, dataset.config, now, time.perf_counter
-    )
-    found = dict(progress.track("estimating", results, len(tables)))
-    return {domain: found[domain] for domain in tables}
+def estimates(
+    totals: DatasetTotals,
+    progress: ProgressBar | None,
+    gold: Gold | None = None,
+    period: tuple[float, float] | None = None,
+) -> dict[str, Estimated]:
+    """By domain: of a whole dataset, or of one of its periods."""
+    clock, sheets = (datetime.now(UTC), time.perf_counter), gold.rows if gold else {}
+    results = estimated(totals.windows(), totals.linked, totals.config, sheets, clock, period)
+    found = dict(progress.track("estimating", results, len(totals.tables)) if progress else results)
+    for domain, each in found.items():
+        view = replace(each.view, truth=totals.true_errors(domain) or None)
+        found[domain] = each._replace(view=view)
+    return {domain: found[domain] for domain in totals.tables}
 
 
 def _check_truth(column: str, dataset: Dataset) -> None:

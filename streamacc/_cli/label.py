@@ -10,7 +10,8 @@ from streamacc._cli.file_input import whole_number
 from streamacc._cli.serving import checked_port, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
-from streamacc._files.requests import Sheet, SheetRequests, export
+from streamacc._files.requests import SheetRequests, export, replies_in
+from streamacc._files.sheets import Sheet
 from streamacc._kafka.requests import open_requests
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
@@ -45,7 +46,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
         if args.sheet and args.export and args.sheet.resolve() == args.export.resolve():
             raise ConfigError("--export: that is the sheet itself; choose another name")
         if args.answers:
-            _import(Sheet(args.answers, config), requests)
+            _import(Sheet.read(args.answers, config), requests)
         elif args.export:
             _export(args.export, worklist, requests, config)
         else:
@@ -66,8 +67,8 @@ def _serve(worklist: Worklist, source: str, port: int) -> None:
 
 def _export(path: Path, worklist: Worklist, requests: Requests, config: Config) -> None:
     if path.is_file() and path.stat().st_size:
-        sheet, tasks = Sheet(path, config), dict(requests.tasks())
-        if _new(sheet.replies(tasks)[0], tasks):
+        sheet, tasks = Sheet.read(path, config), dict(requests.tasks())
+        if _new(replies_in(sheet, tasks)[0], tasks):
             raise ConfigError(
                 f"--export: {path} holds answers; --import it, or choose another name"
             )
@@ -78,9 +79,9 @@ def _export(path: Path, worklist: Worklist, requests: Requests, config: Config) 
 
 def _import(sheet: Sheet, requests: Requests) -> None:
     tasks = dict(requests.tasks())
-    replies, strays = sheet.replies(tasks)
+    replies, strays = replies_in(sheet, tasks)
     if not replies and not strays:
-        raise InputError(f"{sheet.path} has no labels; fill in some of its label column")
+        raise InputError(f"{sheet.name} has no labels; fill in some of its label column")
     requests.record(new := _new(replies, tasks))
     log.info("took %s answers; %s were known", f"{len(new):,}", f"{len(replies) - len(new):,}")
     if strays:

@@ -17,9 +17,9 @@ from streamacc._cli.audit_flags import (
 )
 from streamacc._cli.file_input import (
     add_file_arguments,
-    assessed,
     configured,
     counted,
+    estimates,
     whole_number,
 )
 from streamacc._cli.progress import ProgressBar
@@ -62,7 +62,7 @@ def _print_mistakes(args: argparse.Namespace, config: Config) -> None:
             raise ConfigError(f'--domain: "{args.domain}" is not among the input\'s: {listing}')
         tables = {name: t for name, t in dataset.tables.items() if args.domain in (None, name)}
         domains = domains_with("--classifier", args.classifier, tables)
-        solutions = {name: found[0].solution for name, found in assessed(dataset, progress).items()}
+        solutions = {name: found.solution for name, found in estimates(dataset, progress).items()}
         posteriors = {name: s.posterior if (s := solutions[name]) else None for name in domains}
         mistakes = list(likeliest_mistakes(dataset, posteriors, args.classifier, args.top))
     if args.top and not mistakes:

@@ -33,9 +33,8 @@ from streamacc._methods.contract import Constraint
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.reference import Reference
 
-DEFAULT_METHODS = ("auto", "ar", "map")
-LOGIC = "logic"
-CALIBRATED = "calibrated"
+AUTO, CALIBRATED, LOGIC = "auto", "calibrated", "logic"
+DEFAULT_METHODS = (AUTO, "ar", "map")
 
 # What gives a domain's counts their meaning. Hashes are stored, so a key that joins this
 # list must leave the hash as it is while it has its default.
@@ -73,9 +72,10 @@ class Config(Sections):
 
     defaults: Written = field(default_factory=dict)
     domains: dict[str, Written] = field(default_factory=dict)
-    # These two are no keys.
+    # These are no keys.
     references: LoadedReferences | None = None
     most_default_methods: int | None = None
+    gold: bool = False  # whether true labels come beside the outputs, as with `--gold`
 
     def domain(self, name: str) -> DomainSettings:
         """The defaults, then each matching glob in the order written, then the name itself."""
@@ -88,9 +88,14 @@ class Config(Sections):
         return self.domain(members[0] if members else key.name)
 
     def methods(self, domain: str) -> tuple[str, ...]:
+        leading = (CALIBRATED,) if self.has_true_labels(domain) else ()
+        listed = self.domain(domain).methods
+        return listed or (*leading, *DEFAULT_METHODS)[: self.most_default_methods]
+
+    def has_true_labels(self, domain: str) -> bool:
+        """Or will have, once they come."""
         settings = self.domain(domain)
-        leading = (CALIBRATED,) if settings.reference or settings.truth else ()
-        return settings.methods or (*leading, *DEFAULT_METHODS)[: self.most_default_methods]
+        return bool(self.gold or settings.reference or settings.truth or settings.audit.enabled)
 
     def reference(self, domain: str) -> Reference | None:
         return self.references.of(self, domain) if self.references else None

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-from streamacc._config.kinds import check_kind
+from streamacc._config.kinds import KindName, check_kind
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
-from streamacc._methods.contract import KindName
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share

@@ -1,7 +1,9 @@
 """The keys of a domain that `kind: answers` and `kind: values` cannot serve."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+KindName: TypeAlias = Literal["classes", "answers", "values"]
 
 _OF_CLASSES = "it describes classes or their scores"
 _FOR_NEITHER = {

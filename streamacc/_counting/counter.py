@@ -13,7 +13,7 @@ from streamacc._counting.parts import OpenPart, RowBuffer, slices
 from streamacc._kinds.decoder import Decoder
 from streamacc._labels.audit.intake import Sampling
 from streamacc._labels.late.intake import Remembering, example_rows
-from streamacc._labels.late.rows import Ranking, Rows
+from streamacc._labels.late.rows import Ranking
 from streamacc._records.attributes import Described, Fields
 from streamacc._records.batch import Batch, Examples
 from streamacc._records.rejection import Rejection
@@ -51,7 +51,7 @@ class PaneCounter:
         if domain and (truth := self.settings.truth):
             self.remembering = Remembering(config, key.name, run, Ranking(truth, labels=False))
         labelled = (
-            domain and self.settings.kind == "classes" and config.kafka.labels_topic is not None
+            domain and bool(self.settings.class_names) and config.kafka.labels_topic is not None
         )
         self._model_hash = config.decoding_hash(key.name) if labelled else None
         self.segments, self.context = Fields.of(self.settings)
@@ -111,18 +111,17 @@ class PaneCounter:
 
     def flush(self, commit: Commit, model: Model | None, now: float) -> None:
         """Add the parts that changed to the commit, and let go of those that are done."""
-        counted: list[Examples] = []
-        remembered: list[Rows] = []
+        counted: list[tuple[Examples, float]] = []
         for pane in sorted(self._changed):
             part = self._parts.pop(pane)
             before = part.tally.table().examples
             if new := part.count_new(self.decoder):
                 commit.examples += 0 if self.key.linked else part.tally.table().examples - before
                 commit.messages += self._messages(pane, part)
-                counted += new
-                if self.remembering:
-                    by = min((pane + 1) * self._pane_seconds, now)  # when they had all happened
-                    remembered += [example_rows(examples, by) for examples in new]
+                # When they had all happened. A pane holds the times after its start, up to its end.
+                start, end = pane * self._pane_seconds, (pane + 1) * self._pane_seconds
+                by = min(end, max(now, math.nextafter(start, end)))
+                counted += [(examples, by) for examples in new]
                 part.written = self._last_used = now
             if not part.sealed:
                 self._parts[pane] = part
@@ -131,9 +130,10 @@ class PaneCounter:
         if counted and self._sampling:
             commit.messages.append(self._sampling.offer(counted, now))
         if counted and self.remembering:
-            commit.messages += self.remembering.offer(remembered, now)
+            rows = [example_rows(*each, self.settings.segments) for each in counted]
+            commit.messages += self.remembering.offer(rows, now)
         if counted and self._model_hash:
-            self._label(counted, model, commit)
+            self._label([examples for examples, _ in counted], model, commit)
         if now - self._swept > self._duration:
             self.decoder.forget_unused()
             self._swept = now

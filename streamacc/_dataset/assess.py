@@ -1,12 +1,19 @@
 """Estimates the examples at hand, with the defaults that suit a file rather than a stream."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from streamacc._config.config import Config
 from streamacc._config.sections import Limits
-from streamacc._estimating.assess import Assessment, Subject, assess
+from streamacc._estimating.assess import DomainWindow, assess
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.finish import finish
+from streamacc._labels.audit.sheet import SheetRows
+from streamacc._methods.contract import Solution
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
 _MOST_CLASSIFIERS = 2000
@@ -27,15 +34,43 @@ def in_one_family(config: Config) -> Config:
     return config.overridden({"family": "all"})
 
 
-def assess_families(
-    subjects: Iterable[Subject],
+class Estimated(NamedTuple):
+    view: DomainView
+    solution: Solution | None  # the leading method's
+    segments: Mapping[SegmentKey, Table]  # as in its record
+
+
+def estimated(
+    windows: Sequence[DomainWindow],
     linked: Mapping[str, Table],
     config: Config,
-    time: datetime,
-    timer: Callable[[], float],
-) -> Iterator[tuple[str, list[Assessment]]]:
-    families: dict[str, list[Subject]] = {}
-    for subject in subjects:
-        families.setdefault(config.family(subject.domain), []).append(subject)
+    sheets: Mapping[str, SheetRows],
+    clock: tuple[datetime, Callable[[], float]],
+    period: tuple[float, float] | None = None,
+) -> Iterator[tuple[str, Estimated]]:
+    """Each domain as it is done. A `period` may use the labels of the examples before its end."""
+    start, end = period or (-math.inf, math.inf)
+    families: dict[str, dict[str, DomainWindow]] = {}
+    for window in windows:
+        if rows := sheets.get(window.domain):
+            evidence = replace(window.evidence, labels=rows[rows.time < end].labels or None)
+            if period:
+                after = math.nextafter(start, -math.inf)
+                evidence = replace(evidence, start=after, end=end, duration=end - start)
+            window = replace(window, evidence=evidence)
+        families.setdefault(config.family(window.domain), {})[window.domain] = window
     for family, members in families.items():
-        yield from assess(members, config, time, timer, linked.get(family)).items()
+        for domain, found in assess(
+            [*members.values()], config, *clock, linked.get(family)
+        ).items():
+            table, settings = members[domain].table, config.domain(domain)
+            solution, report = found[0].solution, None
+            if rows := sheets.get(domain):
+                own = rows[(rows.time >= start) & (rows.time < end)]
+                report = own.report(table, solution.without_labels if solution else None, settings)
+            yield (
+                domain,
+                Estimated(
+                    finish(found, table, settings, report, period), solution, found[0].segments
+                ),
+            )

@@ -1,19 +1,23 @@
 """Audits of examples at hand: which ids to ask about, and what the answers say."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamacc._dataset.assess import Estimated
 from streamacc._dataset.dataset import Dataset
 from streamacc._errors import InputError
-from streamacc._labels.audit import sheet
-from streamacc._labels.audit.design import discord
-from streamacc._labels.champion import Contest
+from streamacc._kinds import KINDS
+from streamacc._kinds.values.audited import discord
+from streamacc._labels.audit import design, sheet
+from streamacc._labels.champion import ChampionTest
+from streamacc._methods.posterior import vote_shares
+from streamacc._records.batch import Examples
 from streamacc._summaries.cells import NO_OUTPUT, Floats, Ints
-from streamacc._summaries.moments import Moments
+from streamacc._summaries.segments import tags_of
 from streamacc._summaries.table import aligned
 from streamacc._summaries.wide import values_of
 
@@ -29,28 +33,18 @@ class LocatedExample(NamedTuple):
     row: int  # in its domain's table
     cells: tuple[int, ...]  # in the order of its table's classifiers
     time: float  # 0 unless the file is cut into periods
+    tags: tuple[int, ...]  # in the order of its domain's `segments`
 
 
 def requests(
-    dataset: Dataset, posteriors: Mapping[str, Floats | None], budget: int, seed: int
+    dataset: Dataset, found: Mapping[str, Estimated], budget: int, seed: int
 ) -> dict[str, list[tuple[ShownExample, float]]]:
     """Each domain's chosen examples and their chances, shuffled so that any part is fair."""
     chosen: dict[str, tuple[Ints, Floats]] = {}
     for domain, rows in table_rows(dataset).items():
-        table = dataset.tables[domain]
-        if not len(table):
-            chosen[domain] = rows[:0], np.empty(0)
-            continue
-        if table.moments:
-            chosen[domain] = sheet.choose_values(
-                _discord(dataset, domain, table.moments), budget, seed
-            )
-            continue
-        contest = Contest.of(dataset.config.domain(domain), table, watched=False)
-        chances = sheet.plan(table, posteriors[domain], budget, contest)
-        places = sheet.choose(table, chances, rows, seed)
-        chosen[domain] = places, chances[rows[places]]
-
+        chosen[domain] = rows[:0], np.empty(0)
+        if len(dataset.tables[domain]):
+            chosen[domain] = _chosen(dataset, domain, found[domain], rows, budget, seed)
     shown = examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
     # Ids that cannot be told apart must be refused before anyone labels them.
     locate(dataset, {domain: [example.id for example in shown[domain]] for domain in shown})
@@ -59,6 +53,37 @@ def requests(
         domain: [(shown[domain][at], float(chances[at])) for at in rng.permutation(len(chances))]
         for domain, (_, chances) in chosen.items()
     }
+
+
+def _chosen(
+    dataset: Dataset, domain: str, found: Estimated, rows: Ints, budget: int, seed: int
+) -> tuple[Ints, Floats]:
+    table, settings = dataset.tables[domain], dataset.config.domain(domain)
+    kind, names, labels = KINDS[settings.kind], table.classifiers, table.labels
+    if table.moments:  # its patterns say nothing of the values, so each example is a row
+        blocks = (aligned(e.classifiers, e.cells, names, NO_OUTPUT) for e in _of(dataset, domain))
+        uncertainty = np.concatenate([discord(values_of(cells), table.moments) for cells in blocks])
+        counted = rows >= 0
+        uncertainty, rows = uncertainty[counted], np.where(counted, counted.cumsum() - 1, -1)
+        labels = np.zeros((len(uncertainty), 1), np.int64)
+    else:
+        votes = vote_shares(labels, int(labels.max(initial=1)) + 1)
+        posterior = found.solution.posterior if found.solution else votes
+        uncertainty = kind.uncertainty(names, table.cells, table.counts.astype(float), posterior)
+    spread = None
+    if found.segments:
+        tagged = (
+            (tags_of(e.values_of(settings.segments)), len(e.cells)) for e in _of(dataset, domain)
+        )
+        spread = np.concatenate([design.spread(*each, found.segments) for each in tagged])
+    test = ChampionTest.of(settings, table, watched=False)
+    return sheet.choose(
+        labels, uncertainty, rows, spread, test.column(names) if test else None, budget, seed
+    )
+
+
+def _of(dataset: Dataset, domain: str) -> Iterator[Examples]:
+    return (each for each in chain.from_iterable(dataset.examples()) if each.domain == domain)
 
 
 def table_rows(dataset: Dataset) -> dict[str, Ints]:
@@ -83,8 +108,14 @@ def locate(
         times = np.zeros(len(keys)) if examples.times is None else examples.times
         cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
         rows = dataset.rows(examples).tolist()
+        tags = tags_of(examples.values_of(dataset.config.domain(domain).segments)).values()
         for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
-            located = LocatedExample(rows[at], tuple(cells[at].tolist()), float(times[at]))
+            located = LocatedExample(
+                rows[at],
+                tuple(cells[at].tolist()),
+                float(times[at]),
+                tuple(int(each[at]) for each in tags),
+            )
             if not key or found[domain].setdefault(key, located) != located:
                 problem = f'different examples have the id "{key}"' if key else "an id is empty"
                 way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
@@ -108,14 +139,3 @@ def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[
                 for row in (here - start).tolist()
             ]
     return shown
-
-
-def _discord(dataset: Dataset, domain: str, usual: Moments) -> Floats:
-    """Of every example of real values, in order; NaN if it has no output."""
-    parts = []
-    for examples in chain.from_iterable(dataset.examples()):
-        if examples.domain == domain:
-            cells = aligned(examples.classifiers, examples.cells, usual.classifiers, NO_OUTPUT)
-            values = values_of(cells)
-            parts.append(np.where(np.isnan(values).all(axis=1), np.nan, discord(values, usual)))
-    return np.concatenate(parts)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from streamacc._dataset.audit import ShownExample, examples_at, table_rows
 from streamacc._dataset.dataset import Dataset
 from streamacc._errors import ConfigError
+from streamacc._kinds import KINDS
 from streamacc._labels.champion import versions_of
 from streamacc._methods.posterior import chance_wrong
 from streamacc._summaries.cells import BIN_EDGES, Floats, bins_of
@@ -54,15 +55,16 @@ class _Judged:
         self, dataset: Dataset, domain: str, posterior: Floats | None, classifier: str
     ) -> None:
         table = dataset.tables[domain]
-        self._classes = dataset.config.domain(domain).class_names
-        if (kind := dataset.config.domain(domain).kind) == "answers" and posterior is not None:
-            blocks = range(1, posterior.shape[1])
-            self._classes = (*(f"answer {block}" for block in blocks), "none of the answers")
-        elif kind != "classes":
+        settings = dataset.config.domain(domain)
+        self._classes = settings.class_names
+        if not self._classes and (posterior is None or not KINDS[settings.kind].right_or_wrong):
             raise ConfigError(
                 f"mistakes are listed for classes, or for answers with an estimate; "
-                f'"{domain}" has `kind: {kind}`'
+                f'"{domain}" has `kind: {settings.kind}`'
             )
+        if not self._classes and posterior is not None:
+            blocks = range(1, posterior.shape[1])
+            self._classes = (*(f"answer {block}" for block in blocks), "none of the answers")
         if posterior is None:
             log.warning("%r has no estimate, so the classifiers' own scores rank it", domain)
             posterior = _mean_scores(table, len(self._classes))

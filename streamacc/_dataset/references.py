@@ -1,8 +1,10 @@
 """References as they were written, and as each domain that they serve reads them."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -17,6 +19,7 @@ from streamacc._kinds import KINDS
 from streamacc._records.batch import TRUTH, Batch, Block, Column, Examples, Source
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
+from streamacc._summaries.segments import SegmentKey, rows_by_segment
 from streamacc._summaries.table import EMPTY
 from streamacc._summaries.tally import Tally
 
@@ -35,7 +38,7 @@ class WrittenReference:
         self._batches: dict[str, list[Batch]] = {}
         for batch in (batch for source in sources for block in source() for batch in block):
             self._batches.setdefault(batch.domain, []).append(batch)
-        self._counted: dict[tuple[str, str], Reference] = {}
+        self._counted: dict[tuple[str, ...], Reference] = {}
 
     @property
     def domains(self) -> list[str]:
@@ -50,15 +53,39 @@ class WrittenReference:
 
     def counts(self, config: Config, domain: str) -> Reference:
         """Domains that read it alike share its counts, and so all that is fitted to them."""
-        key = domain if domain in self._batches else ANY_DOMAIN, config.decoding_hash(domain)
+        fields = config.domain(domain).segments
+        key = (
+            domain if domain in self._batches else ANY_DOMAIN,
+            config.decoding_hash(domain),
+            *fields,
+        )
         if key not in self._counted:
             kind = KINDS[config.domain(domain).kind]
-            tally = Tally(max_binned=config.limits.classifiers, count=kind.count)
+            tallies: dict[SegmentKey | None, Tally] = defaultdict(
+                partial(kind.tally, config.limits.classifiers)
+            )
             for examples in self._examples(config, domain):
-                if examples.truth is not None:
-                    cells = np.column_stack([examples.truth, examples.cells])
-                    tally.add((TRUTH, *examples.classifiers), cells[has_output(examples.truth)])
-            reference = Reference(tally.table(), len(config.domain(domain).class_names))
+                if examples.truth is None:
+                    continue
+                cells, names = (
+                    np.column_stack([examples.truth, examples.cells]),
+                    (TRUTH, *examples.classifiers),
+                )
+                tallies[None].add(names, cells[has_output(examples.truth)])
+                for field, values in examples.values_of(
+                    set(fields).intersection(examples.segments)
+                ).items():
+                    for segment, rows in rows_by_segment(field, [values]):
+                        tallies[segment].add(names, cells[rows[has_output(examples.truth[rows])]])
+            tables = {
+                segment: table
+                for segment, tally in tallies.items()
+                if segment and (table := tally.table())
+            }
+            reference = Reference(
+                replace(tallies[None].table(), segments=tables),
+                len(config.domain(domain).class_names),
+            )
             self._check(reference, config, domain)
             self._counted[key] = reference
         return self._counted[key]

@@ -98,7 +98,7 @@ class _Seen:
 
     def add(self, batch: Batch) -> None:
         settings = self._config.domain(batch.domain)
-        if settings.kind != "classes" or settings.classes or settings.aliases or settings.missing:
+        if not settings.class_names or settings.classes or settings.aliases or settings.missing:
             return
         silence = SILENCE.union(map(spelling, settings.abstain))
         for name, column in batch.outputs.items():

@@ -10,7 +10,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._counting.join.memory import MemoryJoin
 from streamacc._errors import InputError
-from streamacc._estimating.assess import Subject
+from streamacc._estimating.assess import DomainWindow
 from streamacc._kinds import KINDS
 from streamacc._records.batch import TRUTH, Examples
 from streamacc._records.columns import Coded
@@ -79,11 +79,11 @@ class DatasetTotals:
         self.labelled = {key.name: tally.table() for key, tally in self._with_truth.items()}
         self.warnings = {name: self._tallies[TableKey(name)].warnings for name in self.tables}
 
-    def subjects(self) -> list[Subject]:
+    def windows(self) -> list[DomainWindow]:
         names = {name for table in self.tables.values() for name in table.classifiers}
         names |= set(map(unversioned, names))
         return [
-            Subject(domain, table, warnings=self.warnings[domain], elsewhere=names)
+            DomainWindow(domain, table, warnings=self.warnings[domain], elsewhere=names)
             for domain, table in self.tables.items()
         ]
 

@@ -15,6 +15,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.gap_blocks import gaps_in
 from streamacc._drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict
 from streamacc._drift.versions import Versions
+from streamacc._kinds import KINDS
 from streamacc._methods.triples import Triples
 from streamacc._summaries.gaps import Gaps, median_where
 from streamacc._summaries.table import Table
@@ -45,7 +46,8 @@ class GapComparison:
         past = [gaps_in(snapshot).select(self._as_then(snapshot)) for snapshot in snapshots]
         rms, stderr, overlap = np.array([(g.rms, g.stderr, g.overlap) for g in past]).swapaxes(0, 1)
         usable = (overlap > 0) & ~np.eye(len(names), dtype=bool)
-        if settings.kind == "values":
+        amounts = not KINDS[settings.kind].right_or_wrong
+        if amounts:
             usable &= stderr <= _WILD * rms
         self._known = (overlap * usable).sum(axis=0) >= _FEWEST_IN_COMMON
         self._usual = median_where(rms, usable, axis=0)
@@ -55,7 +57,7 @@ class GapComparison:
         self._variance = np.maximum(varies**2 - noise, 0) + of_median
         self._sure = -NormalDist().inv_cdf(false_alarms / max(1, self._known.sum()))
 
-        if settings.kind == "values":
+        if amounts:
             self._measure, self._least = "unshared_rmse", settings.drift.min_gap_rise * self._usual
         else:
             rise = settings.drift.min_error_rise * (1 - self._usual**2)

@@ -5,10 +5,9 @@ from msgspec.structs import replace
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._drift.blocks import reference_block
-from streamacc._drift.observation import Observation, Outbox
+from streamacc._drift.observation import Observation
 from streamacc._drift.watch import Watch
 from streamacc._results import Estimate
-from streamacc._wire.counts import DomainMessage, Reset
 from streamacc._wire.state import EntryKind
 
 
@@ -21,11 +20,7 @@ class DriftMonitor(Watch):
         super().__init__(config.domain(domain), first)
         self.config_hash = config.decoding_hash(domain)
 
-    def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
-        if isinstance(message, Reset):
-            self.reset(message.time)
-
-    def observe(self, estimate: Estimate, window: Observation, out: Outbox) -> Estimate:
+    def observe(self, estimate: Estimate, window: Observation) -> Estimate:
         if not self._settings.drift.enabled:
             return estimate
         pins = self._pins(window.table.classifiers) if self._settings.drift.pinned else {}

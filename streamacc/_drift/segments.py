@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._drift.comparison import FEWEST_EXAMPLES
-from streamacc._drift.observation import Observation, Outbox
+from streamacc._drift.observation import Observation
 from streamacc._drift.verdict import FALSE_ALARMS
 from streamacc._drift.watch import Findings, Watch
 from streamacc._results import Estimate, Notice, Segment
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
-from streamacc._wire.counts import DomainMessage, Reset
 from streamacc._wire.state import EntryKind
 
 _MOST_NAMED = 5  # segments in a warning
@@ -32,28 +31,23 @@ class SegmentMonitor:
         self._settings = config.domain(domain)
         self._watches: dict[SegmentKey, Watch] = {}
 
-    def receive(self, message: DomainMessage, now: float, out: Outbox) -> None:
-        if isinstance(message, Reset):
-            for watch in self._watches.values():
-                watch.reset(message.time)
+    def reset(self, time: float) -> None:
+        for watch in self._watches.values():
+            watch.reset(time)
 
-    def observe(self, estimate: Estimate, window: Observation, out: Outbox) -> Estimate:
+    def observe(self, estimate: Estimate, window: Observation) -> Estimate:
         self._drop_idle(window.now)
         if not (estimate.segments and self._settings.drift.enabled):
             return estimate
-        fits = window.segments
-        watched = [key for key, fit in fits.items() if fit.table.examples >= FEWEST_EXAMPLES]
+        shown, solutions = window.segments, window.solution.segments if window.solution else {}
+        watched = [key for key, table in shown.items() if table.examples >= FEWEST_EXAMPLES]
         found = {}
         for key in watched:
-            own = Observation(
-                *fits[key],
-                partial(_panes_of, key, window.finished_panes, fits),
-                window.counted,
-                window.now,
-            )
+            panes = partial(_panes_of, key, window.finished_panes, shown)
+            own = Observation(shown[key], solutions.get(key), panes, window.now)
             # Together, the segments raise a false alarm as seldom as a domain does.
             found[key] = self._watch(key).look(estimate, own, {}, FALSE_ALARMS / len(watched))
-        segments = tuple(map(_with_drift, estimate.segments, map(found.get, fits)))
+        segments = tuple(map(_with_drift, estimate.segments, map(found.get, shown)))
         return replace(estimate, segments=segments, warnings=_warned(estimate.warnings, found))
 
     def changes(self) -> dict[str, bytes | None]:

@@ -2,50 +2,44 @@
 
 import logging
 from collections.abc import Callable, Container, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
 
-from streamacc._config.config import LOGIC, Config
-from streamacc._estimating.grounds import configured_grounds
+from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
+from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._estimating.names import unknown_classifiers
-from streamacc._estimating.recorder import RECORDERS
-from streamacc._estimating.segments import fit_segments, with_segments
+from streamacc._estimating.recorder import Recorder
 from streamacc._kinds import KINDS
-from streamacc._methods.contract import (
-    Family,
-    Grounds,
-    Method,
-    Options,
-    Outcome,
-    Problem,
-    Refusal,
-    Solution,
-)
+from streamacc._methods.contract import Family, Method, Options, Outcome, Problem, Refusal, Solution
+from streamacc._methods.evidence import FEWEST_LABELS, Evidence
 from streamacc._methods.least_noise import with_least_noise
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.screening import Screening
-from streamacc._methods.segments import SegmentFit
+from streamacc._methods.segments import by_agreement
 from streamacc._methods.stray_classes import RATINGS, stray_classes
 from streamacc._methods.witnesses import Witnesses
 from streamacc._results import Estimate, Notice
-from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.segments import SegmentKey, first_of_each_field
 from streamacc._summaries.table import Table
+from streamacc._wire.framing import MOST_BYTES
 
 log = logging.getLogger(__name__)
 
+# In a record's JSON, which must fit one Kafka message however wide the ensemble.
+_FIGURES_BYTES, _SEGMENT_BYTES = 220, 400
+
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """A domain's window, with its solutions of last time by method."""
+class DomainWindow:
+    """A domain's counts and its evidence, with its solutions of last time by method."""
 
     domain: str
     table: Table
     previous: Mapping[str, Solution] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
-    grounds: Grounds = field(default_factory=Grounds)  # what the config knows is added to them
+    evidence: Evidence = field(default_factory=Evidence)  # the config's reference is added to it
     elsewhere: Container[str] = ()  # classifiers that some domain is known to have
     linked_warnings: tuple[Notice, ...] = ()  # from counting its family's linked table
 
@@ -56,154 +50,182 @@ class Assessment:
 
     estimate: Estimate
     solution: Solution | None
-    segments: Mapping[SegmentKey, SegmentFit] = field(default_factory=dict)  # as in the record
+    segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
+    listed: bool = True  # if not, it is only for the views
 
 
 def assess(
-    subjects: Sequence[Subject],
+    windows: Sequence[DomainWindow],
     config: Config,
     time: datetime,
     timer: Callable[[], float],
     linked: Table | None = None,
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of one family, each by its methods in their order. Never raises."""
-    cases = [_Case(subject, config, time, timer) for subject in subjects]
-    for name, method in dict.fromkeys(named for case in cases for named in case.methods.items()):
+    cases = [_Case(window, config, time) for window in windows]
+    wanted = dict.fromkeys(named for case in cases for named in case.methods.items())
+    for name, method in sorted(wanted, key=lambda named: named[1].uses_evidence):
         admitted = [case for case in cases if case.admits(name, method)]
         batches = [admitted] if method.solve_family else [[case] for case in admitted]
         for batch in filter(None, batches):
-            _run(name, batch, config, timer, linked)
-    return {case.subject.domain: case.assessments() for case in cases}
-
-
-def _run(
-    name: str,
-    cases: Sequence["_Case"],
-    config: Config,
-    timer: Callable[[], float],
-    linked: Table | None = None,
-) -> None:
-    family = Family(tuple(case.problem_for(name) for case in cases), config.logic, linked)
-    started = timer()
-    outcomes = _solve(name, cases[0].method(name), family, config.estimation)
-    seconds = (timer() - started) / len(cases)
-    for case, outcome in zip(cases, outcomes, strict=True):
-        case.outcomes[name] = outcome, seconds
+            family = Family(tuple(case.problem_for(name) for case in batch), config.logic, linked)
+            started = timer()
+            outcomes = _solve(name, method, family, config.estimation)
+            seconds = (timer() - started) / len(batch)
+            for case, outcome in zip(batch, outcomes, strict=True):
+                case.conclude(name, outcome, seconds)
+    return {case.window.domain: case.assessments() for case in cases}
 
 
 class _Case:
     """One domain on its way through its methods."""
 
-    def __init__(
-        self, subject: Subject, config: Config, time: datetime, timer: Callable[[], float]
-    ) -> None:
-        settings = config.domain(subject.domain)
-        classes = len(settings.class_names) or int(subject.table.labels.max(initial=0)) + 2
-        self.subject, self._config, self._timer = subject, config, timer
-        groups = settings.groups_among(subject.table.classifiers)
-        self.problem = Problem(subject.domain, subject.table, classes, groups, kind=settings.kind)
-        self.recorder = RECORDERS[settings.kind](self.problem, settings.class_names, time)
-        self.warnings = subject.warnings
-        self.witnesses: Witnesses | None = None
+    def __init__(self, window: DomainWindow, config: Config, time: datetime) -> None:
+        settings, table = config.domain(window.domain), window.table
+        kind, classes = KINDS[settings.kind], settings.class_names
+        self.window, self._settings = window, settings
+        self._problem = Problem(
+            window.domain,
+            table,
+            len(classes) or int(table.labels.max(initial=0)) + 2,
+            settings.groups_among(table.classifiers),
+            segments=_reported_segments(table, settings),
+            evidence=_with_reference(window, config),
+        )
+        self._recorder = Recorder(self._problem, settings, time)
+        self._warnings = window.warnings
+        self._witnesses: Witnesses | None = None
         try:
-            if settings.kind == "classes":
-                declared = settings.derived_among(subject.table.classifiers)
-                self.witnesses = Witnesses(self.problem, declared, _derived_before(subject))
-                if all(warning.code != RATINGS for warning in self.warnings):
-                    self.warnings += stray_classes(self.problem.hard, settings.class_names)
-            self.warnings += unknown_classifiers(
-                subject.table, config, subject.domain, subject.elsewhere
-            )
-            self.screening = KINDS[settings.kind].screen(
-                (self.witnesses or self).problem, config.estimation
-            )
+            if classes:
+                declared = settings.derived_among(table.classifiers)
+                self._witnesses = Witnesses(self._problem, declared, _derived_before(window))
+                if all(warning.code != RATINGS for warning in self._warnings):
+                    self._warnings += stray_classes(self._problem.hard, classes)
+            self._warnings += unknown_classifiers(table, config, window.domain, window.elsewhere)
+            screened = self._witnesses.problem if self._witnesses else self._problem
+            self._screening = kind.screen(screened, config.estimation)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
-            self.screening = Screening(_failure("screening", fault, [self.problem]))
-            self.witnesses = None
+            self._screening = Screening(_failure("screening", fault, [self._problem]))
+            self._witnesses = None
         self.methods: dict[str, Method] = {}
-        self.outcomes: dict[str, tuple[Outcome, float]] = {}
-        for name in config.methods(subject.domain):
-            own = KINDS[settings.kind].method(name)
-            method = own or find_method(name)
-            applies = own is not None and (settings.binary or not own.binary_only)
-            if method is None or not (applies or settings.methods):
-                continue  # a default that does not apply is skipped
-            self.methods[name] = method
-            if not applies:
-                has = classes if own else f"`kind: {settings.kind}`"
-                needs = "two classes" if method.binary_only else "classes"
-                reason = f"{name} needs {needs}, and this domain has {has}; use auto"
-                self.outcomes[name] = Refusal("unsupported", reason), 0.0
-            elif refusal := self.screening.for_method(method).refusal:
-                self.outcomes[name] = refusal, 0.0
+        self._found: dict[str, Assessment] = {}
+        self._listed = config.methods(window.domain)
+        for name in dict.fromkeys((*self._listed, *self._needed(config))):
+            self._take_on(name)
 
     def admits(self, name: str, method: Method) -> bool:
-        return self.methods.get(name) == method and name not in self.outcomes
-
-    def method(self, name: str) -> Method:
-        """`auto` may be needed where it is not listed."""
-        return self.methods.get(name) or KINDS[self.problem.kind].method(name) or METHODS[name]
+        return self.methods.get(name) == method and name not in self._found
 
     def problem_for(self, name: str) -> Problem:
-        witnesses, previous = self._witnesses_for(name), self.subject.previous.get(name)
-        # Unlike `replace`, this keeps the sums that it has cached.
-        problem = copy(witnesses.problem if witnesses else self.problem)
-        vars(problem)["previous"] = previous and previous.fit
-        if self.method(name).uses_truth:
-            vars(problem)["grounds"] = configured_grounds(
-                self.subject.grounds, self._config, problem
-            )
-            vars(problem)["agreement"] = self._agreement
-        return problem
+        previous = self.window.previous.get(name)
+        if not self.methods[name].uses_evidence:
+            problem = self._witnesses.problem if self._witnesses else self._problem
+            return problem.given(previous=previous and previous.fit, evidence=Evidence())
+        agreement = None
+        if self._starts_from_agreement and (auto := self._found[AUTO]).solution:
+            agreement = replace(auto.solution, warnings=auto.estimate.warnings)
+        return self._problem.given(previous=previous and previous.fit, agreement=agreement)
+
+    def conclude(self, name: str, outcome: Outcome, seconds: float = 0) -> None:
+        """A method that has true labels to go by can use every classifier."""
+        method, warnings = self.methods[name], self._warnings
+        if name == LOGIC:
+            warnings += self.window.linked_warnings
+        if witnesses := None if method.uses_evidence else self._witnesses:
+            warnings += witnesses.warnings
+        segments = self._problem.segments if name in (self._listed[0], CALIBRATED) else {}
+        if isinstance(outcome, Solution):
+            try:
+                if witnesses:
+                    outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
+                if outcome.measured is None or segments.keys() - outcome.segments.keys():
+                    outcome = by_agreement(self._problem.table, outcome, segments)
+                doubts = warnings + self._screening.for_method(method).warnings
+                estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
+                self._found[name] = Assessment(estimate, outcome, segments, name in self._listed)
+                return
+            except Exception as fault:  # noqa: BLE001 - as above
+                outcome = _failure(name, fault, [self._problem])
+        estimate = self._recorder.refused(
+            name, outcome, warnings + self._screening.warnings, segments
+        )
+        self._found[name] = Assessment(estimate, None, segments, name in self._listed)
 
     def assessments(self) -> list[Assessment]:
-        first, *others = map(self.assessment, self.methods)
-        return [self._with_segments(first) if self.subject.table.segments else first, *others]
+        """Beside `calibrated`, a default method that has nothing to say is left out."""
+        names = [name for name in self.methods if name in self._listed or name == CALIBRATED]
+        leading, *others = map(self._found.__getitem__, names)
+        if not self._settings.methods and names[0] == CALIBRATED:
+            others = [found for found in others if found.estimate.status in ("ok", "failed")]
+        return [leading, *others]
 
-    def assessment(self, name: str) -> Assessment:
-        (outcome, seconds), warnings = self.outcomes[name], self.warnings
-        if name == LOGIC:
-            warnings += self.subject.linked_warnings
-        if witnesses := self._witnesses_for(name):
-            warnings += witnesses.warnings
-        if isinstance(outcome, Refusal):
-            return Assessment(
-                self.recorder.refused(name, outcome, warnings + self.screening.warnings), None
-            )
-        warnings += self.screening.for_method(self.method(name)).warnings
-        try:
-            if witnesses:
-                outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
-            return Assessment(self.recorder.solved(name, outcome, warnings, seconds), outcome)
-        except Exception as fault:  # noqa: BLE001 - as above
-            failure = _failure(name, fault, [self.problem])
-            return Assessment(self.recorder.refused(name, failure, warnings), None)
+    @property
+    def _starts_from_agreement(self) -> bool:
+        reference = self._problem.evidence.reference
+        return not (reference and reference.knows(self._problem.table).any())
 
-    def _with_segments(self, found: Assessment) -> Assessment:
-        settings = self._config.domain(self.subject.domain)
-        try:
-            fits = fit_segments(self.subject.table, found.solution, settings)
-        except Exception as fault:  # noqa: BLE001 - as above, and the domain's figures stand
-            _failure("segments", fault, [self.problem])
-            fits = fit_segments(self.subject.table, None, settings)
-        return Assessment(with_segments(found.estimate, fits), found.solution, fits)
+    def _needed(self, config: Config) -> tuple[str, ...]:
+        """True labels are used, whatever methods are listed."""
+        if not (CALIBRATED in self._listed or config.has_true_labels(self.window.domain)):
+            return ()
+        return (CALIBRATED, AUTO) if self._starts_from_agreement else (CALIBRATED,)
 
-    def _agreement(self) -> Solution | None:
-        """`auto`'s solution, with all the warnings of its record."""
-        if self.screening.refusal:
-            return None
-        if "auto" not in self.outcomes:
-            _run("auto", [self], self._config, self._timer)
-        found = self.assessment("auto")
-        return found.solution and replace(found.solution, warnings=found.estimate.warnings)
+    def _take_on(self, name: str) -> None:
+        settings = self._settings
+        own = KINDS[settings.kind].method(name)
+        applies = own is not None and (settings.binary or not own.binary_only)
+        if not (applies or settings.methods):
+            return  # a default that does not apply is skipped
+        self.methods[name] = method = own or find_method(name) or METHODS[name]
+        if not applies:
+            has = self._problem.classes if own else f"`kind: {settings.kind}`"
+            needs = "two classes" if method.binary_only else "classes"
+            reason = f"{name} needs {needs}, and this domain has {has}; use auto"
+            self.conclude(name, Refusal("unsupported", reason))
+        elif refusal := self._screening.for_method(method).refusal:
+            small = refusal.status == "insufficient_data"
+            if not (small and method.uses_evidence and self._has_own_labels()):
+                self.conclude(name, refusal)
 
-    def _witnesses_for(self, name: str) -> Witnesses | None:
-        """A method that has true labels to go by can use every classifier."""
-        return self.witnesses if self.method(name).needs_three_sources else None
+    def _has_own_labels(self) -> bool:
+        """They speak for a window however small it is."""
+        labels, examples = self._problem.labels, self._problem.table.examples
+        own = self._problem.evidence.in_window(labels, examples).sum() if labels else 0
+        return bool(own >= min(FEWEST_LABELS, max(1, examples)))
 
 
-def _derived_before(subject: Subject) -> set[str]:
-    solutions = subject.previous.values()
+def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentKey, Table]:
+    """Each field's largest segments, in that order, and then the rest pooled."""
+
+    def by_size(key: SegmentKey) -> tuple[int, str]:
+        return -window.segments[key].examples, key.value or ""
+
+    def place(key: SegmentKey) -> tuple[object, ...]:
+        return settings.segments.index(key.field), key.pooled, key.pooled or by_size(key)
+
+    if not (window.segments and settings.segments):
+        return {}
+    each = sum(len(name.encode()) + _FIGURES_BYTES for name in window.classifiers) + _SEGMENT_BYTES
+    fitting = max(1, MOST_BYTES // (each * len(settings.segments)))
+    shown = first_of_each_field(window.segments, min(settings.max_segments, fitting), by_size)
+    tables = Table.sum_segments([window], shown)
+    named = (key for key in tables if key.field in settings.segments)
+    return {key: tables[key] for key in sorted(named, key=place)}
+
+
+def _with_reference(window: DomainWindow, config: Config) -> Evidence:
+    """Of several versions in it, that with the longest name is the last: 10 comes after 9."""
+    if not (reference := window.evidence.reference or config.reference(window.domain)):
+        return window.evidence
+    before = reference.table.classifiers
+    last = {unversioned(name): name for name in sorted(before, key=lambda name: (len(name), name))}
+    new = (name for name in window.table.classifiers if name not in before)
+    predecessors = {name: last[unversioned(name)] for name in new if unversioned(name) in last}
+    return replace(window.evidence, reference=reference, predecessors=predecessors)
+
+
+def _derived_before(window: DomainWindow) -> set[str]:
+    solutions = window.previous.values()
     return {name for s in solutions for name in s.classifiers if name not in s.fit.classifiers}
 
 
@@ -244,7 +266,7 @@ def _checked_outcomes(method: Method, family: Family, options: Options) -> Seque
         outcomes = [method.solve_domain(problem, options) for problem in family.problems]
     for found in outcomes:
         if isinstance(found, Solution):
-            arrays = found.error, found.stderr, found.posterior, found.joint_error, found.interval
+            arrays = found.error, found.stderr, found.posterior, found.joint_error
             if not all(np.isfinite(array).all() for array in arrays if array is not None):
                 raise ArithmeticError("the solution holds a number that is not finite")
     return outcomes

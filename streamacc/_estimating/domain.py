@@ -1,40 +1,33 @@
 """All that the owner keeps for one domain, from one refresh to the next."""
 
 import logging
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from msgspec.structs import replace
-
-from streamacc._config.config import CALIBRATED, Config
+from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._drift.monitor import DriftMonitor
-from streamacc._drift.observation import Durable, Monitor, Observation
+from streamacc._drift.observation import Observation
 from streamacc._drift.segments import SegmentMonitor
-from streamacc._estimating.assess import Assessment, Subject
+from streamacc._estimating.assess import Assessment, DomainWindow
 from streamacc._estimating.board import DomainView
+from streamacc._estimating.finish import finish
 from streamacc._estimating.history import HistoryKeeper
 from streamacc._estimating.last_solve import LastSolve
 from streamacc._estimating.publication import Refresh
 from streamacc._estimating.window import PaneWindow, WindowView
-from streamacc._labels.store import AuditMonitor
-from streamacc._methods.contract import Grounds
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.store import LabelStore
+from streamacc._methods.evidence import Evidence
 from streamacc._methods.labeller import Labeller
-from streamacc._results import Estimate, Notice, Window
+from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
-from streamacc._wire.counts import DomainMessage, Part
+from streamacc._wire.counts import Answer, DomainMessage, Part, Reset
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes
-from streamacc._wire.state import Model, MonitorEntry, Published, State, StateKey
+from streamacc._wire.state import Durable, Model, MonitorEntry, Published, State, StateKey
 
 log = logging.getLogger(__name__)
-
-
-MONITORS: tuple[Callable[[Config, str], Monitor], ...] = (
-    DriftMonitor,
-    SegmentMonitor,
-    AuditMonitor,
-)
 
 
 class OwnedDomain:
@@ -44,11 +37,13 @@ class OwnedDomain:
         self.published: Published | None = None
         self._config = config
         self._decoding = Fingerprint.of_decoding(config, domain)
-        self._monitors = [monitor(config, domain) for monitor in MONITORS]
+        self._labels = LabelStore(config, domain)
+        self._drift = DriftMonitor(config, domain)
+        self._monitors = self._drift, SegmentMonitor(config, domain)
         self._history = HistoryKeeper(config, domain)
-        self._durable: list[Durable] = [*self._monitors, self._history]
+        self._durable: list[Durable] = [*self._monitors, self._labels, self._history]
         self._outdated: list[StateKey] = []
-        self._grounds = Grounds()
+        self._evidence = Evidence()
         self._last = LastSolve()
         self._model_is_stored = True
         self._was_empty = False
@@ -73,47 +68,53 @@ class OwnedDomain:
     def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
         if isinstance(message, Part):
             self.window.add(message, now)
-        else:
+        elif isinstance(message, Reset):
             for monitor in self._monitors:
-                monitor.receive(message, now, out)
+                monitor.reset(message.time)
+        elif isinstance(message, Answer):
+            out.answers[self._labels.answer(message, now)] += 1
+        else:
+            self._labels.remember(message, now)
 
-    def gather_grounds(self, view: WindowView, counted: float, now: float) -> None:
-        """Take what the monitors know. New labels call for a solve, as new counts do."""
-        if CALIBRATED not in self._config.methods(self.name):
+    def gather_evidence(self, view: WindowView, counted: float, now: float) -> None:
+        """New labels call for a solve, as new counts do."""
+        if not self._config.has_true_labels(self.name):
             return
-        audit = next(m for m in self._monitors if isinstance(m, AuditMonitor))
-        drift = next(m for m in self._monitors if isinstance(m, DriftMonitor))
-        labels = audit.true_labels(counted, now)
-        degraded = (drift.culprit,) if drift.culprit else ()
-        window = self._config.domain(self.name).window
+        window, culprit = self._config.domain(self.name).window, self._drift.culprit
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration
         )
-        self._grounds = Grounds(labels=labels, end=now, duration=duration, degraded=degraded)
+        self._evidence = Evidence(
+            labels=self._labels.labels(counted, now),
+            start=view.start,
+            end=now,
+            duration=duration,
+            degraded=(culprit,) if culprit else (),
+        )
 
     def needs_solving(self, view: WindowView, sparing: bool) -> bool:
-        return not self._last.stands(view.table, self._grounds, sparing)
+        return not self._last.stands(view.table, self._evidence, sparing)
 
-    def subject(self, view: WindowView) -> Subject:
-        return Subject(self.name, view.table, self._last.solutions, grounds=self._grounds)
+    def to_assess(self, view: WindowView) -> DomainWindow:
+        return DomainWindow(self.name, view.table, self._last.solutions, evidence=self._evidence)
 
     def accept(self, view: WindowView, assessments: Sequence[Assessment]) -> None:
-        self._last.replace(view.table, self._grounds, assessments)
+        self._last.replace(view.table, self._evidence, assessments)
         self._model_is_stored = False
 
     def publish(
-        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
+        self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh
     ) -> None:
         """Write the latest results to `out`. The input has been `counted` up to that time."""
         self._drop_outdated(out)
         empty = not len(view.table) and not view.warnings
         if empty and (self._was_empty or self.published is None):
             # While counting is behind, an empty window may not be a silent domain.
-            if doubt is None:
+            if incomplete is None:
                 self._withdraw(out)
         else:
-            self._show(self._estimates(view, doubt, counted, now, out), view, out)
-        self._was_empty = empty and doubt is None
+            self._show(self._finished(view, incomplete, counted, now, out), view, out)
+        self._was_empty = empty and incomplete is None
         for keeper in self._durable:
             for name, payload in keeper.changes().items():
                 entry = None if payload is None else self._entry(keeper, payload)
@@ -132,30 +133,23 @@ class OwnedDomain:
         parts = self._decoding.parts if keeper.config_hash == self._decoding.hash else None
         return MonitorEntry(keeper.config_hash, payload, parts)
 
-    def _estimates(
-        self, view: WindowView, doubt: Notice | None, counted: float, now: float, out: Refresh
-    ) -> list[Estimate]:
-        time = datetime.fromtimestamp(now, UTC)
-        start = datetime.fromtimestamp(view.start, UTC)
-        window = Window(start=start, end=time, examples=view.table.examples)
-        added = view.warnings
-        if doubt and all(warning.code != doubt.code for warning in added):
-            added = (doubt, *added)
-        first, *others = (
-            replace(e, time=time, window=window, warnings=tuple(dict.fromkeys(added + e.warnings)))
-            for e in (assessment.estimate for assessment in self._last.assessments)
-        )
+    def _finished(
+        self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh
+    ) -> DomainView:
+        table, settings, found = view.table, self._config.domain(self.name), self._last.assessments
+        solution, segments, warnings = found[0].solution, found[0].segments, view.warnings
+        if incomplete and all(warning.code != incomplete.code for warning in warnings):
+            warnings = (incomplete, *warnings)
+        out.requests += self._labels.requests(table, solution, segments, counted, now)
+        report = self._labels.report(ChampionTest.of(settings, table, watched=True), counted, now)
         panes = partial(self.window.finished_panes, min(counted, now), now)
-        leading = self._last.assessments[0]
-        observation = Observation(
-            view.table, leading.solution, panes, counted, now, leading.segments
-        )
-        for monitor in self._monitors:
-            first = monitor.observe(first, observation, out)
-        return [first, *others]
+        observed = Observation(table, solution, panes, now, segments)
+        monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
+        return finish(found, table, settings, report, (view.start, now), warnings, monitors)
 
-    def _show(self, estimates: list[Estimate], view: WindowView, out: Refresh) -> None:
-        out.shown[self.name] = DomainView(tuple(estimates), self._history.record(estimates))
+    def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
+        estimates = shown.estimates
+        out.shown[self.name] = replace(shown, history=self._history.record(estimates))
         before = self.published or Published((), established=False)
         out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
         out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}

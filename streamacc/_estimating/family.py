@@ -58,14 +58,14 @@ class OwnedFamily:
         views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
         linked, doubts = self._linked_counts(now, latest)
         for domain, view in views.items():
-            domain.gather_grounds(view, coverage(domain.name).until, now)
+            domain.gather_evidence(view, coverage(domain.name).until, now)
         if stale := self._stale(views, linked, sparing):
-            subjects = [
-                replace(d.subject(views[d]), elsewhere=self._heard, linked_warnings=doubts)
+            windows = [
+                replace(d.to_assess(views[d]), elsewhere=self._heard, linked_warnings=doubts)
                 for d in stale
             ]
             time = datetime.fromtimestamp(now, UTC)
-            found = assess(subjects, self._config, time, timer, linked)
+            found = assess(windows, self._config, time, timer, linked)
             for domain in stale:
                 domain.accept(views[domain], found[domain.name])
                 estimates = [assessment.estimate for assessment in found[domain.name]]

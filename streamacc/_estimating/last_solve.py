@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamacc._estimating.assess import Assessment
-from streamacc._methods.contract import Grounds, Solution
+from streamacc._methods.contract import Solution
+from streamacc._methods.evidence import Evidence
 from streamacc._summaries.table import Table
 
 _MOST_GROWTH = 0.05  # in the number of examples, on which standard errors and statuses depend
@@ -18,7 +19,7 @@ _AT_REST = 3  # refreshes without new counts; a shorter lull is usual in a quiet
 
 
 class LastSolve:
-    __slots__ = ("_grounds", "_seen", "_still", "_table", "assessments", "solutions")
+    __slots__ = ("_evidence", "_seen", "_still", "_table", "assessments", "solutions")
 
     def __init__(self) -> None:
         self.assessments: Sequence[Assessment] = ()
@@ -26,22 +27,22 @@ class LastSolve:
         self._table: Table | None = None
         self._seen: Table | None = None
         self._still = 0
-        self._grounds = Grounds()
+        self._evidence = Evidence()
 
-    def replace(self, table: Table, grounds: Grounds, assessments: Sequence[Assessment]) -> None:
+    def replace(self, table: Table, evidence: Evidence, assessments: Sequence[Assessment]) -> None:
         self._table = self._seen = table
-        self._grounds, self.assessments = grounds, assessments
+        self._evidence, self.assessments = evidence, assessments
         self.solutions |= {a.estimate.method: a.solution for a in assessments if a.solution}
 
-    def stands(self, table: Table, grounds: Grounds, sparing: bool) -> bool:
+    def stands(self, table: Table, evidence: Evidence, sparing: bool) -> bool:
         """Ask once a refresh. If `sparing`, it also stands while counts move by less than noise.
 
         Counts that have come to rest are always solved exactly.
         """
         self._still, self._seen = self._still + 1 if table is self._seen else 0, table
-        if self._table is None or grounds.labels is not self._grounds.labels:
+        if self._table is None or evidence.labels is not self._evidence.labels:
             return False
-        if grounds.degraded != self._grounds.degraded:
+        if evidence.degraded != self._evidence.degraded:
             return False
         if table is self._table:
             return True

@@ -1,123 +1,165 @@
 """Writes down a method's outcome for one window as an estimate record."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from math import isnan
-from typing import Literal
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
+from streamacc._config.domain import DomainSettings
+from streamacc._kinds import KINDS
 from streamacc._methods.contract import Problem, Refusal, Solution
 from streamacc._methods.doubts import doubts
-from streamacc._methods.posterior import (
-    class_measures,
-    dependence,
-    error_correlation,
-    implied_joint_error,
-)
+from streamacc._methods.posterior import dependence, error_correlation, implied_joint_error
+from streamacc._metrics import METRICS
 from streamacc._results import (
     SCHEMA,
-    ByClass,
     ClassifierEstimate,
     Estimate,
     Notice,
     Pair,
+    Segment,
+    SegmentEstimate,
     Solver,
     Window,
 )
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.table import Table
 
 MOST_PAIRS = 500
 
-_Measures = tuple[ByClass | None, ByClass | None, ByClass | None]  # precision, recall, F1
-_NO_MEASURES: _Measures = (None, None, None)
+_Fields = dict[str, Any]
 
 
 class Recorder:
     """Holds what is observed of a window, which the records of all its methods share."""
 
-    kind: Literal["answers", "values"] | None = None
+    def __init__(self, problem: Problem, settings: DomainSettings, time: datetime) -> None:
+        self._problem, self._names, self._classes = (
+            problem,
+            problem.table.classifiers,
+            settings.class_names,
+        )
+        self._confidence = settings.audit.confidence
+        self._has_pairs = KINDS[settings.kind].right_or_wrong
+        self._shared: _Fields = {
+            "schema": SCHEMA,
+            "domain": problem.domain,
+            "time": time,
+            "kind": None if self._classes else settings.kind,
+            "window": Window(examples=problem.table.examples),
+            "positive": self._classes[1] if settings.binary else None,
+        }
 
-    def __init__(self, problem: Problem, class_names: Sequence[str], time: datetime) -> None:
-        self._problem, self._class_names, self._time = problem, class_names, time
-        self._names = problem.table.classifiers
-        self._window = Window(examples=problem.table.examples)
-        self._positive = class_names[1] if len(class_names) == 2 else None
-
-    def refused(self, method: str, refusal: Refusal, warnings: tuple[Notice, ...]) -> Estimate:
+    def refused(
+        self,
+        method: str,
+        refusal: Refusal,
+        warnings: tuple[Notice, ...],
+        segments: Mapping[SegmentKey, Table],
+    ) -> Estimate:
         return Estimate(
-            schema=SCHEMA,
-            domain=self._problem.domain,
+            **self._shared,
             method=method,
-            time=self._time,
             status=refusal.status,
             reason=refusal.reason,
-            kind=self.kind,
+            basis=(),
             warnings=warnings,
-            window=self._window,
-            positive=self._positive,
-            classifiers=self._classifiers({}, {}, {}, {}),
+            classifiers=self._classifiers({}),
             pairs=self._pairs(np.full_like(self._agreement, np.nan), self._agreement),
+            segments=self._segments(segments, {}),
         )
 
     def solved(
-        self, method: str, solution: Solution, warnings: tuple[Notice, ...], seconds: float
+        self,
+        method: str,
+        solution: Solution,
+        warnings: tuple[Notice, ...],
+        segments: Mapping[SegmentKey, Table],
+        seconds: float,
     ) -> Estimate:
-        table, names = self._problem.table, solution.classifiers
-        estimated = set(names)
-        columns = np.array([i for i, name in enumerate(self._names) if name in estimated])
-        among = columns[:, None], columns
-        overlap = self._problem.pairs.overlap[among]
-        joint = solution.joint_error
-        if joint is None:
-            labels = table.labels[:, columns]
-            joint = implied_joint_error(labels, table.counts, solution.posterior, overlap)
-        joint_error, closeness = (
-            np.full_like(self._agreement, np.nan),
-            -np.ones_like(self._agreement),
-        )
-        joint_error[among] = joint
-        closeness[among] = np.abs(error_correlation(solution.error, joint))
-        measures, prevalence = {}, None
-        if solution.models_classes:
-            measures = self._measures(solution, table.labels[:, columns])
-            shares = table.counts @ solution.posterior / table.examples
-            prevalence = dict(zip(self._class_names, shares.tolist(), strict=True))
-        intervals = {}
-        if solution.interval is not None:
-            ends = zip(names, solution.interval.tolist(), strict=True)
-            intervals = {name: (low, high) for name, (low, high) in ends}
-        fitted = np.flatnonzero(np.isin(names, solution.fit.classifiers))
-        among_fitted = overlap[fitted[:, None], fitted]
-        general = (*warnings, *self._doubts(solution.fit, among_fitted))
+        of_domain, of_classifiers = self._figures(solution)
+        if self._classes:  # these measure against guessing, and only a class can be guessed
+            fitted = self._among(solution.fit.classifiers)
+            warnings += tuple(
+                doubts(solution.fit, len(self._classes), self._problem.pairs.overlap[fitted])
+            )
         return Estimate(
-            schema=SCHEMA,
-            domain=self._problem.domain,
+            **self._shared,
+            **of_domain,
+            **(self._joint_errors(solution) if self._has_pairs else {"pairs": ()}),
             method=method,
-            time=self._time,
             status="ok",
-            kind=self.kind,
             basis=solution.basis,
-            warnings=_merged(solution.warnings, general),
-            window=self._window,
+            warnings=_merged(solution.warnings, warnings),
             examples_used=int(solution.examples_used),
-            positive=self._positive,
-            prevalence=prevalence,
-            classifiers=self._classifiers(
-                dict(zip(names, solution.error.tolist(), strict=True)),
-                dict(zip(names, solution.stderr.tolist(), strict=True)),
-                intervals,
-                measures,
-            ),
-            pairs=self._pairs(joint_error, closeness),
-            dependence=dependence(solution.error, joint, overlap),
+            classifiers=self._classifiers(of_classifiers),
+            segments=self._segments(segments, solution.segments),
             solver=Solver(bool(solution.warm), int(solution.iterations), seconds),
         )
 
-    def _doubts(self, solution: Solution, overlap: Floats) -> Iterable[Notice]:
-        return doubts(solution, self._problem.classes, overlap)
+    def _figures(self, solution: Solution) -> tuple[_Fields, dict[str, _Fields]]:
+        """Every metric that the solution's table serves: of the whole, and of each classifier."""
+        assert solution.measured is not None
+        table, draws = solution.measured
+        whole: _Fields = {}
+        stderrs = zip(solution.classifiers, solution.stderr.tolist(), strict=True)
+        each: dict[str, _Fields] = {name: {"stderr": stderr} for name, stderr in stderrs}
+        for metric in (metric for metric in METRICS if isinstance(table, metric.reads)):
+            values = metric.of(table)
+            columns = {metric.name: values.tolist()}
+            if draws and metric.interval_field:
+                ends = _interval(values, metric.of(draws), self._confidence)
+                columns[metric.interval_field] = ends.tolist()
+            for field, column in columns.items():
+                if not metric.of_classifier:
+                    whole[field] = self._written(column, metric.by_class, field != metric.name)
+                    continue
+                for name, row in zip(self._names, column, strict=True):
+                    if name in each:
+                        each[name][field] = self._written(
+                            row, metric.by_class, field != metric.name
+                        )
+        return whole, each
+
+    def _written(self, figure: Any, by_class: bool, interval: bool) -> Any:
+        """A class with no figure has None, and no interval."""
+        if not by_class:
+            if interval:
+                return None if isnan(figure[0]) else tuple(figure)
+            return None if isnan(figure) else figure
+        named = zip(self._classes, figure, strict=True)
+        if interval:
+            return {name: tuple(ends) for name, ends in named if not isnan(ends[0])}
+        return {name: None if isnan(value) else value for name, value in named}
+
+    def _segments(
+        self, tables: Mapping[SegmentKey, Table], solutions: Mapping[SegmentKey, Solution]
+    ) -> tuple[Segment, ...] | None:
+        segments = []
+        for key, table in tables.items():
+            whole, each = dict[str, Any](basis=()), dict[str, _Fields]()
+            if solution := solutions.get(key):
+                whole, each = self._figures(solution)
+                labels = solution.labels if "labels" in solution.basis else None
+                whole |= {"basis": solution.basis, "labels": labels}
+            heard = (
+                n for n, outputs in zip(table.classifiers, table.answered, strict=True) if outputs
+            )
+            classifiers = {name: SegmentEstimate(**each.get(name, {})) for name in heard}
+            segments.append(
+                Segment(key.field, key.value, table.examples, classifiers, key.pooled, **whole)
+            )
+        return tuple(segments) or None
+
+    def _classifiers(self, figures: Mapping[str, _Fields]) -> dict[str, ClassifierEstimate]:
+        return {
+            name: ClassifierEstimate(coverage=coverage, positive_rate=rate, **figures.get(name, {}))
+            for name, coverage, rate in self._observed
+        }
 
     @cached_property
     def _agreement(self) -> Floats:
@@ -126,10 +168,10 @@ class Recorder:
     @cached_property
     def _observed(self) -> list[tuple[str, float, float | None]]:
         """Each classifier's name, coverage and positive rate."""
-        table, examples = self._problem.hard, max(1, self._window.examples)
+        table, binary = self._problem.hard, len(self._classes) == 2
         positives = (table.counts @ (table.labels == 1)).tolist()
         return [
-            (name, n / examples, yes / n if n and self._positive is not None else None)
+            (name, n / max(1, table.examples), yes / n if n and binary else None)
             for name, n, yes in zip(self._names, table.answered.tolist(), positives, strict=True)
         ]
 
@@ -137,39 +179,31 @@ class Recorder:
     def _met(self) -> tuple[Ints, ...]:
         """The pairs that answered some example together."""
         order = np.arange(len(self._names))
-        return ((self._problem.pairs.overlap > 0) & (order[:, None] < order)).nonzero()
+        met = (self._problem.pairs.overlap > 0) & (order[:, None] < order)
+        return (met & self._has_pairs).nonzero()
 
-    def _classifiers(
-        self,
-        error: dict[str, float],
-        stderr: dict[str, float],
-        intervals: dict[str, tuple[float, float]],
-        measures: dict[str, _Measures],
-    ) -> dict[str, ClassifierEstimate]:
-        classifiers = {}
-        for name, coverage, positive_rate in self._observed:
-            precision, recall, f1 = measures.get(name, _NO_MEASURES)
-            classifiers[name] = ClassifierEstimate(
-                error=error.get(name),
-                stderr=stderr.get(name),
-                interval=intervals.get(name),
-                coverage=coverage,
-                positive_rate=positive_rate,
-                precision=precision,
-                recall=recall,
-                f1=f1,
-            )
-        return classifiers
+    def _among(self, classifiers: Collection[str]) -> tuple[Ints, Ints]:
+        """Indexes their pairs."""
+        named = set(classifiers)
+        columns = np.array([i for i, name in enumerate(self._names) if name in named], np.int64)
+        return columns[:, None], columns
 
-    def _measures(self, solution: Solution, labels: Ints) -> dict[str, _Measures]:
-        def by_class(values: list[float]) -> ByClass:
-            return dict(zip(self._class_names, map(_number, values), strict=True))
-
-        found = class_measures(labels, self._problem.table.counts, solution.posterior)
-        rows = found.precision.tolist(), found.recall.tolist(), found.f1.tolist()
+    def _joint_errors(self, solution: Solution) -> _Fields:
+        table, among = self._problem.table, self._among(solution.classifiers)
+        overlap, joint = self._problem.pairs.overlap[among], solution.joint_error
+        if joint is None:
+            truths = solution.truths
+            posterior = solution.posterior if truths is None else truths / table.counts[:, None]
+            joint = implied_joint_error(table.labels[:, among[1]], table.counts, posterior, overlap)
+        joint_error, closeness = (
+            np.full_like(self._agreement, np.nan),
+            -np.ones_like(self._agreement),
+        )
+        joint_error[among] = joint
+        closeness[among] = np.abs(error_correlation(solution.error, joint))
         return {
-            name: (by_class(precision), by_class(recall), by_class(f1))
-            for name, precision, recall, f1 in zip(solution.classifiers, *rows, strict=True)
+            "pairs": self._pairs(joint_error, closeness),
+            "dependence": dependence(solution.error, joint, overlap),
         }
 
     def _pairs(self, joint_error: Floats, closeness: Floats) -> tuple[Pair, ...]:
@@ -180,16 +214,22 @@ class Recorder:
             i, j = i[kept], j[kept]
         columns = i.tolist(), j.tolist(), self._agreement[i, j].tolist(), joint_error[i, j].tolist()
         return tuple(
-            Pair((self._names[first], self._names[second]), agreement, _number(joint))
-            for first, second, agreement, joint in zip(*columns, strict=True)
+            Pair((self._names[one], self._names[other]), agreement, None if isnan(joint) else joint)
+            for one, other, agreement, joint in zip(*columns, strict=True)
         )
 
 
-def _number(value: float) -> float | None:
-    return None if isnan(value) else value
+def _interval(values: Floats, draws: Floats, confidence: float) -> Floats:
+    """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""
+    draws = np.sort(np.broadcast_to(draws, (len(draws), *values.shape)), axis=0)  # NaN goes last
+    defined = np.isfinite(draws).sum(axis=0, keepdims=True)
+    outside = np.floor(defined * (1 - confidence) / 2).astype(np.int64)
+    low, high = (np.take_along_axis(draws, at, 0)[0] for at in (outside, defined - 1 - outside))
+    ends = np.stack([np.fmin(low, values), np.fmax(high, values)], axis=-1)
+    return np.where(np.isnan(values)[..., None], np.nan, ends)
 
 
-def _merged(own: tuple[Notice, ...], general: tuple[Notice, ...]) -> tuple[Notice, ...]:
+def _merged(own: tuple[Notice, ...], general: Sequence[Notice]) -> tuple[Notice, ...]:
     """The method's own warnings, then the general ones that say something new."""
     merged = list(own)
     for notice in general:
@@ -197,39 +237,3 @@ def _merged(own: tuple[Notice, ...], general: tuple[Notice, ...]) -> tuple[Notic
         if not any(said.code == notice.code and named <= set(said.classifiers) for said in merged):
             merged.append(notice)
     return tuple(merged)
-
-
-class AnswersRecorder(Recorder):
-    kind = "answers"
-
-    def _doubts(self, solution: Solution, overlap: Floats) -> Iterable[Notice]:
-        """Those of classes measure against guessing, and a free answer cannot be guessed."""
-        return ()
-
-
-class ValuesRecorder(Recorder):
-    kind = "values"
-
-    def solved(
-        self, method: str, solution: Solution, warnings: tuple[Notice, ...], seconds: float
-    ) -> Estimate:
-        observed = self.refused(method, Refusal("ok", ""), solution.warnings + warnings)
-        classifiers = dict(observed.classifiers)
-        for field, figures in solution.figures.items():
-            for name, figure in zip(solution.classifiers, figures.tolist(), strict=True):
-                if not isnan(figure):
-                    classifiers[name] = replace(classifiers[name], **{field: figure})
-        return replace(
-            observed,
-            reason=None,
-            basis=solution.basis,
-            examples_used=solution.examples_used,
-            classifiers=classifiers,
-            solver=Solver(warm=False, iterations=0, seconds=seconds),
-        )
-
-    def _pairs(self, joint_error: Floats, closeness: Floats) -> tuple[Pair, ...]:
-        return ()
-
-
-RECORDERS = {"classes": Recorder, "answers": AnswersRecorder, "values": ValuesRecorder}

@@ -24,7 +24,7 @@ class Arrays:
 
     def __init__(self, table: Any, config: Config, options: ReadOptions) -> None:
         self._config = config
-        self._columns = _columns(table, {*ROLES, *options.columns.values()})
+        self._columns = columns_of(table, {*ROLES, *options.columns.values()})
         lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             listing = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
@@ -66,7 +66,7 @@ class Arrays:
             yield block_of(rows, self._roles, self._config, self._options)
 
 
-def _columns(table: Any, roles: set[str]) -> dict[str, Column]:
+def columns_of(table: Any, roles: set[str]) -> dict[str, Column]:
     if isinstance(table, Mapping):
         named = list(_aligned(table).items())
     elif hasattr(table, "collect") and not hasattr(table, "__len__"):

@@ -18,6 +18,7 @@ from streamacc._files.header import Header, read_header
 from streamacc._files.roles import ReadOptions, Roles, find_roles
 from streamacc._files.rows import TableRows, block_of, holds_any
 from streamacc._files.text import Text
+from streamacc._kinds import KINDS
 from streamacc._records.batch import Block
 from streamacc._records.columns import Column
 
@@ -40,7 +41,7 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
     settings = config.all_domain_settings
     # Under some settings a cell's very text matters: 1.1 and 1.10 may be two classes.
     scores = all(
-        (domain.known_positive is not None or domain.kind == "values")
+        (domain.known_positive is not None or not KINDS[domain.kind].right_or_wrong)
         and not domain.has_numerals
         and not (domain.abstain and domain.missing)
         for domain in settings
@@ -78,7 +79,7 @@ def csv_cells(text: Text, config: Config) -> Iterator[tuple[int, dict[str, str]]
 
 def _has_free_answers(config: Config) -> bool:
     """They stay as written, where other cells lose a spreadsheet's `%` and decimal comma."""
-    return any(domain.kind == "answers" for domain in config.all_domain_settings)
+    return any(KINDS[domain.kind].verbatim for domain in config.all_domain_settings)
 
 
 def _column(

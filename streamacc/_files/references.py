@@ -1,12 +1,11 @@
 """Reads the references that a config names, as any other files of outputs are read."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamacc._config.config import CALIBRATED, Config
+from streamacc._config.config import Config
 from streamacc._dataset.references import (
     ANY_DOMAIN,
     TRUTH_COLUMN,
@@ -16,8 +15,6 @@ from streamacc._dataset.references import (
 from streamacc._files.arrays import Arrays
 from streamacc._files.examples import sources_of
 from streamacc._files.roles import AS_WRITTEN, ReadOptions
-
-log = logging.getLogger(__name__)
 
 
 def with_references(
@@ -30,8 +27,6 @@ def with_references(
             continue
         path = (config_file.parent if config_file else Path()) / settings.reference
         written[settings.reference] = _read(path, config, options)
-        if settings.methods and CALIBRATED not in settings.methods:
-            log.warning("to estimate from %s, list %s among the methods", path, CALIBRATED)
     return replace(config, references=References(written)) if written else config
 
 
@@ -46,10 +41,9 @@ def with_checked_references(config: Config, config_file: Path | None) -> Config:
 def with_reference_tables(config: Config, given: Any, options: ReadOptions) -> Config:
     """`given` is one table in memory for every domain, or a mapping from domains to tables."""
     options = replace(options, lenient=True, truth=TRUTH_COLUMN)
-    by_domain = isinstance(given, Mapping) and given and all(map(_is_table, given.values()))
     sources = [
         Arrays(table, config, replace(options, domain=str(domain)))
-        for domain, table in (given if by_domain else {ANY_DOMAIN: given}).items()
+        for domain, table in (given if is_by_domain(given) else {ANY_DOMAIN: given}).items()
     ]
     written = WrittenReference("the reference", sources, TRUTH_COLUMN)
     config = config.overridden({"reference": written.name})
@@ -73,6 +67,7 @@ def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
     return usual if usual.has_truth else named
 
 
-def _is_table(value: Any) -> bool:
-    """As opposed to a column."""
-    return isinstance(value, Mapping) or hasattr(value, "columns")
+def is_by_domain(given: Any) -> bool:
+    """Whether it maps domains to tables, and not names to columns."""
+    values = given.values() if isinstance(given, Mapping) else ()
+    return bool(values) and all(isinstance(v, Mapping) or hasattr(v, "columns") for v in values)

@@ -10,70 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from streamacc._config.config import Config
-from streamacc._config.spelling import NO, as_number, spelling
 from streamacc._errors import InputError, StreamaccError
-from streamacc._files.examples import read_cells
-from streamacc._files.sheets import OWN_COLUMNS, marked, unmarked
+from streamacc._files.sheets import OWN_COLUMNS, Sheet, marked
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
 
 _LOCK_SECONDS = 20
-
-
-class Sheet:
-    """Its cells as they are written, so that saving it again changes only the answers."""
-
-    def __init__(self, path: Path, config: Config) -> None:
-        self.path = path
-        self.rows = dict(read_cells(path, config))
-        self._names = {name.casefold(): name for cells in self.rows.values() for name in cells}
-        if self.rows and not {"id", "label"} <= self._names.keys():
-            raise InputError(f"{path}: a sheet needs the columns id and label, as `audit` writes")
-
-    def cell(self, line: int, column: str) -> str:
-        return unmarked(self.rows[line].get(self._names.get(column, column), ""))
-
-    def key(self, line: int) -> Key:
-        return self.cell(line, "domain"), self.cell(line, "id")
-
-    def reply(self, line: int) -> Reply:
-        if label := self.cell(line, "label"):
-            return Reply("labelled", label)
-        return OPEN if spelling(self.cell(line, "skipped")) in {"", *NO} else Reply("skipped")
-
-    def context(self, line: int) -> dict[str, str]:
-        cells = self.rows[line].items()
-        return {n: unmarked(cell) for n, cell in cells if cell and n.casefold() not in OWN_COLUMNS}
-
-    def answer(self, line: int, reply: Reply) -> None:
-        cells, skipped = self.rows[line], self._names.get("skipped", "skipped")
-        cells[self._names["label"]] = reply.label and marked(reply.label)
-        if reply.status == "skipped" or skipped in cells:
-            cells[skipped] = "yes" if reply.status == "skipped" else ""
-
-    def save(self) -> None:
-        names = list({name: None for cells in self.rows.values() for name in cells})
-        _save(self.path, [names, *([row.get(n, "") for n in names] for row in self.rows.values())])
-
-    def replies(self, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply], list[int]]:
-        """Its answers to these requests, and the lines that answer some other."""
-        found: dict[Key, Reply] = {}
-        strays = []
-        for line in (line for line in self.rows if self.reply(line) != OPEN):
-            if (key := self.key(line)) not in tasks:
-                strays.append(line)
-                continue
-            try:
-                reply = tasks[key].checked(self.reply(line))
-            except InputError as error:
-                raise self.error(line, f"{error}; --classes and --kind allow others") from None
-            if reply.label and found.get(key, OPEN).label not in ("", reply.label):
-                raise self.error(line, f'an earlier line gives "{key[1]}" another label; keep one')
-            if reply.label or key not in found:
-                found[key] = reply
-        return found, strays
-
-    def error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {line}: {problem}")
 
 
 class SheetRequests:
@@ -93,9 +34,9 @@ class SheetRequests:
         except OSError as error:
             raise InputError(f"cannot read {self._path}: {error.strerror}") from None
         if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
-            sheet = Sheet(self._path, self._config)
+            sheet = Sheet.read(self._path, self._config)
             tasks = {sheet.key(line): self._task(sheet, line) for line in sheet.rows}
-            replies, _ = sheet.replies(tasks)
+            replies, _ = replies_in(sheet, tasks)
             self._tasks = {
                 k: replace(task, reply=replies.get(k, OPEN)) for k, task in tasks.items()
             }
@@ -104,16 +45,42 @@ class SheetRequests:
 
     def record(self, replies: Mapping[Key, Reply]) -> None:
         with _writing(self._path), FileLock(f"{self._path}.lock", _LOCK_SECONDS):
-            sheet = Sheet(self._path, self._config)
+            sheet = Sheet.read(self._path, self._config)
             for line in sheet.rows:
                 if (reply := replies.get(sheet.key(line))) is not None:
-                    sheet.answer(line, reply)
-            sheet.save()
+                    sheet.answer(line, reply.label, reply.status == "skipped")
+            names = sheet.columns
+            _save(
+                self._path,
+                [names, *([row.get(n, "") for n in names] for row in sheet.rows.values())],
+            )
         self._version = None
 
     def _task(self, sheet: Sheet, line: int) -> Task:
-        probability = as_number(sheet.cell(line, "probability").replace(",", ".")) or 0.0
-        return Task(probability, sheet.context(line), self._config.domain(sheet.key(line)[0]))
+        return Task(
+            sheet.probability(line), sheet.context(line), self._config.domain(sheet.key(line)[0])
+        )
+
+
+def replies_in(sheet: Sheet, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply], list[int]]:
+    """Its answers to these requests, and the lines that answer some other."""
+    found: dict[Key, Reply] = {}
+    strays = []
+    for line in sheet.rows:
+        if not ((label := sheet.cell(line, "label")) or sheet.skipped(line)):
+            continue
+        if (key := sheet.key(line)) not in tasks:
+            strays.append(line)
+            continue
+        try:
+            reply = tasks[key].checked(Reply("labelled" if label else "skipped", label))
+        except InputError as error:
+            raise sheet.error(line, f"{error}; --classes and --kind allow others") from None
+        if reply.label and found.get(key, OPEN).label not in ("", reply.label):
+            raise sheet.error(line, f'an earlier line gives "{key[1]}" another label; keep one')
+        if reply.label or key not in found:
+            found[key] = reply
+    return found, strays
 
 
 def export(path: Path, tasks: Mapping[Key, Task]) -> None:

@@ -1,16 +1,25 @@
-"""Writes the CSV files that people open: the audit's sheet, mistakes, and combined labels."""
+"""The tables that people open: the audit's sheet, which we read back; mistakes; combined labels."""
 
 import calendar
 import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
+from pathlib import Path
 from typing import IO, Any
 
+from streamacc._config.config import Config
+from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.combiner import Combiner
 from streamacc._dataset.dataset import Dataset
 from streamacc._dataset.mistakes import Mistake
+from streamacc._errors import InputError
+from streamacc._files.arrays import columns_of
+from streamacc._files.examples import read_cells
+from streamacc._files.roles import AS_WRITTEN, ReadOptions
+from streamacc._files.rows import keys_of
+from streamacc._files.text import name_of
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"
@@ -22,6 +31,85 @@ _SHORT_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")  # longer ones are saved as 1.
 _WORD = re.compile(r"[^\W\d_]+")
 _DATE_WORDS = {m.lower() for m in (*calendar.month_name, *calendar.month_abbr, "sept")}
 _NUMBER_WORDS = {"e", "a", "p", "am", "pm", "t", "z"}  # as in 1e5, 3 pm and 2026-01-05T10:00Z
+
+
+class Sheet:
+    """Its cells as they are written, so that saving it again changes only the answers."""
+
+    def __init__(
+        self,
+        name: str,
+        rows: Iterable[tuple[int, dict[str, str]]],
+        roles: Mapping[str, str],
+        unit: str,
+    ) -> None:
+        """`roles` names the columns of its ids or domains, if they have other names."""
+        self.name, self.unit, self.rows = name, unit, dict(rows)
+        self._names = {role: name for role, name in roles.items() if name in self.columns}
+        self._names |= {name.casefold(): name for name in self.columns}
+        if self.rows and not {"id", "label"} <= self._names.keys():
+            problem = "a sheet needs the columns id and label, as `audit` writes"
+            raise self.error(next(iter(self.rows)), problem)
+
+    @classmethod
+    def read(cls, path: Path, config: Config, options: ReadOptions = AS_WRITTEN) -> "Sheet":
+        return cls(
+            name_of(path), read_cells(path, config, options.encoding), options.columns, "line"
+        )
+
+    @classmethod
+    def of(cls, table: Any, options: ReadOptions) -> "Sheet":
+        """A table in memory, whose ids are never marked."""
+        columns = columns_of(table, {*OWN_COLUMNS, *options.columns.values()})
+        if len(set(map(len, columns.values()))) > 1:
+            raise InputError("gold: the columns differ in length; None is no label")
+        texts = ([_MARK + text if text else "" for text in keys_of(c)] for c in columns.values())
+        rows = (dict(zip(columns, cells, strict=True)) for cells in zip(*texts, strict=True))
+        return cls("gold", enumerate(rows), options.columns, "row")
+
+    @property
+    def columns(self) -> list[str]:
+        return list({name: None for cells in self.rows.values() for name in cells})
+
+    @property
+    def domains(self) -> set[str]:
+        return {self.cell(line, "domain") for line in self.rows}
+
+    def cell(self, line: int, column: str) -> str:
+        return unmarked(self.rows[line].get(self._names.get(column, column), ""))
+
+    def key(self, line: int) -> tuple[str, str]:
+        return self.cell(line, "domain"), self.cell(line, "id")
+
+    def skipped(self, line: int) -> bool:
+        written = self.cell(line, SKIPPED_COLUMN)
+        if (said := spelling(written)) not in {"", *YES, *NO}:
+            raise self.error(line, f'{SKIPPED_COLUMN} is "{written}"; write yes, or leave it empty')
+        return said in YES
+
+    def probability(self, line: int) -> float:
+        """0 if it has none."""
+        written = self.cell(line, "probability")
+        probability = as_number(written.replace(",", ".")) or 0.0
+        if written and not 0 < probability <= 1:
+            problem = f'the probability "{written}" is not above 0 and at most 1'
+            raise self.error(
+                line, f"{problem}; keep the one that `audit` wrote, with all its digits"
+            )
+        return probability
+
+    def context(self, line: int) -> dict[str, str]:
+        cells = self.rows[line].items()
+        return {n: unmarked(cell) for n, cell in cells if cell and n.casefold() not in OWN_COLUMNS}
+
+    def answer(self, line: int, label: str, skipped: bool) -> None:
+        cells, column = self.rows[line], self._names.get(SKIPPED_COLUMN, SKIPPED_COLUMN)
+        cells[self._names["label"]] = label and marked(label)
+        if skipped or column in cells:
+            cells[column] = "yes" if skipped else ""
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {line}: {problem}")
 
 
 def write_sheet(

@@ -5,8 +5,9 @@ instance that has been replaced. While the broker is away, newer values replace 
 """
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +20,8 @@ from streamacc._kafka.clients.membership import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import OwnTopics, ensure_topics
-from streamacc._results import Estimate, Notice
+from streamacc._metrics import METRICS
+from streamacc._results import Estimate, Notice, Segment
 from streamacc._telemetry import Telemetry
 from streamacc._wire.framing import key_of, pack
 
@@ -113,13 +115,36 @@ class Publisher:
 
 def _encoded(estimate: Estimate) -> bytes:
     """One record that is too large would fail the transaction of every domain."""
-    whole = msgspec.json.encode(estimate)
-    if len(whole) <= _LARGEST_RECORD:
-        return whole
-    notice = Notice("detail_omitted", "Pairs and figures by class did not fit in one record.")
-    brief = {
-        name: replace(classifier, precision=None, recall=None, f1=None)
-        for name, classifier in estimate.classifiers.items()
-    }
-    warnings = (*estimate.warnings, notice)
-    return msgspec.json.encode(replace(estimate, classifiers=brief, pairs=(), warnings=warnings))
+    for brief in _briefer(estimate):
+        if len(encoded := msgspec.json.encode(brief)) <= _LARGEST_RECORD:
+            break
+    return encoded
+
+
+def _briefer(estimate: Estimate) -> Iterator[Estimate]:
+    """The record, and then with ever less detail."""
+
+    def without_classes(figures: Any) -> Any:
+        by_class = (
+            n for metric in METRICS if metric.by_class for n in (metric.name, metric.interval_field)
+        )
+        return replace(
+            figures, **{name: None for name in by_class if name and hasattr(figures, name)}
+        )
+
+    def each_without(held: Any) -> Any:
+        return replace(
+            held, classifiers={n: without_classes(c) for n, c in held.classifiers.items()}
+        )
+
+    def omitting(what: str, brief: Estimate, segments: Iterable[Segment]) -> Estimate:
+        notice = Notice("detail_omitted", f"{what} did not fit in one record.")
+        return replace(
+            brief, segments=tuple(segments) or None, warnings=(*estimate.warnings, notice)
+        )
+
+    yield estimate
+    segments = list(map(each_without, estimate.segments or ()))
+    yield omitting("The figures by class within segments", estimate, segments)
+    brief = replace(each_without(estimate), pairs=())
+    yield omitting("Pairs and figures by class", brief, map(without_classes, segments))

@@ -1,4 +1,4 @@
-"""What a domain's labels say of each classifier, and whether that contradicts the estimate."""
+"""The `audited` figures: what labels say of their whole span, with no model of time."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamacc._config.monitors import AuditSettings
-from streamacc._labels.champion import Contest
-from streamacc._labels.evidence import Evidence, pooled_rates, summed
+from streamacc._config.domain import DomainSettings
+from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.evidence import LabelSample, pooled_rates, summed
 from streamacc._labels.inference import Rates, ratio
 from streamacc._labels.population import ALL, OTHER, POSITIVE
 from streamacc._results import Audit, Audited, Estimate, Notice, Versus
 from streamacc._summaries.cells import Floats
+from streamacc._summaries.wide import values_of
 
 # A contradiction pages people, and is looked for after every answer, so it needs strong evidence.
 _FALSE_CONTRADICTIONS = 0.002
@@ -34,27 +36,27 @@ class Report:
     without_ids: float = 0.0  # the share of recent examples that could not be asked about
     versus: dict[str, Versus] = field(default_factory=dict)  # of the challengers that have labels
     heavy_tailed: tuple[str, ...] = ()  # predictors of values whose intervals are too narrow
+    warnings: tuple[Notice, ...] = ()
 
 
 def weigh(
-    sources: Sequence[Evidence], settings: AuditSettings, contest: Contest | None = None
+    samples: Sequence[LabelSample], settings: DomainSettings, test: ChampionTest | None = None
 ) -> Report:
-    """Correct the model's totals by the labels. The first source is the one with a model."""
-    classifiers = sorted({name for source in sources for name in source.answers.classifiers})
-    sources = [source.widened(classifiers) for source in sources]
-    audit = summed([source.audit for source in sources])
+    """Correct the model's totals by the labels. The first sample is the one with a model."""
+    classifiers = sorted({name for sample in samples for name in sample.labels.classifiers})
+    samples = [sample.widened(classifiers) for sample in samples]
+    audit = summed([sample.audit for sample in samples])
     if not audit.labels:
         return Report({}, audit)
-    if sources[0].answers.kind == "values":
-        rmses, heavy_tailed = sources[0].rmses(settings.confidence)
-        return Report(rmses, audit, heavy_tailed=heavy_tailed)
-    totals = np.sum([source.totals for source in sources], axis=0)
-    z = NormalDist().inv_cdf((1 + settings.confidence) / 2)
-    error = pooled_rates(sources, ALL)
+    if not samples[0].labels.kind.right_or_wrong:
+        return _of_values(samples[0], settings.audit.confidence)
+    totals = np.sum([sample.totals for sample in samples], axis=0)
+    z = NormalDist().inv_cdf((1 + settings.audit.confidence) / 2)
+    error = pooled_rates(samples, ALL)
     low, high = error.interval(z)
     details: list[dict[str, Any]] = [{}] * len(classifiers)
-    if sources[0].answers.kind == "classes" and sources[0].answers.posterior.shape[1] == 2:
-        said = [pooled_rates(sources, group) for group in (POSITIVE, OTHER)]
+    if settings.binary:
+        said = [pooled_rates(samples, group) for group in (POSITIVE, OTHER)]
         details = precision_and_recall(said[0], said[1], totals, z)
     audited = {
         name: Audited(
@@ -66,8 +68,16 @@ def weigh(
         for j, name in enumerate(classifiers)
         if error.labels[j]
     }
-    disputed = _disputed(classifiers, error, sources[0].totals, settings.tolerance)
-    return Report(audited, audit, disputed, versus=contest.measure(sources) if contest else {})
+    disputed = _disputed(classifiers, error, samples[0].totals, settings.audit.tolerance)
+    return Report(audited, audit, disputed, versus=test.measure(samples) if test else {})
+
+
+def _of_values(sample: LabelSample, confidence: float) -> Report:
+    labels, drawn = sample.labels, (sample.labels.probability > 0).sum()
+    errors = values_of(labels.cells) - values_of(labels.truth)[:, None]
+    unseen = 1 - labels.probability * drawn / max(1, drawn + sample.unanswered)
+    found = labels.classifiers, errors, labels.weight, unseen
+    return Report(audited_rmse(*found, confidence), sample.audit, heavy_tailed=heavy_tailed(*found))
 
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
@@ -76,7 +86,7 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
         name: replace(found, audited=report.classifiers.get(name), versus=report.versus.get(name))
         for name, found in estimate.classifiers.items()
     }
-    warnings = list(estimate.warnings)
+    warnings = [*estimate.warnings, *report.warnings]
     contradicted = tuple(
         name
         for name, error in estimate.errors.items()
@@ -89,13 +99,13 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
             "classifiers are wrong together. Go by the audited error."
         )
         warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
-    if heavy_tailed := tuple(name for name in report.heavy_tailed if name in classifiers):
+    if uneven := tuple(name for name in report.heavy_tailed if name in classifiers):
         message = (
             "A few examples make up most of the error of these, and a sample seldom holds the "
             "worst. The audited RMSE is probably too low, and its interval too narrow. Label "
             "more, or send a logarithm or a square root of the values."
         )
-        warnings.append(Notice("heavy_tails", message, heavy_tailed))
+        warnings.append(Notice("heavy_tails", message, uneven))
     if report.without_ids > _TOLERABLE_WITHOUT_IDS:
         message = (
             f"{report.without_ids:.0%} of recent examples have no id, so the audit leaves them "

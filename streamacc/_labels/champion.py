@@ -24,7 +24,7 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._labels.audit.design import DISAGREEMENT_SHARE
-from streamacc._labels.evidence import Evidence, pooled_rates
+from streamacc._labels.evidence import LabelSample, pooled_rates
 from streamacc._labels.inference import Rates, ratio
 from streamacc._labels.population import (
     ALL,
@@ -47,14 +47,14 @@ def versions_of(champion: str | None, classifiers: Sequence[str]) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Contest:
+class ChampionTest:
     champion: str  # a classifier's whole name
     margin: float
     confidence: float
     watched: bool  # whether the verdict is looked at again and again
 
     @classmethod
-    def of(cls, settings: DomainSettings, table: Table, watched: bool) -> "Contest | None":
+    def of(cls, settings: DomainSettings, table: Table, watched: bool) -> "ChampionTest | None":
         """The champion is the version of it that answered most, if any is in the table."""
         columns = versions_of(settings.champion, table.classifiers) if settings.champion else []
         if not columns:
@@ -65,21 +65,21 @@ class Contest:
     def column(self, classifiers: Sequence[str]) -> int | None:
         return classifiers.index(self.champion) if self.champion in classifiers else None
 
-    def measure(self, sources: Sequence[Evidence]) -> dict[str, Versus]:
-        """Of the challengers that have a labelled disagreement. The sources share classifiers."""
-        classifiers = sources[0].answers.classifiers
+    def measure(self, samples: Sequence[LabelSample]) -> dict[str, Versus]:
+        """Of the challengers that have a labelled disagreement. The samples share classifiers."""
+        classifiers = samples[0].labels.classifiers
         if (champion := self.column(classifiers)) is None:
             return {}
-        totals = _totals(sources, champion)
+        totals = _totals(samples, champion)
         both, (sizes, _, variances, _) = totals[:, ALL, 0], totals[:, [POSITIVE, OTHER]].T
-        wins = [pooled_rates(sources, group, champion) for group in (POSITIVE, OTHER)]
+        wins = [pooled_rates(samples, group, champion) for group in (POSITIVE, OTHER)]
         gap = _Difference(wins, ratio(sizes, both), ratio(variances, both * both))
         labels = wins[0].labels + wins[1].labels
         low, high = gap.interval(self._fixed_z)
         z = np.array([self._verdict_z(n) for n in labels.tolist()])
-        luck = ratio(sizes.sum(axis=0), both * _distinct_examples(sources, both))
+        luck = ratio(sizes.sum(axis=0), both * _distinct_examples(samples, both))
         sure_low, sure_high = gap.interval(z, luck)
-        spent = sum(source.audit.labels for source in sources)
+        spent = sum(sample.audit.labels for sample in samples)
         found = {}
         for j in np.flatnonzero(labels).tolist():
             difference, n = float(gap.value[j]), int(labels[j])
@@ -154,12 +154,12 @@ def with_bounds(
     """The record with a `versus` for each challenger that labels have not given one."""
     if settings.champion is None or not len(table):
         return estimate
-    if (contest := Contest.of(settings, table, watched)) is None:
+    if (test := ChampionTest.of(settings, table, watched)) is None:
         message = f'The champion, "{settings.champion}", gave no output, so nothing is compared.'
         return replace(estimate, warnings=(*estimate.warnings, Notice("no_champion", message)))
-    if all(found.versus or n == contest.champion for n, found in estimate.classifiers.items()):
+    if all(found.versus or n == test.champion for n, found in estimate.classifiers.items()):
         return estimate
-    bounds = contest.bound(table)
+    bounds = test.bound(table)
     classifiers = {
         name: found if found.versus else replace(found, versus=bounds.get(name))
         for name, found in estimate.classifiers.items()
@@ -184,22 +184,22 @@ class _Difference:
         return np.maximum(self.value - down, -1), np.minimum(self.value + up, 1)
 
 
-def _totals(sources: Sequence[Evidence], champion: int) -> Floats:
+def _totals(samples: Sequence[LabelSample], champion: int) -> Floats:
     """Where no example with an id was counted, random labels are all that is known."""
-    totals = np.zeros_like(sources[0].totals)
-    for source in sources:
-        totals += 0 if source.versus is None else source.versus
+    totals = np.zeros_like(samples[0].totals)
+    for sample in samples:
+        totals += 0 if sample.versus is None else sample.versus
     if (unknown := totals[:, ALL, 0] == 0).any():
-        answers = sources[0].answers
-        chance = np.where(answers.probability > 0, answers.probability, _ENDLESS)
-        own = totals_from_sample(answers.outputs, answers.posterior, chance, champion)
+        labels = samples[0].labels
+        chance = np.where(labels.probability > 0, labels.probability, _ENDLESS)
+        own = totals_from_sample(labels.outputs, labels.posterior, chance, champion)
         totals[unknown] = own[unknown]
     return totals
 
 
-def _distinct_examples(sources: Sequence[Evidence], summed: Floats) -> Floats:
+def _distinct_examples(samples: Sequence[LabelSample], summed: Floats) -> Floats:
     """At least so many are behind the totals, since an audit and late labels see the same ones."""
-    each = [source.versus[:, ALL, 0] for source in sources if source.versus is not None]
+    each = [sample.versus[:, ALL, 0] for sample in samples if sample.versus is not None]
     most = np.max(each, axis=0) if each else summed
     return np.where(most > 0, most, summed)
 

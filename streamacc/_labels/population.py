@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._kinds import KINDS
+from streamacc._kinds.kind import Kind
 from streamacc._labels.inference import ratio
-from streamacc._methods.contract import KindName
 from streamacc._methods.posterior import chance_wrong
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints
+from streamacc._summaries.segments import Tags, joined_tags, read_tags
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import Sample
 
@@ -104,15 +104,17 @@ class Candidates:
     strata: Ints
     counts: Floats  # how many examples each stands for
     contexts: list[dict[str, str]]
+    times: Floats
+    segments: dict[str, Tags]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], kind: KindName = "classes") -> "Candidates":
-        """Join one or more samples, each of which keeps its own strata."""
+    def of(cls, samples: Sequence[Sample], kind: Kind, time: float) -> "Candidates":
+        """Join samples, each of which keeps its own strata. `time` is for one that kept none."""
         names = tuple(sorted({name for sample in samples for name in sample.classifiers}))
         blocks, numbers, totals = [], [], list[int]()
         for sample in samples:
             shape = len(sample.ids), len(sample.classifiers)
-            cells = np.frombuffer(sample.cells, KINDS[kind].stored).reshape(shape)
+            cells = np.frombuffer(sample.cells, kind.stored).reshape(shape)
             blocks.append(aligned(sample.classifiers, cells, names, ABSENT))
             numbers.append(np.frombuffer(sample.strata, np.uint8).astype(np.int64) + len(totals))
             totals += sample.totals
@@ -120,4 +122,7 @@ class Candidates:
         counts = np.array(totals, np.float64)[strata] / np.bincount(strata)[strata]
         ids = [id_ for sample in samples for id_ in sample.ids]
         contexts = [c for sample in samples for c in sample.contexts or [{}] * len(sample.ids)]
-        return cls(names, ids, np.concatenate(blocks), strata, counts, contexts)
+        times = [np.frombuffer(s.times, "<f8") if s.times else [time] * len(s.ids) for s in samples]
+        tags = joined_tags([(read_tags(sample.segments), len(sample.ids)) for sample in samples])
+        cells = np.concatenate(blocks)
+        return cls(names, ids, cells, strata, counts, contexts, np.concatenate(times), tags)

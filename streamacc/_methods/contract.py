@@ -1,21 +1,17 @@
 """What every estimator is given, and what it gives back."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
+from streamacc._methods.confusion import Measured
+from streamacc._methods.evidence import Evidence, TrueLabels
 from streamacc._results import Basis, Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
-from streamacc._summaries.cells import Cells, Floats, Ints
-from streamacc._summaries.reference import Reference
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
-
-KindName: TypeAlias = Literal["classes", "answers", "values"]
 
 
 @dataclass(frozen=True)
@@ -45,10 +41,15 @@ class Solution:
     classifiers: tuple[str, ...]  # those estimated, in the table's order; some may be left out
     error: Floats  # over the examples that each answered; of real values, an RMSE
     stderr: Floats
-    posterior: Floats  # P(class | pattern), for every row of the problem's table
+    posterior: Floats  # P(class | pattern) of an example with no label, for every row of the table
     examples_used: int
-    interval: Floats | None = None  # classifiers × 2; only fresh labels can justify one
-    basis: tuple[Basis, ...] | None = None  # None: a method that knows only agreement
+    basis: tuple[Basis, ...] = ("agreement",)
+    # These two are worked out from the posterior for a method that leaves them out.
+    measured: Measured | None = None
+    segments: "Mapping[SegmentKey, Solution]" = field(default_factory=dict)
+    truths: Floats | None = None  # each row's examples of each class, if some of them are known
+    labels: int | None = None  # the fresh ones that a segment has of its own
+    before_labels: Floats | None = None  # the posterior that no fresh label has a part in
     joint_error: Floats | None = None  # e_ij; None: the posterior implies it
     models_classes: bool = False  # whether precision, recall and prevalence are worth reporting
     warnings: tuple[Notice, ...] = ()
@@ -56,9 +57,12 @@ class Solution:
     iterations: int = 0
     converged: bool = True
     linked: LinkedLabels | None = None
-    figures: Mapping[str, Floats] = field(default_factory=dict)  # of real values, by field
     state: object = None  # the estimator's own, for its next warm start; never changed in place
     of_witnesses: "Solution | None" = None  # the fit itself, if derived classifiers were added
+
+    @property
+    def without_labels(self) -> Floats:
+        return self.posterior if self.before_labels is None else self.before_labels
 
     @property
     def fit(self) -> "Solution":
@@ -78,39 +82,6 @@ Outcome: TypeAlias = Solution | Refusal
 
 
 @dataclass(frozen=True, eq=False)
-class TrueLabels:
-    """Examples whose class is known, each drawn without regard to that class."""
-
-    classifiers: tuple[str, ...]
-    cells: Cells  # examples × classifiers, with their confidence bins
-    truth: NDArray[Any]  # class numbers; for answers and values, wide cells as the outputs are
-    probability: Floats  # of being labelled; 0 for a simple random sample of unknown size
-    time: Floats  # of the example, not of its label
-
-    @property
-    def weights(self) -> Floats:
-        """Inverse to each one's chance, with a mean of 1, which is what a random label gets."""
-        drawn, weights = self.probability > 0, np.ones(len(self.truth))
-        inverse = 1 / self.probability[drawn]
-        weights[drawn] = inverse * len(inverse) / (inverse.sum() or 1)
-        return weights
-
-
-@dataclass(frozen=True, eq=False)
-class Grounds:
-    """What is known of a domain besides its window's outputs."""
-
-    reference: Reference | None = None
-    labels: TrueLabels | None = None
-    end: float = 0.0  # of the window, on the labels' clock
-    duration: float = math.inf  # of the window; a whole file has no time
-    confidence: float = 0.9  # of intervals
-    degraded: tuple[str, ...] = ()  # the classifiers that drift names
-    # For each new version of a model, its last version in the reference.
-    predecessors: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
 class Problem:
     """One domain's window. The previous solution may be of other classifiers and patterns."""
 
@@ -119,9 +90,21 @@ class Problem:
     classes: int = 2  # of free answers: the most blocks in a pattern, and one for none of them
     groups: tuple[tuple[str, ...], ...] = ()  # declared to be dependent; may name absent ones
     previous: Solution | None = None
-    grounds: Grounds = field(default_factory=Grounds)
-    agreement: Callable[[], Solution | None] = lambda: None  # `auto`'s, solved if asked for
-    kind: KindName = "classes"
+    segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # those to report
+    evidence: Evidence = field(default_factory=Evidence)
+    agreement: Solution | None = None  # `auto`'s, where no reference knows the classifiers
+
+    def given(self, **changes: Any) -> "Problem":
+        """The same table, with the sums that have been cached for it."""
+        problem = replace(self, **changes)
+        vars(problem).update(vars(self) | vars(problem))
+        return problem
+
+    @property
+    def labels(self) -> TrueLabels | None:
+        """The fresh labels of examples that these classifiers answered, newest first."""
+        labels = self.evidence.labels
+        return (labels.among(self.table.classifiers) or None) if labels else None
 
     @cached_property
     def hard(self) -> Table:
@@ -160,6 +143,5 @@ class Method:
     solve_domain: DomainSolver | None = None
     solve_family: FamilySolver | None = None
     binary_only: bool = False
-    needs_three_sources: bool = True  # as any does that rests on agreement alone
-    uses_truth: bool = False  # if so, its problem has `grounds` and `agreement`
+    uses_evidence: bool = False  # if not it rests on agreement, and needs three sources
     models_groups: bool = False  # if so, it finds and reports dependent classifiers by itself

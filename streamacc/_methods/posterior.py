@@ -1,6 +1,4 @@
-"""What follows from a posterior over each pattern's class: errors, precision and recall."""
-
-from dataclasses import dataclass
+"""What follows from a posterior over each pattern's class: errors, alone and in pairs."""
 
 import numpy as np
 
@@ -82,34 +80,3 @@ def error_correlation(error: Floats, joint_error: Floats) -> Floats:
     spread = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
     correlation: Floats = (joint_error - error[:, None] * error) / (spread[:, None] * spread)
     return correlation
-
-
-@dataclass(frozen=True)
-class ClassMeasures:
-    """Classifiers × classes, over what each answered; NaN where there is no support."""
-
-    precision: Floats
-    recall: Floats
-    f1: Floats
-
-
-def class_measures(labels: Ints, counts: Ints, posterior: Floats) -> ClassMeasures:
-    classes, width = posterior.shape[1], labels.shape[1]
-    answered = labels >= 0
-    slots = (np.arange(width) * classes + labels)[answered]
-
-    def by_output(weights: Floats) -> Floats:
-        totals = np.bincount(slots, weights[answered], width * classes)
-        return totals.reshape(width, classes).astype(np.float64)
-
-    weights = (counts[:, None] * answered).astype(np.float64)
-    given = by_output(weights)
-    hits = by_output(weights * (1 - chance_wrong(labels, posterior)))
-    # A class that nobody gave has only what a prior lent it.
-    support = weights.T @ posterior * given.any(axis=0)
-
-    def ratio(part: Floats, whole: Floats) -> Floats:
-        ratios: Floats = np.minimum(part / np.where(whole > _NEGLIGIBLE, whole, np.nan), 1)
-        return ratios
-
-    return ClassMeasures(ratio(hits, given), ratio(hits, support), ratio(2 * hits, given + support))

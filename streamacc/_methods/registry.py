@@ -11,9 +11,7 @@ from streamacc._methods.paper import map as map_
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.solve, models_groups=True),
-    "calibrated": Method(
-        calibrated.solve, needs_three_sources=False, uses_truth=True, models_groups=True
-    ),
+    "calibrated": Method(calibrated.solve, uses_evidence=True, models_groups=True),
     "majority": Method(majority.solve),
     "independent": Method(independent.solve, binary_only=True),
     "ar": Method(ar.solve, binary_only=True),

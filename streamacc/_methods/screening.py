@@ -18,7 +18,7 @@ _LEAST_OUTPUTS = 10  # for a classifier to count as a source
 
 _WAY_OUT = (
     ". To get a number, give a labelled validation set as `reference` (--reference), "
-    "or give fresh true labels to the method `calibrated`"
+    "or fresh true labels from an `audit` (--gold)"
 )
 _CONSTANT = (
     "The same output on every example. That says nothing of the truth, and a small error then "
@@ -43,7 +43,7 @@ class Screening:
     def for_method(self, method: Method) -> "Screening":
         """Without what does not bear on it."""
         refusal, moot = self.refusal, {"dependent_classifiers"} if method.models_groups else set()
-        if not method.needs_three_sources:
+        if method.uses_evidence:
             refusal = None if refusal and refusal.status == "unidentifiable" else refusal
             moot.add("weakly_identified")
         return Screening(refusal, tuple(w for w in self.warnings if w.code not in moot))

@@ -1,4 +1,4 @@
-"""Each segment's errors, from the domain's solution and the segment's own counts.
+"""Shares out a domain's table of classes by outputs among the segments of a field.
 
 The domain's posterior gives a joint distribution P(x, y) of patterns and classes. A segment is
 taken to follow the same one, tilted:
@@ -7,102 +7,182 @@ taken to follow the same one, tilted:
 
 The features f say which class it is, which classifiers answered, and which of them are wrong. So
 a segment may have its own prevalence and its own error rates, and it keeps whatever the method
-knows of scores, of dependence and of true labels. Each θ_s has a heavy-tailed prior around 0, and
-is fitted by Fisher scoring. Which examples fell in a small segment is luck too, so its errors are
-then drawn towards the domain's, by no more than luck explains (Efron and Morris's limited
-translation). A large segment speaks for itself.
+knows of scores and of dependence. Each θ_s has a heavy-tailed prior around 0, so that a small
+segment borrows from the domain, and is fitted to the segment's counts by Fisher scoring. The
+segments are then raked, so that on every pattern they add up to the domain.
 
-A solution that rests on true labels knows of mistakes that all the classifiers make together.
+A posterior that rests on true labels knows of mistakes that all the classifiers make together.
 Outputs cannot show more or fewer of those, nor correct its prevalence. So there, f leaves alone
 what it believes of unanimous patterns, and the class is replaced by its mean on the pattern.
 
 A tilt needs three classifiers to be told from its mirror image. Among many, the others outweigh
-any one that the domain trusts too much. In both cases θ stays 0, and a segment differs from the
-domain only by the patterns that it holds.
+any one that the domain trusts too much. In both cases θ stays 0, and agreement tells a segment
+from the domain only by the patterns that it holds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
+from streamacc._methods.confusion import Measured, confusion
 from streamacc._methods.contract import Solution
 from streamacc._methods.labeller import Labeller
-from streamacc._methods.posterior import binomial_stderr, implied_error
+from streamacc._methods.posterior import binomial_stderr, chance_wrong
 from streamacc._methods.screening import SOURCES_NEEDED
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, without_bins
-from streamacc._summaries.segments import MOST_BINNED
+from streamacc._metrics import Mistakes
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
+from streamacc._summaries.segments import MOST_BINNED, SegmentKey, by_field
 from streamacc._summaries.table import Table, aligned
 
 # The scales of the prior, in log odds, and its degrees of freedom as a t distribution.
 _PREVALENCE, _COVERAGE, _ERROR, _ERROR_BY_CLASS = 1.0, 3.0, 0.35, 0.15
 _FREEDOM = 2
-_BORROWED = 40  # examples' worth of the domain's errors
-_LUCK = 2.0  # standard errors, past which a difference from the domain is the segment's own
 _MOST_TERMS = 3e7  # segments × patterns × features², in one step
 _MOST_STEPS = 30
 _SETTLED = 1e-2  # a step in θ that ends the fit
+_RAKED = 1e-4  # a gap in a share that ends the raking, whose last step is exact
 _TINY = 1e-12
 
 
-class SegmentFit(NamedTuple):
-    table: Table
-    solution: Solution | None  # None if the domain has none
+class Split:
+    """A table cut by one field. Its rows are those of all the segments' tables, end to end."""
+
+    def __init__(self, whole: Table, segments: Mapping[SegmentKey, Table]) -> None:
+        self.whole, names = whole, whole.classifiers
+        self.tables = {
+            key: Table(names, self.coarse(aligned(t.classifiers, t.cells, names, 0)), t.counts)
+            for key, t in segments.items()
+        }
+        sizes = list(map(len, segments.values()))
+        self.owner = np.repeat(np.arange(len(sizes)), sizes)
+        self.counts = np.concatenate([table.counts for table in segments.values()])
+        self._cells = np.concatenate([table.cells for table in self.tables.values()])
+        self.patterns = Table.of(names, np.concatenate([self.coarse(whole.cells), self._cells]))
+        self.pattern = self.patterns.rows_of(self._cells)  # of each row
+        self.pattern_of_whole = self.patterns.rows_of(self.coarse(whole.cells))
+
+    @classmethod
+    def each(cls, whole: Table, segments: Mapping[SegmentKey, Table]) -> "list[Split]":
+        return [cls(whole, parts) for parts in by_field(segments).values()]
+
+    def coarse(self, cells: Cells) -> Cells:
+        """As segments count them. They are too small to show if a silent one was deployed."""
+        cells = np.maximum(cells, NO_OUTPUT)
+        binned = not self.whole.unbinned and self.whole.scorers <= MOST_BINNED
+        return cells if binned else without_bins(cells)
+
+    def parts(self, rows: Floats) -> Iterator[tuple[SegmentKey, Table, Floats]]:
+        cut = np.split(rows, np.flatnonzero(np.diff(self.owner)) + 1)
+        return zip(self.tables, self.tables.values(), cut, strict=True)
+
+    def rows_of(self, owner: Ints, cells: Cells) -> Ints:
+        """A row of that segment with those outputs, for each example; -1 if there is none."""
+        codes = self.owner * len(self.patterns) + self.pattern
+        order, pattern = np.argsort(codes), self.patterns.rows_of(self.coarse(cells))
+        wanted = np.where(pattern < 0, -1, owner * len(self.patterns) + pattern)
+        rows = order.take(np.searchsorted(codes, wanted, sorter=order), mode="clip")
+        return np.where(codes[rows] == wanted, rows, -1)
+
+    def totals(self, truths: Floats, pattern: Ints) -> Floats:
+        """By coarse pattern."""
+        return summed(truths, pattern, len(self.patterns))
+
+    def tilted(self, posterior: Floats, anchored: bool) -> Floats:
+        """Each row's posterior, by the whole's and by how its segment's classifiers agree."""
+        names, coarse = self.whole.classifiers, self.coarse(self.whole.cells)
+        shared = Labeller.pooled(self.whole, posterior, coarse).posterior(names, self._cells)
+        hard = Table.of(names, without_bins(self._cells), self.counts)
+        if not _worth_tilting(hard, len(self.tables), posterior.shape[1]):
+            return shared
+        rows = hard.rows_of(without_bins(self._cells))
+        joint = summed(shared * self.counts[:, None], rows, len(hard))
+        held = np.zeros((len(self.tables), len(hard)))
+        np.add.at(held, (self.owner, rows), self.counts)
+        own = shared * _tilts(*_features(hard, joint, anchored), joint, held)[self.owner, rows]
+        totals = self.totals(shared * self.counts[:, None], self.pattern)
+        return raked(own / own.sum(axis=1, keepdims=True), self.counts, self.pattern, totals)
 
 
-def solve_segments(window: Table, solution: Solution, segments: Sequence[Table]) -> list[Solution]:
-    """A solution for each segment of one field. None of them may be empty."""
-    names, binned = window.classifiers, window.scorers <= MOST_BINNED
-    cells = [_comparable(segment, names, binned) for segment in segments]
-    every, counts = np.concatenate(cells), np.concatenate([s.counts for s in segments])
-    owner = np.repeat(np.arange(len(segments)), list(map(len, segments)))
-    labeller = Labeller.pooled(window, solution.posterior, _comparable(window, names, binned))
-    posterior = labeller.posterior(names, every)
+def summed(rows: Floats, group: Ints, groups: int) -> Floats:
+    totals = np.zeros((groups, rows.shape[1]))
+    np.add.at(totals, group, rows)
+    return totals
 
-    hard = Table.of(names, without_bins(every), counts)
-    rows = hard.rows_of(without_bins(every))
-    if _worth_tilting(hard, len(segments), posterior.shape[1]):
-        joint = np.zeros((len(hard), posterior.shape[1]))
-        np.add.at(joint, rows, posterior * counts[:, None])
-        held = np.zeros((len(segments), len(hard)))
-        np.add.at(held, (owner, rows), counts)
-        features = _features(hard, joint, anchored=solution.basis not in (None, ("agreement",)))
-        posterior = (posterior + _TINY) * _tilts(*features, joint, held)[owner, rows]
+
+def raked(posterior: Floats, counts: Ints | Floats, group: Ints, totals: Floats) -> Floats:
+    """The nearest posterior under which each group's examples have the classes of its `totals`.
+
+    This is iterative proportional fitting. What it leaves over is taken from the rows that have too
+    much and dealt to all, as in Altschuler, Weed and Rigollet (NeurIPS 2017).
+    """
+    weight, groups = counts[:, None].astype(np.float64), len(totals)
+    size, whole = summed(weight, group, groups), totals.sum(axis=1, keepdims=True)
+    free = (size <= _TINY) | (whole <= _TINY)
+    wanted = totals * size / np.maximum(whole, _TINY)
+    for step in range(_MOST_STEPS + 1):
+        have = summed(posterior * weight, group, groups)
+        ratio = np.where(free | (have <= 0), 1, wanted / np.maximum(have, _TINY**4))
+        if step == _MOST_STEPS or (have * np.abs(ratio - 1) <= _RAKED * size).all():
+            break
+        posterior = posterior * np.maximum(ratio, _TINY)[group]
         posterior /= posterior.sum(axis=1, keepdims=True)
+    posterior = posterior * np.minimum(ratio, 1)[group]
+    lacking = (wanted - summed(posterior * weight, group, groups)).clip(0)
+    lacking = lacking / np.maximum(lacking.sum(axis=1, keepdims=True), _TINY**4)
+    posterior += (1 - posterior.sum(axis=1, keepdims=True)).clip(0) * lacking[group]
+    normalised: Floats = posterior / posterior.sum(axis=1, keepdims=True)
+    return normalised
 
+
+def by_agreement(window: Table, found: Solution, segments: Mapping[SegmentKey, Table]) -> Solution:
+    """A solution that rests on agreement, with its table and its segments."""
+    columns = np.flatnonzero(np.isin(window.classifiers, found.classifiers))
+    answered = window.answered.astype(np.float64)
+    stated, outputs = found.error * answered[columns], answered[columns]
+    if not (found.models_classes or segments):
+        wrong = np.bincount(columns, stated, len(answered)).astype(np.float64)
+        return replace(found, measured=Measured(Mistakes(answered, wrong)))
     # Some methods' rates are not quite those that their posterior implies.
-    own = [names.index(name) for name in solution.classifiers]
-    offset = solution.error - implied_error(window, solution.posterior)[own]
-    parts = np.split(posterior, np.flatnonzero(np.diff(owner)) + 1)
-    return [
-        _solution(Table(names, rows, segment.counts), part, solution, own, offset)
-        for segment, rows, part in zip(segments, cells, parts, strict=True)
-    ]
+    implied = (window.counts @ chance_wrong(window.labels, found.posterior))[columns]
+    of_wrong = np.minimum(stated / np.maximum(implied, _TINY), 1)
+    of_right = (stated - implied).clip(0) / np.maximum(outputs - implied, _TINY)
+    given = np.isin(np.arange(found.posterior.shape[1]), window.labels)
+
+    def measured(table: Table, posterior: Floats) -> Mistakes:
+        whole = confusion(table.labels, posterior * table.counts[:, None])
+        wrong = whole.wrong.copy()
+        wrong[columns] = of_wrong * wrong[columns] + of_right * (whole.outputs - wrong)[columns]
+        if not found.models_classes:
+            return Mistakes(whole.outputs, wrong)
+        # A class that nobody gave has only what a prior lent it.
+        return replace(whole, wrong=wrong, support=whole.support * given)
+
+    solved = {}
+    for split in Split.each(window, segments):
+        for key, table, posterior in split.parts(split.tilted(found.posterior, anchored=False)):
+            solved[key] = of_segment(table, posterior, Measured(measured(table, posterior)), found)
+    return replace(found, measured=Measured(measured(window, found.posterior)), segments=solved)
 
 
-def _comparable(table: Table, names: Sequence[str], binned: bool) -> Cells:
-    """A segment's few examples cannot show whether a silent classifier was deployed."""
-    cells = np.maximum(aligned(table.classifiers, table.cells, names, NO_OUTPUT), NO_OUTPUT)
-    return cells if binned else without_bins(cells)
-
-
-def _solution(
-    table: Table, posterior: Floats, domain: Solution, columns: list[int], offset: Floats
-) -> Solution:
+def of_segment(table: Table, posterior: Floats, measured: Measured, domain: Solution) -> Solution:
+    """Of those of the domain's classifiers that answered in the segment."""
+    assert isinstance(measured.expected, Mistakes)
+    columns = np.flatnonzero(np.isin(table.classifiers, domain.classifiers))
     heard = table.answered[columns] > 0
-    answered, usual = table.answered[columns][heard], domain.error[heard]
-    own = (implied_error(table, posterior)[columns] + offset).clip(0, 1)[heard]
-    luck = _LUCK * binomial_stderr(usual, answered)
-    error = own - _BORROWED / (_BORROWED + answered) * (own - usual).clip(-luck, luck)
+    answered = table.answered[columns][heard]
+    error = (measured.expected.wrong[columns][heard] / answered).clip(0, 1)
     # A few examples with no mistake among them do not show that none is made.
-    noise = binomial_stderr(np.maximum(error, usual).clip(0, 0.5), answered)
+    noise = binomial_stderr(np.maximum(error, domain.error[heard]).clip(0, 0.5), answered)
     return Solution(
         classifiers=tuple(compress(domain.classifiers, heard)),
         error=error,
         stderr=np.hypot(noise, domain.stderr[heard]).clip(0, 0.5),
         posterior=posterior,
         examples_used=table.examples,
+        basis=domain.basis,
+        measured=measured,
     )
 
 

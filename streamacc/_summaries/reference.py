@@ -1,7 +1,7 @@
 """A domain's labelled validation set, as counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from streamacc._summaries.table import Table
 
 _MOSTLY, _HARDLY = 0.5, 0.1  # of the outputs of whichever of two gives fewer
 _TELLING = 30  # outputs
+FEWEST_OUTPUTS = 20  # for a classifier to be judged, by the reference or by the others
 
 UNMET = (
     "The reference has these on other examples than the rest, so it cannot show which mistakes "
@@ -21,13 +22,14 @@ UNMET = (
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    labelled: Table  # its first column is the true class, which every example has
+    # Its first column is the true class, which every example has. Its segments keep all their bins.
+    labelled: Table
     classes: int
 
     @cached_property
     def table(self) -> Table:
         """The outputs alone."""
-        return self.labelled.select(self.labelled.classifiers[1:])
+        return replace(self.labelled.select(self.labelled.classifiers[1:]), segments={})
 
     @cached_property
     def truths(self) -> Ints:
@@ -54,6 +56,11 @@ class Reference:
     @cached_property
     def pairs(self) -> PairCounts:
         return pair_counts(self.table)
+
+    def knows(self, window: Table) -> Bools:
+        """The window's classifiers that it has enough of."""
+        here = np.array([self.answered.get(name, 0) for name in window.classifiers])
+        return (here >= FEWEST_OUTPUTS) & (window.answered > 0)
 
     def unmet(self, classifiers: Sequence[str], window: PairCounts) -> Bools:
         """The pairs that mostly answer together in a window, and hardly ever do here."""

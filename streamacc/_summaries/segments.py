@@ -9,15 +9,20 @@ And a flood of long ids cannot take the place of a real category.
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh32_intdigest
 
 from streamacc._summaries.cells import Ints
 
 MOST_COUNTED = 500  # values of one field; instances must agree on it, so it is not a setting
 MOST_BINNED = 2  # scorers: with more, their labels say nearly all, in far fewer patterns
+
+# A labelled example keeps a hash of each field's value, so that it holds no user's text.
+Tags: TypeAlias = NDArray[np.uint32]
+UNTAGGED = 0  # it was counted before the field was named
 
 T = TypeVar("T")
 
@@ -30,6 +35,15 @@ class SegmentKey(NamedTuple):
     @property
     def pool(self) -> "SegmentKey":
         return SegmentKey(self.field, None, pooled=True)
+
+    @classmethod
+    def of(cls, field: str, written: str | None) -> "SegmentKey":
+        """Outer spaces do not count."""
+        return cls(field, (written or "").strip() or None)
+
+    @property
+    def tag(self) -> int:
+        return xxh32_intdigest((self.value or "").encode(errors="surrogatepass")) or 1
 
     def __str__(self) -> str:
         value = "(other)" if self.pooled else "(none)" if self.value is None else self.value
@@ -46,9 +60,9 @@ class FieldValues(Protocol):
 
 
 def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[SegmentKey, Ints]]:
-    """Each segment, with its rows among the parts put end to end. Outer spaces do not count."""
+    """Each segment, with its rows among the parts put end to end."""
     values = set(chain.from_iterable(part.distinct for part in parts))
-    keys = {value: SegmentKey(field, (value or "").strip() or None) for value in values}
+    keys = {value: SegmentKey.of(field, value) for value in values}
     apart = counted_apart(set(keys.values()))
     numbers: dict[SegmentKey, int] = {}
     number_of = {
@@ -59,6 +73,45 @@ def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[
     segment = np.concatenate(list(numbered))
     ends = np.bincount(segment).cumsum()[:-1]
     return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
+
+
+def tags_of(fields: Mapping[str, FieldValues]) -> dict[str, Tags]:
+    return {
+        field: np.array([SegmentKey.of(field, v).tag for v in values.distinct], "u4")[values.codes]
+        for field, values in fields.items()
+    }
+
+
+def stored_tags(tags: Mapping[str, Tags]) -> dict[str, bytes] | None:
+    return {field: each.astype("<u4").tobytes() for field, each in tags.items()} or None
+
+
+def read_tags(stored: Mapping[str, bytes] | None) -> dict[str, Tags]:
+    return {field: np.frombuffer(each, "<u4") for field, each in (stored or {}).items()}
+
+
+def joined_tags(parts: Sequence[tuple[Mapping[str, Tags], int]]) -> dict[str, Tags]:
+    """The tags of several runs of examples, each given with its length, end to end."""
+    return {
+        field: np.concatenate([tags.get(field, np.full(n, UNTAGGED, "u4")) for tags, n in parts])
+        for field in sorted({field for tags, _ in parts for field in tags})
+    }
+
+
+def owners(keys: Iterable[SegmentKey], tags: Mapping[str, Tags], examples: int) -> Ints:
+    """Each example's place among the segments of one field; -1 if it is in none of them."""
+    keys = list(keys)
+    places = {key.tag: place for place, key in enumerate(keys) if not key.pooled} | {UNTAGGED: -1}
+    pool = next((place for place, key in enumerate(keys) if key.pooled), -1)
+    distinct, codes = np.unique(tags.get(keys[0].field, [UNTAGGED] * examples), return_inverse=True)
+    return np.array([places.get(tag, pool) for tag in distinct.tolist()], np.int64)[codes]
+
+
+def by_field(segments: Mapping[SegmentKey, T]) -> dict[str, dict[SegmentKey, T]]:
+    fields: dict[str, dict[SegmentKey, T]] = {}
+    for key, held in segments.items():
+        fields.setdefault(key.field, {})[key] = held
+    return fields
 
 
 def counted_apart(keys: Iterable[SegmentKey]) -> set[SegmentKey]:

@@ -74,17 +74,14 @@ class Sampled(_Message, frozen=True, tag="sampled"):
 
 
 class Answer(_Message, frozen=True, tag="answer"):
-    """A true label, on its way to the owner of its domain.
-
-    A skip has a label below 0. It holds under any classes, so it has no hash of them, and release
-    1.0.0 therefore ignores it.
-    """
+    """A true label, on its way to the owner of its domain. A skip has the label SKIPPED."""
 
     domain: str
     classes_hash: str = msgspec.field(name="labelling")
     id: str
     label: int
     outputs: tuple[tuple[str, ...], tuple[int, ...]] | None = None
+    segments: dict[str, int] | None = None  # with `outputs`: its tag, by field
 
     @property
     def key(self) -> bytes:

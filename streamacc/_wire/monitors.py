@@ -1,9 +1,11 @@
-"""What monitors store: each entry is a value on the state topic, and a sample one on counts."""
+"""What labels, baselines and histories store on the state topic, and samples on that of counts."""
 
 import math
 from typing import Literal, TypeAlias
 
 import msgspec
+
+StoredTags: TypeAlias = dict[str, bytes]  # by field: each row's tag, little-endian
 
 
 class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -16,6 +18,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     totals: list[int]  # how many examples each stratum holds
     without_ids: int
     contexts: list[dict[str, str]] | None = None  # of each id, if the config names any field
+    times: bytes = b""  # of each id's example, as doubles; 1.0.0 and 1.1.0 kept none
+    segments: StoredTags | None = None
 
 
 VERSION = 1
@@ -27,7 +31,9 @@ class Entry(msgspec.Struct, kw_only=True):
     version: int = VERSION
 
 
+# In place of a label.
 UNANSWERED = -1
+SKIPPED = -2  # the labeller could not tell
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):
@@ -37,7 +43,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     posterior: bytes  # little-endian 32-bit floats, as the model stood at the request
     label: int = UNANSWERED
     time: float | None = None  # of the example; release 1.0.0 kept none
-    skipped: bool = False  # if so it has no label, which is all that release 1.0.0 sees
+    skipped: bool = False
+    segments: dict[str, int] | None = None  # its tag, by field
 
 
 class Page(Entry):
@@ -56,13 +63,24 @@ class Pace(Entry):
     without_ids: float = 0.0  # the share of examples, in the last few panes
 
 
-class StoredRows(msgspec.Struct, frozen=True):
+class StoredRows(msgspec.Struct, frozen=True, omit_defaults=True):
     """Remembered examples, or late labels, as little-endian arrays."""
 
     classifiers: tuple[str, ...]
     tickets: bytes  # the 64-bit XXH3 hash of each id, which is never stored itself
     times: bytes  # doubles
     cells: bytes  # rows × classifiers, of 16 bits
+    segments: StoredTags | None = None
+
+
+class StoredSheet(msgspec.Struct, frozen=True):
+    """The examples of a sheet, in a pickled `Counts`."""
+
+    classifiers: tuple[str, ...]
+    cells: bytes  # as in a Sample
+    labels: list[int]
+    probabilities: list[float]
+    segments: StoredTags | None
 
 
 class RowsPage(Entry):

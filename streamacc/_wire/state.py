@@ -1,6 +1,6 @@
 """What is kept on the state topic: all that cannot be worked out again from the counts."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -76,3 +76,19 @@ class MonitorEntry(msgspec.Struct, frozen=True, omit_defaults=True, tag="memo"):
 
 
 State: TypeAlias = Published | Model | MonitorEntry
+
+
+class Durable(Protocol):
+    """What a domain's owner keeps on the state topic."""
+
+    kind: EntryKind  # its name on the state topic
+    config_hash: str  # entries that were stored under another start again
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The entries to store since the last call; None deletes one."""
+
+    def restore(self, key: str, value: bytes) -> None:
+        """Take back an entry that `changes` gave, here or on another instance."""
+
+    def idle(self, now: float) -> bool:
+        """Whether everything has expired, and `changes` has handed over the deletions."""

@@ -1,35 +1,48 @@
-"""`calibrated` for free answers: learn from true answers which block tends to be the right one.
+"""`calibrated` for free answers: the blocks of equal answers take the place of classes.
 
-The model is a conditional logit with a ridge. A block's score is the sum of a weight for each of
+The base is a conditional logit with a ridge. A block's score is the sum of a weight for each of
 its members, plus terms for its size; the score of "none is right" grows with how split the
-answers are. Unlike `auto`, it learns how often even a large block is wrong. The assumption is that
-a pattern of agreement means in the window what it meant among the labelled examples.
+answers are. Fitted to a reference, it learns how often even a large block is wrong. With none, it
+is fitted to `auto`'s posterior. Fresh labels then correct it as they do for classes.
 """
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from streamacc._kinds.answers.blocks import block_sums, by_slices
-from streamacc._kinds.labelled_examples import LabelledExamples
+from streamacc._kinds.answers.blocks import block_sums
+from streamacc._kinds.reference import doubts_of_reference
+from streamacc._methods.calibrated import base_logits
+from streamacc._methods.calibrated.correction import Terms
+from streamacc._methods.calibrated.solver import as_agreed, corrected
+from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.posterior import binomial_stderr, implied_error
+from streamacc._methods.evidence import TrueLabels
+from streamacc._metrics import Confusion, Mistakes
 from streamacc._results import Notice
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, labels_of
 from streamacc._summaries.reference import UNMET
-from streamacc._summaries.table import Table, thinned
-from streamacc._summaries.wide import count_answers
+from streamacc._summaries.table import aligned, thinned
+from streamacc._summaries.wide import partitions
 
 _MEMBER_SPREAD, _SHAPE_SPREAD = 0.7, 4.0  # of the normal priors
+_PLAIN_SHAPES = (
+    2.0,
+    1.0,
+    0.0,
+    0.0,
+    1.0,
+    0.0,
+)  # before anything is known, a larger block is likelier
 _MOST_CELLS = 60_000  # that are fitted to
+_NO_BLOCK = -300.0  # the logit of a block that a pattern does not have
 
 
 class _Choices:
     """Each pattern's blocks, and last the choice of none."""
-
-    SHAPES = 6
 
     def __init__(self, blocks: Ints) -> None:
         self.blocks = blocks
@@ -43,56 +56,97 @@ class _Choices:
         self._possible = (sizes > 0) | none
 
     def log_chances(self, weights: Floats) -> Floats:
-        members, shapes = np.split(weights, [-self.SHAPES])
+        members, shapes = np.split(weights, [-len(_PLAIN_SHAPES)])
         scores = block_sums(self.blocks, members) + self.shapes @ shapes
-        chances: Floats = log_softmax(np.where(self._possible, scores, -np.inf), axis=1)
+        chances: Floats = log_softmax(np.where(self._possible, scores, _NO_BLOCK), axis=1)
         return chances
+
+    def fit(self, truths: Floats) -> Floats:
+        """The weights, from how often each choice was the right one."""
+        blocks, width = self.blocks, self.shapes.shape[1]
+        truths = np.column_stack([truths[:, : width - 1], truths[:, width - 1 :].sum(axis=1)])
+        spread = np.repeat([_MEMBER_SPREAD, _SHAPE_SPREAD], [blocks.shape[1], len(_PLAIN_SHAPES)])
+
+        def cost(weights: Floats) -> tuple[float, Floats]:
+            log_chances = self.log_chances(weights)
+            excess = np.exp(log_chances) * truths.sum(axis=1, keepdims=True) - truths
+            members = (np.take_along_axis(excess, blocks, axis=1) * (blocks >= 0)).sum(axis=0)
+            gradient = np.concatenate([members, np.tensordot(excess, self.shapes)])
+            value = ((weights / spread) ** 2).sum() / 2 - np.vdot(truths, log_chances)
+            return value, gradient + weights / spread**2
+
+        weights: Floats = minimize(cost, np.zeros(len(spread)), jac=True, method="L-BFGS-B").x
+        return weights
+
+
+class _FromBlocks(base_logits.BaseLogits):
+    """The classes are as many blocks as there can be, and last that none is right."""
+
+    echoes = False  # a block's number means nothing from one example to the next
+
+    def __init__(self, problem: Problem) -> None:
+        table, reference, agreement = problem.table, problem.evidence.reference, problem.agreement
+        names, self._classes = table.classifiers, len(table.classifiers) + 1
+        self._weights = np.append(np.zeros(len(names)), _PLAIN_SHAPES)
+        self.basis, self.judged = (), np.zeros(len(names), bool)
+        doubt = np.full(1 + len(names), base_logits.UNTRIED_DOUBT)
+        if reference and (known := reference.knows(table)).any():
+            rows = thinned(reference.labelled, _MOST_CELLS // len(names))
+            cells = aligned(rows.classifiers, rows.cells, (rows.classifiers[0], *names), NO_OUTPUT)
+            patterns, truth = self.classed(names, cells)
+            truths = np.eye(self._classes)[truth] * rows.counts[:, None]
+            self._weights = _Choices(labels_of(patterns)).fit(truths)
+            self.basis, self.judged = ("reference",), problem.pairs.overlap @ known > 0
+            noise = base_logits.REFERENCE_DOUBT / np.sqrt(reference.table.examples)
+            doubt[np.append(True, known)] = noise
+        elif agreement:
+            rows = thinned(table, _MOST_CELLS // len(names))
+            truths = agreement.posterior[table.rows_of(rows.cells)] * rows.counts[:, None]
+            self._weights = _Choices(rows.labels).fit(truths)
+            self.basis, self.judged = ("agreement",), table.answered > 0
+            doubt[:] = base_logits.AGREEMENT_DOUBT
+        self.doubt, self.window = doubt, self.logits(table.cells, np.empty(0, bool))
+
+    def logits(self, cells: Cells, current: Bools) -> Floats:
+        logits, step = np.full((self._classes, len(cells)), _NO_BLOCK), _MOST_CELLS // self._classes
+        for first in range(0, len(cells), step):
+            rows = slice(first, first + step)
+            found = _Choices(labels_of(cells[rows])).log_chances(self._weights).T
+            logits[: len(found) - 1, rows], logits[-1, rows] = found[:-1], found[-1]
+        return logits
+
+    def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
+        patterns, right = (
+            partitions(classifiers, labelled[:, 1:]),
+            labelled[:, 1:] == labelled[:, :1],
+        )
+        block = np.where(right, labels_of(patterns), -1).max(axis=1)
+        return patterns, block % self._classes
+
+    def measured(self, expected: Confusion, draws: Confusion | None) -> Measured:
+        return Measured(Mistakes(expected.outputs, expected.wrong), draws)
+
+    def terms(self, labels: TrueLabels, most_votes: int) -> Terms:
+        return Terms(np.eye(self._classes)[-1:], np.empty(0, np.int64))
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table, labelled = problem.table, LabelledExamples.of(problem)
-    # Labels are asked for by their pattern alone, so the fit needs no weights.
-    parts = count_answers(labelled.names, labelled.labels), labelled.reference
-    examples = Table.sum(filter(None, parts))
-    weights = _fit(thinned(examples, _MOST_CELLS // len(labelled.names)))
-    posterior = by_slices(problem, lambda blocks: np.exp(_Choices(blocks).log_chances(weights)))
-
-    estimated = problem.pairs.overlap @ labelled.known > 0
-    error = implied_error(table, posterior)[estimated]
-    return Solution(
-        classifiers=tuple(compress(table.classifiers, estimated)),
-        error=error,
-        stderr=binomial_stderr(error, np.minimum(table.answered, examples.examples)[estimated]),
-        basis=labelled.basis,
-        posterior=posterior,
-        examples_used=table.examples,
-        warnings=(*labelled.doubts(table), *_unmet(problem)),
-    )
+    labels, doubts = problem.labels, tuple(doubts_of_reference(problem))
+    if labels is None and problem.agreement:
+        return as_agreed(problem.agreement, doubts)
+    base = _FromBlocks(problem)
+    if labels:
+        cells, truth = base.classed(
+            labels.classifiers, np.column_stack([labels.truth, labels.cells])
+        )
+        labels = replace(labels, cells=cells, truth=truth)
+    found = corrected(problem, base, labels)
+    return replace(found, warnings=(*doubts, *_unmet(problem), *found.warnings))
 
 
 def _unmet(problem: Problem) -> tuple[Notice, ...]:
-    if (reference := problem.grounds.reference) is None or not len(reference.table):
+    if (reference := problem.evidence.reference) is None or not len(reference.table):
         return ()
     names = problem.table.classifiers
     unmet = tuple(compress(names, reference.unmet(names, problem.pairs).sum(axis=1)))
     return (Notice("incomplete_reference", UNMET, unmet),) if unmet else ()
-
-
-def _fit(examples: Table) -> Floats:
-    truth, blocks = np.split(examples.labels, [1], axis=1)
-    choices, rows, counts = _Choices(blocks), np.arange(len(examples)), examples.counts
-    chosen = np.where((blocks == truth).any(axis=1), truth[:, 0], -1)
-    spread = np.repeat([_MEMBER_SPREAD, _SHAPE_SPREAD], [blocks.shape[1], _Choices.SHAPES])
-
-    def cost(weights: Floats) -> tuple[float, Floats]:
-        log_chances = choices.log_chances(weights)
-        excess = np.exp(log_chances)
-        excess[rows, chosen] -= 1
-        excess *= counts[:, None]
-        members = (np.take_along_axis(excess, blocks, axis=1) * (blocks >= 0)).sum(axis=0)
-        gradient = np.concatenate([members, np.tensordot(excess, choices.shapes)])
-        value = ((weights / spread) ** 2).sum() / 2 - counts @ log_chances[rows, chosen]
-        return value, gradient + weights / spread**2
-
-    weights: Floats = minimize(cost, np.zeros(len(spread)), jac=True, method="L-BFGS-B").x
-    return weights

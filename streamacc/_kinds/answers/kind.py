@@ -18,13 +18,14 @@ from streamacc._summaries.wide import partitions
 _METHODS = {
     "auto": Method(agreement.solve),
     "majority": Method(majority.solve),
-    "calibrated": Method(calibrated.solve, needs_three_sources=False, uses_truth=True),
+    "calibrated": Method(calibrated.solve, uses_evidence=True),
 }
 
 
 class Answers(Kind):
     reader = AnswerReader
     cell = np.dtype("Q")
+    verbatim = True
     qualifier = "unshared"
     caveat = (
         "By agreement alone, this is only the error that is not shared: systems that give the same "

@@ -1,8 +1,10 @@
 """`kind: classes`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.classes.reader import OutputReader
@@ -10,7 +12,7 @@ from streamacc._kinds.kind import Kind, Written
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.registry import find_method
 from streamacc._methods.screening import Screening, screen
-from streamacc._summaries.cells import Cells, labels_of
+from streamacc._summaries.cells import Bools, Cells, labels_of
 from streamacc._wire.published import written_classes
 
 
@@ -24,6 +26,13 @@ class Classes(Kind):
 
     def patterns(self, classifiers: Sequence[str], cells: Cells) -> Cells:
         return cells
+
+    def truths(self, labels: Sequence[int]) -> NDArray[Any]:
+        return np.array(labels, np.int64)
+
+    def wrong(self, cells: Cells, truth: NDArray[Any]) -> Bools:
+        wrong: Bools = labels_of(cells) != truth[:, None]
+        return wrong
 
     def written(
         self, settings: DomainSettings, classifiers: Sequence[str], cells: Cells

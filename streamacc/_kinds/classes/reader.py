@@ -26,8 +26,6 @@ _IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kin
 class OutputReader(CellReader):
     """Reads labels and scores."""
 
-    expected = "one of the domain's `classes` or `aliases`"
-
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
         super().__init__(classifier)
         self._settings = settings
@@ -41,6 +39,7 @@ class OutputReader(CellReader):
         numbers = settings.class_numbers
         stand_in = settings.missing.get(classifier)
         self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
+        self.expected = f"one of the classes: {', '.join(settings.class_names)}"
         self._labels = dict.fromkeys(SILENCE, self._silent)
         self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
         aliases = settings.aliases_of(classifier)

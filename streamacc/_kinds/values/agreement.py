@@ -1,12 +1,15 @@
 """`auto` for real values: each predictor's unshared error, by the three-cornered hat."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from streamacc._kinds.values.hat import Hat
+from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._metrics import Noise
 from streamacc._results import Notice
 from streamacc._summaries.moments import Moments
 from streamacc._summaries.table import Table
@@ -26,22 +29,23 @@ _WILD_VALUE = (
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    return solve_alone(problem.table, problem.groups)
+    """A segment's scale may be its own, so it borrows nothing."""
+    segments = {key: _solved(table, problem) for key, table in problem.segments.items()}
+    return replace(_solved(problem.table, problem), segments=segments)
 
 
-def solve_alone(table: Table, groups: tuple[tuple[str, ...], ...]) -> Solution:
-    """A segment is solved so too: its scale may be its own, so it borrows nothing."""
-    moments = moments_of(table)
-    hat = Hat.of(moments, groups)
+def _solved(table: Table, problem: Problem) -> Solution:
+    moments = moments_of(table).select(problem.table.classifiers)
+    hat = Hat.of(moments, problem.groups)
     known = ~np.isnan(hat.variance)
     return Solution(
-        classifiers=tuple(compress(table.classifiers, known)),
+        classifiers=tuple(compress(moments.classifiers, known)),
         error=hat.rmse[known],
         stderr=hat.stderr[known],
         posterior=np.ones((len(table), 1)),
         examples_used=table.examples,
         warnings=tuple(doubts(moments, hat)),
-        figures={"unshared_rmse": hat.rmse[known], "stderr": hat.stderr[known]},
+        measured=Measured(Noise(hat.rmse**2)),
     )
 
 

@@ -8,17 +8,18 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.kind import Kind, Written
 from streamacc._kinds.values import agreement, calibrated
+from streamacc._kinds.values.audited import discord
 from streamacc._kinds.values.reader import ValueReader
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.screening import Screening, screen_gaps
-from streamacc._summaries.cells import Cells
-from streamacc._summaries.moments import MOST_PREDICTORS
+from streamacc._summaries.cells import Cells, Floats
+from streamacc._summaries.moments import MOST_PREDICTORS, Moments
 from streamacc._summaries.table import Table
 from streamacc._summaries.wide import count_values, values_of, who_answered
 
 _METHODS = {
     "auto": Method(agreement.solve),
-    "calibrated": Method(calibrated.solve, needs_three_sources=False, uses_truth=True),
+    "calibrated": Method(calibrated.solve, uses_evidence=True),
 }
 
 
@@ -34,6 +35,11 @@ class Values(Kind):
 
     def patterns(self, classifiers: Sequence[str], cells: Cells) -> Cells:
         return who_answered(classifiers, cells)
+
+    def uncertainty(
+        self, classifiers: Sequence[str], cells: Cells, counts: Floats, posterior: Floats
+    ) -> Floats:
+        return discord(values_of(cells), Moments.of(classifiers, values_of(cells), counts))
 
     def count(self, classifiers: Sequence[str], cells: Cells) -> Table:
         return count_values(classifiers, cells)

@@ -12,32 +12,31 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._config.monitors import AuditSettings
+from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
-from streamacc._labels.evidence import SKIPPED, Answers, label_array
+from streamacc._labels.evidence import DrawnLabels, tickets_of
 from streamacc._labels.population import GROUPS, TOTALS, spread, totals_from_sample
-from streamacc._methods.contract import KindName
+from streamacc._methods.evidence import weights_of
 from streamacc._summaries.cells import ABSENT, Cells, Floats
+from streamacc._summaries.segments import UNTAGGED
 from streamacc._summaries.table import aligned
 from streamacc._wire.entries import Entries
-from streamacc._wire.monitors import UNANSWERED, Item, Page, Period
+from streamacc._wire.monitors import SKIPPED, UNANSWERED, Item, Page, Period
 
 _PERIODS = 24
 _PAGE_BYTES = 32_000
 _MOST_NAME_BYTES = 200_000
 
 
-class Book:
-    def __init__(
-        self, settings: AuditSettings, classes: int, champion: str | None, kind: KindName
-    ) -> None:
-        self._kind = kind
-        self._cell = KINDS[kind].stored
+class RequestLog:
+    def __init__(self, settings: DomainSettings) -> None:
+        self._kind = KINDS[settings.kind]
+        self._cell = self._kind.stored
         self.periods = Entries("period", Period)
         self.pages = Entries("page", Page)
-        self._settings = settings
-        self._classes = classes
-        self._champion = champion
+        self._settings = settings.audit
+        self._classes = len(settings.class_names)
+        self._champion = settings.champion
         self._index: dict[str, tuple[int, Item]] = {}
 
     def reindex(self) -> None:
@@ -93,11 +92,19 @@ class Book:
         time: float,
         outputs: tuple[Sequence[str], Cells],
         posterior: Floats,
+        tags: dict[str, int] | None,
     ) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
         cells = aligned(outputs[0], outputs[1][None], period.classifiers, ABSENT).astype(self._cell)
-        item = Item(id_, probability, cells.tobytes(), posterior.astype("<f4").tobytes(), time=time)
+        item = Item(
+            id_,
+            probability,
+            cells.tobytes(),
+            posterior.astype("<f4").tobytes(),
+            time=time,
+            segments=tags or None,
+        )
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
             last = self.pages.add(Page(number, []))
@@ -140,7 +147,7 @@ class Book:
             skipped += sum(unlabelled)
         return counts, skipped
 
-    def answers(self) -> Answers:
+    def labels(self) -> DrawnLabels:
         """Every label, with the outputs of every classifier that a period knows."""
         periods = self.periods.held
         labelled = [
@@ -156,7 +163,7 @@ class Book:
 
     def _columns(
         self, pages: Sequence[tuple[Period, list[Item]]], classifiers: Sequence[str]
-    ) -> Answers:
+    ) -> DrawnLabels:
         blocks = [np.empty((0, len(classifiers)), self._cell)]
         for period, items in pages:
             names = period.classifiers
@@ -166,14 +173,23 @@ class Book:
         items = [item for _, items in pages for item in items]
         width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
         posterior = _padded([item.posterior for item in items], width, np.dtype("<f4"))
-        return Answers(
+        probability = np.array([item.probability for item in items], np.float64)
+        tags = [item.segments or {} for item in items]
+        return DrawnLabels(
             classifiers=tuple(classifiers),
             cells=np.concatenate(blocks),
-            truth=label_array([item.label for item in items], self._kind),
-            probability=np.array([item.probability for item in items], np.float64),
+            truth=self._kind.truths([item.label for item in items]),
+            weight=weights_of(probability),
             time=np.array(times, np.float64),
-            posterior=posterior.astype(np.float64),
+            dated=probability > 0,
+            segments={
+                field: np.array([each.get(field, UNTAGGED) for each in tags], np.uint32)
+                for field in set().union(*tags)
+            },
             kind=self._kind,
+            tickets=tickets_of([item.id for item in items]),
+            probability=probability,
+            posterior=posterior.astype(np.float64),
         )
 
     def _full(self, period: Period, time: float) -> bool:

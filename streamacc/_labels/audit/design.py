@@ -1,30 +1,32 @@
 """Which examples to label: chances that favour doubtful examples, and a draw that honours them."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from streamacc._labels.inference import ratio
 from streamacc._labels.population import groups_of
-from streamacc._methods.posterior import chance_wrong, vote_shares
 from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.gaps import median_where
-from streamacc._summaries.moments import Moments
+from streamacc._summaries.segments import SegmentKey, Tags, by_field, owners
+from streamacc._summaries.table import Table
 from streamacc._units import HOUR
 from streamacc._wire.monitors import Pace
 
 # Spread evenly whatever the model believes, since its confident mistakes are what we look for.
 _EVEN_SHARE = 0.65
-_VOTES_SHARE = 0.05
 # With a champion, this share is set aside for the examples on which a challenger contradicts it.
 DISAGREEMENT_SHARE = 0.6
+_SEGMENTS_SHARE = 0.25  # is shared evenly among a field's segments, however small
+_AT_ONCE = 2**20
 
 
-def interest(
-    labels: Ints, posterior: Floats, counts: Floats, champion: int | None = None
-) -> Floats:
+def interest(uncertainty: Floats, labels: Ints, counts: Floats, champion: int | None) -> Floats:
     """How much each row's label is worth, as a multiple of the average example's."""
-    worth = _worth_to_errors(labels, posterior, counts)
+    worth = np.ones(len(counts))
+    if counts @ uncertainty > 0:
+        worth = _EVEN_SHARE + (1 - _EVEN_SHARE) * uncertainty * counts.sum() / (
+            counts @ uncertainty
+        )
     if champion is None:
         return worth
     _, positive, other = groups_of(labels, champion)
@@ -35,32 +37,14 @@ def interest(
     return worth + DISAGREEMENT_SHARE * (focus - worth)
 
 
-def _worth_to_errors(labels: Ints, posterior: Floats, counts: Floats) -> Floats:
-    """The variance of the error rates is least when chances follow the spread of what a label could
-    say. Votes temper the posterior, which is too sure of itself when classifiers are dependent.
-    """
-    answered = labels >= 0
-    influence = answered / np.maximum(counts @ answered, 1)
-    tempered = posterior + _VOTES_SHARE * (vote_shares(labels, posterior.shape[1]) - posterior)
-    wrong = np.clip(chance_wrong(labels, tempered), 0, 1)
-    return worth_of(np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1)), counts)
-
-
-def discord(values: Floats, usual: Moments) -> Floats:
-    """The doubt about real values: how far apart each row's lie, against their usual gaps."""
-    met = (usual.count > 0) & ~np.eye(len(usual.count), dtype=bool)
-    scale = median_where(usual.mean_square, met, axis=1)
-    middle = median_where(values, ~np.isnan(values), axis=1)
-    squares = np.nan_to_num(values - middle[:, None]) ** 2
-    discord: Floats = np.linalg.norm(ratio(squares, scale), axis=1)
-    return discord
-
-
-def worth_of(doubt: Floats, counts: Floats) -> Floats:
-    if not counts @ doubt > 0:
-        return np.ones(len(doubt))
-    worth: Floats = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubt * counts.sum() / (counts @ doubt)
-    return worth
+def spread(tags: Mapping[str, Tags], examples: int, segments: Mapping[SegmentKey, Table]) -> Floats:
+    """A factor for each example's interest, under which small segments get requests too."""
+    evenly = []
+    for tables in by_field(segments).values():
+        sizes = np.array([table.examples for table in tables.values()])
+        evenly.append(np.append(sizes.mean() / sizes, 1)[owners(tables, tags, examples)])
+    factor: Floats = 1 + _SEGMENTS_SHARE * (np.mean(evenly or [np.ones(examples)], axis=0) - 1)
+    return factor
 
 
 def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
@@ -75,18 +59,28 @@ def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
     return np.minimum(1, scale * worth)
 
 
-def draw(chance: Floats, kinds: Ints, rng: np.random.Generator) -> Ints:
-    """Systematic sampling: each row is drawn with its chance, and each kind gets its due share."""
-    order = np.lexsort((rng.random(len(chance)), kinds))
-    passed = np.floor(np.cumsum(chance[order]) + rng.random())
-    return np.sort(order[np.diff(passed, prepend=0) > 0])
+def draw(chance: Floats, ranks: Ints, rows: Ints, rng: np.random.Generator) -> Ints:
+    """Systematic sampling: each example is drawn with its row's chance, and each stretch of `ranks`
+    gets its due share. `rows` has each example's row, or -1; it may be very long.
+    """
+    by_rank = np.argsort(ranks)
+    chance, counts = chance[by_rank], np.bincount(rows + 1, minlength=len(ranks) + 1)[1:][by_rank]
+    keys = np.append(ranks, np.inf)[rows]
+    for start in range(0, len(rows), _AT_ONCE):
+        counted = rows[start : start + _AT_ONCE] >= 0
+        keys[start : start + _AT_ONCE][counted] += rng.random(counted.sum())
+    ends, offset = np.cumsum(chance * counts), rng.random()
+    marks = np.arange(1, int(ends[-1] + offset) + 1) - offset
+    row = np.searchsorted(ends, marks).clip(max=len(ends) - 1)
+    from_last = ((ends[row] - marks) // chance[row]).astype(np.int64)
+    return np.unique(np.argsort(keys)[counts.cumsum()[row] - 1 - from_last])
 
 
-def kinds(labels: Ints, chance: Floats) -> Ints:
-    """Ranks that put similar rows side by side: by their mean output, and then by their chance."""
+def ranks(labels: Ints, worth: Floats, spread: Floats) -> Ints:
+    """Puts similar rows side by side: by their segments, their mean output, and their worth."""
     answered = labels >= 0
     leaning = (labels * answered).sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
-    return np.argsort(np.lexsort((chance, leaning)))
+    return np.argsort(np.lexsort((worth, leaning, spread)))
 
 
 def allow(pace: Pace, end: float, pane_seconds: float, budget: float, most: int) -> float:

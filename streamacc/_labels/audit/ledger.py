@@ -2,30 +2,29 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
 
-from streamacc._config.monitors import AuditSettings
+from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audit import design
-from streamacc._labels.audit.book import Book
+from streamacc._labels.audit.book import RequestLog
 from streamacc._labels.audited import Report, weigh
-from streamacc._labels.champion import Contest, versions_of
-from streamacc._labels.evidence import SKIPPED, Answers, Evidence
+from streamacc._labels.champion import ChampionTest, versions_of
+from streamacc._labels.evidence import DrawnLabels, LabelSample
 from streamacc._labels.population import GROUPS, TOTALS, Candidates, totals_of
-from streamacc._methods.contract import KindName
 from streamacc._methods.labeller import Labeller
 from streamacc._methods.posterior import vote_shares
 from streamacc._results import Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
-from streamacc._summaries.moments import Moments
-from streamacc._summaries.wide import values_of
+from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.table import Table
 from streamacc._wire.entries import Entries, Store
-from streamacc._wire.monitors import Pace, Sample
+from streamacc._wire.monitors import SKIPPED, Pace, Sample
 
 
 @dataclass(frozen=True)
@@ -39,27 +38,17 @@ class Request:
     context: dict[str, str]
 
 
-class Ledger:
-    def __init__(
-        self,
-        settings: AuditSettings,
-        classes: int,
-        seed: int,
-        champion: str | None = None,
-        kind: KindName = "classes",
-    ) -> None:
-        """Answers and values have 0 `classes`."""
-        self._kind = kind
-        self._settings = settings
-        self._classes = classes
-        self._champion = champion
+class RunningAudit:
+    def __init__(self, settings: DomainSettings, seed: int) -> None:
+        self._domain, self._settings = settings, settings.audit
+        self._kind, self._classes = KINDS[settings.kind], len(settings.class_names)
         self._seed = seed % 2**64
         self._pace = Entries("pace", Pace)
-        self._book = Book(settings, classes, champion, kind)
-        self._store = Store(self._pace, self._book.periods, self._book.pages)
-        self._answers: Answers | None = None
+        self._log = RequestLog(settings)
+        self._store = Store(self._pace, self._log.periods, self._log.pages)
+        self._labels: DrawnLabels | None = None
         self._report: Report | None = None
-        self._reported: tuple[Contest | None, Evidence | None] = None, None
+        self._reported: tuple[ChampionTest | None, LabelSample | None] = None, None
 
     @property
     def drawn_until(self) -> float:
@@ -76,6 +65,7 @@ class Ledger:
         end: float,
         samples: Sequence[Sample],
         labeller: Labeller | None,
+        segments: Mapping[SegmentKey, Table],
         now: float,
     ) -> list[Request]:
         """The requests of a finished pane. One that was drawn from before has none."""
@@ -95,24 +85,28 @@ class Ledger:
         if not named:
             return []
 
-        pane = Candidates.of(samples, self._kind)
+        pane = Candidates.of(samples, self._kind, (start + end) / 2)
         labels, posterior = self._believed(pane, labeller)
-        period = self._book.period_for(start, end, pane.classifiers, random=False)
-        if self._answers and self._answers.classifiers != self._book.classifiers:
-            self._answers = self._report = None
+        period = self._log.period_for(start, end, pane.classifiers, random=False)
+        if self._labels and self._labels.classifiers != self._log.classifiers:
+            self._labels = self._report = None
         totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
-        versions = versions_of(self._champion, pane.classifiers)
+        versions = versions_of(self._domain.champion, pane.classifiers)
         versus = {pane.classifiers[column]: totals(column) for column in versions}
-        self._book.count(period, pane.classifiers, totals(), versus)
+        self._log.count(period, pane.classifiers, totals(), versus)
 
         requests = []
         champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
-        chosen, probabilities = self._choose(pane, labels, posterior, champion, pace, allowance)
+        uncertainty = self._kind.uncertainty(pane.classifiers, pane.cells, pane.counts, posterior)
+        spread = design.spread(pane.segments, len(pane.ids), segments)
+        interest = design.interest(uncertainty, labels, pane.counts, champion) * spread
+        ranks = design.ranks(labels, interest, spread)
+        chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
             id_, names, cells = pane.ids[i], pane.classifiers, pane.cells[i]
-            if id_ not in self._book:
-                time = (start + end) / 2
-                self._book.write(period, id_, probability, time, (names, cells), posterior[i])
+            if id_ not in self._log:
+                time, tags = float(pane.times[i]), {f: int(t[i]) for f, t in pane.segments.items()}
+                self._log.write(period, id_, probability, time, (names, cells), posterior[i], tags)
                 outputs = names, tuple(cells.tolist())
                 requests.append(Request(id_, probability, *outputs, pane.contexts[i]))
         # Weighing is the dear part, so the totals of a pane with no request wait for the next one.
@@ -127,44 +121,47 @@ class Ledger:
         label: int,
         now: float,
         outputs: tuple[Sequence[str], Sequence[int]] | None = None,
+        tags: dict[str, int] | None = None,
     ) -> str:
         """Take a label or SKIPPED, and say what came of it. The latest one wins."""
         if self._classes and not 0 <= label < self._classes and label != SKIPPED:
             raise ValueError(f"label {label} is not a class number below {self._classes}")
         self._expire(now)
-        if id not in self._book:
+        if id not in self._log:
             if outputs is None or not self._settings.random_labels:
                 return "unknown"
-            classifiers, cells = outputs[0], np.array(outputs[1], KINDS[self._kind].cell)
+            classifiers, cells = outputs[0], np.array(outputs[1], self._kind.cell)
             if not has_output(cells).any():
                 return "unknown"
-            period = self._book.period_for(now, now, classifiers, random=True)
-            self._book.write(period, id, 0.0, now, (classifiers, cells), np.zeros(self._classes))
-        before = self._book.label(id, label)
+            period = self._log.period_for(now, now, classifiers, random=True)
+            self._log.write(
+                period, id, 0.0, now, (classifiers, cells), np.zeros(self._classes), tags
+            )
+        before = self._log.label(id, label)
         if before == label:
             return "duplicate"
-        self._answers = self._report = None
+        self._labels = self._report = None
         if label == SKIPPED:
             return "skipped"
         return "accepted" if before < 0 else "corrected"
 
-    def answers(self, now: float) -> Answers:
+    def labels(self, now: float) -> DrawnLabels:
         """The same object for as long as the labels are the same."""
         self._expire(now)
-        if self._answers is None:
-            self._answers = self._book.answers()
-        return self._answers
+        if self._labels is None:
+            self._labels = self._log.labels()
+        return self._labels
 
     def report(
-        self, now: float, contest: Contest | None = None, late: Evidence | None = None
+        self, now: float, test: ChampionTest | None = None, late: LabelSample | None = None
     ) -> Report:
         """What the answers say, together with the domain's late labels."""
-        answers = self.answers(now)
-        if self._report is None or self._reported != (contest, late):
-            sources = [self._evidence(answers, contest), *([late] if late else [])]
-            report = weigh(sources, self._settings, contest)
+        labels = self.labels(now)
+        if self._report is None or self._reported != (test, late):
+            samples = [self._sample(labels, test), *([late] if late else [])]
+            report = weigh(samples, self._domain, test)
             self._report = replace(report, without_ids=self._without_ids)
-            self._reported = contest, late
+            self._reported = test, late
         return self._report
 
     def changes(self) -> dict[str, bytes | None]:
@@ -173,8 +170,8 @@ class Ledger:
 
     def restore(self, key: str, value: bytes) -> None:
         self._store.restore(key, value)
-        self._book.reindex()
-        self._answers = self._report = None
+        self._log.reindex()
+        self._labels = self._report = None
 
     def idle(self, now: float) -> bool:
         """Whether everything has expired, and `changes` has handed over the deletions."""
@@ -183,20 +180,19 @@ class Ledger:
 
     def _believed(self, pane: Candidates, labeller: Labeller | None) -> tuple[Ints, Floats]:
         """The candidates' classes or blocks, and the chance that each of those is the right one."""
-        patterns = KINDS[self._kind].patterns(pane.classifiers, pane.cells)
+        patterns = self._kind.patterns(pane.classifiers, pane.cells)
         labels = labels_of(patterns)
         width = self._classes or int(labels.max()) + 1
-        if labeller is None or self._kind == "values":
+        if labeller is None or not self._kind.right_or_wrong:
             return labels, vote_shares(labels, width)
         posterior = labeller.posterior(pane.classifiers, patterns)
         return labels, np.pad(posterior, ((0, 0), (0, width)))[:, :width]
 
     def _choose(
         self,
-        pane: Candidates,
-        labels: Ints,
-        posterior: Floats,
-        champion: int | None,
+        interest: Floats,
+        counts: Floats,
+        ranks: Ints,
         pace: Pace,
         allowance: float,
     ) -> tuple[Ints, Floats]:
@@ -206,36 +202,30 @@ class Ledger:
         number = design.rounded(pace, allowance, rng.random())
         if not number:
             return np.empty(0, np.int64), np.empty(0)
-        each = np.ones(len(pane.ids))
-        if self._kind == "values":
-            values = values_of(pane.cells)
-            doubt = design.discord(values, Moments.of(pane.classifiers, values, pane.counts))
-            interest = design.worth_of(doubt, pane.counts)
-        else:
-            interest = design.interest(labels, posterior, pane.counts, champion)
+        each = np.ones(len(counts))
         fewer, extra = divmod(allowance, 1)
-        low, high = (design.chances(interest * pane.counts, each, n) for n in (fewer, fewer + 1))
-        chosen = design.draw(high if number > fewer else low, design.kinds(labels, interest), rng)
-        return chosen, ((low + extra * (high - low)) / pane.counts)[chosen]
+        low, high = (design.chances(interest * counts, each, n) for n in (fewer, fewer + 1))
+        chosen = design.draw(high if number > fewer else low, ranks, np.arange(len(ranks)), rng)
+        return chosen, ((low + extra * (high - low)) / counts)[chosen]
 
     def _expire(self, now: float) -> None:
-        if self._book.expire(now):
-            self._answers = self._report = None
+        if self._log.expire(now):
+            self._labels = self._report = None
         if self._pace.held and self.drawn_until <= now - self._settings.span:
             self._pace.drop(0)
             self._report = None
 
-    def _evidence(self, answers: Answers, contest: Contest | None) -> Evidence:
+    def _sample(self, labels: DrawnLabels, test: ChampionTest | None) -> LabelSample:
         """A period counts by the share of its requests that were answered, since labels lag."""
-        periods, (answered, skipped) = self._book.periods.in_order(), self._book.answered()
+        periods, (answered, skipped) = self._log.periods.in_order(), self._log.answered()
         asked = sum(period.items for _, period in periods if not period.random)
         unanswered = sum(period.items - answered[number] for number, period in periods)
         usual = max(0, 1 - unanswered / asked) if asked else 1.0
         shares = [answered[n] / period.items if period.items else usual for n, period in periods]
 
         def totals(champion: str | None) -> Floats:
-            each = [self._book.totals(n, answers.classifiers, champion) for n, _ in periods]
-            stacked = np.reshape(each, (len(periods), len(answers.classifiers), GROUPS, TOTALS))
+            each = [self._log.totals(n, labels.classifiers, champion) for n, _ in periods]
+            stacked = np.reshape(each, (len(periods), len(labels.classifiers), GROUPS, TOTALS))
             weights = np.power.outer(np.array(shares), [1, 1, 2, 2])
             summed: Floats = np.einsum("pcgt,pt->cgt", stacked, weights)
             return summed
@@ -248,6 +238,6 @@ class Ledger:
         confidence = self._settings.confidence
         audit = Audit(answered.total(), unanswered - skipped, confidence, start, end, skipped)
         versus = None
-        if contest and contest.champion in answers.classifiers:
-            versus = totals(contest.champion)
-        return Evidence(answers, audit, unanswered, totals(None), versus)
+        if test and test.champion in labels.classifiers:
+            versus = totals(test.champion)
+        return LabelSample(labels, audit, unanswered, totals(None), versus)

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
-from streamacc._kinds import KINDS
-from streamacc._methods.contract import KindName
+from streamacc._kinds.kind import Kind
 from streamacc._records.batch import Column
-from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Ints, has_output
+from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Floats, Ints, has_output
+from streamacc._summaries.segments import Tags, joined_tags, stored_tags
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import Sample
 
@@ -27,15 +27,16 @@ _BACKLOG = 2048  # examples are sifted this many at a time, so that small batche
 class Sampler:
     """Samples one pane. The same seed and examples give the same sample."""
 
-    def __init__(self, seed: int, kind: KindName = "classes") -> None:
-        self._kind = KINDS[kind]
+    def __init__(self, seed: int, kind: Kind) -> None:
+        self._kind = kind
         self._rng = np.random.default_rng(seed % 2**64)
-        self._waiting: list[tuple[tuple[str, ...], Cells]] = []
+        self._waiting: list[tuple[tuple[str, ...], Cells, Mapping[str, Tags], Floats]] = []
         self._classifiers: tuple[str, ...] = ()
         self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
         self._context: dict[str, list[str | None]] = {}  # by field, beside the ids
         self._cells: Cells = np.empty((0, 0), self._kind.cell)
-        self._tickets = np.empty(0)
+        self._tags: Mapping[str, Tags] = {}
+        self._times = self._tickets = np.empty(0)
         self._strata: Ints = np.empty(0, np.int64)
         self._stratum_of: dict[int, int] = {}
         self._totals = np.zeros(_PATTERNS + 1, np.int64)
@@ -47,12 +48,14 @@ class Sampler:
         classifiers: Sequence[str],
         cells: Cells,
         ids: Sequence[str | None],
-        context: Mapping[str, Column] | None = None,
+        time: float,
+        tags: Mapping[str, Tags],
+        context: Mapping[str, Column],
     ) -> None:
         """Every offer has the same fields of context."""
-        self._waiting.append((tuple(classifiers), cells.copy()))
+        self._waiting.append((tuple(classifiers), cells.copy(), tags, np.full(len(cells), time)))
         self._ids.extend(ids)
-        for name, column in (context or {}).items():
+        for name, column in context.items():
             self._context.setdefault(name, []).extend(column)
         if len(self._ids) - len(self._cells) >= _BACKLOG:
             self._sift()
@@ -68,14 +71,21 @@ class Sampler:
             totals=np.trim_zeros(self._totals, "b").tolist(),
             without_ids=self._without_ids,
             contexts=self._contexts() or None,
+            times=self._times.astype("<f8").tobytes(),
+            segments=stored_tags(self._tags),
         )
 
     def _sift(self) -> None:
         if not self._waiting:
             return
-        batches, self._waiting = [(self._classifiers, self._cells), *self._waiting], []
-        self._classifiers = tuple(sorted(set().union(*{names for names, _ in batches})))
-        cells = np.concatenate([aligned(n, c, self._classifiers, ABSENT) for n, c in batches])
+        kept = self._classifiers, self._cells, self._tags, self._times
+        names, blocks, tags, times = zip(kept, *self._waiting, strict=True)
+        self._classifiers, self._waiting = tuple(sorted(set().union(*set(names)))), []
+        cells = np.concatenate(
+            [aligned(n, c, self._classifiers, ABSENT) for n, c in zip(names, blocks, strict=True)]
+        )
+        self._tags = joined_tags(list(zip(tags, map(len, times), strict=True)))
+        self._times = np.concatenate(times)
         answered = has_output(cells).any(axis=1)
         named = np.array([id_ is not None for id_ in self._ids], bool)
         self._without_ids += int((answered & ~named).sum())
@@ -119,6 +129,7 @@ class Sampler:
     def _keep(self, kept: Ints) -> None:
         rows = kept.tolist()
         self._cells, self._ids = self._cells[kept], [self._ids[row] for row in rows]
+        self._times, self._tags = self._times[kept], {f: t[kept] for f, t in self._tags.items()}
         self._context = {name: [held[row] for row in rows] for name, held in self._context.items()}
 
     def _contexts(self) -> list[dict[str, str]]:
@@ -129,4 +140,8 @@ class Sampler:
 
     def _bytes(self) -> int:
         texts = self._classifiers, self._ids, self._contexts()
-        return len(msgspec.msgpack.encode(texts)) + self._cells.nbytes
+        return (
+            len(msgspec.msgpack.encode(texts))
+            + self._cells.nbytes
+            + self._times.nbytes * (1 + len(self._tags))
+        )

@@ -1,102 +1,149 @@
-"""An audit of a file, where every example is at hand: plan, choose, and report."""
+"""An audit of a file, where every example is at hand: what to ask for, and what the labels say."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streamacc._config.monitors import AuditSettings
+from streamacc._config.domain import DomainSettings
+from streamacc._kinds import KINDS
+from streamacc._kinds.kind import Kind
 from streamacc._labels.audit import design
 from streamacc._labels.audited import Report, weigh
-from streamacc._labels.champion import Contest
-from streamacc._labels.evidence import SKIPPED, Answers, Evidence, label_array
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.evidence import DrawnLabels, LabelSample
 from streamacc._labels.population import totals_of
-from streamacc._methods.contract import KindName
+from streamacc._methods.evidence import TrueLabels, weights_of
 from streamacc._methods.posterior import vote_shares
 from streamacc._results import Audit
-from streamacc._summaries.cells import Cells, Floats, Ints
-from streamacc._summaries.table import Table
-from streamacc._wire.monitors import UNANSWERED
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
+from streamacc._summaries.segments import Tags, read_tags, stored_tags
+from streamacc._summaries.table import Table, aligned
+from streamacc._wire.monitors import SKIPPED, UNANSWERED, StoredSheet
 
-_AT_ONCE = 2**20
-
-
-def plan(
-    table: Table, posterior: Floats | None, budget: int, contest: Contest | None = None
-) -> Floats:
-    """For each pattern, the chance that one of its examples is chosen."""
-    labels, counts = table.labels, table.counts.astype(np.float64)
-    if posterior is None:
-        posterior = vote_shares(labels, int(labels.max(initial=1)) + 1)
-    champion = contest.column(table.classifiers) if contest else None
-    return design.chances(design.interest(labels, posterior, counts, champion), counts, budget)
+LABELLED = 0
 
 
-def choose_values(discord: Floats, budget: int, seed: int) -> tuple[Ints, Floats]:
-    """The chosen examples and their chances. One with no output has a discord of NaN."""
-    counted = np.flatnonzero(~np.isnan(discord))
-    each = np.ones(len(counted))
-    chances = design.chances(design.worth_of(discord[counted], each), each, budget)
-    chosen = design.draw(chances, chances.argsort().argsort(), np.random.default_rng(seed % 2**64))
-    return counted[chosen], chances[chosen]
+def choose(
+    labels: Ints,
+    uncertainty: Floats,
+    rows: Ints,
+    spread: Floats | None,
+    champion: int | None,
+    budget: int,
+    seed: int,
+) -> tuple[Ints, Floats]:
+    """The chosen examples, in order, and their chances.
 
-
-def choose(table: Table, chances: Floats, rows: Ints, seed: int) -> Ints:
-    """The chosen examples, in order. `rows` has each example's row in the table, or -1."""
-    # This is `design.draw`, reckoned by pattern, with two numbers for each example and not eight.
-    kinds, rng = design.kinds(table.labels, chances), np.random.default_rng(seed % 2**64)
-    by_kind = np.argsort(kinds)
-    chance, counts = chances[by_kind], np.bincount(rows + 1, minlength=len(table) + 1)[1:][by_kind]
-    keys = np.append(kinds, np.inf)[rows]
-    for start in range(0, len(rows), _AT_ONCE):
-        counted = rows[start : start + _AT_ONCE] >= 0
-        keys[start : start + _AT_ONCE][counted] += rng.random(counted.sum())
-    ends, offset = np.cumsum(chance * counts), rng.random()
-    marks = np.arange(1, int(ends[-1] + offset) + 1) - offset
-    kind = np.searchsorted(ends, marks).clip(max=len(ends) - 1)
-    from_last = ((ends[kind] - marks) // chance[kind]).astype(np.int64)
-    return np.unique(np.argsort(keys)[counts.cumsum()[kind] - 1 - from_last])
-
-
-def report(
-    table: Table,
-    posterior: Floats | None,
-    labelled_rows: Ints,
-    probabilities: Floats,
-    labels: Sequence[int] | Ints,
-    settings: AuditSettings,
-    classes: int,
-    contest: Contest | None = None,
-    kind: KindName = "classes",
-    cells: Cells | None = None,
-) -> Report:
-    """What a sheet says. In place of a label, a request may be UNANSWERED or SKIPPED.
-
-    A probability of 0 marks a label from a simple random sample that the sheet did not ask for.
-    Answers and values come with their own `cells`, which their patterns do not tell.
+    The first two describe rows of like examples. `rows` has each example's row, or -1 if it has no
+    output, and `spread` its factor if there are segments.
     """
-    outputs, counts = table.labels, table.counts.astype(np.float64)
-    if posterior is None:
-        posterior = vote_shares(outputs, classes or len(table.classifiers))
-    known = labelled_rows >= 0
-    marks = np.array([min(label, 0) for label in labels])
-    answered = known & (marks == 0)
-    rows = labelled_rows[answered]
-    answers = Answers(
-        classifiers=table.classifiers,
-        cells=table.cells[rows] if cells is None else cells[answered],
-        truth=label_array(list(labels), kind)[answered],
-        probability=probabilities[answered],
-        time=np.zeros(len(rows)),
-        posterior=posterior[rows],
-        kind=kind,
-    )
-    pending, skipped = (int((marks[known] == mark).sum()) for mark in (UNANSWERED, SKIPPED))
-    champion = contest.column(table.classifiers) if contest else None
-    evidence = Evidence(
-        answers,
-        Audit(len(rows), pending, settings.confidence, skipped=skipped),
-        unanswered=pending + skipped,
-        totals=totals_of(outputs, posterior, counts),
-        versus=None if champion is None else totals_of(outputs, posterior, counts, None, champion),
-    )
-    return weigh([evidence], settings, contest)
+    counts = np.bincount(rows + 1, minlength=len(labels) + 1)[1:].astype(np.float64)
+    worth, factor = design.interest(uncertainty, labels, counts, champion), np.ones(len(labels))
+    if spread is not None:  # a row's examples are no longer all alike
+        factors, which = np.unique(spread, return_inverse=True)
+        strata, stratum, sizes = np.unique(rows * len(factors) + which, False, True, True)
+        silent = int((strata < 0).sum())
+        row, which = np.divmod(strata[silent:], len(factors))
+        rows, counts = np.maximum(stratum - silent, -1), sizes[silent:].astype(np.float64)
+        labels, worth, factor = labels[row], worth[row] * factors[which], factors[which]
+    chances = design.chances(worth, counts, budget)
+    rng = np.random.default_rng(seed % 2**64)
+    chosen = design.draw(chances, design.ranks(labels, chances, factor), rows, rng)
+    return chosen, chances[rows[chosen]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SheetRows(TrueLabels):
+    """The examples on a sheet, whether or not they have their labels yet."""
+
+    probability: Floats  # 0 for a random label that no audit asked for
+    status: Ints  # LABELLED, UNANSWERED or SKIPPED
+
+    @property
+    def labels(self) -> "SheetRows":
+        return self[self.status == LABELLED]
+
+    @classmethod
+    def of(
+        cls,
+        kind: Kind,
+        outputs: tuple[tuple[str, ...], Cells],
+        labels: Sequence[int],
+        probability: Floats,
+        segments: Mapping[str, Tags],
+        time: Floats | None = None,
+    ) -> "SheetRows":
+        """In place of a label, a row may be UNANSWERED or SKIPPED."""
+        return cls(
+            classifiers=outputs[0],
+            cells=outputs[1],
+            truth=kind.truths(labels),
+            weight=weights_of(probability),
+            time=np.zeros(len(labels)) if time is None else time,
+            dated=np.ones(len(labels), bool),
+            segments=segments,
+            probability=probability,
+            status=np.array([min(label, LABELLED) for label in labels], np.int64),
+        )
+
+    @classmethod
+    def read(cls, stored: StoredSheet, kind: Kind) -> "SheetRows":
+        cells = np.frombuffer(stored.cells, kind.stored).reshape(len(stored.labels), -1)
+        chances, tags = np.array(stored.probabilities), read_tags(stored.segments)
+        return cls.of(kind, (stored.classifiers, cells), stored.labels, chances, tags)
+
+    def stored(self) -> StoredSheet:
+        cells = self.cells.astype(self.cells.dtype.newbyteorder("<")).tobytes()
+        marked = zip(self.status.tolist(), self.truth.tolist(), strict=True)
+        labels, chances = [status or label for status, label in marked], self.probability.tolist()
+        return StoredSheet(self.classifiers, cells, labels, chances, stored_tags(self.segments))
+
+    @classmethod
+    def together(cls, parts: Sequence["SheetRows"]) -> "SheetRows":
+        """Those of several tables, as the rows of their sum."""
+        probability = np.concatenate([part.probability for part in parts])
+        columns: dict[str, Any] = vars(cls.joined(parts)) | {"weight": weights_of(probability)}
+        return cls(
+            **columns, probability=probability, status=np.concatenate([p.status for p in parts])
+        )
+
+    def report(
+        self, table: Table, posterior: Floats | None, settings: DomainSettings
+    ) -> Report | None:
+        """`posterior` must owe nothing to these labels. None if no counted example has one."""
+        kind, names, outputs = KINDS[settings.kind], table.classifiers, table.labels
+        if posterior is None:
+            posterior = vote_shares(outputs, len(settings.class_names) or len(names))
+        cells = aligned(self.classifiers, self.cells, names, NO_OUTPUT)
+        patterns = kind.patterns(names, np.maximum(cells, NO_OUTPUT))
+        rows = table.rows_of(without_bins(patterns) if table.unbinned else patterns)
+        if not (labelled := (rows >= 0) & (self.status == LABELLED)).any():
+            return None
+        own = self[labelled]
+        labels = DrawnLabels(
+            classifiers=names,
+            cells=cells[labelled],
+            truth=own.truth,
+            weight=own.weight,
+            time=own.time,
+            dated=own.dated,
+            kind=kind,
+            tickets=np.flatnonzero(labelled).astype(np.uint64),
+            probability=own.probability,
+            posterior=posterior[rows[labelled]],
+        )
+        pending, skipped = (int((self.status[rows >= 0] == s).sum()) for s in (UNANSWERED, SKIPPED))
+        test, counts = (
+            ChampionTest.of(settings, table, watched=False),
+            table.counts.astype(np.float64),
+        )
+        sample = LabelSample(
+            labels,
+            Audit(len(labels), pending, settings.audit.confidence, skipped=skipped),
+            unanswered=pending + skipped,
+            totals=totals_of(outputs, posterior, counts),
+            versus=totals_of(outputs, posterior, counts, None, test.column(names)) if test else None,
+        )
+        return weigh([sample], settings, test)

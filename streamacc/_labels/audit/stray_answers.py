@@ -22,7 +22,7 @@ class StrayAnswers:
         if stray:
             self._last_stray = now
 
-    def doubt(self, now: float) -> Notice | None:
+    def warning(self, now: float) -> Notice | None:
         if now - self._last_stray > self._window_seconds:
             return None
         if (strays := sum(self._latest)) < max(_FEWEST_STRAYS, len(self._latest) / 2):

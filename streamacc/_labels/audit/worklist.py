@@ -1,6 +1,5 @@
 """An audit's requests as work for people: what is open, and who is looking at which."""
 
-import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,9 +8,8 @@ from itertools import islice
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from streamacc._config.domain import DomainSettings
-from streamacc._config.spelling import as_number
 from streamacc._errors import InputError
-from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds import KINDS
 from streamacc._records.batch import TRUTH
 from streamacc._units import MINUTE
 
@@ -43,8 +41,7 @@ class Task:
     @property
     def choices(self) -> tuple[str, ...]:
         """None, where the label is a free answer or a number."""
-        classes = self.settings.classes or self.settings.class_names
-        return classes if self.settings.kind == "classes" else ()
+        return self.settings.classes or self.settings.class_names
 
     def changed_by(self, reply: Reply) -> bool:
         """Two people may have had it at once, and one's skip must not undo the other's label."""
@@ -54,22 +51,13 @@ class Task:
         """The reply, with its label as the domain spells it."""
         if reply.status != "labelled":
             return Reply(reply.status)
-        if self.settings.kind == "values" and not _is_number(reply.label):
-            raise InputError(f"the label {reply.label!r} is not a number, such as 12.5")
-        if self.settings.kind != "classes":
-            if not reply.label.strip():
-                raise InputError("the label is empty")
-            return Reply("labelled", reply.label.strip())
-        classes = self.settings.class_names
-        number = OutputReader(self.settings, TRUTH).label(reply.label)
-        if number is None or number < 0:
-            listing = ", ".join(classes)
-            raise InputError(f"the label {reply.label!r} is not one of the classes: {listing}")
-        return Reply("labelled", classes[number])
-
-
-def _is_number(text: str) -> bool:
-    return (number := as_number(text)) is not None and math.isfinite(number)
+        classes, text = self.settings.class_names, reply.label.strip()
+        reader = KINDS[self.settings.kind].reader(self.settings, TRUTH)
+        if not text:
+            raise InputError("the label is empty")
+        if (number := reader.label(text)) is None or number < 0:
+            raise InputError(f"the label {reply.label!r} is not {reader.expected}")
+        return Reply("labelled", classes[number] if classes else text)
 
 
 class Requests(Protocol):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamacc._records.record import LabelRecord
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.segments import tags_of
 from streamacc._wire.counts import Remembered
 from streamacc._wire.monitors import StoredRows
 
@@ -76,12 +78,13 @@ class Remembering:
         ]
 
 
-def example_rows(examples: Examples, time: float) -> Rows:
+def example_rows(examples: Examples, time: float, fields: Sequence[str]) -> Rows:
     """Those that a label could find and judge."""
     named = np.array([id_ is not None for id_ in examples.ids], bool)
     usable = named & has_output(examples.cells).any(axis=1)
     ids = list(compress(examples.ids, usable.tolist()))
-    return Rows.of(examples.classifiers, ids, time, examples.cells[usable])
+    tags = {name: each[usable] for name, each in tags_of(examples.values_of(fields)).items()}
+    return replace(Rows.of(examples.classifiers, ids, time, examples.cells[usable]), segments=tags)
 
 
 class LabelIntake:

@@ -4,19 +4,20 @@ Labels of one class often come sooner than those of another. So an example count
 `within` is over, or when it and all the younger examples before it have their labels.
 """
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
-from streamacc._labels.champion import Contest
-from streamacc._labels.evidence import Answers, Evidence
+from streamacc._kinds import KINDS
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.evidence import DrawnLabels, LabelSample
 from streamacc._labels.late.memory import Matches, StoredMemory, TruthMemory
 from streamacc._labels.population import totals_from_sample
+from streamacc._methods.evidence import weights_of
 from streamacc._results import Audit, Notice
-from streamacc._summaries.cells import Bools, Floats, Ints, without_bins
+from streamacc._summaries.cells import Bools, Floats, without_bins
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import UNANSWERED
 
@@ -33,38 +34,39 @@ class LateLabels:
         self.waiting = 0
         self._truth = truth
         self._audit = config.domain(domain).audit
+        self._kind = KINDS[config.domain(domain).kind]
         self._classes = len(config.domain(domain).class_names)
-        self._settled: tuple[Answers, Answers] | None = None  # all, and those with a label
+        self._settled: tuple[DrawnLabels, DrawnLabels] | None = None  # all, and those with a label
         self._overdue: tuple[Matches, int] | None = None  # what they were worked out from
-        self._evidence: tuple[Contest | None, Evidence] | None = None
+        self._sample: tuple[ChampionTest | None, LabelSample] | None = None
 
-    def answers(self, counted: float, now: float) -> Answers:
+    def labels(self, counted: float, now: float) -> DrawnLabels:
         """The same object while they are the same. Labels up to `counted` have all been read."""
         return self._settle(counted, now)[1]
 
-    def evidence(self, contest: Contest | None, counted: float, now: float) -> Evidence | None:
-        settled, answers = self._settle(counted, now)
-        if not len(answers.truth):
+    def sample(self, test: ChampionTest | None, counted: float, now: float) -> LabelSample | None:
+        settled, labels = self._settle(counted, now)
+        if not len(labels.truth):
             return None
-        if self._evidence is None or self._evidence[0] != contest:
-            first, last = answers.time.min(), answers.time.max()
+        if self._sample is None or self._sample[0] != test:
+            first, last = labels.time.min(), labels.time.max()
             span = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
             distinct, repeats = _distinct(settled)
-            sample = distinct.outputs, distinct.posterior, distinct.probability
-            champion = contest.column(settled.classifiers) if contest else None
+            drawn = distinct.outputs, distinct.posterior, distinct.probability
+            champion = test.column(settled.classifiers) if test else None
             labelled = distinct.truth != UNANSWERED
-            evidence = Evidence(
-                _taken(distinct, labelled),
-                Audit(len(answers.truth), 0, self._audit.confidence, *span),
-                unanswered=len(settled.truth) - len(answers.truth),
-                totals=totals_from_sample(*sample, None, repeats),
-                versus=None if champion is None else totals_from_sample(*sample, champion, repeats),
+            sample = LabelSample(
+                distinct[labelled],
+                Audit(len(labels.truth), 0, self._audit.confidence, *span),
+                unanswered=len(settled.truth) - len(labels.truth),
+                totals=totals_from_sample(*drawn, None, repeats),
+                versus=None if champion is None else totals_from_sample(*drawn, champion, repeats),
                 repeats=repeats[labelled],
             )
-            self._evidence = contest, evidence
-        return self._evidence[1]
+            self._sample = test, sample
+        return self._sample[1]
 
-    def doubt(self, counted: float, now: float) -> Notice | None:
+    def warning(self, counted: float, now: float) -> Notice | None:
         """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
         matches = self.memory.matches(now)
         times = matches.label_times
@@ -88,7 +90,7 @@ class LateLabels:
             return Notice("unmatched_labels", message)
         return None
 
-    def _settle(self, counted: float, now: float) -> tuple[Answers, Answers]:
+    def _settle(self, counted: float, now: float) -> tuple[DrawnLabels, DrawnLabels]:
         matches = self.memory.matches(now)
         due = min(counted, now) - self._truth.within
         overdue = matches, int((matches.examples.times <= due).sum())
@@ -98,10 +100,10 @@ class LateLabels:
         self.waiting = int((~settled).sum())
         times = matches.examples.times
         settled &= times > times[settled].max(initial=0) - self._audit.span
-        found = self._answers_of(matches, settled)
+        found = self._labels_of(matches, settled)
         if self._settled is None or not _alike(found, self._settled[0]):
-            self._settled = found, _taken(found, found.truth != UNANSWERED)
-            self._evidence = None
+            self._settled = found, found[found.truth != UNANSWERED]
+            self._sample = None
         return self._settled
 
     def _settled_among(self, matches: Matches, due: float) -> Bools:
@@ -114,34 +116,34 @@ class LateLabels:
         enough = in_a_row.sum() >= min(_FEWEST_IN_A_ROW, (~overdue).sum())
         return overdue | in_a_row if enough else overdue
 
-    def _answers_of(self, matches: Matches, chosen: Bools) -> Answers:
+    def _labels_of(self, matches: Matches, chosen: Bools) -> DrawnLabels:
         rows, truth = matches.examples[chosen], matches.truth[chosen]
-        return Answers(
+        return DrawnLabels(
             classifiers=rows.classifiers,
             cells=rows.cells,
             truth=np.maximum(truth, 0) if self._truth.only_positives else truth,
-            probability=matches.chances[chosen],
+            weight=weights_of(matches.chances[chosen]),
             time=rows.times,
+            dated=np.ones(len(rows), bool),
+            segments=rows.segments,
+            kind=self._kind,
+            tickets=rows.tickets,
+            probability=matches.chances[chosen],
             posterior=np.zeros((len(rows), self._classes)),
         )
 
 
-def _taken(answers: Answers, rows: Bools | Ints) -> Answers:
-    columns = ("cells", "truth", "probability", "time", "posterior")
-    return replace(answers, **{name: getattr(answers, name)[rows] for name in columns})
-
-
-def _distinct(answers: Answers) -> tuple[Answers, Floats]:
+def _distinct(labels: DrawnLabels) -> tuple[DrawnLabels, Floats]:
     """One of each set of examples that an audit cannot tell apart, and how many it stands for."""
-    cells = without_bins(answers.cells)
-    patterns = Table.of(answers.classifiers, cells).rows_of(cells)
-    _, chances = np.unique(answers.probability, return_inverse=True)
-    keys = np.stack([patterns, answers.truth - UNANSWERED, chances])
+    cells = without_bins(labels.cells)
+    patterns = Table.of(labels.classifiers, cells).rows_of(cells)
+    _, chances = np.unique(labels.probability, return_inverse=True)
+    keys = np.stack([patterns, labels.truth - UNANSWERED, chances])
     numbers = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
     _, firsts, repeats = np.unique(numbers, return_index=True, return_counts=True)
-    return _taken(answers, firsts), repeats.astype(np.float64)
+    return labels[firsts], repeats.astype(np.float64)
 
 
-def _alike(a: Answers, b: Answers) -> bool:
+def _alike(a: DrawnLabels, b: DrawnLabels) -> bool:
     pairs = (a.time, b.time), (a.truth, b.truth), (a.probability, b.probability), (a.cells, b.cells)
     return a.classifiers == b.classifiers and all(np.array_equal(*pair) for pair in pairs)

@@ -5,15 +5,16 @@ is all the rows whose rank is at least some level, which rises when the sample o
 So whoever sees an example or its label decides alike, and merging a sample twice changes nothing.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from streamacc._config.monitors import TruthSettings
+from streamacc._labels.evidence import tickets_of
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, labels_of
+from streamacc._summaries.segments import Tags, joined_tags, read_tags, stored_tags
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import StoredRows
 
@@ -33,19 +34,19 @@ class Rows:
     tickets: NDArray[np.uint64]
     times: Floats
     cells: Cells
+    segments: Mapping[str, Tags] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, classifiers: Sequence[str], ids: Sequence[str], time: float, cells: Cells
     ) -> "Rows":
-        tickets = np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
-        return cls(tuple(classifiers), tickets, np.full(len(ids), time), cells)
+        return cls(tuple(classifiers), tickets_of(ids), np.full(len(ids), time), cells)
 
     @classmethod
     def read(cls, page: StoredRows) -> "Rows":
         tickets, times = np.frombuffer(page.tickets, "<u8"), np.frombuffer(page.times, "<f8")
         cells = np.frombuffer(page.cells, "<u2").reshape(len(tickets), len(page.classifiers))
-        return cls(page.classifiers, tickets, times, cells)
+        return cls(page.classifiers, tickets, times, cells, read_tags(page.segments))
 
     @classmethod
     def merged(cls, parts: Sequence["Rows"], latest: bool) -> "Rows":
@@ -57,27 +58,33 @@ class Rows:
         cells = np.concatenate([aligned(p.classifiers, p.cells, names, ABSENT) for p in parts])
         order = np.argsort(times, kind="stable")[:: -1 if latest else 1]
         _, firsts = np.unique(tickets[order], return_index=True)
-        return cls(names, tickets, times, cells)[np.sort(order[firsts])]
+        tags = joined_tags([(part.segments, len(part)) for part in parts])
+        return cls(names, tickets, times, cells, tags)[np.sort(order[firsts])]
 
     def __len__(self) -> int:
         return len(self.tickets)
 
     def __getitem__(self, chosen: Bools | Ints | slice) -> "Rows":
-        return Rows(self.classifiers, self.tickets[chosen], self.times[chosen], self.cells[chosen])
+        columns = self.tickets[chosen], self.times[chosen], self.cells[chosen]
+        return Rows(self.classifiers, *columns, {f: t[chosen] for f, t in self.segments.items()})
 
     def without_departed(self) -> "Rows":
-        """Without the columns of classifiers that no row knows."""
+        """Without the columns of classifiers and fields that no row knows."""
         known = np.flatnonzero((self.cells != ABSENT).any(axis=0))
         names = tuple(self.classifiers[column] for column in known.tolist())
-        return Rows(names, self.tickets, self.times, self.cells[:, known])
+        tags = {name: each for name, each in self.segments.items() if each.any()}
+        return Rows(names, self.tickets, self.times, self.cells[:, known], tags)
 
     def pages(self) -> Iterator[StoredRows]:
         names_bytes = sum(map(len, self.classifiers))
-        size = max(_PAGE_BYTES, 4 * names_bytes) // (16 + 2 * len(self.classifiers))
+        size = max(_PAGE_BYTES, 4 * names_bytes) // (
+            16 + 2 * len(self.classifiers) + 4 * len(self.segments)
+        )
         for start in range(0, len(self), size):
             page = self[start : start + size]
             arrays = page.tickets.astype("<u8"), page.times.astype("<f8"), page.cells.astype("<u2")
-            yield StoredRows(self.classifiers, *(array.tobytes() for array in arrays))
+            tickets, times, cells = (array.tobytes() for array in arrays)
+            yield StoredRows(self.classifiers, tickets, times, cells, stored_tags(page.segments))
 
 
 NO_ROWS = Rows((), np.empty(0, np.uint64), np.empty(0), np.empty((0, 0), np.uint16))

@@ -1,46 +1,75 @@
 """What is believed of each pattern before fresh labels, from the best that there is to go on."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import helmert
 
 from streamacc._methods.calibrated.calibration import Calibration
+from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.noisy_channel import NoisyChannel
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
+from streamacc._methods.confusion import Measured
+from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.posterior import column_softmax
+from streamacc._metrics import Confusion
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
     Bools,
     Cells,
     Floats,
+    Ints,
     has_output,
     labels_of,
     without_bins,
 )
+from streamacc._summaries.reference import FEWEST_OUTPUTS
 from streamacc._summaries.table import Table
 
-FEWEST_OUTPUTS = 20  # for a classifier to be judged, by the reference or by the others
-
 # How far off each kind of base may be, as a size of change in `kernels`.
-_REFERENCE_DOUBT = 6.0  # over the root of its examples
-_AGREEMENT_DOUBT = 1.0
-_UNTRIED_DOUBT = 2.5
+REFERENCE_DOUBT = 6.0  # over the root of its examples
+AGREEMENT_DOUBT = 1.0
+UNTRIED_DOUBT = 2.5
+_MOST_OFFSETS = 12  # classes that get one
 _FLOOR = 1e-12
 _MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
 
 
-class BaseLogits(Protocol):
+class BaseLogits(ABC):
     basis: tuple[Basis, ...]
     window: Floats  # the logits of the window's patterns
     judged: Bools  # the classifiers whose error it can tell with no labels
     doubt: Floats  # of the whole, and then of each classifier
-    usual: Floats | None  # the mean logits, if they are known
+    usual: Floats | None = None  # the mean logits, if they are known
+    echoes = True  # whether a move of the mean logits can tell anything
 
+    @abstractmethod
     def logits(self, cells: Cells, current: Bools) -> Floats:
         """Of other examples, of which the `current` ones are as recent as the window."""
 
+    def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
+        """The patterns and the class numbers of rows whose first cell is the truth."""
+        return labelled[:, 1:], labels_of(labelled[:, 0])
 
-class FromReference:
+    def measured(self, expected: Confusion, draws: Confusion | None) -> Measured:
+        """A class that a classifier never gave, and that hardly came, has no recall."""
+        real = (expected.given > 0) | (expected.support >= 0.5)
+        return Measured(replace(expected, support=expected.support * real), draws)
+
+    def terms(self, labels: TrueLabels, most_votes: int) -> Terms:
+        """Offsets for the commonest classes, and votes for them if precision needs its own."""
+        classes = len(self.window)
+        seen = np.bincount(labels.truth, labels.weight, classes)
+        commonest = np.sort(np.argsort(-seen, kind="stable")[:_MOST_OFFSETS])
+        offsets = np.zeros((len(commonest) - 1, classes))
+        offsets[:, commonest] = helmert(len(commonest))
+        implied = classes == 2 and has_output(labels.cells).all()
+        affordable = len(labels.classifiers) * len(commonest) <= most_votes
+        return Terms(offsets, commonest if affordable and not implied else commonest[:0])
+
+
+class FromReference(BaseLogits):
     """The trusted classifiers are read by their calibration, and the rest as noisy channels."""
 
     def __init__(
@@ -50,17 +79,15 @@ class FromReference:
         self._calibration, self._names = calibration, table.classifiers
         self._trusted = np.array([name not in formers for name in table.classifiers])
         self._channels: dict[int, NoisyChannel] = {}
-        self.usual: Floats | None = calibration.mean_logits()
+        self.usual = calibration.mean_logits()
         self.window = calibration.logits(table.cells[:, self._trusted], table.counts)
         self.judged = self._trusted.copy()
         if formers:
             self._fit_channels(table, formers, classes)
             self._add_others(self.window, table.cells, np.ones(len(table), np.bool_))
-        self.basis: tuple[Basis, ...] = (
-            ("agreement", "reference") if self._channels else ("reference",)
-        )
-        noise = _REFERENCE_DOUBT / np.sqrt(calibration.reference.table.examples)
-        others = np.where(self.judged, _AGREEMENT_DOUBT, _UNTRIED_DOUBT)
+        self.basis = ("agreement", "reference") if self._channels else ("reference",)
+        noise = REFERENCE_DOUBT / np.sqrt(calibration.reference.table.examples)
+        others = np.where(self.judged, AGREEMENT_DOUBT, UNTRIED_DOUBT)
         self.doubt = np.append(noise, np.where(self._trusted, noise, others))
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
@@ -100,10 +127,10 @@ class FromReference:
         logits[:, unwitnessed] = self._alone.logits(cells[unwitnessed])
 
 
-class FromAgreement:
+class FromAgreement(BaseLogits):
     """`auto`'s posterior, with a line through it for patterns that the window does not have."""
 
-    basis: tuple[Basis, ...] = ("agreement",)
+    basis = ("agreement",)
 
     def __init__(self, table: Table, posterior: Floats, labels: int) -> None:
         self._table, self._logs = table, np.log(posterior.T + _FLOOR)
@@ -111,8 +138,7 @@ class FromAgreement:
         self._unseen = 0.5 / (labels + 10) / posterior.shape[1]
         self.window = np.log(posterior.T + self._unseen)
         self.judged = table.answered > 0
-        self.doubt = np.full(1 + len(self.judged), _AGREEMENT_DOUBT)
-        self.usual: Floats | None = None
+        self.doubt = np.full(1 + len(self.judged), AGREEMENT_DOUBT)
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
         cells = cells if self._table.scorers else without_bins(cells)
@@ -135,17 +161,16 @@ class FromAgreement:
         return column_softmax(line + logs.mean(axis=1, keepdims=True))[0]
 
 
-class FromOutputs:
+class FromOutputs(BaseLogits):
     """With nothing else to go on, the outputs are taken at their word until labels say more."""
 
-    basis: tuple[Basis, ...] = ()
+    basis = ()
 
     def __init__(self, table: Table, classes: int) -> None:
         self._stated = StatedLogits(table, classes)
         self.window = self._stated.logits(table.cells)
         self.judged = np.zeros(len(table.classifiers), np.bool_)
-        self.doubt = np.full(1 + len(self.judged), _UNTRIED_DOUBT)
-        self.usual: Floats | None = None
+        self.doubt = np.full(1 + len(self.judged), UNTRIED_DOUBT)
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
         return self._stated.logits(cells)

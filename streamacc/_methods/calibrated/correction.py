@@ -2,7 +2,8 @@
 
     logit[k] = (1 + slope)·base[k] + echo·shift[k] + offset[k] + Σ_j (vote_j if label_j = k)
 
-With a vote for each classifier, enough labels make every error right however wrong the base.
+With a vote for each classifier, enough labels make every error right however wrong the base. Where
+that leaves precision and recall open, a classifier has a further vote for each class that it gives.
 `shift` is how far the mean logit of an example's time is from the usual one. When that moves,
 either the classes have followed it (echo > 0) or only the scores have drifted (echo < 0). Once
 labels have shown which, the unlabelled outputs move the correction before new labels come.
@@ -12,23 +13,24 @@ Labels are grouped by age into spans, and the terms are a Gaussian process over 
 approximation. All of it is a function of the labels, so there is no state to lose.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert
 from scipy.linalg.lapack import dgesv
 
 from streamacc._methods.calibrated import kernels
+from streamacc._methods.confusion import Shifts
 from streamacc._methods.posterior import column_softmax
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Bools, Floats, Ints
 
-_MOST_OFFSETS = 12  # classes that get one
 _MOST_ENTRIES = 4_000_000  # of an array of effects
 # Powers of the kernels' weights. The estimate leans to the likeliest, as a median would. Its
 # spread gives the others more than their due, since the world may follow none of them.
 _BOLD, _WARY = 2.0, 0.5
+_OWN_CHANCES = 2.0  # how many other corrections it takes to outweigh the kernels' prior chances
+_IMPOSSIBLE = -100  # a logit that stands for no chance at all
 _MOST_STEPS = 25
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
@@ -37,66 +39,123 @@ class Patterns(NamedTuple):
     """Outputs, with what was believed of them before any correction."""
 
     base: Floats
-    shift: Floats  # for each pattern, or one column for all
+    shift: Floats  # of the same shape
     labels: Ints  # patterns × classifiers
+
+    @classmethod
+    def of(cls, base: Floats, labels: Ints, shift: Floats | float = 0.0) -> "Patterns":
+        return cls(base, np.broadcast_to(shift, base.shape), labels)
+
+    def take(self, rows: Bools | Ints | slice) -> "Patterns":
+        return Patterns(self.base[:, rows], self.shift[:, rows], self.labels[rows])
+
+    def moved(self, moves: Floats) -> "Patterns":
+        return self._replace(base=self.base + moves)
+
+
+class Terms(NamedTuple):
+    """Those that a correction has besides the slope, the echo and the votes."""
+
+    offsets: Floats  # ways to move some classes against the others: offsets × classes
+    split: Ints  # the classes for which each classifier has a further vote
+
+    def count(self, classifiers: int) -> int:
+        return 2 + len(self.offsets) + classifiers * (1 + len(self.split))
+
+    def effects(self, patterns: Patterns) -> Floats:
+        """Of each term on each logit: terms × classes × patterns."""
+        base, shift, labels = patterns
+        effects = np.zeros((self.count(labels.shape[1]), *base.shape))
+        effects[0], effects[1] = base * (base > _IMPOSSIBLE), shift
+        effects[2 : 2 + len(self.offsets)] = self.offsets[:, :, None]
+        votes, *by_class = np.split(effects[2 + len(self.offsets) :], 1 + len(self.split))
+        votes[:] = np.ascontiguousarray(labels.T)[:, None, :] == np.arange(len(base))[:, None]
+        for own, label in zip(by_class, self.split, strict=True):
+            own[:, label] = votes[:, label]
+        return effects
 
 
 class TrainingSet(NamedTuple):
     """All that a correction is learnt from. The labelled examples come newest first."""
 
-    base: Floats
-    shift: Floats
-    labels: Ints
+    patterns: Patterns
+    terms: Terms
     truth: Ints
     weight: Floats
     span: Ints
     places: Floats  # in time, of each span and then of the present
-    offset_classes: Ints
     doubt: Floats  # how far off the base may be: as a whole, and then for each classifier
 
     def same_as(self, other: "TrainingSet") -> bool:
-        return all(map(np.array_equal, self, other))
+        mine, theirs = ((*s.patterns, *s.terms, *s[2:]) for s in (self, other))
+        return all(map(np.array_equal, mine, theirs))
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """What is believed of the terms at present."""
-
     training: TrainingSet
-    mean: Floats
-    covariance: Floats
+    means: Floats  # of the terms in each span, and then at present
+    covariance: Floats  # at present
     still: float  # the chance that the base needs no correction
 
-    def apply(self, patterns: Patterns, counts: Ints) -> tuple[Floats, Floats]:
-        """The corrected posterior, and the variance of each classifier's expected mistakes."""
-        base, shift, labels = patterns
-        posterior, width = np.empty_like(base), labels.shape[1]
-        slopes = np.zeros((width, len(self.mean)))
-        at_once = max(1, _MOST_ENTRIES // (len(self.mean) * len(base)))
-        for first in range(0, len(labels), at_once):
+    def moves(self, patterns: Patterns, places: Floats | None = None) -> Floats:
+        """What it adds to the logits: at present, or at each pattern's own place in time."""
+        moves = np.empty_like(patterns.base)
+        for rows, effects in self._effects(patterns):
+            if places is None:
+                moves[:, rows] = np.tensordot(self.means[-1], effects, 1)
+            else:
+                spans = np.searchsorted(self.training.places[:-1], places[rows])
+                moves[:, rows] = np.einsum("pa,akp->kp", self.means[spans], effects)
+        return moves
+
+    def shifts(self, patterns: Patterns, posterior: Floats, counts: Floats) -> Shifts:
+        """What the doubt in its terms does to these examples."""
+        parts = []
+        for rows, effects in self._effects(patterns):
+            chances = posterior[rows].T
+            slopes = (effects - _expected(effects, chances)[:, None]) * (chances * counts[rows])
+            parts.append(Shifts.of(patterns.labels[rows], slopes))
+        # Unlike Cholesky's, this root is not upset by a term that has no doubt.
+        variances, axes = np.linalg.eigh(self.covariance)
+        root = axes * np.sqrt(variances.clip(0)) @ axes.T
+        return Shifts(*(np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True)))
+
+    def _effects(self, patterns: Patterns) -> Iterator[tuple[slice, Floats]]:
+        at_once = max(1, _MOST_ENTRIES // (len(self.covariance) * len(patterns.base)))
+        for first in range(0, len(patterns.labels), at_once):
             rows = slice(first, first + at_once)
-            part = Patterns(base[:, rows], shift, labels[rows])
-            effects = _effects(part, self.training.offset_classes)
-            flat = effects.reshape(len(effects), -1)
-            chances, _ = column_softmax(part.base + (self.mean @ flat).reshape(len(base), -1))
-            posterior[:, rows] = chances
-            expected = _expected(effects, chances)
-            slopes += (flat[-width:] * (chances * counts[rows]).ravel()) @ flat.T
-            slopes -= (expected[-width:] * counts[rows]) @ expected.T
-        return posterior, ((slopes @ self.covariance) * slopes).sum(axis=1)
+            yield rows, self.training.terms.effects(patterns.take(rows))
 
 
-def offset_classes(truth: Ints, classes: int) -> Ints:
-    commonest = np.argsort(-np.bincount(truth, minlength=classes), kind="stable")
-    return np.sort(commonest[:_MOST_OFFSETS])
+def learn(sets: Sequence[TrainingSet]) -> list[Correction]:
+    """Corrections that are learnt together tell each other which kernels are likely."""
+    fits = list(map(_under_each_kernel, sets))
+    support = np.array([fit[0] for fit in fits]).T
+    own = _OWN_CHANCES * np.exp(kernels.LOG_CHANCES)[:, None]
+    weights = np.zeros_like(support)
+    for _ in range(_MOST_STEPS if len(sets) > 1 else 1):
+        others = weights.sum(axis=1, keepdims=True) - weights
+        weights, _ = column_softmax(support + np.log(own + others.clip(0)))
+    corrections = []
+    for training, (_, means, covariances), each in zip(sets, fits, weights.T, strict=True):
+        bold, wary = (each**power / (each**power).sum() for power in (_BOLD, _WARY))
+        mean = np.tensordot(bold, means, 1)
+        apart = means[:, -1] - mean[-1]
+        covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
+        corrections.append(Correction(training, mean, covariance, float(each[kernels.STILL])))
+    return corrections
 
 
-def learn(training: TrainingSet) -> Correction:
-    likelihood = _Likelihood(training)
-    priors = kernels.covariances(training.places, len(training.offset_classes) - 1, training.doubt)
-    size = priors.shape[1] // len(training.places)
+def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
+    """The log likelihood, the terms' means at each place, and their covariance at present."""
+    places, (offsets, split) = training.places, training.terms
+    priors = kernels.covariances(places, len(offsets), len(split), training.doubt)
+    size = priors.shape[1] // len(places)
+    if not len(training.truth):
+        return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors
     past, across = priors[:, :-size, :-size], priors[:, :-size, -size:]
-    information, score = likelihood.near_mode(past[kernels.LIVELY])
+    information, score = _Likelihood(training).near_mode(past[kernels.LIVELY])
 
     # With K a prior covariance, the posterior mean is K·(I + J·K)⁻¹·h.
     systems = np.eye(len(score)) + information @ past
@@ -105,30 +164,22 @@ def learn(training: TrainingSet) -> Correction:
     factors, _, answers, _ = zip(*map(dgesv, systems, sides), strict=True)
     solved, pivots = np.array(answers), np.array([factor.diagonal() for factor in factors])
     support = ((past @ score) * solved[:, :, 0]).sum(axis=1) - np.log(np.abs(pivots)).sum(axis=1)
-    weights, _ = column_softmax(support / 2 + kernels.LOG_CHANCES)
-
-    told = across.transpose(0, 2, 1) @ solved
-    means, covariances = told[:, :, 0], priors[:, -size:, -size:] - told[:, :, 1:]
-    bold, wary = (weights**power / (weights**power).sum() for power in (_BOLD, _WARY))
-    mean = bold @ means
-    apart = means - mean
-    covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
-    return Correction(training, mean, covariance, float(weights[kernels.STILL]))
+    means = (priors[:, :, :-size] @ solved[:, :, :1]).reshape(len(priors), -1, size)
+    return support / 2, means, priors[:, -size:, -size:] - across.mT @ solved[:, :, 1:]
 
 
 class _Likelihood:
     """Of the labels, as a function of every span's terms."""
 
     def __init__(self, training: TrainingSet) -> None:
-        patterns = Patterns(training.base, training.shift, training.labels)
         self._training = training
-        self._effects = _effects(patterns, training.offset_classes)
+        self._effects = training.terms.effects(training.patterns)
         self._observed = self._effects[:, training.truth, np.arange(len(training.truth))]
         self._edges = np.searchsorted(training.span, np.arange(len(training.places)))
 
     def near_mode(self, prior: Floats) -> tuple[Floats, Floats]:
         """J and h of the quadratic hᵀθ − θᵀJθ/2 that touches it where the posterior peaks."""
-        mode, logits = np.zeros(len(prior)), self._training.base
+        mode, logits = np.zeros(len(prior)), self._training.patterns.base
         for steps in range(_MOST_STEPS):
             information, slope = self._derivatives(logits)
             score = slope + information @ mode
@@ -155,24 +206,6 @@ class _Likelihood:
         return information, slope.T.ravel()
 
 
-def _effects(patterns: Patterns, offset_classes: Ints) -> Floats:
-    """Of the slope, echo, offsets and votes on each logit: terms × classes × patterns."""
-    base, shift, labels = patterns
-    votes = 1 + len(offset_classes)
-    effects = np.zeros((votes + labels.shape[1], *base.shape))
-    effects[0], effects[1] = base, shift
-    effects[2:votes, offset_classes] = _contrasts(len(offset_classes))[:, :, None]
-    effects[votes:] = np.ascontiguousarray(labels.T)[:, None, :] == np.arange(len(base))[:, None]
-    return effects
-
-
 def _expected(effects: Floats, chances: Floats) -> Floats:
     expected: Floats = np.einsum("akp,kp->ap", effects, chances)
     return expected
-
-
-@cache
-def _contrasts(classes: int) -> Floats:
-    """Orthonormal ways to move some classes against the others."""
-    contrasts: Floats = helmert(classes)
-    return contrasts

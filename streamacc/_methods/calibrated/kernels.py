@@ -11,7 +11,7 @@ import numpy as np
 from streamacc._summaries.cells import Floats
 
 # The standard deviation of each kind of term, in a change of size 1.
-_SLOPE, _ECHO, _OFFSET, _VOTE = 0.4, 2.0, 0.7, 0.7
+_SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 0.7
 
 
 class _Kernel(NamedTuple):
@@ -42,12 +42,13 @@ LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
-def covariances(places: Floats, offsets: int, doubt: Floats) -> Floats:
-    """Each kernel's prior, for the slope, echo, offsets and votes at each place in time."""
+def covariances(places: Floats, offsets: int, split: int, doubt: Floats) -> Floats:
+    """Each kernel's prior, for the terms at each place in time, in the order of their effects."""
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
-    kinds = np.repeat(np.arange(4), [1, 1, offsets, len(doubt) - 1])
-    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / np.sqrt(len(doubt) - 1)])[kinds]
-    doubts = np.append(np.full(2 + offsets, doubt[0]), doubt[1:])
+    width = len(doubt) - 1
+    kinds = np.repeat(np.arange(5), [1, 1, offsets, width, width * split])
+    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / width**0.5, _CLASS_VOTE / width**0.5])[kinds]
+    doubts = np.append(np.full(2 + offsets, doubt[0]), np.tile(doubt[1:], 1 + split))
     steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
     moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
 

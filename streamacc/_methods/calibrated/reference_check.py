@@ -6,12 +6,12 @@ from itertools import compress
 import numpy as np
 
 from streamacc._methods.calibrated import profiles
-from streamacc._methods.calibrated.base_logits import FEWEST_OUTPUTS, FromReference
+from streamacc._methods.calibrated.base_logits import FromReference
 from streamacc._methods.calibrated.calibration import Calibration
 from streamacc._methods.contract import Problem
 from streamacc._results import Notice
 from streamacc._summaries.cells import Ints
-from streamacc._summaries.reference import UNMET, Reference
+from streamacc._summaries.reference import FEWEST_OUTPUTS, UNMET, Reference
 
 _UNLIKE = (
     "These do not answer as they did in the reference, so it may no longer tell how often they "
@@ -46,7 +46,7 @@ class ReferenceCheck:
         self._given = window.cells.sum(axis=2)
         names = problem.table.classifiers
         self._heard = list(compress(names, self._given.any(axis=1)))
-        self._known = [n for n in self._heard if reference.answered.get(n, 0) >= FEWEST_OUTPUTS]
+        self._known = list(compress(names, reference.knows(problem.table)))
         self._apart = self._never_beside_the_others()
         self._known = [name for name in self._known if name not in self._apart]
         self._changed: list[str] = []
@@ -98,7 +98,7 @@ class ReferenceCheck:
         """Drift's verdict is taken too, unless that would leave nobody to judge by."""
         self._scored = before.scored & now.scored
         steady = ~profiles.changed(before, now)
-        unnamed = steady & [name not in self._problem.grounds.degraded for name in self._known]
+        unnamed = steady & [name not in self._problem.evidence.degraded for name in self._known]
         self._trusted = unnamed if unnamed.any() else steady
         self._changed = list(compress(self._known, ~self._trusted))
         trusted = np.flatnonzero(self._trusted)
@@ -107,7 +107,7 @@ class ReferenceCheck:
 
     def _former(self, name: str) -> str | None:
         """Itself in the reference, or else its last version there."""
-        former = self._problem.grounds.predecessors.get(name, name)
+        former = self._problem.evidence.predecessors.get(name, name)
         return former if self._reference.answered.get(former, 0) >= FEWEST_OUTPUTS else None
 
 

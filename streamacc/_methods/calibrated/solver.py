@@ -1,22 +1,25 @@
-"""The steps of a solve: choose base logits, correct them by fresh labels, and count errors."""
+"""The steps of a solve: choose base logits, correct them by fresh labels, and count the classes."""
 
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
-from streamacc._methods.calibrated.correction import Correction, Patterns, learn
+from streamacc._methods.calibrated.correction import Patterns
 from streamacc._methods.calibrated.reference_check import ReferenceCheck
-from streamacc._methods.calibrated.training_set import training_set, usable
-from streamacc._methods.contract import Options, Problem, Refusal, Solution, TrueLabels
-from streamacc._methods.posterior import column_softmax
-from streamacc._results import Basis, Notice
-from streamacc._summaries.cells import Floats, has_output
-from streamacc._summaries.table import Table
+from streamacc._methods.calibrated.segments import Field, Fresh, blended
+from streamacc._methods.calibrated.training_set import AgedLabels, Learner
+from streamacc._methods.confusion import confusion, drawn, known_truths, unlabelled
+from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.evidence import FEWEST_LABELS, basis_of, TrueLabels
+from streamacc._methods.posterior import chance_wrong, column_softmax, implied_error
+from streamacc._methods.segments import Split, of_segment, raked
+from streamacc._metrics import error
+from streamacc._results import Notice
+from streamacc._summaries.cells import Floats, has_output, without_bins
 
-_FEWEST_LABELS = 10  # for a classifier that nothing else can judge
+_FITTING = 0.9  # the share of a window's labels that its counts must have room for
 _UNLIKELY = 0.01  # a chance that the reference still holds, below which labels contradict it
 _NOTABLE = 0.02  # a gap in error
 
@@ -27,87 +30,28 @@ _CONTRADICTED = (
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    table, grounds = problem.table, problem.grounds
-    labels = usable(grounds.labels, table.classifiers)
-    check = ReferenceCheck(problem, grounds.reference) if grounds.reference else None
+    table, reference, labels = problem.table, problem.evidence.reference, problem.labels
+    check = ReferenceCheck(problem, reference) if reference else None
     base: BaseLogits | None = check.base() if check else None
-    if base is None and (agreement := problem.agreement()):
+    if base is None and (agreement := problem.agreement):
         if labels is None:
-            return _by_agreement(agreement, check)
-        base = FromAgreement(table, agreement.posterior, len(labels.truth))
-    base = base or FromOutputs(table, problem.classes)
-
-    labelled = has_output(labels.cells).sum(axis=0) if labels else 0
-    estimated = (base.judged | (labelled >= _FEWEST_LABELS)) & (table.answered > 0)
-    if not estimated.any():
-        raise _refusal(problem, labels)
-    found = _with_labels(problem, base, labels) if labels else _without_labels(problem, base)
-    judged = list(compress(table.classifiers, base.judged))
-    return replace(
-        found,
-        classifiers=tuple(compress(table.classifiers, estimated)),
-        error=found.error[estimated],
-        stderr=found.stderr[estimated],
-        interval=None if found.interval is None else found.interval[estimated],
-        warnings=(*(check.notices(judged) if check else ()), *found.warnings),
-    )
+            return as_agreed(
+                agreement, tuple(check.notices(agreement.classifiers)) if check else ()
+            )
+        base = FromAgreement(table, agreement.posterior, len(labels))
+    found = corrected(problem, base := base or FromOutputs(table, problem.classes), labels)
+    notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
+    return replace(found, warnings=(*notices, *found.warnings))
 
 
-def _without_labels(problem: Problem, base: BaseLogits) -> Solution:
-    posterior, _ = column_softmax(base.window)
-    error, variance = _errors(problem.table, posterior)
-    if reference := problem.grounds.reference:
-        variance += error * (1 - error) / reference.table.examples
-    return _solution(problem.table, posterior, error, variance, base.basis)
+def as_agreed(agreement: Solution, warnings: tuple[Notice, ...] = ()) -> Solution:
+    """Until there is something to go by, the figures are `auto`'s."""
+    return replace(agreement, warnings=warnings + agreement.warnings, of_witnesses=None, state=None)
 
 
-def _with_labels(problem: Problem, base: BaseLogits, labels: TrueLabels) -> Solution:
-    table = problem.table
-    present = base.window @ table.counts / table.examples
-    training, shift = training_set(labels, problem.grounds, base, present)
-    last = problem.previous.state if problem.previous else None
-    if isinstance(last, Correction) and last.training.same_as(training):
-        correction = last
-    else:
-        correction = learn(training)
-    posterior, doubt = correction.apply(Patterns(base.window, shift, table.labels), table.counts)
-    error, luck = _errors(table, posterior)
-    variance = luck + doubt / np.maximum(table.answered, 1) ** 2
-    found = _solution(table, posterior, error, variance, (*base.basis, "labels"))
-    contradicted = "reference" in base.basis and correction.still < _UNLIKELY
-    return replace(
-        found,
-        interval=_intervals(error, found.stderr, problem.grounds.confidence),
-        warnings=_contradiction(table, base, found) if contradicted else (),
-        state=correction,
-    )
-
-
-def _solution(
-    table: Table, posterior: Floats, error: Floats, variance: Floats, basis: tuple[Basis, ...]
-) -> Solution:
-    """Of every classifier, whether or not there are grounds for its figures."""
-    return Solution(
-        classifiers=table.classifiers,
-        error=error,
-        stderr=np.minimum(np.sqrt(variance), 0.5),
-        basis=basis,
-        posterior=posterior.T,
-        examples_used=table.examples,
-        models_classes=True,
-    )
-
-
-def _by_agreement(agreement: Solution, check: ReferenceCheck | None) -> Solution:
-    notices = tuple(check.notices(agreement.classifiers)) if check else ()
-    warnings = notices + agreement.warnings
-    return replace(
-        agreement, basis=("agreement",), warnings=warnings, of_witnesses=None, state=None
-    )
-
-
-def _refusal(problem: Problem, labels: TrueLabels | None) -> Refusal:
-    if reference := problem.grounds.reference:
+def lacking(problem: Problem) -> Refusal:
+    """Of a window that has nothing to go by."""
+    if reference := problem.evidence.reference:
         if not len(reference.table):
             reason = "the reference has nothing of use for this domain; the log says why"
             return Refusal("unidentifiable", reason)
@@ -117,34 +61,87 @@ def _refusal(problem: Problem, labels: TrueLabels | None) -> Refusal:
             f"the reference has outputs of {there}, but too few or none of {here}; "
             "add theirs under the same names, or give fresh labels",
         )
-    have = 0 if labels is None else len(labels.truth)
     return Refusal(
         "insufficient_data",
-        f"calibrated needs a reference, or {_FEWEST_LABELS} true labels for a classifier, "
-        f"and has {have}",
+        f"calibrated needs a reference, or {FEWEST_LABELS} true labels for a classifier, "
+        f"and has {len(problem.labels or ())}",
     )
 
 
-def _errors(table: Table, posterior: Floats) -> tuple[Floats, Floats]:
-    """Each classifier's expected error, and the variance that the examples' own luck gives it."""
-    labels = np.ascontiguousarray(table.labels.T)
-    right = posterior.take(np.maximum(labels, 0) * len(table) + np.arange(len(table)))
-    counts = table.counts.astype(np.float64)
-    wrong, answered = (1 - right) * (labels >= 0), np.maximum((labels >= 0) @ counts, 1)
-    return (wrong @ counts / answered).clip(0, 1), (wrong * right) @ counts / answered**2
+def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> Solution:
+    """`labels` are the problem's, as patterns and class numbers."""
+    table = problem.table
+    own, known = _known(problem, labels, len(base.window))
+    counts = unlabelled(table, known)
+    labelled = has_output(labels.cells).sum(axis=0) if labels else 0
+    exact = counts @ has_output(table.cells) == 0
+    estimated = (base.judged | (labelled >= FEWEST_LABELS) | exact) & (table.answered > 0)
+    if not estimated.any():
+        raise lacking(problem)
 
+    learner = Learner(problem.previous and problem.previous.state)
+    fields = [Field(problem, split, base, learner) for split in Split.each(table, problem.segments)]
+    before = column_softmax(base.window)[0].T
+    fresh = Fresh(problem, base, labels, fields, learner) if labels else None
+    posterior = fresh.posterior if fresh else before
+    for field in fields:
+        field.start_from(posterior)
+        if fresh and own is not None:
+            field.learn_labels(fresh, own)
+    if fields:
+        moves = blended([field.moves_of_domain(posterior, counts) for field in fields])
+        posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
 
-def _contradiction(table: Table, base: BaseLogits, corrected: Solution) -> tuple[Notice, ...]:
-    expected, _ = _errors(table, column_softmax(base.window)[0])
-    apart = base.judged & (np.abs(corrected.error - expected) > _NOTABLE + corrected.stderr)
+    truths = known + posterior * counts[:, None]
+    expected, draws = confusion(table.labels, truths), None
+    errors = np.nan_to_num(error(expected))
+    if fresh:
+        shifts = fresh.shifts(base.window, table.labels, posterior, counts)
+        draws = drawn(table.labels, known, counts, posterior, shifts)
+        stderr = np.nan_to_num(error(draws)).std(axis=0)
+    else:
+        stderr = _stderr_by_reference(problem, posterior, errors)
+    apart = base.judged & (np.abs(errors - implied_error(table, before)) > _NOTABLE + stderr)
+    apart &= bool(fresh and "reference" in base.basis and fresh.correction.still < _UNLIKELY)
     names = tuple(compress(table.classifiers, apart))
-    return (Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else ()
+    found = Solution(
+        classifiers=tuple(compress(table.classifiers, estimated)),
+        error=errors[estimated],
+        stderr=stderr[estimated].clip(0, 0.5),
+        posterior=posterior,
+        examples_used=table.examples,
+        basis=basis_of(base.basis, counts, labels),
+        measured=base.measured(expected, draws),
+        truths=truths,
+        before_labels=problem.agreement.posterior if problem.agreement else before,
+        warnings=(Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else (),
+        state=learner.learnt,
+    )
+    solved = (field.solutions(found, truths, fresh) for field in fields)
+    return replace(found, segments=dict(chain.from_iterable(solved)))
 
 
-def _intervals(error: Floats, stderr: Floats, confidence: float) -> Floats:
-    """Even on the logit scale, so that they lean away from 0 and 1: classifiers × 2."""
-    inside = error.clip(1e-9, 1 - 1e-9)
-    reach = ndtri((1 + confidence) / 2) * stderr / (inside * (1 - inside))
-    low, high = expit(logit(inside) - reach), expit(logit(inside) + reach)
-    intervals: Floats = np.column_stack([np.minimum(low, error), np.maximum(high, error)])
-    return intervals
+def _known(
+    problem: Problem, labels: TrueLabels | None, classes: int
+) -> tuple[TrueLabels | None, Floats]:
+    """The labels of the window's own examples, and how many each pattern has of each class."""
+    table = problem.table
+    if labels is None:
+        return None, np.zeros((len(table), classes))
+    own = labels[problem.evidence.in_window(labels, table.examples)]
+    cells = without_bins(own.cells) if table.unbinned else own.cells
+    known = known_truths(table, cells, own.truth, classes)
+    if known.sum() < _FITTING * len(own):  # part of the window is missing, and nobody knows which
+        return own[np.zeros(len(own), bool)], np.zeros_like(known)
+    return own, known
+
+
+def _stderr_by_reference(problem: Problem, posterior: Floats, errors: Floats) -> Floats:
+    """The luck of the window's examples, and that of the reference's."""
+    table, reference = problem.table, problem.evidence.reference
+    wrong = chance_wrong(table.labels, posterior)
+    variance = table.counts @ (wrong * (1 - wrong)) / np.maximum(table.answered, 1) ** 2
+    if reference:
+        variance += errors * (1 - errors) / reference.table.examples
+    stderr: Floats = np.sqrt(variance.clip(0))
+    return stderr

@@ -1,77 +1,90 @@
 """Arranges true labels for a correction to be learnt from them: by age, with their weights."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from streamacc._methods.calibrated.base_logits import BaseLogits
-from streamacc._methods.calibrated.correction import TrainingSet, offset_classes
-from streamacc._methods.contract import Grounds, TrueLabels
-from streamacc._summaries.cells import ABSENT, Floats, Ints, has_output, labels_of
-from streamacc._summaries.table import aligned
+from streamacc._methods.calibrated.correction import Correction, Patterns, Terms, TrainingSet, learn
+from streamacc._methods.evidence import Evidence, TrueLabels
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 
 _SPAN_ENDS = np.array([1, 2, 4, 10, 30])  # ages, in windows
 _FEWEST_IN_SPAN = 10  # where a window has fewer labels, ages are in the time that these take
 _MOST_IN_SPAN = 1000  # of any but the newest
-_MOST_UNKNOWNS = 400  # spans × classifiers
+_MOST_ENTRIES = 10_000_000  # of the newest span's effects
+_MOST_UNKNOWNS = 500  # spans × terms
 _NEIGHBOURS = 25  # the labels that stand for the outputs of an earlier time
 # What moves with every refresh is rounded, so that most refreshes find the same set.
 _AGE_STEP, _SHIFT_STEP = 0.25, 0.05
 
 
-def usable(labels: TrueLabels | None, classifiers: tuple[str, ...]) -> TrueLabels | None:
-    """The labels of examples that these classifiers answered, newest first."""
-    if labels is None:
-        return None
-    cells = aligned(labels.classifiers, labels.cells, classifiers, ABSENT)
-    kept = np.flatnonzero(has_output(cells).any(axis=1))
-    kept = kept[np.argsort(-labels.time[kept], kind="stable")]
-    columns = cells[kept], labels.truth[kept], labels.probability[kept], labels.time[kept]
-    return TrueLabels(classifiers, *columns) if len(kept) else None
+@dataclass(frozen=True, eq=False)
+class AgedLabels:
+    """Labels, newest first, with what was believed of their examples."""
+
+    labels: TrueLabels
+    patterns: Patterns
+    span: Ints
+    present: float  # its place in time, as the spans' numbers are theirs
+
+    @classmethod
+    def of(
+        cls, labels: TrueLabels, evidence: Evidence, base: BaseLogits, mean: Floats, terms: int
+    ) -> "tuple[AgedLabels, Floats]":
+        """With the shift of a window whose mean logits are `mean`."""
+        behind = (labels.time[0] - labels.time) / evidence.duration
+        gap = _rounded(np.maximum(evidence.end - labels.time[:1], 0) / evidence.duration, _AGE_STEP)
+        unit = max(1, behind[:_FEWEST_IN_SPAN][-1])
+        ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // terms - 1)]
+        span, current = np.searchsorted(ends, behind / unit, "right"), behind + gap < 1
+
+        logits, weight = base.logits(labels.cells, current), _worth(labels.weight, span)
+        usual = logits @ weight / weight.sum() if base.usual is None else base.usual
+        shift = _rounded(_centred(mean - usual)[:, None], _SHIFT_STEP) * base.echoes
+        nearby = uniform_filter1d(logits * weight, _NEIGHBOURS) / uniform_filter1d(
+            weight, _NEIGHBOURS
+        )
+        shifts = np.where(current, shift, _centred(nearby - usual[:, None]) * base.echoes)
+        patterns = Patterns(logits, shifts, labels_of(labels.cells))
+        return cls(labels, patterns, span, float(-np.log2(1 + gap[0] / unit))), shift
+
+    def believing(self, patterns: Patterns) -> "AgedLabels":
+        return replace(self, patterns=patterns)
+
+    def training_set(self, terms: Terms, doubt: Floats, among: Bools | None = None) -> TrainingSet:
+        rows = np.arange(len(self.span)) if among is None else np.flatnonzero(among)
+        sizes = np.bincount(self.span[rows], minlength=1)
+        entries = terms.count(len(doubt) - 1) * len(self.patterns.base)
+        strides = -(-sizes // _MOST_IN_SPAN)
+        strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
+        rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
+        places, span = np.unique(self.span[rows], return_inverse=True)
+        truth, weight = self.labels.truth[rows], _worth(self.labels.weight[rows], span)
+        places = np.append(places, self.present)
+        return TrainingSet(self.patterns.take(rows), terms, truth, weight, span, places, doubt)
 
 
-def training_set(
-    labels: TrueLabels, grounds: Grounds, base: BaseLogits, present: Floats
-) -> tuple[TrainingSet, Floats]:
-    """The training set, and the shift of a window whose mean logits are `present`."""
-    behind = (labels.time[0] - labels.time) / grounds.duration
-    gap = _rounded(np.maximum(grounds.end - labels.time[:1], 0) / grounds.duration, _AGE_STEP)
-    unit = max(1, behind[:_FEWEST_IN_SPAN][-1])
-    ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // len(labels.classifiers) - 1)]
-    span = np.searchsorted(ends, behind / unit, "right")
-    kept = _thinned(span)
-    places, span = np.unique(span[kept], return_inverse=True)
+class Learner:
+    """A solve's corrections, each of which is the last solve's if it is of the same labels."""
 
-    current, cells = (behind + gap)[kept] < 1, labels.cells[kept]
-    logits, weight = base.logits(cells, current), _weights(labels.probability[kept], span)
-    usual = logits @ weight / weight.sum() if base.usual is None else base.usual
-    shift = _centred(present - usual)[:, None]
-    nearby = uniform_filter1d(logits * weight, _NEIGHBOURS) / uniform_filter1d(weight, _NEIGHBOURS)
-    training = TrainingSet(
-        base=logits,
-        shift=np.where(current, _rounded(shift, _SHIFT_STEP), _centred(nearby - usual[:, None])),
-        labels=labels_of(cells),
-        truth=labels.truth[kept],
-        weight=weight,
-        span=span,
-        places=np.append(places, -np.log2(1 + gap / unit)),
-        offset_classes=offset_classes(labels.truth, len(logits)),
-        doubt=base.doubt,
-    )
-    return training, _rounded(shift, _SHIFT_STEP)
+    def __init__(self, last: object) -> None:
+        self._last = last if isinstance(last, dict) else {}
+        self.learnt: dict[Hashable, list[Correction]] = {}
+
+    def __call__(self, name: Hashable, sets: Sequence[TrainingSet]) -> list[Correction]:
+        known = self._last.get(name, [])
+        trained = [correction.training for correction in known]
+        same = len(trained) == len(sets) and all(map(TrainingSet.same_as, trained, sets))
+        self.learnt[name] = known if same else learn(sets)
+        return self.learnt[name]
 
 
-def _thinned(span: Ints) -> Ints:
-    stride = -(-np.bincount(span) // _MOST_IN_SPAN)
-    stride[0] = 1
-    return np.flatnonzero(np.arange(len(span)) % stride[span] == 0)
-
-
-def _weights(probability: Floats, span: Ints) -> Floats:
-    """Inverse chances, scaled within each span to add up to the labels that they are worth."""
-    requested = probability > 0
-    inverse = requested / np.where(requested, probability, 1)
-    scale = np.bincount(span, inverse) / np.maximum(np.bincount(span, inverse**2), 1)
-    return np.where(requested, inverse * scale[span], 1)
+def _worth(weight: Floats, span: Ints) -> Floats:
+    """The weights, scaled within each span to add up to the labels that they are worth."""
+    return weight * np.bincount(span, weight)[span] / np.bincount(span, weight**2)[span]
 
 
 def _centred(logits: Floats) -> Floats:

@@ -1,0 +1,149 @@
+"""How many examples of each true class had each output, and how sure those numbers are.
+
+An example whose label is known counts as what it is. Each of the others counts as its chances of
+each class. So only the others bring doubt: that of the chances themselves, and their own luck.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from streamacc._metrics import Confusion, Mistakes, Noise
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints
+from streamacc._summaries.table import Table
+
+_DRAWS, _FEWEST_DRAWS = 500, 100
+_MOST_DRAWN = 1_000_000  # numbers in one array of draws
+_NORMALS = 1021  # columns, after which they repeat
+_EDGE = 1e-12
+
+
+class Measured(NamedTuple):
+    """What the metrics read of a domain, or of a segment. Only fresh labels justify `draws`."""
+
+    expected: Mistakes | Noise
+    draws: Mistakes | Noise | None = None
+
+
+def known_truths(table: Table, cells: Cells, truth: Ints, classes: int) -> Floats:
+    """How many of each pattern's examples have a label of each class: patterns × classes.
+
+    A few examples cannot show whether a silent classifier was deployed, so that is not compared.
+    """
+    heard = np.maximum(table.cells, NO_OUTPUT)
+    merged = Table.of(table.classifiers, heard, table.counts)
+    rows, labelled = merged.rows_of(heard), merged.rows_of(np.maximum(cells, NO_OUTPUT))
+    known = np.zeros((len(merged), classes))
+    np.add.at(known, (labelled[labelled >= 0], truth[labelled >= 0]), 1)
+    room = np.maximum(merged.counts, known.sum(axis=1))
+    truths: Floats = known[rows] * (table.counts / room[rows])[:, None]
+    return truths
+
+
+def unlabelled(table: Table, known: Floats) -> Floats:
+    """How many of each pattern's examples have no label."""
+    counts: Floats = (table.counts - known.sum(axis=1)).round(9)
+    return counts
+
+
+def _by_output(labels: Ints, amounts: Floats) -> tuple[Floats, Floats]:
+    """Sums an amount of each pattern and class over each classifier's outputs of that very class,
+    and over all its outputs. Both are classifiers × classes.
+    """
+    own = np.take_along_axis(amounts, np.maximum(labels, 0), axis=1)
+    return _by_class(labels, own, amounts.shape[1]), (labels >= 0).T @ amounts
+
+
+def _by_class(labels: Ints, amounts: Floats, classes: int) -> Floats:
+    answered, width = labels >= 0, labels.shape[1]
+    slots = (np.arange(width) * classes + labels)[answered]
+    totals = np.bincount(slots, amounts[answered], width * classes)
+    return totals.reshape(width, classes).astype(np.float64)
+
+
+def confusion(labels: Ints, truths: Floats) -> Confusion:
+    """`truths` has each pattern's examples of each true class."""
+    counts = truths.sum(axis=1)
+    hits, support = _by_output(labels, truths)
+    given = _by_class(labels, np.broadcast_to(counts[:, None], labels.shape), truths.shape[1])
+    outputs = given.sum(axis=1)
+    wrong = (outputs - hits.sum(axis=1)).clip(0)
+    return Confusion(outputs, wrong, given, hits, support, truths.sum(axis=0), counts.sum())
+
+
+class Shifts(NamedTuple):
+    """How independent standard normal terms would move the expected counts: terms × the counts."""
+
+    hits: Floats
+    support: Floats
+    examples: Floats
+
+    @classmethod
+    def of(cls, labels: Ints, slopes: Floats) -> "Shifts":
+        """`slopes` are those of the examples of each class: terms × classes × patterns."""
+        hits = np.zeros((len(slopes), labels.shape[1], slopes.shape[1]))
+        for label in np.unique(labels[labels >= 0]).tolist():
+            hits[..., label] = slopes[:, label] @ (labels == label).astype(np.float64)
+        support = slopes @ (labels >= 0).astype(np.float64)
+        return cls(hits, support.swapaxes(1, 2), slopes.sum(axis=2))
+
+
+def drawn(labels: Ints, known: Floats, counts: Floats, posterior: Floats, by: Shifts) -> Confusion:
+    """Tables that may be the true one. `counts` are of the examples with no label."""
+    sure, rest = confusion(labels, known), confusion(labels, posterior * counts[:, None])
+    luck = posterior * (1 - posterior) * counts[:, None]
+    hit_luck, support_luck = _by_output(labels, luck)
+    draws = _DRAWS if rest.hits.size * _DRAWS <= _MOST_DRAWN else _FEWEST_DRAWS
+    terms, taken = normals(draws, len(by.examples)), len(by.examples)
+
+    def counted(among: Floats, expected: Floats, shift: Floats, variance: Floats) -> Floats:
+        """How many of so many examples have something. Their share moves on the logit scale."""
+        nonlocal taken
+        share = (expected / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
+        spread = np.maximum(among, _EDGE) * share * (1 - share)
+        moved = expit(logit(share) + np.tensordot(terms, shift, 1) / spread)
+        noise = normals(draws, expected.size, taken).reshape(moved.shape)
+        noise *= np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
+        taken += expected.size
+        count: Floats = np.minimum((among * moved + noise).round().clip(0), among)
+        return count
+
+    hits = counted(rest.given, rest.hits, by.hits, hit_luck)
+    if posterior.shape[1] == 2:  # what is missed of one class is a wrong output of the other
+        missed = (rest.given - hits)[..., ::-1]
+    else:
+        others = (rest.outputs[:, None] - rest.given).clip(0)
+        missed = counted(
+            others,
+            rest.support - rest.hits,
+            by.support - by.hits,
+            (support_luck - hit_luck).clip(0),
+        )
+    return Confusion(
+        outputs=sure.outputs + rest.outputs,
+        wrong=sure.wrong
+        + counted(rest.outputs, rest.wrong, -by.hits.sum(axis=-1), hit_luck.sum(axis=-1)),
+        given=sure.given + rest.given,
+        hits=sure.hits + hits,
+        support=sure.support + hits + missed,
+        examples=sure.examples
+        + counted(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0)),
+        size=sure.size + rest.size,
+    )
+
+
+def normals(draws: int, columns: int, first: int = 0) -> Floats:
+    """Always the same ones, so that an interval moves only with its evidence."""
+    return _normals(draws)[:, (first + np.arange(columns)) % _NORMALS]
+
+
+@cache
+def _normals(draws: int) -> Floats:
+    """Each column has evenly spaced quantiles, in an order of its own."""
+    half = ndtri((np.arange(draws // 2) + 0.5) / draws)
+    rng, shape = np.random.default_rng(0), (len(half), _NORMALS)
+    shuffled = rng.permuted(np.broadcast_to(half[:, None], shape), axis=0)
+    shuffled *= rng.choice([-1, 1], shape)
+    return np.concatenate([shuffled, -shuffled])

@@ -1,0 +1,123 @@
+"""What is known of a domain besides its window's outputs: a reference, and fresh true labels.
+
+Fresh labels are one kind of evidence, whether an audit asked for them, they came by themselves, or
+a file holds them.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamacc._results import Basis
+from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, has_output
+from streamacc._summaries.reference import Reference
+from streamacc._summaries.segments import Tags, joined_tags
+from streamacc._summaries.table import aligned
+
+FEWEST_LABELS = 10  # for a classifier that nothing else can judge
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrueLabels:
+    """Examples whose class is known, each drawn without regard to that class."""
+
+    classifiers: tuple[str, ...]
+    cells: Cells  # examples × classifiers, with their confidence bins
+    truth: NDArray[Any]  # class numbers; for answers and values, wide cells as the outputs are
+    weight: Floats  # inverse to its chance of a label, with a mean of 1 among those of its origin
+    time: Floats  # of the example, not of its label
+    dated: Bools  # if not, `time` is when its label came, and the example may be older
+    segments: Mapping[str, Tags] = field(default_factory=dict)  # by field
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        values = ((column.name, getattr(self, column.name)) for column in fields(self))
+        taken: dict[str, Any] = {n: v[rows] for n, v in values if isinstance(v, np.ndarray)}
+        segments = {name: tags[rows] for name, tags in self.segments.items()}
+        return replace(self, segments=segments, **taken)
+
+    @staticmethod
+    def joined(parts: "Sequence[TrueLabels]") -> "TrueLabels":
+        names = tuple(sorted({name for part in parts for name in part.classifiers}))
+        return TrueLabels(
+            classifiers=names,
+            cells=np.concatenate([aligned(p.classifiers, p.cells, names, ABSENT) for p in parts]),
+            truth=np.concatenate([part.truth for part in parts]),
+            weight=np.concatenate([part.weight for part in parts]),
+            time=np.concatenate([part.time for part in parts]),
+            dated=np.concatenate([part.dated for part in parts]),
+            segments=joined_tags([(part.segments, len(part)) for part in parts]),
+        )
+
+    def among(self, classifiers: tuple[str, ...]) -> Self:
+        """Those of the examples that these classifiers answered, newest first."""
+        cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
+        kept = np.flatnonzero(has_output(cells).any(axis=1))
+        newest_first = kept[np.argsort(-self.time[kept], kind="stable")]
+        return replace(self, classifiers=classifiers, cells=cells)[newest_first]
+
+
+def weights_of(probability: Floats) -> Floats:
+    """A probability of 0 marks a label from a simple random sample of unknown size."""
+    drawn, weights = probability > 0, np.ones(len(probability))
+    inverse = 1 / probability[drawn]
+    weights[drawn] = inverse * len(inverse) / (inverse.sum() or 1)
+    return weights
+
+
+def basis_of(prior: tuple[Basis, ...], unlabelled: Floats, labels: object) -> tuple[Basis, ...]:
+    """What figures rest on. Once no example lacks a label, nothing else has a part in them."""
+    if not labels:
+        return prior
+    return (*prior, "labels") if unlabelled.any() else ("labels",)
+
+
+def labels_by_segment(
+    reference: Reference,
+    field: str,
+    classifiers: tuple[str, ...],
+    classed: Callable[[tuple[str, ...], Cells], tuple[Cells, Ints]],
+) -> TrueLabels | None:
+    """The rows of a reference that has the field, each with its count for a weight."""
+    parts = []
+    for key, table in reference.labelled.segments.items():
+        if key.field == field and not key.pooled:
+            wanted = table.classifiers[0], *classifiers
+            cells, truth = classed(
+                classifiers, aligned(table.classifiers, table.cells, wanted, ABSENT)
+            )
+            parts.append(
+                TrueLabels(
+                    classifiers=classifiers,
+                    cells=cells,
+                    truth=truth,
+                    weight=table.counts.astype(np.float64),
+                    time=np.zeros(len(table)),
+                    dated=np.zeros(len(table), bool),
+                    segments={field: np.full(len(table), key.tag, "u4")},
+                )
+            )
+    return (TrueLabels.joined(parts).among(classifiers) or None) if parts else None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    reference: Reference | None = None
+    labels: TrueLabels | None = None
+    start: float = -math.inf  # the window holds the examples after this time, on the labels' clock
+    end: float = 0.0
+    duration: float = math.inf  # of the window; a whole file has no time
+    degraded: tuple[str, ...] = ()  # the classifiers that drift names
+    # For each new version of a model, its last version in the reference.
+    predecessors: Mapping[str, str] = field(default_factory=dict)
+
+    def in_window(self, labels: TrueLabels, examples: int) -> Bools:
+        """The labels of the window's own examples. Undated ones are so only if none is lacking."""
+        recent: Bools = labels.time > self.start
+        return recent if recent.sum() == examples else recent & labels.dated
