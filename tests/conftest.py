@@ -21,10 +21,21 @@ SERVER_TIME_LIMIT = 600  # seconds; the other tests have the limit in pyproject.
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SERVER_FIXTURES.intersection(item.fixturenames) or starts_brokers(item.module):
+        if SERVER_FIXTURES & fixtures_of(item) or starts_brokers(item.module):
             item.add_marker(pytest.mark.servers)
         if item.get_closest_marker("servers") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(SERVER_TIME_LIMIT))
+
+
+def fixtures_of(item):
+    """pytest lists a test's plain parameters among its fixtures too."""
+    names = set(item.fixturenames)
+    for mark in item.iter_markers("parametrize"):
+        given, indirect = mark.args[0], mark.kwargs.get("indirect") or ()
+        if indirect is not True:
+            listed = given.replace(",", " ").split() if isinstance(given, str) else given
+            names -= set(listed) - set(indirect)
+    return names
 
 
 def starts_brokers(module):
