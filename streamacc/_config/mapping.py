@@ -77,7 +77,7 @@ class InputSettings:
     @property
     def rows_stand_alone(self) -> bool:
         """A Collector batches events that have nothing to do with each other."""
-        return self.preset in OPENTELEMETRY
+        return self.preset == OPENTELEMETRY
 
     @property
     def filters(self) -> list[Expression]:

@@ -1,14 +1,8 @@
 """The keys of `inputs` that each preset fills in, for the shapes that serving systems log."""
 
-
-def _attribute(name: str) -> str:
-    """OTLP's JSON lists attributes as {"key": ..., "value": {"stringValue": ...}}."""
-    return f"(row.attributes[?key == '{name}'].value.*[] | [0])"
-
-
 # A preset's `rows` is `value` where finding them takes more than a path: see `_records`.
 SERVING = ("kserve", "open-inference", "seldon")
-OPENTELEMETRY = ("opentelemetry", "opentelemetry-evaluations")
+OPENTELEMETRY = "opentelemetry-evaluations"
 PRESETS = {
     # KServe's logger, with either version of its prediction protocol.
     "kserve": {
@@ -34,7 +28,7 @@ PRESETS = {
         "output": "row",
     },
     # OpenTelemetry's gen_ai.evaluation.result events, among other logs.
-    "opentelemetry-evaluations": {
+    OPENTELEMETRY: {
         "rows": "value",
         "filter": 'row.attributes."gen_ai.evaluation.name"',
         "domain": 'row.attributes."gen_ai.evaluation.name"',
@@ -42,14 +36,5 @@ PRESETS = {
         "classifier": 'row.resource."service.name"',
         "output": 'not_null(row.attributes."gen_ai.evaluation.score.label",'
         ' row.attributes."gen_ai.evaluation.score.value")',
-    },
-    # The same events, for those who put the judge's name where the metric's belongs.
-    "opentelemetry": {
-        "rows": "value.resourceLogs[].scopeLogs[].logRecords[]",
-        "filter": _attribute("gen_ai.evaluation.name"),
-        "id": f"{_attribute('gen_ai.response.id')} || row.spanId",
-        "classifier": _attribute("gen_ai.evaluation.name"),
-        "output": f"not_null({_attribute('gen_ai.evaluation.score.label')},"
-        f" {_attribute('gen_ai.evaluation.score.value')})",
     },
 }

@@ -18,7 +18,6 @@ from streamacc._records.schemas import Schemas
 # The presets whose sources write either JSON or a Protobuf of their own.
 _PROTOBUF_OF = {
     "open-inference": response_from_protobuf,
-    "opentelemetry": logs_from_protobuf,
     "opentelemetry-evaluations": logs_from_protobuf,
 }
 

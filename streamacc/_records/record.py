@@ -150,4 +150,5 @@ class AnswerRecord(msgspec.Struct):
     id: Id
     label: str | bool | float | None = None
     outputs: dict[str, Any] | None = None
-    skip: Any = None  # only `true` makes it one; release 1.0.0 ignored the field
+    skip: bool = False
+    segments: Any = None  # as in a Record

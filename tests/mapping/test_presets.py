@@ -107,7 +107,7 @@ def test_seldon_reads_responses_in_each_of_its_protocols(value):
     assert mapped(entry, value, headers | {"type": "io.seldon.serving.inference.request"}) == []
 
 
-def test_opentelemetry_picks_evaluations_out_of_other_logs():
+def test_evaluations_that_are_named_for_their_judge_are_picked_out_of_other_logs():
     def log(attributes):
         pairs = [
             {"key": f"gen_ai.{key}", "value": {"stringValue" if v == str(v) else "doubleValue": v}}
@@ -122,7 +122,13 @@ def test_opentelemetry_picks_evaluations_out_of_other_logs():
         log({"evaluation.name": "b", "evaluation.score.value": 0.0}),
     ]
     value = {"resourceLogs": [{"scopeLogs": [{"logRecords": logs[:2]}, {"logRecords": logs[2:]}]}]}
-    assert mapped({"preset": "opentelemetry", "domain": "'qa'"}, value) == [
+    entry = {
+        "preset": "opentelemetry-evaluations",
+        "domain": "'qa'",
+        "id": 'row.attributes."gen_ai.response.id" || row.spanId',
+        "classifier": 'row.attributes."gen_ai.evaluation.name"',
+    }
+    assert mapped(entry, value) == [
         {"domain": "qa", "id": "r", "classifier": "a", "output": "pass"},
         {"domain": "qa", "id": "eee19b7ec3c1b174", "classifier": "b", "output": 0.0},
     ]

@@ -187,7 +187,6 @@ def test_an_evaluation_s_metric_is_its_domain_and_its_span_its_id_in_either_enco
             ("small", "eee19b7ec3c1b174", 0),
             ("large", "r", "pass"),
         ]
-    assert records("opentelemetry", protobuf)[1] == records("opentelemetry", as_json)[1]
 
 
 def test_a_foreign_event_is_rejected_alone():

@@ -32,6 +32,7 @@ def config(inputs):
         (WHOLE | {"timestamp_unit": "ms"}, "needs a `timestamp`"),
         ({"preset": "kserve"}, "`domain` is needed"),
         ({"preset": "kfserving"}, "not one of kserve"),
+        ({"preset": "opentelemetry"}, '"opentelemetry" is not one of .*opentelemetry-evaluations'),
     ],
 )
 def test_a_mapping_that_cannot_work_is_refused_before_any_record(entry, message):

@@ -41,7 +41,7 @@ class Sampling:
 def read_answer(record: AnswerRecord, config: Config) -> Answer:
     longest = config.limits.name_length
     domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
-    if (record.skip is True) == (record.label is not None):
+    if record.skip == (record.label is not None):
         raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
     if record.label is None:
         return Answer(domain, "", checked_id(record.id, longest), SKIPPED)
