@@ -93,15 +93,27 @@ def test_the_readme_gets_a_newcomer_running(broker, shell, tmp_path):
                 process.communicate()
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"deployment"}))
-def test_the_configs_load_and_the_records_fit_a_schema(page):
-    for block in blocks(page, "yaml"):
-        parse_config(yaml.load(block, yaml.BaseLoader))
-    schemas = [json.loads(path.read_text()) for path in ROOT.glob("docs/schemas/*.json")]
-    for block in blocks(page, "json") if page != "inputs" else ():
-        for text in re.findall(r"^{.*?}$(?=\n{|\Z)", block, re.MULTILINE | re.DOTALL):
-            record = json.loads(text)
-            assert any(Draft202012Validator(schema).is_valid(record) for schema in schemas), text
+def examples(language, pattern, but):
+    """A case for each match in the blocks of that language, on every page but one."""
+    found = [
+        pytest.param(text, id=page)
+        for page in sorted(PAGES.keys() - {but})
+        for block in blocks(page, language)
+        for text in re.findall(pattern, block, re.MULTILINE | re.DOTALL)
+    ]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("text", examples("yaml", ".+", but="deployment"))  # Prometheus's config
+def test_a_config_loads(text):
+    parse_config(yaml.load(text, yaml.BaseLoader))
+
+
+@pytest.mark.parametrize("text", examples("json", r"^{.*?}$(?=\n{|\Z)", but="inputs"))  # not ours
+def test_a_record_fits_a_schema(text):
+    schemas = (json.loads(path.read_text()) for path in ROOT.glob("docs/schemas/*.json"))
+    assert any(Draft202012Validator(schema).is_valid(json.loads(text)) for schema in schemas)
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

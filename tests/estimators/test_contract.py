@@ -7,10 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import streamacc
+from streamacc._kinds import KINDS
+from streamacc._methods.registry import METHODS
 from streamacc._summaries.cells import labels_of
 from streamacc._summaries.table import Table
+from tests.support import kinds
 from tests.support.assessing import EVERY_METHOD, MANY_CLASS_METHODS, assessed, assessed_family
 from tests.support.simulate import names, simulate, table_of, with_classifier
+from tests.support.stream import Stream
 
 ERRORS = [0.05, 0.1, 0.15, 0.2, 0.25]
 SAMPLE = simulate(ERRORS, prevalence=0.3)
@@ -197,3 +202,121 @@ def odd_tables(draw):
 @given(table=odd_tables(), each=st.booleans())
 def test_any_table_gives_finite_numbers_or_a_status(method, table, each):
     assert_sound(assessed(table, method, min_examples=0, each_better_than_chance=each), table)
+
+
+# The other kinds have methods of their own, which promise the same through the library.
+OTHER_KINDS = [(kind, name) for kind in KINDS if kind != "classes" for name in METHODS]
+OFFERED = [(kind, name) for kind, name in OTHER_KINDS if KINDS[kind].method(name)]
+FIGURES = ("error", "stderr", "rmse", "unshared_rmse")
+
+every_other_kind = pytest.mark.parametrize(("kind", "method"), OFFERED)
+
+
+def estimated(kind, method, columns, disguise=dict, **settings):
+    """`calibrated` gets a reference, which is disguised as the outputs are."""
+    if method == "calibrated":
+        settings["reference"] = disguise(kinds.SIMULATIONS[kind](3000, seed=9))
+    return streamacc.estimate(kinds.outputs(disguise(columns)), method, kind=kind, **settings)
+
+
+def errors_in(estimate):
+    assert estimate.status == "ok", estimate.reason
+    whole = "rmse" if estimate.method == "calibrated" else "unshared_rmse"
+    return kinds.figures(estimate, whole if estimate.kind == "values" else "error")
+
+
+@every_other_kind
+@pytest.mark.parametrize("coverage", [1, 0.9])
+def test_other_kinds_errors_are_recovered_without_a_warning(kind, method, coverage):
+    columns = kinds.SIMULATIONS[kind](5000)
+    rng = np.random.default_rng(1)
+    given = {
+        name: [output if rng.random() < coverage else None for output in column]
+        for name, column in columns.items()
+    }
+    found = estimated(kind, method, given)
+    within = 0.03 if method in OPTIMISTS else 0.01
+    assert errors_in(found) == pytest.approx(kinds.true_errors(columns), rel=0.05, abs=within)
+    assert found.warnings == ()
+
+
+@every_other_kind
+def test_other_kinds_leave_their_input_untouched_and_repeat_their_result(kind, method):
+    columns = {name: np.array(column) for name, column in kinds.SIMULATIONS[kind](500).items()}
+    before = pickle.dumps(columns)
+    first, second = (estimated(kind, method, columns, seed=7) for _ in range(2))
+    assert pickle.dumps(columns) == before
+    assert errors_in(first)
+    assert (first.classifiers, first.pairs) == (second.classifiers, second.pairs)
+
+
+@every_other_kind
+def test_for_other_kinds_the_order_of_names_and_of_rows_does_not_matter(kind, method):
+    columns = kinds.SIMULATIONS[kind](2000)
+    other = dict(zip("abcd", "dcba", strict=True))
+
+    def backwards(table):
+        return {other.get(name, name): column[::-1] for name, column in table.items()}
+
+    expected = {other[n]: error for n, error in errors_in(estimated(kind, method, columns)).items()}
+    found = errors_in(estimated(kind, method, columns, backwards))
+    assert found == pytest.approx(expected, abs=0.001)
+
+
+@every_other_kind
+def test_the_wording_of_answers_and_the_unit_of_values_do_not_matter(kind, method):
+    columns = kinds.SIMULATIONS[kind](2000)
+    convert, scale = {"answers": ("Not {}".format, 1), "values": (lambda c: 1.8 * c + 32, 1.8)}[
+        kind
+    ]
+
+    def converted(table):
+        return {name: list(map(convert, column)) for name, column in table.items()}
+
+    expected = {
+        n: scale * error for n, error in errors_in(estimated(kind, method, columns)).items()
+    }
+    assert errors_in(estimated(kind, method, columns, converted)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("kind", "method"), [case for case in OFFERED if "calibrated" not in case])
+def test_for_other_kinds_more_examples_mean_a_smaller_stderr(kind, method):
+    few, many = (estimated(kind, method, kinds.SIMULATIONS[kind](n)) for n in (500, 12_500))
+    for name, stderr in kinds.figures(many, "stderr").items():
+        assert 3 < few.classifiers[name].stderr / stderr < 8
+
+
+@pytest.mark.parametrize(("kind", "method"), [case for case in OFFERED if "calibrated" not in case])
+def test_for_other_kinds_a_stream_that_a_classifier_joins_ends_as_a_table_does(kind, method):
+    columns = kinds.outputs(kinds.SIMULATIONS[kind](2000))
+    columns["d"][:500] = [None] * 500
+    stream = Stream(defaults={"kind": kind, "methods": [method]})
+    for rows, there in (slice(500), "abc"), (slice(500, 1500), "abcd"), (slice(1500, None), "abcd"):
+        stream.send({"domain": "it", "outputs": {name: columns[name][rows] for name in there}})
+        latest = errors_in(stream.refresh(after=10)["it"])
+    assert latest == pytest.approx(errors_in(estimated(kind, method, columns)), abs=0.001)
+
+
+@pytest.mark.parametrize(("kind", "method"), sorted(set(OTHER_KINDS) - set(OFFERED)))
+def test_a_method_that_a_kind_lacks_is_refused(kind, method):
+    found = estimated(kind, method, kinds.SIMULATIONS[kind](200))
+    assert found.status == "unsupported"
+    assert f"`kind: {kind}`; use auto" in found.reason
+
+
+@every_other_kind
+@settings(max_examples=12)
+@given(
+    rows=st.lists(st.tuples(*[st.sampled_from([0, 1, 1e-9, -1e40, None])] * 4), min_size=1),
+    repeats=st.sampled_from([1, 40]),
+)
+def test_any_outputs_of_other_kinds_give_finite_numbers_or_a_status(kind, method, rows, repeats):
+    columns = dict(
+        zip("abcd", map(list, zip((1, 1, 0, 1), *rows * repeats, strict=True)), strict=True)
+    )
+    found = estimated(kind, method, columns, min_examples=0)
+    assert found.status != "failed", found.reason
+    assert (found.status == "ok") == (found.reason is None)
+    figures = [getattr(c, f) for c in found.classifiers.values() for f in FIGURES]
+    assert all(0 <= figure < np.inf for figure in figures if figure is not None)
+    assert any(figure is not None for figure in figures) == (found.status == "ok")
