@@ -46,7 +46,7 @@ class Sampling:
 def read_answer(record: AnswerRecord, config: Config) -> Answer:
     longest = config.limits.name_length
     domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
-    if (record.skip is True) == (record.label is not None):
+    if record.skip == (record.label is not None):
         raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
     addressed = domain, config.classes_hash(domain), checked_id(record.id, longest)
     if record.label is None:
