@@ -158,7 +158,9 @@ class _Slice:
             squares=self.squares + squares * (1 + largest) * np.exp(np.sqrt(variance) * noise),
         )
 
-    def solution(self, table: Residuals, belief: _Belief, prior: tuple[Basis, ...], fresh: bool) -> Solution:
+    def solution(
+        self, table: Residuals, belief: _Belief, prior: tuple[Basis, ...], fresh: bool
+    ) -> Solution:
         kept = ~np.isnan(errors := rmse(table))
         return Solution(
             classifiers=tuple(compress(self.window.classifiers, kept)),
@@ -189,7 +191,9 @@ def solve(problem: Problem, options: Options) -> Solution:
         own = evidence.in_window(labels, table.examples)
     domain = _Slice(problem, table, labels, own)
     past = moments_of(reference.labelled) if reference else Moments.of((), np.empty((0, 0)))
-    by_reference = domain.by(past, _REFERENCE_SPREAD**2, past.select(domain.names).count[1:, 0] >= FEWEST_LABELS)
+    by_reference = domain.by(
+        past, _REFERENCE_SPREAD**2, past.select(domain.names).count[1:, 0] >= FEWEST_LABELS
+    )
     belief = domain.by_labels(1 if reference else FEWEST_LABELS).after(by_reference)
     expected = domain.residuals(belief)
     if np.isnan(rmse(expected)).all():
@@ -215,7 +219,9 @@ def solve(problem: Problem, options: Options) -> Solution:
     how: tuple[tuple[Basis, ...], bool] = ("reference",) if reference else (), bool(labels)
     return replace(
         domain.solution(expected, belief, *how),
-        segments={key: part.solution(found, believed, *how) for key, (part, believed, found) in parts},
+        segments={
+            key: part.solution(found, believed, *how) for key, (part, believed, found) in parts
+        },
         warnings=(*warnings, *doubts(domain.window, domain.hat)),
     )
 

@@ -144,6 +144,8 @@ class SheetRows(TrueLabels):
             Audit(len(labels), pending, settings.audit.confidence, skipped=skipped),
             unanswered=pending + skipped,
             totals=totals_of(outputs, posterior, counts),
-            versus=totals_of(outputs, posterior, counts, None, test.column(names)) if test else None,
+            versus=totals_of(outputs, posterior, counts, None, test.column(names))
+            if test
+            else None,
         )
         return weigh([sample], settings, test)

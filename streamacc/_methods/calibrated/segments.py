@@ -24,11 +24,10 @@ from streamacc._methods.confusion import (
     known_truths,
     unlabelled,
 )
+from streamacc._methods.contract import Problem, Solution
 from streamacc._methods.evidence import TrueLabels, basis_of, labels_by_segment
 from streamacc._methods.posterior import column_softmax
 from streamacc._methods.segments import Split, of_segment, raked
-from streamacc._methods.contract import Problem, Solution
-from streamacc._metrics import Confusion
 from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, owners
@@ -42,10 +41,18 @@ class Fresh:
     """The correction of the domain as a whole."""
 
     def __init__(
-        self, problem: Problem, base: BaseLogits, labels: TrueLabels, fields: "Sequence[Field]", learn: Learner
+        self,
+        problem: Problem,
+        base: BaseLogits,
+        labels: TrueLabels,
+        fields: "Sequence[Field]",
+        learn: Learner,
     ) -> None:
         table, terms = problem.table, base.terms(labels, _MOST_VOTES)
-        mean, unknowns = base.window @ table.counts / table.examples, terms.count(len(labels.classifiers))
+        mean, unknowns = (
+            base.window @ table.counts / table.examples,
+            terms.count(len(labels.classifiers)),
+        )
         self.aged, self._shift = AgedLabels.of(labels, problem.evidence, base, mean, unknowns)
         # What the reference knows of their segments is no news of the domain.
         moves = blended([field.reference_moves(self.aged) for field in fields] or [np.zeros(1)])

@@ -6,15 +6,14 @@ from itertools import chain, compress
 import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
-from streamacc._methods.calibrated.correction import Patterns
 from streamacc._methods.calibrated.reference_check import ReferenceCheck
 from streamacc._methods.calibrated.segments import Field, Fresh, blended
-from streamacc._methods.calibrated.training_set import AgedLabels, Learner
+from streamacc._methods.calibrated.training_set import Learner
 from streamacc._methods.confusion import confusion, drawn, known_truths, unlabelled
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.evidence import FEWEST_LABELS, basis_of, TrueLabels
+from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
 from streamacc._methods.posterior import chance_wrong, column_softmax, implied_error
-from streamacc._methods.segments import Split, of_segment, raked
+from streamacc._methods.segments import Split
 from streamacc._metrics import error
 from streamacc._results import Notice
 from streamacc._summaries.cells import Floats, has_output, without_bins
