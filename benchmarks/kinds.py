@@ -18,7 +18,7 @@ import streamacc
 from benchmarks.datasets import NO_DATA, data_folder
 from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import AuditSettings
-from streamacc._estimating.headline import audited_error, error_of
+from streamacc._estimating.figures import estimated
 from streamacc._kinds import KINDS
 from streamacc._kinds.answers import agreement
 from streamacc._labels.audit import design, sheet
@@ -76,7 +76,7 @@ class Labelled:
     def estimated(self, **settings) -> float:
         outputs = {name: column for name, column in self.columns().items() if name != "truth"}
         found = streamacc.estimate(outputs, kind=self.kind, **settings)
-        return self.gap([error_of(found.classifiers[name]) for name in self.names])
+        return self.gap([estimated(found, name)[0].value for name in self.names])
 
 
 def _problem(table: Table) -> Problem:
@@ -125,7 +125,9 @@ class Audits:
         gaps, held = [], []
         for audit in self.of_file, self.of_stream:
             found = [[r.classifiers[n] for n in data.names] for r in map(audit, range(draws))]
-            gaps.append(np.mean([data.gap(list(map(audited_error, each))) for each in found]))
+            gaps.append(
+                np.mean([data.gap([a.error or a.rmse or 0.0 for a in each]) for each in found])
+            )
             low, high = np.array([[a.interval for a in each] for each in found]).transpose(2, 0, 1)
             held.append(100 * np.mean((low <= truth) & (truth <= high)))
         return f"{random:.2f} | {gaps[0]:.2f} / {gaps[1]:.2f} | {held[0]:.0f} / {held[1]:.0f}"

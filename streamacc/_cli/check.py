@@ -7,7 +7,6 @@ import argparse
 from contextlib import closing
 
 from streamacc._cli.check_records import Trial
-from streamacc._cli.tables import printable
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError, InputError
@@ -20,6 +19,7 @@ from streamacc._kafka.foresight import foreseen_restarts
 from streamacc._kafka.topics import Inspection, OwnTopics, check_may_create, inspect_topics
 from streamacc._records.reader import TopicReader
 from streamacc._registry.store import SchemaStore
+from streamacc._views.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

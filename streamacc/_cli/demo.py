@@ -13,12 +13,12 @@ from rich.live import Live
 from rich.text import Text
 
 from streamacc._cli.serving import checked_port, served, stop_on_signals
-from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._demo.stages import KafkaStage, LocalStage
 from streamacc._demo.story import ACTS, DOMAIN, STEPS_PER_WINDOW, WINDOWS, Story, staged
 from streamacc._errors import ConfigError
-from streamacc._web.routes import Source
+from streamacc._views.terminal import render, stdout_console
+from streamacc._web.routes import Inspectable
 
 _DEFAULT_SECONDS = 42.0
 _SHORTEST_KAFKA_WINDOW = 3.0  # commits and polls take real time
@@ -89,7 +89,7 @@ def _ticks(seconds: float, steps: float, stop: threading.Event) -> Iterator[None
             yield
 
 
-def _scene(story: Story, source: Source) -> RenderableType:
+def _scene(story: Story, source: Inspectable) -> RenderableType:
     caption = Text(f"{ACTS.index(story.act) + 1}/{len(ACTS)}  {story.act.caption}\n", "bold cyan")
     if (view := source.views().get(DOMAIN)) is None:
         return caption

@@ -14,9 +14,7 @@ from streamacc._cli.file_estimates import Estimated, estimated
 from streamacc._cli.file_flags import read_options
 from streamacc._cli.file_input import add_file_arguments, configured, counted
 from streamacc._cli.logs import gathered_warnings
-from streamacc._cli.period_tables import render_periods
 from streamacc._cli.progress import ProgressBar
-from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
@@ -28,10 +26,11 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail
 from streamacc._estimating.history import Point
 from streamacc._files.gold import Gold
-from streamacc._files.results import write_results
 from streamacc._files.sheets import write_labels
 from streamacc._methods.contract import Solution
-from streamacc._web.page import render_report
+from streamacc._views.page.report import render_report
+from streamacc._views.spreadsheet import write_results
+from streamacc._views.terminal import render, render_periods, stdout_console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -138,7 +137,7 @@ def _reported(dataset: Dataset, found: Sequence[Mapping[str, Estimated]]) -> dic
 def _over_time(periods: Sequence[DomainView]) -> DomainView:
     """The last period that has figures, after all the others."""
     latest = next((view for view in reversed(periods) if view.headlines), periods[-1])
-    return replace(latest, history=tuple(Point.of(view.estimates, view.truth) for view in periods))
+    return replace(latest, history=tuple(Point.of(view.records, view.truth) for view in periods))
 
 
 def _detailed(dataset: Dataset, view: DomainView, solution: Solution | None) -> DomainView:

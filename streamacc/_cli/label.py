@@ -14,7 +14,7 @@ from streamacc._files.requests import Sheet, SheetRequests, export
 from streamacc._kafka.requests import open_requests
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
-from streamacc._web.label.app import LabelApp
+from streamacc._web.labelling import LabelApp
 from streamacc._web.server import serving
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from streamacc._config.sections import HttpSettings
 from streamacc._errors import ConfigError
-from streamacc._web.routes import Routes, Source
+from streamacc._web.routes import Inspectable, Routes
 from streamacc._web.server import serving
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def checked_port(port: int) -> int:
 
 
 @contextmanager
-def served(settings: HttpSettings, source: Source, required: bool) -> Iterator[None]:
+def served(settings: HttpSettings, source: Inspectable, required: bool) -> Iterator[None]:
     """Where the terminal is the main output, a port in use need not stop the command."""
     routes = Routes(source, settings.detailed_metrics)
     with ExitStack() as stack:

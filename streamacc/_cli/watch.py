@@ -12,13 +12,13 @@ from rich.live import Live
 from rich.text import Text
 
 from streamacc._cli.serving import stop_on_signals
-from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._estimating.board import DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.following import Follower
-from streamacc._views.standing import is_degraded
+from streamacc._views.conditions import is_degraded
+from streamacc._views.terminal import render, stdout_console
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _screen(views: Mapping[str, DomainView], most: int | None = None) -> Rendera
     """A terminal shows only the top, so domains with a degraded classifier come first."""
     if not views:
         return Text("No estimates yet.")
-    newest = max(view.estimates[0].time.timestamp() for view in views.values())
+    newest = max(view.leading.time.timestamp() for view in views.values())
     moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest))
     heading = Text(f"{len(views):,} domain{'s' * (len(views) != 1)}, as of {moment}\n", "dim")
     shown = sorted(views, key=lambda domain: not _degraded(views[domain]))[:most]
@@ -75,4 +75,4 @@ def _screen(views: Mapping[str, DomainView], most: int | None = None) -> Rendera
 
 
 def _degraded(view: DomainView) -> bool:
-    return any(map(is_degraded, view.estimates[0].classifiers.values()))
+    return any(map(is_degraded, view.leading.classifiers.values()))

@@ -4,10 +4,15 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
+from types import SimpleNamespace
 
+from streamacc._estimating import figures
 from streamacc._estimating.detail import Detail
-from streamacc._estimating.headline import Headline, headlines
+from streamacc._estimating.figures import Figure
 from streamacc._estimating.history import Point
+from streamacc._kinds import kind_named
+from streamacc._metrics import error, rmse
 from streamacc._results import Estimate
 
 
@@ -24,9 +29,37 @@ class DomainView:
     def leading(self) -> Estimate:
         return self.estimates[0]
 
+    @property
+    def records(self) -> tuple[Estimate, ...]:
+        """All that a figure may be taken from."""
+        return (*self.estimates, self.unlisted) if self.unlisted else self.estimates
+
+    @property
+    def cited(self) -> tuple[Estimate, ...]:
+        """The records that people are told of: the unlisted one only if a headline is its."""
+        unlisted = self.unlisted and self.unlisted.method
+        used = unlisted and any(h.method == unlisted for h in self.headlines.values())
+        return self.records if used else self.estimates
+
     @cached_property
-    def headlines(self) -> dict[str, Headline]:
-        return headlines(self.estimates)
+    def headlines(self) -> dict[str, Figure]:
+        return figures.headlines(self.records)
+
+    def true_figures(self, classifier: str) -> list[Figure]:
+        if not self.truth or classifier not in self.truth:
+            return []
+        metric = error if kind_named(self.leading.kind).right_or_wrong else rmse
+        values = dict(self.detail.true_metrics.get(classifier, {})) if self.detail else {}
+        values[metric.__name__] = self.truth[classifier]
+        return figures.true(self.leading, classifier, SimpleNamespace(**values))
+
+    def ranking(self) -> dict[str, Figure | None]:
+        """The classifiers, best first: by the truth where a file has it, or else by headline."""
+        found = {
+            name: next(iter(self.true_figures(name)), self.headlines.get(name))
+            for name in sorted(self.leading.classifiers)
+        }
+        return dict(sorted(found.items(), key=lambda each: each[1].value if each[1] else inf))
 
 
 class Board:

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from streamacc._methods.contract import Solution
+from streamacc._metrics import METRICS, Confusion
 from streamacc._summaries.agreement import pair_counts
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
 
-Confusion: TypeAlias = Mapping[tuple[int, int], float]  # examples, by true class and by output
+Outcomes: TypeAlias = Mapping[tuple[int, int], float]  # examples, by true class and by output
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +21,13 @@ class Detail:
     classes: Sequence[str]
     classifiers: Sequence[str]
     agreement: Floats  # of every pair; NaN for those that never met
-    true_confusion: Mapping[str, Confusion]
-    estimated_confusion: Mapping[str, Confusion]
+    true_confusion: Mapping[str, Outcomes]
+    estimated_confusion: Mapping[str, Outcomes]
+
+    @cached_property
+    def true_metrics(self) -> dict[str, dict[str, object]]:
+        """For each classifier, by the names of a record's fields."""
+        return {name: _metrics(each, self.classes) for name, each in self.true_confusion.items()}
 
     @classmethod
     def of(
@@ -43,10 +50,10 @@ class Detail:
         return cls(classes, table.classifiers, agreement, true, estimated)
 
 
-def _true_confusion(labelled: Table, classes: int) -> dict[str, Confusion]:
+def _true_confusion(labelled: Table, classes: int) -> dict[str, Outcomes]:
     """A true label of a class that no classifier gave is numbered `classes`."""
     truth, *columns = labelled.labels.T
-    found: dict[str, Confusion] = {}
+    found: dict[str, Outcomes] = {}
     for name, outputs in zip(labelled.classifiers[1:], columns, strict=True):
         judged = (truth >= 0) & (outputs >= 0)
         pairs = np.minimum(truth[judged], classes).astype(int) * classes + outputs[judged]
@@ -55,7 +62,22 @@ def _true_confusion(labelled: Table, classes: int) -> dict[str, Confusion]:
     return found
 
 
-def _confusion(outputs: Ints, examples: Floats) -> Confusion:
+def _metrics(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, object]:
+    counts = np.zeros((len(classes) + 1,) * 2)
+    for pair, examples in outcomes.items():
+        counts[pair] = examples
+    given, hits, support = counts.sum(axis=0)[None], counts.diagonal()[None], counts.sum(axis=1)
+    outputs = given.sum(axis=1)
+    table = Confusion(outputs, outputs - hits.sum(), given, hits, support[None], support)
+    values: dict[str, object] = {}
+    for metric in (m for m in METRICS if m.of_classifier and isinstance(table, m.reads)):
+        (found,) = metric.of(table)
+        known = np.where(np.isnan(found), np.array(None), found).tolist()
+        values[metric.name] = dict(zip(classes, known, strict=False)) if metric.by_class else known
+    return values
+
+
+def _confusion(outputs: Ints, examples: Floats) -> Outcomes:
     """From each pattern's output, and its examples by true class. Crumbs are left out."""
     return {
         (truth, output): count

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._config.config import Config
-from streamacc._estimating.headline import headlines
+from streamacc._estimating.figures import headlines
 from streamacc._results import Estimate
 from streamacc._summaries.cells import Floats
 from streamacc._units import DAY, MINUTE
@@ -36,10 +36,11 @@ class Point:
 
     @classmethod
     def of(cls, estimates: Sequence[Estimate], truth: Mapping[str, float] | None = None) -> "Point":
+        """From a domain's records, as `DomainView.records` has them."""
         found = headlines(estimates)
         return cls(
             estimates[0].window.end or estimates[0].time,
-            {name: headline.error for name, headline in found.items()},
+            {name: headline.value for name, headline in found.items()},
             {name: headline.interval for name, headline in found.items() if headline.interval},
             truth or {},
         )

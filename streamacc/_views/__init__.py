@@ -1,1 +1,1 @@
-"""What the terminal and the page both say of a domain, so that they never differ."""
+"""What people and Prometheus are shown: the terminal, the pages, the scrape and the CSV."""

@@ -1,57 +1,86 @@
-"""Numbers, times and bases in words."""
+"""Figures, times and evidence in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import groupby
 
-from streamacc._estimating.headline import Evidence
-from streamacc._results import Estimate, Segment
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import BEST_FIRST, Figure, FigureBasis, of_domain
+from streamacc._kinds import kind_named
+from streamacc._results import Estimate, Segment, Versus
 
-_MOST_CLASSES_LISTED = 12
+MOST_CLASSES = 12  # that are each given a figure
 
-BASES: dict[Evidence, str] = {
+BASES: dict[FigureBasis, str] = {
+    "truth": "by the true labels",
     "labels": "by fresh labels",
     "audit": "by audit",
     "reference": "by the reference",
     "agreement": "by agreement",
 }
-_CAVEATS = {
-    (None, "reference"): "By the reference: this holds while the data is like the reference.",
-    (None, "agreement"): (
-        "By agreement alone, classifiers that are wrong together look right. True errors may be "
-        "higher, and in another order."
-    ),
-    ("answers", "agreement"): (
-        "By agreement alone, this is only the error that is not shared: systems that give the same "
-        "wrong answer look right. True errors may be higher, and in another order."
-    ),
-    ("values", "agreement"): (
-        "By agreement alone, this is only the error that a predictor does not share with the "
-        "others. The whole error takes a reference or labels."
-    ),
-}
 
 
-def caveat(estimate: Estimate, basis: Evidence) -> str | None:
-    """What a reader must know before trusting a figure. With labels, the interval says it."""
-    return _CAVEATS.get((estimate.kind, basis)) or _CAVEATS.get((None, basis))
+def basis_text(figure: Figure) -> str:
+    """With the period, if that is not the window."""
+    return BASES[figure.basis] + (over(figure.start, figure.end) * (figure.basis == "audit"))
+
+
+def over(start: datetime | None, end: datetime | None) -> str:
+    return f", over {duration(end - start)}" if start and end else ""
+
+
+def bases(figures: Iterable[Figure]) -> list[FigureBasis]:
+    return sorted({figure.basis for figure in figures}, key=BEST_FIRST.index)
+
+
+def caveats(views: Iterable[DomainView]) -> list[str]:
+    """What a reader must know before trusting a headline. With labels, the interval says it."""
+    found = []
+    for view in views:
+        used = bases(view.headlines.values())
+        if "reference" in used:
+            found.append("By the reference: this holds while the data is like the reference.")
+        if "agreement" in used:
+            found.append(kind_named(view.leading.kind).caveat)
+    return list(dict.fromkeys(found))
+
+
+def title(figure: Figure, estimate: Estimate) -> str:
+    """Its metric's, with what a reader could otherwise mistake it for."""
+    words = [figure.metric.title]
+    if figure.basis == "agreement":
+        words.insert(0, kind_named(estimate.kind).qualifier)
+    if figure.class_name not in (None, estimate.positive):
+        words.append(f"of {figure.class_name}")
+    return " ".join(words).lstrip()
 
 
 def percent(share: float) -> str:
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def amount(value: float, sign: str = "") -> str:
+def amount(value: float) -> str:
     """A real value, in the unit of the outputs."""
-    return f"{value:{sign},.0f}" if 100 <= abs(value) < 1e9 else f"{value:{sign}#.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"
 
 
-def error_text(error: float, estimate: Estimate) -> str:
-    return amount(error) if estimate.kind == "values" else percent(error)
+def value_text(figure: Figure, value: float | None = None) -> str:
+    """Its value, or another in its unit."""
+    return (percent if figure.metric.is_share else amount)(figure.value if value is None else value)
 
 
-def error_name(estimate: Estimate, basis: Evidence) -> str:
-    name = "RMSE" if estimate.kind == "values" else "error"
-    return f"unshared {name}" if estimate.kind and basis == "agreement" else name
+def interval_text(figure: Figure) -> str:
+    if figure.interval is None:
+        return ""
+    low, high = (value_text(figure, end) for end in figure.interval)
+    return low.removesuffix("%") + (" to " if low.startswith("-") else "–") + high
+
+
+def difference_text(versus: Versus) -> str:
+    low, high = (100 * end for end in versus.interval)
+    if versus.difference is None:
+        return f"within {max(-low, high):.1f}"
+    return f"{100 * versus.difference:+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def counted(number: int, noun: str) -> str:
@@ -81,17 +110,19 @@ def segment_value(segment: Segment) -> str:
     return "(no value)" if segment.value is None else segment.value
 
 
-def facts(estimate: Estimate) -> Iterator[str]:
+def facts(view: DomainView) -> Iterator[str]:
     """What the window holds."""
-    yield counted(estimate.window.examples, "example")
-    shares = estimate.prevalence or {}
-    if estimate.positive in shares:
-        word = "positive" if estimate.positive == "1" else estimate.positive
-        yield f"about {shares[estimate.positive]:.1%} {word}"
-    elif 0 < len(shares) <= _MOST_CLASSES_LISTED:
-        yield "classes " + ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
-    elif shares:
-        yield f"{len(shares)} classes"
-    if audit := estimate.audit:
+    yield counted(view.leading.window.examples, "example")
+    for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):
+        figures, parts = list(group), []
+        if len(figures) > MOST_CLASSES:
+            yield f"{len(figures)} classes"
+            continue
+        for figure in figures:
+            unnamed = figure.class_name is None or figure.class_name == view.leading.positive == "1"
+            part = ("" if unnamed else f"{figure.class_name} ") + value_text(figure)
+            parts.append(f"{part} [{interval_text(figure)}]" if figure.interval else part)
+        yield f"{metric.title} {basis_text(figures[0])}: {', '.join(parts)}"
+    if audit := view.leading.audit:
         awaited = f", {audit.pending:,} awaited" if audit.pending else ""
         yield f"{audit.labels:,} audited{awaited}"

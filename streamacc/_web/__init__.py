@@ -1,1 +1,1 @@
-"""The HTTP edge: metrics, probes, the latest records, and the status page."""
+"""Serving over HTTP: the daemon's routes, and the labelling page."""

@@ -13,18 +13,17 @@ import msgspec
 
 from streamacc._estimating.board import DomainView
 from streamacc._telemetry import Totals
-from streamacc._web.daemon_metrics import daemon_metrics
-from streamacc._web.domain_metrics import domain_metrics
-from streamacc._web.page import render_status
-from streamacc._web.responses import Response, guarded
-from streamacc._web.server import MOST_CONNECTIONS
+from streamacc._views.page.status import render_status
+from streamacc._views.process_scrape import daemon_metrics
+from streamacc._views.scrape import domain_metrics
+from streamacc._web.server import MOST_CONNECTIONS, Response, guarded
 
 MOST_REQUESTS = MOST_CONNECTIONS // 2  # the other connections are left for probes
 _CHEAP_SECONDS = 0.1
 _REST = 4  # times the CPU time that an answer took to make
 
 
-class Source(Protocol):
+class Inspectable(Protocol):
     """The daemon, as HTTP sees it. Each method is called from many threads, and must not block."""
 
     def views(self) -> Mapping[str, DomainView]:
@@ -44,9 +43,9 @@ class Routes:
     """The daemon's WSGI app."""
 
     def __init__(
-        self, source: Source, detailed_metrics: bool, clock: Callable[[], float] = time.time
+        self, daemon: Inspectable, detailed_metrics: bool, clock: Callable[[], float] = time.time
     ) -> None:
-        self._source = source
+        self._daemon = daemon
         self._detailed_metrics = detailed_metrics
         self._clock = clock
         self._places = threading.Semaphore(MOST_REQUESTS)
@@ -78,24 +77,24 @@ class Routes:
             case "/api/v1/estimates":
                 return self._records.get()
             case "/-/healthy":
-                return _probe(self._source.unhealthy())
+                return _probe(self._daemon.unhealthy())
             case "/-/ready":
-                return _probe(self._source.unready())
+                return _probe(self._daemon.unready())
         return Response.plain("not found", HTTPStatus.NOT_FOUND)
 
     def _page(self, query: Mapping[str, str]) -> Response:
         with self._rendering:
-            trouble = self._source.unhealthy() or self._source.unready()
+            trouble = self._daemon.unhealthy() or self._daemon.unready()
             now = datetime.fromtimestamp(self._clock(), UTC)
-            return Response.html(render_status(self._source.views(), trouble, query, now))
+            return Response.html(render_status(self._daemon.views(), trouble, query, now))
 
     def _metrics(self) -> Response:
-        domains = domain_metrics(self._source.views(), self._detailed_metrics)
-        daemon = daemon_metrics(self._source.totals(), ready=self._source.unready() is None)
+        domains = domain_metrics(self._daemon.views(), self._detailed_metrics)
+        daemon = daemon_metrics(self._daemon.totals(), ready=self._daemon.unready() is None)
         return Response(b"".join([*domains, daemon]), "text/plain; version=0.0.4; charset=utf-8")
 
     def _estimates(self) -> Response:
-        views = self._source.views()
+        views = self._daemon.views()
         estimates = [estimate for name in sorted(views) for estimate in views[name].estimates]
         return Response(msgspec.json.encode({"estimates": estimates}), "application/json")
 

@@ -9,7 +9,7 @@ import pytest
 from streamacc._config.config import parse_config
 from streamacc._files.requests import SheetRequests
 from streamacc._labels.audit.worklist import Reply, Worklist
-from streamacc._web.label.app import LabelApp
+from streamacc._web.labelling import LabelApp
 from tests.support.commands import read_csv, rows_of, streamacc, write_csv
 from tests.support.simulate import simulate
 

@@ -4,7 +4,7 @@ import re
 
 from rich.console import Console
 
-from streamacc._cli.tables import render, stdout_console
+from streamacc._views.terminal import render, stdout_console
 from tests.web.views import contest, estimate, figures, incident, segmented, sensors, view
 
 

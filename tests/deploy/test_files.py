@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from streamacc._files.config_file import load_config
-from streamacc._views.standing import STANDINGS
+from streamacc._views.conditions import CONDITIONS
 from streamacc._web.routes import Routes
 from tests.support.programs import require
 from tests.support.prometheus import DEPLOY
@@ -72,8 +72,8 @@ def test_every_alert_points_to_its_own_runbook_entry(alerts):
 
 def test_the_steps_on_the_page_are_the_runbook_s():
     runbook = (ROOT / "docs/runbook.md").read_text()
-    for standing in STANDINGS.values():
-        assert "".join(f"{n}. {step}\n" for n, step in enumerate(standing.steps, 1)) in runbook
+    for condition in CONDITIONS.values():
+        assert "".join(f"{n}. {step}\n" for n, step in enumerate(condition.steps, 1)) in runbook
 
 
 def test_alertmanager_accepts_its_config_whose_alerts_all_exist(alerts):

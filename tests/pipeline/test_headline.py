@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamacc._estimating.headline import headlines
+from streamacc._estimating.figures import headlines
 from streamacc._results import Audit, Audited, ClassifierEstimate, Drift, Notice
 from tests.web.views import WEEK_S_AUDIT, estimate, figures, sensors
 

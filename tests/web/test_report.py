@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamacc._results import Audit, Audited
-from streamacc._web.page import render_report
+from streamacc._views.page.report import render_report
 from tests.support.commands import streamacc
 from tests.web.looking import fits_sideways, on_first_screen, table
 from tests.web.views import estimate, figures, view

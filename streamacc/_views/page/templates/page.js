@@ -83,7 +83,7 @@ function morphRows(old, fresh) {
   for (const row of [...old.children]) {
     const next = arriving.get(row.id);
     arriving.delete(row.id);
-    if (isList && next?.dataset.standing !== row.dataset.standing) show("reordered", true);
+    if (isList && next?.dataset.condition !== row.dataset.condition) show("reordered", true);
     if (next) morph(row, next);
     else if (isList) row.classList.add("gone");
     else row.remove();

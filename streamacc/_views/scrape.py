@@ -4,22 +4,22 @@ There are dozens for each domain, so we write the lines ourselves: prometheus-cl
 and escapes every label of every sample anew, which takes several times as long.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.headline import Headline, of_positive
+from streamacc._estimating.figures import Figure, of_classifier, of_domain, of_segments
+from streamacc._metrics import METRICS, Metric, bias, error, rmse
 from streamacc._results import ClassifierEstimate, Estimate, Segment, Versus
-from streamacc._views.standing import degraded_segments
+from streamacc._views.conditions import degraded_segments
+from streamacc._views.wording import bases
 
-# Every one is a gauge, named streamacc_<key>.
+# Every one is a gauge, named streamacc_<key>. Those of METRICS are added below.
 _MEANINGS = {
-    "headline_error_ratio": "A classifier's error rate by the best evidence, which basis names.",
-    "headline_error_lower_ratio": "Lower end of the headline's interval, which takes labels.",
-    "headline_error_upper_ratio": "Upper end of the headline's interval, which takes labels.",
-    "error_ratio": "Share of its answers that a classifier gets wrong, by one method.",
+    "metric_info": "1 for each metric that this version can give.",
+    "basis_info": "1 for the evidence behind the figures of a domain as a whole.",
     "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
     "audited_error_ratio": "A classifier's error rate by true labels.",
     "audited_error_lower_ratio": "Lower end of the audited error rate's interval.",
@@ -28,60 +28,78 @@ _MEANINGS = {
     "versus_difference_lower_ratio": "Lower end of the difference's interval.",
     "versus_difference_upper_ratio": "Upper end of the difference's interval.",
     "versus_verdict": "1 for the verdict on a challenger.",
-    "unshared_rmse": "The part of a predictor's error that the others do not share.",
-    "rmse": "A predictor's root mean squared error by the best evidence, which basis names.",
-    "rmse_lower": "Lower end of that error's interval, which takes labels.",
-    "rmse_upper": "Upper end of that error's interval, which takes labels.",
-    "bias": "The mean of a predictor's output less the truth.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
-    "segment_error_ratio": "A classifier's error rate in a segment, by the leading method.",
-    "segment_unshared_rmse": "A predictor's unshared error in a segment.",
     "segment_examples": "Examples of a segment in the window.",
+    "segment_labels": "Fresh labels of a segment's own.",
+    "segment_basis_info": "1 for the evidence behind a segment's figures.",
     "coverage_ratio": "Share of the window's examples that a classifier answered.",
     "degraded": "1 while a classifier is worse than its baseline.",
-    "precision_ratio": "Precision for the positive class, by the leading method.",
-    "recall_ratio": "Recall of the positive class, by the leading method.",
     "positive_ratio": "Share of a classifier's answers that are positive.",
     "window_examples": "Examples in a domain's window.",
-    "prevalence_ratio": "Share of examples that are truly positive, by the leading method.",
     "agreement_shifted": "1 while agreement has changed in a way that no one classifier explains.",
-    "leading_method_info": "The method behind the series that have no method label.",
+    "leading_method_info": "1 for the domain's leading method.",
     "estimate_status": "1 for the status of the latest estimate.",
     "estimate_warning": "1 for each warning on the latest estimate.",
     "last_estimate_timestamp_seconds": "The time of the latest estimate.",
     "pair_agreement_ratio": "How often two classifiers agree.",
     "pair_joint_error_ratio": "How often two classifiers are both wrong, by the leading method.",
-    "class_precision_ratio": "Precision for one of many classes, by the leading method.",
-    "class_recall_ratio": "Recall of one of many classes, by the leading method.",
-    "class_prevalence_ratio": "Share of examples in one of many classes, by the leading method.",
 }
+
+
+def _gauges(metric: Metric, prefix: str, meaning: str) -> tuple[str, str, str]:
+    """Names those of a metric's value and of its interval's ends, and notes their meanings."""
+    unit = "_ratio" if metric.is_share else ""
+    value, lower, upper = (f"{prefix}{metric.name}{end}{unit}" for end in ("", "_lower", "_upper"))
+    _MEANINGS[value] = " ".join(f"{metric.meaning} {meaning}".split())
+    _MEANINGS[lower] = f"Lower end of the interval of streamacc_{value}, which takes labels."
+    _MEANINGS[upper] = f"Upper end of the interval of streamacc_{value}, which takes labels."
+    return value, lower, upper
+
+
+# Where the plain name is that of every method's figure, the best founded is the "headline".
+_BY_METHOD = {
+    m: _gauges(m, "", "By one method.")[0]
+    for m in METRICS
+    if m.of in (error, bias) or not m.interval_field
+}
+_BEST = {
+    (m, scope): _gauges(m, scope or "headline_" * (m in _BY_METHOD), "By the best evidence.")
+    for m in METRICS
+    for scope in ("", "class_", "segment_", "segment_class_")
+    if scope or m.interval_field
+}
+_WITH_BASIS = {m for m in METRICS if m in _BY_METHOD or m.of is rmse}
 
 
 def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[bytes]:
     """The domains' series, as pieces of Prometheus's text format."""
     gauges = _Gauges()
+    for metric in METRICS:
+        gauges.add("metric_info", _label("metric", metric.name), 1)
     for name, view in views.items():
-        domain = _label("domain", name)
+        domain, leading, records = _label("domain", name), view.leading, view.records
         for estimate in view.estimates:
             _add_method(gauges, domain, estimate)
-        leading = view.leading
         _add_domain(gauges, domain, leading)
-        for classifier, figures in leading.classifiers.items():
+        if whole := [f for f in of_domain(records) if detailed or not _of_many(f, leading)]:
+            gauges.add("basis_info", f"{domain},{_label('basis', whole[0].basis)}", 1)
+            gauges.add_figures("", domain, whole, leading)
+        for classifier, found in leading.classifiers.items():
             labels = f"{domain},{_label('classifier', classifier)}"
-            _add_classifier(gauges, labels, figures, leading)
-            if headline := view.headlines.get(classifier):
-                _add_headline(gauges, labels, headline, leading)
-            if figures.versus:
-                _add_versus(gauges, labels, figures.versus)
+            gauges.add_figures("", labels, of_classifier(records, classifier, detailed), leading)
+            _add_classifier(gauges, labels, found)
         for segment, classifier in degraded_segments(leading):
             labels = f"{domain},{_segment_labels(segment)},{_label('classifier', classifier)}"
             gauges.add("segment_degraded", labels, 1)
         if detailed:
-            _add_segments(gauges, domain, leading)
+            _add_segments(gauges, domain, view)
             _add_pairs(gauges, domain, leading)
-            if leading.positive is None:
-                _add_classes(gauges, domain, leading)
     return gauges.pieces()
+
+
+def _of_many(figure: Figure, estimate: Estimate) -> bool:
+    """Whether it is of one of many classes, and not of a positive one."""
+    return estimate.positive is None and figure.class_name is not None
 
 
 class _Gauges:
@@ -91,6 +109,21 @@ class _Gauges:
     def add(self, name: str, labels: str, value: float | None) -> None:
         if value is not None:
             self._samples[name][labels] = value
+
+    def add_figures(
+        self, scope: str, labels: str, figures: Iterable[Figure], estimate: Estimate
+    ) -> None:
+        for figure in figures:
+            key, own = (figure.metric, scope), labels
+            if _of_many(figure, estimate):
+                key = figure.metric, f"{scope}class_"
+                own = f"{labels},{_label('class', figure.class_name)}"
+            elif not scope and figure.metric in _WITH_BASIS:
+                own = f"{labels},{_label('basis', figure.basis)}"
+            if names := _BEST.get(key):
+                self._samples[names[0]][own] = figure.value
+                if figure.interval:
+                    self._samples[names[1]][own], self._samples[names[2]][own] = figure.interval
 
     def pieces(self) -> Iterator[bytes]:
         for key, samples in self._samples.items():
@@ -121,47 +154,31 @@ def _add_method(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
         gauges.add("estimate_warning", f"{labels},{_label('code', code)}", 1)
     for name, figures in estimate.classifiers.items():
         classifier = f"{labels},{_label('classifier', name)}"
-        gauges.add("error_ratio", classifier, figures.error)
+        for metric, gauge in _BY_METHOD.items():
+            gauges.add(gauge, classifier, getattr(figures, metric.name, None))
         if figures.error is not None:
             gauges.add("error_stderr_ratio", classifier, figures.stderr)
-        gauges.add("unshared_rmse", classifier, figures.unshared_rmse)
-        gauges.add("bias", classifier, figures.bias)
 
 
 def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     gauges.add("leading_method_info", f"{domain},{_label('method', estimate.method)}", 1)
     gauges.add("window_examples", domain, estimate.window.examples)
-    gauges.add("prevalence_ratio", domain, of_positive(estimate.prevalence, estimate))
     shifted = any(warning.code == "agreement_shifted" for warning in estimate.warnings)
     if shifted or estimate.status == "ok":  # without an estimate, 0 would claim a recovery
         gauges.add("agreement_shifted", domain, int(shifted))
 
 
-def _add_classifier(
-    gauges: _Gauges, labels: str, figures: ClassifierEstimate, estimate: Estimate
-) -> None:
+def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -> None:
     gauges.add("coverage_ratio", labels, figures.coverage)
     gauges.add("positive_ratio", labels, figures.positive_rate)
-    gauges.add("precision_ratio", labels, of_positive(figures.precision, estimate))
-    gauges.add("recall_ratio", labels, of_positive(figures.recall, estimate))
     if figures.drift:
         gauges.add("degraded", labels, int(figures.drift.degraded))
-    if figures.audited and estimate.kind != "values":
+    if figures.audited and figures.audited.error is not None:
         gauges.add("audited_error_ratio", labels, figures.audited.error)
         gauges.add("audited_error_lower_ratio", labels, figures.audited.interval[0])
         gauges.add("audited_error_upper_ratio", labels, figures.audited.interval[1])
-
-
-def _add_headline(gauges: _Gauges, labels: str, headline: Headline, estimate: Estimate) -> None:
-    if estimate.kind != "values":
-        names = "headline_error_ratio", "headline_error_lower_ratio", "headline_error_upper_ratio"
-    elif headline.basis != "agreement":
-        names = "rmse", "rmse_lower", "rmse_upper"
-    else:
-        return  # unshared error must not pass for the whole
-    labels = f"{labels},{_label('basis', headline.basis)}"
-    for name, value in zip(names, (headline.error, *(headline.interval or ())), strict=False):
-        gauges.add(name, labels, value)
+    if figures.versus:
+        _add_versus(gauges, labels, figures.versus)
 
 
 def _add_versus(gauges: _Gauges, labels: str, versus: Versus) -> None:
@@ -178,14 +195,17 @@ def _segment_labels(segment: Segment) -> str:
     return f"{_label('field', segment.field)},{value}"
 
 
-def _add_segments(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
-    for segment in estimate.segments or ():
+def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
+    for segment, whole, classifiers in of_segments(view.records):
         labels = f"{domain},{_segment_labels(segment)}"
         gauges.add("segment_examples", labels, segment.examples)
-        for name, figures in segment.classifiers.items():
+        gauges.add("segment_labels", labels, segment.labels)
+        gauges.add_figures("segment_", labels, whole, view.leading)
+        for name, figures in classifiers.items():
             classifier = f"{labels},{_label('classifier', name)}"
-            gauges.add("segment_error_ratio", classifier, figures.error)
-            gauges.add("segment_unshared_rmse", classifier, figures.unshared_rmse)
+            gauges.add_figures("segment_", classifier, figures, view.leading)
+        for basis in bases(found[0] for found in (whole, *classifiers.values()) if found)[:1]:
+            gauges.add("segment_basis_info", f"{labels},{_label('basis', basis)}", 1)
 
 
 def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
@@ -194,15 +214,3 @@ def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
         labels = f"{domain},{_label('classifier', first)},{_label('other', second)}"
         gauges.add("pair_agreement_ratio", labels, pair.agreement)
         gauges.add("pair_joint_error_ratio", labels, pair.joint_error)
-
-
-def _add_classes(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
-    def add_each(name: str, labels: str, by_class: Mapping[str, float | None] | None) -> None:
-        for class_name, value in (by_class or {}).items():
-            gauges.add(name, f"{labels},{_label('class', class_name)}", value)
-
-    add_each("class_prevalence_ratio", domain, estimate.prevalence)
-    for name, figures in estimate.classifiers.items():
-        classifier = f"{domain},{_label('classifier', name)}"
-        add_each("class_precision_ratio", classifier, figures.precision)
-        add_each("class_recall_ratio", classifier, figures.recall)

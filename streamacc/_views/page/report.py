@@ -6,12 +6,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.detail import Confusion
-from streamacc._views.columns import best_first, best_known
-from streamacc._views.notes import notes
-from streamacc._web.page.agreement_map import AgreementMap
-from streamacc._web.page.history_chart import HistoryChart
-from streamacc._web.page.rendering import render
+from streamacc._estimating.detail import Outcomes
+from streamacc._estimating.figures import basis_of
+from streamacc._views.conditions import notes
+from streamacc._views.page.charts import AgreementMap, HistoryChart
+from streamacc._views.page.rendering import render
 
 
 def render_report(views: Mapping[str, DomainView], warnings: Sequence[str] = ()) -> str:
@@ -29,31 +28,30 @@ class _Miss(NamedTuple):
 
 class _Section:
     def __init__(self, view: DomainView) -> None:
-        self.view, self.names, self.errors = view, best_first(view), best_known(view)
-        self.notes = notes(view.estimates)
-        self.best = next((name for name in self.names if name in self.errors), None)
-        self.is_true = self.best in (view.truth or {})
+        ranking = view.ranking()
+        self.view, self.names, self.notes = view, list(ranking), notes(view)
+        self.ranked = {name: figure for name, figure in ranking.items() if figure}
+        self.best = next(iter(self.ranked.values()), None)
         self.agreement = AgreementMap.of(view, self.names, grouped=True)
-        self.chart = HistoryChart.of(list(view.history), self.names, view.leading.kind == "values")
+        self.chart = HistoryChart.of(view, self.names, list(view.history))
 
     @cached_property
     def longest_bar(self) -> float:
-        ends = (max((h.error, *(h.interval or ()))) for h in self.view.headlines.values())
-        return max((*self.errors.values(), *ends), default=0) or 1
+        figures = *self.ranked.values(), *self.view.headlines.values()
+        return max((max((f.value, *(f.interval or ()))) for f in figures), default=0) or 1
 
     @cached_property
     def rivals(self) -> list[str]:
         """The others whose intervals reach into that of the best."""
-        intervals = {n: h.interval for n, h in self.view.headlines.items() if h.interval}
-        if self.best not in intervals:
+        if self.best is None or self.best.interval is None:
             return []
-        reach = intervals[self.best][1]
-        return [n for n in self.names[1:] if n in intervals and intervals[n][0] <= reach]
+        reach, others = self.best.interval[1], list(self.ranked.items())[1:]
+        return [name for name, other in others if other.interval and other.interval[0] <= reach]
 
     @cached_property
     def miss(self) -> _Miss | None:
         truth = self.view.truth or {}
-        errors = {n: h.error for n, h in self.view.headlines.items() if n in truth}
+        errors = {n: h.value for n, h in self.view.headlines.items() if n in truth}
         if not errors:
             return None
         pick = min(errors, key=lambda name: (errors[name], truth[name]))
@@ -61,11 +59,12 @@ class _Section:
         return _Miss(gap, pick, 1 + sum(error < truth[pick] for error in truth.values()))
 
     @cached_property
-    def confusion(self) -> Mapping[str, Confusion]:
-        """The true matrices; or the estimated ones, unless labels have overruled the estimate."""
-        if (detail := self.view.detail) is None or self.view.leading.kind is not None:
+    def confusion(self) -> Mapping[str, Outcomes]:
+        """The true matrices; or the leading method's, unless better evidence has overruled it."""
+        if (detail := self.view.detail) is None:
             return {}
-        overruled = any(w.code == "audit_contradicts_estimate" for w in self.view.leading.warnings)
+        basis = basis_of(self.view.leading)
+        overruled = any(headline.basis != basis for headline in self.view.headlines.values())
         return detail.true_confusion or ({} if overruled else detail.estimated_confusion)
 
     def row_shares(self, name: str, truth: int) -> dict[int, float]:

@@ -10,8 +10,8 @@ import msgspec
 
 from streamacc._errors import InputError, StreamaccError
 from streamacc._labels.audit.worklist import Key, Reply, Status, Worklist
-from streamacc._web.responses import Response, guarded
-from streamacc._web.templating import environment
+from streamacc._views.page.rendering import render
+from streamacc._web.server import Response, guarded
 
 _OUR_NAMES = ("localhost", "127.0.0.1", "::1")
 _MOST_BYTES = 64 * 1024
@@ -31,9 +31,7 @@ class LabelApp:
     def __init__(self, worklist: Worklist, source: str) -> None:
         self._worklist = worklist
         self._lock = threading.Lock()
-        self._page = Response.html(
-            environment().get_template("label/page.html").render(source=source)
-        )
+        self._page = Response.html(render("label.html", source=source))
         self._page.headers = {"X-Frame-Options": "DENY"}  # or another site could steal clicks
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:

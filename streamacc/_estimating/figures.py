@@ -1,0 +1,158 @@
+"""Reads figures from records, and chooses the evidence to believe, so that no view has to."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from streamacc._metrics import METRICS, Metric
+from streamacc._results import Basis, Estimate, Interval, Segment
+
+# An audit is a mean over days. The truth is a column that only a file can have.
+FigureBasis: TypeAlias = Literal["truth", "audit"] | Basis
+BEST_FIRST: tuple[FigureBasis, ...] = "truth", "labels", "audit", "reference", "agreement"
+
+_FIELDS = {
+    of_classifier: [
+        (metric, metric.name, metric.interval_field)
+        for metric in METRICS
+        if metric.of_classifier == of_classifier
+    ]
+    for of_classifier in (True, False)
+}
+
+
+class Figure(msgspec.Struct, frozen=True, gc=False):
+    metric: Metric
+    value: float
+    interval: Interval | None
+    basis: FigureBasis
+    class_name: str | None
+    method: str  # of the record that it comes from
+    classifier: str | None = None
+    segment: Segment | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    labels: int | None = None
+
+
+def estimated(
+    record: Estimate,
+    classifier: str | None = None,
+    segment: Segment | None = None,
+    every_class: bool = False,
+) -> list[Figure]:
+    """What a record says of a classifier, or else of the domain or the segment as a whole.
+
+    They are in the order of METRICS, so a classifier's first is its headline. What is by class
+    is of the positive class alone; where there is none, it is left out unless asked for.
+    """
+    part = segment or record
+    fields = part if classifier is None else part.classifiers.get(classifier)
+    basis, labels = basis_of(record, segment), None
+    if segment:
+        labels = segment.labels
+    elif basis == "labels" and record.audit:
+        labels = record.audit.labels
+    whose = record.method, classifier, segment, record.window.start, record.window.end, labels
+    return _read(fields, record.positive, every_class, basis, whose)
+
+
+def audited(record: Estimate, classifier: str) -> list[Figure]:
+    found = record.classifiers.get(classifier)
+    if found is None or found.audited is None:
+        return []
+    start, end = (record.audit.start, record.audit.end) if record.audit else (None, None)
+    whose = record.method, classifier, None, start, end, found.audited.labels
+    return _read(found.audited, record.positive, False, "audit", whose)
+
+
+def true(record: Estimate, classifier: str, values: object) -> list[Figure]:
+    """From what a file's column of true labels gives, in fields named as a record's."""
+    whose = record.method, classifier, None, record.window.start, record.window.end, None
+    return _read(values, record.positive, False, "truth", whose)
+
+
+def _read(
+    fields: object,
+    positive: str | None,
+    every_class: bool,
+    basis: FigureBasis,
+    whose: tuple[str, str | None, Segment | None, datetime | None, datetime | None, int | None],
+) -> list[Figure]:
+    """`whose` has a figure's fields from `method` on."""
+    figures: list[Figure] = []
+    for metric, field, interval_field in _FIELDS[whose[1] is not None]:
+        if (value := getattr(fields, field, None)) is None:
+            continue
+        own, interval = basis, None
+        if interval_field is None:
+            own = "agreement"
+        elif (interval := getattr(fields, interval_field, None)) is None and not figures:
+            interval = getattr(fields, "interval", None)  # the headline's, also where that is RMSE
+        if not isinstance(value, dict):
+            name = positive if metric.by_class else None  # an audit has no other class
+            figures.append(Figure(metric, value, interval, own, name, *whose))
+            continue
+        for name in (positive,) if positive is not None else value if every_class else ():
+            if (share := value.get(name)) is not None:
+                ends = interval.get(name) if interval else None
+                figures.append(Figure(metric, share, ends, own, name, *whose))
+    return figures
+
+
+def basis_of(record: Estimate, segment: Segment | None = None) -> Basis:
+    """The strongest of the evidence that a record, or one of its segments, rests on."""
+    evidence = (segment.basis if segment and segment.basis is not None else record.basis) or ()
+    # The segments of earlier releases have no basis, and made no use of their labels.
+    if "labels" in evidence and (segment is None or segment.basis):
+        return "labels"
+    return "reference" if "reference" in evidence else "agreement"
+
+
+def _best_founded_first(records: Sequence[Estimate]) -> Sequence[Estimate]:
+    """The earlier listed wins a tie."""
+    if len(records) == 1:
+        return records
+    return sorted(records, key=lambda r: (r.status != "ok", BEST_FIRST.index(basis_of(r))))
+
+
+def of_classifier(
+    records: Sequence[Estimate], name: str, every_class: bool = False
+) -> list[Figure]:
+    """All from one source, the best founded. `records` are a domain's, the leading one first."""
+    best = audited(records[0], name)
+    for record in _best_founded_first(records):
+        found = estimated(record, name, None, every_class)
+        if found and (not best or _rank(found) < _rank(best)):
+            best = found
+        if found and found[0].basis == basis_of(record):
+            break  # no later record can beat it
+    return best
+
+
+def _rank(figures: Sequence[Figure]) -> int:
+    return BEST_FIRST.index(figures[0].basis)
+
+
+def headlines(records: Sequence[Estimate]) -> dict[str, Figure]:
+    """The figure that each classifier is judged by. One that has none is left out."""
+    each = ((name, of_classifier(records, name)) for name in records[0].classifiers)
+    return {name: found[0] for name, found in each if found}
+
+
+def of_domain(records: Sequence[Estimate]) -> list[Figure]:
+    """Of the domain as a whole, from the best-founded record that has any."""
+    each = (estimated(record, every_class=True) for record in _best_founded_first(records))
+    return next(filter(None, each), [])
+
+
+def of_segments(
+    records: Sequence[Estimate],
+) -> Iterator[tuple[Segment, list[Figure], dict[str, list[Figure]]]]:
+    """Each segment of the best-founded record that has any: its figures, and its classifiers'."""
+    record = next((r for r in _best_founded_first(records) if r.segments), records[0])
+    for segment in record.segments or ():
+        each = {name: estimated(record, name, segment) for name in segment.classifiers}
+        yield segment, estimated(record, None, segment, every_class=True), each

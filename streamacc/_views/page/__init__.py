@@ -1,0 +1,1 @@
+"""The status page, the report on files, and the templates of the labelling page."""

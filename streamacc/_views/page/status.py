@@ -1,0 +1,147 @@
+"""The daemon's page. The list asks "where is the trouble?", and a domain "what do I do?"."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import Figure
+from streamacc._estimating.history import Point
+from streamacc._views.conditions import (
+    RANKS,
+    Change,
+    alarms,
+    condition_of,
+    degraded_segments,
+    is_degraded,
+    notes,
+)
+from streamacc._views.page.charts import AgreementMap, HistoryChart
+from streamacc._views.page.rendering import render
+
+_ROWS = 500
+
+
+class Row(NamedTuple):
+    name: str
+    condition: str
+    view: DomainView
+    worst: Figure | None  # the headline of the classifier to look at first
+
+    @property
+    def change(self) -> Change | None:
+        """The first rise in error that has raised an alarm."""
+        changes = (change for alarm in alarms(self.view) for change in alarm.changes)
+        return next((change for change in changes if change.rose and not change.overruled), None)
+
+
+class Listing:
+    """Only the order by name has pages. Ranks change between one page and the next, so paging
+    by them would skip some domains."""
+
+    def __init__(self, views: Mapping[str, DomainView], query: Mapping[str, str]) -> None:
+        self.search = query.get("q", query.get("domain", "")).strip()
+        self.status = query.get("status") if query.get("status") in RANKS else None
+        self.by_name = query.get("sort") == "name"
+        wanted = _folded(self.search)
+        found = [_row(n, view) for n, view in views.items() if not wanted or wanted in _folded(n)]
+        counts = Counter(row.condition for row in found)
+        self.found = len(found)
+        self.counts = {key: counts[key] for key in RANKS if key in counts or key == self.status}
+        rows = [row for row in found if self.status in (None, row.condition)]
+        self.matching = len(rows)
+        rows.sort(key=(lambda row: _by_name(row.name)) if self.by_name else _worst_first)
+        first = _by_name(query.get("from", "") if self.by_name else "")
+        self.skipped = sum(_by_name(row.name) < first for row in rows) if first[1] else 0
+        self.rows = rows[self.skipped : self.skipped + _ROWS]
+        self.previous = rows[max(0, self.skipped - _ROWS)].name if self.skipped else None
+        self.next = rows[self.skipped + _ROWS].name if self.skipped + _ROWS < len(rows) else None
+
+
+def worst_first(view: DomainView) -> list[str]:
+    """The classifiers: the degraded ones, and then by error."""
+    leading, found = view.leading, view.headlines
+    in_segments = {name for _, name in degraded_segments(leading)}
+
+    def place(name: str) -> tuple[bool, bool, float, str]:
+        error = found[name].value if name in found else 0
+        return not is_degraded(leading.classifiers[name]), name not in in_segments, -error, name
+
+    return sorted(leading.classifiers, key=place)
+
+
+def _row(name: str, view: DomainView) -> Row:
+    worst = next(filter(None, map(view.headlines.get, worst_first(view))), None)
+    return Row(name, condition_of(view), view, worst)
+
+
+def _worst_first(row: Row) -> tuple[int, float, str]:
+    """Errors in real values have units of their own, so they are not compared."""
+    error = row.worst.value if row.worst and row.worst.metric.is_share else 0
+    return RANKS[row.condition], -error, row.name
+
+
+def _by_name(name: str) -> tuple[str, str]:
+    return _folded(name), name
+
+
+def _folded(text: str) -> str:
+    """Without case or accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+_STALE = timedelta(minutes=5)  # as in the alert rules
+_SPANS = {f"{hours}h": timedelta(hours=hours) for hours in (1, 6, 24)}
+
+
+def render_status(
+    views: Mapping[str, DomainView], trouble: str | None, query: Mapping[str, str], now: datetime
+) -> str:
+    """The domain that the query names, or the only one; otherwise the list."""
+    name = query.get("domain", "") if query or len(views) != 1 else next(iter(views))
+    shown = [views[name]] if name in views else views.values()
+    age = now - min((view.leading.time for view in shown), default=now)
+    frame = {"trouble": trouble, "age": age > _STALE and age, "now": now, "domains": len(views)}
+    if name not in views:
+        return render("list.html", listing=Listing(views, query), missing=name, **frame)
+    return render("domain.html", **_domain(views[name], query.get("span")), **frame)
+
+
+def _domain(view: DomainView, span: str | None) -> dict[str, object]:
+    names, found, history = worst_first(view), alarms(view), list(view.history)
+    since = min(filter(None, (alarm.since for alarm in found)), default=None)
+    spans = _spans(history)
+    chosen = span if span in spans else _fitting(spans, since, view)
+    points = [point for point in history if history[-1].time - point.time <= _SPANS[chosen]]
+    return {
+        "view": view,
+        "names": names,
+        "condition": condition_of(view),
+        "alarms": found,
+        "notes": [n for n in notes(view) if n.refusal or n.notice.code not in RANKS],
+        "since": since,
+        "chart": HistoryChart.of(view, names, points),
+        "spans": spans,
+        "span": chosen,
+        "asked_span": span if span in _SPANS else None,
+        "agreement": AgreementMap.of(view, names, grouped=False),
+    }
+
+
+def _spans(history: Sequence[Point]) -> list[str]:
+    """Those that show different stretches of the history. The last shows it all."""
+    length = history[-1].time - history[0].time if history else timedelta()
+    shorter = sum(span < length for span in _SPANS.values())
+    return list(_SPANS)[: shorter + 1]
+
+
+def _fitting(spans: Sequence[str], since: datetime | None, view: DomainView) -> str:
+    """The shortest that shows the calm before an alarm. A change takes a window to show in full."""
+    leading = view.leading
+    if since is None:
+        return spans[-1]
+    needed = 2 * (leading.time - since) + (leading.time - (leading.window.start or leading.time))
+    return next((span for span in spans if _SPANS[span] >= needed), spans[-1])

@@ -1,0 +1,90 @@
+"""Writes estimates as CSV: a row for each classifier of each record, and of each segment."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+import msgspec
+
+from streamacc._estimating.figures import estimated
+from streamacc._files.sheets import inert
+from streamacc._metrics import METRICS, Metric
+from streamacc._results import Estimate, Segment
+
+# What a classifier has besides its metrics, and the path to each in its part of the record.
+_PATHS: dict[str, tuple[str | int, ...]] = {
+    "stderr": ("stderr",),
+    "coverage": ("coverage",),
+    "positive_rate": ("positive_rate",),
+    "audited_error": ("audited", "error"),
+    "audited_rmse": ("audited", "rmse"),
+    "audited_low": ("audited", "interval", 0),
+    "audited_high": ("audited", "interval", 1),
+    "difference": ("versus", "difference"),
+    "verdict": ("versus", "verdict"),
+}
+# Programs may read these by position, so every other column comes after them.
+_FIRST_COLUMNS = (
+    *("domain", "method", "classifier", "status", "examples", "error", "stderr", "interval_low"),
+    *("interval_high", "coverage", "positive_rate", "unshared_rmse", "rmse", "bias"),
+    *("audited_error", "audited_rmse", "audited_low", "audited_high", "difference", "verdict"),
+    *("precision", "recall", "f1", "true_error", "segment_field", "segment_value"),
+    *("segment_pooled", "start", "end", "warnings", "reason", "basis", "labels"),
+)
+
+
+def write_results(
+    out: IO[str], results: Iterable[tuple[Estimate, Mapping[str, float] | None]]
+) -> None:
+    """Each estimate comes with its classifiers' true errors, if they are known."""
+    columns = (*_FIRST_COLUMNS, *(column for metric in METRICS for column in _columns(metric)))
+    writer = csv.DictWriter(out, list(dict.fromkeys(columns)), lineterminator="\n")
+    writer.writeheader()
+    for estimate, truth in results:
+        for row in _rows(estimate, truth or {}):
+            writer.writerow({name: _cell(value) for name, value in row.items()})
+
+
+def _columns(metric: Metric) -> list[str]:
+    return [metric.name, *(f"{metric.name}_{e}" for e in ("low", "high") if metric.interval_field)]
+
+
+def _rows(record: Estimate, truth: Mapping[str, float]) -> Iterator[dict[str, Any]]:
+    shared = {name: getattr(record, name) for name in ("domain", "method", "status", "reason")}
+    shared |= msgspec.to_builtins(record.window)
+    for name in record.classifiers or [""]:
+        concerning = (w for w in record.warnings if not w.classifiers or name in w.classifiers)
+        codes = " ".join(dict.fromkeys(warning.code for warning in concerning))
+        yield shared | _figures(record, name) | {"true_error": truth.get(name), "warnings": codes}
+    for segment in record.segments or ():
+        part = {"segment_field": segment.field, "segment_value": segment.value}
+        part["segment_pooled"] = "yes" if segment.pooled else ""
+        for name in segment.classifiers:
+            yield shared | part | {"examples": segment.examples} | _figures(record, name, segment)
+
+
+def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dict[str, Any]:
+    """A classifier's, beside those of its domain or segment as a whole."""
+    part = segment or record
+    fields = msgspec.to_builtins(part.classifiers.get(name))
+    row = {column: _at(fields, path) for column, path in _PATHS.items()}
+    row |= {"classifier": name, "basis": " ".join(part.basis or ())}
+    own = estimated(record, name, segment)
+    for figure in (*own, *estimated(record, None, segment)):
+        row |= zip(_columns(figure.metric), (figure.value, *(figure.interval or ())), strict=False)
+    if own:
+        row |= zip(("interval_low", "interval_high"), own[0].interval or (), strict=False)
+        row["labels"] = own[0].labels
+    return row
+
+
+def _at(value: Any, path: Iterable[Any]) -> Any:
+    for step in path:
+        value = value.get(step) if isinstance(value, dict) else value and value[step]
+    return value
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return inert(value) if isinstance(value, str) else value

@@ -1,0 +1,250 @@
+"""Estimates as tables for a terminal. Names are always Text, which rich never reads as markup."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from streamacc._estimating.board import DomainView
+from streamacc._kinds import kind_named
+from streamacc._views import wording
+from streamacc._views.conditions import Note, is_degraded, notes
+from streamacc._views.grids import (
+    FieldGrids,
+    Grid,
+    GridCell,
+    GridColumn,
+    classifier_grid,
+    count_column,
+    figure_column,
+    segment_grids,
+)
+
+_UNBOUNDED = 10_000  # a width that no table reaches
+_READABLE = 120  # a width that the eye can follow
+_MOST_DETAILED = 24  # rows of classifiers in segments
+_SIDE_BY_SIDE = 4  # classifiers in one table of periods
+_STYLES = {"bad": "red", "good": "green", "doubt": "yellow"}
+
+
+def stdout_console() -> Console:
+    """A console that, into a pipe or a file, neither wraps nor cuts anything."""
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _UNBOUNDED
+    return console
+
+
+def render(views: Mapping[str, DomainView]) -> RenderableType:
+    """A table for each domain, in the order given, with the truth where it is known."""
+    parts = [part for view in views.values() for part in _domain(view)]
+    caveats = (Text(caveat, "dim") for caveat in wording.caveats(views.values()))
+    return Group(*parts, *_scores(views), *caveats)
+
+
+def render_periods(views: Mapping[str, Sequence[DomainView]]) -> RenderableType:
+    """Each domain's views, in order of time, with a row for each."""
+    parts = [part for periods in views.values() for part in _periods(periods)]
+    caveats = wording.caveats(view for periods in views.values() for view in periods)
+    return Group(*parts, *(Text(caveat, "dim") for caveat in caveats))
+
+
+def _domain(view: DomainView) -> Iterator[RenderableType]:
+    leading, names = view.leading, list(view.ranking())
+    yield _heading(view, *wording.facts(view))
+    if names:
+        grid = classifier_grid(view, names)
+        degraded = [name for name in names if is_degraded(leading.classifiers[name])]
+        yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), degraded)
+    for field in segment_grids(view, names):
+        yield from _segments(field)
+    for name, figures in leading.classifiers.items():
+        if (versus := figures.versus) and versus.labels_needed:
+            needed, contest = f"{versus.labels_needed:,}", f"{name} against {versus.champion}"
+            words = f"About {needed} more labels would decide {contest}"
+            if versus.difference is None:  # the figure supposes that there is none
+                words += " if they are equal, and far fewer if not"
+            yield Text(printable(f"{words}."))
+    yield from map(_note, notes(view))
+    yield Text()
+
+
+def _heading(view: DomainView, *facts: str) -> Text:
+    about = printable(" · ".join(facts))
+    return Text.assemble((printable(view.leading.domain), "bold"), "  ", about)
+
+
+def _note(note: Note) -> Text:
+    notice, refusal, methods = note
+    whose = f" ({', '.join(methods)})" if methods else ""
+    named = f"{', '.join(notice.classifiers)}. " if notice.classifiers else ""
+    code = notice.code, "red" if refusal else "yellow"
+    return Text.assemble(code, f"{whose}: ", printable(named + notice.message))
+
+
+def _drift(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
+    text = wording.percent if kind_named(view.leading.kind).right_or_wrong else wording.amount
+    cells = [
+        GridCell(f"degraded, was {text(drift.baseline)}" if drift.degraded else "steady", 0)
+        if (drift := view.leading.classifiers[name].drift)
+        else None
+        for name in names
+    ]
+    if any(cells):
+        yield GridColumn("drift", "", cells)
+
+
+def _segments(field: FieldGrids) -> Iterator[RenderableType]:
+    """Every figure while that takes few rows, and otherwise only the headlines."""
+    wholes, headlines, measure, details = field
+    yield Text()
+    if len(headlines.columns) == 1 and details.rows == wholes.rows:
+        yield _Fitted(wholes._replace(columns=[*wholes.columns, *details.columns[1:]]))
+        return
+    yield _Fitted(wholes)
+    if len(details.rows) > _MOST_DETAILED:
+        more = "--csv and --report give every figure"
+        yield Text("\n" + printable(f"For each {wholes.heading}, {measure}; {more}"), "dim")
+        yield _Blocks(headlines)
+    elif details.rows:
+        yield Text()
+        yield _Fitted(details)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """Where the terminal is narrow, headings wrap and minor columns go, but no figure breaks."""
+
+    grid: Grid
+    degraded: Sequence[str] = ()
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        grid, left_out = self.grid, list[str]()
+        table, shown = _table(grid, self.degraded), list(grid.columns)
+        if console.measure(table, options=options.update_width(_UNBOUNDED))[1] > options.max_width:
+            names = min(max(map(cell_len, (grid.heading, *grid.rows))), options.max_width // 3)
+            room = options.max_width - names - 1
+            for column in [column for column in reversed(shown) if column.minor]:
+                if sum(_least_width(each) + 2 for each in shown) > room:
+                    shown.remove(column)
+                    left_out.insert(0, column.heading)
+            table = _table(grid._replace(columns=shown), self.degraded)
+            if sum(_least_width(each) + 2 for each in shown) <= room:
+                for place, column in zip(table.columns[1:], shown, strict=True):
+                    place.width = _least_width(column)
+        yield table
+        if left_out:
+            yield Text(printable(f"A wider terminal also shows {wording.listed(left_out)}."), "dim")
+
+
+def _least_width(column: GridColumn) -> int:
+    texts = column.heading, column.note, *(_text(cell).plain for cell in column.cells)
+    return max(cell_len(word) for text in texts for word in text.split())
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """A matrix with its longer side down, cut into as many tables as its width calls for."""
+
+    grid: Grid
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        heading, rows, columns = self.grid
+        if len(columns) > len(rows):
+            turned = [GridColumn(r, "", [c.cells[n] for c in columns]) for n, r in enumerate(rows)]
+            heading, rows, columns = "classifier", [column.heading for column in columns], turned
+        room = min(options.max_width, _READABLE) - max(map(cell_len, (heading, *rows))) - 1
+        texts = (t for c in columns for t in (c.heading, *(_text(cell).plain for cell in c.cells)))
+        each = max(1, room // (max(map(cell_len, texts)) + 2))
+        for first in range(0, len(columns), each):
+            yield _table(Grid(heading, rows, columns[first : first + each]))
+
+
+def _table(grid: Grid, degraded: Sequence[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(Text(printable(grid.heading)), overflow="fold")
+    for heading, note, cells, _ in grid.columns:
+        lines = Text.assemble(printable(heading), (f"\n{note}" if note else "", "dim not bold"))
+        numbers = not any(cell and cell.value is None for cell in cells)
+        table.add_column(lines, justify="right" if numbers else "left", overflow="fold")
+    for n, name in enumerate(grid.rows):
+        texts = (_text(column.cells[n]) for column in grid.columns)
+        table.add_row(Text(printable(name)), *texts, style="bold red" if name in degraded else None)
+    return table
+
+
+def _text(cell: GridCell | None) -> Text:
+    if cell is None:
+        return Text("–")
+    asides = filter(None, (cell.interval and f"[{cell.interval}]", cell.aside))
+    text = printable(cell.precise or cell.text), _STYLES.get(cell.tone, "")
+    return Text.assemble(text, *((f" {aside}", "dim") for aside in asides))
+
+
+def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
+    """Each method's mean absolute gap to the truth, averaged over the domains."""
+    gaps: dict[str, list[float]] = {}
+    for view in views.values():
+        truth = view.truth or {}
+        for estimate in view.cited:
+            if found := [abs(e - truth[n]) for n, e in estimate.errors.items() if n in truth]:
+                gaps.setdefault(estimate.method, []).append(100 * fmean(found))
+    if gaps:
+        listing = ", ".join(f"{method} {fmean(found):.2f}" for method, found in gaps.items())
+        yield Text(f"Mean gap to the true errors, in points: {listing}")
+
+
+def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
+    leading = periods[0].leading
+    overall = figure_column([h for view in periods for h in view.headlines.values()], leading)
+    about = [wording.counted(len(periods), "period")]
+    if used := wording.bases(h for view in periods for h in view.headlines.values()):
+        about.append(f"{overall.heading} {wording.listed([wording.BASES[b] for b in used])}")
+    yield _heading(periods[0], *about)
+    said = [notes(view) for view in periods]
+    codes = [" ".join(dict.fromkeys(note.notice.code for note in each)) for each in said]
+    starts = _written([view.leading.window.start or view.leading.time for view in periods])
+    names = sorted({name for view in periods for name in view.leading.classifiers})
+    for first in range(0, len(names), _SIDE_BY_SIDE):
+        columns = [
+            count_column("examples", [view.leading.window.examples for view in periods]),
+            *(
+                c
+                for name in names[first : first + _SIDE_BY_SIDE]
+                for c in _over_time(periods, name)
+            ),
+            GridColumn("notes", "", [GridCell(each, tone="doubt") for each in codes]),
+        ]
+        yield _table(Grid("from (UTC)", starts, columns))
+    repeats = Counter(note.notice.code for each in said for note in each)
+    for code, note in {note.notice.code: note for each in said for note in each}.items():
+        yield _note(note).append(" (the last of several)" * (repeats[code] > 1), "dim")
+    yield Text()
+
+
+def _over_time(periods: Sequence[DomainView], name: str) -> Iterator[GridColumn]:
+    leading = periods[0].leading
+    headlines = figure_column([view.headlines.get(name) for view in periods], leading)
+    yield GridColumn(name, "", headlines.cells)
+    if any(view.truth for view in periods):
+        truths = [next(iter(view.true_figures(name)), None) for view in periods]
+        yield GridColumn(name, "true", figure_column(truths, leading).cells)
+
+
+def _written(times: Sequence[datetime]) -> list[str]:
+    """With no more of the time of day than tells them apart."""
+    clock = " %H:%M" if any(time.hour or time.minute for time in times) else ""
+    clock = " %H:%M:%S" if any(time.second for time in times) else clock
+    return [time.strftime(f"%Y-%m-%d{clock}") for time in times]
+
+
+def printable(text: str) -> str:
+    """Text from outside must not drive the terminal."""
+    return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in text)
