@@ -16,10 +16,16 @@ groups:
           )
       - record: domain:streamacc_estimate_ok:max
         expr: max by (job, domain) (domain:streamacc_leading_status:max{status="ok"})
-      # With one or two classifiers and no labels there is no error rate, but drift is watched.
+      # With one or two classifiers there is no error rate without labels, nor until enough of
+      # them have come, but drift is watched.
       - record: domain:streamacc_watched:max
         expr: |
           max by (job, domain) (domain:streamacc_leading_status:max{status=~"ok|unidentifiable"})
+          or max by (job, domain) (
+            streamacc_estimate_status{method="calibrated", status="insufficient_data"}
+            and on (job, instance, domain, method) streamacc_leading_method_info
+            and on (job, instance, domain) streamacc_window_examples >= 100
+          )
       - record: domain:streamacc_estimate_age_seconds:min
         expr: min by (job, domain) (time() - streamacc_last_estimate_timestamp_seconds)
       - record: domain:streamacc_agreement_shifted:max

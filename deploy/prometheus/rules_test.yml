@@ -244,6 +244,26 @@ tests:
       - {alertname: StreamaccOutputsShifted, eval_time: 70m}
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 90m, exp_alerts: *unavailable}
 
+  - name: a lone model that waits for its first labels raises nothing, until its traffic stops
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="auto"}', values: 1x9 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="auto", status="unidentifiable"}', values: 1x9 stale}
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="calibrated"}', values: _x10 1x70}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="calibrated", status="insufficient_data"}', values: _x10 1x70}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="spam"}', values: 900x59 3x20}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{domain="spam"}[1h])', eval_time: 59m}
+    alert_rule_test:
+      - alertname: StreamaccEstimatesUnavailable
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: spam has no error rates, so its other alerts cannot be trusted to fire or to last.
+              runbook: docs/runbook.md#streamaccestimatesunavailable
+              page: http://a/?domain=spam
+
   - name: losing the third classifier loses the error rates
     interval: 1m
     input_series:

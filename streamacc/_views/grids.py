@@ -146,8 +146,9 @@ def _shares(heading: str, shares: Sequence[float | None]) -> GridColumn:
     return GridColumn(heading, "", cells)
 
 
-def count_column(heading: str, counts: Sequence[int | None]) -> GridColumn:
-    return GridColumn(heading, "", [None if n is None else GridCell(f"{n:,}", n) for n in counts])
+def count_column(heading: str, counts: Sequence[int | None], minor: bool = False) -> GridColumn:
+    cells = [None if count is None else GridCell(f"{count:,}", count) for count in counts]
+    return GridColumn(heading, "", cells, minor)
 
 
 class FieldGrids(NamedTuple):
@@ -160,7 +161,7 @@ class FieldGrids(NamedTuple):
 
 
 def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids]:
-    """Segments in which a classifier has degraded come first, and then all go by name."""
+    """Degraded segments and classifiers come first. Other segments go by name."""
     leading = view.leading
     degraded = {
         (s.field, s.value, s.pooled): {
@@ -180,7 +181,7 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
         segments, wholes, parts = zip(*group, strict=True)
         values = [wording.segment_value(segment) for segment in segments]
         own = _columns(wholes, leading)
-        sizes = [count_column("examples", [segment.examples for segment in segments])]
+        sizes = [count_column("examples", [segment.examples for segment in segments], bool(own))]
         sizes.append(count_column("labels", [segment.labels for segment in segments]))
         sizes += [] if len(own) > wording.MOST_CLASSES else [*own[:1], *_minor(own[1:])]
 
@@ -193,9 +194,10 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
             else cell
             for (n, name), cell in zip(pairs, first.cells, strict=True)
         }
+        to_blame = set().union(*map(culprits, segments))
         across = [
             GridColumn(name, "", [marked.get((n, name)) for n in range(len(segments))])
-            for name in names
+            for name in sorted(names, key=lambda name: name not in to_blame)
         ]
         details = [
             GridColumn("classifier", "", [GridCell(name) for _, name in pairs]),

@@ -64,7 +64,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         degraded = [name for name in names if is_degraded(leading.classifiers[name])]
         yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), degraded)
     for field in segment_grids(view, names):
-        yield from _segments(field)
+        yield from _segments(field, alone=len(names) == 1)
     for name, figures in leading.classifiers.items():
         if (versus := figures.versus) and versus.labels_needed:
             needed, contest = f"{versus.labels_needed:,}", f"{name} against {versus.champion}"
@@ -101,11 +101,11 @@ def _drift(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
         yield GridColumn("drift", "", cells)
 
 
-def _segments(field: FieldGrids) -> Iterator[RenderableType]:
+def _segments(field: FieldGrids, alone: bool) -> Iterator[RenderableType]:
     """Every figure while that takes few rows, and otherwise only the headlines."""
     wholes, headlines, measure, details = field
     yield Text()
-    if len(headlines.columns) == 1 and details.rows == wholes.rows:
+    if alone and details.rows == wholes.rows:
         yield _Fitted(wholes._replace(columns=[*wholes.columns, *details.columns[1:]]))
         return
     yield _Fitted(wholes)
@@ -135,6 +135,9 @@ class _Fitted:
                 if sum(_least_width(each) + 2 for each in shown) > room:
                     shown.remove(column)
                     left_out.insert(0, column.heading)
+            if len(said := {column.note for column in shown} - {""}) == 1:
+                yield Text(f"Figures {said.pop()}", "dim")
+                shown = [column._replace(note="") for column in shown]
             table = _table(grid._replace(columns=shown), self.degraded)
             if sum(_least_width(each) + 2 for each in shown) <= room:
                 for place, column in zip(table.columns[1:], shown, strict=True):

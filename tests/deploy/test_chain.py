@@ -12,6 +12,7 @@ import pytest
 from markupsafe import escape
 from msgspec.structs import replace
 
+from streamacc._metrics import METRICS
 from streamacc._results import Notice
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.broker import HOST
@@ -32,6 +33,7 @@ MADE_UP = [
     views.refusal("warned", warnings=tuple(Notice(code, "") for code in WARNED)),
     views.segmented("42", value=DOMAIN),
     replace(views.contest(), classifiers={"next": views.contest().classifiers["next"]}),
+    replace(views.prompts(), classifiers={"judge-0": views.figures(**views.metrics(0.1, 0.02))}),
     views.sensors(),
     views.MEASURED,
 ]
@@ -139,22 +141,37 @@ def test_every_query_of_the_dashboard_returns_data(incident):
     queries = [t["expr"] for panel in DASHBOARD["panels"] for t in panel.get("targets", ())]
     assert len(queries) > 30
     for query in queries:
-        made_up = re.search("segment|versus|rmse|headline_error_(lower|upper)", query)
+        made_up = re.search("segment|versus|rmse|_lower|_upper", query)
         domains = DOMAINS if made_up else [DOMAIN]
         assert any(has_data(incident, filled_in(query, domain)) for domain in domains), query
 
 
-def test_the_dashboard_s_variables_offer_the_job_and_the_domain(incident):
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
+def test_the_dashboard_shows_any_metric_for_the_domain_and_its_segments(incident, metric):
+    panels = [p for p in DASHBOARD["panels"] if "$metric" in p["title"]]
+    assert len(panels) == 2
+    for panel in panels:
+        domain = "pass" if metric.is_share else "co"
+        queries = (filled_in(t["expr"], domain, metric.name) for t in panel["targets"])
+        found = [has_data(incident, query) for query in queries]
+        assert all(found[:3]) if metric.interval_field else any(found)
+
+
+def test_the_dashboard_s_variables_offer_the_job_the_domain_and_the_metric(incident):
     offered = {}
     for variable in DASHBOARD["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         match = {"match[]": filled_in(series)}
         offered[variable["name"]] = incident.monitoring.ask(f"label/{label}/values", **match)
-    assert offered == {"job": ["streamacc"], "domain": DOMAINS}
+    assert offered == {
+        "job": ["streamacc"],
+        "domain": DOMAINS,
+        "metric": sorted(m.name for m in METRICS),
+    }
 
 
-def filled_in(query, domain=DOMAIN):
-    for variable, value in (VARIABLES | {"${domain:raw}": domain}).items():
+def filled_in(query, domain=DOMAIN, metric="error"):
+    for variable, value in (VARIABLES | {"${domain:raw}": domain, "${metric}": metric}).items():
         query = query.replace(variable, value)
     return query
 

@@ -3,19 +3,21 @@
 import json
 import subprocess
 import sys
+from itertools import product
 
 import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
 from streamacc._kafka.requests import _Answer
+from streamacc._metrics import METRICS
 from streamacc._records.record import Record
 from streamacc._results import Estimate
 from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.daemon import Deployment, eventually
 from tests.support.prometheus import DEPLOY
-from tests.web.views import estimate
+from tests.web.views import MEASURED, estimate, prompts
 
 ROOT = DEPLOY.parent
 SHAPES = {
@@ -61,6 +63,17 @@ def fields(part):
 def test_a_schema_is_valid_and_has_the_fields_that_the_code_has(name):
     Draft202012Validator.check_schema(schema(name))
     assert fields(schema(name)) == fields(msgspec.json.schema(SHAPES[name]))
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
+def test_the_estimate_schema_checks_every_metric_in_the_domain_and_in_segments(metric):
+    check = validator("estimate")
+    for field, in_segment in product(filter(None, (metric.name, metric.interval_field)), (0, 1)):
+        record = (prompts() if metric.is_share else MEASURED).to_dict()
+        check.validate(record)
+        part = record["segments"][0] if in_segment else record
+        (next(iter(part["classifiers"].values())) if metric.of_classifier else part)[field] = "?"
+        assert not check.is_valid(record), field
 
 
 def test_only_an_ok_estimate_may_have_errors():

@@ -1,6 +1,7 @@
 import re
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -8,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._records.rejection import REASONS
-from streamacc._results import Audited, Drift, Notice, Segment, SegmentEstimate
+from streamacc._results import Audited, Drift, Notice
 from streamacc._telemetry import Durations, Totals
 from tests.support.programs import require
 from tests.web.views import (
@@ -20,6 +21,7 @@ from tests.web.views import (
     estimate,
     figures,
     incident,
+    prompts,
     refusal,
     segmented,
     sensors,
@@ -27,7 +29,11 @@ from tests.web.views import (
 )
 
 SHIFTED = Notice("agreement_shifted", "agreement has changed")
-WATCHED = figures(0.25, audited=Audited(0.3, (0.2, 0.4), 200), drift=Drift(0.1, degraded=True))
+WATCHED = figures(
+    0.25,
+    audited=Audited(0.3, (0.2, 0.4), 200, precision=0.6, recall=0.5),
+    drift=Drift(0.1, degraded=True),
+)
 BY_TOPIC = {"news": 0.5, "sport": 0.25, "other": None}
 TOPIC = estimate(
     "topic",
@@ -51,7 +57,7 @@ class Scrape:
         return {tuple(sample.labels[key] for key in labels): sample.value for sample in series}
 
 
-def test_errors_are_given_for_every_method_and_the_rest_for_the_leading_one():
+def test_errors_are_given_for_every_method_and_the_rest_once():
     second = estimate(classifiers={"bert": figures(0.5)}, method="ar", warnings=(SHIFTED,))
     scrape = Scrape(Daemon([view(estimate(classifiers={"bert": WATCHED}), second)]))
     assert scrape("error_ratio", "domain", "classifier", "method") == {
@@ -68,8 +74,8 @@ def test_errors_are_given_for_every_method_and_the_rest_for_the_leading_one():
         "coverage_ratio": 1,
         "degraded": 1,
         "positive_ratio": 0.3,
-        "precision_ratio": 0.75,
-        "recall_ratio": 0.75,
+        "precision_ratio": 0.6,
+        "recall_ratio": 0.5,
     }.items():
         assert scrape(name, "domain", "classifier") == {("spam", "bert"): value}
     assert scrape("window_examples", "domain") == {("spam",): 20_733}
@@ -81,9 +87,33 @@ def test_the_headline_is_the_best_founded_figure_and_names_its_basis():
     by_agreement = estimate("churn", {"next": figures(0.02)})
     scrape = Scrape(Daemon([incident(), view(by_agreement, contest())]))
     found = scrape("headline_error_ratio", "domain", "classifier", "basis")
-    assert (found["fraud", "bert", "agreement"], found["churn", "next", "labels"]) == (0.194, 0.201)
+    assert (found["fraud", "bert", "labels"], found["churn", "next", "labels"]) == (0.194, 0.201)
     lower = scrape("headline_error_lower_ratio", "domain", "classifier", "basis")
-    assert lower == {("churn", "next", "labels"): 0.17}
+    assert lower == {("churn", "next", "labels"): 0.17, ("fraud", "bert", "labels"): 0.15}
+
+
+def test_every_figure_follows_labels_that_methods_leaves_out_and_no_method_s_series_does():
+    listed = estimate("pass", {"judge-0": figures(0.03)})
+    scrape = Scrape(Daemon([replace(view(listed), unlisted=prompts())]), detailed_metrics=True)
+    assert "calibrated" not in scrape.text
+    assert scrape("precision_ratio", "domain", "classifier") == {("pass", "judge-0"): 0.65}
+    assert scrape("f1_upper_ratio", "domain", "classifier") == {("pass", "judge-0"): 0.67}
+    assert scrape("prevalence_lower_ratio", "domain") == {("pass",): 0.23}
+    assert scrape("basis_info", "domain", "basis") == {("pass", "labels"): 1}
+    labels, a = ("domain", "field", "value"), ("pass", "prompt", "A")
+    assert scrape("segment_prevalence_ratio", *labels)[a] == 0.265
+    assert scrape("segment_labels", *labels)[a] == 350
+    assert scrape("segment_basis_info", *labels, "basis")[*a, "labels"] == 1
+    assert scrape("segment_error_lower_ratio", *labels, "classifier")[*a, "judge-0"] == 0.28
+
+
+def test_many_classes_have_error_and_macro_f1_with_intervals_by_default():
+    scrape = Scrape(Daemon([view(prompts(judges=1, classes="abc"))]))
+    assert {name for name in scrape.names if "lower" in name} == {
+        "headline_error_lower_ratio",
+        "macro_f1_lower_ratio",
+    }
+    assert scrape("macro_f1_ratio", "domain", "classifier") == {("pass", "judge-0"): 0.825}
 
 
 def test_a_challenger_has_a_difference_and_a_verdict():
@@ -165,8 +195,8 @@ def test_any_name_comes_back_as_it_was():
 def everything():
     watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), warnings=(SHIFTED,))
     totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
-    halves = (Segment("site", "A", 9, {"roof": SegmentEstimate(unshared_rmse=3.0)}),)
-    shown = watched, TOPIC, contest(), segmented(), sensors(segments=halves), MEASURED
+    many = prompts("topic", classes="abc")
+    shown = watched, many, prompts(), contest(), segmented(), sensors(), MEASURED
     return Scrape(Daemon(list(map(view, shown)), totals), detailed_metrics=True)
 
 
@@ -181,4 +211,8 @@ def test_the_manual_lists_exactly_the_metrics_that_exist(everything):
     section = manual.partition("## Metrics")[2].partition("## Alerts")[0]
     first_column = "".join(re.findall(r"^\|[^|]*", section, re.MULTILINE))
     served = re.findall(r"# TYPE streamacc_(\w+)", everything.text)
-    assert sorted(re.findall(r"`(\w+)`", first_column)) == sorted(served)
+    ends = re.compile("_lower|_upper")  # which the manual gives by a rule
+    assert {ends.sub("", name) for name in re.findall(r"`(\w+)`", first_column)} == {
+        ends.sub("", name) for name in served
+    }
+    assert set(re.findall(r"`(\w+_(?:lower|upper)\w*)`", section)) <= set(served)

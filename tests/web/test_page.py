@@ -23,7 +23,7 @@ def test_the_first_screen_says_what_changed_from_what_since_when_and_what_to_do(
     show(screen, views.incident())
     claim = on_first_screen(screen.locator(".claim"))
     expect(claim).to_have_text("bert is wrong 19.4% of the time, up from 3.0%")
-    on_first_screen(screen.get_by_text("Since 11:20:00 UTC, 40 min ago. This is its error by agr"))
+    on_first_screen(screen.get_by_text("Since 11:20:00 UTC, 40 min ago. This is its error by fre"))
     on_first_screen(screen.get_by_text("streamacc reset-baseline -c config.yaml fraud"))
     on_first_screen(screen.locator(".plot"))
     assert fits_sideways(screen)
@@ -39,12 +39,13 @@ def test_the_present_leads_and_the_week_s_audit_states_its_period(screen):
     show(screen, views.incident())
     assert list(table(screen)) == ["bert", "rules", "gbdt"]
     assert list(table(screen)["bert"].items())[:2] == [
-        ("Error (auto) by agreement", "19.4%"),
-        ("Audited error by audit, over 7 days", "3.4% 2.0–5.0%"),
+        ("Error (calibrated) by fresh labels", "19.4% 15.0–24.0%"),
+        ("Precision by fresh labels", "80.6%"),
     ]
+    assert table(screen)["bert"]["Audited error by audit, over 7 days"] == "3.4% 2.0–5.0%"
     show(screen, views.incident(), view(estimate()))
     row = screen.locator("#overview tbody tr").first
-    expect(row).to_contain_text(re.compile(r"Degraded.*3\.0% →\s+19\.4%\s*by agreement", re.DOTALL))
+    expect(row).to_contain_text(re.compile(r"Degraded.*3\.0% →\s+19\.4%\s*by fresh", re.DOTALL))
     expect(row).not_to_contain_text("3.4%")
 
 
@@ -55,9 +56,9 @@ def test_every_figure_follows_an_audit_that_contradicts_the_estimate(screen):
     show(screen, view(estimate("spam", classifiers, warnings=(warning,), audit=views.WEEK_S_AUDIT)))
     assert list(table(screen)["bert"].items()) == [
         ("Audited error by audit, over 7 days", "21.0% 17.0–26.0%"),
-        ("Error (auto) by agreement", "3.0%"),
         ("Precision by audit, over 7 days", "70.0%"),
         ("Recall by audit, over 7 days", "64.0%"),
+        ("Error (auto) by agreement", "3.0%"),
     ]
     on_first_screen(screen.locator(".alarm").get_by_text("Audit disagrees"))
 
@@ -67,7 +68,7 @@ def test_a_rise_that_the_audit_finds_worse_still_is_listed_by_the_audit(page):
     warnings = (Notice("audit_contradicts_estimate", "", ("bert",)),)
     shown = view(estimate("ads", {"bert": bert}, warnings=warnings, audit=views.WEEK_S_AUDIT))
     show(page, shown)
-    expect(page.locator("#degraded")).to_contain_text("By audit, over 7 days, it is 25.0%.")
+    expect(page.locator("#degraded")).to_contain_text("By audit, over 7 days, its error is 25.0%.")
     show(page, shown, view(estimate()))
     expect(page.locator("#overview td.number").first).to_have_text("25.0%by audit, over 7 days")
 
@@ -116,6 +117,23 @@ def test_a_degraded_segment_is_named_with_its_classifier(screen):
     )
     rows = screen.locator(".segments tbody th")
     expect(rows).to_have_text(["DE", "FR", "(no value)", "(other values)"])
+    assert fits_sideways(screen)
+
+
+def test_each_segment_has_its_pass_rate_labels_and_intervals_even_with_30_judges(screen):
+    show(screen, view(views.prompts(judges=30)))
+    expect(screen.locator(".facts")).to_contain_text("by fresh labels: 26.0% [23.0–29.0%]")
+    row = screen.locator(".segments tbody tr").first
+    expect(row).to_contain_text(
+        re.compile(r"A\s+5,000\s+350\s+26.5% 23.5–29.5%\s+30.0% 28.0–32.0%")
+    )
+    row.locator("td").last.scroll_into_view_if_needed()
+    expect(row.locator("th")).to_be_in_viewport()
+    screen.get_by_text("Precision, recall, F1 and macro F1 for each prompt").click()
+    expect(screen.locator(".details tbody tr")).to_have_count(60)
+    expect(screen.locator(".details tbody td").nth(5)).to_have_text("85.0% 83.0–87.0%")
+    minor = screen.locator(".classifiers").get_by_role("button", name="Macro F1")
+    expect(minor).to_have_count(int(screen.viewport_size["width"] > 1000))
     assert fits_sideways(screen)
 
 
@@ -175,14 +193,14 @@ def test_a_refresh_keeps_the_domain_the_order_of_its_rows_and_the_focus(screen):
     screen.clock.install()
     with daemon.served() as url:
         screen.goto(url)
-        screen.get_by_role("button", name="Recall").focus()
+        screen.get_by_role("button", name="Precision").focus()
         turned = {"bert": figures(0.3), "judge": figures(0.2), "rules": figures(0.1)}
         daemon.shown = [views.incident(), view(estimate("spam", turned))]
         refresh(screen)
     expect(screen.locator("h2 bdi")).to_have_text("spam")
     errors = [(name, row["Error (auto) by agreement"]) for name, row in table(screen).items()]
     assert errors == [("rules", "10.0%"), ("judge", "20.0%"), ("bert", "30.0%")]
-    expect(screen.get_by_role("button", name="Recall")).to_be_focused()
+    expect(screen.get_by_role("button", name="Precision")).to_be_focused()
 
 
 def test_a_selection_pauses_the_figures_openly_and_hides_no_outage(screen):

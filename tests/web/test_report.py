@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from sklearn.metrics import f1_score
 
 from streamacc._results import Audit, Audited
 from streamacc._views.page.report import render_report
@@ -51,6 +52,7 @@ def test_true_errors_lead_and_the_report_says_how_far_off_the_estimate_is(screen
     assert (name, next(iter(row))) == ("good", "True error")
     assert row["True precision"] == f"{right[said].mean():.1%}"
     assert row["True recall"] == f"{right[judges['truth'] == 1].mean():.1%}"
+    assert row["True macro F1"] == f"{f1_score(judges['truth'], said, average='macro'):.1%}"
     assert fits_sideways(screen)
 
 
@@ -80,8 +82,8 @@ def test_many_models_come_best_first_and_sort_and_their_families_show(screen, wi
     assert column("True error") == sorted(column("True error"))
     on_first_screen(screen.locator(".classifiers tbody th").first)
     for descending in False, True:
-        screen.get_by_role("button", name="True recall").click()
-        assert column("True recall") == sorted(column("True recall"), reverse=descending)
+        screen.get_by_role("button", name="True precision").click()
+        assert column("True precision") == sorted(column("True precision"), reverse=descending)
 
     families = [int(name[1:]) % 2 for name in screen.locator(".large li").all_text_contents()]
     assert families in ([0] * 20 + [1] * 20, [1] * 20 + [0] * 20)
@@ -101,7 +103,7 @@ def test_classes_confusion_and_warnings_about_the_input_are_there(screen, flags,
     noisy["a"][(truth == 2) & (random.random(EXAMPLES) < 0.4)] = 3
     columns = {name: classes[labels] for name, labels in {"truth": truth, **noisy}.items()}
     screen.goto(report_on(tmp_path, columns, *flags))
-    expect(on_first_screen(screen.locator(".facts"))).to_contain_text("classes ant (2")
+    expect(on_first_screen(screen.locator(".facts"))).to_contain_text("by agreement: ant 2")
     expect(screen.get_by_text("counts as a classifier")).to_have_count(0 if flags else 1)
     matrix = screen.locator(".confusion figure", has=screen.get_by_text("a", exact=True))
     cats = list(map(float, matrix.locator("tr").nth(3).locator("td").all_text_contents()))

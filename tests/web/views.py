@@ -34,10 +34,24 @@ AWKWARD_NAMES = (
 
 
 def figures(error, **changes):
-    by_class = {"0": 1 - error / 3, "1": 1 - error}
     usual = {"stderr": error / 17, "coverage": 1.0, "positive_rate": 0.3}
-    usual |= {"error": error, "precision": by_class, "recall": by_class}
-    return ClassifierEstimate(**usual | changes)
+    return ClassifierEstimate(**usual | metrics(error) | changes)
+
+
+def metrics(error, margin=None, classes="01"):
+    """A classifier's fields. Each has an interval, if there is a margin."""
+    by_class = dict.fromkeys(classes, 1 - error / 3) | {classes[1]: 1 - error}
+    found = dict.fromkeys(("precision", "recall", "f1"), by_class) | {"macro_f1": 1 - error / 2}
+    if margin is None:
+        return found | {"error": error}
+    found |= {f"{name}_interval": around(value, margin) for name, value in found.items()}
+    return found | {"error": error, "interval": around(error, margin)}
+
+
+def around(value, margin):
+    if isinstance(value, dict):
+        return {name: around(share, margin) for name, share in value.items()}
+    return round(value - margin, 6), round(value + margin, 6)
 
 
 def estimate(domain="spam", classifiers=None, **changes):
@@ -76,17 +90,20 @@ def ago(minutes):
 
 
 WEEK_S_AUDIT = Audit(labels=200, pending=3, confidence=0.9, start=ago(7 * 24 * 60), end=NOW)
+BY_LABELS = {"method": "calibrated", "basis": ("agreement", "labels")}
 
 
 def incident(domain="fraud"):
     """bert went from 3% to 19.4% in the last hour, which the week's audit hardly shows."""
     drift = Drift(0.03, degraded=True, measures=("error", "recall"), since=ago(40))
     classifiers = {
-        "bert": figures(0.194, audited=Audited(0.034, (0.02, 0.05), 200), drift=drift),
+        "bert": figures(
+            0.194, interval=(0.15, 0.24), audited=Audited(0.034, (0.02, 0.05), 200), drift=drift
+        ),
         "gbdt": figures(0.06, audited=Audited(0.07, (0.05, 0.1), 200), drift=Drift(0.06, False)),
         "rules": figures(0.25, audited=Audited(0.24, (0.2, 0.3), 200), drift=Drift(0.25, False)),
     }
-    shown = view(estimate(domain, classifiers, audit=WEEK_S_AUDIT), minutes=24 * 60)
+    shown = view(estimate(domain, classifiers, audit=WEEK_S_AUDIT, **BY_LABELS), minutes=24 * 60)
     history = tuple(
         replace(point, errors=point.errors | {"bert": 0.194 - 0.164 * min(1, minutes / 60)})
         for minutes, point in zip(range(24 * 60, -1, -5), shown.history[::5], strict=True)
@@ -117,6 +134,34 @@ def segmented(domain="reviews", value="DE"):
     return estimate(domain, segments=segments)
 
 
+def prompts(domain="pass", judges=2, arms="AB", classes="01"):
+    """Every figure of the domain and of each prompt has an interval. Errors rise by the judge."""
+
+    def shares(positive):
+        rest = (1 - positive) / (len(classes) - 1)
+        found = dict.fromkeys(classes, rest) | {classes[1]: positive}
+        return {"prevalence": found, "prevalence_interval": around(found, 0.03)}
+
+    def each(least):
+        return {f"judge-{n}": metrics(least + n / 100, 0.02, classes) for n in range(judges)}
+
+    segments = tuple(
+        Segment(
+            "prompt",
+            arm,
+            5_000,
+            {name: SegmentEstimate(**found) for name, found in each(0.3 + n / 100).items()},
+            labels=350 + n,
+            basis=BY_LABELS["basis"],
+            **shares(0.265 - n / 100),
+        )
+        for n, arm in enumerate(arms)
+    )
+    classifiers = {name: figures(**found) for name, found in each(0.35).items()}
+    whole = BY_LABELS | shares(0.26) | {"positive": "1" if classes == "01" else None}
+    return estimate(domain, classifiers, segments=segments, audit=WEEK_S_AUDIT, **whole)
+
+
 def sensors(domain="no2", **changes):
     """Real values, by agreement."""
     classifiers = {
@@ -127,9 +172,20 @@ def sensors(domain="no2", **changes):
     return estimate(domain, changes.pop("classifiers", classifiers), **usual | changes)
 
 
+_ROOF = {"rmse": 8.0, "rmse_interval": (7, 9), "bias": -2.0, "bias_interval": (-3, -1)}
 MEASURED = sensors(
     "co",
-    classifiers={"roof": ClassifierEstimate(rmse=8.0, interval=(7, 9), bias=-2.0, coverage=1.0)},
+    classifiers={"roof": ClassifierEstimate(**_ROOF, unshared_rmse=3.0, coverage=1.0)},
+    segments=(
+        Segment(
+            "site",
+            "A",
+            900,
+            {"roof": SegmentEstimate(**_ROOF, unshared_rmse=2.0)},
+            labels=12,
+            basis=("labels",),
+        ),
+    ),
     basis=("labels",),
 )
 
