@@ -17,7 +17,7 @@ from streamacc._estimating.board import DomainView
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.following import Follower
-from streamacc._views.conditions import is_degraded
+from streamacc._views.conditions import condition_of
 from streamacc._views.terminal import render, stdout_console
 
 log = logging.getLogger(__name__)
@@ -70,9 +70,5 @@ def _screen(views: Mapping[str, DomainView], most: int | None = None) -> Rendera
     newest = max(view.leading.time.timestamp() for view in views.values())
     moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest))
     heading = Text(f"{len(views):,} domain{'s' * (len(views) != 1)}, as of {moment}\n", "dim")
-    shown = sorted(views, key=lambda domain: not _degraded(views[domain]))[:most]
+    shown = sorted(views, key=lambda domain: condition_of(views[domain]) != "degraded")[:most]
     return Group(heading, render({domain: views[domain] for domain in shown}))
-
-
-def _degraded(view: DomainView) -> bool:
-    return any(map(is_degraded, view.leading.classifiers.values()))

@@ -63,12 +63,13 @@ def _true_confusion(labelled: Table, classes: int) -> dict[str, Outcomes]:
 
 
 def _metrics(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, object]:
-    counts = np.zeros((len(classes) + 1,) * 2)
-    for pair, examples in outcomes.items():
-        counts[pair] = examples
-    given, hits, support = counts.sum(axis=0)[None], counts.diagonal()[None], counts.sum(axis=1)
+    given, hits, support = np.zeros((3, 1, len(classes) + 1))
+    for (truth, output), examples in outcomes.items():
+        given[0, output] += examples
+        support[0, truth] += examples
+        hits[0, truth] += examples * (truth == output)
     outputs = given.sum(axis=1)
-    table = Confusion(outputs, outputs - hits.sum(), given, hits, support[None], support)
+    table = Confusion(outputs, outputs - hits.sum(), given, hits, support, support[0])
     values: dict[str, object] = {}
     for metric in (m for m in METRICS if m.of_classifier and isinstance(table, m.reads)):
         (found,) = metric.of(table)

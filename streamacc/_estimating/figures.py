@@ -12,15 +12,9 @@ from streamacc._results import Basis, Estimate, Interval, Segment
 # An audit is a mean over days. The truth is a column that only a file can have.
 FigureBasis: TypeAlias = Literal["truth", "audit"] | Basis
 BEST_FIRST: tuple[FigureBasis, ...] = "truth", "labels", "audit", "reference", "agreement"
+Records: TypeAlias = Sequence[Estimate]  # a domain's, the leading one first
 
-_FIELDS = {
-    of_classifier: [
-        (metric, metric.name, metric.interval_field)
-        for metric in METRICS
-        if metric.of_classifier == of_classifier
-    ]
-    for of_classifier in (True, False)
-}
+_FIELDS = [(metric, metric.name, metric.interval_field) for metric in METRICS]
 
 
 class Figure(msgspec.Struct, frozen=True, gc=False):
@@ -35,6 +29,9 @@ class Figure(msgspec.Struct, frozen=True, gc=False):
     start: datetime | None = None
     end: datetime | None = None
     labels: int | None = None
+
+
+_Each: TypeAlias = dict[str, list[Figure]]  # by classifier
 
 
 def estimated(
@@ -83,7 +80,7 @@ def _read(
 ) -> list[Figure]:
     """`whose` has a figure's fields from `method` on."""
     figures: list[Figure] = []
-    for metric, field, interval_field in _FIELDS[whose[1] is not None]:
+    for metric, field, interval_field in _FIELDS:
         if (value := getattr(fields, field, None)) is None:
             continue
         own, interval = basis, None
@@ -111,46 +108,31 @@ def basis_of(record: Estimate, segment: Segment | None = None) -> Basis:
     return "reference" if "reference" in evidence else "agreement"
 
 
-def _best_founded_first(records: Sequence[Estimate]) -> Sequence[Estimate]:
+def _best_founded_first(records: Records) -> Records:
     """The earlier listed wins a tie."""
-    if len(records) == 1:
-        return records
     return sorted(records, key=lambda r: (r.status != "ok", BEST_FIRST.index(basis_of(r))))
 
 
-def of_classifier(
-    records: Sequence[Estimate], name: str, every_class: bool = False
-) -> list[Figure]:
-    """All from one source, the best founded. `records` are a domain's, the leading one first."""
-    best = audited(records[0], name)
-    for record in _best_founded_first(records):
-        found = estimated(record, name, None, every_class)
-        if found and (not best or _rank(found) < _rank(best)):
-            best = found
-        if found and found[0].basis == basis_of(record):
-            break  # no later record can beat it
-    return best
+def of_classifier(records: Records, name: str, every_class: bool = False) -> list[Figure]:
+    """All from one source, the best founded."""
+    each = (estimated(record, name, None, every_class) for record in _best_founded_first(records))
+    best = next(filter(None, each), [])
+    return best if best and best[0].basis == "labels" else audited(records[0], name) or best
 
 
-def _rank(figures: Sequence[Figure]) -> int:
-    return BEST_FIRST.index(figures[0].basis)
-
-
-def headlines(records: Sequence[Estimate]) -> dict[str, Figure]:
+def headlines(records: Records) -> dict[str, Figure]:
     """The figure that each classifier is judged by. One that has none is left out."""
     each = ((name, of_classifier(records, name)) for name in records[0].classifiers)
     return {name: found[0] for name, found in each if found}
 
 
-def of_domain(records: Sequence[Estimate]) -> list[Figure]:
+def of_domain(records: Records) -> list[Figure]:
     """Of the domain as a whole, from the best-founded record that has any."""
     each = (estimated(record, every_class=True) for record in _best_founded_first(records))
     return next(filter(None, each), [])
 
 
-def of_segments(
-    records: Sequence[Estimate],
-) -> Iterator[tuple[Segment, list[Figure], dict[str, list[Figure]]]]:
+def of_segments(records: Records) -> Iterator[tuple[Segment, list[Figure], _Each]]:
     """Each segment of the best-founded record that has any: its figures, and its classifiers'."""
     record = next((r for r in _best_founded_first(records) if r.segments), records[0])
     for segment in record.segments or ():

@@ -1,7 +1,7 @@
 """The headline figures of a domain over time."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import isnan, nan
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._config.config import Config
-from streamacc._estimating.figures import headlines
-from streamacc._results import Estimate
+from streamacc._estimating.figures import Records, headlines
 from streamacc._summaries.cells import Floats
 from streamacc._units import DAY, MINUTE
 from streamacc._wire.entries import Entries
@@ -35,8 +34,7 @@ class Point:
     truth: Mapping[str, float] = field(default_factory=dict)  # which only files can know
 
     @classmethod
-    def of(cls, estimates: Sequence[Estimate], truth: Mapping[str, float] | None = None) -> "Point":
-        """From a domain's records, as `DomainView.records` has them."""
+    def of(cls, estimates: Records, truth: Mapping[str, float] | None = None) -> "Point":
         found = headlines(estimates)
         return cls(
             estimates[0].window.end or estimates[0].time,
@@ -133,7 +131,7 @@ class HistoryKeeper:
         settings = config.domain(domain)
         self._longest_silence = min(DAY, settings.drift.longest_silence(settings.window.duration))
 
-    def record(self, estimates: Sequence[Estimate]) -> History:
+    def record(self, estimates: Records) -> History:
         """A domain that has never had a figure gets no history, so stray names cost nothing."""
         point = Point.of(estimates)
         if point.errors or self.history.classifiers:

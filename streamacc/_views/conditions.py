@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -189,7 +189,7 @@ def alarms(view: DomainView) -> list[Alarm]:
     leading = view.leading
     changes = {
         "degraded": list(_changes(view, [(None, name) for name in leading.classifiers])),
-        "segment_degraded": list(_changes(view, list(degraded_segments(leading)))),
+        "segment_degraded": list(_changes(view, degraded_segments(leading))),
     }
     said = dict.fromkeys(notice for estimate in view.cited for notice in estimate.warnings)
     found = []
@@ -206,7 +206,7 @@ def alarms(view: DomainView) -> list[Alarm]:
     return found
 
 
-def _changes(view: DomainView, places: list[tuple[Segment | None, str]]) -> Iterator[Change]:
+def _changes(view: DomainView, places: Iterable[tuple[Segment | None, str]]) -> Iterator[Change]:
     for segment, name in places:
         drift = (segment or view.leading).classifiers[name].drift
         if drift is None or not drift.degraded:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import Figure, audited, estimated, of_classifier, of_segments
 from streamacc._metrics import METRICS
-from streamacc._results import Estimate, Segment
+from streamacc._results import Estimate, Segment, Versus
 from streamacc._views import wording
 from streamacc._views.conditions import is_degraded
 
@@ -99,37 +99,26 @@ def figure_column(
         heading = f"audited {heading}"
     elif sourced and not mixed and all(figure.method == first.method for figure in known):
         heading += f" ({first.method})"
-    cells = [
-        GridCell(
-            wording.value_text(figure),
-            figure.value,
-            wording.interval_text(figure),
-            wording.BASES[figure.basis] if mixed else "",
-            precise=f"{figure.value:.2%}" if sourced and figure.metric.is_share else "",
-        )
-        if figure
-        else None
-        for figure in figures
-    ]
-    return GridColumn(heading, note, cells)
+
+    def cell(figure: Figure) -> GridCell:
+        texts = wording.interval_text(figure), wording.BASES[figure.basis] if mixed else ""
+        precise = f"{figure.value:.2%}" if sourced and figure.metric.is_share else ""
+        return GridCell(wording.value_text(figure), figure.value, *texts, precise=precise)
+
+    return GridColumn(heading, note, [cell(figure) if figure else None for figure in figures])
 
 
 def _versus(leading: Estimate, names: Sequence[str]) -> GridColumn:
     found = [leading.classifiers[name].versus for name in names]
-    cells = [
-        GridCell(
-            versus.verdict,
-            versus.difference or 0,
-            aside=wording.difference_text(versus),
-            tone=_VERDICT_TONES.get(versus.verdict, "quiet"),
-        )
-        if versus
-        else None
-        for versus in found
-    ]
     champion = next((versus.champion for versus in found if versus), "")
     span = wording.over(leading.audit.start, leading.audit.end) if leading.audit else ""
+    cells = [_verdict(versus) if versus else None for versus in found]
     return GridColumn(f"against {champion}", f"in points{span}", cells)
+
+
+def _verdict(versus: Versus) -> GridCell:
+    aside, tone = wording.difference_text(versus), _VERDICT_TONES.get(versus.verdict, "quiet")
+    return GridCell(versus.verdict, versus.difference or 0, aside=aside, tone=tone)
 
 
 def _observed(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
@@ -163,15 +152,11 @@ class FieldGrids(NamedTuple):
 def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids]:
     """Degraded segments and classifiers come first. Other segments go by name."""
     leading = view.leading
-    degraded = {
-        (s.field, s.value, s.pooled): {
-            n for n, found in s.classifiers.items() if is_degraded(found)
-        }
-        for s in leading.segments or ()
-    }
+    watched = {(s.field, s.value, s.pooled): s.classifiers for s in leading.segments or ()}
 
     def culprits(segment: Segment) -> set[str]:
-        return degraded.get((segment.field, segment.value, segment.pooled), set())
+        found = watched.get((segment.field, segment.value, segment.pooled), {})
+        return {name for name in found if is_degraded(found[name])}
 
     def place(s: Segment) -> tuple[str, bool, bool, bool, str]:
         return s.field, not culprits(s), s.pooled, s.value is None, s.value or ""

@@ -1,32 +1,35 @@
-"""The series about domains. Each exists only while the figure behind it does.
+"""What Prometheus scrapes. A domain's series exists only while the figure behind it does.
 
-There are dozens for each domain, so we write the lines ourselves: prometheus-client checks
+There are dozens for each domain, so we write those lines ourselves: prometheus-client checks
 and escapes every label of every sample anew, which takes several times as long.
 """
 
+import platform
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
+from importlib.metadata import version
+from itertools import accumulate
 
 import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector, core, generate_latest
+from prometheus_client.registry import Collector
 
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import Figure, of_classifier, of_domain, of_segments
-from streamacc._metrics import METRICS, Metric, bias, error, rmse
-from streamacc._results import ClassifierEstimate, Estimate, Segment, Versus
+from streamacc._metrics import METRICS, bias, error, rmse
+from streamacc._records.rejection import REASONS
+from streamacc._results import ClassifierEstimate, Estimate, Interval, Segment
+from streamacc._telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
 from streamacc._views.conditions import degraded_segments
 from streamacc._views.wording import bases
 
+_BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 # Every one is a gauge, named streamacc_<key>. Those of METRICS are added below.
 _MEANINGS = {
     "metric_info": "1 for each metric that this version can give.",
     "basis_info": "1 for the evidence behind the figures of a domain as a whole.",
     "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
-    "audited_error_ratio": "A classifier's error rate by true labels.",
-    "audited_error_lower_ratio": "Lower end of the audited error rate's interval.",
-    "audited_error_upper_ratio": "Upper end of the audited error rate's interval.",
-    "versus_difference_ratio": "A challenger's error rate less the champion's.",
-    "versus_difference_lower_ratio": "Lower end of the difference's interval.",
-    "versus_difference_upper_ratio": "Upper end of the difference's interval.",
     "versus_verdict": "1 for the verdict on a challenger.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
     "segment_examples": "Examples of a segment in the window.",
@@ -46,24 +49,25 @@ _MEANINGS = {
 }
 
 
-def _gauges(metric: Metric, prefix: str, meaning: str) -> tuple[str, str, str]:
-    """Names those of a metric's value and of its interval's ends, and notes their meanings."""
-    unit = "_ratio" if metric.is_share else ""
-    value, lower, upper = (f"{prefix}{metric.name}{end}{unit}" for end in ("", "_lower", "_upper"))
-    _MEANINGS[value] = " ".join(f"{metric.meaning} {meaning}".split())
-    _MEANINGS[lower] = f"Lower end of the interval of streamacc_{value}, which takes labels."
-    _MEANINGS[upper] = f"Upper end of the interval of streamacc_{value}, which takes labels."
+def _gauges(name: str, meaning: str, is_share: bool = True) -> tuple[str, str, str]:
+    """Names those of a value and of its interval's ends, and notes their meanings."""
+    value, lower, upper = (name + end + "_ratio" * is_share for end in ("", "_lower", "_upper"))
+    _MEANINGS[value] = " ".join(meaning.split())
+    _MEANINGS[lower] = f"Lower end of the interval of streamacc_{value}."
+    _MEANINGS[upper] = f"Upper end of the interval of streamacc_{value}."
     return value, lower, upper
 
 
+_AUDITED = _gauges("audited_error", "A classifier's error rate by true labels.")
+_VERSUS = _gauges("versus_difference", "A challenger's error rate less the champion's.")
 # Where the plain name is that of every method's figure, the best founded is the "headline".
 _BY_METHOD = {
-    m: _gauges(m, "", "By one method.")[0]
+    m: _gauges(m.name, f"{m.meaning} By one method.", m.is_share)[0]
     for m in METRICS
     if m.of in (error, bias) or not m.interval_field
 }
 _BEST = {
-    (m, scope): _gauges(m, scope or "headline_" * (m in _BY_METHOD), "By the best evidence.")
+    (m, scope): _gauges((scope or "headline_" * (m in _BY_METHOD)) + m.name, m.meaning, m.is_share)
     for m in METRICS
     for scope in ("", "class_", "segment_", "segment_class_")
     if scope or m.interval_field
@@ -110,20 +114,23 @@ class _Gauges:
         if value is not None:
             self._samples[name][labels] = value
 
-    def add_figures(
-        self, scope: str, labels: str, figures: Iterable[Figure], estimate: Estimate
-    ) -> None:
+    def add_figures(self, scope: str, labels: str, figures: list[Figure], record: Estimate) -> None:
         for figure in figures:
             key, own = (figure.metric, scope), labels
-            if _of_many(figure, estimate):
+            if _of_many(figure, record):
                 key = figure.metric, f"{scope}class_"
                 own = f"{labels},{_label('class', figure.class_name)}"
             elif not scope and figure.metric in _WITH_BASIS:
                 own = f"{labels},{_label('basis', figure.basis)}"
             if names := _BEST.get(key):
-                self._samples[names[0]][own] = figure.value
-                if figure.interval:
-                    self._samples[names[1]][own], self._samples[names[2]][own] = figure.interval
+                self.add_ranged(names, own, figure.value, figure.interval)
+
+    def add_ranged(
+        self, names: tuple[str, str, str], labels: str, value: float | None, ends: Interval | None
+    ) -> None:
+        self.add(names[0], labels, value)
+        if ends:
+            self._samples[names[1]][labels], self._samples[names[2]][labels] = ends
 
     def pieces(self) -> Iterator[bytes]:
         for key, samples in self._samples.items():
@@ -173,20 +180,12 @@ def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -
     gauges.add("positive_ratio", labels, figures.positive_rate)
     if figures.drift:
         gauges.add("degraded", labels, int(figures.drift.degraded))
-    if figures.audited and figures.audited.error is not None:
-        gauges.add("audited_error_ratio", labels, figures.audited.error)
-        gauges.add("audited_error_lower_ratio", labels, figures.audited.interval[0])
-        gauges.add("audited_error_upper_ratio", labels, figures.audited.interval[1])
-    if figures.versus:
-        _add_versus(gauges, labels, figures.versus)
-
-
-def _add_versus(gauges: _Gauges, labels: str, versus: Versus) -> None:
-    labels = f"{labels},{_label('champion', versus.champion)}"
-    gauges.add("versus_difference_ratio", labels, versus.difference)
-    gauges.add("versus_difference_lower_ratio", labels, versus.interval[0])
-    gauges.add("versus_difference_upper_ratio", labels, versus.interval[1])
-    gauges.add("versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
+    if (audited := figures.audited) and audited.error is not None:
+        gauges.add_ranged(_AUDITED, labels, audited.error, audited.interval)
+    if versus := figures.versus:
+        labels = f"{labels},{_label('champion', versus.champion)}"
+        gauges.add_ranged(_VERSUS, labels, versus.difference, versus.interval)
+        gauges.add("versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
 
 
 def _segment_labels(segment: Segment) -> str:
@@ -214,3 +213,73 @@ def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
         labels = f"{domain},{_label('classifier', first)},{_label('other', second)}"
         gauges.add("pair_agreement_ratio", labels, pair.agreement)
         gauges.add("pair_joint_error_ratio", labels, pair.joint_error)
+
+
+def daemon_metrics(totals: Totals, ready: bool) -> bytes:
+    """The process's series, in Prometheus's text format."""
+    registry = CollectorRegistry()
+    registry.register(_Snapshot(totals, ready))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+@dataclass(frozen=True, eq=False)
+class _Snapshot(Collector):
+    totals: Totals
+    ready: bool
+
+    def collect(self) -> Iterator[core.Metric]:
+        yield core.InfoMetricFamily("streamacc_build", "The versions that are running.", _BUILD)
+        yield core.GaugeMetricFamily("streamacc_ready", "1 while /-/ready answers 200.", self.ready)
+        yield from _reading(self.totals)
+        yield from _estimating(self.totals)
+
+
+def _reading(totals: Totals) -> Iterator[core.Metric]:
+    yield core.CounterMetricFamily("streamacc_examples", "Examples counted.", totals.examples)
+    yield _counter_by("reason", "records_rejected", "Records set aside.", totals.rejected, REASONS)
+    yield _counter_by("event", "join_events", "What became of joins.", totals.joins, JOIN_EVENTS)
+    yield core.GaugeMetricFamily(
+        "streamacc_pending_joins", "Examples waiting for more outputs.", totals.pending_joins
+    )
+    yield core.CounterMetricFamily(
+        "streamacc_commit_failures",
+        "Transactions that failed, so that their records were read again.",
+        totals.commit_failures,
+    )
+    lag = core.GaugeMetricFamily(
+        "streamacc_consumer_lag_records", "Records not yet read.", labels=("topic", "partition")
+    )
+    for (topic, partition), records in totals.lag.items():
+        lag.add_metric((topic, str(partition)), records)
+    yield lag
+
+
+def _estimating(totals: Totals) -> Iterator[core.Metric]:
+    durations = core.HistogramMetricFamily(
+        "streamacc_solve_duration_seconds", "Time to solve one domain.", labels=("method",)
+    )
+    bounds = (*map(str, SOLVE_BUCKETS), "+Inf")
+    for method, solves in totals.solves.items():
+        buckets = list(zip(bounds, accumulate(solves.counts), strict=True))
+        durations.add_metric((method,), buckets, solves.total)
+    yield durations
+    yield core.CounterMetricFamily(
+        "streamacc_solve_overruns",
+        "Refreshes that fell due while the last one was still running.",
+        totals.solve_overruns,
+    )
+    yield core.CounterMetricFamily(
+        "streamacc_publish_failures", "Failures to write estimates.", totals.publish_failures
+    )
+    yield _counter_by("outcome", "audit_answers", "Audit answers read.", totals.audit_answers)
+
+
+def _counter_by(
+    label: str, name: str, meaning: str, counts: Mapping[str, int], known: Iterable[str] = ()
+) -> core.Metric:
+    """The `known` labels start at 0, since rate() cannot see a series's first step."""
+    family = core.CounterMetricFamily(f"streamacc_{name}", meaning, labels=(label,))
+    for value, count in {**dict.fromkeys(known, 0), **counts}.items():
+        family.add_metric((value,), count)
+    return family

@@ -11,18 +11,6 @@ from streamacc._files.sheets import inert
 from streamacc._metrics import METRICS, Metric
 from streamacc._results import Estimate, Segment
 
-# What a classifier has besides its metrics, and the path to each in its part of the record.
-_PATHS: dict[str, tuple[str | int, ...]] = {
-    "stderr": ("stderr",),
-    "coverage": ("coverage",),
-    "positive_rate": ("positive_rate",),
-    "audited_error": ("audited", "error"),
-    "audited_rmse": ("audited", "rmse"),
-    "audited_low": ("audited", "interval", 0),
-    "audited_high": ("audited", "interval", 1),
-    "difference": ("versus", "difference"),
-    "verdict": ("versus", "verdict"),
-}
 # Programs may read these by position, so every other column comes after them.
 _FIRST_COLUMNS = (
     *("domain", "method", "classifier", "status", "examples", "error", "stderr", "interval_low"),
@@ -66,9 +54,14 @@ def _rows(record: Estimate, truth: Mapping[str, float]) -> Iterator[dict[str, An
 def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dict[str, Any]:
     """A classifier's, beside those of its domain or segment as a whole."""
     part = segment or record
-    fields = msgspec.to_builtins(part.classifiers.get(name))
-    row = {column: _at(fields, path) for column, path in _PATHS.items()}
+    found = part.classifiers.get(name)
+    row = {field: getattr(found, field, None) for field in ("stderr", "coverage", "positive_rate")}
     row |= {"classifier": name, "basis": " ".join(part.basis or ())}
+    if audited := getattr(found, "audited", None):
+        row |= {"audited_error": audited.error, "audited_rmse": audited.rmse}
+        row["audited_low"], row["audited_high"] = audited.interval
+    if versus := getattr(found, "versus", None):
+        row |= {"difference": versus.difference, "verdict": versus.verdict}
     own = estimated(record, name, segment)
     for figure in (*own, *estimated(record, None, segment)):
         row |= zip(_columns(figure.metric), (figure.value, *(figure.interval or ())), strict=False)
@@ -76,12 +69,6 @@ def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dic
         row |= zip(("interval_low", "interval_high"), own[0].interval or (), strict=False)
         row["labels"] = own[0].labels
     return row
-
-
-def _at(value: Any, path: Iterable[Any]) -> Any:
-    for step in path:
-        value = value.get(step) if isinstance(value, dict) else value and value[step]
-    return value
 
 
 def _cell(value: Any) -> Any:

@@ -14,18 +14,9 @@ from rich.text import Text
 
 from streamacc._estimating.board import DomainView
 from streamacc._kinds import kind_named
-from streamacc._views import wording
+from streamacc._views import grids, wording
 from streamacc._views.conditions import Note, is_degraded, notes
-from streamacc._views.grids import (
-    FieldGrids,
-    Grid,
-    GridCell,
-    GridColumn,
-    classifier_grid,
-    count_column,
-    figure_column,
-    segment_grids,
-)
+from streamacc._views.grids import FieldGrids, Grid, GridCell, GridColumn, figure_column
 
 _UNBOUNDED = 10_000  # a width that no table reaches
 _READABLE = 120  # a width that the eye can follow
@@ -60,10 +51,10 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
     leading, names = view.leading, list(view.ranking())
     yield _heading(view, *wording.facts(view))
     if names:
-        grid = classifier_grid(view, names)
+        grid = grids.classifier_grid(view, names)
         degraded = [name for name in names if is_degraded(leading.classifiers[name])]
         yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), degraded)
-    for field in segment_grids(view, names):
+    for field in grids.segment_grids(view, names):
         yield from _segments(field, alone=len(names) == 1)
     for name, figures in leading.classifiers.items():
         if (versus := figures.versus) and versus.labels_needed:
@@ -205,27 +196,20 @@ def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
 
 
 def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
-    leading = periods[0].leading
-    overall = figure_column([h for view in periods for h in view.headlines.values()], leading)
+    every = [headline for view in periods for headline in view.headlines.values()]
     about = [wording.counted(len(periods), "period")]
-    if used := wording.bases(h for view in periods for h in view.headlines.values()):
-        about.append(f"{overall.heading} {wording.listed([wording.BASES[b] for b in used])}")
+    if used := [wording.BASES[basis] for basis in wording.bases(every)]:
+        about.append(f"{figure_column(every, periods[0].leading).heading} {wording.listed(used)}")
     yield _heading(periods[0], *about)
     said = [notes(view) for view in periods]
     codes = [" ".join(dict.fromkeys(note.notice.code for note in each)) for each in said]
+    noted = [GridCell(each, tone="doubt") for each in codes]
+    sizes = grids.count_column("examples", [view.leading.window.examples for view in periods])
     starts = _written([view.leading.window.start or view.leading.time for view in periods])
     names = sorted({name for view in periods for name in view.leading.classifiers})
     for first in range(0, len(names), _SIDE_BY_SIDE):
-        columns = [
-            count_column("examples", [view.leading.window.examples for view in periods]),
-            *(
-                c
-                for name in names[first : first + _SIDE_BY_SIDE]
-                for c in _over_time(periods, name)
-            ),
-            GridColumn("notes", "", [GridCell(each, tone="doubt") for each in codes]),
-        ]
-        yield _table(Grid("from (UTC)", starts, columns))
+        some = (c for name in names[first:][:_SIDE_BY_SIDE] for c in _over_time(periods, name))
+        yield _table(Grid("from (UTC)", starts, [sizes, *some, GridColumn("notes", "", noted)]))
     repeats = Counter(note.notice.code for each in said for note in each)
     for code, note in {note.notice.code: note for each in said for note in each}.items():
         yield _note(note).append(" (the last of several)" * (repeats[code] > 1), "dim")

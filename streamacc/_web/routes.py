@@ -14,8 +14,7 @@ import msgspec
 from streamacc._estimating.board import DomainView
 from streamacc._telemetry import Totals
 from streamacc._views.page.status import render_status
-from streamacc._views.process_scrape import daemon_metrics
-from streamacc._views.scrape import domain_metrics
+from streamacc._views.scrape import daemon_metrics, domain_metrics
 from streamacc._web.server import MOST_CONNECTIONS, Response, guarded
 
 MOST_REQUESTS = MOST_CONNECTIONS // 2  # the other connections are left for probes

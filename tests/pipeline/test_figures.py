@@ -60,11 +60,7 @@ def test_an_audited_figure_has_its_own_period_and_labels():
 def test_unshared_error_rests_on_agreement_whatever_else_the_record_does():
     bases = {figure.metric.name: figure.basis for figure in of_classifier([MEASURED], "roof")}
     assert bases == {"rmse": "labels", "bias": "labels", "unshared_rmse": "agreement"}
-    only_unshared, by_reference = (
-        sensors(basis=("labels",)),
-        replace(MEASURED, basis=("reference",)),
-    )
-    assert headlines([only_unshared, by_reference])["roof"].value == 8
+    assert headlines([sensors(basis=("labels",))])["roof"].basis == "agreement"
 
 
 def test_the_prevalence_and_the_segments_come_from_the_best_founded_record():

@@ -34,11 +34,8 @@ class _Section:
         self.best = next(iter(self.ranked.values()), None)
         self.agreement = AgreementMap.of(view, self.names, grouped=True)
         self.chart = HistoryChart.of(view, self.names, list(view.history))
-
-    @cached_property
-    def longest_bar(self) -> float:
-        figures = *self.ranked.values(), *self.view.headlines.values()
-        return max((max((f.value, *(f.interval or ()))) for f in figures), default=0) or 1
+        drawn = *self.ranked.values(), *view.headlines.values()
+        self.longest_bar = max((max((f.value, *(f.interval or ()))) for f in drawn), default=0) or 1
 
     @cached_property
     def rivals(self) -> list[str]:

@@ -30,6 +30,11 @@ class Row(NamedTuple):
     view: DomainView
     worst: Figure | None  # the headline of the classifier to look at first
 
+    @classmethod
+    def of(cls, view: DomainView) -> "Row":
+        worst = next(filter(None, map(view.headlines.get, worst_first(view))), None)
+        return cls(view.leading.domain, condition_of(view), view, worst)
+
     @property
     def change(self) -> Change | None:
         """The first rise in error that has raised an alarm."""
@@ -46,7 +51,7 @@ class Listing:
         self.status = query.get("status") if query.get("status") in RANKS else None
         self.by_name = query.get("sort") == "name"
         wanted = _folded(self.search)
-        found = [_row(n, view) for n, view in views.items() if not wanted or wanted in _folded(n)]
+        found = [Row.of(view) for n, view in views.items() if not wanted or wanted in _folded(n)]
         counts = Counter(row.condition for row in found)
         self.found = len(found)
         self.counts = {key: counts[key] for key in RANKS if key in counts or key == self.status}
@@ -70,11 +75,6 @@ def worst_first(view: DomainView) -> list[str]:
         return not is_degraded(leading.classifiers[name]), name not in in_segments, -error, name
 
     return sorted(leading.classifiers, key=place)
-
-
-def _row(name: str, view: DomainView) -> Row:
-    worst = next(filter(None, map(view.headlines.get, worst_first(view))), None)
-    return Row(name, condition_of(view), view, worst)
 
 
 def _worst_first(row: Row) -> tuple[int, float, str]:
