@@ -69,7 +69,9 @@ def _metrics(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, object]:
         support[0, truth] += examples
         hits[0, truth] += examples * (truth == output)
     outputs = given.sum(axis=1)
-    table = Confusion(outputs, outputs - hits.sum(), given, hits, support, support[0])
+    table = Confusion(
+        outputs, outputs - hits.sum(), given, hits, support, support[0], support.sum()
+    )
     values: dict[str, object] = {}
     for metric in (m for m in METRICS if m.of_classifier and isinstance(table, m.reads)):
         (found,) = metric.of(table)
