@@ -149,7 +149,7 @@ class OwnedDomain:
 
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
         estimates = shown.estimates
-        out.shown[self.name] = replace(shown, history=self._history.record(estimates))
+        out.shown[self.name] = replace(shown, history=self._history.record(shown.records))
         before = self.published or Published((), established=False)
         out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
         out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
