@@ -1,0 +1,285 @@
+"""What Prometheus scrapes. A domain's series exists only while the figure behind it does.
+
+There are dozens for each domain, so we write those lines ourselves: prometheus-client checks
+and escapes every label of every sample anew, which takes several times as long.
+"""
+
+import platform
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from itertools import accumulate
+
+import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector, core, generate_latest
+from prometheus_client.registry import Collector
+
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import Figure, of_classifier, of_domain, of_segments
+from streamacc._metrics import METRICS, bias, error, rmse
+from streamacc._records.rejection import REASONS
+from streamacc._results import ClassifierEstimate, Estimate, Interval, Segment
+from streamacc._telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
+from streamacc._views.conditions import degraded_segments
+from streamacc._views.wording import bases
+
+_BUILD = {"version": version("streamacc"), "python": platform.python_version()}
+# Every one is a gauge, named streamacc_<key>. Those of METRICS are added below.
+_MEANINGS = {
+    "metric_info": "1 for each metric that this version can give.",
+    "basis_info": "1 for the evidence behind the figures of a domain as a whole.",
+    "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
+    "versus_verdict": "1 for the verdict on a challenger.",
+    "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
+    "segment_examples": "Examples of a segment in the window.",
+    "segment_labels": "Fresh labels of a segment's own.",
+    "segment_basis_info": "1 for the evidence behind a segment's figures.",
+    "coverage_ratio": "Share of the window's examples that a classifier answered.",
+    "degraded": "1 while a classifier is worse than its baseline.",
+    "positive_ratio": "Share of a classifier's answers that are positive.",
+    "window_examples": "Examples in a domain's window.",
+    "agreement_shifted": "1 while agreement has changed in a way that no one classifier explains.",
+    "leading_method_info": "1 for the domain's leading method.",
+    "estimate_status": "1 for the status of the latest estimate.",
+    "estimate_warning": "1 for each warning on the latest estimate.",
+    "last_estimate_timestamp_seconds": "The time of the latest estimate.",
+    "pair_agreement_ratio": "How often two classifiers agree.",
+    "pair_joint_error_ratio": "How often two classifiers are both wrong, by the leading method.",
+}
+
+
+def _gauges(name: str, meaning: str, is_share: bool = True) -> tuple[str, str, str]:
+    """Names those of a value and of its interval's ends, and notes their meanings."""
+    value, lower, upper = (name + end + "_ratio" * is_share for end in ("", "_lower", "_upper"))
+    _MEANINGS[value] = " ".join(meaning.split())
+    _MEANINGS[lower] = f"Lower end of the interval of streamacc_{value}."
+    _MEANINGS[upper] = f"Upper end of the interval of streamacc_{value}."
+    return value, lower, upper
+
+
+_AUDITED = _gauges("audited_error", "A classifier's error rate by true labels.")
+_VERSUS = _gauges("versus_difference", "A challenger's error rate less the champion's.")
+# Where the plain name is that of every method's figure, the best founded is the "headline".
+_BY_METHOD = {
+    m: _gauges(m.name, f"{m.meaning} By one method.", m.is_share)[0]
+    for m in METRICS
+    if m.of in (error, bias) or not m.interval_field
+}
+_BEST = {
+    (m, scope): _gauges((scope or "headline_" * (m in _BY_METHOD)) + m.name, m.meaning, m.is_share)
+    for m in METRICS
+    for scope in ("", "class_", "segment_", "segment_class_")
+    if scope or m.interval_field
+}
+_WITH_BASIS = {m for m in METRICS if m in _BY_METHOD or m.of is rmse}
+
+
+def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[bytes]:
+    """The domains' series, as pieces of Prometheus's text format."""
+    gauges = _Gauges()
+    for metric in METRICS:
+        gauges.add("metric_info", _label("metric", metric.name), 1)
+    for name, view in views.items():
+        domain, leading, records = _label("domain", name), view.leading, view.records
+        for estimate in view.estimates:
+            _add_method(gauges, domain, estimate)
+        _add_domain(gauges, domain, leading)
+        if whole := [f for f in of_domain(records) if detailed or not _of_many(f, leading)]:
+            gauges.add("basis_info", f"{domain},{_label('basis', whole[0].basis)}", 1)
+            gauges.add_figures("", domain, whole, leading)
+        for classifier, found in leading.classifiers.items():
+            labels = f"{domain},{_label('classifier', classifier)}"
+            gauges.add_figures("", labels, of_classifier(records, classifier, detailed), leading)
+            _add_classifier(gauges, labels, found)
+        for segment, classifier in degraded_segments(leading):
+            labels = f"{domain},{_segment_labels(segment)},{_label('classifier', classifier)}"
+            gauges.add("segment_degraded", labels, 1)
+        if detailed:
+            _add_segments(gauges, domain, view)
+            _add_pairs(gauges, domain, leading)
+    return gauges.pieces()
+
+
+def _of_many(figure: Figure, estimate: Estimate) -> bool:
+    """Whether it is of one of many classes, and not of a positive one."""
+    return estimate.positive is None and figure.class_name is not None
+
+
+class _Gauges:
+    def __init__(self) -> None:
+        self._samples: dict[str, dict[str, float]] = {name: {} for name in _MEANINGS}
+
+    def add(self, name: str, labels: str, value: float | None) -> None:
+        if value is not None:
+            self._samples[name][labels] = value
+
+    def add_figures(self, scope: str, labels: str, figures: list[Figure], record: Estimate) -> None:
+        for figure in figures:
+            key, own = (figure.metric, scope), labels
+            if _of_many(figure, record):
+                key = figure.metric, f"{scope}class_"
+                own = f"{labels},{_label('class', figure.class_name)}"
+            elif not scope and figure.metric in _WITH_BASIS:
+                own = f"{labels},{_label('basis', figure.basis)}"
+            if names := _BEST.get(key):
+                self.add_ranged(names, own, figure.value, figure.interval)
+
+    def add_ranged(
+        self, names: tuple[str, str, str], labels: str, value: float | None, ends: Interval | None
+    ) -> None:
+        self.add(names[0], labels, value)
+        if ends:
+            self._samples[names[1]][labels], self._samples[names[2]][labels] = ends
+
+    def pieces(self) -> Iterator[bytes]:
+        for key, samples in self._samples.items():
+            if samples:
+                name, numbers = f"streamacc_{key}", _written(list(samples.values()))
+                yield f"# HELP {name} {_MEANINGS[key]}\n# TYPE {name} gauge\n".encode()
+                lines = zip(samples, numbers, strict=True)
+                yield "".join([f"{name}{{{labels}}} {n}\n" for labels, n in lines]).encode()
+
+
+def _written(values: list[float]) -> list[str]:
+    """JSON's encoder writes numbers several times as fast as `str`, but only finite ones."""
+    text = msgspec.json.encode(values).decode()
+    return list(map(str, values)) if "null" in text else text[1:-1].split(",")
+
+
+@lru_cache(maxsize=4096)
+def _label(key: str, value: str) -> str:
+    escaped = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return f'{key}="{escaped}"'
+
+
+def _add_method(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    labels = f"{domain},{_label('method', estimate.method)}"
+    gauges.add("estimate_status", f"{labels},{_label('status', estimate.status)}", 1)
+    gauges.add("last_estimate_timestamp_seconds", labels, estimate.time.timestamp())
+    for code in sorted({warning.code for warning in estimate.warnings}):
+        gauges.add("estimate_warning", f"{labels},{_label('code', code)}", 1)
+    for name, figures in estimate.classifiers.items():
+        classifier = f"{labels},{_label('classifier', name)}"
+        for metric, gauge in _BY_METHOD.items():
+            gauges.add(gauge, classifier, getattr(figures, metric.name, None))
+        if figures.error is not None:
+            gauges.add("error_stderr_ratio", classifier, figures.stderr)
+
+
+def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    gauges.add("leading_method_info", f"{domain},{_label('method', estimate.method)}", 1)
+    gauges.add("window_examples", domain, estimate.window.examples)
+    shifted = any(warning.code == "agreement_shifted" for warning in estimate.warnings)
+    if shifted or estimate.status == "ok":  # without an estimate, 0 would claim a recovery
+        gauges.add("agreement_shifted", domain, int(shifted))
+
+
+def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -> None:
+    gauges.add("coverage_ratio", labels, figures.coverage)
+    gauges.add("positive_ratio", labels, figures.positive_rate)
+    if figures.drift:
+        gauges.add("degraded", labels, int(figures.drift.degraded))
+    if (audited := figures.audited) and audited.error is not None:
+        gauges.add_ranged(_AUDITED, labels, audited.error, audited.interval)
+    if versus := figures.versus:
+        labels = f"{labels},{_label('champion', versus.champion)}"
+        gauges.add_ranged(_VERSUS, labels, versus.difference, versus.interval)
+        gauges.add("versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
+
+
+def _segment_labels(segment: Segment) -> str:
+    """A user's value can be any text, so the pooled segment has a label of its own."""
+    value = 'pooled="true"' if segment.pooled else _label("value", segment.value or "")
+    return f"{_label('field', segment.field)},{value}"
+
+
+def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
+    for segment, whole, classifiers in of_segments(view.records):
+        labels = f"{domain},{_segment_labels(segment)}"
+        gauges.add("segment_examples", labels, segment.examples)
+        gauges.add("segment_labels", labels, segment.labels)
+        gauges.add_figures("segment_", labels, whole, view.leading)
+        for name, figures in classifiers.items():
+            classifier = f"{labels},{_label('classifier', name)}"
+            gauges.add_figures("segment_", classifier, figures, view.leading)
+        for basis in bases(found[0] for found in (whole, *classifiers.values()) if found)[:1]:
+            gauges.add("segment_basis_info", f"{labels},{_label('basis', basis)}", 1)
+
+
+def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    for pair in estimate.pairs:
+        first, second = pair.classifiers
+        labels = f"{domain},{_label('classifier', first)},{_label('other', second)}"
+        gauges.add("pair_agreement_ratio", labels, pair.agreement)
+        gauges.add("pair_joint_error_ratio", labels, pair.joint_error)
+
+
+def daemon_metrics(totals: Totals, ready: bool) -> bytes:
+    """The process's series, in Prometheus's text format."""
+    registry = CollectorRegistry()
+    registry.register(_Snapshot(totals, ready))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+@dataclass(frozen=True, eq=False)
+class _Snapshot(Collector):
+    totals: Totals
+    ready: bool
+
+    def collect(self) -> Iterator[core.Metric]:
+        yield core.InfoMetricFamily("streamacc_build", "The versions that are running.", _BUILD)
+        yield core.GaugeMetricFamily("streamacc_ready", "1 while /-/ready answers 200.", self.ready)
+        yield from _reading(self.totals)
+        yield from _estimating(self.totals)
+
+
+def _reading(totals: Totals) -> Iterator[core.Metric]:
+    yield core.CounterMetricFamily("streamacc_examples", "Examples counted.", totals.examples)
+    yield _counter_by("reason", "records_rejected", "Records set aside.", totals.rejected, REASONS)
+    yield _counter_by("event", "join_events", "What became of joins.", totals.joins, JOIN_EVENTS)
+    yield core.GaugeMetricFamily(
+        "streamacc_pending_joins", "Examples waiting for more outputs.", totals.pending_joins
+    )
+    yield core.CounterMetricFamily(
+        "streamacc_commit_failures",
+        "Transactions that failed, so that their records were read again.",
+        totals.commit_failures,
+    )
+    lag = core.GaugeMetricFamily(
+        "streamacc_consumer_lag_records", "Records not yet read.", labels=("topic", "partition")
+    )
+    for (topic, partition), records in totals.lag.items():
+        lag.add_metric((topic, str(partition)), records)
+    yield lag
+
+
+def _estimating(totals: Totals) -> Iterator[core.Metric]:
+    durations = core.HistogramMetricFamily(
+        "streamacc_solve_duration_seconds", "Time to solve one domain.", labels=("method",)
+    )
+    bounds = (*map(str, SOLVE_BUCKETS), "+Inf")
+    for method, solves in totals.solves.items():
+        buckets = list(zip(bounds, accumulate(solves.counts), strict=True))
+        durations.add_metric((method,), buckets, solves.total)
+    yield durations
+    yield core.CounterMetricFamily(
+        "streamacc_solve_overruns",
+        "Refreshes that fell due while the last one was still running.",
+        totals.solve_overruns,
+    )
+    yield core.CounterMetricFamily(
+        "streamacc_publish_failures", "Failures to write estimates.", totals.publish_failures
+    )
+    yield _counter_by("outcome", "audit_answers", "Audit answers read.", totals.audit_answers)
+
+
+def _counter_by(
+    label: str, name: str, meaning: str, counts: Mapping[str, int], known: Iterable[str] = ()
+) -> core.Metric:
+    """The `known` labels start at 0, since rate() cannot see a series's first step."""
+    family = core.CounterMetricFamily(f"streamacc_{name}", meaning, labels=(label,))
+    for value, count in {**dict.fromkeys(known, 0), **counts}.items():
+        family.add_metric((value,), count)
+    return family
