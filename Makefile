@@ -14,7 +14,7 @@ test: .venv/has-test
 test-quick: .venv/has-test
 	$(BIN)/pytest --numprocesses auto -m 'not servers' $(ARGS)
 
-# Installs release 1.0.0 from git, and takes over from it on a real broker.
+# Installs each release from git, and takes over from it on a real broker.
 test-upgrade: .venv/has-test
 	$(BIN)/pytest tests/upgrade $(ARGS)
 

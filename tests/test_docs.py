@@ -22,7 +22,7 @@ from tests.support.commands import streamacc
 from tests.support.daemon import Deployment, eventually
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path.stem: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 
 
 def blocks(page, language):
@@ -133,7 +133,7 @@ def test_the_architecture_names_real_paths():
 
 
 def test_every_flag_reason_and_warning_is_in_the_manual():
-    manual = "".join(path.read_text() for path in PAGES.values())
+    manual = "".join(path.read_text() for page, path in PAGES.items() if page != "CHANGELOG")
     flags = re.findall(r"--[a-z-]+", "".join(streamacc(c, "--help").out for c in COMMANDS))
     assert {flag for flag in flags if f"`{flag}" not in manual} == {"--help", "--config"}
     source = "".join(path.read_text() for path in ROOT.glob("streamacc/**/*.py"))

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.broker import HOST, free_port
 from tests.support.programs import require
 
-PATIENCE = 90  # seconds; only a failing test waits this long
+PATIENCE = 35  # seconds; only a failing test waits this long
 
 
 def eventually(check, patience=PATIENCE):

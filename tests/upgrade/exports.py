@@ -26,7 +26,8 @@ def exports():
         if inspect.isclass(item):
             bases = (base.__name__ for base in item.__mro__ if base.__name__[0] != "_")
             found |= {f"{name}({base})": [] for base in bases}
-            members = {*vars(item), *getattr(item, "__annotations__", ())}
+            ours = [base for base in item.__mro__ if base.__module__.startswith("streamacc")]
+            members = {m for base in ours for m in (*vars(base), *inspect.get_annotations(base))}
             for member in members:
                 if member[0] != "_" or member in _SPECIAL:
                     found[f"{name}.{member}"] = parameters(getattr(item, member, None))

@@ -1,4 +1,4 @@
-"""Prints every flag and config key of release 1.0.0, as JSON. Only that release can run it."""
+"""Prints every flag and config key of a release, as JSON. Only 1.0.0 and 1.1.0 can run it."""
 
 import dataclasses
 import json
@@ -8,12 +8,16 @@ from streamacc._cli.main import COMMANDS, _parser
 from streamacc._config.config import Sections
 from streamacc._config.domain import DomainSettings
 from streamacc._config.presets import PRESETS
-from streamacc._methods.registry import METHODS
+
+# isort: split
+from streamacc._estimators.registry import METHODS  # where the releases keep it
 
 MAPPED = {"domain": "topic", "id": "key", "classifier": "topic", "output": "value"}
 NEEDED = {  # beside a key, for its section to be valid
     "inputs": MAPPED | {"timestamp": "key"},
     "constraints": {"implies": ["a", "b"]},
+    "truth": {"reported": "random", "within": "1d"},
+    "schema_registry": {"url": "http://127.0.0.1:8081"},
 }
 
 

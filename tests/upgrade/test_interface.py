@@ -1,4 +1,4 @@
-"""A program, a command line or a config that was written for release 1.0.0 still works."""
+"""A program, a command line or a config that was written for a release still works."""
 
 import json
 import pickle
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streamacc import Counts
+from streamacc import ConfigError, Counts
 from streamacc._config.config import parse_config
 from tests.support.commands import streamacc
 from tests.upgrade.calls import results
@@ -16,6 +16,7 @@ from tests.upgrade.exports import exports
 
 HERE = Path(__file__).parent
 SCHEMAS = ["audit-answer", "audit-request", "dead-letter", "estimate", "input", "label"]
+WITHDRAWN = [{"inputs": {"*": {"preset": "opentelemetry", "domain": "topic"}}}]  # see CHANGELOG.md
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def test_every_exported_name_takes_the_calls_that_it_took(release):
     assert {"estimate", "Counts.estimate", "Estimate.errors", "Window.examples"} <= old.keys()
     assert old.keys() - new.keys() == set()
     # A reference makes another method the default. The next test holds what None means without.
-    for parameter in chain(*new.values()):
+    for parameter in chain(*old.values(), *new.values()):
         if parameter[0] == "method" and parameter[2] == "None":
             parameter[2] = "'auto'"
     assert [name for name in old if not takes_every_call(new[name], old[name])] == []
@@ -75,8 +76,13 @@ def test_every_command_has_its_flags(settings):
 
 def test_every_config_key_and_choice_is_accepted(settings):
     assert {"defaults": {"audit": {"budget": None}}} in settings["configs"]
+    refused = []
     for config in settings["configs"]:
-        parse_config(config)
+        try:
+            parse_config(config)
+        except ConfigError:
+            refused.append(config)
+    assert refused == WITHDRAWN
 
 
 def fields(schema, path="", root=None):
