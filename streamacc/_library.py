@@ -23,8 +23,7 @@ from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import Assessment, Subject
 from streamacc._files.arrays import Arrays
 from streamacc._files.references import with_reference_tables, with_references
-from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
-from streamacc._files.rows import keys_of
+from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
 from streamacc._methods.contract import Grounds, Options
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.reference import Reference

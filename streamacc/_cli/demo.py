@@ -15,8 +15,16 @@ from rich.text import Text
 from streamacc._cli.serving import checked_port, served, stop_on_signals
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
-from streamacc._demo.stages import KafkaStage, LocalStage
-from streamacc._demo.story import ACTS, DOMAIN, STEPS_PER_WINDOW, WINDOWS, Story, staged
+from streamacc._demo import (
+    ACTS,
+    DOMAIN,
+    STEPS_PER_WINDOW,
+    WINDOWS,
+    KafkaStage,
+    LocalStage,
+    Story,
+    staged,
+)
 from streamacc._errors import ConfigError
 from streamacc._web.routes import Source
 

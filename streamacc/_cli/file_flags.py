@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from streamacc._cli.progress import ProgressBar
 from streamacc._errors import ConfigError
-from streamacc._files.roles import ROLES, ReadOptions
+from streamacc._files.rows import ROLES, ReadOptions
 from streamacc._files.spool import SpooledPipe, spool_file
 from streamacc._files.text import STDIN, Opener, open_bytes
 

@@ -24,7 +24,7 @@ from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import Assessment
 from streamacc._files.examples import sources_of
 from streamacc._files.references import with_references
-from streamacc._files.roles import ReadOptions
+from streamacc._files.rows import ReadOptions
 from streamacc._kinds import KINDS
 from streamacc._records.batch import Source
 

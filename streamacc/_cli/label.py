@@ -11,7 +11,7 @@ from streamacc._cli.serving import checked_port, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.requests import Sheet, SheetRequests, export
-from streamacc._kafka.requests import open_requests
+from streamacc._kafka.audits import open_requests
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
 from streamacc._web.label.app import LabelApp

@@ -27,7 +27,7 @@ from streamacc._config.config import Config
 from streamacc._dataset.mistakes import likeliest_mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
-from streamacc._kafka.recent import recent_records
+from streamacc._kafka.audits import recent_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

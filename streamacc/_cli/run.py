@@ -12,10 +12,9 @@ from streamacc._cli.serving import served, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.references import with_checked_references
-from streamacc._files.stream import arriving_lines
+from streamacc._files.text import arriving_lines
 from streamacc._kafka.daemon import Daemon
-from streamacc._replay.clock import Replay
-from streamacc._replay.local import LocalPipeline
+from streamacc._replay import LocalPipeline, Replay
 from streamacc._results import Estimate
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,12 @@ from streamacc._cli.file_flags import add_reading_arguments, read_options, rerea
 from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._counting.dry_run import DryRun
+from streamacc._counting.intake import DryRun
 from streamacc._errors import InputError
 from streamacc._files.examples import sources_of
 from streamacc._files.spool import Spool, spool_file
-from streamacc._files.to_records import records_of
 from streamacc._kafka.clients import check_client
-from streamacc._kafka.sending import native_topic, send
+from streamacc._kafka.sending import native_topic, records_of, send
 from streamacc._records.batch import Source
 from streamacc._records.rejection import Rejection
 

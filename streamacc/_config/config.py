@@ -19,7 +19,6 @@ from streamacc._config.mapping import (
     meaning_of,
     outputs_as_expressions,
 )
-from streamacc._config.registry import RegistrySettings
 from streamacc._config.sections import (
     ConstraintSettings,
     EstimationSettings,
@@ -27,6 +26,7 @@ from streamacc._config.sections import (
     KafkaSettings,
     Limits,
     LogSettings,
+    RegistrySettings,
 )
 from streamacc._errors import ConfigError
 from streamacc._methods.contract import Constraint

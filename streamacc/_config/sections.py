@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import urlsplit
 
 from streamacc._config.domain import check_methods
 from streamacc._methods.contract import Options
@@ -103,3 +104,28 @@ class ConstraintSettings:
         domains = self.implies or self.excludes or ()
         if (self.implies and self.excludes) or len(set(domains)) < max(2, len(domains)):
             raise ValueError("write {implies: [a, b]} or {excludes: [a, b]}, of distinct domains")
+
+
+@dataclass(frozen=True)
+class RegistrySettings:
+    url: tuple[str, ...] = ()  # of one registry's servers
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    token_file: str | None = None
+    ssl_cafile: str | None = None
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = field(default=None, repr=False)
+    ssl_password: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for url in map(urlsplit, self.url or [""]):
+            if "@" in url.netloc:
+                raise ValueError("url: move its user and password to `username` and `password`")
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError("url: write the registry's address, as in https://registry:8081")
+        if sum(way is not None for way in (self.username, self.token, self.token_file)) > 1:
+            raise ValueError("sign in with one of `username`, `token` and `token_file`")
+        for key, needed in ("password", "username"), ("ssl_keyfile", "ssl_certfile"):
+            if getattr(self, key) is not None and getattr(self, needed) is None:
+                raise ValueError(f"{key}: it needs `{needed}` beside it")

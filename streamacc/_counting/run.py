@@ -9,12 +9,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streamacc._config.config import Config
-from streamacc._counting.admission import Admission
-from streamacc._counting.commit import CELLS_PER_RECORD, Commit
-from streamacc._counting.intake import Clock, Intake
-from streamacc._counting.join.changelog import Chunk
-from streamacc._counting.join.stream import Join
-from streamacc._counting.rejections import Rejections
+from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
+from streamacc._counting.intake import Admission, Clock, Intake
+from streamacc._counting.join.stream import Chunk, Join
 from streamacc._labels.audit.intake import read_answer
 from streamacc._labels.late.intake import LabelIntake
 from streamacc._records.reader import TopicReader

@@ -8,7 +8,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._methods.contract import Problem
 from streamacc._methods.derived import find_derived
-from streamacc._methods.stray_classes import RATINGS, are_ratings, stray_classes
+from streamacc._methods.misreadings import RATINGS, are_ratings, stray_classes
 from streamacc._records.batch import Examples
 from streamacc._results import Notice
 from streamacc._summaries.table import Table

@@ -12,7 +12,7 @@ from streamacc._kinds.decoder import Decoder
 from streamacc._records.batch import TRUTH, Batch, Block, Examples
 from streamacc._records.ids import Hashes, id_hashes, id_texts
 from streamacc._records.rejection import Rejection
-from streamacc._records.scores import NOT_EXCLUSIVE
+from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice
 from streamacc._summaries.cells import ABSENT, has_output
 from streamacc._summaries.key import TableKey

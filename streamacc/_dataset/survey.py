@@ -22,7 +22,7 @@ from streamacc._kinds.classes.reader import OutputReader
 from streamacc._records.batch import TRUTH, Batch, Block, Column
 from streamacc._records.columns import Coded, listed
 from streamacc._records.rejection import Rejection
-from streamacc._records.scores import Verdict, is_ranking, unwrapped
+from streamacc._records.shapes import Verdict, is_ranking, unwrapped
 from streamacc._summaries.cells import bins_of
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")

@@ -5,24 +5,169 @@ classifiers for that, or no solution to say the classes, it keeps the shares of 
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from streamacc._drift.observation import Observation
 from streamacc._drift.outputs import shares_of, summed
-from streamacc._drift.patterns import WeightedPatterns
 from streamacc._drift.versions import Versions
 from streamacc._methods.labeller import Labeller
 from streamacc._methods.screening import SOURCES_NEEDED
-from streamacc._summaries.cells import without_bins
+from streamacc._summaries.cells import (
+    ABSENT,
+    NO_OUTPUT,
+    Cells,
+    Floats,
+    Ints,
+    cells_of,
+    labels_of,
+    without_bins,
+)
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import Table, aligned
 from streamacc._wire.monitors import Block, Shares
+
+_TRUTH = "\x00"  # no classifier has this name, and it sorts first
+_NEGLIGIBLE = 1e-3  # of an example
 
 _MOST_ROWS = 4000
 BLOCK_BYTES = 300_000
 _ROW_BYTES = 18  # beside its cells
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedPatterns:
+    """Hard patterns, which can be thinned at random to a bounded number without bias.
+
+    A pattern has a row for each class that it may belong to, with that share of its count.
+    """
+
+    classifiers: tuple[str, ...]
+    cells: Cells
+    truth: Ints
+    weight: Floats
+    variance: Floats  # of the weight: as for a count, until thinning adds to it
+
+    @classmethod
+    def of(cls, table: Table, posterior: Floats | None = None) -> "WeightedPatterns":
+        """A hard table's rows. Without a posterior all are put in class 0."""
+        if posterior is None:
+            counts = table.counts.astype(np.float64)
+            return cls(table.classifiers, table.cells, np.zeros_like(table.counts), counts, counts)
+        mass = posterior * table.counts[:, None]
+        rows, truth = np.nonzero(mass > _NEGLIGIBLE)
+        return cls(
+            table.classifiers, table.cells[rows], truth, mass[rows, truth], mass[rows, truth]
+        )
+
+    @classmethod
+    def sum(cls, parts: Sequence["WeightedPatterns"]) -> "WeightedPatterns":
+        names = tuple(sorted({name for part in parts for name in part.classifiers}))
+        cells = np.concatenate([aligned(p.classifiers, p.cells, names, ABSENT) for p in parts])
+        cells = np.column_stack([cells_of(np.concatenate([p.truth for p in parts])), cells])
+        distinct = Table.of((_TRUTH, *names), cells)
+        index = distinct.rows_of(cells)
+        return cls(
+            names,
+            distinct.cells[:, 1:],
+            labels_of(distinct.cells[:, 0]),
+            np.bincount(index, np.concatenate([p.weight for p in parts])).astype(np.float64),
+            np.bincount(index, np.concatenate([p.variance for p in parts])).astype(np.float64),
+        )
+
+    @cached_property
+    def examples(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def inflation(self) -> float:
+        """How many times noisier thinning has made a count."""
+        return float(self.variance.sum()) / self.examples
+
+    def thinned(self, most: int, seed: int) -> "WeightedPatterns":
+        """Keep about `most` rows: the heavy ones, and light ones weighted to stand for the rest.
+
+        A row's luck is a hash of its pattern. With one seed, windows that overlap keep the same
+        rows, so looking more often gives noise no more chances. To thin again takes a new seed.
+        """
+        if len(self.weight) <= most:
+            return self
+        lighter = np.cumsum(np.sort(self.weight))[::-1]
+        chance = np.minimum(1, self.weight * ((most - np.arange(len(lighter))) / lighter).max())
+        kept = self._luck(seed) < chance
+        chance, weight = chance[kept], self.weight[kept] / chance[kept]
+        variance = self.variance[kept] / chance + weight**2 * (1 - chance)
+        return WeightedPatterns(
+            self.classifiers, self.cells[kept], self.truth[kept], weight, variance
+        )
+
+    def with_deployed(self, classifiers: Sequence[str], fewest: float) -> "WeightedPatterns":
+        """The rows from when all of these were deployed, if they hold `fewest` examples."""
+        kept = (aligned(self.classifiers, self.cells, classifiers, ABSENT) != ABSENT).all(axis=1)
+        if self.weight[kept].sum() < fewest:
+            return self
+        weight, variance = self.weight[kept], self.variance[kept]
+        return WeightedPatterns(
+            self.classifiers, self.cells[kept], self.truth[kept], weight, variance
+        )
+
+    def inherited(self, lineup: Sequence[str], versions: Versions) -> "WeightedPatterns":
+        """The rows as the lineup's own: before a version was deployed, its alternative speaks."""
+        stand_ins = {name: versions.alternatives(name, self.classifiers) for name in lineup}
+        replaced = {other for others in stand_ins.values() for other in others} - set(lineup)
+        if not replaced:
+            return self
+        names = tuple(sorted({*self.classifiers, *filter(stand_ins.get, lineup)} - replaced))
+        cells = aligned(self.classifiers, self.cells, names, ABSENT).copy()
+        for own, name in zip(cells.T, names, strict=True):
+            others = stand_ins.get(name, [])
+            theirs = aligned(self.classifiers, self.cells, others, ABSENT).max(axis=1, initial=0)
+            # One that has retired also leaves the examples that it took during the release.
+            gap = NO_OUTPUT if set(others).isdisjoint(versions.classifiers) else ABSENT
+            np.maximum(own, theirs, out=own, where=own <= gap)
+        return replace(self, classifiers=names, cells=cells)
+
+    def folded(self, groups: Ints) -> "WeightedPatterns":
+        """The same rows, with each class replaced by its group, if any two share one."""
+        if groups.max() == len(groups) - 1:
+            return self
+        cells = cells_of(np.append(groups, -1)[labels_of(self.cells)])
+        return WeightedPatterns.sum([replace(self, cells=cells, truth=groups[self.truth])])
+
+    def table(self, classifiers: Sequence[str]) -> Table:
+        """These classifiers' patterns, whatever their class, to the nearest example."""
+        cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
+        thousandths = Table.of(classifiers, cells, (1000 * self.weight).astype(np.int64))
+        return Table.of(classifiers, thousandths.cells, (thousandths.counts + 500) // 1000)
+
+    def labels(self, classifiers: Sequence[str]) -> Ints:
+        """Class numbers, with -1 for no output: classifiers × rows."""
+        return labels_of(aligned(self.classifiers, self.cells, classifiers, ABSENT).T)
+
+    def output_counts(self, classifiers: Sequence[str], classes: int) -> Floats:
+        """How often each classifier gave each class."""
+        slots = self.labels(classifiers) + 1
+        return np.array([np.bincount(row, self.weight, classes + 1)[1:] for row in slots], float)
+
+    def errors(self) -> dict[str, float]:
+        """The error rate of each classifier that gave any output."""
+        labels = self.labels(self.classifiers)
+        answered = (labels >= 0) @ self.weight
+        wrong = ((labels >= 0) & (labels != self.truth)) @ self.weight
+        return {
+            c: float(w / n) for c, w, n in zip(self.classifiers, wrong, answered, strict=True) if n
+        }
+
+    def _luck(self, seed: int) -> Floats:
+        salts = np.random.default_rng(seed).integers(
+            2**64, size=len(self.classifiers) + 2, dtype="u8"
+        )
+        mixed = np.einsum("rc,c->r", self.cells, salts[2:]) + self.truth.astype("u8") * salts[1]
+        luck: Floats = (mixed ^ mixed >> 32) * (salts[0] | 1) / 2.0**64
+        return luck
 
 
 def learnt_block(start: float, end: float, span: Table, window: Observation, classes: int) -> Block:

@@ -10,10 +10,9 @@ from functools import cached_property
 from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.blocks import patterns_in, shares_in
+from streamacc._drift.blocks import WeightedPatterns, patterns_in, shares_in
 from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
-from streamacc._drift.patterns import WeightedPatterns
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Options, Problem

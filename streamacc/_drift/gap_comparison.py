@@ -15,7 +15,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.gap_blocks import gaps_in
 from streamacc._drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict
 from streamacc._drift.versions import Versions
-from streamacc._methods.triples import Triples
+from streamacc._methods.likeness import Triples
 from streamacc._summaries.gaps import Gaps, median_where
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import GapBlock, Snapshot

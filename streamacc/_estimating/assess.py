@@ -14,6 +14,7 @@ from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import RECORDERS
 from streamacc._estimating.segments import fit_segments, with_segments
 from streamacc._kinds import KINDS
+from streamacc._methods.checks import with_least_noise
 from streamacc._methods.contract import (
     Family,
     Grounds,
@@ -24,12 +25,11 @@ from streamacc._methods.contract import (
     Refusal,
     Solution,
 )
-from streamacc._methods.least_noise import with_least_noise
+from streamacc._methods.derived import Witnesses
+from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.screening import Screening
 from streamacc._methods.segments import SegmentFit
-from streamacc._methods.stray_classes import RATINGS, stray_classes
-from streamacc._methods.witnesses import Witnesses
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from streamacc._counting.join.watermarks import Watermarks
+from streamacc._counting.join.stream import Watermarks
 from streamacc._results import Notice
 from streamacc._wire.counts import Gap, Progress, RunMarker
 

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
+from streamacc._methods.checks import doubts
 from streamacc._methods.contract import Problem, Refusal, Solution
-from streamacc._methods.doubts import doubts
 from streamacc._methods.posterior import (
     class_measures,
     dependence,

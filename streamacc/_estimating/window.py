@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
-from streamacc._counting.join.unmatched_ids import seldom_meeting
 from streamacc._estimating.completeness import incomplete
-from streamacc._records.scores import NOT_EXCLUSIVE
+from streamacc._methods.misreadings import seldom_meeting
+from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey

@@ -15,8 +15,7 @@ from streamacc._files.arrow_columns import (
 )
 from streamacc._files.csv_rows import CsvReader, CsvRows
 from streamacc._files.header import Header, read_header
-from streamacc._files.roles import ReadOptions, Roles, find_roles
-from streamacc._files.rows import TableRows, block_of, holds_any
+from streamacc._files.rows import ReadOptions, Roles, TableRows, block_of, find_roles, holds_any
 from streamacc._files.text import Text
 from streamacc._records.batch import Block
 from streamacc._records.columns import Column

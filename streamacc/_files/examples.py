@@ -1,26 +1,43 @@
-"""The one way in for files, whatever their format.
+"""The one way in for files and folders, whatever their format.
+
+Files that each hold one model's outputs are joined into one domain.
 
 Arrow is imported only once a table is read, so that a daemon that reads none does not carry it.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from streamacc._config.config import Config
-from streamacc._files.folders import files_of
-from streamacc._files.json_lines import flat_blocks, json_objects
-from streamacc._files.model_files import joined_sources
-from streamacc._files.records import RecordFile, mapping_for, record_reader
-from streamacc._files.roles import AS_WRITTEN, ReadOptions
+from streamacc._errors import InputError
+from streamacc._files.objects import (
+    RecordFile,
+    flat_blocks,
+    json_objects,
+    mapping_for,
+    record_reader,
+)
+from streamacc._files.rows import AS_WRITTEN, ID, INDEX, OUTPUT, ReadOptions
 from streamacc._files.text import Opener, Text, name_of, open_bytes, opened, stem_of
-from streamacc._records.batch import Block, Source
+from streamacc._records.batch import Batch, Block, Source, id_keys
+
+log = logging.getLogger(__name__)
 
 _HEAD_CHARACTERS = 2**16
 _HEAD_ROWS = 1000  # a mapping's filter may pass over many
+
+_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
+_SERIAL = re.compile(r"[0-9a-f]{4,}(?![a-z])|[\d\W_]+")  # numbers, dates and UUIDs
+
+Read = Callable[[Path, ReadOptions], Iterator[Block]]
 
 
 def sources_of(
@@ -102,3 +119,151 @@ def _is_json(path: Path, text: Text) -> bool:
 
 def _as_text(value: Any) -> str:
     return "" if value is None or value != value else str(value)
+
+
+def files_of(paths: Sequence[Path], options: ReadOptions) -> list[tuple[Path, ReadOptions]]:
+    """Each file, with the options for it."""
+    files = [
+        found
+        for path in paths
+        for found in (_in_folder(path, options) if path.is_dir() else [(path, options)])
+    ]
+    seen = set()
+    for path, _ in files:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice, which would count its examples twice")
+        seen.add(path.resolve())
+    return files
+
+
+def _in_folder(folder: Path, options: ReadOptions) -> Iterator[tuple[Path, ReadOptions]]:
+    paths = sorted(path for path in folder.rglob("*") if _holds_rows(path, folder))
+    if not paths:
+        raise InputError(f"{folder} holds no file whose name ends in {', '.join(_SUFFIXES)}")
+    stems = list(map(stem_of, paths))
+    numbered = all(any(map(str.isdigit, stem)) for stem in stems)
+    in_parts = numbered and len({_SERIAL.sub("", stem) for stem in stems}) == 1
+    for path in paths:
+        between = path.relative_to(folder).parts[:-1]
+        constants = dict(unquote(part).split("=", 1) for part in between if "=" in part)
+        named = [part for part in between if "=" not in part and _SERIAL.sub("", part)]
+        domain = [folder.resolve().name, *named][-1] if in_parts else None
+        yield path, replace(options, domain=options.domain or domain, constants=constants)
+
+
+def _holds_rows(path: Path, folder: Path) -> bool:
+    """Names that start with a dot or an underscore are a writer's own notes, such as _SUCCESS."""
+    hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    return (
+        not hidden and path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and path.is_file()
+    )
+
+
+def joined_sources(
+    files: Sequence[tuple[Path, ReadOptions]], config: Config, read: Read
+) -> list[Source] | None:
+    """None unless the files are too narrow to stand alone, and each is of other classifiers."""
+    if len(files) < 2 or any(stem_of(path) in config.domains for path, _ in files):
+        return None
+    heads = []
+    for path, options in files:
+        head = list(chain.from_iterable(islice(read(path, options), 1)))
+        if len(_classifiers(head)) not in (1, 2):
+            return None
+        heads.append(head)
+    paths, columns = [path for path, _ in files], list(map(_classifiers, heads))
+    distinct = max(Counter(chain.from_iterable(columns)).values()) == 1
+    if distinct and (max(map(len, columns)) == 1 or _share_ids(heads)):
+        names: Sequence[str | None] = [None] * len(files)
+    elif _one_output_each(heads, files[0][1]):
+        names = _model_names(paths)
+    else:
+        return None
+    shared = Path(*_common_parts(paths)).name or "default"
+    log.info("joining %d files by example, since each holds other classifiers", len(files))
+    by_row = not all(batch.identified for head in heads for batch in head)
+    if by_row and any(batch.identified for head in heads for batch in head):
+        raise InputError(f"only some of {_listing(paths)} have an id column; they need it to join")
+    lengths: dict[Path, int] = {}
+    return [
+        _ModelFile(read, path, _joining(options, by_row, shared), name, lengths if by_row else None)
+        for (path, options), name in zip(files, names, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class _ModelFile:
+    read: Read
+    path: Path
+    options: ReadOptions
+    name: str | None  # in place of its column's
+    lengths: dict[Path, int] | None  # of the files that are joined row by row
+
+    def __call__(self) -> Iterator[Block]:
+        rows, by_row = 0, False
+        for block in self.read(self.path, self.options):
+            for batch in block:
+                rows, by_row = max(rows, _end(batch)), not batch.identified
+            yield list(map(self._partial, block))
+        if by_row and self.lengths is not None:
+            self.lengths[self.path] = rows
+            if len(set(self.lengths.values())) > 1:
+                listing = ", ".join(f"{path} has {n:,}" for path, n in self.lengths.items())
+                raise InputError(f"files with no id are joined row by row, but {listing}; add ids")
+
+    def _partial(self, batch: Batch) -> Batch:
+        outputs = {self.name or name: column for name, column in batch.outputs.items()}
+        return replace(batch, outputs=outputs, partial=True)
+
+
+def _end(batch: Batch) -> int:
+    return 0 if batch.identified else int(batch.ids[-1]) + 1
+
+
+def _joining(options: ReadOptions, by_row: bool, domain: str) -> ReadOptions:
+    """A row index, if the files have one, does better than the order of their rows."""
+    options = replace(options, domain=options.domain or domain)
+    return (
+        replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
+        if by_row
+        else options
+    )
+
+
+def _classifiers(head: Sequence[Batch]) -> set[str]:
+    return {name for batch in head for name in batch.outputs}
+
+
+def _one_output_each(heads: Sequence[Sequence[Batch]], options: ReadOptions) -> bool:
+    """Whether files with the same one column are of several models, and not one model's parts."""
+    names = set().union(*map(_classifiers, heads))
+    if len(names) > 1 or any(batch.partial for head in heads for batch in head):
+        return False
+    plain = OUTPUT in options.columns or names == {OUTPUT}
+    if all(batch.identified for head in heads for batch in head):
+        return (plain or len(heads) > 2) and _share_ids(heads)
+    return plain and options.domain is None
+
+
+def _share_ids(heads: Sequence[Sequence[Batch]]) -> bool:
+    ids = [{key for b in head if b.identified for key in id_keys(b.ids)} for head in heads]
+    return len(set().union(*ids)) < sum(map(len, ids))
+
+
+def _model_names(paths: Sequence[Path]) -> list[str]:
+    """The files' names; or their folders', as in bert/test.csv and rules/test.csv."""
+    for names in list(map(stem_of, paths)), [path.resolve().parent.name for path in paths]:
+        if len(set(names)) == len(paths):
+            return names
+    raise InputError(f"{_listing(paths)} seem to be of different models; name each after its own")
+
+
+def _common_parts(paths: Sequence[Path]) -> Iterator[str]:
+    for parts in zip(*(path.resolve().parent.parts for path in paths), strict=False):
+        if len(set(parts)) > 1:
+            return
+        yield parts[0]
+
+
+def _listing(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths[:5])) + ", …" * (len(paths) > 5)

@@ -13,7 +13,7 @@ from streamacc._dataset.dataset import Dataset
 from streamacc._dataset.periods import CountedPeriod
 from streamacc._errors import InputError
 from streamacc._files.examples import read_cells
-from streamacc._files.roles import AS_WRITTEN, ID, ReadOptions
+from streamacc._files.rows import AS_WRITTEN, ID, ReadOptions
 from streamacc._files.sheets import OWN_COLUMNS, SKIPPED_COLUMN, unmarked
 from streamacc._files.text import name_of
 from streamacc._kinds import KINDS

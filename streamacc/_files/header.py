@@ -9,7 +9,7 @@ from itertools import islice
 
 from streamacc._config.spelling import as_number
 from streamacc._errors import InputError
-from streamacc._files.roles import ID, INDEX
+from streamacc._files.rows import ID, INDEX
 from streamacc._files.text import Text
 
 _DELIMITERS = "\t;|,"  # the comma is last, so that decimal commas lose a tie

@@ -10,8 +10,7 @@ from pyarrow import parquet
 from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._files.arrow_columns import as_ids, as_times, as_values
-from streamacc._files.roles import ReadOptions, find_roles
-from streamacc._files.rows import TableRows, block_of
+from streamacc._files.rows import ReadOptions, TableRows, block_of, find_roles
 from streamacc._records.batch import Block
 
 _CELLS = 2**19  # in one block

@@ -15,7 +15,7 @@ from streamacc._dataset.references import (
 )
 from streamacc._files.arrays import Arrays
 from streamacc._files.examples import sources_of
-from streamacc._files.roles import AS_WRITTEN, ReadOptions
+from streamacc._files.rows import AS_WRITTEN, ReadOptions
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,15 @@
-"""Opens a file, and reads its text some whole lines at a time, counting them."""
+"""Opens a file or a pipe and reads its lines: as text, or as bytes while they come."""
 
+import codecs
 import gzip
 import io
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from queue import Empty, Queue
 from typing import IO, Any, TypeAlias
 
 from streamacc._errors import InputError
@@ -14,6 +17,8 @@ from streamacc._errors import InputError
 STDIN = Path("-")
 
 Opener: TypeAlias = Callable[[Path], IO[bytes]]
+
+_WAIT_SECONDS = 0.1
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -96,3 +101,49 @@ def _first_that_is_not_text(lines: str) -> int:
     except UnicodeEncodeError as error:
         return error.start
     return lines.find("\0")
+
+
+def arriving_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes] | None]:
+    """Each line that is not blank, with its number; and None now and then while none comes.
+
+    A line over `longest` is cut short, though not to within it.
+    """
+    number, unfinished = 0, b""
+    for chunk in _chunks(path):
+        if chunk is None:
+            yield None
+            continue
+        *lines, unfinished = (unfinished[: longest + 1] + chunk).split(b"\n")
+        for line in lines:
+            number += 1
+            if line.strip():
+                yield number, line.removeprefix(codecs.BOM_UTF8)
+
+
+def _chunks(path: Path) -> Iterator[bytes | None]:
+    """Read on a thread, since Windows has no other way to wait a while for a pipe."""
+    arrived: Queue[bytes | Exception] = Queue(maxsize=2)
+    threading.Thread(target=_read_into, args=(path, arrived), name="input", daemon=True).start()
+    while True:
+        try:
+            chunk = arrived.get(timeout=_WAIT_SECONDS)
+        except Empty:
+            yield None
+            continue
+        if isinstance(chunk, Exception):
+            raise InputError(f"cannot read {path}: {getattr(chunk, 'strerror', None) or chunk}")
+        yield chunk or b"\n"
+        if not chunk:
+            return
+
+
+def _read_into(path: Path, arrived: Queue[bytes | Exception]) -> None:
+    """The last chunk is empty."""
+    try:
+        with io.FileIO(sys.stdin.fileno() if path == STDIN else path) as file:
+            unpacked = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
+            while chunk := unpacked.read(2**20):
+                arrived.put(chunk)
+        arrived.put(b"")
+    except (OSError, EOFError, zlib.error) as error:
+        arrived.put(error)

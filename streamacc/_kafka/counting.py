@@ -1,35 +1,41 @@
-"""The counting stage on Kafka: read the inputs, and commit the counts with the offsets."""
+"""The counting stage on Kafka: read the inputs, and commit the counts with the offsets.
+
+A run takes little from our compacted topics, and what it cannot read there stops nothing.
+"""
 
 import logging
 import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from operator import length_hint
 from typing import Any
 
 from streamacc._config.config import Config
+from streamacc._config.sections import KafkaSettings
 from streamacc._counting.intake import Clock
+from streamacc._counting.join.stream import Chunk, restored_chunks
 from streamacc._counting.run import Run
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.membership import Assignment, Membership
-from streamacc._kafka.clients.reader import LogReader
-from streamacc._kafka.clients.writer import Writer
+from streamacc._kafka.clients.reader import Assignment, LogReader, Membership, latest_values
+from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
-from streamacc._kafka.restoring import SharedState, pending_joins
 from streamacc._kafka.stage import Complaints, Stage
+from streamacc._kafka.topics import OwnTopics
 from streamacc._records.schemas import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.join import JoinMessage, Watermark
+from streamacc._wire.state import PARTITIONING_KEY, Model, Partitioning, Published, State, StateKey
 
 log = logging.getLogger(__name__)
 
@@ -188,3 +194,47 @@ def _listing(partitions: list[TopicPartition]) -> str:
     for topic, number in partitions:
         numbers[topic].append(number)
     return ", ".join(f"{topic}{held}" for topic, held in numbers.items())
+
+
+@dataclass
+class SharedState:
+    """The little that counting needs of the state topic."""
+
+    partitioning: Partitioning
+    established: set[str] = field(default_factory=set)
+    models: dict[str, Model] = field(default_factory=dict)
+
+    def follow(self, records: Iterable[Any]) -> None:
+        for record in records:
+            with suppress(FormatError):  # the domain's owner warns of it
+                self._take(record.key, record.value)
+
+    def _take(self, key: bytes, value: bytes | None) -> None:
+        domain, kind, _ = StateKey.unpack(key) or ("", None, "")
+        if key == PARTITIONING_KEY:
+            self.partitioning = unpack(value, Partitioning)
+        elif kind == "listing":
+            self.established.discard(domain)
+            if value and isinstance(state := unpack(value, State), Published) and state.established:
+                self.established.add(domain)
+        elif kind == "model":
+            self.models.pop(domain, None)
+            if value and isinstance(state := unpack(value, State), Model):
+                self.models[domain] = state
+
+
+def pending_joins(kafka: KafkaSettings, held: list[int]) -> tuple[list[Chunk], list[Outgoing]]:
+    """The chunks of these join partitions, and records that delete those that cannot be read."""
+    topic = OwnTopics.of(kafka).join_state
+    slices: dict[tuple[int, bytes], dict[bytes, bytes]] = defaultdict(dict)
+    for (partition, key), value in (latest_values(kafka, topic, held) if held else {}).items():
+        slices[partition, key.rpartition(b",")[0]][key] = value  # a key ends in its slice's number
+    chunks: list[Chunk] = []
+    deletions: list[Outgoing] = []
+    for (partition, _), stored in slices.items():
+        try:
+            chunks += restored_chunks(partition, stored)
+        except (FormatError, ValueError) as error:
+            log.warning("set aside pending joins of %s[%d]: %s", topic, partition, error)
+            deletions += [Outgoing(topic, key, None, partition) for key in stored]
+    return chunks, deletions

@@ -1,19 +1,28 @@
-"""Where a run stands in each partition that it reads: by offset, and in time."""
+"""Where a run stands in each partition that it reads, by offset and in time, and where it begins.
 
-from collections import deque
+It must count nothing twice, and skip nothing in silence. As a rule it begins at the group's
+committed offset. But offsets expire, and operators delete and reset them, while the counts stay.
+So each commit writes its offsets beside its counts as well, and those decide whenever the group's
+offset is not one that we wrote.
+"""
+
+import logging
+from collections import defaultdict, deque
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from streamacc._config.config import Config
-from streamacc._counting.join.watermarks import Watermarks
+from streamacc._counting.join.stream import Watermarks
 from streamacc._kafka.clients import TopicPartition
-from streamacc._kafka.clients.membership import Membership
-from streamacc._kafka.clients.reader import is_undated
-from streamacc._kafka.resuming import starts_of
-from streamacc._wire.counts import Gap, OffsetNote, Source
-from streamacc._wire.framing import VERSION
+from streamacc._kafka.clients.reader import LogReader, Membership, is_undated, latest_records
+from streamacc._kafka.topics import OwnTopics
+from streamacc._wire.counts import Gap, Message, OffsetNote, Progress, Source
+from streamacc._wire.framing import VERSION, FormatError, unpack
+
+log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 60
 
@@ -89,3 +98,128 @@ class Cursors(dict[TopicPartition, Cursor]):
     def checkpoint(self) -> list[tuple[Source, str, int]]:
         """For the counts topic."""
         return [((t, number), self._topic_ids[t], c.offset) for (t, number), c in self.items()]
+
+
+class Start(NamedTuple):
+    offset: int
+    committed: float = 0  # when the last run committed it
+    watermark: float = 0
+    gap: Gap = Gap()
+
+
+class _Checkpoint(NamedTuple):
+    time: float
+    offset: int | None  # release 1.0.0 stored none, and one of a deleted topic means nothing
+
+
+def starts_of(
+    config: Config, group: Membership, partitions: list[TopicPartition], now: float
+) -> dict[TopicPartition, Start]:
+    committed = {partition: group.committed(partition) for partition in partitions}
+    firsts, ends = group.first_offsets(partitions), group.end_offsets(partitions)
+    starts = {p: start for p, stored in committed.items() if (start := _noted(stored))}
+    unsure = [partition for partition in partitions if partition not in starts]
+    for partition, checkpoint in _checkpoints(config, group, unsure).items():
+        start = _at_checkpoint(group, partition, checkpoint, ends[partition])
+        starts[partition] = _unless_moved_on(start, partition, committed[partition], now)
+
+    deleted = [
+        partition
+        for partition, start in starts.items()
+        if start.offset < firsts[partition]
+        or (start.offset > ends[partition] and partition in group.out_of_range)
+    ]
+    group.out_of_range.clear()
+    afresh = [
+        partition for partition in partitions if partition in deleted or partition not in starts
+    ]
+    for partition, oldest in group.first_since(afresh, now - config.longest_window).items():
+        first, end = firsts[partition], ends[partition]
+        start = Start(end if oldest is None else oldest.offset)
+        # If the oldest record is in the window, those deleted before it may have been too.
+        cut = oldest is not None and oldest.offset == first > 0
+        if partition in deleted:
+            log.warning("records of %s[%d] were deleted before we read them", *partition)
+            cut = cut or first == end or starts[partition].offset > end
+        if cut:
+            until = now if oldest is None else min(now, oldest.timestamp / 1000)
+            start = start._replace(gap=Gap(until, "retention"))
+        if partition not in deleted and (stored := committed[partition]):  # set for a new group
+            start = _unless_moved_on(start, partition, stored, now)._replace(offset=stored.offset)
+        starts[partition] = start
+    passed = {p: starts[p].offset for p in afresh if starts[p].offset > firsts[p]}
+    for partition in _undated_before(config, passed):
+        if partition in deleted or not committed[partition]:
+            starts[partition] = starts[partition]._replace(offset=firsts[partition])
+    return starts
+
+
+def _noted(stored: Any) -> Start | None:
+    """None unless we committed this offset ourselves."""
+    with suppress(msgspec.DecodeError):
+        note = stored and msgspec.json.decode(stored.metadata or "", type=OffsetNote)
+        if note and note.offset in (None, stored.offset):
+            return Start(stored.offset, note.committed, note.reached)
+    return None
+
+
+def _checkpoints(
+    config: Config, group: Membership, partitions: list[TopicPartition]
+) -> dict[TopicPartition, _Checkpoint]:
+    """The last commit of each partition that the counts topic still knows of."""
+    found: dict[TopicPartition, _Checkpoint] = {}
+    if not partitions:
+        return found
+    with closing(LogReader(config.kafka, OwnTopics.of(config.kafka).counts, [0])) as reader:
+        for record in reader.to_the_end():
+            try:
+                progress = unpack(record.value, Message)
+            except FormatError:  # its owner reports it
+                continue
+            if not isinstance(progress, Progress):
+                continue
+            time = record.timestamp / 1000
+            if progress.offsets is None:  # so any partition may have been among the run's
+                read = (p for p in partitions if p.partition < progress.partitions.get(p.topic, 0))
+                found |= dict.fromkeys(read, _Checkpoint(time, None))
+            for (topic, number), topic_id, offset in progress.offsets or ():
+                if (partition := TopicPartition(topic, number)) in partitions:
+                    same = topic_id in ("", group.topic_id(topic))
+                    found[partition] = _Checkpoint(time, offset if same else None)
+    return found
+
+
+def _at_checkpoint(
+    group: Membership, partition: TopicPartition, checkpoint: _Checkpoint, end: int
+) -> Start:
+    if checkpoint.offset is not None:
+        return Start(checkpoint.offset, checkpoint.time)
+    later = group.first_since([partition], checkpoint.time)[partition]
+    offset = end if later is None else later.offset
+    return Start(offset, checkpoint.time, gap=Gap(checkpoint.time, "offsets"))
+
+
+def _unless_moved_on(start: Start, partition: TopicPartition, stored: Any, now: float) -> Start:
+    """An operator may skip input, but may not have it counted again."""
+    if stored and stored.offset > start.offset:
+        log.warning("the offset of %s[%d] was moved on, so input is skipped", *partition)
+        return Start(stored.offset, start.committed, gap=Gap(now, "offsets"))
+    if start.committed:
+        log.warning(
+            "the offset of %s[%d] was lost or reset; going on from %d, where the counts end",
+            *(*partition, start.offset),
+        )
+    return start
+
+
+def _undated_before(config: Config, offsets: dict[TopicPartition, int]) -> set[TopicPartition]:
+    """A search by time passes over records that have no timestamp, however new they are."""
+    numbers = defaultdict(list)
+    for topic, number in offsets:
+        numbers[topic].append(number)
+    return {
+        TopicPartition(topic, record.partition)
+        for topic in numbers.keys() - config.kafka.own_topics
+        for record in latest_records(config.kafka, topic, numbers[topic], offsets)
+        if is_undated(record)
+    }

@@ -15,7 +15,7 @@ from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
 from streamacc._estimating.publication import Publication
 from streamacc._kafka.clients import KafkaError, TopicPartition
-from streamacc._kafka.clients.membership import Assignment, Reassigned
+from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import OwnTopics, ensure_topics

@@ -1,22 +1,80 @@
-"""Produces records to an input topic, at a chosen rate or as fast as the broker takes them."""
+"""The way of a file's examples to an input topic: as records, packed in batches, at a chosen rate.
+
+Batches cost far less to send and to count than single records.
+"""
 
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.mapping import input_of
+from streamacc._config.spelling import as_number
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._kafka.clients.writer import BATCH_BYTES, Outgoing, Producer
 from streamacc._kafka.topics import create_topics
-from streamacc._records.batching import batched
+from streamacc._records.batch import Batch, Block
+from streamacc._records.columns import Column, listed
 from streamacc._records.record import Record
 
 _ROWS_AT_A_TIME = 10_000
 _STEP_SECONDS = 0.1
+
+_MOST_EXAMPLES = 500
+
+
+def records_of(blocks: Iterable[Block], config: Config) -> Iterator[tuple[Batch, int, Record]]:
+    """Each example in order, with its batch and row, ready for JSON. Outputs are not checked.
+
+    A row of a long file gives a record of `classifier` and `output`, and any other of `outputs`.
+    """
+    for block in blocks:
+        found = [
+            (batch.lines[row], batch, row, record)
+            for batch in block
+            for row, record in _records(batch, config)
+        ]
+        for _, batch, row, record in sorted(found, key=itemgetter(0)):
+            yield batch, row, record
+
+
+def _records(batch: Batch, config: Config) -> Iterator[tuple[int, Record]]:
+    columns = {name: listed(column) for name, column in batch.outputs.items()}
+    if not config.domain(batch.domain).has_numerals:
+        columns = {name: list(map(_json_value, column)) for name, column in columns.items()}
+    for row, identity in enumerate(batch.ids):
+        outputs = {name: column[row] for name, column in columns.items()}
+        record = Record(batch.domain, str(identity) or None)
+        record.segments, record.context = _fields(batch.segments, row), _fields(batch.context, row)
+        if not batch.partial:
+            yield row, replace(record, outputs=outputs)
+            continue
+        for classifier, output in outputs.items():
+            yield row, replace(record, classifier=classifier, output=output)
+
+
+def _fields(columns: Mapping[str, Column], row: int) -> dict[str, Any] | None:
+    return {name: column[row] for name, column in columns.items()} or None
+
+
+def _json_value(cell: Any) -> Any:
+    if not isinstance(cell, str | float):
+        return cell
+    number = as_number(cell) if isinstance(cell, str) else float(cell)
+    if cell == "" or number != number:
+        return None
+    if number is None or not abs(number) < 2**53:
+        return str(cell)
+    return int(number) if number.is_integer() else number
 
 
 def native_topic(config: Config) -> str:
@@ -53,3 +111,46 @@ def send(
         raise StreamaccError(f"{clients.explain(error, kafka)}; {progress}") from None
     finally:
         producer.close()
+
+
+def batched(records: Iterable[Record], most_bytes: int) -> Iterator[bytes]:
+    """The values of records that count exactly as these single examples and outputs do."""
+    # A classifier that is not named is not one that is null, so only like examples share a batch.
+    alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+    for record in records:
+        if record.outputs is None:
+            fields = ("domain", "id", "classifier", "output")
+            written = {name: getattr(record, name) for name in fields}
+            yield msgspec.json.encode(written | _attributes([record], batch=False))
+        else:
+            alike[record.domain, *record.outputs].append(record)
+    for examples in alike.values():
+        for start in range(0, len(examples), _MOST_EXAMPLES):
+            yield from _packed(examples[start : start + _MOST_EXAMPLES], most_bytes)
+
+
+def _packed(examples: list[Record], most_bytes: int) -> Iterator[bytes]:
+    rows = [example.outputs or {} for example in examples]
+    if len(examples) == 1 and examples[0].id is not None:
+        fields: dict[str, object] = {"id": examples[0].id, "outputs": rows[0]}
+        fields |= _attributes(examples, batch=False)
+    else:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        fields = {"ids": [example.id for example in examples], "outputs": columns}
+        fields |= _attributes(examples, batch=True)
+    value = msgspec.json.encode({"domain": examples[0].domain, **fields})
+    if len(value) <= most_bytes or len(examples) == 1:
+        yield value
+    else:
+        yield from _packed(examples[: len(examples) // 2], most_bytes)
+        yield from _packed(examples[len(examples) // 2 :], most_bytes)
+
+
+def _attributes(examples: list[Record], batch: bool) -> dict[str, object]:
+    """The examples' `segments` and `context`, where they have any."""
+    found: dict[str, object] = {}
+    for key in "segments", "context":
+        rows = [getattr(example, key) or {} for example in examples]
+        if names := {name: None for row in rows for name in row}:
+            found[key] = {n: [row.get(n) for row in rows] for n in names} if batch else rows[0]
+    return found

@@ -11,9 +11,8 @@ from streamacc._config.config import Config
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import TopicPartition
-from streamacc._kafka.clients.membership import Assignment, Membership, Reassigned
-from streamacc._kafka.partitioning import settle_partitioning
-from streamacc._kafka.topics import OwnTopics, ensure_topics
+from streamacc._kafka.clients.reader import Assignment, Membership, Reassigned
+from streamacc._kafka.topics import OwnTopics, ensure_topics, settle_partitioning
 from streamacc._telemetry import Telemetry
 from streamacc._wire.state import Partitioning
 

@@ -1,5 +1,7 @@
 """Classifiers that are computed from the others: a vote, a mean of scores, a stacker.
 
+They are kept out of a fit, and then judged by it.
+
 Such a classifier agrees with everyone, so a fit takes it for the truth. But it is too easy to
 predict. Suppose that it were the truth, and that the others erred independently: naive Bayes then
 says how much doubt about it their outputs must leave. Errors of its own, and errors that the
@@ -9,11 +11,14 @@ the scores that it is the mean of.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from streamacc._methods.contract import Problem
+from streamacc._methods.contract import Problem, Solution
 from streamacc._methods.likeness import Likeness
+from streamacc._methods.posterior import binomial_stderr, implied_error
+from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import (
     BIN_EDGES,
@@ -22,9 +27,19 @@ from streamacc._summaries.cells import (
     Floats,
     Ints,
     bins_of,
+    has_output,
     labels_of,
 )
-from streamacc._summaries.table import thinned
+from streamacc._summaries.table import Table, thinned
+
+_DECLARED = (
+    "This is computed from the other classifiers, so it is judged by them and has no say in "
+    "their estimates."
+)
+_FOUND = (
+    "This follows from the other classifiers' outputs, as a vote or a mean does, so it is judged "
+    "by them and has no say in their estimates. List it under `derived`."
+)
 
 _SURE, _STILL_SURE = 3.5, 1.0  # standard errors: to be found, and to stay found
 _LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected doubt
@@ -34,6 +49,54 @@ _MOST_WORK = 60_000  # patterns × classifiers × classes
 _MOST_STEPS = 12
 _SETTLED = 0.85  # where a model can be exact, each step leaves far less of the loss than this
 _MIDDLES = 1 / (1 + np.exp(5.5 - np.arange(CELLS_PER_CLASS)))  # the score amid each bin
+
+
+class Witnesses:
+    """`problem` is the whole one without the classifiers that are computed from the others."""
+
+    def __init__(self, whole: Problem, declared: Collection[str], earlier: Collection[str]) -> None:
+        """`earlier` were derived in the last window."""
+        self.problem = self._whole = whole
+        self.warnings: tuple[Notice, ...] = ()
+        if declared:
+            self._set_aside(tuple(declared), _DECLARED)
+        while found := find_derived(self.problem, earlier):
+            self._set_aside((found,), _FOUND)
+
+    def judge(self, solution: Solution) -> Solution:
+        """A solution of `problem` as one of the whole, in which every classifier has a rate."""
+        if self.problem is self._whole:
+            return solution
+        whole, heard = self._whole.table, self.problem.table
+        rows = heard.rows_of(whole.cells[:, np.isin(whole.classifiers, heard.classifiers)])
+        prevalence = heard.counts @ solution.posterior / heard.examples
+        posterior = np.vstack([solution.posterior, prevalence])[rows]
+        judged = Table(whole.classifiers, whole.cells, whole.counts * (rows >= 0))
+        answered = np.maximum(judged.answered, 1)
+        fitted = np.isin(whole.classifiers, solution.classifiers)
+        error = implied_error(judged, posterior).clip(0, 1)
+        error[fitted] = solution.error
+        # The fit's own noise adds to a derived classifier's as it does to the others'.
+        stderr = binomial_stderr(error, answered)
+        stderr *= max(1, solution.stderr.sum() / stderr[fitted].sum())
+        stderr[fitted] = solution.stderr
+        derived = ~np.isin(whole.classifiers, heard.classifiers)
+        kept = fitted | derived & has_output(whole.cells[rows >= 0]).any(axis=0)
+        return replace(
+            solution,
+            classifiers=tuple(np.array(whole.classifiers, object)[kept]),
+            error=error[kept],
+            stderr=stderr[kept].clip(0, 0.5),
+            posterior=posterior,
+            joint_error=None,
+            of_witnesses=solution,
+        )
+
+    def _set_aside(self, names: tuple[str, ...], message: str) -> None:
+        table = self.problem.table
+        rest = [name for name in table.classifiers if name not in names]
+        self.problem = replace(self.problem, table=table.select(rest))
+        self.warnings += (Notice("derived_classifier", message, names),)
 
 
 def find_derived(problem: Problem, earlier: Collection[str]) -> str | None:

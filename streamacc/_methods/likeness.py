@@ -1,5 +1,6 @@
 """How alike classifiers' outputs are, and which are too alike to be separate witnesses."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streamacc._methods.contract import Problem
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import ABSENT, Bools, Floats
+from streamacc._summaries.gaps import Gaps
 
 _ALWAYS = 0.95  # the coverage from which a classifier of one class is constant, not a rule
 _ENOUGH_OUTPUTS = 100  # to call a newcomer constant
@@ -15,6 +17,8 @@ _CLOSER_THAN_OTHERS = 12.0  # or this many times less than from the others, if t
 _NO_WITNESS = 0.25  # the standard error of t² from which the others can bear nobody out
 _DISPUTES = 20  # with fewer disagreements to go by, good classifiers are identical by luck
 _CLEARLY = 4.0  # standard errors
+
+_FEWEST_IN_COMMON = 10
 
 
 class Likeness:
@@ -116,3 +120,30 @@ def components(linked: Bools) -> list[list[int]]:
         reach = wider
     leaders = np.unique(reach.argmax(axis=1)[linked.any(axis=1)])
     return [reach[leader].nonzero()[0].tolist() for leader in leaders]
+
+
+@dataclass(frozen=True, eq=False)
+class Triples:
+    """Which can check each other, where outputs are not classes: classifiers × classifiers."""
+
+    duplicates: Bools  # the same on every example
+    separate: Bools  # they have met, and are neither duplicates nor declared as a group
+
+    @classmethod
+    def of(cls, gaps: Gaps, groups: tuple[tuple[str, ...], ...]) -> "Triples":
+        met = (gaps.overlap >= _FEWEST_IN_COMMON) & ~np.eye(len(gaps.classifiers), dtype=bool)
+        answered = gaps.overlap.diagonal()
+        duplicates = (
+            met & (gaps.rms == 0) & (2 * gaps.overlap >= np.minimum.outer(answered, answered))
+        )
+        separate = met & ~duplicates
+        for group in groups:
+            members = np.isin(gaps.classifiers, group)
+            separate &= ~(members & members[:, None])
+        return cls(duplicates, separate)
+
+    @property
+    def exist(self) -> bool:
+        """Whether some three are all separate from each other."""
+        separate = self.separate.astype(np.float32)
+        return bool(((separate @ separate) * separate).any())

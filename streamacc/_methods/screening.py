@@ -7,8 +7,7 @@ from itertools import compress
 import numpy as np
 
 from streamacc._methods.contract import Method, Options, Problem, Refusal
-from streamacc._methods.likeness import Likeness, components
-from streamacc._methods.triples import Triples
+from streamacc._methods.likeness import Likeness, Triples, components
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools
 from streamacc._summaries.gaps import Gaps

@@ -9,12 +9,11 @@ from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
-from streamacc._records import envelopes
-from streamacc._records.class_order import ClassOrder
+from streamacc._records import serving as envelopes
 from streamacc._records.otlp import log_rows
 from streamacc._records.record import Decode, Headers, LabelRecord, Record
 from streamacc._records.rejection import Reason, Rejection
-from streamacc._records.responses import ScoresByClass, response_rows
+from streamacc._records.serving import ClassOrder, ScoresByClass, response_rows
 
 SetAside = Callable[[Rejection], None]
 Finders = list[tuple[str, Callable[[Scope], Any]]]

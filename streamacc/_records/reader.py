@@ -6,14 +6,12 @@ from typing import Any
 from streamacc._config.config import Config
 from streamacc._config.mapping import InputSettings, input_of
 from streamacc._errors import ConfigError
-from streamacc._records.binary import unframed_decoder
-from streamacc._records.framing import RegistryDecoder
 from streamacc._records.mapping import Mapper, SetAside
 from streamacc._records.open_inference import response_from_protobuf
 from streamacc._records.otlp import logs_from_protobuf
 from streamacc._records.record import Decode, Headers, LabelRecord, Record, json_decoder
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import Schemas
+from streamacc._records.schemas import RegistryDecoder, Schemas, unframed_decoder
 
 # The presets whose sources write either JSON or a Protobuf of their own.
 _PROTOBUF_OF = {

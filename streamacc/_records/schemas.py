@@ -1,11 +1,37 @@
-"""What decoding needs from outside: the schemas that binary values were written with."""
+"""Values that were written with a schema: which one, and their decoding by it.
 
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+Schema Registry has two ways to say which. The id comes before the payload, or else it is in a
+header. Either way it is a zero byte and a number, or a one and a GUID. For Protobuf, the indexes of
+the message type follow it.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from uuid import UUID
 
+import msgspec
+
 from streamacc._errors import StreamaccError
+from streamacc._records.record import (
+    ID_HEADER,
+    Decode,
+    Headers,
+    json_decoder,
+    refuse_framed,
+    wrong_size,
+)
+from streamacc._records.rejection import Rejection
 
 SchemaId: TypeAlias = int | UUID
+
+# Takes what follows the id, and the payload if that is elsewhere.
+_Framed: TypeAlias = Callable[[bytes, bytes | None], Any]
+
+_ID_LENGTHS = {b"\0": 5, b"\1": 17}
+_LONGEST_INDEXES = 32  # bytes
+
+_FLOAT32_PRECISION = 2.0**-24
 
 
 class Schema(NamedTuple):
@@ -28,3 +54,119 @@ class Schemas(Protocol):
 
     def described(self, path: str) -> Schema:
         """The Protobuf schema in a file that the config names."""
+
+
+class RegistryDecoder:
+    """Decodes framed values as `shape`, and passes the others to `unframed`."""
+
+    def __init__(self, schemas: Schemas, most_bytes: int, shape: Any, unframed: Decode) -> None:
+        self._schemas = schemas
+        self._most_bytes = most_bytes
+        self._shape = shape
+        self._unframed = unframed
+        self._by_id: dict[bytes, _Framed] = {}
+
+    def __call__(self, value: bytes | None, headers: Headers = ()) -> Any:
+        if value is None or len(value) > self._most_bytes:
+            return self._unframed(value)  # which says what is wrong
+        header = _id_header(headers) if headers else None
+        frame = value if header is None else header
+        length = _ID_LENGTHS.get(frame[:1])
+        if length is None and header is None:
+            return self._unframed(value)
+        if length is None or len(frame) < length:
+            raise Rejection("schema_registry", "its schema id is cut short, or of an unknown kind")
+        if (decode := self._by_id.get(frame[:length])) is None:
+            schema = self._schemas.registered(_schema_id(frame[:length]))
+            decode = self._by_id[frame[:length]] = self._decoder(schema)
+        return decode(frame[length:], None if header is None else value)
+
+    def _decoder(self, schema: Schema) -> _Framed:
+        if schema.format == "PROTOBUF":
+            return self._protobuf_decoder(schema)
+        if schema.format == "AVRO":
+            from streamacc._records.avro import avro_decoder
+
+            decode = shaped(avro_decoder(schema.parts), self._shape)
+        else:
+            decode = json_decoder(self._most_bytes, self._shape)
+        return lambda rest, payload: decode(rest if payload is None else payload)
+
+    def _protobuf_decoder(self, schema: Schema) -> _Framed:
+        from streamacc._records.protobuf import ProtobufSchema
+
+        types = ProtobufSchema(schema.parts)
+
+        @lru_cache
+        def decoder_at(indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
+            return shaped(types.indexed(indexes), self._shape)
+
+        def decode(rest: bytes, payload: bytes | None) -> Any:
+            indexes, length = ((0,), 1) if rest[:1] == b"\0" else _message_indexes(rest)
+            return decoder_at(indexes)(rest[length:] if payload is None else payload)
+
+        return decode
+
+
+def _id_header(headers: Headers) -> bytes | None:
+    """Of several, the last counts: a program that passes headers on adds its own after them."""
+    return next((text for name, text in reversed(headers) if name == ID_HEADER), None)
+
+
+def _schema_id(written: bytes) -> SchemaId:
+    return UUID(bytes=written[1:]) if written[0] else int.from_bytes(written[1:])
+
+
+def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
+    """A count and then so many indexes, as zigzag varints. Also gives their length in bytes."""
+    numbers: list[int] = []
+    number = shift = 0
+    for length, byte in enumerate(data[:_LONGEST_INDEXES], 1):
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            numbers.append(number >> 1 ^ -(number & 1))
+            number = shift = 0
+            if len(numbers) == 1 + numbers[0]:
+                return tuple(numbers[1:]) or (0,), length
+    raise Rejection("schema_registry", "no Protobuf message indexes follow its schema id")
+
+
+def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any]) -> Decode:
+    """A value of no bytes is sound here, since that is how Protobuf writes all zeros."""
+    parse = shaped(parse, shape)
+
+    def decode(value: bytes | None, headers: Headers = ()) -> Any:
+        if value is None or len(value) > most_bytes:
+            raise wrong_size(value, most_bytes)
+        refuse_framed(value, headers)
+        return parse(value)
+
+    return decode
+
+
+def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
+    """A schema has every field in every record, so those that are empty count as left out."""
+    if shape is Any:
+        return parse
+
+    def parse_shaped(payload: bytes) -> Any:
+        plain = parse(payload)
+        if type(plain) is dict and not all(plain.values()):
+            plain = {k: v for k, v in plain.items() if v or (v == 0 and k != "timestamp")}
+        try:
+            return msgspec.convert(plain, shape)
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+
+    return parse_shaped
+
+
+def as_written(number: float) -> float:
+    """The number of up to six decimals that a 32-bit float stands for, if there is one.
+
+    Such a float cannot hold 0.7, and what it holds instead is below a threshold of 0.7.
+    """
+    if not -1e9 < number < 1e9:
+        return number
+    short = round(number * 1e6) / 1e6
+    return short if abs(short - number) <= abs(number) * _FLOAT32_PRECISION else number

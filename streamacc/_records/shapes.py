@@ -1,8 +1,12 @@
-"""The three shapes of a record: one example, a batch, or one classifier's output."""
+"""The shapes of a record, and of the outputs in it.
+
+A record is one example, a batch, or one classifier's output. An output may hold more than a class
+or a score: a class with its confidence, or scores for several classes.
+"""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import Limits
@@ -11,7 +15,7 @@ from streamacc._records.attributes import Fields
 from streamacc._records.batch import Batch
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.scores import is_one_ranking
+from streamacc._results import Notice
 
 _ROUNDING = 0.01  # of each score, by which they may miss a sum of 1
 _RANKING_OR_BATCH = (
@@ -21,6 +25,16 @@ _RANKING_OR_BATCH = (
 _SCORES_OR_BATCH = (
     "every output is one number for each class, and they sum to 1; give the record an `id` if "
     "they are one example's scores, or `ids` if they are a batch"
+)
+
+_LABEL_KEYS = ("label", "class", "class_name", "category", "prediction", "verdict")
+_SCORE_KEYS = ("score", "confidence", "probability", "prob")
+_SLACK, _EACH_SLACK = 0.05, 0.005  # by which scores may miss a sum of 1: in all, and each
+
+NOT_EXCLUSIVE = Notice(
+    "scores_not_exclusive",
+    "Scores by class do not sum to 1, and only the highest of each example counts. If several "
+    'can be true at once, make a domain of each: see "Multi-label outputs" in docs/inputs.md.',
 )
 
 
@@ -103,3 +117,51 @@ def _sums_to_one(scores: list[Any], bounds: tuple[float, float] | None) -> bool:
         return False
     total = sum((score - low) / (high - low) for score in scores)
     return math.isclose(total, 1, abs_tol=_ROUNDING * len(scores))
+
+
+class Verdict(NamedTuple):
+    label: Any
+    confidence: Any  # in that label, or None
+
+
+def unwrapped(output: Any) -> Any:
+    """Reads outputs as Hugging Face pipelines give them. Any other stays as it is.
+
+    `{"label": …, "score": …}` becomes a Verdict, and a list of several becomes scores by class.
+    """
+    if isinstance(output, Mapping):
+        return _verdict(output) or output
+    if not is_ranking(output):
+        return output
+    verdicts = list(filter(None, map(_verdict, output)))
+    by_class = {str(verdict.label): verdict.confidence for verdict in verdicts}
+    return verdicts[0] if len(output) == 1 else by_class if len(by_class) == len(output) else output
+
+
+def is_ranking(output: Any) -> bool:
+    listed = isinstance(output, list) and output and isinstance(output[0], Mapping)
+    return bool(listed) and all(isinstance(item, Mapping) and _verdict(item) for item in output)
+
+
+def is_one_ranking(output: list[Any]) -> bool:
+    """Whether a list can be one example's likeliest classes, and not only a batch of verdicts."""
+    if not (is_ranking(output) and isinstance(by_class := unwrapped(output), dict)):
+        return False
+    return sum(score for score in by_class.values() if isinstance(score, float)) < 1 + _SLACK
+
+
+def are_exclusive(scores: Collection[float], classes: int) -> bool:
+    """Whether they can be the chances of classes of which one is true. Some may be left out."""
+    total, slack = sum(scores), _SLACK + _EACH_SLACK * len(scores)
+    return total < 1 + slack and (total > 1 - slack or len(scores) < classes)
+
+
+def _verdict(output: Mapping[Any, Any]) -> Verdict | None:
+    label = next((key for key in _LABEL_KEYS if key in output), None)
+    if label is None:
+        return None
+    score = next((key for key in _SCORE_KEYS if key in output), None)
+    # Among scores by class, one class may happen to have the name of a key.
+    if isinstance(output[label], float) and not (score and output[label].is_integer()):
+        return None
+    return Verdict(output[label], None if score is None else output[score])

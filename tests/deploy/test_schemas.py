@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._kafka.requests import _Answer
+from streamacc._kafka.audits import _Answer
 from streamacc._records.record import Record
 from streamacc._results import Estimate
 from streamacc._wire import published

@@ -17,8 +17,8 @@ from benchmarks.drift import (
     with_prevalence,
     worsened,
 )
+from streamacc._drift.blocks import WeightedPatterns
 from streamacc._drift.observation import Observation
-from streamacc._drift.patterns import WeightedPatterns
 from streamacc._estimating.publication import Refresh
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.families import Linked, label_error, load_linked, mad, simulated_kinds, solve
 from streamacc._methods.contract import Constraint
 from streamacc._methods.logic import solver
-from streamacc._methods.logic.assignments import tied_domains
+from streamacc._methods.logic.linking import tied_domains
 from streamacc._methods.posterior import likeliest
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT
 from streamacc._summaries.table import EMPTY, Table

@@ -17,7 +17,7 @@ from streamacc._cli.main import main
 from streamacc._counting.run import Run
 from streamacc._estimating.owner import Owner
 from streamacc._kafka.clients import factory, workarounds
-from streamacc._kafka.clients.membership import Membership
+from streamacc._kafka.clients.reader import Membership
 from streamacc._kafka.clients.writer import Writer
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.publisher import Publisher

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from streamacc._config.config import parse_config
 from streamacc._files import csv_rows
 from streamacc._files.examples import read_blocks, read_cells
-from streamacc._files.roles import ReadOptions
+from streamacc._files.rows import ReadOptions
 from streamacc._summaries.cells import labels_of
 from tests.support.commands import streamacc
 from tests.support.simulate import simulate

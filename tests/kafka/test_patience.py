@@ -12,7 +12,7 @@ from streamacc._config.sections import KafkaSettings
 from streamacc._kafka import clients
 from streamacc._kafka.clients import factory
 from streamacc._kafka.clients.admin import Admin, Plan
-from streamacc._kafka.clients.membership import Membership
+from streamacc._kafka.clients.reader import Membership
 from tests.support.broker import HOST, Broker
 
 

@@ -11,8 +11,7 @@ import yaml
 from streamacc._config.config import parse_config
 from streamacc._errors import StreamaccError
 from streamacc._kafka.clients.admin import partitions_of
-from streamacc._kafka.sending import send
-from streamacc._records.batching import batched
+from streamacc._kafka.sending import batched, send
 from streamacc._records.record import Record
 from tests.support.broker import Broker, free_port
 from tests.support.commands import streamacc

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
-from streamacc._counting.join.changelog import restored_chunks
-from streamacc._counting.join.stream import Join
+from streamacc._counting.join.stream import Join, restored_chunks
 from streamacc._wire.join import Piece, Pieces, Watermark
 from tests.support.commands import streamacc
 from tests.support.simulate import simulate

@@ -13,12 +13,10 @@ import streamacc
 from streamacc._config.config import parse_config
 from streamacc._dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks
-from streamacc._files.to_records import records_of
+from streamacc._kafka.sending import batched, records_of
 from streamacc._methods.contract import Method, Refusal
 from streamacc._methods.registry import METHODS
-from streamacc._records.batching import batched
-from streamacc._replay.clock import Replay
-from streamacc._replay.local import LocalPipeline
+from streamacc._replay import LocalPipeline, Replay
 from tests.support.commands import streamacc as command
 from tests.support.commands import write_csv
 from tests.support.daemon import Deployment

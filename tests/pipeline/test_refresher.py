@@ -2,7 +2,7 @@ import threading
 from collections import Counter
 from contextlib import closing
 
-from streamacc._kafka.refresher import Refresher
+from streamacc._kafka.estimating import Refresher
 from streamacc._telemetry import Telemetry
 from tests.support.daemon import eventually
 

@@ -4,8 +4,7 @@ import json
 import time
 
 from streamacc._config.config import parse_config
-from streamacc._replay.clock import Replay
-from streamacc._replay.local import LocalPipeline
+from streamacc._replay import LocalPipeline, Replay
 from tests.support.stream import START, batch
 
 WALL = START + 10**6

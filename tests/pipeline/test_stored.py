@@ -15,8 +15,7 @@ from hypothesis.extra.numpy import arrays
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._counting.join.changelog import restored_chunks
-from streamacc._counting.join.stream import Join, Joined
+from streamacc._counting.join.stream import Join, Joined, restored_chunks
 from streamacc._counting.parts import slices
 from streamacc._estimating.owner import Owner
 from streamacc._summaries.key import TableKey

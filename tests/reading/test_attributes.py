@@ -9,9 +9,9 @@ from streamacc._config.config import parse_config
 from streamacc._counting.parts import OpenPart
 from streamacc._dataset.scan import Scan
 from streamacc._dataset.survey import survey
+from streamacc._kafka.sending import batched
 from streamacc._records.attributes import MOST_CONTEXT
 from streamacc._records.batch import Batch
-from streamacc._records.batching import batched
 from streamacc._records.record import Record
 from streamacc._summaries.key import TableKey
 from streamacc._wire.join import Piece

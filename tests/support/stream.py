@@ -6,7 +6,7 @@ import time
 from streamacc._config.config import parse_config
 from streamacc._files.references import with_references
 from streamacc._records.record import Incoming
-from streamacc._replay.local import LocalPipeline
+from streamacc._replay import LocalPipeline
 from streamacc._summaries.cells import labels_of
 from tests.support.simulate import simulate
 

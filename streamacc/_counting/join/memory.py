@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._counting.join.index import IdIndex
 from streamacc._records.batch import Examples
 from streamacc._records.columns import Column, Texts
-from streamacc._records.ids import Hashes, id_hashes, id_texts
+from streamacc._records.ids import Hashes, IdIndex, id_hashes, id_texts
 from streamacc._summaries.cells import ABSENT, Cells, Floats, Ints
 
 _SLICE_CELLS = 2**21

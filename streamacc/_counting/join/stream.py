@@ -1,25 +1,83 @@
-"""The join of a stream.
+"""The join of a stream, and its changelog.
 
 An example closes when its domain's declared classifiers have all answered, when stream time
 passes its timeout, or when the join is full and it is the oldest. A piece of an example that
 has closed is dropped, for as long as its id is remembered.
+
+A record for each id would cost more than the join itself. So examples are saved a chunk at a
+time, in the same transaction as the offsets of the pieces that changed them.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
+import msgspec
+
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
-from streamacc._counting.join.changelog import CHUNK_EXAMPLES, Chunk
-from streamacc._counting.join.watermarks import Watermarks
 from streamacc._summaries.key import TableKey, linked_column
-from streamacc._wire.framing import table_key
+from streamacc._wire.counts import Source
+from streamacc._wire.framing import MOST_BYTES, key_of, pack, table_key, unpack
 from streamacc._wire.join import Example, JoinMessage, Piece, Watermark
+
+CHUNK_EXAMPLES = 1000
+
+
+@dataclass(eq=False, slots=True)
+class Chunk:
+    """Examples that were opened one after another in a partition."""
+
+    partition: int
+    name: str
+    opened: float
+    examples: list[Example] = field(default_factory=list)
+    pending: int = 0
+    due: float = math.inf  # no deadline in it is earlier
+    slices: int = 0  # records that it has on the changelog
+
+    def records(self) -> Iterator[tuple[bytes, bytes | None]]:
+        """The keys and values that bring the changelog up to date."""
+        whole = pack((self.opened, self.examples)) if self.examples else b""
+        slices = [whole[start : start + MOST_BYTES] for start in range(0, len(whole), MOST_BYTES)]
+        for number in range(max(len(slices), self.slices)):
+            yield key_of(self.name, number), slices[number] if number < len(slices) else None
+        self.slices = len(slices)
+
+
+def restored_chunks(partition: int, latest: Mapping[bytes, bytes]) -> Iterator[Chunk]:
+    """The chunks in a changelog partition, given the latest value of each of its keys."""
+    slices: dict[str, dict[int, bytes]] = defaultdict(dict)
+    for key, value in latest.items():
+        name, number = msgspec.json.decode(key, type=tuple[str, int])
+        slices[name][number] = value
+    for name, found in slices.items():
+        whole = b"".join(found[number] for number in sorted(found))
+        opened, examples = unpack(whole, tuple[float, list[Example]])
+        pending = sum(example.outputs is not None for example in examples)
+        due = min(example.deadline for example in examples)
+        yield Chunk(partition, name, opened, examples, pending, due, len(found))
+
+
+class Watermarks:
+    """A time for each input partition, gathered from the several instances that read them."""
+
+    def __init__(self) -> None:
+        self._times: dict[Source, float] = {}
+        self._partitions: Mapping[str, int] = {}
+
+    def update(self, times: Iterable[tuple[Source, float]], partitions: Mapping[str, int]) -> None:
+        self._times.update(times)
+        self._partitions = partitions
+
+    def earliest(self) -> float:
+        """The time that every source has reached; 0 until all of them have been heard from."""
+        sources = ((topic, p) for topic, count in self._partitions.items() for p in range(count))
+        return min((self._times.get(source, 0.0) for source in sources), default=0.0)
 
 
 class Joined(NamedTuple):

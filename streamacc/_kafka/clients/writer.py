@@ -13,7 +13,7 @@ from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients import factory, workarounds
 from streamacc._kafka.clients.failures import explain
-from streamacc._kafka.clients.membership import Assignment, Reassigned
+from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.settings import client_options
 
 # A killed writer holds up every reader until its transaction times out, so this is short.

@@ -14,7 +14,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.reader import CellReader
-from streamacc._records.scores import Verdict, are_exclusive, unwrapped
+from streamacc._records.shapes import Verdict, are_exclusive, unwrapped
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 
 _MOST_REMEMBERED = 256

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._methods.triples import Triples
+from streamacc._methods.likeness import Triples
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.gaps import Gaps
 from streamacc._summaries.moments import Moments

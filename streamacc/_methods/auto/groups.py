@@ -16,9 +16,8 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from streamacc._methods.auto.correlations import Correlations
 from streamacc._methods.auto.model import TINY
-from streamacc._methods.auto.symbols import Alphabet
+from streamacc._methods.auto.symbols import Alphabet, Correlations
 from streamacc._methods.contract import Refusal
 from streamacc._summaries.cells import Floats, Ints
 

@@ -1,22 +1,109 @@
 """The Gibbs sampler of `ee`, `cee` and `hcee`, and the check that it has run long enough.
 
+A chain starts where the last one stopped, or near the peak that the vote leads to.
+
 A sweep draws how many of each pattern's examples belong to each class, then which rates are
 shared, then the rates and the prevalences. Its cost follows the patterns, not the examples.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from streamacc._methods.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips, rate_variance
-from streamacc._methods.bayes.start import ChainStart
+from streamacc._methods.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips, mean_rate, rate_variance
+from streamacc._methods.contract import Problem
 from streamacc._summaries.cells import Bools, Floats, Ints
+
+# A cluster goes by the domain and classifier of its first member, whatever becomes of that one.
+ClusterName: TypeAlias = tuple[str, str]
+
+_SAME_PEAK = 0.05  # in every rate
 
 SEGMENTS = 4
 _SWEEPS_PER_REGROUPING = 5  # regrouping goes one member at a time, and so costs several sweeps
 _LARGEST_R_HAT = 1.1
 _NEGLIGIBLE_SPREAD = 2e-4  # a chain that wanders less than this has settled, for any purpose
+
+
+@dataclass(frozen=True)
+class LastDraw:
+    """One domain's share of a chain's last state, by name, so that others may join or leave."""
+
+    error: dict[str, float]
+    clusters: dict[str, ClusterName]
+    prevalence: tuple[float, ...]
+    sweeps: int  # since the chain began
+
+
+@dataclass(frozen=True, eq=False)
+class ChainStart:
+    error: Floats
+    prevalence: Floats
+    clusters: Ints  # for each rate, numbered from 0; a newcomer is alone in its own
+    warm: list[bool]  # for each domain
+    sweeps: int
+
+
+def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainStart:
+    """Continue each domain's chain, unless it would climb to another peak than a new one.
+
+    A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
+    stay for ever on a peak that only yesterday's counts favoured.
+    """
+    error, prevalence = _climb(flips, flips.vote(), steps)
+    draws = {
+        domain: draw for domain, problem in enumerate(problems) if (draw := _last_draw(problem))
+    }
+    if draws:
+        peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, error, prevalence)), steps)
+        astray = set(flips.domain_of_rate[np.abs(peak - error) > _SAME_PEAK].tolist())
+        draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
+    return ChainStart(
+        *_resumed(flips, draws, error, prevalence),
+        clusters=_clusters(flips, draws),
+        warm=[domain in draws for domain in range(len(problems))],
+        sweeps=max((draw.sweeps for draw in draws.values()), default=0),
+    )
+
+
+def _last_draw(problem: Problem) -> LastDraw | None:
+    state = problem.previous.state if problem.previous else None
+    return state if isinstance(state, LastDraw) else None
+
+
+def _climb(flips: Flips, posterior: Floats, steps: int) -> tuple[Floats, Floats]:
+    """The rates and prevalences after some steps of EM."""
+    for _ in range(steps):
+        examples = posterior * flips.counts
+        error = mean_rate(flips.wrong(examples), flips.answered)
+        prevalence = flips.class_totals(examples)
+        posterior = flips.posterior(error, prevalence)
+    return error, prevalence
+
+
+def _resumed(
+    flips: Flips, draws: dict[int, LastDraw], error: Floats, prevalence: Floats
+) -> tuple[Floats, Floats]:
+    """These rates and prevalences, with the last draws written over them."""
+    error, prevalence = error.copy(), prevalence.copy()
+    for domain, draw in draws.items():
+        for rate, name in enumerate(flips.classifiers[domain], flips.rates_of[domain].start):
+            error[rate] = draw.error.get(name, error[rate])
+        if np.array_equal(np.array(draw.prevalence) > 0, flips.possible[:, domain]):
+            prevalence[:, domain] = draw.prevalence
+    return error, prevalence
+
+
+def _clusters(flips: Flips, draws: dict[int, LastDraw]) -> Ints:
+    numbers: dict[object, int] = {}
+    clusters = []
+    for domain, names in enumerate(flips.classifiers):
+        known = draws[domain].clusters if domain in draws else {}
+        keys = [known.get(name, (domain, name)) for name in names]
+        clusters += [numbers.setdefault(key, len(numbers)) for key in keys]
+    return np.array(clusters)
 
 
 class Sharing(Protocol):

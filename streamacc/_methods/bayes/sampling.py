@@ -7,9 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamacc._methods.bayes.chain import SEGMENTS, Chain, Sharing, Summary
+from streamacc._methods.bayes.chain import SEGMENTS, Chain, LastDraw, Sharing, Summary, find_start
 from streamacc._methods.bayes.flips import Flips
-from streamacc._methods.bayes.start import LastDraw, find_start
 from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
 from streamacc._summaries.cells import Ints, without_bins
 

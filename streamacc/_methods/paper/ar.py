@@ -9,19 +9,19 @@ stricter than e_A ≤ e_{A without i}. And only the mean error rate is held belo
 """
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.paper.fit import Fit, sampling_stderr
-from streamacc._methods.paper.joint import Cost, Dependence, Size, joint_errors
-from streamacc._methods.paper.newton import Minimum
-from streamacc._methods.paper.rows import complete_rows
-from streamacc._methods.paper.shares import SideShares
-from streamacc._methods.paper.starts import (
+from streamacc._methods.paper.fit import (
+    Fit,
     SplitState,
     believable,
     carried_errors,
     carried_shares,
     majority_shares,
     or_mirrored,
+    sampling_stderr,
 )
+from streamacc._methods.paper.joint import Cost, Dependence, SideShares, Size, joint_errors
+from streamacc._methods.paper.newton import Minimum
+from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.agreement import Splits
 
 MOST_CLASSIFIERS = 16  # arrays have 2^N entries

@@ -14,17 +14,18 @@ import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import ar
-from streamacc._methods.paper.fit import Fit, sampling_stderr
-from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.rows import complete_rows
-from streamacc._methods.paper.shares import below_chance
-from streamacc._methods.paper.starts import (
+from streamacc._methods.paper.fit import (
+    Fit,
     believable,
     carried_errors,
     majority_shares,
     or_mirrored,
+    sampling_stderr,
     voted_shares,
 )
+from streamacc._methods.paper.joint import below_chance
+from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
+from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints
 

@@ -13,11 +13,17 @@ from functools import cached_property
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper.fit import Fit, sampling_stderr, votes
+from streamacc._methods.paper.fit import (
+    Fit,
+    believable,
+    carried_errors,
+    or_mirrored,
+    sampling_stderr,
+    votes,
+)
+from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.overlaps import Overlaps, overlaps
-from streamacc._methods.paper.shares import below_chance
-from streamacc._methods.paper.starts import believable, carried_errors, or_mirrored
+from streamacc._methods.paper.window import Overlaps, overlaps
 from streamacc._summaries.cells import Floats, Ints
 
 

@@ -17,7 +17,7 @@ from streamacc._methods.contract import Family, Options, Outcome, Problem, Refus
 from streamacc._methods.paper import ar
 from streamacc._methods.paper.joint import Dependence, joint_errors
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.rows import complete_rows
+from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.cells import Floats, Ints
 
 MOST_WORK = 2 * ar.MOST_SPLITS**3  # Σ splits³ over the family

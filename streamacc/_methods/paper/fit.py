@@ -1,16 +1,89 @@
-"""From fitted error rates to a solution: their sampling noise, and a label for each pattern."""
+"""Before and after a search: where it starts, and the solution that its error rates give.
 
+A search may start from the last window's answer, if where it then ends can be believed.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from streamacc._methods.contract import Problem, Solution
+from streamacc._methods.paper.joint import SideShares
+from streamacc._methods.paper.newton import TOLERANCE, Minimum
 from streamacc._results import Notice
+from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.table import aligned
 
+LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
+NEAR_CHANCE = 0.45
+CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
+
 _PREVALENCE_ROUNDS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class SplitState:
+    """For each split seen, the share of its examples in which the marked side is wrong."""
+
+    sides: Ints
+    shares: Floats
+    distribution: Floats  # the fitted q, of which every joint error rate is a sum
+
+
+def majority_shares(splits: Splits) -> Floats:
+    """The smaller side of each split is the wrong one."""
+    shares: Floats = (1 + np.sign(splits.signs.sum(axis=1))) / 2
+    return shares
+
+
+def carried_errors(previous: Solution | None, classifiers: tuple[str, ...]) -> Floats | None:
+    """The last error rates, with NaN for newcomers; None if too few classifiers remain."""
+    if previous is None:
+        return None
+    known = dict(zip(previous.classifiers, previous.error.tolist(), strict=True))
+    errors = np.array([known.get(name, np.nan) for name in classifiers])
+    return errors if np.isfinite(errors).sum() >= 2 else None
+
+
+def voted_shares(splits: Splits, carried: Floats) -> Floats:
+    """The side that loses a vote weighted by the last error rates is the wrong one."""
+    weights = log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
+    return (splits.signs @ weights > 0).astype(np.float64)
+
+
+def carried_shares(previous: Solution, carried: Floats, space: SideShares) -> Floats:
+    """The last shares, if they are for these classifiers. A vote settles the other splits."""
+    shares = voted_shares(space.splits, carried)
+    if isinstance(previous.state, SplitState) and previous.classifiers == space.splits.classifiers:
+        by_side = np.zeros(len(space.wrong))
+        by_side[space.sides] = shares
+        by_side[previous.state.sides] = previous.state.shares
+        return by_side[space.sides]
+    return shares
+
+
+def believable(minimum: Minimum, errors: Floats, carried: Floats, each: bool) -> bool:
+    """Whether a warm search can stand in for a cold one.
+
+    The problems are not convex. One rival optimum is the mirror image, in which the right are
+    wrong, and it is pressed against the limit of chance. Others back one or two classifiers and
+    call the rest guessers. A search that ends near either kind, or far from where it began, may
+    have followed the last window there.
+    """
+    limited = errors.max() if each else errors.mean()
+    informed = (np.abs(errors - 0.5) > CLEAR_OF_GUESSING).sum()
+    strayed = (np.abs(errors - carried) > LARGEST_MOVE).any()
+    return bool(minimum.converged and limited < NEAR_CHANCE and informed >= 3 and not strayed)
+
+
+def or_mirrored(minimum: Minimum, errors: Floats, from_mirror: Callable[[], Minimum]) -> Minimum:
+    """A search that ends with a mean error of 1/2 may have set out the wrong way round."""
+    if errors.mean() < 0.5 - TOLERANCE:
+        return minimum
+    return min(minimum, from_mirror(), key=lambda found: found.value)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

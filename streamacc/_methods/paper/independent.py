@@ -10,7 +10,7 @@ import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper.fit import Fit, sampling_stderr, votes
-from streamacc._methods.paper.overlaps import Overlaps, overlaps
+from streamacc._methods.paper.window import Overlaps, overlaps
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
 

@@ -11,12 +11,10 @@ import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.paper import ar, mle
-from streamacc._methods.paper.fit import Fit, sampling_stderr
-from streamacc._methods.paper.joint import Dependence, joint_errors, kernel
+from streamacc._methods.paper.fit import Fit, SplitState, sampling_stderr
+from streamacc._methods.paper.joint import Dependence, SideShares, joint_errors, kernel
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.rows import complete_rows
-from streamacc._methods.paper.shares import SideShares
-from streamacc._methods.paper.starts import SplitState
+from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.cells import Floats, Ints
 
 # For each example. A fainter prior would be lost in rounding, and moves no rate by 0.00001.

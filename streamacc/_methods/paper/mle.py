@@ -12,11 +12,10 @@ import numpy as np
 from scipy.special import expit
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper.fit import Fit, sampling_stderr
+from streamacc._methods.paper.fit import Fit, majority_shares, sampling_stderr
+from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import Region, minimise
-from streamacc._methods.paper.rows import complete_rows
-from streamacc._methods.paper.shares import below_chance
-from streamacc._methods.paper.starts import majority_shares
+from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints
 

@@ -1,4 +1,8 @@
-"""Labels that the counts show to be no classes: non-answers, second spellings, and ratings."""
+"""What the counts show to have been misread.
+
+Some outputs are no classes: non-answers, second spellings, and ratings. And the classifiers of a
+join may write different ids for the same examples.
+"""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -8,7 +12,7 @@ import numpy as np
 from streamacc._methods.posterior import votes
 from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.table import Table
 
 RATINGS = "ratings_as_classes"
@@ -21,6 +25,9 @@ _LEAST_OUTPUTS, _LEAST_SHARE = 5, 0.005  # fewer cannot move an estimate
 _MOST_NAMED = 3
 _NEARER = 0.9  # the mean gap between two ratings that differ, over that between two classes
 _SCATTERED = 0.25  # the kappa below which five or more numbers are hardly classes
+
+_SELDOM = 0.25
+_FEWEST_OUTPUTS = 20
 
 
 def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]:
@@ -84,3 +91,24 @@ def _meetings(labels: Ints, counts: Ints, classes: int) -> Floats:
     cast = votes(labels, classes)
     met: Floats = (cast.T * counts) @ cast - np.diag(counts @ cast)
     return met
+
+
+def seldom_meeting(table: Table) -> Notice | None:
+    """Each classifier is held to the meetings that it could have had.
+
+    So one that answers everything is not named when the others see only a sample.
+    """
+    answered = labels_of(table.cells) >= 0
+    with_others = answered.sum(axis=1, keepdims=True) > answered
+    met = table.counts @ (answered & with_others)
+    could = np.minimum(table.counts @ answered, table.counts @ with_others)
+    lonely = (could >= _FEWEST_OUTPUTS) & (met < _SELDOM * could)
+    if not lonely.any():
+        return None
+    names = tuple(compress(table.classifiers, lonely))
+    alone = int((table.counts @ (answered & ~with_others))[lonely].sum())
+    message = (
+        f"{alone:,} outputs of {', '.join(names)} met no other classifier's, and each counts as an "
+        "example of its own. Check that all classifiers write the same id for an example."
+    )
+    return Notice("outputs_seldom_meet", message, names)

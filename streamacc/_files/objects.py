@@ -1,10 +1,13 @@
-"""Reads a file of the stream's records, as they are or through a mapping from `inputs`."""
+"""Reads objects, from JSON Lines or Parquet, as a flat table or as the stream's records.
+
+Records are read as they are, or through a mapping from `inputs`.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import msgspec
@@ -12,18 +15,67 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._files.json_lines import Objects
-from streamacc._files.roles import CLASSIFIER, ReadOptions
-from streamacc._files.rows import seconds_of
+from streamacc._files.rows import (
+    CLASSIFIER,
+    ReadOptions,
+    TableRows,
+    block_of,
+    find_roles,
+    seconds_of,
+)
+from streamacc._files.text import Text
 from streamacc._records.batch import Batch, Block
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Record
+from streamacc._records.record import Record, json_decoder
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import batch_of, is_batch
+
+Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
+
+_CHARACTERS = 2**19
+_ROWS = 2**12
+_WHOLE = "each line must be one whole JSON object"
 
 ToRecords: TypeAlias = Callable[[dict[str, Any]], list[Record]]
 
 _LINES = 2**12
+
+
+def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
+    decode = json_decoder(text.longest_line, Any)
+    while True:
+        first = text.line
+        if not (chunk := text.read(_CHARACTERS)):
+            return
+        for line, written in enumerate(chunk.split("\n"), first):
+            if written := written.strip(" \t\xa0\ufeff"):
+                try:
+                    value = decode(written.encode())
+                except Rejection as rejection:
+                    way_out = f"; {_WHOLE}" * (rejection.reason == "not_json")
+                    raise text.error(line, rejection.detail + way_out) from None
+                if type(value) is not dict:
+                    raise text.error(line, _WHOLE)
+                yield line, value
+
+
+def flat_blocks(
+    name: str, objects: Objects, config: Config, options: ReadOptions
+) -> Iterator[Block]:
+    """Each object is a row, and each of its keys a column, as pandas writes them."""
+    start, objects, steady = 0, iter(objects), dict[str, None]()
+    while run := list(islice(objects, _ROWS)):
+        lines, values = zip(*run, strict=True)
+        names = steady | dict.fromkeys(chain.from_iterable(values))
+        roles = find_roles(list(names), config, options, f"{name}, line {lines[0]}")
+        if len(roles.outputs) > (limit := config.limits.classifiers):
+            problem = f"these lines have more keys than limits.classifiers, {limit}"
+            raise InputError(f"{name}, lines {lines[0]} to {lines[-1]}: {problem}")
+        steady = dict.fromkeys(name for name in names if name in roles.names)
+        columns = {key: [value.get(key) for value in values] for key in steady}
+        rows = TableRows(name, lines, range(start, start + len(run)), columns)
+        yield block_of(rows, roles, config, options)
+        start += len(run)
 
 
 def record_reader(

@@ -1,22 +1,104 @@
-"""The clock of `run --input`: the records' timestamps if they have them, else their arrival."""
+"""Both stages in one thread, for `run --input` and the demo, and the clock that a file sets."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from streamacc._config.config import Config
+from streamacc._counting.intake import Clock
+from streamacc._counting.run import Run
+from streamacc._estimating.board import Board, DomainView
+from streamacc._estimating.owner import Owner
+from streamacc._estimating.publication import Publication
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Incoming, LabelRecord, epoch_seconds, json_decoder
+from streamacc._records.record import Incoming, LabelRecord, Origin, epoch_seconds, json_decoder
 from streamacc._records.rejection import Rejection
-from streamacc._replay.local import LocalPipeline
 from streamacc._results import Estimate
+from streamacc._telemetry import Telemetry, Totals
+from streamacc._wire.counts import Progress, RunMarker
+from streamacc._wire.join import JoinMessage, Piece, Pieces, Watermark
+
+_RUN = "local"
+
+
+class LocalPipeline:
+    """Lists stand for Kafka's topics, and the caller's records for those of the first input topic.
+
+    The caller keeps the clock.
+    """
+
+    def __init__(self, config: Config, timer: Callable[[], float]) -> None:
+        self._board, self._telemetry = Board(), Telemetry()
+        self._config = config
+        self._timer = timer
+        self._topic = config.kafka.input_topics[0]
+        self._run = Run(config, _RUN)
+        self._owner = Owner(config, owned={0}, partitions=1)
+        self._owner.receive(
+            0, RunMarker(run=_RUN, number=0, time=0, previous_commit=0, routing_hash=""), 0
+        )
+
+    def read(self, records: Iterable[Origin], now: float, latest: float) -> None:
+        """Count records at `now`; any that is dated after `latest` is from the future."""
+        unread = iter(records)
+        while self._run.read(self._topic, unread, Clock(now, latest, now)) and self._run.full:
+            self._commit(now, now)
+
+    def read_answer(self, record: Origin, now: float) -> None:
+        self._run.read_answer(record, now)
+
+    def read_label(self, record: Origin, now: float) -> None:
+        self._run.read_label(record, now)
+        if self._run.full:
+            self._commit(now, now)
+
+    def refresh(self, now: float, final: bool = False) -> Publication:
+        """Estimate from all that has been read. At the `final` refresh, joins wait no longer."""
+        self._commit(now, math.inf if final else now)
+        published = Publication()
+        for family in sorted(self._owner.families()):
+            refresh = self._owner.refresh(family, now, self._timer)
+            refresh.record_in(self._board, self._telemetry)
+            published.merge(refresh)
+        return published
+
+    def views(self) -> dict[str, DomainView]:
+        return self._board.snapshot()
+
+    def totals(self) -> Totals:
+        return self._telemetry.snapshot()
+
+    def unhealthy(self) -> str | None:
+        return None
+
+    unready = unhealthy  # with no broker there is nothing to join or to wait for
+
+    def _commit(self, now: float, reached: float) -> None:
+        source, sources = (self._topic, 0), {self._topic: 1}
+        messages: list[JoinMessage] = [
+            Pieces(self._hand_over(now)),
+            Watermark([(source, reached)], sources),
+        ]
+        for message in messages:
+            self._run.read_join(Incoming("join", 0, 0, now * 1000, None), message, now)
+        self._hand_over(now)
+        progress = Progress(run=_RUN, caught_up=[(source, now)], partitions=sources)
+        self._owner.receive(0, progress, now)
+
+    def _hand_over(self, now: float) -> list[Piece]:
+        commit = self._run.flush(now)
+        commit.record_in(self._telemetry)
+        for message in commit.messages:
+            self._owner.receive(0, message, now)
+        return commit.pieces
 
 
 class Replay:
-    """Each method is given the real time as `wall`, and yields the estimates that fall due.
+    """The clock of `run --input`: the records' timestamps if they have them, else their arrival.
 
-    A record that is dated ahead of the clock is held until the next one bears it out, so one
-    stray date empties nothing.
+    Each method is given the real time as `wall`, and yields the estimates that fall due. A record
+    that is dated ahead of the clock is held until the next one bears it out, so one stray date
+    empties nothing.
     """
 
     def __init__(self, config: Config, pipeline: LocalPipeline, name: str) -> None:

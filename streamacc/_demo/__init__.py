@@ -1,1 +1,0 @@
-"""A simulated stream whose truth is known, to show what streamacc can and cannot see."""

@@ -1,1 +1,0 @@
-"""Both stages in one thread, for `run --input` and the demo."""
