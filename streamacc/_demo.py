@@ -16,7 +16,7 @@ from scipy.special import expit, ndtri
 
 from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
-from streamacc._kafka.clients import KafkaError, explain
+from streamacc._kafka.clients import explained
 from streamacc._kafka.clients.admin import partitions_of
 from streamacc._kafka.clients.reader import LogReader
 from streamacc._kafka.clients.writer import Outgoing, Producer
@@ -121,10 +121,10 @@ class Story:
         outputs, errors = {}, {}
         for name, error in self.act.errors.items():
             seen = truth if name == _CHALLENGER else apparent
-            evidence = random.normal(np.where(seen, 1, -1) * ndtri(1 - error))
-            said = expit(2 * evidence) if name in _SCORERS else evidence >= 0
+            signal = random.normal(np.where(seen, 1, -1) * ndtri(1 - error))
+            said = expit(2 * signal) if name in _SCORERS else signal >= 0
             outputs[name] = said.tolist()
-            errors[name] = float(np.mean((evidence >= 0) != truth))
+            errors[name] = float(np.mean((signal >= 0) != truth))
         ids = [f"{self._name}-{self.steps}-{row}" for row in range(size)]
         self._truths.append(dict(zip(ids, truth.astype(int).tolist(), strict=True)))
         self._errors.append(errors)
@@ -137,11 +137,11 @@ class Story:
         return None if label is None else msgspec.json.encode(answer)
 
 
-class LocalStage:
+class LocalPlayer:
     """It keeps the story's own time, so a busy machine sees the same story, only later."""
 
     def __init__(self, config: Config, story: Story) -> None:
-        self.source = LocalPipeline(config, time.perf_counter)
+        self.daemon = LocalPipeline(config, time.perf_counter)
         self._story = story
         self._step = config.domain(DOMAIN).window.pane_seconds
         self._start = (time.time() // self._step - 0.5) * self._step  # in the middle of a pane
@@ -149,10 +149,10 @@ class LocalStage:
     def step(self) -> None:
         batch = self._story.next_batch()
         now = self._start + self._story.steps * self._step
-        self.source.read([Incoming("demo", 0, self._story.steps, now * 1000, batch)], now, now + 1)
-        for request in self.source.refresh(now).requests:
+        self.daemon.read([Incoming("demo", 0, self._story.steps, now * 1000, batch)], now, now + 1)
+        for request in self.daemon.refresh(now).requests:
             if answer := self._story.answer(request.id):
-                self.source.read_answer(Incoming("answers", 0, 0, now * 1000, answer), now)
+                self.daemon.read_answer(Incoming("answers", 0, 0, now * 1000, answer), now)
 
     def close(self) -> None:
         """Nothing is held."""
@@ -161,13 +161,13 @@ class LocalStage:
 _PATIENCE_SECONDS = 120
 
 
-class KafkaStage:
+class KafkaPlayer:
     def __init__(self, config: Config, story: Story, stop: threading.Event) -> None:
-        self.source = Daemon(config, stop)
+        self.daemon = Daemon(config, stop)
         self._kafka = kafka = config.kafka
         self._story = story
         self._stop = stop
-        self._running = ThreadPoolExecutor(1).submit(self.source.run)
+        self._running = ThreadPoolExecutor(1).submit(self.daemon.run)
         self._wait_until_ready()
         self._producer, topic = Producer(kafka), kafka.audit_requests_topic
         self._requests = LogReader(kafka, topic, partitions_of(kafka, topic))
@@ -180,10 +180,8 @@ class KafkaStage:
             request = msgspec.json.decode(record.value, type=AuditRequest)
             if answer := self._story.answer(request.id):
                 records.append(Outgoing(self._kafka.audit_answers_topic, None, answer))
-        try:
+        with explained(self._kafka):
             self._producer.send(records)
-        except KafkaError as error:
-            raise StreamaccError(explain(error, self._kafka)) from None
 
     def close(self) -> None:
         self._stop.set()
@@ -193,7 +191,7 @@ class KafkaStage:
 
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while (reason := self.source.unready()) is not None:
+        while (reason := self.daemon.unready()) is not None:
             if self._stop.is_set() or time.monotonic() > deadline:
                 self._stop.set()
                 self._running.result()

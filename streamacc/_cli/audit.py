@@ -11,6 +11,7 @@ from streamacc._cli.audit_flags import (
     warn_of_empty_context,
     with_champion,
 )
+from streamacc._cli.file_flags import ProgressBar
 from streamacc._cli.file_input import (
     add_file_arguments,
     assessed,
@@ -18,7 +19,6 @@ from streamacc._cli.file_input import (
     counted,
     whole_number,
 )
-from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._dataset.audit import requests
 from streamacc._files.sheets import write_sheet

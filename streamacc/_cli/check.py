@@ -6,7 +6,7 @@ It writes no record, changes no topic and joins no group.
 import argparse
 import reprlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing, suppress
 
 from streamacc._cli.tables import printable
@@ -19,13 +19,13 @@ from streamacc._files.references import with_checked_references
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.reader import LogReader, is_undated, latest_records, latest_values
+from streamacc._kafka.clients.reader import is_undated, latest_records, latest_values
 from streamacc._kafka.clients.writer import try_transactions
 from streamacc._kafka.topics import (
     Inspection,
-    OwnTopics,
     check_may_create,
     inspect_topics,
+    stored_messages,
     stored_partitioning,
 )
 from streamacc._labels.late.intake import LabelIntake
@@ -33,7 +33,7 @@ from streamacc._records.reader import TopicReader
 from streamacc._records.record import Origin
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
-from streamacc._wire.counts import Message, Part
+from streamacc._wire.counts import Part
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.state import MonitorEntry, State, StateKey
 
@@ -57,10 +57,15 @@ def main(args: argparse.Namespace, config: Config) -> int:
         with closing(Admin(kafka)) as admin:
             admin.check_version()
             found = inspect_topics(admin, config)
-        _report_transactions(kafka)
+        if denial := try_transactions(kafka):  # `check` may sign in as someone other than `run`
+            _say(f"commits     not tried: {denial}")
+        else:
+            _say("commits     ok: the cluster allows our transactions")
         _report_topics(found, kafka)
         _report_changes(config, found)
-        _report_registry(config, schemas)
+        if config.schema_registry is not None:
+            schemas.probe()
+            _say(f"registry    ok: {', '.join(config.schema_registry.url)}")
         unreadable = [
             topic
             for topic, reader in readers.items()
@@ -75,20 +80,13 @@ def main(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _report_transactions(kafka: KafkaSettings) -> None:
-    if denial := try_transactions(kafka):  # `check` may sign in as someone other than `run` does
-        _say(f"commits     not tried: {denial}")
-    else:
-        _say("commits     ok: the cluster allows our transactions")
-
-
 def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
     sound = not found.faults and (kafka.create_topics or not found.missing)
     _say(f"topics      {'ok' if sound else 'not ready'}: {len(found.partitions)} found")
     if found.missing:
         outcome = "`run` will create" if kafka.create_topics else "missing:"
         _say(f"  {outcome} {', '.join(plan.name for plan in found.missing)}")
-    counts = OwnTopics.of(kafka).counts
+    counts = kafka.own_topics.counts
     if (present := found.partitions.get(counts, kafka.partitions)) != kafka.partitions:
         _say(f"  {counts} keeps its {present} partitions, whatever kafka.partitions says")
     for plan in found.short_lived:
@@ -96,18 +94,12 @@ def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
         _say(f"  {who} retention.ms of {plan.name} to {plan.settings['retention.ms']}")
 
 
-def _report_registry(config: Config, schemas: SchemaStore) -> None:
-    if config.schema_registry is not None:
-        schemas.probe()
-        _say(f"registry    ok: {', '.join(config.schema_registry.url)}")
-
-
 def _report_changes(config: Config, found: Inspection) -> None:
-    own = OwnTopics.of(config.kafka)
+    own = config.kafka.own_topics
     if found.faults or not {own.counts, own.state} <= found.partitions.keys():
         return
     try:
-        losses = foreseen_restarts(config, found.partitions)
+        losses = _restarts(config, found.partitions)
     except clients.KafkaError as error:  # `check` may not be allowed to read our own topics
         _say(f"changes     not tried: {clients.explain(error, config.kafka)}")
         return
@@ -119,101 +111,74 @@ def _report_changes(config: Config, found: Inspection) -> None:
         _say(f"  {domain}: {', '.join(sorted(losses[domain]))}")
 
 
-def _report_records(config: Config, topic: str, reader: TopicReader, partitions: int) -> bool:
-    """Show how its latest records would fare. False if there are some and none would count."""
-    trial = Trial(config, topic, reader, latest_records(config.kafka, topic, range(partitions)))
-    for line in "", *trial.lines():
-        _say(line)
-    return trial.passed
-
-
-def _say(line: str) -> None:
-    print(printable(line), flush=True)
-
-
-def foreseen_restarts(config: Config, sizes: Mapping[str, int]) -> dict[str, set[str]]:
-    own = OwnTopics.of(config.kafka)
+def _restarts(config: Config, sizes: Mapping[str, int]) -> dict[str, set[str]]:
+    """What this config would cost each stored domain, going by our own topics."""
+    own = config.kafka.own_topics
     state = latest_values(config.kafka, own.state, range(sizes[own.state]))
     partitioning = stored_partitioning(state)
     in_use = partitioning.counts if partitioning else sizes[own.counts]
-    with closing(LogReader(config.kafka, own.counts, range(in_use))) as reader:
-        return restarts(config, _parts(reader), in_use, _entries(state))
-
-
-def _parts(reader: LogReader) -> Iterator[tuple[int, Part]]:
-    for record in reader.to_the_end():
-        with suppress(FormatError):  # the daemon warns of what it cannot read
-            if isinstance(message := unpack(record.value, Message), Part):
-                yield record.partition, message
-
-
-def _entries(state: Mapping[tuple[int, bytes], bytes]) -> Iterator[tuple[StateKey, MonitorEntry]]:
+    messages = stored_messages(config.kafka, range(in_use))
+    parts = ((record.partition, part) for record, part in messages if isinstance(part, Part))
+    entries = []
     for (_, written), value in state.items():
-        with suppress(FormatError):
+        with suppress(FormatError):  # the daemon warns of what it cannot read
             key = StateKey.unpack(written)
             if key and isinstance(entry := unpack(value, State), MonitorEntry):
-                yield key, entry
+                entries.append((key, entry))
+    return restarts(config, parts, in_use, entries)
 
 
-class Trial:
-    """A record whose rows stand alone can be both understood and rejected."""
+def _report_records(config: Config, topic: str, reader: TopicReader, partitions: int) -> bool:
+    """Show how its latest records would fare. False if there are some and none would count.
 
-    def __init__(
-        self, config: Config, topic: str, reader: TopicReader, records: Sequence[Origin]
-    ) -> None:
-        self._topic, self._reader, self._records = topic, reader, records
-        self._dry_run = DryRun(config)
-        self._labels = LabelIntake(config, "check") if topic in config.kafka.truth_topics else None
-        self._understood: list[str] = []
-        self._rejected: dict[str, list[str]] = {}
-        self._filtered = 0
-        for record in records:
-            self._try(record)
-
-    @property
-    def passed(self) -> bool:
-        return bool(self._understood) or not self._rejected
-
-    def lines(self) -> Iterator[str]:
-        if not self._records:
-            yield f"{self._topic}: no records yet"
-            return
-        refused = sum(map(len, self._rejected.values()))
-        tally = f"{len(self._understood)} understood, {refused} rejected"
-        tally += f", {self._filtered} filtered out" * bool(self._filtered)
-        yield f"{self._topic}: of the latest records, {tally}"
-        if count := sum(map(is_undated, self._records)):
-            yield f"  {count} have no Kafka timestamp, and are dated when read unless they hold one"
-        yield from (f"  {line}" for line in self._understood[:_SHOWN])
-        for first, *others in list(self._rejected.values())[:_SHOWN]:
-            yield f"  {first}" + f" (and {len(others)} like it)" * bool(others)
-
-    def _try(self, record: Origin) -> None:
-        place, reading = f"[{record.partition}] at {record.offset}", None
+    A record whose rows stand alone can be both understood and rejected.
+    """
+    records = latest_records(config.kafka, topic, range(partitions))
+    intake = LabelIntake(config, "check") if topic in config.kafka.truth_topics else DryRun(config)
+    understood, filtered = [], 0
+    rejected: dict[str, list[str]] = {}
+    for record in records:
+        place, meaning = f"[{record.partition}] at {record.offset}", None
         faults: list[Rejection] = []
         try:
-            reading = self._read(record, faults)
+            meaning = _meaning(record, reader, intake, faults)
         except Rejection as rejection:
             faults.append(rejection)
-        if reading:
-            self._understood.append(f"{place}: {reading}")
+        if meaning:
+            understood.append(f"{place}: {meaning}")
         if faults:
             line = f"{place}: rejected as {faults[0].reason}: {faults[0].detail}"
-            self._rejected.setdefault(faults[0].message, []).append(line)
-        self._filtered += not reading and not faults
+            rejected.setdefault(faults[0].message, []).append(line)
+        filtered += not meaning and not faults
 
-    def _read(self, record: Origin, faults: list[Rejection]) -> str | None:
-        if oversized := rejection_of(record):
-            raise oversized
-        set_aside = faults.append if self._reader.rows_stand_alone else None
-        rows = self._reader.records(record.key, record.value, record.headers, set_aside)
-        if rows and self._labels:
-            self._labels.take(rows)
-            return f"domain {rows[0].domain}, id {rows[0].id}: label {reprlib.repr(rows[0].label)}"
-        stamped = record.timestamp / 1000
-        now = min(stamped, time.time())  # as if it were read when it was written
-        taken = self._dry_run.taken(rows, stamped, now, set_aside)
-        return described(self._dry_run.reading(taken[0]), len(taken)) if taken else None
+    tally = f"{len(understood)} understood, {sum(map(len, rejected.values()))} rejected"
+    tally += f", {filtered} filtered out" * bool(filtered)
+    _say("")
+    _say(f"{topic}: of the latest records, {tally}" if records else f"{topic}: no records yet")
+    if count := sum(map(is_undated, records)):
+        _say(f"  {count} have no Kafka timestamp, and are dated when read unless they hold one")
+    for line in understood[:_SHOWN]:
+        _say(f"  {line}")
+    for first, *others in list(rejected.values())[:_SHOWN]:
+        _say(f"  {first}" + f" (and {len(others)} like it)" * bool(others))
+    return bool(understood) or not rejected
+
+
+def _meaning(
+    record: Origin, reader: TopicReader, intake: LabelIntake | DryRun, faults: list[Rejection]
+) -> str | None:
+    if oversized := rejection_of(record):
+        raise oversized
+    set_aside = faults.append if reader.rows_stand_alone else None
+    if not (rows := reader.records(record.key, record.value, record.headers, set_aside)):
+        return None
+    if isinstance(intake, LabelIntake):
+        intake.take(rows)
+        return f"domain {rows[0].domain}, id {rows[0].id}: label {reprlib.repr(rows[0].label)}"
+    stamped = record.timestamp / 1000
+    now = min(stamped, time.time())  # as if it were read when it was written
+    taken = intake.taken(rows, stamped, now, set_aside)
+    return described(intake.reading(taken[0]), len(taken)) if taken else None
 
 
 def described(reading: Interpretation, rows: int) -> str:
@@ -226,3 +191,7 @@ def described(reading: Interpretation, rows: int) -> str:
     count = rows * reading.examples
     batch = f" (the first of {count:,} rows)" if count > 1 else ""
     return f"domain {reading.domain}, {example}: {outputs}{batch}"
+
+
+def _say(line: str) -> None:
+    print(printable(line), flush=True)

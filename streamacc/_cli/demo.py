@@ -20,8 +20,8 @@ from streamacc._demo import (
     DOMAIN,
     STEPS_PER_WINDOW,
     WINDOWS,
-    KafkaStage,
-    LocalStage,
+    KafkaPlayer,
+    LocalPlayer,
     Story,
     staged,
 )
@@ -48,20 +48,20 @@ def main(args: argparse.Namespace, config: Config) -> int:
     window, steps = _pace(args.duration, on_kafka=args.bootstrap is not None)
     config = staged(_with_flags(config, args), window)
     story, stop = Story(f"m{time.time():.0f}", config.estimation.seed), stop_on_signals()
-    stage = KafkaStage(config, story, stop) if args.bootstrap else LocalStage(config, story)
+    player = KafkaPlayer(config, story, stop) if args.bootstrap else LocalPlayer(config, story)
     console = stdout_console()
     with (
-        closing(stage),
-        served(config.http, stage.source, required=args.port is not None),
+        closing(player),
+        served(config.http, player.daemon, required=args.port is not None),
         Live(console=console, transient=True, auto_refresh=False) as live,
     ):
         for _ in _ticks(window / STEPS_PER_WINDOW, steps, stop):
-            stage.step()
+            player.step()
             if story.act_is_over or story.steps >= steps:
                 live.update(Text())
-                console.print(_scene(story, stage.source), Text())
+                console.print(_scene(story, player.daemon), Text())
             else:
-                live.update(_scene(story, stage.source), refresh=True)
+                live.update(_scene(story, player.daemon), refresh=True)
     return 0
 
 

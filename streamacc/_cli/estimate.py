@@ -11,11 +11,10 @@ from typing import IO
 
 from streamacc._cli.audit_flags import add_champion_flag, check_champion, with_champion
 from streamacc._cli.file_estimates import Estimated, estimated
-from streamacc._cli.file_flags import read_options
+from streamacc._cli.file_flags import ProgressBar, read_options
 from streamacc._cli.file_input import add_file_arguments, configured, counted
 from streamacc._cli.logs import gathered_warnings
 from streamacc._cli.period_tables import render_periods
-from streamacc._cli.progress import ProgressBar
 from streamacc._cli.tables import render, stdout_console
 from streamacc._config.config import Config
 from streamacc._config.convert import convert

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from streamacc._cli.progress import ProgressBar
+from streamacc._cli.file_flags import ProgressBar
 from streamacc._dataset.assess import assess_families
 from streamacc._dataset.periods import CountedPeriod
 from streamacc._estimating.assess import Assessment, Subject

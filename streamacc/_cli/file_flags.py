@@ -1,17 +1,74 @@
-"""The flags of every command that reads files of outputs, and the opening of those files."""
+"""The flags of the commands that read files of outputs, and opening those with a progress bar."""
 
 import argparse
 import io
-from collections.abc import Iterator, Sequence
+import logging
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self, TypeVar
 
-from streamacc._cli.progress import ProgressBar
+from rich import progress
+from rich.console import Console
+
 from streamacc._errors import ConfigError
 from streamacc._files.rows import ROLES, ReadOptions
-from streamacc._files.spool import SpooledPipe, spool_file
+from streamacc._files.spool import spool_file, spooled
 from streamacc._files.text import STDIN, Opener, open_bytes
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class ProgressBar:
+    """Shows that long work is going on: in a terminal, or else by a log line now and then."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        if self._bar.disable:
+            threading.Thread(target=self._log_now_and_then, daemon=True).start()
+        else:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def open(self, path: Path) -> IO[bytes]:
+        """Open `path`, and show how much of it has been read."""
+        self._bar.reset(self._task, description=f"reading {path.name}")
+        return self._bar.open(path, "rb", task_id=self._task)
+
+    def track(self, doing: str, results: Iterable[T], total: int) -> Iterator[T]:
+        self._bar.reset(self._task, description=doing, total=total)
+        for result in results:
+            self._bar.advance(self._task)
+            yield result
+
+    def _log_now_and_then(self) -> None:
+        while not self._done.wait(_SECONDS_BETWEEN_LINES):
+            (task,) = self._bar.tasks
+            log.info("%s: %.0f%%", task.description, task.percentage)
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, optional_files: bool = False) -> None:
@@ -42,17 +99,9 @@ def rereading(paths: Sequence[Path], progress: ProgressBar) -> Iterator[Opener]:
     """Opens any file as often as need be. A pipe gives its contents only once, so they are kept."""
     with ExitStack() as stack:
         pipes = (path for path in paths if path == STDIN or path.is_fifo() or path.is_char_device())
-        kept = {
-            path: SpooledPipe(
-                stack.enter_context(open_bytes(path)), stack.enter_context(spool_file())
-            )
-            for path in dict.fromkeys(pipes)
-        }
-
-        def opener(path: Path) -> IO[bytes]:
-            return kept[path].open() if path in kept else progress.open(path)
-
-        yield opener
+        hold = stack.enter_context
+        kept = {p: spooled(hold(open_bytes(p)), hold(spool_file())) for p in dict.fromkeys(pipes)}
+        yield lambda path: kept[path]() if path in kept else progress.open(path)
 
 
 def _role(text: str) -> tuple[str, str]:

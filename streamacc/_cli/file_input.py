@@ -13,8 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from streamacc._cli.audit_flags import add_context_flag, with_context
-from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
-from streamacc._cli.progress import ProgressBar
+from streamacc._cli.file_flags import ProgressBar, add_reading_arguments, read_options, rereading
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._dataset.assess import assess_families, in_one_family, with_file_defaults

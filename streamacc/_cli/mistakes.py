@@ -15,6 +15,7 @@ from streamacc._cli.audit_flags import (
     domains_with,
     warn_of_empty_context,
 )
+from streamacc._cli.file_flags import ProgressBar
 from streamacc._cli.file_input import (
     add_file_arguments,
     assessed,
@@ -22,7 +23,6 @@ from streamacc._cli.file_input import (
     counted,
     whole_number,
 )
-from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._dataset.mistakes import likeliest_mistakes
 from streamacc._errors import ConfigError, InputError

@@ -3,17 +3,16 @@
 import argparse
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import closing
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._kafka import clients
-from streamacc._kafka.clients.admin import Admin
+from streamacc._kafka.clients.admin import topic_sizes
 from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.clients.writer import Producer
 from streamacc._kafka.commits import addressed
-from streamacc._kafka.topics import OwnTopics, stored_partitioning, whole_topics
+from streamacc._kafka.topics import stored_partitioning, whole_topics
 from streamacc._wire.counts import Reset
 from streamacc._wire.state import StateKey
 
@@ -23,30 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    if unknown := reset_baseline(config, args.domains, time.time()):
-        listing = ", ".join(map(repr, unknown))
-        raise InputError(
-            f"the group {config.kafka.group_id} has no domain {listing}; none was reset"
-        )
+    kafka, state, now = config.kafka, config.kafka.own_topics.state, time.time()
+    with clients.connected(kafka):
+        sizes = topic_sizes(kafka, kafka.own_topics)
+        has_run = set(kafka.own_topics) <= sizes.keys()
+        stored = latest_values(kafka, state, range(sizes[state])) if has_run else {}
+        known = {found.domain for _, key in stored if (found := StateKey.unpack(key))}
+        if unknown := ", ".join(repr(domain) for domain in args.domains if domain not in known):
+            raise InputError(f"the group {kafka.group_id} has no domain {unknown}; none was reset")
+        partitioning = stored_partitioning(stored) or whole_topics(kafka, sizes)
+        resets = (Reset(domain=domain, time=now) for domain in args.domains)
+        with closing(Producer(kafka)) as producer:
+            producer.send(addressed(reset, config, partitioning) for reset in resets)
     print("Reset. A new baseline is learnt from what arrives from now on.", file=sys.stderr)
     return 0
-
-
-def reset_baseline(config: Config, domains: Sequence[str], now: float) -> list[str]:
-    """Reset them all; or, if some are unknown to the group, none, and return those."""
-    kafka, own = config.kafka, OwnTopics.of(config.kafka)
-    with clients.connected(kafka):
-        with closing(Admin(kafka)) as admin:
-            partitions = admin.partitions(kafka.own_topics)
-        if not set(kafka.own_topics) <= partitions.keys():
-            return list(domains)
-        stored = latest_values(kafka, own.state, range(partitions[own.state]))
-        known = {found.domain for _, key in stored if (found := StateKey.unpack(key))}
-        if unknown := [domain for domain in domains if domain not in known]:
-            return unknown
-        partitioning = stored_partitioning(stored) or whole_topics(kafka, partitions)
-        with closing(Producer(kafka)) as producer:
-            producer.send(
-                addressed(Reset(domain=d, time=now), config, partitioning) for d in domains
-            )
-    return []

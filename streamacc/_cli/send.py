@@ -7,8 +7,7 @@ import time
 from collections import Counter
 from itertools import pairwise
 
-from streamacc._cli.file_flags import add_reading_arguments, read_options, rereading
-from streamacc._cli.progress import ProgressBar
+from streamacc._cli.file_flags import ProgressBar, add_reading_arguments, read_options, rereading
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._counting.intake import DryRun

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from streamacc._config.domain import check_methods
@@ -11,6 +11,13 @@ from streamacc._summaries.cells import MOST_CLASSES
 from streamacc._units import MINUTE, Seconds
 
 _TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+
+
+class OwnTopics(NamedTuple):
+    counts: str
+    state: str
+    join: str
+    join_state: str
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,8 @@ class KafkaSettings:
                 raise ValueError(f'{key}: "{topic}" is already in use as {used[topic]}')
 
     @property
-    def own_topics(self) -> tuple[str, ...]:
-        return tuple(f"{self.group_id}-{n}" for n in ("counts", "state", "join", "join-state"))
+    def own_topics(self) -> OwnTopics:
+        return OwnTopics(*(f"{self.group_id}-{n.replace('_', '-')}" for n in OwnTopics._fields))
 
 
 @dataclass(frozen=True)

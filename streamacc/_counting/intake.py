@@ -113,15 +113,17 @@ class Intake:
         return counter.count(outputs, example_id, pane, record) + self._link(piece)
 
     def take_rows(
-        self,
-        rows: Sequence[Record],
-        stamped: float,
-        clock: Clock,
-        set_aside: SetAside | None = None,
+        self, rows: Sequence[Record], stamped: float, clock: Clock, set_aside: SetAside | None
     ) -> int:
         """Take the rows of one mapped record: all or none, unless bad ones can be set aside."""
         if set_aside is not None:
-            return sum(self._take_alone(row, stamped, clock, set_aside) for row in rows)
+            work = 0
+            for row in rows:
+                try:
+                    work += self.take(row, stamped, clock)
+                except Rejection as rejection:
+                    set_aside(rejection)
+            return work
         for row in rows[1:]:  # the first is checked as it is taken
             counter = self._admission.counter(TableKey(row.domain), clock.now)
             time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
@@ -129,19 +131,11 @@ class Intake:
             if row.outputs is None:
                 self._vetted(counter, row, clock.now)
             else:
-                counter.vet(
-                    _joinable(row.outputs) if counter.feeds_link else row.outputs, clock.now
-                )
+                outputs = _joinable(row.outputs) if counter.feeds_link else row.outputs
+                counter.vet(outputs, clock.now)
                 if counter.needs_ids and row.id is not None:
                     checked_id(row.id, self._longest)
         return sum(self.take(row, stamped, clock) for row in rows)
-
-    def _take_alone(self, row: Record, stamped: float, clock: Clock, set_aside: SetAside) -> int:
-        try:
-            return self.take(row, stamped, clock)
-        except Rejection as rejection:
-            set_aside(rejection)
-            return 0
 
     def _take_batch(
         self, counter: PaneCounter, record: Record, pane: int, time: float, seen: float
@@ -207,9 +201,8 @@ class DryRun:
 
     def take(self, rows: Sequence[Record], stamped: float, now: float) -> None:
         """Raises the Rejection that the daemon would, for the rows of one Kafka record."""
-        self._held += self._intake.take_rows(
-            rows, stamped, Clock(now, now + self._limits.future, now)
-        )
+        clock = Clock(now, now + self._limits.future, now)
+        self._held += self._intake.take_rows(rows, stamped, clock, None)
         if self._held > _MOST_CELLS_HELD:
             for counter in self._admission.all():
                 counter.flush(Commit(), None, now)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 
 import numpy as np
@@ -36,28 +36,18 @@ class RowBuffer:
         return Examples(decoder.key.name, classifiers, cells, self.ids, (), None, segments, context)
 
 
+@dataclass(eq=False, slots=True)
 class OpenPart:
     """It is written under its number at each commit that changes it."""
 
-    __slots__ = (
-        "batches",
-        "buffers",
-        "closed_alone",
-        "closed_early",
-        "not_exclusive",
-        "number",
-        "tally",
-        "written",
-    )
-
-    def __init__(self, number: int, tally: Tally) -> None:
-        self.number = number
-        self.tally = tally
-        self.buffers: dict[Layout, RowBuffer] = {}
-        self.batches: list[Examples] = []
-        self.closed_early = self.closed_alone = 0
-        self.not_exclusive = False
-        self.written = 0.0
+    number: int
+    tally: Tally
+    buffers: dict[Layout, RowBuffer] = field(default_factory=dict)
+    batches: list[Examples] = field(default_factory=list)
+    closed_early: int = 0
+    closed_alone: int = 0
+    not_exclusive: bool = False
+    written: float = 0.0
 
     def count_new(self, decoder: Decoder) -> list[Examples]:
         """Tally the examples that came since the last call, and give them."""

@@ -8,8 +8,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._dataset.totals import MOST_WAITING_CELLS, DatasetTotals
 from streamacc._errors import InputError
-from streamacc._records.batch import Examples
-from streamacc._records.columns import taken
+from streamacc._records.batch import Examples, taken
 from streamacc._summaries.cells import Ints
 
 MOST_PERIODS = 10_000

@@ -19,8 +19,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._kinds.classes.reader import OutputReader
-from streamacc._records.batch import TRUTH, Batch, Block, Column
-from streamacc._records.columns import Coded, listed
+from streamacc._records.batch import TRUTH, Batch, Block, Coded, Column, listed
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import Verdict, is_ranking, unwrapped
 from streamacc._summaries.cells import bins_of

@@ -12,8 +12,7 @@ from streamacc._counting.join.memory import MemoryJoin
 from streamacc._errors import InputError
 from streamacc._estimating.assess import Subject
 from streamacc._kinds import KINDS
-from streamacc._records.batch import TRUTH, Examples
-from streamacc._records.columns import Coded
+from streamacc._records.batch import TRUTH, Coded, Examples
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
 from streamacc._summaries.key import TableKey, linked_column

@@ -5,6 +5,7 @@ only the outputs are watched.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from scipy.special import chdtri
@@ -13,7 +14,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import WeightedPatterns, patterns_in, shares_in
 from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
-from streamacc._drift.verdict import FALSE_ALARMS, QUIET, DriftVerdict, gravest
+from streamacc._drift.verdict import QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Options, Problem
 from streamacc._methods.screening import SOURCES_NEEDED, screen
@@ -29,19 +30,15 @@ class Comparison:
     """It serves for as long as the baseline and the window's `versions` stay the same."""
 
     def __init__(
-        self,
-        baseline: Sequence[Block],
-        window: Table,
-        settings: DomainSettings,
-        false_alarms: float = FALSE_ALARMS,
+        self, blocks: Sequence[Block], window: Table, settings: DomainSettings, false_alarms: float
     ) -> None:
         self.versions = Versions.of(window)
         self.errors: dict[str, float] = {}  # in the baseline, where its classes are known
-        self._baseline = baseline
+        self._baseline = blocks
         self._settings = settings
         self._false_alarms = false_alarms
         self._panels: list[_Panel] = []
-        rows = WeightedPatterns.sum([patterns_in(block) for block in baseline])
+        rows = WeightedPatterns.sum([patterns_in(block) for block in blocks])
         if rows.examples < FEWEST_EXAMPLES:
             return
         for lineup in self.versions.lineups():
@@ -52,7 +49,7 @@ class Comparison:
             if len(lineup) >= SOURCES_NEEDED:
                 self._panels.append(_Panel(lineup, own, settings, false_alarms))
 
-    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
+    def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         if self._panels:
             hard = window.hard()
@@ -71,20 +68,18 @@ class Comparison:
         return OutputWatch(usual, seconds, self.versions, self._settings, self._false_alarms)
 
 
+@dataclass(eq=False)
 class _Panel:
     """One lineup of classifiers, with the baseline that it is held to."""
 
-    def __init__(
-        self,
-        lineup: tuple[str, ...],
-        baseline: WeightedPatterns,
-        settings: DomainSettings,
-        false_alarms: float,
-    ) -> None:
-        self._baseline = baseline
-        self._table = baseline.table(lineup)
-        self._settings = settings
-        self._false_alarms = false_alarms
+    lineup: tuple[str, ...]
+    baseline: WeightedPatterns
+    settings: DomainSettings
+    false_alarms: float
+
+    @cached_property
+    def _table(self) -> Table:
+        return self.baseline.table(self.lineup)
 
     def expected(self, window: Table) -> bool:
         """Whether few patterns occur, and as often as before by Pearson's test. It is cheap."""
@@ -105,13 +100,12 @@ class _Panel:
     @cached_property
     def judge(self) -> Judge | None:
         """None if they are too few separate sources. Copies would outvote a healthy classifier."""
-        settings, table = self._settings, self._table
+        settings, table = self.settings, self._table
         classes = len(settings.class_names)
         problem = Problem("", table, classes, settings.groups_among(table.classifiers))
-        refusal = screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal
-        if refusal is not None:
+        if screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal is not None:
             return None
-        return Judge(self._baseline, settings.drift, classes, self._false_alarms)
+        return Judge(self.baseline, settings.drift, classes, self.false_alarms)
 
 
 def _by_pattern(table: Table) -> dict[tuple[int, ...], int]:

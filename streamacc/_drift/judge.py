@@ -30,7 +30,7 @@ _SUPPORT = 10  # examples that a measure must rest on
 _MISFIT = 0.05  # the standard error of a class mean, for resting on estimated classes
 _TINY = 1e-12
 
-_FALSE_DOUBTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
+_FALSE_HINTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
 _SUSPECTS = 4
 _MARGIN = 6.0  # in z², by which the best explanation must beat the next
 _PATIENCE = 1.25  # a close call may clear up, until the evidence is this many times enough
@@ -79,7 +79,7 @@ class ChangeModel:
         said = self._one_hot[labels]
         self._confusion = mean @ said
         smoothed = _shares(self._confusion * self._support[..., None] + _SMOOTHING)
-        self._evidence = self._one_hot @ np.log(smoothed).mT * witnesses[:, None, None]
+        self._log_likelihood = self._one_hot @ np.log(smoothed).mT * witnesses[:, None, None]
         self._prior = np.log(truth @ baseline.weight + _SMOOTHING)
         hits = self._prevalence * self._confusion.diagonal(axis1=1, axis2=2)
         self._precision = hits[:, None] / (self._prevalence[:, None] @ self._confusion + _TINY)
@@ -125,7 +125,7 @@ class ChangeModel:
 
     def _posterior(self, labels: Ints) -> Floats:
         """For each classifier, what the other witnesses make of each row."""
-        own = self._evidence[np.arange(len(labels))[:, None], labels]
+        own = self._log_likelihood[np.arange(len(labels))[:, None], labels]
         logits = self._prior + own.sum(axis=0) - own
         return _shares(np.exp(logits - logits.max(axis=2, keepdims=True)))
 
@@ -161,7 +161,7 @@ class Judge:
         )
         tests = 2 * len(self._names) * len(self._least)
         self._sure = -NormalDist().inv_cdf(false_alarms / tests)
-        self._likely = -NormalDist().inv_cdf(_FALSE_DOUBTS / tests)
+        self._likely = -NormalDist().inv_cdf(_FALSE_HINTS / tests)
 
     def judge(self, window: WeightedPatterns, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
@@ -172,22 +172,20 @@ class Judge:
             self._model = ChangeModel(self._baseline, witnesses, self._classes)
         changes = self._model.compare(window)
         bar = LINGER if before.alarming else 1.0
-        strength = self._evidence(changes, bar).max() / (bar * self._sure)
+        strength = self._largest_z(changes, bar).max() / (bar * self._sure)
         if strength < 1:
             return QUIET
 
         output_shift = self._output_shift(outputs, window)
-        suspects = np.argsort(-self._evidence(changes, _BYSTANDER))[:_SUSPECTS].tolist()
-        (cost, doubt, best), *rivals = sorted(
+        suspects = np.argsort(-self._largest_z(changes, _BYSTANDER))[:_SUSPECTS].tolist()
+        (cost, others_z, best), *rivals = sorted(
             self._explain(j, window, witnesses, output_shift) for j in suspects
         )
         name, worse = self._names[best], self._worse(changes, best, bar)
-        if (
-            worse == ("positive_rate",)
-            and np.delete(output_shift, best).max(initial=0) >= self._likely
-        ):
+        others_shifted = np.delete(output_shift, best).max(initial=0) >= self._likely
+        if worse == ("positive_rate",) and others_shifted:
             worse = ()  # the prevalence moved, and the witnesses cannot say just how far
-        if doubt >= self._sure:
+        if others_z >= self._sure:
             return SHIFTED
         if name == before.culprit and worse:
             return DriftVerdict(name, worse)
@@ -198,25 +196,29 @@ class Judge:
             return SHIFTED
         if contested or not worse:
             return QUIET
-        return DriftVerdict(name, worse) if doubt < self._likely else SHIFTED
+        return DriftVerdict(name, worse) if others_z < self._likely else SHIFTED
 
     def _explain(
         self, suspect: int, window: WeightedPatterns, witnesses: Bools, output_shift: Floats
     ) -> tuple[float, float, int]:
-        """How badly a change in the suspect alone fits, and the evidence that others changed.
+        """How badly a change in the suspect alone fits, and the z of others having changed.
 
         An explanation that needs the prevalence to have moved as well pays a fixed price.
         """
         others = np.arange(len(witnesses)) != suspect
         rest = ChangeModel(self._baseline, witnesses & others, self._classes).compare(window)
-        doubt = float(self._evidence(rest, _BYSTANDER)[others].max(initial=0))
-        return doubt**2 + min(output_shift[others].max(initial=0), self._sure) ** 2, doubt, suspect
+        others_z = float(self._largest_z(rest, _BYSTANDER)[others].max(initial=0))
+        return (
+            others_z**2 + min(output_shift[others].max(initial=0), self._sure) ** 2,
+            others_z,
+            suspect,
+        )
 
-    def _evidence(self, changes: Changes, bar: float) -> Floats:
+    def _largest_z(self, changes: Changes, bar: float) -> Floats:
         """Each classifier's largest z among its moves, either way, of at least `bar` limits."""
         large = np.abs(changes.size) >= bar * self._least
-        evidence: Floats = np.abs(changes.z * large).max(axis=1)
-        return evidence
+        z: Floats = np.abs(changes.z * large).max(axis=1)
+        return z
 
     def _worse(self, changes: Changes, j: int, bar: float) -> tuple[str, ...]:
         size, stderr = changes.size[j], changes.stderr[j]

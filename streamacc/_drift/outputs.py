@@ -128,7 +128,7 @@ class OutputWatch:
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
         large = size > bar * self._least(subject[0], share, edge, usual)
-        size *= large & (_evidence(share, examples, edge, usual.examples) > bar * sure)
+        size *= large & (_z_score(share, examples, edge, usual.examples) > bar * sure)
         at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
         return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
 
@@ -199,7 +199,7 @@ def _tallies(
             yield ("disagreement", (classifiers[i], classifiers[j])), apart, examples
 
 
-def _evidence(now: Floats, examples: float, then: Floats, earlier: float) -> Floats:
+def _z_score(now: Floats, examples: float, then: Floats, earlier: float) -> Floats:
     """The |z| of two shares by their likelihood ratio, with half an example conceded."""
     now = now + np.clip(then - now, -0.5 / examples, 0.5 / examples)
     pooled = (now * examples + then * earlier) / (examples + earlier)

@@ -10,8 +10,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._files.rows import ROLES, ReadOptions, TableRows, block_of, find_roles, keys_of
-from streamacc._records.batch import Batch, Block
-from streamacc._records.columns import Column, listed
+from streamacc._records.batch import Batch, Block, Column, listed
 
 _ROWS = 2**16
 _UNNAMED = "default"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamacc._records.columns import Coded, Column, Texts
+from streamacc._records.batch import Coded, Column, Texts
 
 Array = Any  # pyarrow ships no types
 

@@ -13,12 +13,10 @@ from streamacc._files.arrow_columns import (
     as_values,
     as_written_times,
 )
-from streamacc._files.csv_rows import CsvReader, CsvRows
-from streamacc._files.header import Header, read_header
+from streamacc._files.csv_rows import CsvReader, CsvRows, Header, read_header
 from streamacc._files.rows import ReadOptions, Roles, TableRows, block_of, find_roles, holds_any
 from streamacc._files.text import Text
-from streamacc._records.batch import Block
-from streamacc._records.columns import Column
+from streamacc._records.batch import Block, Column
 
 _FIGURES = "label", "probability"  # of a sheet
 

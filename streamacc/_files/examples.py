@@ -8,10 +8,11 @@ Arrow is imported only once a table is read, so that a daemon that reads none do
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from os.path import commonpath
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -37,19 +38,14 @@ _HEAD_ROWS = 1000  # a mapping's filter may pass over many
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 _SERIAL = re.compile(r"[0-9a-f]{4,}(?![a-z])|[\d\W_]+")  # numbers, dates and UUIDs
 
-Read = Callable[[Path, ReadOptions], Iterator[Block]]
-
 
 def sources_of(
     paths: Sequence[Path], config: Config, options: ReadOptions, opener: Opener = open_bytes
 ) -> list[Source]:
     """The examples of files and folders, which can be read any number of times."""
-
-    def read(path: Path, options: ReadOptions) -> Iterator[Block]:
-        return read_blocks(path, config, options, opener)
-
-    files = files_of(paths, options)
-    return joined_sources(files, config, read) or [partial(read, *file) for file in files]
+    files = _files_of(paths, options)
+    apart: list[Source] = [partial(read_blocks, path, config, own, opener) for path, own in files]
+    return _joined(files, config, opener) or apart
 
 
 def read_blocks(
@@ -91,7 +87,7 @@ def read_cells(
 
             objects = csv_cells(text, config)
         for line, values in objects:
-            yield line, {name: _as_text(value) for name, value in values.items()}
+            yield line, {name: "" if v is None or v != v else str(v) for name, v in values.items()}
 
 
 def _parquet_blocks(
@@ -117,11 +113,7 @@ def _is_json(path: Path, text: Text) -> bool:
     return text.peek(_HEAD_CHARACTERS).lstrip().startswith("{") or bool(named)
 
 
-def _as_text(value: Any) -> str:
-    return "" if value is None or value != value else str(value)
-
-
-def files_of(paths: Sequence[Path], options: ReadOptions) -> list[tuple[Path, ReadOptions]]:
+def _files_of(paths: Sequence[Path], options: ReadOptions) -> list[tuple[Path, ReadOptions]]:
     """Each file, with the options for it."""
     files = [
         found
@@ -159,15 +151,15 @@ def _holds_rows(path: Path, folder: Path) -> bool:
     )
 
 
-def joined_sources(
-    files: Sequence[tuple[Path, ReadOptions]], config: Config, read: Read
+def _joined(
+    files: Sequence[tuple[Path, ReadOptions]], config: Config, opener: Opener
 ) -> list[Source] | None:
     """None unless the files are too narrow to stand alone, and each is of other classifiers."""
     if len(files) < 2 or any(stem_of(path) in config.domains for path, _ in files):
         return None
     heads = []
     for path, options in files:
-        head = list(chain.from_iterable(islice(read(path, options), 1)))
+        head = list(chain.from_iterable(islice(read_blocks(path, config, options, opener), 1)))
         if len(_classifiers(head)) not in (1, 2):
             return None
         heads.append(head)
@@ -179,55 +171,41 @@ def joined_sources(
         names = _model_names(paths)
     else:
         return None
-    shared = Path(*_common_parts(paths)).name or "default"
+    shared = Path(commonpath([path.resolve().parent for path in paths])).name or "default"
     log.info("joining %d files by example, since each holds other classifiers", len(files))
     by_row = not all(batch.identified for head in heads for batch in head)
     if by_row and any(batch.identified for head in heads for batch in head):
         raise InputError(f"only some of {_listing(paths)} have an id column; they need it to join")
-    lengths: dict[Path, int] = {}
-    return [
-        _ModelFile(read, path, _joining(options, by_row, shared), name, lengths if by_row else None)
-        for (path, options), name in zip(files, names, strict=True)
-    ]
+    lengths: dict[Path, int] | None = {} if by_row else None
+    joined: list[Source] = []
+    for (path, options), name in zip(files, names, strict=True):
+        options = replace(options, domain=options.domain or shared)
+        if by_row:  # a row index, if the files have one, does better than the order of their rows
+            options = replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
+        read = partial(read_blocks, path, config, options, opener)
+        joined.append(partial(_model_file, path, read, name, lengths))
+    return joined
 
 
-@dataclass(frozen=True)
-class _ModelFile:
-    read: Read
-    path: Path
-    options: ReadOptions
-    name: str | None  # in place of its column's
-    lengths: dict[Path, int] | None  # of the files that are joined row by row
-
-    def __call__(self) -> Iterator[Block]:
-        rows, by_row = 0, False
-        for block in self.read(self.path, self.options):
+def _model_file(
+    path: Path, read: Source, name: str | None, lengths: dict[Path, int] | None
+) -> Iterator[Block]:
+    """`name` stands in for its column's. `lengths` are of the files that are joined row by row."""
+    rows, by_row = 0, False
+    for block in read():
+        if lengths is not None:
             for batch in block:
-                rows, by_row = max(rows, _end(batch)), not batch.identified
-            yield list(map(self._partial, block))
-        if by_row and self.lengths is not None:
-            self.lengths[self.path] = rows
-            if len(set(self.lengths.values())) > 1:
-                listing = ", ".join(f"{path} has {n:,}" for path, n in self.lengths.items())
-                raise InputError(f"files with no id are joined row by row, but {listing}; add ids")
-
-    def _partial(self, batch: Batch) -> Batch:
-        outputs = {self.name or name: column for name, column in batch.outputs.items()}
-        return replace(batch, outputs=outputs, partial=True)
-
-
-def _end(batch: Batch) -> int:
-    return 0 if batch.identified else int(batch.ids[-1]) + 1
-
-
-def _joining(options: ReadOptions, by_row: bool, domain: str) -> ReadOptions:
-    """A row index, if the files have one, does better than the order of their rows."""
-    options = replace(options, domain=options.domain or domain)
-    return (
-        replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
-        if by_row
-        else options
-    )
+                by_row = not batch.identified
+                rows = max(rows, int(batch.ids[-1]) + 1 if by_row else 0)
+        yield [
+            replace(b, outputs={name or n: column for n, column in b.outputs.items()}, partial=True)
+            for b in block
+        ]
+    if by_row and lengths is not None:
+        lengths[path] = rows
+        if len(set(lengths.values())) > 1:
+            listing = ", ".join(f"{file} has {length:,}" for file, length in lengths.items())
+            raise InputError(f"files with no id are joined row by row, but {listing}; add ids")
 
 
 def _classifiers(head: Sequence[Batch]) -> set[str]:
@@ -256,13 +234,6 @@ def _model_names(paths: Sequence[Path]) -> list[str]:
         if len(set(names)) == len(paths):
             return names
     raise InputError(f"{_listing(paths)} seem to be of different models; name each after its own")
-
-
-def _common_parts(paths: Sequence[Path]) -> Iterator[str]:
-    for parts in zip(*(path.resolve().parent.parts for path in paths), strict=False):
-        if len(set(parts)) > 1:
-            return
-        yield parts[0]
 
 
 def _listing(paths: Sequence[Path]) -> str:

@@ -28,6 +28,7 @@ from streamacc._records.batch import Batch, Block
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Record, json_decoder
 from streamacc._records.rejection import Rejection
+from streamacc._records.schemas import converted
 from streamacc._records.shapes import batch_of, is_batch
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
@@ -90,11 +91,7 @@ def record_reader(
     def native(value: dict[str, Any]) -> list[Record]:
         named = {role: value[name] for role, name in options.columns.items() if name in value}
         # A segment or a field of context may also stand beside the outputs.
-        fields = {"segments": value, "context": value} | value | named
-        try:
-            return [msgspec.convert(fields, Record)]
-        except msgspec.ValidationError as error:
-            raise Rejection("invalid_record", str(error)) from None
+        return [converted({"segments": value, "context": value} | value | named, Record)]
 
     return native
 

@@ -11,8 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._errors import InputError
 from streamacc._records.attributes import Fields
-from streamacc._records.batch import Batch, Block, id_keys
-from streamacc._records.columns import Coded, Column, Texts, coded, listed
+from streamacc._records.batch import Batch, Block, Coded, Column, Texts, coded, id_keys, listed
 from streamacc._records.record import epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import Floats
@@ -167,7 +166,8 @@ def block_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptions
     domains = Coded([whole.domain], same) if roles.domain is None else _names(table[roles.domain])
     classifiers = None if roles.classifier is None else _names(table[roles.classifier])
     batches = _split(whole, domains, classifiers)
-    return [_described(b, config) for b in batches if not _is_ignored(b, options)]
+    heeded = (b for b in batches if not (b.partial and next(iter(b.outputs)) in options.ignore))
+    return [_described(batch, config) for batch in heeded]
 
 
 def seconds_of(timestamp: Any) -> float:
@@ -215,10 +215,6 @@ def holds_any(column: Column) -> bool:
         return column.dtype.kind != "f" or not np.isnan(column).all()
     values = column.distinct if isinstance(column, Coded) else column
     return any(value is not None and not (isinstance(value, str) and not value) for value in values)
-
-
-def _is_ignored(batch: Batch, options: ReadOptions) -> bool:
-    return batch.partial and next(iter(batch.outputs)) in options.ignore
 
 
 def _names(column: Column) -> Coded:

@@ -7,7 +7,7 @@ import io
 import random
 import shutil
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -21,10 +21,8 @@ from streamacc._records.record import Record
 _MOST_IN_MEMORY = 2**27
 
 
-@contextmanager
-def spool_file() -> Iterator[IO[bytes]]:
-    with SpooledTemporaryFile(_MOST_IN_MEMORY, prefix="streamacc-") as file:
-        yield file
+def spool_file() -> IO[bytes]:
+    return SpooledTemporaryFile(_MOST_IN_MEMORY, prefix="streamacc-")
 
 
 @contextmanager
@@ -38,16 +36,12 @@ def _room() -> Iterator[None]:
         ) from None
 
 
-class SpooledPipe:
-    """What a pipe gave. Each reader has its own place in it."""
-
-    def __init__(self, pipe: IO[bytes], file: IO[bytes]) -> None:
-        with _room():
-            shutil.copyfileobj(pipe, file)
-        self._file, self.size = file, file.tell()
-
-    def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Reader(self._file, self.size))
+def spooled(pipe: IO[bytes], file: IO[bytes]) -> Callable[[], IO[bytes]]:
+    """Keeps what a pipe gives in `file`, and opens that. Each reader has its own place in it."""
+    with _room():
+        shutil.copyfileobj(pipe, file)
+    size = file.tell()
+    return lambda: io.BufferedReader(_Reader(file, size))
 
 
 class _Reader(io.RawIOBase):

@@ -10,13 +10,12 @@ import msgspec
 
 from streamacc._config.config import Config
 from streamacc._counting.intake import DryRun
-from streamacc._errors import ConfigError, InputError, StreamaccError
+from streamacc._errors import ConfigError, InputError
 from streamacc._kafka import clients
-from streamacc._kafka.clients.admin import Admin, partitions_of
+from streamacc._kafka.clients.admin import partitions_of, topic_sizes
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.reader import LogReader, latest_records
 from streamacc._kafka.clients.writer import Outgoing, Producer
-from streamacc._kafka.topics import inspect_topics
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
 from streamacc._records.attributes import Fields
 from streamacc._records.reader import TopicReader
@@ -63,7 +62,7 @@ class TopicRequests:
 
     def tasks(self) -> dict[Key, Task]:
         """The newest first, since those tell the most about the present."""
-        with self._explained():
+        with clients.explained(self._config.kafka):
             self._read_requests(self._requests.arrived())
             self._read_answers(self._answers.arrived())
         now = time.time()
@@ -76,7 +75,7 @@ class TopicRequests:
         for key, (status, label) in replies.items():
             answer = _Answer(*key, label or None, skip=not label, reopen=status == "open")
             records.append(Outgoing(topic, key_of(*key), msgspec.json.encode(answer)))
-        with self._explained():
+        with clients.explained(self._config.kafka):
             self._producer.send(records)
             # Read them back, so that an earlier answer still on its way cannot overtake them.
             self._read_answers(
@@ -104,21 +103,13 @@ class TopicRequests:
                     task, reply=OPEN if answer.reopen else task.checked(reply)
                 )
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except clients.KafkaError as error:
-            raise StreamaccError(clients.explain(error, self._config.kafka)) from None
-
 
 def recent_records(config: Config, domain: str) -> Iterator[Record]:
     """Those that have ids, and that the daemon would count in its window now."""
     kafka, dry_run, now = config.kafka, DryRun(config), time.time()
     schemas = SchemaStore(config)
     with clients.connected(kafka):
-        with closing(Admin(kafka)) as admin:
-            sizes = inspect_topics(admin, config).partitions
+        sizes = topic_sizes(kafka, kafka.input_topics)
         for topic in filter(sizes.__contains__, kafka.input_topics):
             reader = TopicReader(config, topic, schemas)
             pass_over = _ignore if reader.rows_stand_alone else None

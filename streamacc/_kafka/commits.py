@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._counting.commit import Commit
 from streamacc._kafka.clients.writer import Outgoing
 from streamacc._kafka.cursors import Cursors
-from streamacc._kafka.topics import MARKERS_PER_WINDOW, OwnTopics
+from streamacc._kafka.topics import MARKERS_PER_WINDOW
 from streamacc._wire.counts import DomainMessage, Gap, Progress, RunMarker, addressee
 from streamacc._wire.framing import key_of, pack, partition_of
 from streamacc._wire.join import Piece, Watermark, packed
@@ -20,7 +20,7 @@ from streamacc._wire.state import Partitioning
 
 def addressed(message: DomainMessage, config: Config, partitioning: Partitioning) -> Outgoing:
     """The message, for the partition of the counts topic that its domain's owner reads."""
-    topic = OwnTopics.of(config.kafka).counts
+    topic = config.kafka.own_topics.counts
     partition = partition_of(config.family_of(addressee(message)), partitioning.counts)
     return Outgoing(topic, message.key, pack(message), partition)
 
@@ -31,7 +31,6 @@ class CommitRecords:
     ) -> None:
         self._partitioning = partitioning
         self._config = config
-        self._own = OwnTopics.of(config.kafka)
         self._run = run
         self._cursors = cursors
         self._markers = count()
@@ -41,7 +40,8 @@ class CommitRecords:
 
     def of(self, commit: Commit, partitions: Mapping[str, int], now: float) -> Iterator[Outgoing]:
         """`partitions` gives how many each input topic has."""
-        kafka, own, joins = self._config.kafka, self._own, self._partitioning.join
+        kafka, joins = self._config.kafka, self._partitioning.join
+        own = kafka.own_topics
         inputs = {topic: partitions[topic] for topic in kafka.input_topics}
         # Late labels count as a source, since silence means nothing until they have been read.
         read = inputs | {topic: partitions[topic] for topic in kafka.truth_topics}
@@ -96,5 +96,5 @@ class CommitRecords:
         )
 
     def _to_owners(self, message: Progress | RunMarker, numbers: range) -> Iterator[Outgoing]:
-        value = pack(message)
-        return (Outgoing(self._own.counts, message.key, value, number) for number in numbers)
+        topic, value = self._config.kafka.own_topics.counts, pack(message)
+        return (Outgoing(topic, message.key, value, number) for number in numbers)

@@ -23,12 +23,17 @@ from streamacc._counting.join.stream import Chunk, restored_chunks
 from streamacc._counting.run import Run
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.reader import Assignment, LogReader, Membership, latest_values
+from streamacc._kafka.clients.reader import (
+    Assignment,
+    LogReader,
+    Membership,
+    by_topic,
+    latest_values,
+)
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.stage import Complaints, Stage
-from streamacc._kafka.topics import OwnTopics
 from streamacc._records.schemas import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from streamacc._telemetry import Telemetry
@@ -92,7 +97,8 @@ class CountingStage(Stage):
             del chunks  # the run lets each go when it is done with
             run.models = state.models
             records = CommitRecords(config, run.name, cursors, state.partitioning)
-            log.info("counting %s", _listing(assignment.partitions))
+            listing = (f"{t}{numbers}" for t, numbers in by_topic(assignment.partitions).items())
+            log.info("counting %s", ", ".join(listing))
 
             def commit() -> None:
                 if config.kafka.labels_topic is not None:
@@ -189,13 +195,6 @@ class CountingStage(Stage):
         return self._partitions
 
 
-def _listing(partitions: list[TopicPartition]) -> str:
-    numbers: dict[str, list[int]] = defaultdict(list)
-    for topic, number in partitions:
-        numbers[topic].append(number)
-    return ", ".join(f"{topic}{held}" for topic, held in numbers.items())
-
-
 @dataclass
 class SharedState:
     """The little that counting needs of the state topic."""
@@ -225,7 +224,7 @@ class SharedState:
 
 def pending_joins(kafka: KafkaSettings, held: list[int]) -> tuple[list[Chunk], list[Outgoing]]:
     """The chunks of these join partitions, and records that delete those that cannot be read."""
-    topic = OwnTopics.of(kafka).join_state
+    topic = kafka.own_topics.join_state
     slices: dict[tuple[int, bytes], dict[bytes, bytes]] = defaultdict(dict)
     for (partition, key), value in (latest_values(kafka, topic, held) if held else {}).items():
         slices[partition, key.rpartition(b",")[0]][key] = value  # a key ends in its slice's number

@@ -7,8 +7,8 @@ offset is not one that we wrote.
 """
 
 import logging
-from collections import defaultdict, deque
-from contextlib import closing, suppress
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,10 +17,10 @@ import msgspec
 from streamacc._config.config import Config
 from streamacc._counting.join.stream import Watermarks
 from streamacc._kafka.clients import TopicPartition
-from streamacc._kafka.clients.reader import LogReader, Membership, is_undated, latest_records
-from streamacc._kafka.topics import OwnTopics
-from streamacc._wire.counts import Gap, Message, OffsetNote, Progress, Source
-from streamacc._wire.framing import VERSION, FormatError, unpack
+from streamacc._kafka.clients.reader import Membership, by_topic, is_undated, latest_records
+from streamacc._kafka.topics import stored_messages
+from streamacc._wire.counts import Gap, OffsetNote, Progress, Source
+from streamacc._wire.framing import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -168,24 +168,17 @@ def _checkpoints(
 ) -> dict[TopicPartition, _Checkpoint]:
     """The last commit of each partition that the counts topic still knows of."""
     found: dict[TopicPartition, _Checkpoint] = {}
-    if not partitions:
-        return found
-    with closing(LogReader(config.kafka, OwnTopics.of(config.kafka).counts, [0])) as reader:
-        for record in reader.to_the_end():
-            try:
-                progress = unpack(record.value, Message)
-            except FormatError:  # its owner reports it
-                continue
-            if not isinstance(progress, Progress):
-                continue
-            time = record.timestamp / 1000
-            if progress.offsets is None:  # so any partition may have been among the run's
-                read = (p for p in partitions if p.partition < progress.partitions.get(p.topic, 0))
-                found |= dict.fromkeys(read, _Checkpoint(time, None))
-            for (topic, number), topic_id, offset in progress.offsets or ():
-                if (partition := TopicPartition(topic, number)) in partitions:
-                    same = topic_id in ("", group.topic_id(topic))
-                    found[partition] = _Checkpoint(time, offset if same else None)
+    for record, progress in stored_messages(config.kafka, range(1)) if partitions else ():
+        if not isinstance(progress, Progress):
+            continue
+        time = record.timestamp / 1000
+        if progress.offsets is None:  # so any partition may have been among the run's
+            read = (p for p in partitions if p.partition < progress.partitions.get(p.topic, 0))
+            found |= dict.fromkeys(read, _Checkpoint(time, None))
+        for (topic, number), topic_id, offset in progress.offsets or ():
+            if (partition := TopicPartition(topic, number)) in partitions:
+                same = topic_id in ("", group.topic_id(topic))
+                found[partition] = _Checkpoint(time, offset if same else None)
     return found
 
 
@@ -214,9 +207,7 @@ def _unless_moved_on(start: Start, partition: TopicPartition, stored: Any, now: 
 
 def _undated_before(config: Config, offsets: dict[TopicPartition, int]) -> set[TopicPartition]:
     """A search by time passes over records that have no timestamp, however new they are."""
-    numbers = defaultdict(list)
-    for topic, number in offsets:
-        numbers[topic].append(number)
+    numbers = by_topic(offsets)
     return {
         TopicPartition(topic, record.partition)
         for topic in numbers.keys() - config.kafka.own_topics

@@ -16,7 +16,7 @@ from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.reader import Assignment, Membership, latest_values
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.stage import Stage, ThreadDied
-from streamacc._kafka.topics import Stored, advice, stored_partitioning
+from streamacc._kafka.topics import Stored, partitioning_advice, stored_partitioning
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap, Message
 from streamacc._wire.framing import FormatError, unpack
@@ -50,8 +50,9 @@ class EstimatingStage(Stage):
         self.unready = "restoring its windows"
         stored = self._stored_state(group, assignment)
         self._partitioning = partitioning = stored_partitioning(stored) or self._partitioning
-        if words := advice(self._config.kafka, partitioning, self._partitions | group.partitions()):
-            log.warning("%s", words)
+        sizes = self._partitions | group.partitions()
+        if advice := partitioning_advice(self._config.kafka, partitioning, sizes):
+            log.warning("%s", advice)
         owned = {partition.partition for partition in assignment.partitions}
         owner = Owner(self._config, owned, partitioning.counts)
         for partition in owned:

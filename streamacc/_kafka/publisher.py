@@ -18,7 +18,7 @@ from streamacc._kafka.clients import KafkaError, TopicPartition
 from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
-from streamacc._kafka.topics import OwnTopics, ensure_topics
+from streamacc._kafka.topics import ensure_topics
 from streamacc._results import Estimate, Notice
 from streamacc._telemetry import Telemetry
 from streamacc._wire.framing import key_of, pack
@@ -103,7 +103,7 @@ class Publisher:
         for key, estimate in publication.estimates.items():
             value = None if estimate is None else _encoded(estimate)
             yield Outgoing(kafka.output_topic, key_of(*key), value)
-        state_topic = OwnTopics.of(kafka).state
+        state_topic = kafka.own_topics.state
         for state_key, state in publication.state.items():
             yield Outgoing(state_topic, state_key.pack(), None if state is None else pack(state), 0)
         for request in publication.requests:

@@ -5,7 +5,7 @@ Batches cost far less to send and to count than single records.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from operator import itemgetter
@@ -22,8 +22,7 @@ from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._kafka.clients.writer import BATCH_BYTES, Outgoing, Producer
 from streamacc._kafka.topics import create_topics
-from streamacc._records.batch import Batch, Block
-from streamacc._records.columns import Column, listed
+from streamacc._records.batch import Batch, Block, listed
 from streamacc._records.record import Record
 
 _ROWS_AT_A_TIME = 10_000
@@ -54,16 +53,13 @@ def _records(batch: Batch, config: Config) -> Iterator[tuple[int, Record]]:
     for row, identity in enumerate(batch.ids):
         outputs = {name: column[row] for name, column in columns.items()}
         record = Record(batch.domain, str(identity) or None)
-        record.segments, record.context = _fields(batch.segments, row), _fields(batch.context, row)
+        record.segments = {name: column[row] for name, column in batch.segments.items()} or None
+        record.context = {name: column[row] for name, column in batch.context.items()} or None
         if not batch.partial:
             yield row, replace(record, outputs=outputs)
             continue
         for classifier, output in outputs.items():
             yield row, replace(record, classifier=classifier, output=output)
-
-
-def _fields(columns: Mapping[str, Column], row: int) -> dict[str, Any] | None:
-    return {name: column[row] for name, column in columns.items()} or None
 
 
 def _json_value(cell: Any) -> Any:

@@ -12,7 +12,7 @@ from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.reader import Assignment, Membership, Reassigned
-from streamacc._kafka.topics import OwnTopics, ensure_topics, settle_partitioning
+from streamacc._kafka.topics import ensure_topics, settle_partitioning
 from streamacc._telemetry import Telemetry
 from streamacc._wire.state import Partitioning
 
@@ -56,7 +56,7 @@ class Stage(ABC):
         self.unready: str | None = "starting"
         self.last_turn = time.monotonic()  # when it last did its work, or waited for the broker
         self._config = config
-        self._own = OwnTopics.of(config.kafka)
+        self._own = config.kafka.own_topics
         self._telemetry = telemetry
         self._stop = stop
         self._partitions: dict[str, int] = {}

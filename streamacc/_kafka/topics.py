@@ -5,18 +5,20 @@ counts and split joins whenever someone added a partition. It is kept on the sta
 """
 
 import logging
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients import KafkaError
 from streamacc._kafka.clients.admin import Admin, Plan, Refused
-from streamacc._kafka.clients.reader import latest_values
+from streamacc._kafka.clients.reader import LogReader, latest_values
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._units import HOUR, MINUTE
+from streamacc._wire.counts import Message
 from streamacc._wire.framing import FormatError, pack, unpack
 from streamacc._wire.state import PARTITIONING_KEY, Partitioning
 
@@ -28,18 +30,6 @@ Stored = Mapping[tuple[int, bytes], bytes]
 
 
 @dataclass(frozen=True)
-class OwnTopics:
-    counts: str
-    state: str
-    join: str
-    join_state: str
-
-    @classmethod
-    def of(cls, kafka: KafkaSettings) -> "OwnTopics":
-        return cls(*kafka.own_topics)
-
-
-@dataclass(frozen=True)
 class Inspection:
     partitions: dict[str, int]  # of the topics that exist
     missing: list[Plan]
@@ -48,7 +38,7 @@ class Inspection:
 
 
 def plans(config: Config) -> list[Plan]:
-    kafka, own = config.kafka, OwnTopics.of(config.kafka)
+    kafka, own = config.kafka, config.kafka.own_topics
     retention = _ms(1.1 * config.longest_window + config.limits.future + 10 * MINUTE)
     # The open segment is never compacted, and a restore has to read all of it.
     compacted = {
@@ -74,11 +64,11 @@ def plans(config: Config) -> list[Plan]:
 
 def inspect_topics(admin: Admin, config: Config) -> Inspection:
     """Compare the cluster with the plans, and change nothing."""
-    own, wanted = OwnTopics.of(config.kafka), {plan.name: plan for plan in plans(config)}
+    own, wanted = config.kafka.own_topics, {plan.name: plan for plan in plans(config)}
     partitions = admin.partitions(wanted)
     missing = [plan for name, plan in wanted.items() if name not in partitions]
     short_lived, faults = [], []
-    for name, found in admin.settings([t for t in vars(own).values() if t in partitions]).items():
+    for name, found in admin.settings([t for t in own if t in partitions]).items():
         plan = wanted[name]
         policy = plan.settings["cleanup.policy"]
         if set(found["cleanup.policy"].replace(" ", "").split(",")) != set(policy.split(",")):
@@ -108,7 +98,7 @@ def ensure_topics(config: Config) -> dict[str, int]:
 
 def check_may_create(kafka: KafkaSettings, missing: list[Plan]) -> None:
     if missing and not kafka.create_topics:
-        raise ConfigError(f"kafka.create_topics is false, so {_advice(kafka, missing)}")
+        raise ConfigError(f"kafka.create_topics is false, so {_creation_advice(kafka, missing)}")
 
 
 def create_topics(admin: Admin, kafka: KafkaSettings, missing: list[Plan]) -> None:
@@ -117,7 +107,7 @@ def create_topics(admin: Admin, kafka: KafkaSettings, missing: list[Plan]) -> No
         try:
             _create(admin, plan)
         except Refused as refusal:
-            advice = _advice(kafka, missing)
+            advice = _creation_advice(kafka, missing)
             raise ConfigError(
                 f"Kafka would not create {plan.name} ({refusal}), so {advice}"
             ) from None
@@ -144,7 +134,7 @@ def _create(admin: Admin, plan: Plan) -> None:
                 raise
 
 
-def _advice(kafka: KafkaSettings, missing: list[Plan]) -> str:
+def _creation_advice(kafka: KafkaSettings, missing: list[Plan]) -> str:
     return "create the missing topics:" + "".join(
         f"\n  kafka-topics.sh --bootstrap-server {kafka.bootstrap_servers[0]} --create "
         f"--topic {plan.name} --partitions {plan.partitions}"
@@ -173,8 +163,16 @@ def stored_partitioning(state: Stored) -> Partitioning | None:
     return partitioning
 
 
+def stored_messages(kafka: KafkaSettings, partitions: range) -> Iterator[tuple[Any, Message]]:
+    """The records of the counts topic with their messages. Their owners warn of unreadable ones."""
+    with closing(LogReader(kafka, kafka.own_topics.counts, partitions)) as reader:
+        for record in reader.to_the_end():
+            with suppress(FormatError):
+                yield record, unpack(record.value, Message)
+
+
 def whole_topics(kafka: KafkaSettings, partitions: Mapping[str, int]) -> Partitioning:
-    own = OwnTopics.of(kafka)
+    own = kafka.own_topics
     return Partitioning(
         partitions[own.counts], min(partitions[own.join], partitions[own.join_state])
     )
@@ -187,11 +185,13 @@ def settle_partitioning(
 
     An instance does so before it joins its groups, so the rebalance makes the others read it.
     """
-    topic, whole = OwnTopics.of(kafka).state, whole_topics(kafka, partitions)
+    topic, whole = kafka.own_topics.state, whole_topics(kafka, partitions)
     stored, partitioning = stored_partitioning(latest_values(kafka, topic, [0])), whole
     if stored is not None:
-        counts = _in_use(stored.counts, whole.counts, kafka.partitions)
-        join = _in_use(stored.join, whole.join, kafka.partitions)
+        counts, join = (
+            kafka.partitions if used < kafka.partitions <= present else min(used, present)
+            for used, present in ((stored.counts, whole.counts), (stored.join, whole.join))
+        )
         unchanged = (counts, join) == (stored.counts, stored.join)
         partitioning = stored if unchanged else Partitioning(counts, join, changed=now)
     if partitioning != stored:
@@ -200,11 +200,11 @@ def settle_partitioning(
     return partitioning
 
 
-def advice(
+def partitioning_advice(
     kafka: KafkaSettings, partitioning: Partitioning, partitions: Mapping[str, int]
 ) -> str | None:
     """What to tell someone who may expect more partitions, or fewer, to be in use."""
-    own, wanted = OwnTopics.of(kafka), kafka.partitions
+    own, wanted = kafka.own_topics, kafka.partitions
     if wanted == partitioning.counts == partitions[own.counts]:
         return None
     return (
@@ -212,7 +212,3 @@ def advice(
         f"of which {partitioning.counts} are in use; to use more, add partitions to {own.counts}, "
         f"{own.join} and {own.join_state}, then restart with that number as kafka.partitions"
     )
-
-
-def _in_use(stored: int, present: int, wanted: int) -> int:
-    return wanted if stored < wanted <= present else min(stored, present)

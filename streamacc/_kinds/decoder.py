@@ -14,8 +14,7 @@ from streamacc._errors import ConfigError
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.reader import OutputReader
 from streamacc._kinds.reader import CellReader
-from streamacc._records.batch import TRUTH, Batch, Column, Examples
-from streamacc._records.columns import Coded
+from streamacc._records.batch import TRUTH, Batch, Coded, Column, Examples
 from streamacc._records.record import checked_name
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, bins_of, cell_of

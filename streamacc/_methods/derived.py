@@ -4,8 +4,8 @@ They are kept out of a fit, and then judged by it.
 
 Such a classifier agrees with everyone, so a fit takes it for the truth. But it is too easy to
 predict. Suppose that it were the truth, and that the others erred independently: naive Bayes then
-says how much doubt about it their outputs must leave. Errors of its own, and errors that the
-others share, only add to that doubt. So if a logistic model predicts it from the others with
+says how much uncertainty about it their outputs must leave. Errors of its own, and errors that the
+others share, only add to that. So if a logistic model predicts it from the others with
 clearly less, they were its inputs. A mean of scores shows in a second way: it never lies outside
 the scores that it is the mean of.
 """
@@ -42,7 +42,7 @@ _FOUND = (
 )
 
 _SURE, _STILL_SURE = 3.5, 1.0  # standard errors: to be found, and to stay found
-_LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected doubt
+_LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected log loss
 _SELDOM = 100  # times that a mean differs from its nearest input, for each that it is outside all
 _MOST_CLASSIFIERS = 30  # one voice among more has little say
 _MOST_WORK = 60_000  # patterns × classifiers × classes
@@ -136,9 +136,9 @@ def _predictable(problem: Problem, earlier: Collection[str]) -> str | None:
     if len(classes) < 2:
         return None
     others, counts = np.delete(table.cells[rows], column, axis=1), table.counts[rows]
-    expected, stderr = _expected_doubt(others, said, counts)
+    expected, stderr = _expected_loss(others, said, counts)
     support = _support(others, classes, problem.classes == 2)
-    left = _doubt_left(support, said, counts) + support.shape[2] / 2  # what a fit gains by luck
+    left = _loss_left(support, said, counts) + support.shape[2] / 2  # what a fit gains by luck
     sure, share = (_STILL_SURE, _STILL_LEFT) if names[column] in earlier else (_SURE, _LEFT)
     if left >= min(expected - sure * stderr, share * expected):
         return None
@@ -159,7 +159,7 @@ def _most_central(problem: Problem) -> int | None:
     return int(centrality.argmax()) if centrality.max() > 0 else None
 
 
-def _expected_doubt(cells: Cells, said: Ints, counts: Ints) -> tuple[float, float]:
+def _expected_loss(cells: Cells, said: Ints, counts: Ints) -> tuple[float, float]:
     """The total entropy of naive Bayes's posterior, and the standard error of its log loss."""
     totals = np.bincount(said, counts)
     kinds = np.cumsum(np.bincount(cells.ravel()) > 0)
@@ -186,7 +186,7 @@ def _support(cells: Cells, classes: Ints, binary: bool) -> Floats:
     return np.concatenate([intercepts, gave, scores * scored], axis=2)
 
 
-def _doubt_left(support: Floats, said: Ints, counts: Ints) -> float:
+def _loss_left(support: Floats, said: Ints, counts: Ints) -> float:
     """The log loss of a conditional logit, fitted by Newton's method."""
     size, rows = support.shape[2], np.arange(len(said))
     flat, observed = support.reshape(-1, size), counts @ support[said, rows]

@@ -17,7 +17,7 @@ from streamacc._summaries.table import Table
 
 RATINGS = "ratings_as_classes"
 
-_DOUBT = 2.0  # standard errors
+_BY_CHANCE = 2.0  # standard errors
 _CHANCE, _WEAK = 0.05, 0.5  # shares of the others' kappa, that a stray's may and must be below
 _TRACKED = 0.1  # the others' kappa, below which nobody agrees on anything
 _TWIN = 0.3  # the kappa between two spellings
@@ -41,7 +41,7 @@ def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]
     shares = asked / asked.sum()
     kappa = (met / asked[:, None] - shares) / (1 - shares + 1e-9)
     own = kappa.diagonal()
-    noise = _DOUBT * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
+    noise = _BY_CHANCE * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
     others = np.maximum((shares @ own - shares * own) / (1 - shares + 1e-9), 0)
     by_chance = (own - noise < _CHANCE * others) & (own + noise < _WEAK * others)
     apart = (given.T > 0).astype(np.float64) @ (given > 0) == 0

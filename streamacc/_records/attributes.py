@@ -4,7 +4,6 @@ Only the fields that a domain's settings name are kept, each as text of a bounde
 """
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from types import NoneType
 from typing import Any, Protocol
@@ -12,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from streamacc._config.domain import DomainSettings
-from streamacc._records.columns import Coded, Column, coded, listed
+from streamacc._records.batch import Coded, Column, coded, listed
 from streamacc._records.rejection import Rejection
 
 MOST_CONTEXT = 8_000  # bytes for one example, shared evenly among its fields
@@ -55,7 +54,7 @@ class Fields:
         values = zip(self.names, self.row(written), strict=True)
         return {name: value for name, value in values if value is not None} or None
 
-    def columns(self, written: Any, examples: int, batch: bool) -> Mapping[str, Column]:
+    def columns(self, written: Any, examples: int, batch: bool) -> dict[str, Column]:
         """In a batch, a field has one value for all the examples, or a list."""
         columns: dict[str, Column] = {}
         for name in self.names:

@@ -5,8 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._records.batch import id_keys
-from streamacc._records.columns import Column, Texts
+from streamacc._records.batch import Column, Texts, id_keys
 from streamacc._summaries.cells import Ints
 
 Hashes: TypeAlias = NDArray[np.uint64]

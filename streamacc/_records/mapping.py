@@ -9,11 +9,11 @@ from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
-from streamacc._records import serving as envelopes
+from streamacc._records import serving
 from streamacc._records.otlp import log_rows
 from streamacc._records.record import Decode, Headers, LabelRecord, Record
 from streamacc._records.rejection import Reason, Rejection
-from streamacc._records.serving import ClassOrder, ScoresByClass, response_rows
+from streamacc._records.serving import ClassOrder, ScoresByClass
 
 SetAside = Callable[[Rejection], None]
 Finders = list[tuple[str, Callable[[Scope], Any]]]
@@ -100,13 +100,13 @@ class Mapper:
                 if text is not None
             }
         event = None
-        if self._cloud_events and not envelopes.is_binary_event(scope["headers"]):
+        if self._cloud_events and not serving.is_binary_event(scope["headers"]):
             event = self._decode(value, headers)
-            scope["headers"] |= envelopes.attributes_as_headers(event)
+            scope["headers"] |= serving.attributes_as_headers(event)
         if self._early_filters and not self._passes(self._early_filters, scope):
             return None
         if event is not None:
-            scope["value"] = envelopes.event_data(event, self._decode)
+            scope["value"] = serving.event_data(event, self._decode)
         elif "value" in self._reads:
             scope["value"] = self._decode(value, headers)
         return scope if not self._filters or self._passes(self._filters, scope) else None
@@ -132,11 +132,13 @@ class Mapper:
     def _row_list(self, rows: Any, domain: Any) -> list[Any]:
         if self._settings.rows is None and self._settings.is_serving:
             names_scores = self._names_scores and type(domain) in (str, int)
-            rows = response_rows(rows, self._order_of(str(domain)) if names_scores else None)
+            rows = serving.response_rows(
+                rows, self._order_of(str(domain)) if names_scores else None
+            )
         elif self._settings.rows is None and self._settings.preset == "opentelemetry-evaluations":
             rows = log_rows(rows)
         if type(rows) is dict and "shape" in rows:
-            return envelopes.tensor_rows(rows)
+            return serving.tensor_rows(rows)
         if type(rows) is not list:
             raise self._wrong("rows", rows, "a list or a tensor")
         return rows
@@ -160,9 +162,9 @@ class Mapper:
         if record.outputs is None or found.get("id") is not None:
             record.id = self._text(found, "id")
         if self._has_indexes and (order := self._order_of(record.domain)):
-            record.output = order.label(record.output)
+            record.output = order.class_of(record.output)
             record.outputs = record.outputs and {
-                n: order.label(o) for n, o in record.outputs.items()
+                n: order.class_of(o) for n, o in record.outputs.items()
             }
         record.segments, record.context = found.get("segments"), found.get("context")
         if "timestamp" in found:

@@ -153,10 +153,7 @@ def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
         plain = parse(payload)
         if type(plain) is dict and not all(plain.values()):
             plain = {k: v for k, v in plain.items() if v or (v == 0 and k != "timestamp")}
-        try:
-            return msgspec.convert(plain, shape)
-        except msgspec.ValidationError as error:
-            raise Rejection("invalid_record", str(error)) from None
+        return converted(plain, shape)
 
     return parse_shaped
 
@@ -170,3 +167,10 @@ def as_written(number: float) -> float:
         return number
     short = round(number * 1e6) / 1e6
     return short if abs(short - number) <= abs(number) * _FLOAT32_PRECISION else number
+
+
+def converted(plain: Any, shape: Any) -> Any:
+    try:
+        return msgspec.convert(plain, shape)
+    except msgspec.ValidationError as error:
+        raise Rejection("invalid_record", str(error)) from None

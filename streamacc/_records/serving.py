@@ -42,7 +42,7 @@ class ClassOrder:
         is_open = settings.is_serving and all(as_number(spelling(x)) is None for x in labels)
         is_open = is_open and settings.whole_numbers is None
         self._by_index = settings.whole_numbers == "indexes" or (is_open and not self._takes_scores)
-        self._is_doubtful = is_open and classes != domain.class_names and not domain.range
+        self._is_ambiguous = is_open and classes != domain.class_names and not domain.range
 
     def named(self, names: Sequence[Any]) -> list[str] | None:
         """The classes of columns of scores, if each column's name gives another one."""
@@ -52,7 +52,7 @@ class ClassOrder:
             return None
         return found if all(found) and 0 < len(found) == len(set(found)) else None
 
-    def label(self, number: Any) -> Any:
+    def class_of(self, number: Any) -> Any:
         """The class that an output stands for if it is an index, or else the output itself."""
         is_whole = type(number) is int or (
             type(number) is float and not self._takes_scores and number.is_integer()
@@ -61,7 +61,7 @@ class ClassOrder:
             return number
         if self._by_index:
             return self._classes[int(number)]
-        if self._is_doubtful:
+        if self._is_ambiguous:
             self._warn(
                 f'1 counts as the positive class, "{self._classes[0]}", though that is first in '
                 "`classes`; set `whole_numbers` to indexes or to labels, to say which is meant"

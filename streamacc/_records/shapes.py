@@ -46,19 +46,12 @@ def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     else:
         written = single_output(record) if outputs is None else outputs
         columns, batch = {name: [output] for name, output in written.items()}, False
-    if not (settings.segments or settings.audit.context):
-        return Batch(None, range(len(ids)), record.domain, ids, columns, None, outputs is None)
-    segments, context = Fields.of(settings)
-    return Batch(
-        None,
-        range(len(ids)),
-        record.domain,
-        ids,
-        columns,
-        partial=outputs is None,
-        segments=segments.columns(record.segments, len(ids), batch),
-        context=context.columns(record.context, len(ids), batch),
-    )
+    rows, partial, segments, context = range(len(ids)), outputs is None, {}, {}
+    if settings.segments or settings.audit.context:
+        of_segments, of_context = Fields.of(settings)
+        segments = of_segments.columns(record.segments, len(ids), batch)
+        context = of_context.columns(record.context, len(ids), batch)
+    return Batch(None, rows, record.domain, ids, columns, None, partial, segments, context)
 
 
 def _columns(

@@ -65,10 +65,20 @@ class RegistryClient:
         kind = "ids" if isinstance(schema_id, int) else "guids"
         return self._get(f"/schemas/{kind}/{schema_id}", Registered)
 
-    def by_reference(self, reference: SchemaReference) -> Registered | None:
-        subject = quote(reference.subject, safe="")
-        path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
-        return self._get(path, Registered)
+    def gathered(
+        self, name: str, found: Registered, sources: dict[str, str], *importers: str
+    ) -> dict[str, str]:
+        """Add a schema to `sources`, after all that it refers to."""
+        for reference in found.references or ():
+            if reference.name not in (*sources, *importers):
+                subject = quote(reference.subject, safe="")
+                path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
+                if (referred := self._get(path, Registered)) is None:
+                    lack = f"{reference.subject}, version {reference.version}"
+                    raise Rejection("schema_registry", f"the registry lacks the reference {lack}")
+                self.gathered(reference.name, referred, sources, *importers, name)
+        sources[name] = found.schema
+        return sources
 
     def probe(self) -> None:
         self._get("/schemas/types", list[str], must_exist=True)
@@ -211,8 +221,7 @@ class SchemaStore:
             raise Rejection("schema_registry", "the registry does not know its schema id")
         if found.schema_type == "JSON":
             return Schema("JSON", ())
-        sources: dict[str, str] = {}
-        _gather(self._client, _MAIN_FILE, found, sources, ())
+        sources = self._client.gathered(_MAIN_FILE, found, {})
         if found.schema_type != "PROTOBUF":
             return Schema("AVRO", tuple(text.encode() for text in sources.values()))
         from streamacc._registry import protoc
@@ -223,23 +232,6 @@ class SchemaStore:
             raise Rejection("schema_registry", f"its schema is not valid: {error}") from None
         except OSError as error:
             raise SchemaUnavailable(f"a Protobuf schema cannot be compiled: {error}") from None
-
-
-def _gather(
-    client: RegistryClient,
-    name: str,
-    found: Registered,
-    sources: dict[str, str],
-    importers: tuple[str, ...],
-) -> None:
-    """Add a schema to `sources`, after all that it refers to."""
-    for reference in found.references or ():
-        if reference.name not in (*sources, *importers):
-            if (referred := client.by_reference(reference)) is None:
-                lack = f"{reference.subject}, version {reference.version}"
-                raise Rejection("schema_registry", f"the registry lacks the reference {lack}")
-            _gather(client, reference.name, referred, sources, (*importers, name))
-    sources[name] = found.schema
 
 
 def _from_file(entry: str, path: str) -> Schema:

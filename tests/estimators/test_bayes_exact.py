@@ -9,8 +9,8 @@ import pytest
 from scipy.special import betaln, gammaln
 
 from streamacc._methods.bayes import cee, ee, hcee
-from streamacc._methods.bayes.chain import Chain, find_start
 from streamacc._methods.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips
+from streamacc._methods.bayes.sampling import Chain, find_start
 from streamacc._methods.contract import Problem
 from streamacc._summaries.table import Table
 from tests.support.simulate import table_of

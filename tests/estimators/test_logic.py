@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.families import Linked, label_error, load_linked, mad, simulated_kinds, solve
+from streamacc._methods import logic
 from streamacc._methods.contract import Constraint
-from streamacc._methods.logic import solver
-from streamacc._methods.logic.linking import tied_domains
+from streamacc._methods.logic import tied_domains
 from streamacc._methods.posterior import likeliest
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT
 from streamacc._summaries.table import EMPTY, Table
@@ -177,7 +177,7 @@ def test_too_many_assignments_are_refused_and_other_domains_are_not():
 
 
 def test_too_many_linked_patterns_are_refused(monkeypatch):
-    monkeypatch.setattr(solver, "MOST_CELLS", 100)
+    monkeypatch.setattr(logic, "MOST_CELLS", 100)
     outcome, _ = solve("logic", simulated_kinds(2).family)
     assert outcome.status == "unsupported"
     assert "shorter window" in outcome.reason

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.segments import BAD, as_record, degraded, population, watched
 from streamacc._counting.parts import slices
-from streamacc._records.columns import coded
+from streamacc._records.batch import coded
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._summaries.table import Table
 from streamacc._summaries.tally import Tally

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._records.batch import Examples
-from streamacc._records.columns import Column, Texts
+from streamacc._records.batch import Column, Examples, Texts
 from streamacc._records.ids import Hashes, IdIndex, id_hashes, id_texts
 from streamacc._summaries.cells import ABSENT, Cells, Floats, Ints
 

@@ -180,17 +180,8 @@ class Join:
     def _close(self, example: Example, chunk: Chunk, event: str) -> None:
         outputs, early = example.outputs or {}, event == "evicted"
         rules = self._rules(example.name)
-        self._closed.append(
-            Joined(
-                rules.key,
-                example.id,
-                outputs,
-                example.time,
-                early,
-                example.segments,
-                example.context,
-            )
-        )
+        about = example.segments, example.context
+        self._closed.append(Joined(rules.key, example.id, outputs, example.time, early, *about))
         example.outputs = example.segments = example.context = None
         example.deadline += rules.remember
         chunk.pending -= 1

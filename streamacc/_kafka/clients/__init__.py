@@ -4,7 +4,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from streamacc._kafka.clients.factory import check_client, connected, probe
-from streamacc._kafka.clients.failures import Unreachable, explain
+from streamacc._kafka.clients.failures import Unreachable, explain, explained
 
 __all__ = [
     "KafkaError",
@@ -13,5 +13,6 @@ __all__ = [
     "check_client",
     "connected",
     "explain",
+    "explained",
     "probe",
 ]

@@ -92,7 +92,11 @@ class Admin:
         self._client.close()
 
 
+def topic_sizes(kafka: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
+    with closing(Admin(kafka)) as admin:
+        return admin.partitions(topics)
+
+
 def partitions_of(kafka: KafkaSettings, topic: str) -> range:
     """Empty if there is no such topic."""
-    with closing(Admin(kafka)) as admin:
-        return range(admin.partitions([topic]).get(topic, 0))
+    return range(topic_sizes(kafka, [topic]).get(topic, 0))

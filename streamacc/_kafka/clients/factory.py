@@ -1,21 +1,29 @@
-"""The one place that makes Kafka clients.
+"""The one place that makes Kafka clients, and that first tries whether a broker accepts them.
 
 A client's options are our defaults, then the caller's, then the user's `kafka.client`.
+
+kafka-python retries a broker that is away and one that will never accept our settings alike, until
+it times out, and then gives no cause. So we probe with single connections, made with its own
+machinery, and look at how each one ends.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import ssl
+import threading
+from contextlib import AbstractContextManager
+from queue import SimpleQueue
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.metadata import MetadataRequest
+from kafka.protocol.sasl import SaslHandshakeRequest
 
 from streamacc._config.sections import KafkaSettings
-from streamacc._errors import ConfigError, StreamaccError
+from streamacc._errors import ConfigError
 from streamacc._kafka.clients import workarounds
-from streamacc._kafka.clients.failures import explain
-from streamacc._kafka.clients.network import Network, ProducerNetwork
-from streamacc._kafka.clients.probing import reach_cluster
-from streamacc._kafka.clients.sasl import check_credentials
+from streamacc._kafka.clients.failures import Unreachable, explained
+from streamacc._kafka.clients.network import Connections, Network, ProducerNetwork
+from streamacc._kafka.clients.sasl import check_credentials, refusal_of
 from streamacc._kafka.clients.settings import client_options
 
 _MIB = 2**20
@@ -37,6 +45,8 @@ _CONSUMER = {
     "fetch_max_bytes": 16 * _MIB,
 }
 _PRODUCER = {"enable_idempotence": True, "max_request_size": 16 * _MIB}
+
+Options = dict[str, Any]
 
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
@@ -68,21 +78,30 @@ def check_client(kafka: KafkaSettings) -> None:
 
 
 def probe(kafka: KafkaSettings) -> None:
-    """Returns if a broker accepts us. Raises Unreachable, or ConfigError if waiting won't help."""
+    """Returns if a bootstrap server accepts us, and so does a broker that it points to.
+
+    Raises Unreachable, or ConfigError if waiting won't help.
+    """
     check_client(kafka)
-    options = _EVERY_CLIENT | client_options(kafka)
+    options: Options = _EVERY_CLIENT | client_options(kafka)
     check_credentials(options)
-    reach_cluster(options)
+    entry, metadata = _first_to_answer(options["bootstrap_servers"], options)
+    advertised = [_address(broker.host, broker.port) for broker in metadata.brokers]
+    if not advertised:
+        raise Unreachable(f"Kafka at {entry} has no broker ready")
+    if entry not in advertised:
+        try:
+            _first_to_answer(advertised, options)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}; {entry} sends clients there, so check its advertised.listeners"
+            ) from None
 
 
-@contextmanager
-def connected(kafka: KafkaSettings) -> Iterator[None]:
+def connected(kafka: KafkaSettings) -> AbstractContextManager[None]:
     """For a command that does not wait for the broker: any failure is one clear error."""
     probe(kafka)
-    try:
-        yield
-    except errors.KafkaError as error:
-        raise StreamaccError(explain(error, kafka)) from None
+    return explained(kafka)
 
 
 def _client(kind: Any, kafka: KafkaSettings, ours: dict[str, Any]) -> Any:
@@ -106,3 +125,117 @@ def _client(kind: Any, kafka: KafkaSettings, ours: dict[str, Any]) -> Any:
         if isinstance(error, errors.KafkaConfigurationError):
             raise ConfigError(f"kafka.client: {error.args[0]}") from None
         raise
+
+
+def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
+    """All are asked at once, so that a mute one holds up no other."""
+    outcomes: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+
+    def ask(address: str) -> None:
+        try:
+            outcomes.put((address, _ask(address, options, MetadataRequest(topics=[]))))
+        except Exception as error:  # noqa: BLE001 - reported below
+            outcomes.put((address, error))
+
+    failures = {}
+    for address in addresses:
+        threading.Thread(target=ask, args=(address,), name="probe", daemon=True).start()
+    for address, outcome in (outcomes.get() for _ in addresses):
+        if not isinstance(outcome, Exception):
+            return address, outcome
+        failures[address] = outcome
+    for address, failure in failures.items():
+        if refusal := _refusal(address, options, failure):
+            raise ConfigError(f"Kafka at {address} {refusal}")
+    listing = ", ".join(f"{address} ({_cause(failure)})" for address, failure in failures.items())
+    raise Unreachable(f"no Kafka broker answers at {listing}")
+
+
+def _ask(address: str, options: Options, request: Any) -> Any:
+    network, timeout = NetworkSelector(), options["bootstrap_timeout_ms"]
+    manager = Connections(network, **options | {"bootstrap_servers": [address]})
+
+    async def exchange() -> Any:
+        node = manager.cluster.bootstrap_brokers()[0].node_id
+        connection = manager.get_connection(node, timeout, refresh_metadata_on_err=False)
+        await manager.wait_for(connection.init_future, timeout)
+        return await connection.send_request(request, timeout)
+
+    try:
+        return manager.run(exchange)
+    finally:
+        manager.close()
+        network.close()
+
+
+def _refusal(address: str, options: Options, failure: Exception) -> str | None:
+    """What the broker has against us. A hang-up alone proves nothing: it may be restarting."""
+    tls = _tls_error(failure)
+    if isinstance(failure, errors.SaslAuthenticationFailedError):
+        return refusal_of(options, failure)
+    if isinstance(tls, ssl.SSLCertVerificationError):
+        why = tls.verify_message.rstrip(".")
+        way_out = "kafka.client.ssl_cafile must hold the certificate of the authority behind it"
+        if "mismatch" in why:
+            way_out = "connect by a name that the certificate holds"
+        elif "expired" in why or "revoked" in why:
+            way_out = "the broker needs a new one"
+        return f"has a certificate that we cannot trust ({why}); {way_out}"
+    if tls and "ALERT" in str(tls.reason) and "INTERNAL" not in tls.reason:
+        alert = tls.reason.partition("ALERT_")[2].replace("_", " ").lower()
+        return (
+            f"refused our TLS handshake ({alert}); if it wants mutual TLS, "
+            "kafka.client.ssl_certfile and ssl_keyfile must name a certificate that it trusts"
+        )
+    if isinstance(failure, errors.IncompatibleBrokerVersion):
+        return "is a controller, not a broker; correct kafka.bootstrap_servers"
+    if isinstance(failure, errors.KafkaTimeoutError) or "timed out" in str(failure):
+        return None
+    return _mismatch(address, options)
+
+
+def _mismatch(address: str, options: Options) -> str | None:
+    """Asks the listener, with and without TLS and with no password, what it speaks."""
+    ours = options["security_protocol"]
+    for protocol in ("SSL", "PLAINTEXT") if "SSL" in ours else ("PLAINTEXT", "SSL"):
+        question = SaslHandshakeRequest(mechanism="", max_version=1)
+        try:
+            offered = _ask(address, options | {"security_protocol": protocol}, question).mechanisms
+        except (errors.KafkaError, OSError) as error:
+            if "SSL" not in ours and isinstance(_tls_error(error), ssl.SSLCertVerificationError):
+                return "expects TLS; set kafka.client.security_protocol to SSL or SASL_SSL"
+            continue
+        theirs = f"SASL_{protocol}" if offered else protocol
+        if theirs != ours:
+            return (
+                f"speaks {theirs}, not {ours}; check the port, then kafka.client.security_protocol"
+            )
+        if offered and options["sasl_mechanism"] not in offered:
+            return (
+                f"does not offer {options['sasl_mechanism']}; "
+                f"set kafka.client.sasl_mechanism to {' or '.join(sorted(offered))}"
+            )
+        break
+    return None
+
+
+def _tls_error(failure: Exception) -> ssl.SSLError | None:
+    causes = (failure.__context__, *failure.args)
+    return next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
+
+
+def _cause(failure: Exception) -> str:
+    text = str(failure)
+    if "ECONNREFUSED" in text:
+        return "connection refused"
+    if "DNS" in text:
+        return "no such host"
+    if isinstance(failure, errors.KafkaProtocolError):
+        return "what answers is not Kafka"
+    if "timed out" in text.lower():
+        return "timed out"
+    return text.removeprefix(f"{type(failure).__name__}: ")
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

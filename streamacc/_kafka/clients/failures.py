@@ -1,5 +1,8 @@
 """Puts the client's failures into words."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from kafka import errors
 
 from streamacc._config.sections import KafkaSettings
@@ -40,3 +43,11 @@ def explain(error: BaseException, kafka: KafkaSettings) -> str:
     if isinstance(error, errors.KafkaConnectionError | errors.NodeNotReadyError):
         return f"the connection to {cluster} is down ({said})"
     return f"{cluster}: {said}"
+
+
+@contextmanager
+def explained(kafka: KafkaSettings) -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise StreamaccError(explain(error, kafka)) from None

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -21,6 +22,13 @@ _LATEST_RECORDS = 100
 _FEWEST_A_PARTITION = 4  # the last offsets may be the markers of transactions
 
 _POLL_MS = 100
+
+
+def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
+    numbers = defaultdict(list)
+    for topic, number in partitions:
+        numbers[topic].append(number)
+    return numbers
 
 
 def dated(records: list[Any]) -> list[Any]:

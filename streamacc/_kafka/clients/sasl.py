@@ -10,7 +10,6 @@ from functools import cache
 from http.client import HTTPException
 from importlib.util import find_spec
 from pathlib import Path
-from ssl import SSLContext
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
@@ -35,94 +34,6 @@ _NEEDS = {
 }
 _EXTENSION = re.compile(r"\s*([A-Za-z]+)\s*=\s*([!-~]+)\s*")
 _URL = re.compile(r"https?://[\w.:\[\]-]+(/[!-~]*)?")
-
-
-class Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, extensions: dict[str, str]) -> None:
-        self._extensions = extensions
-
-    def current(self) -> str:
-        """Raises ConfigError, or Unreachable if waiting may help."""
-        raise NotImplementedError
-
-    def token(self) -> str:
-        try:
-            return self.current()
-        except StreamaccError as error:  # the client retries only its own errors
-            raise KafkaConnectionError(str(error)) from None
-
-    def extensions(self) -> dict[str, str]:
-        return self._extensions
-
-
-class TokenFile(Tokens):
-    """Read at every sign-in, since something else keeps it fresh."""
-
-    def __init__(self, path: str, extensions: dict[str, str]) -> None:
-        super().__init__(extensions)
-        self._path = Path(path)
-
-    def current(self) -> str:
-        try:
-            return self._path.read_text("utf-8-sig", "replace").strip()
-        except OSError as error:  # not naming the path, in case it is the token itself
-            why = f"cannot read the file that it names: {error.strerror}"
-            raise ConfigError(f"kafka.client.sasl_oauth_token_file: {why}") from None
-
-
-class _Grant(msgspec.Struct):
-    access_token: str
-    expires_in: float = 60
-
-
-class TokenServer(Tokens):
-    """A token is renewed at half its life, and serves to its end if the server is away."""
-
-    def __init__(
-        self,
-        url: str,
-        credentials: tuple[str, str],
-        scope: str | None,
-        tls: SSLContext,
-        extensions: dict[str, str],
-    ) -> None:
-        super().__init__(extensions)
-        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
-        self._request = Request(url, urlencode(form).encode())
-        basic = b64encode(":".join(map(quote_plus, credentials)).encode()).decode()
-        self._request.add_unredirected_header("Authorization", f"Basic {basic}")
-        self._tls = tls
-        self._lock = threading.Lock()
-        self._token, self._renew_at, self._expires_at = "", 0.0, 0.0
-
-    def current(self) -> str:
-        with self._lock:
-            if (now := time.time()) >= self._renew_at:
-                try:
-                    grant = self._ask()
-                except Unreachable:
-                    if now >= self._expires_at:
-                        raise
-                    self._renew_at = (now + self._expires_at) / 2
-                else:
-                    self._token, self._expires_at = grant.access_token, now + grant.expires_in
-                    self._renew_at = now + grant.expires_in / 2
-            return self._token
-
-    def _ask(self) -> _Grant:
-        server = "the server at kafka.client.sasl_oauth_token_url"
-        try:
-            with urlopen(self._request, timeout=_PATIENCE_SECONDS, context=self._tls) as answer:
-                return msgspec.json.decode(answer.read(), type=_Grant, strict=False)
-        except msgspec.DecodeError:
-            raise ConfigError(f"{server} sent no access_token; check the address") from None
-        except (OSError, HTTPException) as error:
-            if isinstance(error, HTTPError) and error.code in _REFUSALS:
-                raise ConfigError(
-                    f"{server} refused us ({error}); check the address, sasl_oauth_client_id, "
-                    "sasl_oauth_client_secret and sasl_oauth_scope"
-                ) from None
-            raise Unreachable(f"{server} gave no token ({error})") from None
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets
@@ -176,15 +87,79 @@ class SaslSettings:
         return {pair[1]: pair[2] for pair in pairs if pair}
 
 
-@cache  # so that all of the process's clients share one token
-def token_source(sasl: SaslSettings, cafile: str | None) -> Tokens:
-    if sasl.sasl_oauth_token_file:
-        return TokenFile(sasl.sasl_oauth_token_file, sasl.extensions())
-    tls = ssl.create_default_context()
-    if cafile:
-        tls.load_verify_locations(cafile)
-    url, client, secret = (getattr(sasl, key) for key in _CREDENTIALS)
-    return TokenServer(url, (client, secret), sasl.sasl_oauth_scope, tls, sasl.extensions())
+class _Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float = 60
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    """For OAUTHBEARER: from a file, or from a server by OAuth's client credentials."""
+
+    def __init__(self, sasl: SaslSettings, cafile: str | None) -> None:
+        self._sasl, self._cafile = sasl, cafile
+        self._lock = threading.Lock()
+        self._token, self._renew_at, self._expires_at = "", 0.0, 0.0
+
+    def token(self) -> str:
+        try:
+            return self.current()
+        except StreamaccError as error:  # the client retries only its own errors
+            raise KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions()
+
+    def current(self) -> str:
+        """Raises ConfigError, or Unreachable if waiting may help."""
+        if not (path := self._sasl.sasl_oauth_token_file):
+            return self._granted()
+        try:  # at every sign-in, since something else keeps it fresh
+            return Path(path).read_text("utf-8-sig", "replace").strip()
+        except OSError as error:  # not naming the path, in case it is the token itself
+            why = f"cannot read the file that it names: {error.strerror}"
+            raise ConfigError(f"kafka.client.sasl_oauth_token_file: {why}") from None
+
+    def _granted(self) -> str:
+        """A token is renewed at half its life, and serves to its end if the server is away."""
+        with self._lock:
+            if (now := time.time()) >= self._renew_at:
+                try:
+                    grant = self._ask()
+                except Unreachable:
+                    if now >= self._expires_at:
+                        raise
+                    self._renew_at = (now + self._expires_at) / 2
+                else:
+                    self._token, self._expires_at = grant.access_token, now + grant.expires_in
+                    self._renew_at = now + grant.expires_in / 2
+            return self._token
+
+    def _ask(self) -> _Grant:
+        url, *credentials = (getattr(self._sasl, key) for key in _CREDENTIALS)
+        scope = self._sasl.sasl_oauth_scope
+        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+        request = Request(url, urlencode(form).encode())
+        basic = b64encode(":".join(map(quote_plus, credentials)).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {basic}")
+        tls = ssl.create_default_context()
+        if self._cafile:
+            tls.load_verify_locations(self._cafile)
+        server = "the server at kafka.client.sasl_oauth_token_url"
+        try:
+            with urlopen(request, timeout=_PATIENCE_SECONDS, context=tls) as answer:
+                return msgspec.json.decode(answer.read(), type=_Grant, strict=False)
+        except msgspec.DecodeError:
+            raise ConfigError(f"{server} sent no access_token; check the address") from None
+        except (OSError, HTTPException) as error:
+            if isinstance(error, HTTPError) and error.code in _REFUSALS:
+                raise ConfigError(
+                    f"{server} refused us ({error}); check the address, sasl_oauth_client_id, "
+                    "sasl_oauth_client_secret and sasl_oauth_scope"
+                ) from None
+            raise Unreachable(f"{server} gave no token ({error})") from None
+
+
+shared_tokens = cache(_Tokens)  # so that all of the process's clients share one token
 
 
 def check_credentials(options: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from streamacc._config.convert import convert
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
-from streamacc._kafka.clients.sasl import SaslSettings, token_source
+from streamacc._kafka.clients.sasl import SaslSettings, shared_tokens
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _LEAST_REQUEST_BYTES = 1_000_000  # our largest records need nearly that
@@ -28,14 +28,9 @@ _WHY_NOT = {
     "allow_auto_create_topics": "kafka.create_topics decides this",
     "key_deserializer": "records are JSON, and `inputs` says where their fields are",
     "value_deserializer": "records are JSON, and `inputs` says where their fields are",
-    "acks": _ONCE,
-    "auto_commit_interval_ms": _ONCE,
-    "enable_auto_commit": _ONCE,
-    "enable_idempotence": _ONCE,
-    "isolation_level": _ONCE,
+    **dict.fromkeys(("acks", "retries", "enable_idempotence", "transactional_id"), _ONCE),
+    **dict.fromkeys(("auto_commit_interval_ms", "enable_auto_commit", "isolation_level"), _ONCE),
     "partition_assignment_strategy": _ONCE,
-    "retries": _ONCE,
-    "transactional_id": _ONCE,
 }
 
 
@@ -116,7 +111,7 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
     if "SSL" in options["security_protocol"]:
         options["ssl_context"] = _tls_context(settings)
     if options.get("sasl_mechanism") == "OAUTHBEARER":
-        options["sasl_oauth_token_provider"] = token_source(settings, settings.ssl_cafile)
+        options["sasl_oauth_token_provider"] = shared_tokens(settings, settings.ssl_cafile)
     return options | {"bootstrap_servers": list(kafka.bootstrap_servers)}
 
 

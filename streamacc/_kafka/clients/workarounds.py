@@ -119,11 +119,8 @@ def refuse_to_split_batches(producer: KafkaProducer) -> None:
 
 def send_offsets(producer: KafkaProducer, offsets: Any, member: Any, seconds: float) -> None:
     """The client's own transaction calls wait for ever for a broker that has gone."""
-    _wait(
-        producer,
-        producer._transaction_manager.send_offsets_to_transaction(offsets, member),
-        seconds,
-    )
+    result = producer._transaction_manager.send_offsets_to_transaction(offsets, member)
+    _wait(producer, result, seconds)
 
 
 def commit(producer: KafkaProducer, seconds: float) -> None:

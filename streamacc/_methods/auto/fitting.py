@@ -69,7 +69,7 @@ class Fitter:
         """The log counts that a model expects, and its own log posterior."""
         beliefs = self._tree.believe(model)
         expected = self._tree.expect(model, beliefs, self._counts)
-        height = self._counts @ beliefs.log_likelihood + self._flat_prior @ np.log(model.flat())
+        height = self._counts @ beliefs.log_marginal + self._flat_prior @ np.log(model.flat())
         return np.log(expected.flat() + self._flat_prior), float(height)
 
     def _model(self, tallies: Edges) -> Edges:

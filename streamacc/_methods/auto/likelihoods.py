@@ -35,7 +35,7 @@ class SplitCorrection:
     splits: Table
     logs: Floats  # classes × splits, then a 0 for any other split
 
-    def evidence(self, cells: Cells) -> Floats:
+    def logs_of(self, cells: Cells) -> Floats:
         return self.logs[:, self.splits.rows_of(without_bins(cells[:, self.members]))]
 
 
@@ -51,7 +51,7 @@ def corrections(
         _by_split(row, message * prevalence[:, None] / (prevalence @ message) * table.counts)
         for row, message in zip(rows, beliefs.messages, strict=True)
     ]
-    posterior, uncorrected = beliefs.posterior, beliefs.evidence + np.log(prevalence)[:, None]
+    posterior, uncorrected = beliefs.posterior, beliefs.log_likelihood + np.log(prevalence)[:, None]
     for _ in range(_SPLIT_SWEEPS):
         mass = posterior * table.counts
         mass *= (prevalence * table.examples / (mass.sum(axis=1) + TINY))[:, None]
@@ -73,18 +73,18 @@ def _log_ratio(observed: Floats, expected: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class PatternEvidence:
-    """The evidence that a model finds in each pattern of a table."""
+class Likelihoods:
+    """How likely a model finds each pattern of a table, under each class."""
 
     table: Table
-    evidence: Floats
+    logs: Floats
     prevalence: Floats
     classes: Ints  # which of the domain's classes the model's are
 
     @classmethod
     def of(
         cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]
-    ) -> "PatternEvidence":
+    ) -> "Likelihoods":
         """Apply a model of hard symbols to a table of any size, with its bins if it has any."""
         at_once, binned = patterns_at_once(table, len(alphabet.classes)), table.scorers > 0
         if binned:
@@ -92,25 +92,23 @@ class PatternEvidence:
             tree = alphabet.tree(sample.cells, groups, binned)
             model = with_bins(model, tree, sample.counts.astype(np.float64), alphabet.pooled)
         parts = (table.cells[first : first + at_once] for first in range(0, len(table), at_once))
-        evidence = [alphabet.tree(part, groups, binned).believe(model).evidence for part in parts]
-        return cls(table, np.concatenate(evidence, axis=1), model.classes, alphabet.classes)
+        logs = [alphabet.tree(p, groups, binned).believe(model).log_likelihood for p in parts]
+        return cls(table, np.concatenate(logs, axis=1), model.classes, alphabet.classes)
 
-    def corrected(self, corrections: list[SplitCorrection]) -> "PatternEvidence":
-        added = sum(correction.evidence(self.table.cells) for correction in corrections)
-        return replace(self, evidence=self.evidence + added)
+    def corrected(self, corrections: list[SplitCorrection]) -> "Likelihoods":
+        added = sum(correction.logs_of(self.table.cells) for correction in corrections)
+        return replace(self, logs=self.logs + added)
 
     @cached_property
     def untempered(self) -> Floats:
         """The posterior, as the model's classes × patterns."""
-        return column_softmax(self.evidence + np.log(self.prevalence)[:, None])[0]
+        return column_softmax(self.logs + np.log(self.prevalence)[:, None])[0]
 
     def posterior(self, temperature: float, classes: int) -> Floats:
-        """Patterns × the domain's classes, with the evidence divided by the temperature."""
+        """Patterns × the domain's classes, with the log-likelihood divided by the temperature."""
         known = self.untempered
         if temperature > 1:
-            softened, _ = column_softmax(
-                self.evidence / temperature + np.log(self.prevalence)[:, None]
-            )
+            softened, _ = column_softmax(self.logs / temperature + np.log(self.prevalence)[:, None])
             known = _balanced(softened, known, self.table.counts.astype(np.float64))
         posterior = np.zeros((len(self.table), classes))
         posterior[:, self.classes] = known.T

@@ -54,9 +54,9 @@ class Edges(NamedTuple):
 class Beliefs:
     """What a model makes of each pattern."""
 
-    evidence: Floats  # log P(pattern | class)
+    log_likelihood: Floats  # log P(pattern | class)
     posterior: Floats
-    log_likelihood: Floats
+    log_marginal: Floats  # log P(pattern)
     opinions: list[Floats]  # for each group, P(its outputs | opinion), scaled
     messages: list[Floats]  # for each group, P(its outputs | class), on the same scale
 
@@ -77,7 +77,7 @@ class Tree:
     def believe(self, model: Edges) -> Beliefs:
         """The E step."""
         logs = np.log(model.outputs)
-        evidence, *below = (
+        log_likelihood, *below = (
             np.ascontiguousarray((given @ logs[nodes].reshape(-1, logs.shape[2])).T)
             for nodes, given in zip(self._children, self._given, strict=True)
         )
@@ -86,9 +86,9 @@ class Tree:
             opinion, scale = column_softmax(heard)
             opinions.append(opinion)
             messages.append(link.T @ opinion)
-            evidence += np.log(messages[-1]) + scale
-        posterior, log_likelihood = column_softmax(evidence + np.log(model.classes)[:, None])
-        return Beliefs(evidence, posterior, log_likelihood, opinions, messages)
+            log_likelihood += np.log(messages[-1]) + scale
+        posterior, log_marginal = column_softmax(log_likelihood + np.log(model.classes)[:, None])
+        return Beliefs(log_likelihood, posterior, log_marginal, opinions, messages)
 
     def expect(self, model: Edges, beliefs: Beliefs, counts: Floats) -> Edges:
         """How many examples are expected on each entry of each edge."""

@@ -11,7 +11,7 @@ from streamacc._methods.likeness import components
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
 
-_DOUBT = 2.0  # standard errors of dependence are put down to chance
+_BY_CHANCE = 2.0  # standard errors of dependence are put down to chance
 _WIDESPREAD = 0.04  # the median correlation of errors at which all of _UNSEEN applies
 _UNSEEN = 3.0  # the fit mistakes most of a shared error for the truth; see docs/auto.md
 _FEW = 5  # examples that a pair shares
@@ -27,7 +27,7 @@ class Residuals:
     sureness: Floats  # how many standard errors it is from 0, with rare events discounted
     apart: Bools  # pairs that the model takes to be independent
     overlap: Floats
-    weights: Floats  # each pair's part in the variance of the evidence
+    weights: Floats  # each pair's part in the variance of the log-likelihood
 
     @classmethod
     def of(cls, symbols: Ints, counts: Floats, posterior: Floats, sources: Ints) -> "Residuals":
@@ -59,10 +59,10 @@ class Residuals:
         )
 
     def temperatures(self) -> tuple[float, float]:
-        """What to divide the evidence by; and the same were dependence a standard error higher.
+        """The log-likelihood's divisor; and the same were dependence a standard error higher.
 
-        The first factor is the design effect: the variance of the summed evidence, over what
-        independent sources would give it. The second comes in when most pairs are dependent,
+        The first factor is the design effect: the variance of the sum over the sources, over what
+        it would be were they independent. The second comes in when most pairs are dependent,
         which is the mark of examples that are hard for everyone.
         """
         signed = self.weights[self.apart]
@@ -78,9 +78,9 @@ class Residuals:
             # Most pairs that seldom meet are both right each time, which looks like dependence.
             median = min(median, shares @ correlations)
         partners = weights.sum() / max((self.weights * self.correlation)[~self.apart].sum(), TINY)
-        doubts = stderr * np.array([_DOUBT, _DOUBT - 1])
-        design_effect = 1 + partners * np.maximum(shares @ correlations - doubts, 0)
-        unseen = 1 + (_UNSEEN - 1) * ((median - doubts) / _WIDESPREAD).clip(0, 1)
+        margins = stderr * np.array([_BY_CHANCE, _BY_CHANCE - 1])
+        design_effect = 1 + partners * np.maximum(shares @ correlations - margins, 0)
+        unseen = 1 + (_UNSEEN - 1) * ((median - margins) / _WIDESPREAD).clip(0, 1)
         likely, higher = design_effect * unseen
         return float(likely), float(higher)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamacc._methods.auto.fitting import Fitter, fit_variance
 from streamacc._methods.auto.groups import Grouping, sources_of
-from streamacc._methods.auto.likelihoods import PatternEvidence, corrections, patterns_at_once
+from streamacc._methods.auto.likelihoods import Likelihoods, corrections, patterns_at_once
 from streamacc._methods.auto.model import Edges
 from streamacc._methods.auto.residuals import Residuals, dependence_notices, fit_notices
 from streamacc._methods.auto.symbols import Alphabet, Correlations, classes_given
@@ -96,18 +96,17 @@ def solve(problem: Problem, options: Options) -> Solution:
 
     beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
     splits = corrections(sample, tree.groups, beliefs, fit.model.classes)
-    evidence = PatternEvidence(sample, beliefs.evidence, fit.model.classes, classes).corrected(
-        splits
-    )
-    residuals = Residuals.of(tree.symbols, counts, evidence.untempered, sources)
+    by_tree = Likelihoods(sample, beliefs.log_likelihood, fit.model.classes, classes)
+    patterns = by_tree.corrected(splits)
+    residuals = Residuals.of(tree.symbols, counts, patterns.untempered, sources)
     temperature, higher = residuals.temperatures()
     variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
-    variance += _shift(evidence, temperature, higher, problem.classes) ** 2
-    moved = _shift(evidence, 1.0, temperature, problem.classes)
+    variance += _shift(patterns, temperature, higher, problem.classes) ** 2
+    moved = _shift(patterns, 1.0, temperature, problem.classes)
     if sample is not table:
-        evidence = PatternEvidence.of(table, fit.model, alphabet, groups).corrected(splits)
+        patterns = Likelihoods.of(table, fit.model, alphabet, groups).corrected(splits)
 
-    posterior = evidence.posterior(temperature, problem.classes)
+    posterior = patterns.posterior(temperature, problem.classes)
     if alphabet.thin:
         posterior += _VOTE_SHARE * (vote_shares(table.labels, problem.classes) - posterior)
     answered = table.answered
@@ -131,19 +130,18 @@ def solve(problem: Problem, options: Options) -> Solution:
     )
 
 
-def _shift(evidence: PatternEvidence, temperature: float, higher: float, classes: int) -> Floats:
+def _shift(patterns: Likelihoods, temperature: float, higher: float, classes: int) -> Floats:
     """How far each error rate moves between two temperatures."""
     if higher == temperature:
-        return np.zeros(len(evidence.table.classifiers))
-    before, after = (evidence.posterior(value, classes) for value in (temperature, higher))
-    return implied_error(evidence.table, after) - implied_error(evidence.table, before)
+        return np.zeros(len(patterns.table.classifiers))
+    before, after = (patterns.posterior(value, classes) for value in (temperature, higher))
+    return implied_error(patterns.table, after) - implied_error(patterns.table, before)
 
 
 def _recalled(problem: Problem) -> WarmStart | None:
     state = problem.previous.state if problem.previous else None
-    return (
-        state.for_classifiers(problem.table.classifiers) if isinstance(state, WarmStart) else None
-    )
+    names = problem.table.classifiers
+    return state.for_classifiers(names) if isinstance(state, WarmStart) else None
 
 
 def _declared(problem: Problem) -> list[Ints]:

@@ -24,7 +24,7 @@ from streamacc._summaries.table import Table
 
 _LEAST_OVERLAP = 30  # fewer shared examples say nothing about a pair
 
-BINS = len(BIN_EDGES) + 2  # with bin 0, the hard label
+BINS = len(BIN_EDGES) + 2  # with bin 0, an output with no score
 _OFTEN_SILENT = 0.1
 
 
@@ -85,7 +85,7 @@ class Alphabet:
 
     classes: Ints
     rules: Bools  # classifiers that give one class only, and so say all they know by firing
-    telling: Bools  # classifiers whose choice to answer is evidence
+    telling: Bools  # classifiers whose choice to answer tells of the class
     pooled: bool
 
     @classmethod

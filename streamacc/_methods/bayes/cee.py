@@ -10,9 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamacc._methods.bayes.chain import choose
 from streamacc._methods.bayes.flips import Flips, log_marginal
-from streamacc._methods.bayes.sampling import sample
+from streamacc._methods.bayes.sampling import choose, sample
 from streamacc._methods.contract import Family, Options, Outcome
 from streamacc._summaries.cells import Floats, Ints
 

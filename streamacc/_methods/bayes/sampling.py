@@ -1,18 +1,22 @@
-"""From problems to solutions by Gibbs sampling, in a time that is linear in the domains."""
+"""The Gibbs sampler of `ee`, `cee` and `hcee`, in a time that is linear in the domains.
+
+A chain starts where the last one stopped, or near the peak that the vote leads to.
+
+A sweep draws how many of each pattern's examples belong to each class, then which rates are
+shared, then the rates and the prevalences. Its cost follows the patterns, not the examples.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from streamacc._methods.bayes.chain import SEGMENTS, Chain, LastDraw, Sharing, Summary, find_start
-from streamacc._methods.bayes.flips import Flips
+from streamacc._methods.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips, mean_rate, rate_variance
 from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
-from streamacc._summaries.cells import Ints, without_bins
-
-Prior: TypeAlias = Callable[[Flips, Ints], Sharing]  # from the clusters to start with
+from streamacc._summaries.cells import Bools, Floats, Ints, without_bins
 
 MOST_DOMAINS_TOGETHER = 100
 MOST_CELLS = 30_000_000  # of a domain's table, as `_cells` counts them
@@ -25,6 +29,186 @@ _CELLS_PER_SOLVE = 1_000_000_000
 _FEWEST_SWEEPS = 32
 _MOST_SWEEPS = 6400
 _FIRST_STRETCH = 400
+
+# A cluster goes by the domain and classifier of its first member, whatever becomes of that one.
+ClusterName: TypeAlias = tuple[str, str]
+
+_SAME_PEAK = 0.05  # in every rate
+
+SEGMENTS = 4
+_SWEEPS_PER_REGROUPING = 5  # regrouping goes one member at a time, and so costs several sweeps
+_LARGEST_R_HAT = 1.1
+_NEGLIGIBLE_SPREAD = 2e-4  # a chain that wanders less than this has settled, for any purpose
+
+
+@dataclass(frozen=True)
+class LastDraw:
+    """One domain's share of a chain's last state, by name, so that others may join or leave."""
+
+    error: dict[str, float]
+    clusters: dict[str, ClusterName]
+    prevalence: tuple[float, ...]
+    sweeps: int  # since the chain began
+
+
+@dataclass(frozen=True, eq=False)
+class ChainStart:
+    error: Floats
+    prevalence: Floats
+    clusters: Ints  # for each rate, numbered from 0; a newcomer is alone in its own
+    warm: list[bool]  # for each domain
+    sweeps: int
+
+
+def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainStart:
+    """Continue each domain's chain, unless it would climb to another peak than a new one.
+
+    A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
+    stay for ever on a peak that only yesterday's counts favoured.
+    """
+    error, prevalence = _climb(flips, flips.vote(), steps)
+    draws = {
+        domain: draw for domain, problem in enumerate(problems) if (draw := _last_draw(problem))
+    }
+    if draws:
+        peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, error, prevalence)), steps)
+        astray = set(flips.domain_of_rate[np.abs(peak - error) > _SAME_PEAK].tolist())
+        draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
+    return ChainStart(
+        *_resumed(flips, draws, error, prevalence),
+        clusters=_clusters(flips, draws),
+        warm=[domain in draws for domain in range(len(problems))],
+        sweeps=max((draw.sweeps for draw in draws.values()), default=0),
+    )
+
+
+def _last_draw(problem: Problem) -> LastDraw | None:
+    state = problem.previous.state if problem.previous else None
+    return state if isinstance(state, LastDraw) else None
+
+
+def _climb(flips: Flips, posterior: Floats, steps: int) -> tuple[Floats, Floats]:
+    """The rates and prevalences after some steps of EM."""
+    for _ in range(steps):
+        examples = posterior * flips.counts
+        error = mean_rate(flips.wrong(examples), flips.answered)
+        prevalence = flips.class_totals(examples)
+        posterior = flips.posterior(error, prevalence)
+    return error, prevalence
+
+
+def _resumed(
+    flips: Flips, draws: dict[int, LastDraw], error: Floats, prevalence: Floats
+) -> tuple[Floats, Floats]:
+    """These rates and prevalences, with the last draws written over them."""
+    error, prevalence = error.copy(), prevalence.copy()
+    for domain, draw in draws.items():
+        for rate, name in enumerate(flips.classifiers[domain], flips.rates_of[domain].start):
+            error[rate] = draw.error.get(name, error[rate])
+        if np.array_equal(np.array(draw.prevalence) > 0, flips.possible[:, domain]):
+            prevalence[:, domain] = draw.prevalence
+    return error, prevalence
+
+
+def _clusters(flips: Flips, draws: dict[int, LastDraw]) -> Ints:
+    numbers: dict[object, int] = {}
+    clusters = []
+    for domain, names in enumerate(flips.classifiers):
+        known = draws[domain].clusters if domain in draws else {}
+        keys = [known.get(name, (domain, name)) for name in names]
+        clusters += [numbers.setdefault(key, len(numbers)) for key in keys]
+    return np.array(clusters)
+
+
+class Sharing(Protocol):
+    """A prior on which rates are equal, and its present draw."""
+
+    @property
+    def clusters(self) -> Ints:
+        """Each rate's cluster, as the method understands the word."""
+
+    @property
+    def ties(self) -> Ints:
+        """A number for each rate: those with the same number are one and the same."""
+
+    def regroup(self, wrong: Floats, right: Floats, rng: np.random.Generator) -> None:
+        """Draw the clusters again given the labels, with the rates integrated out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Posterior means and spreads over a stretch of sweeps."""
+
+    error: Floats
+    stderr: Floats
+    posterior: Floats
+    settled: Bools  # for each rate
+
+
+class Chain:
+    def __init__(self, flips: Flips, start: ChainStart, sharing: Sharing, seed: int) -> None:
+        self.error = start.error
+        self.prevalence = start.prevalence
+        self.sharing = sharing
+        self.sweeps = 0
+        self._flips = flips
+        # A continued chain must not replay the random numbers that brought it here.
+        self._rng = np.random.default_rng([seed, start.sweeps])
+
+    def run(self, sweeps: int) -> Summary:
+        """Take so many sweeps, down to a multiple of SEGMENTS, and summarise them.
+
+        The error is the share of the outputs that were wrong, averaged over the labels. Its
+        variance is that of the labels, plus that of a share of so many outputs.
+
+        A rate has settled if split R̂ is small: the segments' means differ little beside the
+        variance within one. That is the median segment's, or a chain that was still on its way
+        in the first segment would excuse itself.
+        """
+        flips, sweeps = self._flips, sweeps - sweeps % SEGMENTS
+        shares = np.empty((sweeps, len(self.error)))
+        posterior = np.zeros((flips.classes, len(flips.counts)))
+        for sweep in range(sweeps):
+            chances, wrong = self._sweep()
+            posterior += chances
+            shares[sweep] = wrong / flips.answered
+        posterior /= posterior.sum(axis=0)
+        wrong = flips.wrong(posterior * flips.counts)
+        binomial = rate_variance(wrong, flips.answered)
+        segments = shares.reshape(SEGMENTS, sweeps // SEGMENTS, -1)
+        within = np.median(segments.var(axis=1), axis=0) + binomial
+        between = segments.mean(axis=1).var(axis=0, ddof=1)
+        return Summary(
+            error=wrong / flips.answered,
+            stderr=np.sqrt(shares.var(axis=0) + binomial),
+            posterior=posterior,
+            settled=between <= (_LARGEST_R_HAT**2 - 1) * within + _NEGLIGIBLE_SPREAD**2,
+        )
+
+    def _sweep(self) -> tuple[Floats, Floats]:
+        """P(class | pattern), and each rate's wrong outputs under labels drawn from it."""
+        flips, rng = self._flips, self._rng
+        chances = flips.posterior(self.error, self.prevalence)
+        examples = rng.multinomial(flips.counts, chances.T).T
+        wrong = flips.wrong(examples)
+        right = flips.answered - wrong
+        if self.sweeps % _SWEEPS_PER_REGROUPING == 0:
+            self.sharing.regroup(wrong, right, rng)
+        ties = self.sharing.ties
+        self.error = rng.beta(
+            PRIOR_WRONG + np.bincount(ties, wrong), PRIOR_RIGHT + np.bincount(ties, right)
+        )[ties]
+        self.prevalence = rng.standard_gamma(flips.class_totals(examples))  # Dirichlet, unscaled
+        self.sweeps += 1
+        return chances, wrong
+
+
+def choose(log_weights: Floats, rng: np.random.Generator) -> int:
+    """An index drawn in proportion to the weights, by the Gumbel trick."""
+    return int((log_weights + rng.gumbel(size=len(log_weights))).argmax())
+
+
+Prior: TypeAlias = Callable[[Flips, Ints], Sharing]  # from the clusters to start with
 
 
 def sample(problems: Sequence[Problem], prior: Prior, options: Options) -> list[Outcome]:
@@ -75,7 +259,7 @@ def _sample_together(problems: Sequence[Problem], prior: Prior, seed: int) -> It
     stretch = min(_FIRST_STRETCH, budget // 2)
     start = find_start(problems, flips, steps=stretch // 8)
     chain = Chain(flips, start, prior(flips, start.clusters), seed)
-    chain.run(_whole_segments(stretch // (8 if all(start.warm) else 2)))  # burn-in
+    chain.run(stretch // (8 if all(start.warm) else 2))  # burn-in
     summary = _run_until_settled(chain, stretch, budget)
     draws = _last_draws(problems, flips, chain, start.sweeps + chain.sweeps)
     for domain, (problem, draw) in enumerate(zip(problems, draws, strict=True)):
@@ -97,14 +281,10 @@ def _sample_together(problems: Sequence[Problem], prior: Prior, seed: int) -> It
 def _run_until_settled(chain: Chain, stretch: int, budget: int) -> Summary:
     """A stretch that has not settled counts as burn-in for one twice as long."""
     while True:
-        summary = chain.run(_whole_segments(stretch))
+        summary = chain.run(stretch)
         stretch *= 2
         if summary.settled.all() or chain.sweeps + stretch > budget:
             return summary
-
-
-def _whole_segments(sweeps: int) -> int:
-    return sweeps - sweeps % SEGMENTS
 
 
 def _last_draws(

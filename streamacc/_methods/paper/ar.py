@@ -8,20 +8,14 @@ stricter than e_A ≤ e_{A without i}. And only the mean error rate is held belo
 `each_better_than_chance` asks for the paper's bound on each.
 """
 
+from dataclasses import replace
+
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.paper.fit import (
-    Fit,
-    SplitState,
-    believable,
-    carried_errors,
-    carried_shares,
-    majority_shares,
-    or_mirrored,
-    sampling_stderr,
-)
+from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import Cost, Dependence, SideShares, Size, joint_errors
 from streamacc._methods.paper.newton import Minimum
 from streamacc._methods.paper.window import complete_rows
+from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits
 
 MOST_CLASSIFIERS = 16  # arrays have 2^N entries
@@ -29,10 +23,10 @@ MOST_SPLITS = 1024  # a step costs up to the cube of this; 11 classifiers cannot
 
 
 def solve(problem: Problem, options: Options, cost: Cost = Dependence) -> Solution:
-    rows = complete_rows(problem, options)
-    space = unknowns(rows.splits, options)
+    splits, warnings = complete_rows(problem, options)
+    space = unknowns(splits, options)
     minimum, warm = search(space, cost, problem.previous, options)
-    return describe(space, cost, minimum, warm).solution(problem, rows.warnings)
+    return replace(describe(problem, space, cost, minimum, warnings), warm=warm)
 
 
 def solve_optimistic(problem: Problem, options: Options) -> Solution:
@@ -54,27 +48,24 @@ def search(
     space: SideShares, cost: Cost, previous: Solution | None, options: Options
 ) -> tuple[Minimum, bool]:
     """The minimum, and whether it was reached from the previous solution."""
-    carried = carried_errors(previous, space.splits.classifiers)
+    carried = fit.carried_errors(previous, space.splits.classifiers)
     if previous is not None and carried is not None:
-        minimum = space.minimise(cost, carried_shares(previous, carried, space))
+        minimum = space.minimise(cost, fit.carried_shares(previous, carried, space))
         errors = space.distribution(minimum.x) @ space.wrong
-        if believable(minimum, errors, carried, options.each_better_than_chance):
+        if fit.believable(minimum, errors, carried, options.each_better_than_chance):
             return minimum, True
-    cold = space.minimise(cost, majority_shares(space.splits))
+    cold = space.minimise(cost, fit.majority_shares(space.splits))
     errors = space.distribution(cold.x) @ space.wrong
-    return or_mirrored(cold, errors, lambda: space.minimise(cost, 1 - space.shares(cold))), False
+    return fit.or_mirrored(
+        cold, errors, lambda: space.minimise(cost, 1 - space.shares(cold))
+    ), False
 
 
-def describe(space: SideShares, cost: Cost, minimum: Minimum, warm: bool) -> Fit:
+def describe(
+    problem: Problem, space: SideShares, cost: Cost, minimum: Minimum, warnings: tuple[Notice, ...]
+) -> Solution:
     q = space.distribution(minimum.x)
     influence = space.influence(cost, minimum, space.wrong[space.sets])
-    return Fit(
-        classifiers=space.splits.classifiers,
-        joint=joint_errors(q),
-        stderr=sampling_stderr(influence, space.splits.counts),
-        examples=space.splits.examples,
-        warm=warm,
-        steps=minimum.steps,
-        converged=minimum.converged,
-        state=SplitState(space.sides, space.shares(minimum), q),
-    )
+    stderr = fit.sampling_stderr(influence, space.splits.counts)
+    found = fit.solution(problem, space.splits, joint_errors(q), stderr, warnings)
+    return fit.searched(found, minimum, state=fit.SplitState(space.sides, space.shares(minimum), q))

@@ -13,16 +13,7 @@ from math import comb
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.paper import ar
-from streamacc._methods.paper.fit import (
-    Fit,
-    believable,
-    carried_errors,
-    majority_shares,
-    or_mirrored,
-    sampling_stderr,
-    voted_shares,
-)
+from streamacc._methods.paper import ar, fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._methods.paper.window import complete_rows
@@ -33,9 +24,8 @@ MOST_SETS = 1024  # 11 classifiers at order 5, or 18 at order 3
 
 
 def solve(order: int, problem: Problem, options: Options) -> Solution:
-    rows = complete_rows(problem, options)
-    splits, width = rows.splits, len(rows.splits.classifiers)
-    if order >= width:
+    splits, warnings = complete_rows(problem, options)
+    if order >= (width := len(splits.classifiers)):
         return ar.solve(problem, options)
     sets = sum(comb(width, size) for size in range(1, order + 1))
     if sets > MOST_SETS:
@@ -45,29 +35,24 @@ def solve(order: int, problem: Problem, options: Options) -> Solution:
             f"most {MOST_SETS:,}; use auto, ar or ar-2",
         )
     space = _Moments(splits, order, options.each_better_than_chance)
-    carried, warm = carried_errors(problem.previous, splits.classifiers), False
+    carried, warm = fit.carried_errors(problem.previous, splits.classifiers), False
     if problem.previous is not None and carried is not None:
         state = problem.previous.state
         if not isinstance(state, np.ndarray) or problem.previous.classifiers != splits.classifiers:
-            state = space.moments(voted_shares(splits, carried))
+            state = space.moments(fit.voted_shares(splits, carried))
         minimum = space.minimise(state)
         errors = space.rates(minimum.x)[:width]
-        warm = believable(minimum, errors, carried, options.each_better_than_chance)
+        warm = fit.believable(minimum, errors, carried, options.each_better_than_chance)
     if not warm:
-        cold = space.minimise(space.moments(majority_shares(splits)))
-        minimum = or_mirrored(cold, space.rates(cold.x)[:width], lambda: space.minimise(-cold.x))
+        cold = space.minimise(space.moments(fit.majority_shares(splits)))
+        minimum = fit.or_mirrored(
+            cold, space.rates(cold.x)[:width], lambda: space.minimise(-cold.x)
+        )
     e = space.rates(minimum.x)[:width]
-    fit = Fit(
-        classifiers=splits.classifiers,
-        joint=(e[:, None] + e - 1 + splits.agreement) / 2,
-        stderr=sampling_stderr(space.influence(minimum), splits.counts),
-        examples=splits.examples,
-        warm=warm,
-        steps=minimum.steps,
-        converged=minimum.converged,
-        state=minimum.x,
-    )
-    return fit.solution(problem, rows.warnings)
+    joint = (e[:, None] + e - 1 + splits.agreement) / 2
+    stderr = fit.sampling_stderr(space.influence(minimum), splits.counts)
+    found = fit.solution(problem, splits, joint, stderr, warnings)
+    return fit.searched(found, minimum, warm, minimum.x)
 
 
 class _Moments:

@@ -13,14 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper.fit import (
-    Fit,
-    believable,
-    carried_errors,
-    or_mirrored,
-    sampling_stderr,
-    votes,
-)
+from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._methods.paper.window import Overlaps, overlaps
@@ -38,23 +31,17 @@ def solve(problem: Problem, options: Options) -> Solution:
         return minimise(lambda e: _Dependence(pairs.r, weights, e), e, region)
 
     start = _first_guess(pairs.r, weights)
-    carried, warm = carried_errors(problem.previous, pairs.classifiers), False
+    carried, warm = fit.carried_errors(problem.previous, pairs.classifiers), False
     if carried is not None:
         minimum = descend(np.where(np.isnan(carried), start, carried))
-        warm = believable(minimum, minimum.x, carried, each)
+        warm = fit.believable(minimum, minimum.x, carried, each)
     if not warm:
         cold = descend(start)
-        minimum = or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
-    fit = Fit(
-        classifiers=pairs.classifiers,
-        joint=pairs.joint_errors(minimum.x),
-        stderr=sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts),
-        examples=pairs.table.examples,
-        warm=warm,
-        steps=minimum.steps,
-        converged=minimum.converged,
-    )
-    return fit.solution(problem, pairs.warnings)
+        minimum = fit.or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
+    stderr = fit.sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts)
+    joint = pairs.joint_errors(minimum.x)
+    found = fit.solution(problem, pairs.table, joint, stderr, pairs.warnings)
+    return fit.searched(found, minimum, warm)
 
 
 def _first_guess(r: Floats, weights: Floats) -> Floats:
@@ -126,7 +113,7 @@ class _Inequalities:
 def _influence(pairs: Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum) -> Floats:
     """A row moves each r_ij, and through them the gradient and the limits that bind."""
     by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))
-    cast = votes(pairs.table.labels)
+    cast = fit.votes(pairs.table.labels)
     present = np.abs(cast)
     pull = weights * pairs.leverage * (1 - 2 * minimum.x) / 4
     gradient = cast * (cast @ pull.T) - present * (present @ (pull * pairs.r).T)

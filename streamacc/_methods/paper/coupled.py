@@ -47,7 +47,7 @@ def _solve_together(domains: Sequence["_Domain"], options: Options) -> list[Solu
     for domain in domains:
         domain.link(numbers)
     linked = [domain for domain in domains if len(domain.slots)]
-    solutions = {d: d.alone(options) for d in domains if not len(d.slots)}
+    solutions = {d: ar.solve(d.problem, options) for d in domains if not len(d.slots)}
     if linked:
         solutions |= _solve_linked(linked, len(shared), options)
     return [solutions[domain] for domain in domains]
@@ -80,18 +80,15 @@ class _Domain:
 
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.weight = problem, options.coupling
-        self.rows = complete_rows(problem, options)
-        self.space = ar.unknowns(self.rows.splits, options)
-        self.pairs = list(combinations(self.rows.splits.classifiers, 2))
+        self.splits, self.warnings = complete_rows(problem, options)
+        self.space = ar.unknowns(self.splits, options)
+        self.pairs = list(combinations(self.splits.classifiers, 2))
 
     def link(self, numbers: dict[tuple[str, str], int]) -> None:
         """Find the pairs that other domains have too, and their places in t."""
         slots = np.array([numbers.get(pair, -1) for pair in self.pairs])
-        i, j = np.triu_indices(len(self.rows.splits.classifiers), 1)
+        i, j = np.triu_indices(len(self.splits.classifiers), 1)
         self.i, self.j, self.slots = i[slots >= 0], j[slots >= 0], slots[slots >= 0]
-
-    def alone(self, options: Options) -> Solution:
-        return ar.solve(self.problem, options)
 
     def start(self, options: Options) -> Floats:
         """Start from `ar`, so that the last window cannot choose the optimum; gives c."""
@@ -173,15 +170,14 @@ class _Given:
 
     def solution(self, inverse: Floats, t_noise: Floats, search: Minimum) -> Solution:
         domain, among = self.domain, np.ix_(self.domain.slots, self.domain.slots)
-        fit = ar.describe(self.space, self.cost, self.minimum, domain.warm)
+        fit = ar.describe(domain.problem, self.space, self.cost, self.minimum, domain.warnings)
         by_t = self._response.T @ -self.space.splits.signs
         own = self._noise(self.space.wrong[self.space.sets])
         through_t = (by_t * (t_noise[among] @ by_t)).sum(axis=0)
         both_ways = 2 * (own * (self.pull @ inverse[among] @ by_t)).sum(axis=0)
         stderr = np.sqrt(np.clip(fit.stderr**2 + through_t + both_ways, 0, 0.25))
-        converged = fit.converged and search.converged
-        fit = replace(fit, stderr=stderr, steps=search.steps, converged=converged)
-        return fit.solution(domain.problem, domain.rows.warnings)
+        fit = replace(fit, stderr=stderr, warm=domain.warm, iterations=search.steps)
+        return replace(fit, converged=fit.converged and search.converged)
 
 
 class _Total:

@@ -4,7 +4,7 @@ A search may start from the last window's answer, if where it then ends can be b
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -15,7 +15,7 @@ from streamacc._methods.paper.newton import TOLERANCE, Minimum
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints, labels_of
-from streamacc._summaries.table import aligned
+from streamacc._summaries.table import Table, aligned
 
 LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
 NEAR_CHANCE = 0.45
@@ -86,47 +86,40 @@ def or_mirrored(minimum: Minimum, errors: Floats, from_mirror: Callable[[], Mini
     return min(minimum, from_mirror(), key=lambda found: found.value)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Fit:
-    classifiers: tuple[str, ...]
-    joint: Floats  # e_ij, with e_i on the diagonal
-    stderr: Floats
-    examples: int
-    warm: bool = False
-    steps: int = 0
-    converged: bool = True
-    state: object = None
+def solution(
+    problem: Problem,
+    rows: Splits | Table,
+    joint: Floats,
+    stderr: Floats,
+    warnings: tuple[Notice, ...],
+) -> Solution:
+    """For the classifiers of `rows`, from e_ij with e_i on the diagonal.
 
-    def solution(self, problem: Problem, warnings: tuple[Notice, ...] = ()) -> Solution:
-        joint = np.clip(self.joint, 0, 1)
-        error = joint.diagonal().copy()
-        return Solution(
-            classifiers=self.classifiers,
-            error=error,
-            stderr=self.stderr,
-            posterior=self._posterior(problem, error),
-            examples_used=self.examples,
-            joint_error=joint,
-            warnings=warnings,
-            warm=self.warm,
-            iterations=self.steps,
-            converged=self.converged,
-            state=self.state,
-        )
+    These methods never tell the classes apart, so they give no posterior of their own. It is a
+    vote weighted by the error rates, with the share of positives fitted to it.
+    """
+    table, joint = problem.table, np.clip(joint, 0, 1)
+    error = joint.diagonal().copy()
+    labels = labels_of(aligned(table.classifiers, table.cells, rows.classifiers, 0))
+    logits = votes(labels) @ log_odds(error, rows.examples)
+    positive, examples = expit(logits), table.examples
+    for _ in range(_PREVALENCE_ROUNDS):
+        positives = table.counts @ positive
+        positive = expit(logits + np.log((positives + 1) / (examples - positives + 1)))
+    return Solution(
+        classifiers=rows.classifiers,
+        error=error,
+        stderr=stderr,
+        posterior=np.column_stack([1 - positive, positive]),
+        examples_used=rows.examples,
+        joint_error=joint,
+        warnings=warnings,
+    )
 
-    def _posterior(self, problem: Problem, error: Floats) -> Floats:
-        """A vote weighted by the error rates, with the share of positives fitted to it.
 
-        These methods never tell the classes apart, so they give no posterior of their own.
-        """
-        table = problem.table
-        labels = labels_of(aligned(table.classifiers, table.cells, self.classifiers, 0))
-        evidence = votes(labels) @ log_odds(error, self.examples)
-        positive, examples = expit(evidence), table.examples
-        for _ in range(_PREVALENCE_ROUNDS):
-            positives = table.counts @ positive
-            positive = expit(evidence + np.log((positives + 1) / (examples - positives + 1)))
-        return np.column_stack([1 - positive, positive])
+def searched(found: Solution, end: Minimum, warm: bool = False, state: object = None) -> Solution:
+    """The solution, with how its search went and what the next may start from."""
+    return replace(found, iterations=end.steps, converged=end.converged, warm=warm, state=state)
 
 
 def votes(labels: Ints) -> Floats:

@@ -9,22 +9,23 @@ say so. A closed form has no start, warm or cold.
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.paper.fit import Fit, sampling_stderr, votes
+from streamacc._methods.paper import fit
 from streamacc._methods.paper.window import Overlaps, overlaps
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
+from streamacc._summaries.table import Table
 
 CLEARLY = 3.0  # standard errors
 
 
 def solve(problem: Problem, options: Options) -> Solution:
     pairs = overlaps(problem)
-    cast = votes(pairs.table.labels)
+    cast = fit.votes(pairs.table.labels)
     clear = np.triu(np.abs(pairs.r) * np.sqrt(pairs.overlap) > CLEARLY)
     squares, responses = zip(
         *(_square(pairs, cast, clear, i) for i in range(len(clear))), strict=True
     )
-    noise = sampling_stderr(np.column_stack(responses), pairs.table.counts)
+    noise = fit.sampling_stderr(np.column_stack(responses), pairs.table.counts)
     square = np.array(squares)
     known = np.isfinite(square)
     names = np.array(pairs.classifiers)
@@ -42,15 +43,12 @@ def solve(problem: Problem, options: Options) -> Solution:
     u = size * np.where(np.linalg.eigh(pairs.r * np.sqrt(pairs.overlap))[1][:, -1] < 0, -1, 1)
     u = size if options.each_better_than_chance else u if u.sum() >= 0 else -u
     stderr = noise / (4 * np.maximum(size, np.sqrt(noise) / 2))
-    fit = Fit(
-        classifiers=tuple(names[known].tolist()),
-        joint=pairs.joint_errors((1 - u) / 2)[np.ix_(known, known)],
-        stderr=stderr[known],
-        examples=pairs.table.examples,
-    )
+    joint = pairs.joint_errors((1 - u) / 2)[np.ix_(known, known)]
+    rows = Table(tuple(names[known].tolist()), pairs.table.cells[:, known], pairs.table.counts)
     message = "Left out, since no two of the classifiers that they meet agree clearly."
-    unknown = Notice("low_coverage", message, tuple(names[~known].tolist()))
-    return fit.solution(problem, pairs.warnings + (() if known.all() else (unknown,)))
+    left_out = tuple(names[~known].tolist())
+    unknown = (Notice("low_coverage", message, left_out),) if left_out else ()
+    return fit.solution(problem, rows, joint, stderr[known], pairs.warnings + unknown)
 
 
 def _square(pairs: Overlaps, cast: Floats, clear: Bools, i: int) -> tuple[float, Floats]:

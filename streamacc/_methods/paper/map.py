@@ -5,13 +5,13 @@ limit for many examples, so the two differ only for small windows or a large λ.
 paper as `ar` does. The search finds that limit first, warm if it can, and goes on from there.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper import ar, mle
-from streamacc._methods.paper.fit import Fit, SplitState, sampling_stderr
+from streamacc._methods.paper import ar, fit, mle
 from streamacc._methods.paper.joint import Dependence, SideShares, joint_errors, kernel
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
 from streamacc._methods.paper.window import complete_rows
@@ -24,24 +24,17 @@ FAINTEST_PRIOR = 1e-5
 def solve(problem: Problem, options: Options) -> Solution:
     if options.prior_weight == 0:
         return mle.solve(problem, options)
-    rows = complete_rows(problem, options)
-    space, splits = ar.unknowns(rows.splits, options), rows.splits
+    splits, warnings = complete_rows(problem, options)
+    space = ar.unknowns(splits, options)
     limit, warm = ar.search(space, Dependence, problem.previous, options)
     minimum = _descend(space, space.distribution(limit.x), options)
     q = minimum.x
     u, _ = minimum.adjoint(space.wrong)
     influence = (u[space.sides] + u[space.others]) / (q[space.sides] + q[space.others])[:, None]
-    fit = Fit(
-        classifiers=splits.classifiers,
-        joint=joint_errors(q),
-        stderr=sampling_stderr(influence, splits.counts),
-        examples=splits.examples,
-        warm=warm,
-        steps=limit.steps + minimum.steps,
-        converged=minimum.converged,
-        state=SplitState(space.sides, space.shares(limit), q),
-    )
-    return fit.solution(problem, rows.warnings)
+    stderr = fit.sampling_stderr(influence, splits.counts)
+    found = fit.solution(problem, splits, joint_errors(q), stderr, warnings)
+    both = replace(minimum, steps=limit.steps + minimum.steps)
+    return fit.searched(found, both, warm, fit.SplitState(space.sides, space.shares(limit), q))
 
 
 def _descend(space: SideShares, start: Floats, options: Options) -> Minimum:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper.fit import Fit, majority_shares, sampling_stderr
+from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import Region, minimise
 from streamacc._methods.paper.window import complete_rows
@@ -23,11 +23,11 @@ _EDGE = 1e-7  # keeps the logarithms finite
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    rows = complete_rows(problem, options)
-    splits, width = rows.splits, len(rows.splits.classifiers)
+    splits, warnings = complete_rows(problem, options)
+    width = len(splits.classifiers)
     limits = below_chance(width, options.each_better_than_chance)
     region = Region(np.full(width, _EDGE), np.full(width, 1 - _EDGE), limits)
-    by_vote = 0.5 + (splits.frequencies * (0.5 - majority_shares(splits))) @ splits.signs
+    by_vote = 0.5 + (splits.frequencies * (0.5 - fit.majority_shares(splits))) @ splits.signs
     minimum = minimise(lambda e: _Likelihood(splits, e), np.clip(by_vote, 0.001, 0.999), region)
     at = _Likelihood(splits, minimum.x)
     sides, others = splits.sides.astype(np.float64), 1.0 - splits.sides
@@ -36,15 +36,8 @@ def solve(problem: Problem, options: Options) -> Solution:
     # These are equal already, unless the limit of chance has held a rate down.
     joint = np.minimum(joint, np.minimum(minimum.x[:, None], minimum.x))
     u, _ = minimum.adjoint(np.eye(width))
-    fit = Fit(
-        classifiers=splits.classifiers,
-        joint=joint,
-        stderr=sampling_stderr(at.scores @ u, splits.counts),
-        examples=splits.examples,
-        steps=minimum.steps,
-        converged=minimum.converged,
-    )
-    return fit.solution(problem, rows.warnings)
+    stderr = fit.sampling_stderr(at.scores @ u, splits.counts)
+    return fit.searched(fit.solution(problem, splits, joint, stderr, warnings), minimum)
 
 
 class _Likelihood:

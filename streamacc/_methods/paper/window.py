@@ -19,18 +19,12 @@ SLIVER = 0.1  # a smaller share of the window is unlikely to stand for the rest 
 _WAY_OUT = "auto and ar-2 can use rows in which outputs are missing"
 
 
-@dataclass(frozen=True, eq=False)
-class CompleteRows:
-    splits: Splits
-    warnings: tuple[Notice, ...] = ()
-
-
-def complete_rows(problem: Problem, options: Options) -> CompleteRows:
+def complete_rows(problem: Problem, options: Options) -> tuple[Splits, tuple[Notice, ...]]:
     """Leave out classifiers of low coverage, and more while the complete rows are a sliver."""
     table = problem.hard
     present = has_output(table.cells)
     if present.all():
-        return CompleteRows(split_counts(table))
+        return split_counts(table), ()
     answered = table.answered
     by_coverage = np.argsort(-answered, kind="stable")
     complete = table.counts @ np.logical_and.accumulate(present[:, by_coverage], axis=1)
@@ -45,13 +39,13 @@ def complete_rows(problem: Problem, options: Options) -> CompleteRows:
         raise Refusal("insufficient_data", f"{reason}; {_WAY_OUT}")
     left_out = tuple(name for name in table.classifiers if name not in kept)
     if not left_out:
-        return CompleteRows(split_counts(table))
+        return split_counts(table), ()
     rest = Problem(problem.domain, table.select(kept), groups=problem.groups)
     if refusal := screen(rest, options).refusal:
         reason = f"without the classifiers of low coverage, {refusal.reason}"
         raise Refusal(refusal.status, f"{reason}; {_WAY_OUT}")
     message = f"Left out, since too few examples have an output from them; {_WAY_OUT}."
-    return CompleteRows(split_counts(rest.table), (Notice("low_coverage", message, left_out),))
+    return split_counts(rest.table), (Notice("low_coverage", message, left_out),)
 
 
 @dataclass(frozen=True, eq=False)

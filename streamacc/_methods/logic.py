@@ -1,6 +1,13 @@
-"""Which domains the constraints tie together, their assignments that break none, and their rows.
+"""`logic`: constraints between domains expose errors even where a domain's classifiers agree.
 
-Each example of some tied domains is counted once: joined where ids allow, or else alone.
+An example's hidden label is an assignment of yes or no to all the domains that constraints tie
+together. It ranges over the assignments that break none, each with a prevalence of its own.
+Given the assignment, every classifier flips its domain's label independently, at one rate for
+both classes. A domain without a record for an example says nothing of it, and a domain that is
+tied to no other is fitted alone.
+
+The idea is from Platanios's talk "Co-Training and Estimating Accuracy from Unlabeled Data". Here
+the constraints are hard, and the fit is by EM on counts.
 """
 
 from collections import defaultdict
@@ -13,12 +20,53 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from streamacc._methods.contract import Constraint, Problem, Refusal
+from streamacc._methods.bayes.flips import Flips, mean_rate, normalised, rate_variance
+from streamacc._methods.contract import (
+    Constraint,
+    Family,
+    LinkedLabels,
+    Options,
+    Outcome,
+    Problem,
+    Refusal,
+    Solution,
+)
+from streamacc._methods.posterior import chance_wrong, implied_error
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, cells_of, labels_of
 from streamacc._summaries.key import split_column
-from streamacc._summaries.table import Table, aligned
+from streamacc._summaries.table import EMPTY, Table, aligned
 
 MOST_ASSIGNMENTS = 4096
+
+MOST_CELLS = 20_000_000
+
+_NO_CONSTRAINTS = "logic needs constraints between domains; list them under constraints, or use ee"
+_NOTHING_LINKED = "logic links domains by example id, and no example in the window has one"
+
+_TOLERANCE = 1e-6
+_FEWEST_STEPS = 30
+_MOST_STEPS = 2000
+_CELLS_PER_FIT = 500_000_000
+
+
+def solve(family: Family, options: Options) -> Sequence[Outcome]:
+    if not family.constraints:
+        return [Refusal("unsupported", _NO_CONSTRAINTS) for _ in family.problems]
+    linked = family.linked or EMPTY
+    named = {domain for constraint in family.constraints for domain in constraint.domains}
+    problems = {problem.domain: problem for problem in family.problems}
+    parts = patterns_by_domain(family.problems, linked)
+    outcomes: dict[str, Outcome] = {}
+    for tied in tied_domains(list(problems), family.constraints):
+        joined = _JoinedRows([parts[domain] for domain in tied.domains], linked.counts)
+        try:
+            if not linked and named.intersection(tied.domains):
+                raise Refusal("insufficient_data", _NOTHING_LINKED)
+            solutions = _solve_tied(tied, [problems[domain] for domain in tied.domains], joined)
+            outcomes.update(zip(tied.domains, solutions, strict=True))
+        except Refusal as refusal:
+            outcomes.update(dict.fromkeys(tied.domains, refusal))
+    return [outcomes[problem.domain] for problem in family.problems]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,11 +192,11 @@ def _plain(cells: Cells) -> Cells:
     return cells_of(labels_of(cells))
 
 
-class LinkedEvidence:
+class _JoinedRows:
     """Distinct rows, each with one pattern or none from every domain, and their counts.
 
-    The rows of the linked table come first. Each pattern's unlinked examples follow, as a row in
-    which the other domains are silent.
+    Each example counts once: joined where ids allow, or else alone. The rows of the linked table
+    come first. Each pattern's unlinked examples follow, as a row in which the others are silent.
     """
 
     def __init__(self, parts: Sequence[DomainPatterns], linked_counts: Ints) -> None:
@@ -157,10 +205,10 @@ class LinkedEvidence:
         counts = np.bincount(self.row_of_linked, linked_counts).astype(np.float64)
         self.domain_rows: list[DomainRows] = []
         for part in parts:
-            joined, alone = part.of_linked[first], np.flatnonzero(part.unlinked)
-            present = np.flatnonzero(joined >= 0)
+            linked, alone = part.of_linked[first], np.flatnonzero(part.unlinked)
+            present = np.flatnonzero(linked >= 0)
             rows = np.append(present, len(counts) + np.arange(len(alone)))
-            self.domain_rows.append(DomainRows(rows, np.append(joined[present], alone)))
+            self.domain_rows.append(DomainRows(rows, np.append(linked[present], alone)))
             counts = np.append(counts, part.unlinked[alone])
         rows = np.concatenate([domain_rows.rows for domain_rows in self.domain_rows])
         self.domains_in_row = np.bincount(rows, minlength=len(counts))
@@ -189,3 +237,102 @@ def _distinct_rows(parts: Sequence[DomainPatterns]) -> tuple[Ints, Ints]:
         keys = group * (len(part.patterns) + 1) + part.of_linked
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     return first, group
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedFit:
+    positive: Floats  # P(yes | row): domains × rows
+    by_pattern: Floats  # P(class | pattern), averaged over the pattern's examples
+    labels: Bools  # one consistent assignment for each row: domains × rows
+    iterations: int
+    converged: bool
+
+
+def _step_cells(joined: _JoinedRows, assignments: Bools) -> int:
+    """What one step costs."""
+    return len(joined.counts) * max(len(assignments), len(joined.parts))
+
+
+def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> LinkedFit:
+    """Climb from the vote every time, so that the same counts always give the same answer."""
+    says_yes = sparse.csr_array(assignments, dtype=np.float64)
+    examples = flips.counts
+    error = mean_rate(flips.wrong(flips.vote() * examples), flips.answered)
+    prevalence = np.ones(len(assignments))
+    affordable = _CELLS_PER_FIT // _step_cells(joined, assignments)
+    steps, moved = 0, np.inf
+    while moved > _TOLERANCE and steps < min(max(affordable, _FEWEST_STEPS), _MOST_STEPS):
+        no, yes = flips.log_likelihood(error)
+        log_odds = joined.spread([yes[span] - no[span] for span in flips.patterns_of])
+        posterior = normalised(says_yes @ log_odds + np.log(prevalence)[:, None])
+        positive = says_yes.T @ posterior
+
+        positives = joined.gathered(positive)
+        by_class = np.stack([examples - positives, positives])
+        previous, error = error, mean_rate(flips.wrong(by_class), flips.answered)
+        prevalence = posterior @ joined.counts + 1 / len(assignments)
+        steps, moved = steps + 1, np.abs(error - previous).max()
+
+    # The assignment with the fewest wrong labels in expectation; a tie goes to the positive.
+    gains = (says_yes @ (2 * positive - 1))[::-1]
+    return LinkedFit(
+        positive=positive.clip(0, 1),
+        by_pattern=(by_class / examples).clip(0, 1),
+        labels=assignments[::-1][gains.argmax(axis=0)].T,
+        iterations=steps,
+        converged=bool(moved <= _TOLERANCE),
+    )
+
+
+def _stderr(joined: _JoinedRows, domain: int, positive: Floats) -> Floats:
+    """The sampling noise in one domain's rates, from the spread of the examples' scores.
+
+    Its prevalence counts as unknown and the other domains' rates as known, so the cost is linear.
+    """
+    rows, patterns = joined.domain_rows[domain]
+    labels = joined.parts[domain].patterns.labels[patterns]
+    counts, positive = joined.counts[rows], positive[rows]
+    # The prevalence is the last column: one more rate, with every example as its trial.
+    events = chance_wrong(labels, np.column_stack([1 - positive, positive]))
+    events = np.column_stack([events, positive])
+    trials = np.column_stack([labels >= 0, np.ones(len(rows))])
+    rate = mean_rate(counts @ events, counts @ trials)
+    scores = (events - rate * trials) / (rate * (1 - rate))
+    before_any_example = np.zeros(len(rate))
+    prior = np.diag(1 / rate_variance(before_any_example, before_any_example))
+    variance = np.linalg.inv((scores.T * counts) @ scores + prior).diagonal()
+    with_true_labels = rate_variance(counts @ events, counts @ trials)
+    return np.sqrt(np.maximum(variance, with_true_labels)[:-1])
+
+
+def _solve_tied(tied: Tied, problems: Sequence[Problem], joined: _JoinedRows) -> Iterator[Solution]:
+    assignments = tied.assignments()
+    if len(problems) > 1 and joined.domains_in_row.max() < 2:
+        raise Refusal(
+            "insufficient_data",
+            f"among {tied}, no example id appears in two domains; "
+            "give an example the same id in each",
+        )
+    if _step_cells(joined, assignments) > MOST_CELLS:
+        raise Refusal(
+            "unsupported",
+            f"among {tied}, {len(joined.counts):,} distinct linked patterns times "
+            f"{len(assignments):,} combinations of labels is too many to fit; "
+            "use a shorter window, or tie fewer domains together",
+        )
+    flips = Flips([part.patterns for part in joined.parts], classes=2)
+    fitted = _fit(joined, flips, assignments)
+    for domain, (problem, part) in enumerate(zip(problems, joined.parts, strict=True)):
+        posterior = fitted.by_pattern[:, flips.patterns_of[domain]].T[part.of_own]
+        labels = fitted.labels[domain, joined.row_of_linked]
+        positive = fitted.positive[domain, joined.row_of_linked]
+        yield Solution(
+            classifiers=part.patterns.classifiers,
+            error=implied_error(problem.table, posterior)[problem.table.answered > 0],
+            stderr=_stderr(joined, domain, fitted.positive[domain]),
+            posterior=posterior,
+            examples_used=problem.table.examples,
+            iterations=fitted.iterations,
+            converged=fitted.converged,
+            linked=LinkedLabels(labels.astype(np.int64), np.where(labels, positive, 1 - positive)),
+        )
