@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "streamacc"
 
 # A part may import only from those after it.
-EDGES = ["__main__", "_cli", "_demo", "__init__", "_library", "_kafka", "_web", "_files"]
+EDGES = ["__main__", "_cli", "__init__", "_library", "_kafka", "_web", "_files"]
 EDGES += ["_registry"]
 CORE = ["_views", "_replay", "_dataset", "_estimating", "_counting", "_drift", "_labels", "_kinds"]
 CORE += ["_records", "_wire", "_config", "_methods", "_telemetry", "_results", "_metrics"]

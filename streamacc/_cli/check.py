@@ -184,8 +184,8 @@ def _meaning(
 def described(reading: Interpretation, rows: int) -> str:
     outputs = ", ".join(
         f"{classifier} {'null' if written is None else reprlib.repr(written)} -> "
-        + ("no output" if label is None else f"class {label}")
-        for classifier, (written, label) in reading.outputs.items()
+        + ("no output" if meant is None else f"class {meant}")
+        for classifier, (written, meant) in reading.outputs.items()
     )
     example = "no id" if reading.id is None else f"id {reading.id}"
     count = rows * reading.examples

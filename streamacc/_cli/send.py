@@ -1,25 +1,47 @@
-"""`streamacc send`: a file's rows to the input topic, all of them or none."""
+"""`streamacc send`: a file's rows to the input topic, all of them or none.
+
+They become records, which are checked and then packed in batches. Those cost far less to send and
+to count.
+"""
 
 import argparse
 import logging
 import math
 import time
-from collections import Counter
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice, pairwise
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from streamacc._cli.file_flags import ProgressBar, add_reading_arguments, read_options, rereading
 from streamacc._config.config import Config
+from streamacc._config.mapping import input_of
 from streamacc._config.spelling import as_number
 from streamacc._counting.intake import DryRun
-from streamacc._errors import InputError
+from streamacc._errors import ConfigError, InputError, StreamaccError
 from streamacc._files.examples import sources_of
 from streamacc._files.spool import Spool, spool_file
+from streamacc._kafka import clients
 from streamacc._kafka.clients import check_client
-from streamacc._kafka.sending import native_topic, records_of, send
-from streamacc._records.batch import Source
+from streamacc._kafka.clients.admin import Admin, Plan
+from streamacc._kafka.clients.writer import BATCH_BYTES, Outgoing, Producer
+from streamacc._kafka.topics import create_topics
+from streamacc._records.batch import Batch, Block, Source, listed
+from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
 
 log = logging.getLogger(__name__)
+
+
+_ROWS_AT_A_TIME = 10_000
+_STEP_SECONDS = 0.1
+
+_MOST_EXAMPLES = 500
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,3 +93,124 @@ def _rate(text: str) -> float:
     if (number := as_number(text)) is None or not 0.001 <= number < math.inf:
         raise argparse.ArgumentTypeError(f'"{text}" is not a number from 0.001 up, such as 100')
     return number
+
+
+def records_of(blocks: Iterable[Block], config: Config) -> Iterator[tuple[Batch, int, Record]]:
+    """Each example in order, with its batch and row, ready for JSON. Outputs are not checked.
+
+    A row of a long file gives a record of `classifier` and `output`, and any other of `outputs`.
+    """
+    for block in blocks:
+        found = [
+            (batch.lines[row], batch, row, record)
+            for batch in block
+            for row, record in _records(batch, config)
+        ]
+        for _, batch, row, record in sorted(found, key=itemgetter(0)):
+            yield batch, row, record
+
+
+def _records(batch: Batch, config: Config) -> Iterator[tuple[int, Record]]:
+    columns = {name: listed(column) for name, column in batch.outputs.items()}
+    if not config.domain(batch.domain).has_numerals:
+        columns = {name: list(map(_json_value, column)) for name, column in columns.items()}
+    for row, identity in enumerate(batch.ids):
+        outputs = {name: column[row] for name, column in columns.items()}
+        record = Record(batch.domain, str(identity) or None)
+        record.segments = {name: column[row] for name, column in batch.segments.items()} or None
+        record.context = {name: column[row] for name, column in batch.context.items()} or None
+        if not batch.partial:
+            yield row, replace(record, outputs=outputs)
+            continue
+        for classifier, output in outputs.items():
+            yield row, replace(record, classifier=classifier, output=output)
+
+
+def _json_value(cell: Any) -> Any:
+    if not isinstance(cell, str | float):
+        return cell
+    number = as_number(cell) if isinstance(cell, str) else float(cell)
+    if cell == "" or number != number:
+        return None
+    if number is None or not abs(number) < 2**53:
+        return str(cell)
+    return int(number) if number.is_integer() else number
+
+
+def native_topic(config: Config) -> str:
+    for topic in config.kafka.input_topics:
+        if input_of(config.inputs, topic) is None:
+            return topic
+    raise ConfigError(
+        "`send` writes native records, but `inputs` maps every input topic; "
+        "add one that it does not map to kafka.input_topics"
+    )
+
+
+def send(
+    config: Config, topic: str, records: Iterator[Record], rate: float | None = None
+) -> Iterator[Record]:
+    """Yields each record once the broker has it. `rate` is in records a second."""
+    kafka = config.kafka
+    with clients.connected(kafka), closing(Admin(kafka)) as admin:
+        if not admin.partitions([topic]):
+            create_topics(admin, kafka, [Plan(topic, kafka.partitions, {})])
+        producer = Producer(kafka)
+    most_bytes = min(BATCH_BYTES, config.limits.record_bytes)
+    step = _ROWS_AT_A_TIME if rate is None else int(min(rate * _STEP_SECONDS, _ROWS_AT_A_TIME))
+    sent, start = 0, time.monotonic()
+    try:
+        while rows := list(islice(records, max(1, step))):
+            if rate is not None:
+                time.sleep(max(0, start + sent / rate - time.monotonic()))
+            producer.send(Outgoing(topic, None, value) for value in batched(rows, most_bytes))
+            sent += len(rows)
+            yield from rows
+    except clients.KafkaError as error:
+        progress = f"{sent:,} rows were sent, and up to {len(rows):,} more may have been"
+        raise StreamaccError(f"{clients.explain(error, kafka)}; {progress}") from None
+    finally:
+        producer.close()
+
+
+def batched(records: Iterable[Record], most_bytes: int) -> Iterator[bytes]:
+    """The values of records that count exactly as these single examples and outputs do."""
+    # A classifier that is not named is not one that is null, so only like examples share a batch.
+    alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+    for record in records:
+        if record.outputs is None:
+            fields = ("domain", "id", "classifier", "output")
+            written = {name: getattr(record, name) for name in fields}
+            yield msgspec.json.encode(written | _attributes([record], batch=False))
+        else:
+            alike[record.domain, *record.outputs].append(record)
+    for examples in alike.values():
+        for start in range(0, len(examples), _MOST_EXAMPLES):
+            yield from _packed(examples[start : start + _MOST_EXAMPLES], most_bytes)
+
+
+def _packed(examples: list[Record], most_bytes: int) -> Iterator[bytes]:
+    rows = [example.outputs or {} for example in examples]
+    if len(examples) == 1 and examples[0].id is not None:
+        fields: dict[str, object] = {"id": examples[0].id, "outputs": rows[0]}
+        fields |= _attributes(examples, batch=False)
+    else:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        fields = {"ids": [example.id for example in examples], "outputs": columns}
+        fields |= _attributes(examples, batch=True)
+    value = msgspec.json.encode({"domain": examples[0].domain, **fields})
+    if len(value) <= most_bytes or len(examples) == 1:
+        yield value
+    else:
+        yield from _packed(examples[: len(examples) // 2], most_bytes)
+        yield from _packed(examples[len(examples) // 2 :], most_bytes)
+
+
+def _attributes(examples: list[Record], batch: bool) -> dict[str, object]:
+    """The examples' `segments` and `context`, where they have any."""
+    found: dict[str, object] = {}
+    for key in "segments", "context":
+        rows = [getattr(example, key) or {} for example in examples]
+        if names := {name: None for row in rows for name in row}:
+            found[key] = {n: [row.get(n) for row in rows] for n in names} if batch else rows[0]
+    return found

@@ -137,14 +137,14 @@ class DomainSettings:
 
     @cached_property
     def has_numerals(self) -> bool:
-        """Whether reading a label as a number would lose it, as with the classes 1.1 and 1.10."""
-        labels = (*self.class_names, *self.aliased, *self.abstain)
-        lost = ((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in labels)
+        """Whether reading an output as a number would lose it, as with the classes 1.1 and 1.10."""
+        outputs = (*self.class_names, *self.aliased, *self.abstain)
+        lost = ((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in outputs)
         return self.kind == "answers" or any(lost)
 
     @cached_property
     def aliased(self) -> tuple[str, ...]:
-        """The labels that are aliases, for any classifier."""
+        """The outputs that are aliases, for any classifier."""
         return *self.aliases_of(), *chain.from_iterable(self._own_aliases.values())
 
     @cached_property
@@ -157,7 +157,7 @@ class DomainSettings:
     def aliases_of(self, classifier: str = "") -> dict[str, str]:
         """The domain's aliases, and over them the classifier's own."""
         own = self._own_aliases.get(classifier, self._own_aliases.get(unversioned(classifier), {}))
-        return {label: name for label, name in self.aliases.items() if isinstance(name, str)} | own
+        return {alias: name for alias, name in self.aliases.items() if isinstance(name, str)} | own
 
     def derived_among(self, classifiers: Sequence[str]) -> tuple[str, ...]:
         return tuple(n for n in classifiers if n in self.derived or unversioned(n) in self.derived)

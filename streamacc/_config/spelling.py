@@ -18,7 +18,7 @@ _SPACE_BESIDE_A_SIGN = re.compile(r"(?<!\w) | (?!\w)")
 
 
 def spelling(value: Hashable) -> str:
-    """The form in which labels are compared.
+    """The form in which classes are compared.
 
     Case, Unicode form, and the spaces, quotes, stars and full stops around a word, do not
     matter. A number is the same however it is written, and true and false are 1 and 0.

@@ -50,22 +50,22 @@ def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]
     telling = totals >= max(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum())
     strays = telling & (twins.any(axis=1) | by_chance & (others > _TRACKED))
     named: dict[int, str] = {}
-    for label in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
-        twin = int(twins[label].argmax()) if twins[label].any() else None
+    for stray in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
+        twin = int(twins[stray].argmax()) if twins[stray].any() else None
         if twin not in named and len(named) < _MOST_NAMED:
-            named[label] = _stray(class_names[label], None if twin is None else class_names[twin])
+            named[stray] = _stray(class_names[stray], None if twin is None else class_names[twin])
     givers = tuple(compress(hard.classifiers, given[:, list(named)].sum(axis=1).tolist()))
     return (Notice("stray_class", " ".join(named.values()), givers),) if named else ()
 
 
-def _stray(label: str, twin: str | None) -> str:
+def _stray(output: str, twin: str | None) -> str:
     if twin is not None:
         return (
-            f'"{label}" is read as a class, but where some give it the others mostly give '
+            f'"{output}" is read as a class, but where some give it the others mostly give '
             f'"{twin}". If the two mean the same, list one under `aliases`.'
         )
     return (
-        f'"{label}" is read as a class, but classifiers agree on it no more than by chance. If it '
+        f'"{output}" is read as a class, but classifiers agree on it no more than by chance. If it '
         "means no answer, list it under `abstain`; if it stands for another class, under `aliases`."
     )
 
@@ -89,8 +89,7 @@ def are_ratings(hard: Table, classes: int) -> bool:
 def _meetings(labels: Ints, counts: Ints, classes: int) -> Floats:
     """How often one classifier gave the row's class while another gave the column's."""
     cast = votes(labels, classes)
-    met: Floats = (cast.T * counts) @ cast - np.diag(counts @ cast)
-    return met
+    return (cast.T * counts) @ cast - np.diag(counts @ cast)
 
 
 def seldom_meeting(table: Table) -> Notice | None:

@@ -1,17 +1,24 @@
-"""The one way from a topic's bytes to records: decode the value, then map it if need be."""
+"""The one way from a topic's bytes to records: decode the value, then map it if need be.
+
+A mapping turns a value of any shape into native records, as the config's `inputs` describes.
+"""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from streamacc._config.config import Config
+from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings, input_of
+from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
-from streamacc._records.mapping import Mapper, SetAside
+from streamacc._records import serving
 from streamacc._records.open_inference import response_from_protobuf
-from streamacc._records.otlp import logs_from_protobuf
+from streamacc._records.otlp import log_rows, logs_from_protobuf
 from streamacc._records.record import Decode, Headers, LabelRecord, Record, json_decoder
-from streamacc._records.rejection import Rejection
+from streamacc._records.rejection import Reason, Rejection
 from streamacc._records.schemas import RegistryDecoder, Schemas, unframed_decoder
+from streamacc._records.serving import ClassOrder, ScoresByClass
 
 # The presets whose sources write either JSON or a Protobuf of their own.
 _PROTOBUF_OF = {
@@ -19,6 +26,12 @@ _PROTOBUF_OF = {
     "opentelemetry": logs_from_protobuf,
     "opentelemetry-evaluations": logs_from_protobuf,
 }
+
+SetAside = Callable[[Rejection], None]
+Finders = list[tuple[str, Callable[[Scope], Any]]]
+
+_FALSE: tuple[Any, ...] = (None, "", [], {})  # and false itself; to JMESPath, 0 is true
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class TopicReader:
@@ -85,3 +98,204 @@ def _json_or(from_protobuf: Decode, from_json: Decode) -> Decode:
         return from_protobuf(value, headers)
 
     return decode
+
+
+class Mapper:
+    """Gives a record for each row that the filters keep, or raises Rejection for them all.
+
+    With `set_aside`, a bad row goes there instead, and the others stand.
+    """
+
+    def __init__(self, config: Config, topic: str, settings: InputSettings, decode: Decode) -> None:
+        self._config, self._topic, self._settings = config, topic, settings
+        self._decode = decode
+        self._order = lru_cache(maxsize=1024)(self._new_order)
+        self._has_indexes = settings.is_serving or settings.whole_numbers == "indexes"
+        self._cloud_events = settings.preset == "kserve"
+        self._aliases = {spelling(alias): name for alias, name in settings.aliases.items()}
+        self._per_second = _PER_SECOND[settings.timestamp_unit or "s"]
+
+        fields, filters = settings.expressions, settings.filters
+        everything = (*fields.values(), *filters)
+        self._reads = {part for expression in everything for part in expression.reads}
+        self._rows: Finders = [("rows", fields.pop("rows").find)] if "rows" in fields else []
+        # Each expression runs as early, and so as seldom, as what it reads allows.
+        self._early_filters = [f.find for f in filters if not f.reads & {"value", "row"}]
+        self._filters = [f.find for f in filters if f.reads & {"value", "row"} == {"value"}]
+        self._row_filters = [f.find for f in filters if "row" in f.reads]
+        self._fields = [(key, e.find) for key, e in fields.items() if "row" not in e.reads]
+        self._row_fields = [(key, e.find) for key, e in fields.items() if "row" in e.reads]
+        # Rows that nothing else tells apart are different examples, known by their position.
+        self._numbered = {"id", "domain", "classifier", "version"}.isdisjoint(
+            key for key, _ in self._row_fields
+        )
+        # The user's own expressions must find a row as it was written.
+        self._names_scores = settings.output is None and not self._row_filters
+        self._names_scores &= [key for key, _ in self._row_fields] == ["output"]
+
+    def __call__(
+        self,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+        set_aside: SetAside | None = None,
+    ) -> list[Record]:
+        scope = self._kept_scope(key, value, headers)
+        if scope is None:
+            return []
+        found = self._found(self._fields, scope, {})
+        if not self._rows:
+            return [self._record(found)]
+        rows = self._row_list(self._found(self._rows, scope, {})["rows"], found.get("domain"))
+        numbered = self._numbered and len(rows) > 1
+        records = []
+        for position, row in enumerate(rows):
+            scope["row"] = row
+            try:
+                if self._row_filters and not self._passes(self._row_filters, scope):
+                    continue
+                record = self._record(self._found(self._row_fields, scope, found))
+            except Rejection as rejection:
+                if set_aside is None:
+                    raise
+                set_aside(rejection)
+                continue
+            if numbered and record.id is not None:
+                record.id = f"{record.id}/{position}"
+            records.append(record)
+        return records
+
+    def _kept_scope(self, key: bytes | None, value: bytes | None, headers: Headers) -> Scope | None:
+        """Decodes the value last, since one that is filtered out may be large, or not JSON."""
+        scope: Scope = {"topic": self._topic}
+        # Escapes keep binary ids distinct, where a replacement character would merge them.
+        if "key" in self._reads and key is not None:
+            scope["key"] = key.decode(errors="backslashreplace")
+        if "headers" in self._reads:
+            scope["headers"] = {
+                name: text.decode("utf-8", "backslashreplace")
+                for name, text in headers
+                if text is not None
+            }
+        event = None
+        if self._cloud_events and not serving.is_binary_event(scope["headers"]):
+            event = self._decode(value, headers)
+            scope["headers"] |= serving.attributes_as_headers(event)
+        if self._early_filters and not self._passes(self._early_filters, scope):
+            return None
+        if event is not None:
+            scope["value"] = serving.event_data(event, self._decode)
+        elif "value" in self._reads:
+            scope["value"] = self._decode(value, headers)
+        return scope if not self._filters or self._passes(self._filters, scope) else None
+
+    def _passes(self, filters: list[Callable[[Scope], Any]], scope: Scope) -> bool:
+        for find in filters:
+            try:
+                verdict = find(scope)
+            except (ValueError, TypeError, ArithmeticError, RecursionError):
+                raise self._unfit("filter") from None
+            if verdict is not True and (verdict is False or verdict in _FALSE):
+                return False
+        return True
+
+    def _found(self, finders: Finders, scope: Scope, found: dict[str, Any]) -> dict[str, Any]:
+        for key, find in finders:
+            try:
+                found[key] = find(scope)
+            except (ValueError, TypeError, ArithmeticError, RecursionError):
+                raise self._unfit(key) from None
+        return found
+
+    def _row_list(self, rows: Any, domain: Any) -> list[Any]:
+        if self._settings.rows is None and self._settings.is_serving:
+            names_scores = self._names_scores and type(domain) in (str, int)
+            rows = serving.response_rows(
+                rows, self._order_of(str(domain)) if names_scores else None
+            )
+        elif self._settings.rows is None and self._settings.preset == "opentelemetry-evaluations":
+            rows = log_rows(rows)
+        if type(rows) is dict and "shape" in rows:
+            return serving.tensor_rows(rows)
+        if type(rows) is not list:
+            raise self._wrong("rows", rows, "a list or a tensor")
+        return rows
+
+    def _record(self, found: dict[str, Any]) -> Record:
+        if "label" in found:
+            domain, id_ = self._text(found, "domain"), self._text(found, "id")
+            if found["label"] is None:
+                raise self._wrong("label", None, "a class")
+            return LabelRecord(domain, id_, label=self._output(found["label"]))
+        record = Record(self._text(found, "domain"))
+        if "outputs" in found:
+            if type(outputs := found["outputs"]) is not dict:
+                raise self._wrong("outputs", outputs, "an object of outputs by classifier")
+            record.outputs = {name: self._output(output) for name, output in outputs.items()}
+        else:
+            record.classifier = self._text(found, "classifier")
+            record.output = self._output(found["output"])
+            if found.get("version") not in (None, ""):
+                record.classifier += "@" + self._text(found, "version")
+        if record.outputs is None or found.get("id") is not None:
+            record.id = self._text(found, "id")
+        if self._has_indexes and (order := self._order_of(record.domain)):
+            record.output = order.class_of(record.output)
+            record.outputs = record.outputs and {
+                n: order.class_of(o) for n, o in record.outputs.items()
+            }
+        record.segments, record.context = found.get("segments"), found.get("context")
+        if "timestamp" in found:
+            record.timestamp = self._timestamp(found["timestamp"])
+        return record
+
+    def _order_of(self, domain: str) -> ClassOrder | None:
+        return self._order(domain) if len(domain) <= self._config.limits.name_length else None
+
+    def _new_order(self, domain: str) -> ClassOrder | None:
+        try:
+            return ClassOrder(self._config.domain(domain), self._topic, self._settings)
+        except ConfigError:  # its globs clash, which counting will report
+            return None
+
+    def _text(self, found: dict[str, Any], key: str) -> str:
+        """Numbers become text, so that 17 in a value meets "17" in a header."""
+        item = found[key]
+        if type(item) is str and item:
+            return item
+        if type(item) is int or (type(item) is float and key == "version"):
+            return str(item)
+        raise self._wrong(key, item, "text or a whole number")
+
+    def _output(self, output: Any) -> Any:
+        if type(output) is ScoresByClass:
+            return dict(output)
+        if type(output) is list and len(output) == 1:  # as a model with one sigmoid writes it
+            output = output[0]
+        if not self._aliases or output is None or type(output) is list:
+            return output
+        if type(output) is not dict:
+            return self._aliases.get(spelling(output), output)
+        renamed = {self._aliases.get(spelling(k), k): score for k, score in output.items()}
+        if len(renamed) < len(output):
+            raise self._rejection("aliases", "gives two scores to one class", "invalid_output")
+        return renamed
+
+    def _timestamp(self, stamp: Any) -> float | str:
+        if type(stamp) not in (str, int, float):
+            raise self._wrong("timestamp", stamp, "text or a number", "invalid_timestamp")
+        number = as_number(str(stamp))
+        return stamp if number is None else number / self._per_second
+
+    def _unfit(self, key: str) -> Rejection:
+        return self._rejection(key, "gives a function or a comparison what it cannot take")
+
+    def _wrong(
+        self, key: str, item: Any, wanted: str, reason: Reason = "invalid_record"
+    ) -> Rejection:
+        if item is None or item == "":
+            return self._rejection(key, "finds nothing in the record", reason)
+        return Rejection(reason, f"inputs.{self._topic}.{key} must find {wanted}", item)
+
+    def _rejection(self, key: str, what: str, reason: Reason = "invalid_record") -> Rejection:
+        return Rejection(reason, f"inputs.{self._topic}.{key} {what}")

@@ -38,8 +38,8 @@ class ClassOrder:
         }
         self._by_name = numbered | {str(i): name for i, name in enumerate(classes)} | declared
 
-        labels = (*declared, *domain.aliased, *domain.abstain, *settings.aliases)
-        is_open = settings.is_serving and all(as_number(spelling(x)) is None for x in labels)
+        names = (*declared, *domain.aliased, *domain.abstain, *settings.aliases)
+        is_open = settings.is_serving and all(as_number(spelling(x)) is None for x in names)
         is_open = is_open and settings.whole_numbers is None
         self._by_index = settings.whole_numbers == "indexes" or (is_open and not self._takes_scores)
         self._is_ambiguous = is_open and classes != domain.class_names and not domain.range
@@ -126,8 +126,8 @@ def _data_frame_rows(tensors: list[Any], order: ClassOrder) -> list[Any] | None:
 def _by_class(classes: list[str], row: Any) -> Any:
     scores = [row] if type(row) is float else row
     is_named = type(scores) is list and len(scores) == len(classes)
-    is_label = is_named and len(scores) == 1 and type(scores[0]) is not float
-    return ScoresByClass(zip(classes, scores, strict=True)) if is_named and not is_label else row
+    is_class = is_named and len(scores) == 1 and type(scores[0]) is not float
+    return ScoresByClass(zip(classes, scores, strict=True)) if is_named and not is_class else row
 
 
 def _fits(tensor: dict[str, Any], shape: list[Any]) -> bool:

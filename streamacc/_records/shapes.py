@@ -91,9 +91,9 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if len(lists) < sum(output is not None for output in outputs.values()):
         return False
     if settings.known_positive is None:  # a bare score is then no output
-        labels = {*settings.class_numbers, *map(spelling, (*settings.aliased, *settings.abstain))}
+        known = {*settings.class_numbers, *map(spelling, (*settings.aliased, *settings.abstain))}
         items = [item for column in lists.values() for item in column if item is not None]
-        if all(map(_is_number, items)) and not labels.issuperset(map(spelling, items)):
+        if all(map(_is_number, items)) and not known.issuperset(map(spelling, items)):
             return False
     if all(_sums_to_one(column, settings.score_range(name)) for name, column in lists.items()):
         raise Rejection("invalid_record", _SCORES_OR_BATCH)

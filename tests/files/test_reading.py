@@ -6,11 +6,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamacc import InputError
+from streamacc._cli.send import records_of
 from streamacc._config.config import parse_config
 from streamacc._dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks
 from streamacc._files.rows import ReadOptions
-from streamacc._kafka.sending import records_of
 from streamacc._summaries.cells import cell_of
 
 CLEAN = "id,a,b,c\nx,1,0.25,0\ny,0,0.75,\nz,1,0.5,1\n"

@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 import yaml
 
+from streamacc._cli.send import batched, send
 from streamacc._config.config import parse_config
 from streamacc._errors import StreamaccError
 from streamacc._kafka.clients.admin import partitions_of
-from streamacc._kafka.sending import batched, send
 from streamacc._records.record import Record
 from tests.support.broker import Broker, free_port
 from tests.support.commands import streamacc

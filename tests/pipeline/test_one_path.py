@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamacc
+from streamacc._cli.send import batched, records_of
 from streamacc._config.config import parse_config
 from streamacc._dataset.dataset import count_dataset
 from streamacc._files.examples import read_blocks
-from streamacc._kafka.sending import batched, records_of
 from streamacc._methods.contract import Method, Refusal
 from streamacc._methods.registry import METHODS
 from streamacc._replay import LocalPipeline, Replay

@@ -5,11 +5,11 @@ import json
 import msgspec
 import pytest
 
+from streamacc._cli.send import batched
 from streamacc._config.config import parse_config
 from streamacc._counting.parts import OpenPart
 from streamacc._dataset.scan import Scan
 from streamacc._dataset.survey import survey
-from streamacc._kafka.sending import batched
 from streamacc._records.attributes import MOST_CONTEXT
 from streamacc._records.batch import Batch
 from streamacc._records.record import Record

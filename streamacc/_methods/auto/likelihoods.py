@@ -121,8 +121,7 @@ def _balanced(softened: Floats, original: Floats, counts: Floats) -> Floats:
     scale = np.ones(len(wanted))
     for _ in range(_BALANCING_ROUNDS):
         scale = wanted / (softened @ (counts / (scale @ softened)) + TINY)
-    balanced: Floats = softened * scale[:, None] / (scale @ softened)
-    return balanced
+    return softened * scale[:, None] / (scale @ softened)
 
 
 def patterns_at_once(table: Table, classes: int) -> int:

@@ -1,4 +1,4 @@
-"""The model that `ee`, `cee`, `hcee` and `logic` share: classifiers flip labels independently.
+"""The model that `ee`, `cee`, `hcee` and `logic` share: classifiers flip true labels independently.
 
 Classifier j is wrong with chance e_j ~ Beta(PRIOR_WRONG, PRIOR_RIGHT), whatever the true class
 and whatever the others say. The source has two classes and no gaps. Here a missing output says

@@ -14,7 +14,6 @@ from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import Cost, Dependence, SideShares, Size, joint_errors
 from streamacc._methods.paper.newton import Minimum
-from streamacc._methods.paper.window import complete_rows
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits
 
@@ -23,7 +22,7 @@ MOST_SPLITS = 1024  # a step costs up to the cube of this; 11 classifiers cannot
 
 
 def solve(problem: Problem, options: Options, cost: Cost = Dependence) -> Solution:
-    splits, warnings = complete_rows(problem, options)
+    splits, warnings = fit.complete_rows(problem, options)
     space = unknowns(splits, options)
     minimum, warm = search(space, cost, problem.previous, options)
     return replace(describe(problem, space, cost, minimum, warnings), warm=warm)

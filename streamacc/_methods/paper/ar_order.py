@@ -16,7 +16,6 @@ from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import ar, fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints
 
@@ -24,7 +23,7 @@ MOST_SETS = 1024  # 11 classifiers at order 5, or 18 at order 3
 
 
 def solve(order: int, problem: Problem, options: Options) -> Solution:
-    splits, warnings = complete_rows(problem, options)
+    splits, warnings = fit.complete_rows(problem, options)
     if order >= (width := len(splits.classifiers)):
         return ar.solve(problem, options)
     sets = sum(comb(width, size) for size in range(1, order + 1))

@@ -16,12 +16,11 @@ from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.window import Overlaps, overlaps
 from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    pairs = overlaps(problem)
+    pairs = fit.overlaps(problem)
     width, each = len(pairs.classifiers), options.each_better_than_chance
     weights = pairs.overlap / pairs.overlap.max()
     limits = _Inequalities.of(pairs, below_chance(width, each))
@@ -88,7 +87,7 @@ class _Inequalities:
     chance: AtMost
 
     @classmethod
-    def of(cls, pairs: Overlaps, chance: AtMost) -> "_Inequalities":
+    def of(cls, pairs: fit.Overlaps, chance: AtMost) -> "_Inequalities":
         i, j = np.tile(np.triu(pairs.overlap).nonzero(), 4)
         s, t = np.repeat([[1.0, 1, -1, -1], [1, -1, 1, -1]], len(i) // 4, axis=1)
         answered = pairs.table.answered
@@ -110,7 +109,9 @@ class _Inequalities:
         return normals
 
 
-def _influence(pairs: Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum) -> Floats:
+def _influence(
+    pairs: fit.Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum
+) -> Floats:
     """A row moves each r_ij, and through them the gradient and the limits that bind."""
     by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))
     cast = fit.votes(pairs.table.labels)
@@ -120,5 +121,4 @@ def _influence(pairs: Overlaps, weights: Floats, limits: _Inequalities, minimum:
     of_pair = minimum.last.binding < len(limits.i)
     cells = minimum.last.binding[of_pair]
     excess = -limits.s[cells] * limits.t[cells] * pairs.pull(cast, limits.i[cells], limits.j[cells])
-    influence: Floats = -gradient @ by_gradient - excess @ by_excess[of_pair]
-    return influence
+    return -gradient @ by_gradient - excess @ by_excess[of_pair]

@@ -15,9 +15,9 @@ import numpy as np
 
 from streamacc._methods.contract import Family, Options, Outcome, Problem, Refusal, Solution
 from streamacc._methods.paper import ar
+from streamacc._methods.paper.fit import complete_rows
 from streamacc._methods.paper.joint import Dependence, joint_errors
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.cells import Floats, Ints
 
 MOST_WORK = 2 * ar.MOST_SPLITS**3  # Σ splits³ over the family
@@ -109,8 +109,7 @@ class _Coupled(Dependence):
     def slopes(self, sets: Ints) -> Floats:
         """∂c_ij / ∂q(z): sets × pairs."""
         centred = self.wrong[sets] - self.e
-        slopes: Floats = centred[:, self.i] * centred[:, self.j] - self.e[self.i] * self.e[self.j]
-        return slopes
+        return centred[:, self.i] * centred[:, self.j] - self.e[self.i] * self.e[self.j]
 
     @cached_property
     def _gap_matrix(self) -> Floats:
@@ -160,8 +159,7 @@ class _Given:
         splits = self.space.splits
         influence = self.space.influence(self.cost, self.minimum, readout)
         centred = influence - splits.frequencies @ influence
-        noise: Floats = centred * np.sqrt(splits.counts)[:, None] / splits.examples
-        return noise
+        return centred * np.sqrt(splits.counts)[:, None] / splits.examples
 
     @cached_property
     def pull(self) -> Floats:

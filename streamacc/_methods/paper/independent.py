@@ -10,7 +10,6 @@ import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import fit
-from streamacc._methods.paper.window import Overlaps, overlaps
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._summaries.table import Table
@@ -19,7 +18,7 @@ CLEARLY = 3.0  # standard errors
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    pairs = overlaps(problem)
+    pairs = fit.overlaps(problem)
     cast = fit.votes(pairs.table.labels)
     clear = np.triu(np.abs(pairs.r) * np.sqrt(pairs.overlap) > CLEARLY)
     squares, responses = zip(
@@ -51,7 +50,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     return fit.solution(problem, rows, joint, stderr[known], pairs.warnings + unknown)
 
 
-def _square(pairs: Overlaps, cast: Floats, clear: Bools, i: int) -> tuple[float, Floats]:
+def _square(pairs: fit.Overlaps, cast: Floats, clear: Bools, i: int) -> tuple[float, Floats]:
     """The median u_i², or NaN, and its response to each row's share of the examples."""
     met = pairs.overlap[i] > 0
     j, k = (clear & met & met[:, None]).nonzero()

@@ -88,8 +88,7 @@ class Dependence(Size):
     def gradient(self) -> Floats:
         e = self.e
         by_rate = self.c * e / (1 + e * e) - (self.q * self.k) @ self.wrong / (1 + e)
-        gradient: Floats = 2 * (self.smoothed - self.k + self.wrong @ by_rate)
-        return gradient
+        return 2 * (self.smoothed - self.k + self.wrong @ by_rate)
 
     def low_rank(self, sets: Ints, exact: bool) -> tuple[Floats, Floats]:
         e, n = self.e, len(self.e)

@@ -14,7 +14,6 @@ from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.paper import ar, fit, mle
 from streamacc._methods.paper.joint import Dependence, SideShares, joint_errors, kernel
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.cells import Floats, Ints
 
 # For each example. A fainter prior would be lost in rounding, and moves no rate by 0.00001.
@@ -24,7 +23,7 @@ FAINTEST_PRIOR = 1e-5
 def solve(problem: Problem, options: Options) -> Solution:
     if options.prior_weight == 0:
         return mle.solve(problem, options)
-    splits, warnings = complete_rows(problem, options)
+    splits, warnings = fit.complete_rows(problem, options)
     space = ar.unknowns(splits, options)
     limit, warm = ar.search(space, Dependence, problem.previous, options)
     minimum = _descend(space, space.distribution(limit.x), options)

@@ -15,7 +15,6 @@ from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import Region, minimise
-from streamacc._methods.paper.window import complete_rows
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats, Ints
 
@@ -23,7 +22,7 @@ _EDGE = 1e-7  # keeps the logarithms finite
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    splits, warnings = complete_rows(problem, options)
+    splits, warnings = fit.complete_rows(problem, options)
     width = len(splits.classifiers)
     limits = below_chance(width, options.each_better_than_chance)
     region = Region(np.full(width, _EDGE), np.full(width, 1 - _EDGE), limits)
