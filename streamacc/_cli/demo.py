@@ -40,8 +40,8 @@ _DEFAULT_SECONDS = 42.0
 _SHORTEST_KAFKA_WINDOW = 3.0  # commits and polls take real time
 _ENDLESS_WINDOW = 120.0  # long enough for the alert rules to fire in each act
 
-DOMAIN = "spam"
-STEPS_PER_WINDOW = 5
+_DOMAIN = "spam"
+_STEPS_PER_WINDOW = 5
 
 _EXAMPLES_PER_STEP = 800
 _LABELS_PER_WINDOW = 300
@@ -53,37 +53,37 @@ _ERRORS = {"bert": 0.03, "gbdt": 0.06, "judge": 0.08, "rules": 0.14}
 
 
 @dataclass(frozen=True)
-class Act:
+class _Act:
     windows: int
     caption: str
     errors: dict[str, float]
     fooled: float = 0  # the share of examples on which all but the challenger see the wrong class
 
 
-ACTS = (
-    Act(4, "All is well. With no labels, the estimates find the true errors.", _ERRORS),
-    Act(3, "A bad release of bert. Drift names it, and it alone.", _ERRORS | {"bert": 0.2}),
-    Act(3, "bert is rolled back, and the alarm clears.", _ERRORS),
-    Act(
+_ACTS = (
+    _Act(4, "All is well. With no labels, the estimates find the true errors.", _ERRORS),
+    _Act(3, "A bad release of bert. Drift names it, and it alone.", _ERRORS | {"bert": 0.2}),
+    _Act(3, "bert is rolled back, and the alarm clears.", _ERRORS),
+    _Act(
         4,
         "New mail fools all four alike. Agreement cannot see that; the audit's few labels can.",
         _ERRORS,
         fooled=0.15,
     ),
-    Act(
+    _Act(
         3,
         "A retrained model challenges bert. Agreement blames it; the labels say to promote it.",
         _ERRORS | {_CHALLENGER: 0.04},
         fooled=0.15,
     ),
 )
-WINDOWS = sum(act.windows for act in ACTS)
-_ACT_OF_STEP = [act for act in ACTS for _ in range(act.windows * STEPS_PER_WINDOW)]
+_WINDOWS = sum(act.windows for act in _ACTS)
+_ACT_OF_STEP = [act for act in _ACTS for _ in range(act.windows * _STEPS_PER_WINDOW)]
 
 
-def staged(config: Config, window: float) -> Config:
+def _staged(config: Config, window: float) -> Config:
     """The user's config, with the demo's own domain, at the pace of its window."""
-    step = window / STEPS_PER_WINDOW
+    step = window / _STEPS_PER_WINDOW
     audit = {
         "budget": _LABELS_PER_WINDOW * HOUR / window,
         "span": f"{_AUDITED_WINDOWS * window:f}s",
@@ -97,21 +97,21 @@ def staged(config: Config, window: float) -> Config:
         defaults={"methods": ["auto"]},
         domains={},
         inputs={},
-    ).overridden(keys, DOMAIN)
+    ).overridden(keys, _DOMAIN)
 
 
-class Story:
+class _Story:
     """It starts again when it ends."""
 
     def __init__(self, name: str, seed: int) -> None:
         self.steps = 0
         self._name = name
         self._random = np.random.default_rng(seed)
-        self._truths: deque[dict[str, int]] = deque(maxlen=_AUDITED_WINDOWS * STEPS_PER_WINDOW)
-        self._errors: deque[dict[str, float]] = deque(maxlen=STEPS_PER_WINDOW + 1)
+        self._truths: deque[dict[str, int]] = deque(maxlen=_AUDITED_WINDOWS * _STEPS_PER_WINDOW)
+        self._errors: deque[dict[str, float]] = deque(maxlen=_STEPS_PER_WINDOW + 1)
 
     @property
-    def act(self) -> Act:
+    def act(self) -> _Act:
         """That of the latest batch."""
         return _ACT_OF_STEP[max(0, self.steps - 1) % len(_ACT_OF_STEP)]
 
@@ -142,22 +142,22 @@ class Story:
         ids = [f"{self._name}-{self.steps}-{row}" for row in range(size)]
         self._truths.append(dict(zip(ids, truth.astype(int).tolist(), strict=True)))
         self._errors.append(errors)
-        return msgspec.json.encode({"domain": DOMAIN, "ids": ids, "outputs": outputs})
+        return msgspec.json.encode({"domain": _DOMAIN, "ids": ids, "outputs": outputs})
 
     def answer(self, example_id: str) -> bytes | None:
         """What a labeller would reply to an audit request, if the example is still known."""
         label = next((step[example_id] for step in self._truths if example_id in step), None)
-        answer = {"domain": DOMAIN, "id": example_id, "label": label}
+        answer = {"domain": _DOMAIN, "id": example_id, "label": label}
         return None if label is None else msgspec.json.encode(answer)
 
 
-class LocalPlayer:
+class _LocalPlayer:
     """It keeps the story's own time, so a busy machine sees the same story, only later."""
 
-    def __init__(self, config: Config, story: Story) -> None:
+    def __init__(self, config: Config, story: _Story) -> None:
         self.daemon = LocalPipeline(config, time.perf_counter)
         self._story = story
-        self._step = config.domain(DOMAIN).window.pane_seconds
+        self._step = config.domain(_DOMAIN).window.pane_seconds
         self._start = (time.time() // self._step - 0.5) * self._step  # in the middle of a pane
 
     def step(self) -> None:
@@ -175,8 +175,8 @@ class LocalPlayer:
 _PATIENCE_SECONDS = 120
 
 
-class KafkaPlayer:
-    def __init__(self, config: Config, story: Story, stop: threading.Event) -> None:
+class _KafkaPlayer:
+    def __init__(self, config: Config, story: _Story, stop: threading.Event) -> None:
         self.daemon = Daemon(config, stop)
         self._kafka = kafka = config.kafka
         self._story = story
@@ -226,16 +226,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     window, steps = _pace(args.duration, on_kafka=args.bootstrap is not None)
-    config = staged(_with_flags(config, args), window)
-    story, stop = Story(f"m{time.time():.0f}", config.estimation.seed), stop_on_signals()
-    player = KafkaPlayer(config, story, stop) if args.bootstrap else LocalPlayer(config, story)
+    config = _staged(_with_flags(config, args), window)
+    story, stop = _Story(f"m{time.time():.0f}", config.estimation.seed), stop_on_signals()
+    player = _KafkaPlayer(config, story, stop) if args.bootstrap else _LocalPlayer(config, story)
     console = stdout_console()
     with (
         closing(player),
         served(config.http, player.daemon, required=args.port is not None),
         Live(console=console, transient=True, auto_refresh=False) as live,
     ):
-        for _ in _ticks(window / STEPS_PER_WINDOW, steps, stop):
+        for _ in _ticks(window / _STEPS_PER_WINDOW, steps, stop):
             player.step()
             if story.act_is_over or story.steps >= steps:
                 live.update(Text())
@@ -251,11 +251,11 @@ def _pace(duration: float | None, on_kafka: bool) -> tuple[float, float]:
         raise ConfigError(f"--duration: {duration:g} is not a number of seconds, such as 30")
     if not on_kafka:
         seconds = _DEFAULT_SECONDS if duration is None else max(duration, 0.07)
-        return seconds / WINDOWS, WINDOWS * STEPS_PER_WINDOW
+        return seconds / _WINDOWS, _WINDOWS * _STEPS_PER_WINDOW
     if duration is None:
         return _ENDLESS_WINDOW, math.inf
-    window = max(duration / WINDOWS, _SHORTEST_KAFKA_WINDOW)
-    return window, round(duration / window * STEPS_PER_WINDOW)
+    window = max(duration / _WINDOWS, _SHORTEST_KAFKA_WINDOW)
+    return window, round(duration / window * _STEPS_PER_WINDOW)
 
 
 def _with_flags(config: Config, args: argparse.Namespace) -> Config:
@@ -277,8 +277,8 @@ def _ticks(seconds: float, steps: float, stop: threading.Event) -> Iterator[None
             yield
 
 
-def _scene(story: Story, source: Source) -> RenderableType:
-    caption = Text(f"{ACTS.index(story.act) + 1}/{len(ACTS)}  {story.act.caption}\n", "bold cyan")
-    if (view := source.views().get(DOMAIN)) is None:
+def _scene(story: _Story, source: Source) -> RenderableType:
+    caption = Text(f"{_ACTS.index(story.act) + 1}/{len(_ACTS)}  {story.act.caption}\n", "bold cyan")
+    if (view := source.views().get(_DOMAIN)) is None:
         return caption
-    return Group(caption, render({DOMAIN: replace(view, truth=story.true_errors)}))
+    return Group(caption, render({_DOMAIN: replace(view, truth=story.true_errors)}))

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, config: Config) -> int:
     check_client(config.kafka)
-    topic = native_topic(config)
+    topic = _native_topic(config)
     with spool_file() as file, ProgressBar() as progress:
         spool = Spool(file)
         with rereading(args.files, progress) as opener:
@@ -137,7 +137,7 @@ def _json_value(cell: Any) -> Any:
     return int(number) if number.is_integer() else number
 
 
-def native_topic(config: Config) -> str:
+def _native_topic(config: Config) -> str:
     for topic in config.kafka.input_topics:
         if input_of(config.inputs, topic) is None:
             return topic

@@ -42,7 +42,7 @@ _EXAMPLES_PER_CONFUSION = 40  # with fewer, the model fits the baseline too well
 
 
 @dataclass(frozen=True, eq=False)
-class Changes:
+class _Changes:
     """Classifiers × measures, in the order of `by_measure`. Without support, stderr is infinite.
 
     Error and output rate are rises; recall and precision are drops. The change in the rate of
@@ -57,12 +57,12 @@ class Changes:
         return self.size / self.stderr
 
 
-def by_measure(error: Floats, recall: Floats, precision: Floats, rate: Floats) -> Floats:
+def _by_measure(error: Floats, recall: Floats, precision: Floats, rate: Floats) -> Floats:
     """Lay out the measures: one column of error, and one for each class of each of the rest."""
     return np.concatenate([error, recall, precision, rate], axis=-1)
 
 
-class ChangeModel:
+class _ChangeModel:
     """Arrays have a first axis of classifiers, since each has its own witnesses and examples."""
 
     def __init__(self, baseline: WeightedPatterns, witnesses: Bools, classes: int) -> None:
@@ -94,7 +94,7 @@ class ChangeModel:
         self._spread, self._noise = mean @ residual**2, noise @ residual**2
         self._rarity = noise.sum(axis=2, keepdims=True)  # 1 / the effective number of examples
 
-    def compare(self, window: WeightedPatterns) -> Changes:
+    def compare(self, window: WeightedPatterns) -> _Changes:
         labels = window.labels(self._classifiers)
         answered = (labels >= 0)[:, None, :]
         examples = answered @ window.weight[:, None]
@@ -115,13 +115,13 @@ class ChangeModel:
 
         rate = mean @ said
         larger = np.maximum(rate, prevalence @ self._confusion)
-        scale = by_measure(np.ones_like(examples), prevalence, rate, larger) + _TINY
+        scale = _by_measure(np.ones_like(examples), prevalence, rate, larger) + _TINY
         known = self._support[:, None]
         overall = known.sum(axis=2, keepdims=True)
-        basis = by_measure(overall, known, known, larger * overall)
+        basis = _by_measure(overall, known, known, larger * overall)
         supported = np.minimum(basis, scale * examples) >= _SUPPORT
         supported &= (self.witnesses.sum() > self.witnesses)[:, None, None]
-        return Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
+        return _Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
 
     def _posterior(self, labels: Ints) -> Floats:
         """For each classifier, what the other witnesses make of each row."""
@@ -131,7 +131,9 @@ class ChangeModel:
 
     def _statistics(self, said: Floats, proxy: Floats) -> Floats:
         hit = said * proxy
-        return by_measure(-hit.sum(axis=2, keepdims=True), -hit, self._precision * said - hit, said)
+        return _by_measure(
+            -hit.sum(axis=2, keepdims=True), -hit, self._precision * said - hit, said
+        )
 
 
 def _shares(amounts: Floats) -> Floats:
@@ -151,9 +153,9 @@ class Judge:
         self._most_rows = _MOST_TERMS // (len(self._names) * classes)
         self._baseline = baseline.folded(self._groups).thinned(self._most_rows, seed=0)
         self._outputs = self._baseline.output_counts(self._names, classes)
-        self._model: ChangeModel | None = None
+        self._model: _ChangeModel | None = None
         each = np.ones(classes)
-        self._least = by_measure(
+        self._least = _by_measure(
             np.array([settings.min_error_rise]),
             settings.min_recall_drop * each,
             settings.min_precision_drop * each,
@@ -169,7 +171,7 @@ class Judge:
         outputs = window.output_counts(self._names, self._classes)
         witnesses = self._steady(outputs, window)
         if self._model is None or (self._model.witnesses != witnesses).any():
-            self._model = ChangeModel(self._baseline, witnesses, self._classes)
+            self._model = _ChangeModel(self._baseline, witnesses, self._classes)
         changes = self._model.compare(window)
         bar = LINGER if before.alarming else 1.0
         strength = self._largest_z(changes, bar).max() / (bar * self._sure)
@@ -206,7 +208,7 @@ class Judge:
         An explanation that needs the prevalence to have moved as well pays a fixed price.
         """
         others = np.arange(len(witnesses)) != suspect
-        rest = ChangeModel(self._baseline, witnesses & others, self._classes).compare(window)
+        rest = _ChangeModel(self._baseline, witnesses & others, self._classes).compare(window)
         others_z = float(self._largest_z(rest, _BYSTANDER)[others].max(initial=0))
         return (
             others_z**2 + min(output_shift[others].max(initial=0), self._sure) ** 2,
@@ -214,13 +216,13 @@ class Judge:
             suspect,
         )
 
-    def _largest_z(self, changes: Changes, bar: float) -> Floats:
+    def _largest_z(self, changes: _Changes, bar: float) -> Floats:
         """Each classifier's largest z among its moves, either way, of at least `bar` limits."""
         large = np.abs(changes.size) >= bar * self._least
         z: Floats = np.abs(changes.z * large).max(axis=1)
         return z
 
-    def _worse(self, changes: Changes, j: int, bar: float) -> tuple[str, ...]:
+    def _worse(self, changes: _Changes, j: int, bar: float) -> tuple[str, ...]:
         size, stderr = changes.size[j], changes.stderr[j]
         clear = np.abs(size) >= bar * np.maximum(self._least, self._likely * stderr)
         edges = 1 + self._classes * np.arange(3)

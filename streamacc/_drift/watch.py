@@ -28,7 +28,7 @@ _ERAS = 4
 _UNTOUCHED = DriftState()
 
 
-class Baseline(Generic[B]):
+class _Baseline(Generic[B]):
     def __init__(self, span: float, scheme: Scheme[B]) -> None:
         self.waiting: Entries[B] = Entries("waiting", scheme.block)
         self.eras: Entries[B] = Entries("era", scheme.block)
@@ -80,7 +80,7 @@ class Watch:
         self._span = settings.drift.baseline_seconds(settings.window.duration)
         self._longest_silence = settings.drift.longest_silence(settings.window.duration)
         self._scheme = scheme_of(settings)
-        self._baseline = Baseline(self._span, self._scheme)
+        self._baseline = _Baseline(self._span, self._scheme)
         self._stored = Entries("progress", DriftState)
         self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
         self._comparison: AnyComparison | None = None

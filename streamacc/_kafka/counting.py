@@ -86,7 +86,7 @@ class CountingStage(Stage):
             state_partitions = range(self._partitions[self._own.state])
             reader = LogReader(config.kafka, self._own.state, state_partitions)
             stack.enter_context(closing(reader))
-            state = SharedState(self._partitioning)
+            state = _SharedState(self._partitioning)
             state.follow(reader.to_the_end())
             held = [n for topic, n in assignment.partitions if topic == self._own.join]
             in_use = [number for number in held if number < state.partitioning.join]
@@ -196,7 +196,7 @@ class CountingStage(Stage):
 
 
 @dataclass
-class SharedState:
+class _SharedState:
     """The little that counting needs of the state topic."""
 
     partitioning: Partitioning

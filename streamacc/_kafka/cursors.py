@@ -57,7 +57,7 @@ class Cursors(dict[TopicPartition, Cursor]):
     ) -> None:
         super().__init__()
         self._group = group
-        self._starts = starts = starts_of(config, group, partitions, now)
+        self._starts = starts = _starts_of(config, group, partitions, now)
         self._topic_ids = {topic: group.topic_id(topic) for topic, _ in partitions}
         self.previous_commit = max(start.committed for start in starts.values())
         self.gap = max(start.gap for start in starts.values())
@@ -100,7 +100,7 @@ class Cursors(dict[TopicPartition, Cursor]):
         return [((t, number), self._topic_ids[t], c.offset) for (t, number), c in self.items()]
 
 
-class Start(NamedTuple):
+class _Start(NamedTuple):
     offset: int
     committed: float = 0  # when the last run committed it
     watermark: float = 0
@@ -112,9 +112,9 @@ class _Checkpoint(NamedTuple):
     offset: int | None  # release 1.0.0 stored none, and one of a deleted topic means nothing
 
 
-def starts_of(
+def _starts_of(
     config: Config, group: Membership, partitions: list[TopicPartition], now: float
-) -> dict[TopicPartition, Start]:
+) -> dict[TopicPartition, _Start]:
     committed = {partition: group.committed(partition) for partition in partitions}
     firsts, ends = group.first_offsets(partitions), group.end_offsets(partitions)
     starts = {p: start for p, stored in committed.items() if (start := _noted(stored))}
@@ -135,7 +135,7 @@ def starts_of(
     ]
     for partition, oldest in group.first_since(afresh, now - config.longest_window).items():
         first, end = firsts[partition], ends[partition]
-        start = Start(end if oldest is None else oldest.offset)
+        start = _Start(end if oldest is None else oldest.offset)
         # If the oldest record is in the window, those deleted before it may have been too.
         cut = oldest is not None and oldest.offset == first > 0
         if partition in deleted:
@@ -154,12 +154,12 @@ def starts_of(
     return starts
 
 
-def _noted(stored: Any) -> Start | None:
+def _noted(stored: Any) -> _Start | None:
     """None unless we committed this offset ourselves."""
     with suppress(msgspec.DecodeError):
         note = stored and msgspec.json.decode(stored.metadata or "", type=OffsetNote)
         if note and note.offset in (None, stored.offset):
-            return Start(stored.offset, note.committed, note.reached)
+            return _Start(stored.offset, note.committed, note.reached)
     return None
 
 
@@ -184,19 +184,19 @@ def _checkpoints(
 
 def _at_checkpoint(
     group: Membership, partition: TopicPartition, checkpoint: _Checkpoint, end: int
-) -> Start:
+) -> _Start:
     if checkpoint.offset is not None:
-        return Start(checkpoint.offset, checkpoint.time)
+        return _Start(checkpoint.offset, checkpoint.time)
     later = group.first_since([partition], checkpoint.time)[partition]
     offset = end if later is None else later.offset
-    return Start(offset, checkpoint.time, gap=Gap(checkpoint.time, "offsets"))
+    return _Start(offset, checkpoint.time, gap=Gap(checkpoint.time, "offsets"))
 
 
-def _unless_moved_on(start: Start, partition: TopicPartition, stored: Any, now: float) -> Start:
+def _unless_moved_on(start: _Start, partition: TopicPartition, stored: Any, now: float) -> _Start:
     """An operator may skip input, but may not have it counted again."""
     if stored and stored.offset > start.offset:
         log.warning("the offset of %s[%d] was moved on, so input is skipped", *partition)
-        return Start(stored.offset, start.committed, gap=Gap(now, "offsets"))
+        return _Start(stored.offset, start.committed, gap=Gap(now, "offsets"))
     if start.committed:
         log.warning(
             "the offset of %s[%d] was lost or reset; going on from %d, where the counts end",

@@ -37,7 +37,7 @@ class Inspection:
     faults: list[str]  # what would lose counts, and only an operator can mend
 
 
-def plans(config: Config) -> list[Plan]:
+def _plans(config: Config) -> list[Plan]:
     kafka, own = config.kafka, config.kafka.own_topics
     retention = _ms(1.1 * config.longest_window + config.limits.future + 10 * MINUTE)
     # The open segment is never compacted, and a restore has to read all of it.
@@ -64,7 +64,7 @@ def plans(config: Config) -> list[Plan]:
 
 def inspect_topics(admin: Admin, config: Config) -> Inspection:
     """Compare the cluster with the plans, and change nothing."""
-    own, wanted = config.kafka.own_topics, {plan.name: plan for plan in plans(config)}
+    own, wanted = config.kafka.own_topics, {plan.name: plan for plan in _plans(config)}
     partitions = admin.partitions(wanted)
     missing = [plan for name, plan in wanted.items() if name not in partitions]
     short_lived, faults = [], []

@@ -36,7 +36,7 @@ from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, ce
 from streamacc._summaries.key import split_column
 from streamacc._summaries.table import EMPTY, Table, aligned
 
-MOST_ASSIGNMENTS = 4096
+_MOST_ASSIGNMENTS = 4096
 
 MOST_CELLS = 20_000_000
 
@@ -55,7 +55,7 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
     linked = family.linked or EMPTY
     named = {domain for constraint in family.constraints for domain in constraint.domains}
     problems = {problem.domain: problem for problem in family.problems}
-    parts = patterns_by_domain(family.problems, linked)
+    parts = _patterns_by_domain(family.problems, linked)
     outcomes: dict[str, Outcome] = {}
     for tied in tied_domains(list(problems), family.constraints):
         joined = _JoinedRows([parts[domain] for domain in tied.domains], linked.counts)
@@ -70,7 +70,7 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
 
 
 @dataclass(frozen=True, eq=False)
-class Tied:
+class _Tied:
     """Domains that constrain one another, and no other. Both matrices are domains × domains."""
 
     domains: tuple[str, ...]
@@ -93,10 +93,10 @@ class Tied:
             )
             labels = np.repeat([False, True], [may_be_no.sum(), may_be_yes.sum()])
             found = np.column_stack([np.vstack([found[may_be_no], found[may_be_yes]]), labels])
-            if len(found) > MOST_ASSIGNMENTS:
+            if len(found) > _MOST_ASSIGNMENTS:
                 raise Refusal(
                     "unsupported",
-                    f"the constraints on {self} allow more than {MOST_ASSIGNMENTS:,} combinations "
+                    f"the constraints on {self} allow more than {_MOST_ASSIGNMENTS:,} combinations "
                     "of labels; add excludes where they hold, or tie fewer domains together",
                 )
         return found
@@ -105,7 +105,7 @@ class Tied:
         return f"{self.domains[0]} and the {len(self.domains) - 1} tied to it"
 
 
-def tied_domains(domains: Sequence[str], constraints: Sequence[Constraint]) -> Iterator[Tied]:
+def tied_domains(domains: Sequence[str], constraints: Sequence[Constraint]) -> Iterator[_Tied]:
     """Split the domains into sets that can be labelled apart.
 
     Constraints still act through a domain that is not given: if a bird is an animal and no
@@ -125,7 +125,7 @@ def tied_domains(domains: Sequence[str], constraints: Sequence[Constraint]) -> I
     sets, set_of = connected_components(implies + excludes, directed=False)
     for index in range(sets):
         members = np.flatnonzero(set_of == index)
-        yield Tied(
+        yield _Tied(
             tuple(given[member] for member in members),
             implies[members][:, members].toarray(),
             excludes[members][:, members].toarray(),
@@ -146,7 +146,7 @@ def _closure(pairs: Sequence[Sequence[int]], size: int) -> sparse.csr_array:
 
 
 @dataclass(frozen=True, eq=False)
-class DomainPatterns:
+class _DomainPatterns:
     """One domain's hard patterns, from its own table and from the linked one."""
 
     patterns: Table
@@ -155,14 +155,14 @@ class DomainPatterns:
     unlinked: Ints  # each pattern's examples that the linked table lacks
 
 
-class DomainRows(NamedTuple):
+class _DomainRows(NamedTuple):
     """The rows in which one domain has a pattern, and which it has."""
 
     rows: Ints
     patterns: Ints
 
 
-def patterns_by_domain(problems: Sequence[Problem], linked: Table) -> dict[str, DomainPatterns]:
+def _patterns_by_domain(problems: Sequence[Problem], linked: Table) -> dict[str, _DomainPatterns]:
     columns: dict[str, dict[str, int]] = defaultdict(dict)
     for index, column in enumerate(linked.classifiers):
         domain, classifier = split_column(column)
@@ -170,7 +170,7 @@ def patterns_by_domain(problems: Sequence[Problem], linked: Table) -> dict[str, 
     return {p.domain: _domain_patterns(p.table, linked, columns[p.domain]) for p in problems}
 
 
-def _domain_patterns(own: Table, linked: Table, columns: dict[str, int]) -> DomainPatterns:
+def _domain_patterns(own: Table, linked: Table, columns: dict[str, int]) -> _DomainPatterns:
     heard = own.answered > 0
     names = list(compress(own.classifiers, heard))
     own_cells = _plain(own.cells[:, heard])
@@ -184,7 +184,7 @@ def _domain_patterns(own: Table, linked: Table, columns: dict[str, int]) -> Doma
     np.add.at(in_own, of_own, own.counts)
     np.add.at(in_linked, of_linked[present], linked.counts[present])
     counts = np.maximum(in_own, in_linked)  # the two windows need not end at the same example
-    return DomainPatterns(replace(patterns, counts=counts), of_own, of_linked, counts - in_linked)
+    return _DomainPatterns(replace(patterns, counts=counts), of_own, of_linked, counts - in_linked)
 
 
 def _plain(cells: Cells) -> Cells:
@@ -199,16 +199,16 @@ class _JoinedRows:
     come first. Each pattern's unlinked examples follow, as a row in which the others are silent.
     """
 
-    def __init__(self, parts: Sequence[DomainPatterns], linked_counts: Ints) -> None:
+    def __init__(self, parts: Sequence[_DomainPatterns], linked_counts: Ints) -> None:
         self.parts = parts
         first, self.row_of_linked = _distinct_rows(parts)
         counts = np.bincount(self.row_of_linked, linked_counts).astype(np.float64)
-        self.domain_rows: list[DomainRows] = []
+        self.domain_rows: list[_DomainRows] = []
         for part in parts:
             linked, alone = part.of_linked[first], np.flatnonzero(part.unlinked)
             present = np.flatnonzero(linked >= 0)
             rows = np.append(present, len(counts) + np.arange(len(alone)))
-            self.domain_rows.append(DomainRows(rows, np.append(linked[present], alone)))
+            self.domain_rows.append(_DomainRows(rows, np.append(linked[present], alone)))
             counts = np.append(counts, part.unlinked[alone])
         rows = np.concatenate([domain_rows.rows for domain_rows in self.domain_rows])
         self.domains_in_row = np.bincount(rows, minlength=len(counts))
@@ -230,7 +230,7 @@ class _JoinedRows:
         return np.concatenate(sums, dtype=np.float64)
 
 
-def _distinct_rows(parts: Sequence[DomainPatterns]) -> tuple[Ints, Ints]:
+def _distinct_rows(parts: Sequence[_DomainPatterns]) -> tuple[Ints, Ints]:
     """Among linked rows that these domains cannot tell apart: the first, and each row's group."""
     group = np.zeros(len(parts[0].of_linked), np.int64)
     for part in parts:
@@ -240,7 +240,7 @@ def _distinct_rows(parts: Sequence[DomainPatterns]) -> tuple[Ints, Ints]:
 
 
 @dataclass(frozen=True, eq=False)
-class LinkedFit:
+class _LinkedFit:
     positive: Floats  # P(yes | row): domains × rows
     by_pattern: Floats  # P(class | pattern), averaged over the pattern's examples
     labels: Bools  # one consistent assignment for each row: domains × rows
@@ -253,7 +253,7 @@ def _step_cells(joined: _JoinedRows, assignments: Bools) -> int:
     return len(joined.counts) * max(len(assignments), len(joined.parts))
 
 
-def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> LinkedFit:
+def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> _LinkedFit:
     """Climb from the vote every time, so that the same counts always give the same answer."""
     says_yes = sparse.csr_array(assignments, dtype=np.float64)
     examples = flips.counts
@@ -275,7 +275,7 @@ def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> LinkedFit:
 
     # The assignment with the fewest wrong labels in expectation; a tie goes to the positive.
     gains = (says_yes @ (2 * positive - 1))[::-1]
-    return LinkedFit(
+    return _LinkedFit(
         positive=positive.clip(0, 1),
         by_pattern=(by_class / examples).clip(0, 1),
         labels=assignments[::-1][gains.argmax(axis=0)].T,
@@ -305,7 +305,9 @@ def _stderr(joined: _JoinedRows, domain: int, positive: Floats) -> Floats:
     return np.sqrt(np.maximum(variance, with_true_labels)[:-1])
 
 
-def _solve_tied(tied: Tied, problems: Sequence[Problem], joined: _JoinedRows) -> Iterator[Solution]:
+def _solve_tied(
+    tied: _Tied, problems: Sequence[Problem], joined: _JoinedRows
+) -> Iterator[Solution]:
     assignments = tied.assignments()
     if len(problems) > 1 and joined.domains_in_row.max() < 2:
         raise Refusal(

@@ -87,7 +87,7 @@ class RegistryDecoder:
         if schema.format == "AVRO":
             from streamacc._records.avro import avro_decoder
 
-            decode = shaped(avro_decoder(schema.parts), self._shape)
+            decode = _shaped(avro_decoder(schema.parts), self._shape)
         else:
             decode = json_decoder(self._most_bytes, self._shape)
         return lambda rest, payload: decode(rest if payload is None else payload)
@@ -99,7 +99,7 @@ class RegistryDecoder:
 
         @lru_cache
         def decoder_at(indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
-            return shaped(types.indexed(indexes), self._shape)
+            return _shaped(types.indexed(indexes), self._shape)
 
         def decode(rest: bytes, payload: bytes | None) -> Any:
             indexes, length = ((0,), 1) if rest[:1] == b"\0" else _message_indexes(rest)
@@ -133,7 +133,7 @@ def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
 
 def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any]) -> Decode:
     """A value of no bytes is sound here, since that is how Protobuf writes all zeros."""
-    parse = shaped(parse, shape)
+    parse = _shaped(parse, shape)
 
     def decode(value: bytes | None, headers: Headers = ()) -> Any:
         if value is None or len(value) > most_bytes:
@@ -144,7 +144,7 @@ def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any])
     return decode
 
 
-def shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
+def _shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
     """A schema has every field in every record, so those that are empty count as left out."""
     if shape is Any:
         return parse

@@ -83,7 +83,7 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if record.ids is not None or record.id is not None:
         return record.ids is not None
     lists = {name: output for name, output in outputs.items() if type(output) is list}
-    if lists and all(map(is_one_ranking, lists.values())):
+    if lists and all(map(_is_one_ranking, lists.values())):
         raise Rejection("invalid_record", _RANKING_OR_BATCH)
     classes = len(settings.class_names)
     if not lists or any(len(column) != classes for column in lists.values()):
@@ -136,7 +136,7 @@ def is_ranking(output: Any) -> bool:
     return bool(listed) and all(isinstance(item, Mapping) and _verdict(item) for item in output)
 
 
-def is_one_ranking(output: list[Any]) -> bool:
+def _is_one_ranking(output: list[Any]) -> bool:
     """Whether a list can be one example's likeliest classes, and not only a batch of verdicts."""
     if not (is_ranking(output) and isinstance(by_class := unwrapped(output), dict)):
         return False

@@ -37,23 +37,23 @@ _NEAR = 50
 _MAIN_FILE = "streamacc-value.proto"
 
 
-class SchemaReference(msgspec.Struct):
+class _SchemaReference(msgspec.Struct):
     name: str
     subject: str
     version: int
 
 
-class Registered(msgspec.Struct, rename="camel"):
+class _Registered(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: Literal["AVRO", "PROTOBUF", "JSON"] | None = None  # None is Avro
-    references: list[SchemaReference] | None = None
+    references: list[_SchemaReference] | None = None
 
 
 class _Failure(msgspec.Struct):
     error_code: int
 
 
-class RegistryClient:
+class _RegistryClient:
     """None is the registry's own word that it has no such schema. All else is SchemaUnavailable."""
 
     def __init__(self, settings: RegistrySettings) -> None:
@@ -61,19 +61,19 @@ class RegistryClient:
         self._urls = [url.rstrip("/") for url in settings.url]
         self._tls = _tls_context(settings)
 
-    def by_id(self, schema_id: SchemaId) -> Registered | None:
+    def by_id(self, schema_id: SchemaId) -> _Registered | None:
         kind = "ids" if isinstance(schema_id, int) else "guids"
-        return self._get(f"/schemas/{kind}/{schema_id}", Registered)
+        return self._get(f"/schemas/{kind}/{schema_id}", _Registered)
 
     def gathered(
-        self, name: str, found: Registered, sources: dict[str, str], *importers: str
+        self, name: str, found: _Registered, sources: dict[str, str], *importers: str
     ) -> dict[str, str]:
         """Add a schema to `sources`, after all that it refers to."""
         for reference in found.references or ():
             if reference.name not in (*sources, *importers):
                 subject = quote(reference.subject, safe="")
                 path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
-                if (referred := self._get(path, Registered)) is None:
+                if (referred := self._get(path, _Registered)) is None:
                     lack = f"{reference.subject}, version {reference.version}"
                     raise Rejection("schema_registry", f"the registry lacks the reference {lack}")
                 self.gathered(reference.name, referred, sources, *importers, name)
@@ -154,7 +154,7 @@ class SchemaStore:
     """
 
     def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
-        self._client = RegistryClient(config.schema_registry) if config.schema_registry else None
+        self._client = _RegistryClient(config.schema_registry) if config.schema_registry else None
         self._clock = clock
         self._files = {
             entry.descriptor: _from_file(name, entry.descriptor)

@@ -25,7 +25,7 @@ from streamacc._wire.counts import Source
 from streamacc._wire.framing import MOST_BYTES, key_of, pack, table_key, unpack
 from streamacc._wire.join import Example, JoinMessage, Piece, Watermark
 
-CHUNK_EXAMPLES = 1000
+_CHUNK_EXAMPLES = 1000
 
 
 @dataclass(eq=False, slots=True)
@@ -166,7 +166,7 @@ class Join:
 
     def _open(self, partition: int, piece: Piece, rules: _Rules) -> tuple[Example, Chunk]:
         chunk = self._filling.get(partition)
-        if chunk is None or len(chunk.examples) >= CHUNK_EXAMPLES:
+        if chunk is None or len(chunk.examples) >= _CHUNK_EXAMPLES:
             chunk = self._filling[partition] = Chunk(partition, next(self._names), piece.seen)
             self._chunks.append(chunk)
         example = Example(piece.name, piece.id, piece.time, piece.seen + rules.timeout, {})
@@ -220,7 +220,7 @@ class Join:
     def _forget_oldest(self) -> None:
         """As many closed ids are remembered as may be pending, but always a few chunks' worth."""
         for chunk in self._chunks:
-            if len(self._known) - self.pending <= max(self._most, 10 * CHUNK_EXAMPLES):
+            if len(self._known) - self.pending <= max(self._most, 10 * _CHUNK_EXAMPLES):
                 return
             if len(chunk.examples) > chunk.pending:
                 self._forget(chunk, math.inf)

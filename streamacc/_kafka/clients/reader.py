@@ -15,7 +15,7 @@ from kafka.structs import MemberState
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients import factory, workarounds
 
-PATIENCE_MS = 30_000  # for one request; past it we begin again
+_PATIENCE_MS = 30_000  # for one request; past it we begin again
 _NO_TIMESTAMP = -1
 _STALLED_SECONDS = 120
 _LATEST_RECORDS = 100
@@ -46,15 +46,15 @@ class Reader:
         self._consumer = consumer
 
     def first_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        return dict(self._consumer.beginning_offsets(partitions, PATIENCE_MS))
+        return dict(self._consumer.beginning_offsets(partitions, _PATIENCE_MS))
 
     def end_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        return dict(self._consumer.end_offsets(partitions, PATIENCE_MS))
+        return dict(self._consumer.end_offsets(partitions, _PATIENCE_MS))
 
     def first_since(self, partitions: list[TopicPartition], time: float) -> dict[Any, Any]:
         """The `offset` and `timestamp` of each one's first record that is not older, or None."""
         times = dict.fromkeys(partitions, max(0, time) * 1000)
-        return dict(self._consumer.offsets_for_times(times, PATIENCE_MS))
+        return dict(self._consumer.offsets_for_times(times, _PATIENCE_MS))
 
     def position(self, partition: TopicPartition) -> int:
         """The next offset to be polled, past markers and aborted records; 0 if not yet known."""
@@ -175,7 +175,7 @@ class Membership(Reader):
 
     def next_assignment(self, stop: threading.Event) -> Assignment | None:
         """Wait to be a member. Records are dropped meanwhile, so the caller must seek."""
-        deadline = time.monotonic() + PATIENCE_MS / 1000
+        deadline = time.monotonic() + _PATIENCE_MS / 1000
         while not stop.is_set():
             with suppress(errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
                 self._consumer.poll(_POLL_MS, max_records=1)
@@ -208,7 +208,7 @@ class Membership(Reader):
 
     def committed(self, partition: TopicPartition) -> Any:
         """The committed offset, once any transaction that would change it has ended."""
-        return self._consumer.committed(partition, metadata=True, timeout_ms=4 * PATIENCE_MS)
+        return self._consumer.committed(partition, metadata=True, timeout_ms=4 * _PATIENCE_MS)
 
     def topic_id(self, topic: str) -> str:
         """A topic that is deleted and made again gets another. Empty before Kafka 2.8."""

@@ -34,9 +34,9 @@ class Fitter:
 
     def __init__(self, tree: Tree, counts: Floats, alphabet: Alphabet) -> None:
         self._tree, self._counts, self._pooled = tree, counts, alphabet.pooled
-        cast = votes_in(tree, len(alphabet.classes))
-        self._by_vote = tally_votes(tree, cast, counts)
-        self.prior = made_up(self._by_vote, alphabet)
+        cast = _votes_in(tree, len(alphabet.classes))
+        self._by_vote = _tally_votes(tree, cast, counts)
+        self.prior = _made_up(self._by_vote, alphabet)
         self._flat_prior = self.prior.flat()
         self._most_prevalent = ((cast[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
         self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
@@ -108,7 +108,7 @@ _RULE_PRECISION = 0.95
 _RULE_WEIGHT, _THIN_RULE_WEIGHT = 0.2, 1.0  # made-up firings for each real one
 
 
-def votes_in(tree: Tree, classes: int) -> list[Floats]:
+def _votes_in(tree: Tree, classes: int) -> list[Floats]:
     """Each pattern's shares of the overall vote, then of each group's, in which that has a say."""
 
     def among(voters: Ints) -> Floats:
@@ -122,7 +122,7 @@ def votes_in(tree: Tree, classes: int) -> list[Floats]:
     return [overall, *(shares(among(group) + overall) for group in tree.groups)]
 
 
-def tally_votes(tree: Tree, cast: list[Floats], counts: Floats) -> Edges:
+def _tally_votes(tree: Tree, cast: list[Floats], counts: Floats) -> Edges:
     """The counts on each edge, were the vote the posterior."""
     masses = [shares * counts for shares in cast]
     classes = len(cast[0])
@@ -130,7 +130,7 @@ def tally_votes(tree: Tree, cast: list[Floats], counts: Floats) -> Edges:
     return Edges(masses[0].sum(axis=1), links, tree.tally(masses))
 
 
-def made_up(by_vote: Edges, alphabet: Alphabet) -> Edges:
+def _made_up(by_vote: Edges, alphabet: Alphabet) -> Edges:
     """One example for each column of each confusion matrix, spread evenly; more for rules.
 
     Sparse rules overlap too little to check each other, and their topics would pass for classes.

@@ -30,7 +30,7 @@ _TRUSTED, _DISTRUSTED = 0.05, 0.15  # the correlation of scores within a class
 
 
 @dataclass(frozen=True, eq=False)
-class SplitCorrection:
+class _SplitCorrection:
     members: Ints
     splits: Table
     logs: Floats  # classes × splits, then a 0 for any other split
@@ -41,7 +41,7 @@ class SplitCorrection:
 
 def corrections(
     table: Table, groups: list[Ints], beliefs: Beliefs, prevalence: Floats
-) -> list[SplitCorrection]:
+) -> list[_SplitCorrection]:
     """Go on with EM from the tree's fit to a hard table, with each group's splits set free."""
     if not groups:
         return []
@@ -58,7 +58,7 @@ def corrections(
         logs = [_log_ratio(_by_split(row, mass), e) for row, e in zip(rows, by_tree, strict=True)]
         added = sum(log[:, row] for log, row in zip(logs, rows, strict=True))
         posterior, _ = column_softmax(uncorrected + added)
-    return list(map(SplitCorrection, groups, splits, logs))
+    return list(map(_SplitCorrection, groups, splits, logs))
 
 
 def _by_split(rows: Ints, mass: Floats) -> Floats:
@@ -90,12 +90,12 @@ class Likelihoods:
         if binned:
             sample = thinned(table, at_once)
             tree = alphabet.tree(sample.cells, groups, binned)
-            model = with_bins(model, tree, sample.counts.astype(np.float64), alphabet.pooled)
+            model = _with_bins(model, tree, sample.counts.astype(np.float64), alphabet.pooled)
         parts = (table.cells[first : first + at_once] for first in range(0, len(table), at_once))
         logs = [alphabet.tree(p, groups, binned).believe(model).log_likelihood for p in parts]
         return cls(table, np.concatenate(logs, axis=1), model.classes, alphabet.classes)
 
-    def corrected(self, corrections: list[SplitCorrection]) -> "Likelihoods":
+    def corrected(self, corrections: list[_SplitCorrection]) -> "Likelihoods":
         added = sum(correction.logs_of(self.table.cells) for correction in corrections)
         return replace(self, logs=self.logs + added)
 
@@ -129,7 +129,7 @@ def patterns_at_once(table: Table, classes: int) -> int:
     return min(max(affordable, _FEWEST_PATTERNS), _MOST_PATTERNS)
 
 
-def with_bins(model: Edges, tree: Tree, counts: Floats, pooled: bool) -> Edges:
+def _with_bins(model: Edges, tree: Tree, counts: Floats, pooled: bool) -> Edges:
     """Extend a model of hard symbols to the binned ones of `tree`.
 
     The first sweep reads each bin's meaning off the hard posterior, which is safe. Further sweeps

@@ -23,7 +23,7 @@ _VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topic
 
 
 @dataclass(frozen=True, eq=False)
-class WarmStart:
+class _WarmStart:
     """A fitted model, and the correlations when its line of warm starts began from cold.
 
     A warm start is taken only while the correlations stay near that anchor. So a steady stream
@@ -36,7 +36,7 @@ class WarmStart:
     model: Edges
     anchor: Floats  # NaN for a pair that has none yet
 
-    def for_classifiers(self, names: tuple[str, ...]) -> "WarmStart":
+    def for_classifiers(self, names: tuple[str, ...]) -> "_WarmStart":
         """The same, after some have joined or left. One that joined has no say at first."""
         if names == self.classifiers:
             return self
@@ -49,7 +49,7 @@ class WarmStart:
         outputs = np.where(stayed[:, None, None], model.outputs[old], 1 / alphabet.size)
         opinions = model.opinions[[] if alphabet.pooled else lasting]
         rules, telling = alphabet.rules[old] & stayed, alphabet.telling[old] & stayed
-        return WarmStart(
+        return _WarmStart(
             names,
             Alphabet(alphabet.classes, rules, telling, alphabet.pooled),
             [groups[index] for index in lasting],
@@ -126,7 +126,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         warm=start is not None,
         iterations=fit.sweeps,
         converged=fit.converged,
-        state=WarmStart(names, alphabet, groups, fit.model, anchor),
+        state=_WarmStart(names, alphabet, groups, fit.model, anchor),
     )
 
 
@@ -138,10 +138,10 @@ def _shift(patterns: Likelihoods, temperature: float, higher: float, classes: in
     return implied_error(patterns.table, after) - implied_error(patterns.table, before)
 
 
-def _recalled(problem: Problem) -> WarmStart | None:
+def _recalled(problem: Problem) -> _WarmStart | None:
     state = problem.previous.state if problem.previous else None
     names = problem.table.classifiers
-    return state.for_classifiers(names) if isinstance(state, WarmStart) else None
+    return state.for_classifiers(names) if isinstance(state, _WarmStart) else None
 
 
 def _declared(problem: Problem) -> list[Ints]:

@@ -96,7 +96,7 @@ class Alphabet:
             return cls(classes, ever_silent, ever_silent, pooled=False)
         labels, answered = table.labels, table.answered
         rules = ever_silent & ((labels == labels.max(axis=0)) | (labels < 0)).all(axis=0)
-        telling = telling_silences(table, classes, rules, was_telling)
+        telling = _telling_silences(table, classes, rules, was_telling)
         unanswered = table.counts @ silent
         sparse = (unanswered >= _OFTEN_SILENT * (unanswered + answered)).all()
         pooled = bool(sparse and answered[telling].sum() > answered[~telling].sum())
@@ -145,7 +145,7 @@ _SURE = 2.0  # standard errors
 _LEEWAY = 1.5  # for a silence that was telling in the last window
 
 
-def telling_silences(table: Table, classes: Ints, rules: Bools, was_telling: Bools) -> Bools:
+def _telling_silences(table: Table, classes: Ints, rules: Bools, was_telling: Bools) -> Bools:
     """A rule's silence always tells. Others' must be their own, and be seen to follow the class.
 
     Otherwise the batches in which work is handed out, or an outage, would pass for classes.

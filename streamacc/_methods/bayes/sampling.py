@@ -31,28 +31,28 @@ _MOST_SWEEPS = 6400
 _FIRST_STRETCH = 400
 
 # A cluster goes by the domain and classifier of its first member, whatever becomes of that one.
-ClusterName: TypeAlias = tuple[str, str]
+_ClusterName: TypeAlias = tuple[str, str]
 
 _SAME_PEAK = 0.05  # in every rate
 
-SEGMENTS = 4
+_SEGMENTS = 4
 _SWEEPS_PER_REGROUPING = 5  # regrouping goes one member at a time, and so costs several sweeps
 _LARGEST_R_HAT = 1.1
 _NEGLIGIBLE_SPREAD = 2e-4  # a chain that wanders less than this has settled, for any purpose
 
 
 @dataclass(frozen=True)
-class LastDraw:
+class _LastDraw:
     """One domain's share of a chain's last state, by name, so that others may join or leave."""
 
     error: dict[str, float]
-    clusters: dict[str, ClusterName]
+    clusters: dict[str, _ClusterName]
     prevalence: tuple[float, ...]
     sweeps: int  # since the chain began
 
 
 @dataclass(frozen=True, eq=False)
-class ChainStart:
+class _ChainStart:
     error: Floats
     prevalence: Floats
     clusters: Ints  # for each rate, numbered from 0; a newcomer is alone in its own
@@ -60,7 +60,7 @@ class ChainStart:
     sweeps: int
 
 
-def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainStart:
+def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> _ChainStart:
     """Continue each domain's chain, unless it would climb to another peak than a new one.
 
     A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
@@ -74,7 +74,7 @@ def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainSt
         peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, error, prevalence)), steps)
         astray = set(flips.domain_of_rate[np.abs(peak - error) > _SAME_PEAK].tolist())
         draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
-    return ChainStart(
+    return _ChainStart(
         *_resumed(flips, draws, error, prevalence),
         clusters=_clusters(flips, draws),
         warm=[domain in draws for domain in range(len(problems))],
@@ -82,9 +82,9 @@ def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> ChainSt
     )
 
 
-def _last_draw(problem: Problem) -> LastDraw | None:
+def _last_draw(problem: Problem) -> _LastDraw | None:
     state = problem.previous.state if problem.previous else None
-    return state if isinstance(state, LastDraw) else None
+    return state if isinstance(state, _LastDraw) else None
 
 
 def _climb(flips: Flips, posterior: Floats, steps: int) -> tuple[Floats, Floats]:
@@ -98,7 +98,7 @@ def _climb(flips: Flips, posterior: Floats, steps: int) -> tuple[Floats, Floats]
 
 
 def _resumed(
-    flips: Flips, draws: dict[int, LastDraw], error: Floats, prevalence: Floats
+    flips: Flips, draws: dict[int, _LastDraw], error: Floats, prevalence: Floats
 ) -> tuple[Floats, Floats]:
     """These rates and prevalences, with the last draws written over them."""
     error, prevalence = error.copy(), prevalence.copy()
@@ -110,7 +110,7 @@ def _resumed(
     return error, prevalence
 
 
-def _clusters(flips: Flips, draws: dict[int, LastDraw]) -> Ints:
+def _clusters(flips: Flips, draws: dict[int, _LastDraw]) -> Ints:
     numbers: dict[object, int] = {}
     clusters = []
     for domain, names in enumerate(flips.classifiers):
@@ -120,7 +120,7 @@ def _clusters(flips: Flips, draws: dict[int, LastDraw]) -> Ints:
     return np.array(clusters)
 
 
-class Sharing(Protocol):
+class _Sharing(Protocol):
     """A prior on which rates are equal, and its present draw."""
 
     @property
@@ -136,7 +136,7 @@ class Sharing(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class _Summary:
     """Posterior means and spreads over a stretch of sweeps."""
 
     error: Floats
@@ -146,7 +146,7 @@ class Summary:
 
 
 class Chain:
-    def __init__(self, flips: Flips, start: ChainStart, sharing: Sharing, seed: int) -> None:
+    def __init__(self, flips: Flips, start: _ChainStart, sharing: _Sharing, seed: int) -> None:
         self.error = start.error
         self.prevalence = start.prevalence
         self.sharing = sharing
@@ -155,8 +155,8 @@ class Chain:
         # A continued chain must not replay the random numbers that brought it here.
         self._rng = np.random.default_rng([seed, start.sweeps])
 
-    def run(self, sweeps: int) -> Summary:
-        """Take so many sweeps, down to a multiple of SEGMENTS, and summarise them.
+    def run(self, sweeps: int) -> _Summary:
+        """Take so many sweeps, down to a multiple of _SEGMENTS, and summarise them.
 
         The error is the share of the outputs that were wrong, averaged over the labels. Its
         variance is that of the labels, plus that of a share of so many outputs.
@@ -165,7 +165,7 @@ class Chain:
         variance within one. That is the median segment's, or a chain that was still on its way
         in the first segment would excuse itself.
         """
-        flips, sweeps = self._flips, sweeps - sweeps % SEGMENTS
+        flips, sweeps = self._flips, sweeps - sweeps % _SEGMENTS
         shares = np.empty((sweeps, len(self.error)))
         posterior = np.zeros((flips.classes, len(flips.counts)))
         for sweep in range(sweeps):
@@ -175,10 +175,10 @@ class Chain:
         posterior /= posterior.sum(axis=0)
         wrong = flips.wrong(posterior * flips.counts)
         binomial = rate_variance(wrong, flips.answered)
-        segments = shares.reshape(SEGMENTS, sweeps // SEGMENTS, -1)
+        segments = shares.reshape(_SEGMENTS, sweeps // _SEGMENTS, -1)
         within = np.median(segments.var(axis=1), axis=0) + binomial
         between = segments.mean(axis=1).var(axis=0, ddof=1)
-        return Summary(
+        return _Summary(
             error=wrong / flips.answered,
             stderr=np.sqrt(shares.var(axis=0) + binomial),
             posterior=posterior,
@@ -208,10 +208,10 @@ def choose(log_weights: Floats, rng: np.random.Generator) -> int:
     return int((log_weights + rng.gumbel(size=len(log_weights))).argmax())
 
 
-Prior: TypeAlias = Callable[[Flips, Ints], Sharing]  # from the clusters to start with
+_Prior: TypeAlias = Callable[[Flips, Ints], _Sharing]  # from the clusters to start with
 
 
-def sample(problems: Sequence[Problem], prior: Prior, options: Options) -> list[Outcome]:
+def sample(problems: Sequence[Problem], prior: _Prior, options: Options) -> list[Outcome]:
     """One outcome for each problem, in their order."""
     outcomes: dict[Problem, Outcome] = {
         p: _too_large(p) for p in problems if _cells(p) > MOST_CELLS
@@ -252,7 +252,7 @@ def _parts(problems: Sequence[Problem]) -> Iterator[list[Problem]]:
             yield [alike[index] for index in np.flatnonzero(part_of == part)]
 
 
-def _sample_together(problems: Sequence[Problem], prior: Prior, seed: int) -> Iterator[Solution]:
+def _sample_together(problems: Sequence[Problem], prior: _Prior, seed: int) -> Iterator[Solution]:
     flips = Flips([problem.hard for problem in problems], problems[0].classes)
     affordable = _CELLS_PER_SOLVE // sum(_cells(problem) for problem in problems)
     budget = min(max(affordable, 2 * _FEWEST_SWEEPS), _MOST_SWEEPS)
@@ -278,7 +278,7 @@ def _sample_together(problems: Sequence[Problem], prior: Prior, seed: int) -> It
         )
 
 
-def _run_until_settled(chain: Chain, stretch: int, budget: int) -> Summary:
+def _run_until_settled(chain: Chain, stretch: int, budget: int) -> _Summary:
     """A stretch that has not settled counts as burn-in for one twice as long."""
     while True:
         summary = chain.run(stretch)
@@ -289,7 +289,7 @@ def _run_until_settled(chain: Chain, stretch: int, budget: int) -> Summary:
 
 def _last_draws(
     problems: Sequence[Problem], flips: Flips, chain: Chain, sweeps: int
-) -> Iterator[LastDraw]:
+) -> Iterator[_LastDraw]:
     members = [
         (problem.domain, name)
         for problem, names in zip(problems, flips.classifiers, strict=True)
@@ -298,7 +298,7 @@ def _last_draws(
     _, first, cluster = np.unique(chain.sharing.clusters, return_index=True, return_inverse=True)
     clusters = [members[rate] for rate in first[cluster]]
     for domain, (names, rates) in enumerate(zip(flips.classifiers, flips.rates_of, strict=True)):
-        yield LastDraw(
+        yield _LastDraw(
             error=dict(zip(names, chain.error[rates].tolist(), strict=True)),
             clusters=dict(zip(names, clusters[rates], strict=True)),
             prevalence=tuple(chain.prevalence[:, domain].tolist()),

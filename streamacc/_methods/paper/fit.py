@@ -20,12 +20,12 @@ from streamacc._summaries.agreement import Splits, split_counts
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._summaries.table import Table, aligned
 
-SLIVER = 0.1  # a smaller share of the window is unlikely to stand for the rest of it
+_SLIVER = 0.1  # a smaller share of the window is unlikely to stand for the rest of it
 _WAY_OUT = "auto and ar-2 can use rows in which outputs are missing"
 
-LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
-NEAR_CHANCE = 0.45
-CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
+_LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
+_NEAR_CHANCE = 0.45
+_CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
 
 _PREVALENCE_ROUNDS = 6
 
@@ -40,7 +40,7 @@ def complete_rows(problem: Problem, options: Options) -> tuple[Splits, tuple[Not
     by_coverage = np.argsort(-answered, kind="stable")
     complete = table.counts @ np.logical_and.accumulate(present[:, by_coverage], axis=1)
     covering = answered[by_coverage] >= options.min_coverage * table.examples
-    needed = max(1, options.min_examples, SLIVER * table.examples)
+    needed = max(1, options.min_examples, _SLIVER * table.examples)
     kept = sorted(table.classifiers[i] for i in by_coverage[covering & (complete >= needed)])
     if covering.sum() < 3:
         reason = f"fewer than three classifiers answer {options.min_coverage:.0%} of the examples"
@@ -133,7 +133,7 @@ def carried_errors(previous: Solution | None, classifiers: tuple[str, ...]) -> F
 
 def voted_shares(splits: Splits, carried: Floats) -> Floats:
     """The side that loses a vote weighted by the last error rates is the wrong one."""
-    weights = log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
+    weights = _log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
     return (splits.signs @ weights > 0).astype(np.float64)
 
 
@@ -157,9 +157,9 @@ def believable(minimum: Minimum, errors: Floats, carried: Floats, each: bool) ->
     have followed the last window there.
     """
     limited = errors.max() if each else errors.mean()
-    informed = (np.abs(errors - 0.5) > CLEAR_OF_GUESSING).sum()
-    strayed = (np.abs(errors - carried) > LARGEST_MOVE).any()
-    return bool(minimum.converged and limited < NEAR_CHANCE and informed >= 3 and not strayed)
+    informed = (np.abs(errors - 0.5) > _CLEAR_OF_GUESSING).sum()
+    strayed = (np.abs(errors - carried) > _LARGEST_MOVE).any()
+    return bool(minimum.converged and limited < _NEAR_CHANCE and informed >= 3 and not strayed)
 
 
 def or_mirrored(minimum: Minimum, errors: Floats, from_mirror: Callable[[], Minimum]) -> Minimum:
@@ -184,7 +184,7 @@ def solution(
     table, joint = problem.table, np.clip(joint, 0, 1)
     error = joint.diagonal().copy()
     labels = labels_of(aligned(table.classifiers, table.cells, rows.classifiers, 0))
-    logits = votes(labels) @ log_odds(error, rows.examples)
+    logits = votes(labels) @ _log_odds(error, rows.examples)
     positive, examples = expit(logits), table.examples
     for _ in range(_PREVALENCE_ROUNDS):
         positives = table.counts @ positive
@@ -210,7 +210,7 @@ def votes(labels: Ints) -> Floats:
     return np.where(labels < 0, 0.0, 2.0 * labels - 1)
 
 
-def log_odds(error: Floats, examples: int) -> Floats:
+def _log_odds(error: Floats, examples: int) -> Floats:
     """The weight of each classifier's vote, were errors independent. No vote is certain."""
     return np.log(((1 - error) * examples + 1) / (error * examples + 1))
 

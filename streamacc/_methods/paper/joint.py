@@ -39,7 +39,7 @@ def _whole_kernel(classifiers: int) -> Floats:
     return kernel(sets, sets)
 
 
-def kernel_times(q: Floats) -> Floats:
+def _kernel_times(q: Floats) -> Floats:
     """K·q along the last axis. K is the Kronecker product of the kernels of any two halves."""
     classifiers = q.shape[-1].bit_length() - 1
     high, low = _whole_kernel(classifiers // 2), _whole_kernel(classifiers - classifiers // 2)
@@ -59,7 +59,7 @@ class Size:
     def __init__(self, q: Floats) -> None:
         self.q = q
         self.wrong = members(len(q).bit_length() - 1)
-        self.smoothed = kernel_times(q)
+        self.smoothed = _kernel_times(q)
         self.value = float(q @ self.smoothed)
 
     @cached_property
@@ -150,7 +150,7 @@ class SideShares:
         spread = np.zeros((u.shape[1], len(self.wrong)))
         spread[:, sets] = moved.T
         basis, core = cost(self.distribution(minimum.x)).low_rank(sets, exact=True)
-        curved = 2 * kernel_times(spread)[:, sets].T + basis @ (core @ (basis.T @ moved))
+        curved = 2 * _kernel_times(spread)[:, sets].T + basis @ (core @ (basis.T @ moved))
         by_set = readout - curved - self.wrong[sets] @ (self.weights[minimum.last.binding].T @ v)
         shares = self.shares(minimum)[:, None]
         influence: Floats = shares * by_set[: len(u)] + (1 - shares) * by_set[len(u) :]
