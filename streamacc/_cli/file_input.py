@@ -21,11 +21,11 @@ from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._dataset.references import TRUTH_COLUMN, References
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import Assessment
-from streamacc._files.examples import sources_of
+from streamacc._files.examples import read_files
 from streamacc._files.references import with_references
 from streamacc._files.rows import ReadOptions
 from streamacc._kinds import KINDS
-from streamacc._records.batch import Source
+from streamacc._records.batch import Rereadable
 
 _USUAL_YEARS = range(1971, 2200)
 
@@ -89,11 +89,11 @@ def counted(
     if config.references:  # the files may well have the same columns
         options = replace(options, truth=truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
-        sources = sources_of(args.files, config, options, opener)
+        sources = read_files(args.files, config, options, opener)
         dataset = count_dataset(sources, config, every)
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
-        _warn_of_typos(options, dataset, partial(sources_of, args.files, config, opener=opener))
+        _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
         if truth is not None:
             _check_truth(truth, dataset)
         for column in args.by or ():
@@ -142,7 +142,7 @@ def _warn_of_odd_dates(dataset: Dataset) -> None:
 
 
 def _warn_of_typos(
-    options: ReadOptions, dataset: Dataset, sources: Callable[[ReadOptions], list[Source]]
+    options: ReadOptions, dataset: Dataset, sources: Callable[[ReadOptions], list[Rereadable]]
 ) -> None:
     """A mistyped flag would leave the true labels among the classifiers."""
     classifiers = {name.casefold(): name for t in dataset.tables.values() for name in t.classifiers}

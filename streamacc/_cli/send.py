@@ -24,24 +24,21 @@ from streamacc._config.mapping import input_of
 from streamacc._config.spelling import as_number
 from streamacc._counting.intake import DryRun
 from streamacc._errors import ConfigError, InputError, StreamaccError
-from streamacc._files.examples import sources_of
+from streamacc._files.examples import read_files
 from streamacc._files.spool import Spool, spool_file
 from streamacc._kafka import clients
-from streamacc._kafka.clients import check_client
 from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._kafka.clients.writer import BATCH_BYTES, Outgoing, Producer
 from streamacc._kafka.topics import create_topics
-from streamacc._records.batch import Batch, Block, Source, listed
+from streamacc._records.batch import Batch, Batches, Rereadable, listed
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
 
 log = logging.getLogger(__name__)
 
-
 _ROWS_AT_A_TIME = 10_000
 _STEP_SECONDS = 0.1
-
-_MOST_EXAMPLES = 500
+_MOST_EXAMPLES = 500  # in a batch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,14 +49,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    check_client(config.kafka)
+    clients.check_client(config.kafka)
     topic = _native_topic(config)
     with spool_file() as file, ProgressBar() as progress:
         spool = Spool(file)
         with rereading(args.files, progress) as opener:
-            sources = sources_of(args.files, config, read_options(args), opener)
+            files = read_files(args.files, config, read_options(args), opener)
             dry_run = DryRun(config)
-            waiting = [_check(source, dry_run, spool, config) for source in sources]
+            waiting = [_check(read, dry_run, spool, config) for read in files]
         if not spool:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         # With a file for each model, an example's outputs would come too far apart to be joined.
@@ -71,10 +68,10 @@ def main(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _check(source: Source, dry_run: DryRun, spool: Spool, config: Config) -> set[str]:
+def _check(read: Rereadable, dry_run: DryRun, spool: Spool, config: Config) -> set[str]:
     """Put a file's rows in the spool. Returns the classifiers whose outputs are to be joined."""
     now, most_bytes, joined = time.time(), config.limits.record_bytes, set()
-    for batch, row, record in records_of(source(), config):
+    for batch, row, record in records_of(read(), config):
         try:
             dry_run.take([record], now, now)
             if spool.add(record) > most_bytes:
@@ -95,15 +92,15 @@ def _rate(text: str) -> float:
     return number
 
 
-def records_of(blocks: Iterable[Block], config: Config) -> Iterator[tuple[Batch, int, Record]]:
+def records_of(runs: Iterable[Batches], config: Config) -> Iterator[tuple[Batch, int, Record]]:
     """Each example in order, with its batch and row, ready for JSON. Outputs are not checked.
 
     A row of a long file gives a record of `classifier` and `output`, and any other of `outputs`.
     """
-    for block in blocks:
+    for batches in runs:
         found = [
             (batch.lines[row], batch, row, record)
-            for batch in block
+            for batch in batches
             for row, record in _records(batch, config)
         ]
         for _, batch, row, record in sorted(found, key=itemgetter(0)):

@@ -13,7 +13,7 @@ from streamacc._dataset.survey import ClassSurvey, survey
 from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._estimating.names import warn_of_names
-from streamacc._records.batch import Block, Examples, Source
+from streamacc._records.batch import Batches, Examples, Rereadable
 from streamacc._records.ids import Hashes
 from streamacc._records.rejection import Rejection
 from streamacc._results import Notice
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def count_dataset(
-    sources: Sequence[Source], config: Config, every: float | None = None
+    sources: Sequence[Rereadable], config: Config, every: float | None = None
 ) -> "Dataset":
     dataset = _with_repeats_joined(_with_classes_found(sources, config, every))
     dataset.announce(config)
@@ -43,7 +43,7 @@ def _with_repeats_joined(apart: "Dataset") -> "Dataset":
 
 
 def _with_classes_found(
-    sources: Sequence[Source], config: Config, every: float | None = None
+    sources: Sequence[Rereadable], config: Config, every: float | None = None
 ) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
@@ -66,7 +66,7 @@ class Dataset(DatasetTotals):
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[Rereadable],
         surveyed: ClassSurvey,
         every: float | None = None,
         joined: Mapping[str, Hashes] | None = None,
@@ -118,5 +118,5 @@ class Dataset(DatasetTotals):
         return Scan(self._surveyed, self._joined).examples(_blocks(self._sources))
 
 
-def _blocks(sources: Sequence[Source]) -> Iterator[Block]:
+def _blocks(sources: Sequence[Rereadable]) -> Iterator[Batches]:
     return chain.from_iterable(source() for source in sources)

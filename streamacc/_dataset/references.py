@@ -14,7 +14,7 @@ from streamacc._dataset.scan import Scan
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
 from streamacc._kinds import KINDS
-from streamacc._records.batch import TRUTH, Batch, Block, Column, Examples, Source
+from streamacc._records.batch import TRUTH, Batch, Batches, Column, Examples, Rereadable
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import EMPTY
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class WrittenReference:
     """One table of outputs and true labels. If it names no domain, it serves any."""
 
-    def __init__(self, name: str, sources: Iterable[Source], truth_column: str) -> None:
+    def __init__(self, name: str, sources: Iterable[Rereadable], truth_column: str) -> None:
         self.name, self.truth_column = name, truth_column
         self._batches: dict[str, list[Batch]] = {}
         for batch in (batch for source in sources for block in source() for batch in block):
@@ -86,7 +86,7 @@ class WrittenReference:
         ]
         return iter(self._joined(block, ClassSurvey(config, {}, []), domain))
 
-    def _joined(self, block: Block, surveyed: ClassSurvey, domain: str) -> list[Examples]:
+    def _joined(self, block: Batches, surveyed: ClassSurvey, domain: str) -> list[Examples]:
         """As in any file, rows that share an id are one example, unless they are plainly not."""
         scan = Scan(surveyed)
         apart = list(chain.from_iterable(scan.examples([block])))

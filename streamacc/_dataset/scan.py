@@ -9,7 +9,7 @@ from streamacc._counting.join.memory import MemoryJoin
 from streamacc._dataset.repeats import Repeats, SeenIds
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._kinds.decoder import Decoder
-from streamacc._records.batch import TRUTH, Batch, Block, Examples
+from streamacc._records.batch import TRUTH, Batch, Batches, Examples
 from streamacc._records.ids import Hashes, id_hashes, id_texts
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import NOT_EXCLUSIVE
@@ -43,7 +43,7 @@ class Scan:
         not_exclusive = (NOT_EXCLUSIVE,) if self._decoders[domain].not_exclusive(examples) else ()
         return self.repeats[domain].warnings + not_exclusive
 
-    def examples(self, blocks: Iterable[Block]) -> Iterator[list[Examples]]:
+    def examples(self, blocks: Iterable[Batches]) -> Iterator[list[Examples]]:
         """A list for each block. Examples that had to be joined come last."""
         for block in blocks:
             for batch in block:

@@ -19,9 +19,9 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._kinds.classes.reader import OutputReader
-from streamacc._records.batch import TRUTH, Batch, Block, Coded, Column, listed
+from streamacc._records.batch import TRUTH, Batch, Batches, Coded, Column, listed
 from streamacc._records.rejection import Rejection
-from streamacc._records.shapes import Verdict, is_ranking, unwrapped
+from streamacc._records.shapes import ScoredClass, is_ranking, unwrapped
 from streamacc._summaries.cells import bins_of
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
@@ -63,7 +63,7 @@ def _is_score_list(output: object) -> bool:
     return isinstance(output, list | tuple | np.ndarray) and not is_ranking(output)
 
 
-def survey(blocks: Iterable[Block], config: Config) -> ClassSurvey:
+def survey(blocks: Iterable[Batches], config: Config) -> ClassSurvey:
     seen = _Seen(config)
     for block in blocks:
         for batch in block:
@@ -164,7 +164,7 @@ def _first_rows(column: Column) -> dict[Hashable, int]:
         values = enumerate(listed(column))
     rows: dict[Hashable, int] = {}
     for row, value in values:
-        if isinstance(value, dict | list) and isinstance(value := unwrapped(value), Verdict):
+        if isinstance(value, dict | list) and isinstance(value := unwrapped(value), ScoredClass):
             value = value.label
         if isinstance(value, dict):
             rows = dict.fromkeys(value, row) | rows

@@ -1,12 +1,11 @@
 """Decides whether a window has shifted from its baseline, and whether one classifier is why.
 
-Each classifier's change is measured by taking the others as its witnesses.
-The witnesses' outputs give a posterior q for each example, by naive Bayes with the baseline's
-confusion matrices. With M[c] the baseline's mean q among examples of class c, the proxy y = q·M⁻¹
-has the true class as its mean, whatever the prevalence. So for any statistic s with class means
-μ in the baseline, s − y·μ has mean 0 in a window where only the prevalence moved. The statistics
-are made of `said`, which is 1 for the class that the classifier gave, and `said`·y, whose mean
-counts its true positives.
+Each classifier's change is measured by taking the others as its witnesses. The witnesses' outputs
+give a posterior q for each example, by naive Bayes with the baseline's confusion matrices. With
+M[c] the baseline's mean q among examples of class c, the proxy y = q·M⁻¹ has the true class as its
+mean, whatever the prevalence. So for any statistic s with class means μ in the baseline, s − y·μ
+has mean 0 in a window where only the prevalence moved. The statistics are made of `said`, which is
+1 for the class that the classifier gave, and `said`·y, whose mean counts its true positives.
 
 The assumption is that the witnesses did not change. A classifier is never its own witness.
 

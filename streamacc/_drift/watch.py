@@ -1,8 +1,8 @@
 """Follows the windows of a domain, or of one segment, and keeps their baseline and alarms.
 
 The baseline is the trailing span that a window is compared with, as a few stored blocks of rows.
-Finished panes are taken half a window at a time. A block waits until the window has left it
-behind, so that a change is never compared with itself, and then joins an era. Eras expire whole.
+Finished panes are taken half a window at a time. A block waits until the window has left it behind,
+so that a change is never compared with itself, and then joins an era. Eras expire whole.
 """
 
 import math

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from streamacc._methods.checks import doubts
+from streamacc._methods.checks import solution_warnings
 from streamacc._methods.contract import Problem, Refusal, Solution
 from streamacc._methods.posterior import (
     class_measures,
@@ -117,7 +117,7 @@ class Recorder:
         )
 
     def _doubts(self, solution: Solution, overlap: Floats) -> Iterable[Notice]:
-        return doubts(solution, self._problem.classes, overlap)
+        return solution_warnings(solution, self._problem.classes, overlap)
 
     @cached_property
     def _agreement(self) -> Floats:

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
-from streamacc._files.rows import ROLES, ReadOptions, TableRows, block_of, find_roles, keys_of
-from streamacc._records.batch import Batch, Block, Column, listed
+from streamacc._files.rows import ROLES, ReadOptions, TableRows, batches_of, find_roles, keys_of
+from streamacc._records.batch import Batch, Batches, Column, listed
 
 _ROWS = 2**16
 _UNNAMED = "default"
@@ -53,7 +53,7 @@ class Arrays:
             else ids
         )
 
-    def __call__(self) -> Iterator[Block]:
+    def __call__(self) -> Iterator[Batches]:
         if self._roles is None or (self._roles.classifier and not self.length):
             yield [Batch(None, (), self.domain, (), {})]
             return
@@ -61,7 +61,7 @@ class Arrays:
             part = slice(start, start + _ROWS)
             columns = {name: self._columns[name][part] for name in self._roles.names}
             rows = TableRows(None, range(self.length)[part], range(self.length)[part], columns)
-            yield block_of(rows, self._roles, self._config, self._options)
+            yield batches_of(rows, self._roles, self._config, self._options)
 
 
 def _columns(table: Any, roles: set[str]) -> dict[str, Column]:

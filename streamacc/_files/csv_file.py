@@ -14,16 +14,16 @@ from streamacc._files.arrow_columns import (
     as_written_times,
 )
 from streamacc._files.csv_rows import CsvReader, CsvRows, Header, read_header
-from streamacc._files.rows import ReadOptions, Roles, TableRows, block_of, find_roles, holds_any
+from streamacc._files.rows import ReadOptions, Roles, TableRows, batches_of, find_roles, holds_any
 from streamacc._files.text import Text
-from streamacc._records.batch import Block, Column
+from streamacc._records.batch import Batches, Column
 
 _FIGURES = "label", "probability"  # of a sheet
 
 log = logging.getLogger(__name__)
 
 
-def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Block]:
+def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Batches]:
     header = read_header(text)
     # Only a first column with no name is the row index.
     places = {name: at for at, name in enumerate(header.names) if name or not at}
@@ -55,7 +55,7 @@ def csv_blocks(text: Text, config: Config, options: ReadOptions) -> Iterator[Blo
         }
         unused = [name for name in lacking if not holds_any(columns[name])]
         present = roles.without(unused)
-        yield block_of(
+        yield batches_of(
             TableRows(text.name, rows.lines, rows.numbers, columns), present, config, options
         )
 

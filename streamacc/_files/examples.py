@@ -21,14 +21,14 @@ from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._files.objects import (
     RecordFile,
-    flat_blocks,
+    flat_batches,
     json_objects,
     mapping_for,
     record_reader,
 )
 from streamacc._files.rows import AS_WRITTEN, ID, INDEX, OUTPUT, ReadOptions
 from streamacc._files.text import Opener, Text, name_of, open_bytes, opened, stem_of
-from streamacc._records.batch import Batch, Block, Source, id_keys
+from streamacc._records.batch import Batch, Batches, Rereadable, id_keys
 
 log = logging.getLogger(__name__)
 
@@ -39,36 +39,38 @@ _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 _SERIAL = re.compile(r"[0-9a-f]{4,}(?![a-z])|[\d\W_]+")  # numbers, dates and UUIDs
 
 
-def sources_of(
+def read_files(
     paths: Sequence[Path], config: Config, options: ReadOptions, opener: Opener = open_bytes
-) -> list[Source]:
+) -> list[Rereadable]:
     """The examples of files and folders, which can be read any number of times."""
     files = _files_of(paths, options)
-    apart: list[Source] = [partial(read_blocks, path, config, own, opener) for path, own in files]
+    apart: list[Rereadable] = [
+        partial(read_batches, path, config, own, opener) for path, own in files
+    ]
     return _joined(files, config, opener) or apart
 
 
-def read_blocks(
+def read_batches(
     path: Path, config: Config, options: ReadOptions = AS_WRITTEN, opener: Opener = open_bytes
-) -> Iterator[Block]:
+) -> Iterator[Batches]:
     """A file's examples in order, with their outputs as written."""
     name, options = name_of(path), replace(options, domain=options.domain or stem_of(path))
     with opened(path, opener) as file:
         if _is_parquet(path, file):
-            yield from _parquet_blocks(name, file, config, options)
+            yield from _parquet_batches(name, file, config, options)
             return
         text = Text(path, file, options.encoding, config.limits.record_bytes)
         if not _is_json(path, text):
-            from streamacc._files.csv_file import csv_blocks
+            from streamacc._files.csv_file import csv_batches
 
-            yield from csv_blocks(text, config, options)
+            yield from csv_batches(text, config, options)
             return
         head = list(islice(rest := json_objects(text), _HEAD_ROWS))
         if to_records := record_reader([value for _, value in head], config, options):
             records = RecordFile(name, "line", config, options)
-            yield from records.blocks(chain(head, rest), to_records)
+            yield from records.batches(chain(head, rest), to_records)
         else:
-            yield from flat_blocks(name, chain(head, rest), config, options)
+            yield from flat_batches(name, chain(head, rest), config, options)
 
 
 def read_cells(
@@ -90,9 +92,9 @@ def read_cells(
             yield line, {name: "" if v is None or v != v else str(v) for name, v in values.items()}
 
 
-def _parquet_blocks(
+def _parquet_batches(
     name: str, file: IO[bytes], config: Config, options: ReadOptions
-) -> Iterator[Block]:
+) -> Iterator[Batches]:
     from streamacc._files.parquet_file import ParquetFile
 
     table = ParquetFile(name, file)
@@ -100,8 +102,8 @@ def _parquet_blocks(
     head = [value for _, value in islice(table.objects(), rows)]
     choose = record_reader if "outputs" in table.names else mapping_for
     if to_records := choose(head, config, options):
-        return RecordFile(name, "row", config, options).blocks(table.objects(), to_records)
-    return table.blocks(config, options)
+        return RecordFile(name, "row", config, options).batches(table.objects(), to_records)
+    return table.batches(config, options)
 
 
 def _is_parquet(path: Path, file: Any) -> bool:
@@ -153,13 +155,13 @@ def _holds_rows(path: Path, folder: Path) -> bool:
 
 def _joined(
     files: Sequence[tuple[Path, ReadOptions]], config: Config, opener: Opener
-) -> list[Source] | None:
+) -> list[Rereadable] | None:
     """None unless the files are too narrow to stand alone, and each is of other classifiers."""
     if len(files) < 2 or any(stem_of(path) in config.domains for path, _ in files):
         return None
     heads = []
     for path, options in files:
-        head = list(chain.from_iterable(islice(read_blocks(path, config, options, opener), 1)))
+        head = list(chain.from_iterable(islice(read_batches(path, config, options, opener), 1)))
         if len(_classifiers(head)) not in (1, 2):
             return None
         heads.append(head)
@@ -177,29 +179,29 @@ def _joined(
     if by_row and any(batch.identified for head in heads for batch in head):
         raise InputError(f"only some of {_listing(paths)} have an id column; they need it to join")
     lengths: dict[Path, int] | None = {} if by_row else None
-    joined: list[Source] = []
+    joined: list[Rereadable] = []
     for (path, options), name in zip(files, names, strict=True):
         options = replace(options, domain=options.domain or shared)
         if by_row:  # a row index, if the files have one, does better than the order of their rows
             options = replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
-        read = partial(read_blocks, path, config, options, opener)
+        read = partial(read_batches, path, config, options, opener)
         joined.append(partial(_model_file, path, read, name, lengths))
     return joined
 
 
 def _model_file(
-    path: Path, read: Source, name: str | None, lengths: dict[Path, int] | None
-) -> Iterator[Block]:
+    path: Path, read: Rereadable, name: str | None, lengths: dict[Path, int] | None
+) -> Iterator[Batches]:
     """`name` stands in for its column's. `lengths` are of the files that are joined row by row."""
     rows, by_row = 0, False
-    for block in read():
+    for batches in read():
         if lengths is not None:
-            for batch in block:
+            for batch in batches:
                 by_row = not batch.identified
                 rows = max(rows, int(batch.ids[-1]) + 1 if by_row else 0)
         yield [
             replace(b, outputs={name or n: column for n, column in b.outputs.items()}, partial=True)
-            for b in block
+            for b in batches
         ]
     if by_row and lengths is not None:
         lengths[path] = rows

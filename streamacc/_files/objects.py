@@ -19,12 +19,12 @@ from streamacc._files.rows import (
     CLASSIFIER,
     ReadOptions,
     TableRows,
-    block_of,
+    batches_of,
     find_roles,
     seconds_of,
 )
 from streamacc._files.text import Text
-from streamacc._records.batch import Batch, Block
+from streamacc._records.batch import Batch, Batches
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Record, json_decoder
 from streamacc._records.rejection import Rejection
@@ -60,9 +60,9 @@ def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield line, value
 
 
-def flat_blocks(
+def flat_batches(
     name: str, objects: Objects, config: Config, options: ReadOptions
-) -> Iterator[Block]:
+) -> Iterator[Batches]:
     """Each object is a row, and each of its keys a column, as pandas writes them."""
     start, objects, steady = 0, iter(objects), dict[str, None]()
     while run := list(islice(objects, _ROWS)):
@@ -75,7 +75,7 @@ def flat_blocks(
         steady = dict.fromkeys(name for name in names if name in roles.names)
         columns = {key: [value.get(key) for value in values] for key in steady}
         rows = TableRows(name, lines, range(start, start + len(run)), columns)
-        yield block_of(rows, roles, config, options)
+        yield batches_of(rows, roles, config, options)
         start += len(run)
 
 
@@ -143,7 +143,7 @@ class RecordFile:
         self._left_out = {*options.ignore, options.truth}
         self._count = 0
 
-    def blocks(self, objects: Objects, to_records: ToRecords) -> Iterator[Block]:
+    def batches(self, objects: Objects, to_records: ToRecords) -> Iterator[Batches]:
         objects = iter(objects)
         while True:
             gathered: dict[_Key, _Gathered] = defaultdict(_Gathered)

@@ -10,10 +10,10 @@ from pyarrow import parquet
 from streamacc._config.config import Config
 from streamacc._errors import InputError
 from streamacc._files.arrow_columns import as_ids, as_times, as_values
-from streamacc._files.rows import ReadOptions, TableRows, block_of, find_roles
-from streamacc._records.batch import Block
+from streamacc._files.rows import ReadOptions, TableRows, batches_of, find_roles
+from streamacc._records.batch import Batches
 
-_CELLS = 2**19  # in one block
+_CELLS = 2**19  # in one run of rows
 _BUFFER_BYTES = 2**16  # for each column, so that a large row group is never held whole
 
 
@@ -25,7 +25,7 @@ class ParquetFile:
             self._metadata = parquet.read_metadata(file)
             self.names: list[str] = self._metadata.schema.to_arrow_schema().names
 
-    def blocks(self, config: Config, options: ReadOptions) -> Iterator[Block]:
+    def batches(self, config: Config, options: ReadOptions) -> Iterator[Batches]:
         roles = find_roles(self.names, config, options, self.name)
         leaves = {column.path for column in self._metadata.schema}
         words = leaves & {roles.domain, roles.classifier, roles.truth, *roles.outputs}
@@ -35,7 +35,7 @@ class ParquetFile:
             columns = {name: readers.get(name, as_values)(array) for name, array in arrays}
             numbers = range(start, start + len(batch))
             rows = TableRows(self.name, range(start + 1, numbers.stop + 1), numbers, columns, "row")
-            yield block_of(rows, roles, config, options)
+            yield batches_of(rows, roles, config, options)
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each row with its number, as JSON Lines would give it."""

@@ -14,7 +14,7 @@ from streamacc._dataset.references import (
     WrittenReference,
 )
 from streamacc._files.arrays import Arrays
-from streamacc._files.examples import sources_of
+from streamacc._files.examples import read_files
 from streamacc._files.rows import AS_WRITTEN, ReadOptions
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
         how = replace(
             options, lenient=True, truth=truth, ignore=ignore, times=False, domain=ANY_DOMAIN
         )
-        return WrittenReference(str(path), sources_of([path], config, how), truth)
+        return WrittenReference(str(path), read_files([path], config, how), truth)
 
     named = read(options.truth or TRUTH_COLUMN)
     if named.has_truth or named.truth_column == TRUTH_COLUMN:

@@ -11,7 +11,7 @@ from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
 from streamacc._errors import InputError
 from streamacc._records.attributes import Fields
-from streamacc._records.batch import Batch, Block, Coded, Column, Texts, coded, id_keys, listed
+from streamacc._records.batch import Batch, Batches, Coded, Column, Texts, coded, id_keys, listed
 from streamacc._records.record import epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import Floats
@@ -142,7 +142,7 @@ class TableRows:
     unit: str = "line"
 
 
-def block_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptions) -> Block:
+def batches_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptions) -> Batches:
     """A batch for each domain, and in a long table for each of its classifiers."""
     same = np.zeros(len(rows.lines), np.uint8)
     columns = {name: Coded([value], same) for name, value in options.constants.items()}

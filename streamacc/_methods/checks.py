@@ -56,7 +56,7 @@ def with_least_noise(solution: Solution, problem: Problem) -> Solution:
     return replace(solution, stderr=stderr)
 
 
-def doubts(solution: Solution, classes: int, overlap: Floats) -> Iterator[Notice]:
+def solution_warnings(solution: Solution, classes: int, overlap: Floats) -> Iterator[Notice]:
     """`overlap` counts the examples that each pair of the solution's classifiers both answered."""
     error, guessing = solution.error, 1 - 1 / classes
     worse = error - 3 * solution.stderr > guessing

@@ -160,8 +160,8 @@ class Batch:
         return InputError(f"{place} {self.lines[row]}: {problem}")
 
 
-Block: TypeAlias = Sequence[Batch]  # the batches of a run of lines, in which domains may alternate
-Source: TypeAlias = Callable[[], Iterable[Block]]  # each call starts again from the top
+Batches: TypeAlias = Sequence[Batch]  # those of a run of lines, in which domains may alternate
+Rereadable: TypeAlias = Callable[[], Iterable[Batches]]  # each call starts from the top
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +170,7 @@ class Examples:
     classifiers: tuple[str, ...]
     cells: Cells  # examples × classifiers
     ids: Column  # a stream keeps them only where they are needed
-    order: Column = ()  # sorts the examples of a block as they were written
+    order: Column = ()  # sorts the examples of a run of lines as they were written
     truth: Cells | None = None
     segments: Mapping[str, Column] = field(default_factory=dict)  # by field
     context: Mapping[str, Column] = field(default_factory=dict)

@@ -112,7 +112,7 @@ def _sums_to_one(scores: list[Any], bounds: tuple[float, float] | None) -> bool:
     return math.isclose(total, 1, abs_tol=_ROUNDING * len(scores))
 
 
-class Verdict(NamedTuple):
+class ScoredClass(NamedTuple):
     label: Any
     confidence: Any  # in that label, or None
 
@@ -120,24 +120,24 @@ class Verdict(NamedTuple):
 def unwrapped(output: Any) -> Any:
     """Reads outputs as Hugging Face pipelines give them. Any other stays as it is.
 
-    `{"label": …, "score": …}` becomes a Verdict, and a list of several becomes scores by class.
+    `{"label": …, "score": …}` becomes a ScoredClass, and a list of several becomes scores by class.
     """
     if isinstance(output, Mapping):
-        return _verdict(output) or output
+        return _scored_class(output) or output
     if not is_ranking(output):
         return output
-    verdicts = list(filter(None, map(_verdict, output)))
-    by_class = {str(verdict.label): verdict.confidence for verdict in verdicts}
-    return verdicts[0] if len(output) == 1 else by_class if len(by_class) == len(output) else output
+    scored = list(filter(None, map(_scored_class, output)))
+    by_class = {str(each.label): each.confidence for each in scored}
+    return scored[0] if len(output) == 1 else by_class if len(by_class) == len(output) else output
 
 
 def is_ranking(output: Any) -> bool:
     listed = isinstance(output, list) and output and isinstance(output[0], Mapping)
-    return bool(listed) and all(isinstance(item, Mapping) and _verdict(item) for item in output)
+    return bool(listed) and all(isinstance(i, Mapping) and _scored_class(i) for i in output)
 
 
 def _is_one_ranking(output: list[Any]) -> bool:
-    """Whether a list can be one example's likeliest classes, and not only a batch of verdicts."""
+    """Whether a list can be one example's likeliest classes, and not only a batch of outputs."""
     if not (is_ranking(output) and isinstance(by_class := unwrapped(output), dict)):
         return False
     return sum(score for score in by_class.values() if isinstance(score, float)) < 1 + _SLACK
@@ -149,7 +149,7 @@ def are_exclusive(scores: Collection[float], classes: int) -> bool:
     return total < 1 + slack and (total > 1 - slack or len(scores) < classes)
 
 
-def _verdict(output: Mapping[Any, Any]) -> Verdict | None:
+def _scored_class(output: Mapping[Any, Any]) -> ScoredClass | None:
     label = next((key for key in _LABEL_KEYS if key in output), None)
     if label is None:
         return None
@@ -157,4 +157,4 @@ def _verdict(output: Mapping[Any, Any]) -> Verdict | None:
     # Among scores by class, one class may happen to have the name of a key.
     if isinstance(output[label], float) and not (score and output[label].is_integer()):
         return None
-    return Verdict(output[label], None if score is None else output[score])
+    return ScoredClass(output[label], None if score is None else output[score])

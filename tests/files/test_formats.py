@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._files import csv_rows
-from streamacc._files.examples import read_blocks, read_cells
+from streamacc._files.examples import read_batches, read_cells
 from streamacc._files.rows import ReadOptions
 from streamacc._summaries.cells import labels_of
 from tests.support.commands import streamacc
@@ -220,7 +220,7 @@ def test_rows_of_silence_count_where_silence_has_a_meaning():
 def test_times_and_segments_are_read_beside_the_outputs(folder, write, time):
     (name,) = write(WIDE.assign(timestamp=time, tier=[1, None, 2] * 100).astype({"tier": "Int8"}))
     config = parse_config({"defaults": {"segments": ["tier"]}})
-    ((batch,),) = read_blocks(folder / name, config, ReadOptions(times=True))
+    ((batch,),) = read_batches(folder / name, config, ReadOptions(times=True))
     assert (list(batch.outputs), set(batch.times)) == (["a", "b", "c"], {1_767_607_200})
     assert list(batch.segments["tier"][:3]) == ["1", None, "2"]
 

@@ -9,7 +9,7 @@ from streamacc import InputError
 from streamacc._cli.send import records_of
 from streamacc._config.config import parse_config
 from streamacc._dataset.dataset import count_dataset
-from streamacc._files.examples import read_blocks
+from streamacc._files.examples import read_batches
 from streamacc._files.rows import ReadOptions
 from streamacc._summaries.cells import cell_of
 
@@ -22,7 +22,7 @@ def dataset(tmp_path):
         path, config = tmp_path / name, parse_config(keys)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return count_dataset(
-            [lambda: read_blocks(path, config, ReadOptions(ignore=ignore, truth=truth))], config
+            [lambda: read_batches(path, config, ReadOptions(ignore=ignore, truth=truth))], config
         )
 
     return counted
@@ -183,7 +183,7 @@ def test_true_labels_in_records_score_without_being_counted(dataset):
 def test_records_keep_the_files_order_and_are_ready_for_json(tmp_path):
     (path := tmp_path / "f.csv").write_text("domain,a,b,y\nd,1,0.5,1\ne,Yes,0.1,1\nd,0,,0\n")
     config = parse_config()
-    records = records_of(read_blocks(path, config, ReadOptions(ignore=["y"])), config)
+    records = records_of(read_batches(path, config, ReadOptions(ignore=["y"])), config)
     assert [(b.lines[at], r.domain, r.id, json.dumps(r.outputs)) for b, at, r in records] == [
         (2, "d", "0", '{"a": 1, "b": 0.5}'),
         (3, "e", "1", '{"a": "Yes", "b": 0.1}'),

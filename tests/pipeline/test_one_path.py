@@ -13,7 +13,7 @@ import streamacc
 from streamacc._cli.send import batched, records_of
 from streamacc._config.config import parse_config
 from streamacc._dataset.dataset import count_dataset
-from streamacc._files.examples import read_blocks
+from streamacc._files.examples import read_batches
 from streamacc._methods.contract import Method, Refusal
 from streamacc._methods.registry import METHODS
 from streamacc._replay import LocalPipeline, Replay
@@ -81,14 +81,14 @@ def test_every_source_gives_the_same_counts(solved, tmp_path_factory, stream):
     long = [{"domain": "d", "id": n, "classifier": c, "output": o} for n, c, o in outputs]
     files = folder / "d.jsonl", wide, write_csv(folder / "long.csv", long)
     tables = [
-        count_dataset([lambda f=f: read_blocks(f, config)], config).tables["d"] for f in files
+        count_dataset([lambda f=f: read_batches(f, config)], config).tables["d"] for f in files
     ]
 
     solved.clear()
     replay(config, lines)
     replay(
         config,
-        batched((record for *_, record in records_of(read_blocks(wide, config), config)), 10**6),
+        batched((record for *_, record in records_of(read_batches(wide, config), config)), 10**6),
     )
     streamacc.estimate(rows, "spy", min_examples=1, **keys)
     sum(streamacc.Counts([row], min_examples=1, **keys) for row in rows).estimate("spy")

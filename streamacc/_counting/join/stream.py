@@ -75,7 +75,7 @@ class Watermarks:
         self._partitions = partitions
 
     def earliest(self) -> float:
-        """The time that every source has reached; 0 until all of them have been heard from."""
+        """The time that every partition has reached; 0 until all of them have been heard from."""
         sources = ((topic, p) for topic, count in self._partitions.items() for p in range(count))
         return min((self._times.get(source, 0.0) for source in sources), default=0.0)
 

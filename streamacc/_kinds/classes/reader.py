@@ -14,7 +14,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.reader import CellReader
-from streamacc._records.shapes import Verdict, are_exclusive, unwrapped
+from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 
 _MOST_REMEMBERED = 256
@@ -80,7 +80,7 @@ class OutputReader(CellReader):
         return self._labels[spelt]
 
     def read(self, value: Any) -> int:
-        if isinstance(value := unwrapped(value), Verdict):
+        if isinstance(value := unwrapped(value), ScoredClass):
             return self._verdict(value)
         if isinstance(value, Mapping):
             return self._vector(self._by_name(value))
@@ -201,7 +201,7 @@ class OutputReader(CellReader):
             by_class[number] = score
         return by_class
 
-    def _verdict(self, verdict: Verdict) -> int:
+    def _verdict(self, verdict: ScoredClass) -> int:
         """The label decides the class, and its confidence only the bin."""
         cell = self.read(verdict.label)
         label, confidence_bin = divmod(cell - CELLS_PER_CLASS, CELLS_PER_CLASS)

@@ -1,9 +1,9 @@
 """From a fitted model to each pattern's likelihood, and so to its posterior.
 
 Two things are added to a model that was fitted to hard outputs. One is the confidence bins. The
-other is what the way in which a group splits says of the class, beyond the group's opinion.
-In the tree, members know the class only through their shared opinion. Loosely related members also
-know some of it on their own, so each split that a group often shows earns a correction.
+other is what the way in which a group splits says of the class, beyond the group's opinion. In the
+tree, members know the class only through their shared opinion. Loosely related members also know
+some of it on their own, so each split that a group often shows earns a correction.
 """
 
 from dataclasses import dataclass, replace
