@@ -14,7 +14,8 @@ import numpy as np
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
 from streamacc._labels.audit import sheet
 from streamacc._methods import calibrated
-from streamacc._methods.contract import Grounds, Options, Solution, TrueLabels
+from streamacc._methods.contract import Grounds, Options, Solution
+from streamacc._methods.evidence import TrueLabels
 from streamacc._summaries.reference import Reference
 
 WINDOWS = 20

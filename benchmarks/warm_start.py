@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
 from streamacc._config.config import parse_config
-from streamacc._estimating.assess import Subject, assess
+from streamacc._drift.outputs import Subject
+from streamacc._estimating.assess import assess
 from streamacc._methods.contract import Options
 from streamacc._methods.registry import find_method
 

@@ -25,8 +25,7 @@ from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
 from streamacc._files.gold import Gold
 from streamacc._files.references import is_by_domain, with_reference_tables, with_references
-from streamacc._files.roles import AS_WRITTEN, ROLES, ReadOptions
-from streamacc._files.rows import keys_of
+from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.sheet import SheetRows

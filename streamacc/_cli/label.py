@@ -12,7 +12,7 @@ from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.requests import SheetRequests, export, replies_in
 from streamacc._files.sheets import Sheet
-from streamacc._kafka.requests import open_requests
+from streamacc._kafka.audits import open_requests
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Requests, Task, Worklist
 from streamacc._web.labelling import LabelApp

@@ -15,6 +15,7 @@ from streamacc._cli.audit_flags import (
     domains_with,
     warn_of_empty_context,
 )
+from streamacc._cli.file_flags import ProgressBar
 from streamacc._cli.file_input import (
     add_file_arguments,
     configured,
@@ -22,12 +23,11 @@ from streamacc._cli.file_input import (
     estimates,
     whole_number,
 )
-from streamacc._cli.progress import ProgressBar
 from streamacc._config.config import Config
 from streamacc._dataset.mistakes import likeliest_mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
-from streamacc._kafka.recent import recent_records
+from streamacc._kafka.audits import recent_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

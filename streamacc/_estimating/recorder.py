@@ -10,9 +10,13 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
+from streamacc._methods.checks import solution_warnings
 from streamacc._methods.contract import Problem, Refusal, Solution
-from streamacc._methods.doubts import doubts
-from streamacc._methods.posterior import dependence, error_correlation, implied_joint_error
+from streamacc._methods.posterior import (
+    dependence,
+    error_correlation,
+    implied_joint_error,
+)
 from streamacc._metrics import METRICS
 from streamacc._results import (
     SCHEMA,
@@ -85,7 +89,9 @@ class Recorder:
         if self._classes:  # these measure against guessing, and only a class can be guessed
             fitted = self._among(solution.fit.classifiers)
             warnings += tuple(
-                doubts(solution.fit, len(self._classes), self._problem.pairs.overlap[fitted])
+                solution_warnings(
+                    solution.fit, len(self._classes), self._problem.pairs.overlap[fitted]
+                )
             )
         return Estimate(
             **self._shared,

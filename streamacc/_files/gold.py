@@ -84,7 +84,8 @@ class Gold:
             for row in (row for row in rows if not row.probability):
                 problem = (
                     "there is no probability, and labels that `audit` did not ask for may be a "
-                    "biased sample; if they are random, set `defaults: {audit: {random_labels: true}}`"
+                    "biased sample; if they are random, set "
+                    "`defaults: {audit: {random_labels: true}}`"
                 )
                 raise row.sheet.error(row.line, problem)
         if (

@@ -17,8 +17,7 @@ from streamacc._dataset.mistakes import Mistake
 from streamacc._errors import InputError
 from streamacc._files.arrays import columns_of
 from streamacc._files.examples import read_cells
-from streamacc._files.roles import AS_WRITTEN, ReadOptions
-from streamacc._files.rows import keys_of
+from streamacc._files.rows import AS_WRITTEN, ReadOptions, keys_of
 from streamacc._files.text import name_of
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")

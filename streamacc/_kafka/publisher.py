@@ -16,10 +16,10 @@ from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
 from streamacc._estimating.publication import Publication
 from streamacc._kafka.clients import KafkaError, TopicPartition
-from streamacc._kafka.clients.membership import Assignment, Reassigned
+from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
-from streamacc._kafka.topics import OwnTopics, ensure_topics
+from streamacc._kafka.topics import ensure_topics
 from streamacc._metrics import METRICS
 from streamacc._results import Estimate, Notice, Segment
 from streamacc._telemetry import Telemetry
@@ -105,7 +105,7 @@ class Publisher:
         for key, estimate in publication.estimates.items():
             value = None if estimate is None else _encoded(estimate)
             yield Outgoing(kafka.output_topic, key_of(*key), value)
-        state_topic = OwnTopics.of(kafka).state
+        state_topic = kafka.own_topics.state
         for state_key, state in publication.state.items():
             yield Outgoing(state_topic, state_key.pack(), None if state is None else pack(state), 0)
         for request in publication.requests:

@@ -1,19 +1,24 @@
 """Classifiers that are computed from the others: a vote, a mean of scores, a stacker.
 
+They are kept out of a fit, and then judged by it.
+
 Such a classifier agrees with everyone, so a fit takes it for the truth. But it is too easy to
 predict. Suppose that it were the truth, and that the others erred independently: naive Bayes then
-says how much doubt about it their outputs must leave. Errors of its own, and errors that the
-others share, only add to that doubt. So if a logistic model predicts it from the others with
+says how much uncertainty about it their outputs must leave. Errors of its own, and errors that the
+others share, only add to that. So if a logistic model predicts it from the others with
 clearly less, they were its inputs. A mean of scores shows in a second way: it never lies outside
 the scores that it is the mean of.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from streamacc._methods.contract import Problem
+from streamacc._methods.contract import Problem, Solution
 from streamacc._methods.likeness import Likeness
+from streamacc._methods.posterior import binomial_stderr, implied_error
+from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import (
     BIN_EDGES,
@@ -22,18 +27,76 @@ from streamacc._summaries.cells import (
     Floats,
     Ints,
     bins_of,
+    has_output,
     labels_of,
 )
-from streamacc._summaries.table import thinned
+from streamacc._summaries.table import Table, thinned
+
+_DECLARED = (
+    "This is computed from the other classifiers, so it is judged by them and has no say in "
+    "their estimates."
+)
+_FOUND = (
+    "This follows from the other classifiers' outputs, as a vote or a mean does, so it is judged "
+    "by them and has no say in their estimates. List it under `derived`."
+)
 
 _SURE, _STILL_SURE = 3.5, 1.0  # standard errors: to be found, and to stay found
-_LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected doubt
+_LEFT, _STILL_LEFT = 0.75, 0.9  # the most that may be left of the expected log loss
 _SELDOM = 100  # times that a mean differs from its nearest input, for each that it is outside all
 _MOST_CLASSIFIERS = 30  # one voice among more has little say
 _MOST_WORK = 60_000  # patterns × classifiers × classes
 _MOST_STEPS = 12
 _SETTLED = 0.85  # where a model can be exact, each step leaves far less of the loss than this
 _MIDDLES = 1 / (1 + np.exp(5.5 - np.arange(CELLS_PER_CLASS)))  # the score amid each bin
+
+
+class Witnesses:
+    """`problem` is the whole one without the classifiers that are computed from the others."""
+
+    def __init__(self, whole: Problem, declared: Collection[str], earlier: Collection[str]) -> None:
+        """`earlier` were derived in the last window."""
+        self.problem = self._whole = whole
+        self.warnings: tuple[Notice, ...] = ()
+        if declared:
+            self._set_aside(tuple(declared), _DECLARED)
+        while found := find_derived(self.problem, earlier):
+            self._set_aside((found,), _FOUND)
+
+    def judge(self, solution: Solution) -> Solution:
+        """A solution of `problem` as one of the whole, in which every classifier has a rate."""
+        if self.problem is self._whole:
+            return solution
+        whole, heard = self._whole.table, self.problem.table
+        rows = heard.rows_of(whole.cells[:, np.isin(whole.classifiers, heard.classifiers)])
+        prevalence = heard.counts @ solution.posterior / heard.examples
+        posterior = np.vstack([solution.posterior, prevalence])[rows]
+        judged = Table(whole.classifiers, whole.cells, whole.counts * (rows >= 0))
+        answered = np.maximum(judged.answered, 1)
+        fitted = np.isin(whole.classifiers, solution.classifiers)
+        error = implied_error(judged, posterior).clip(0, 1)
+        error[fitted] = solution.error
+        # The fit's own noise adds to a derived classifier's as it does to the others'.
+        stderr = binomial_stderr(error, answered)
+        stderr *= max(1, solution.stderr.sum() / stderr[fitted].sum())
+        stderr[fitted] = solution.stderr
+        derived = ~np.isin(whole.classifiers, heard.classifiers)
+        kept = fitted | derived & has_output(whole.cells[rows >= 0]).any(axis=0)
+        return replace(
+            solution,
+            classifiers=tuple(np.array(whole.classifiers, object)[kept]),
+            error=error[kept],
+            stderr=stderr[kept].clip(0, 0.5),
+            posterior=posterior,
+            joint_error=None,
+            of_witnesses=solution,
+        )
+
+    def _set_aside(self, names: tuple[str, ...], message: str) -> None:
+        table = self.problem.table
+        rest = [name for name in table.classifiers if name not in names]
+        self.problem = replace(self.problem, table=table.select(rest))
+        self.warnings += (Notice("derived_classifier", message, names),)
 
 
 def find_derived(problem: Problem, earlier: Collection[str]) -> str | None:
@@ -73,9 +136,9 @@ def _predictable(problem: Problem, earlier: Collection[str]) -> str | None:
     if len(classes) < 2:
         return None
     others, counts = np.delete(table.cells[rows], column, axis=1), table.counts[rows]
-    expected, stderr = _expected_doubt(others, said, counts)
+    expected, stderr = _expected_loss(others, said, counts)
     support = _support(others, classes, problem.classes == 2)
-    left = _doubt_left(support, said, counts) + support.shape[2] / 2  # what a fit gains by luck
+    left = _loss_left(support, said, counts) + support.shape[2] / 2  # what a fit gains by luck
     sure, share = (_STILL_SURE, _STILL_LEFT) if names[column] in earlier else (_SURE, _LEFT)
     if left >= min(expected - sure * stderr, share * expected):
         return None
@@ -96,7 +159,7 @@ def _most_central(problem: Problem) -> int | None:
     return int(centrality.argmax()) if centrality.max() > 0 else None
 
 
-def _expected_doubt(cells: Cells, said: Ints, counts: Ints) -> tuple[float, float]:
+def _expected_loss(cells: Cells, said: Ints, counts: Ints) -> tuple[float, float]:
     """The total entropy of naive Bayes's posterior, and the standard error of its log loss."""
     totals = np.bincount(said, counts)
     kinds = np.cumsum(np.bincount(cells.ravel()) > 0)
@@ -123,7 +186,7 @@ def _support(cells: Cells, classes: Ints, binary: bool) -> Floats:
     return np.concatenate([intercepts, gave, scores * scored], axis=2)
 
 
-def _doubt_left(support: Floats, said: Ints, counts: Ints) -> float:
+def _loss_left(support: Floats, said: Ints, counts: Ints) -> float:
     """The log loss of a conditional logit, fitted by Newton's method."""
     size, rows = support.shape[2], np.arange(len(said))
     flat, observed = support.reshape(-1, size), counts @ support[said, rows]

@@ -1,8 +1,12 @@
-"""The three shapes of a record: one example, a batch, or one classifier's output."""
+"""The shapes of a record, and of the outputs in it.
+
+A record is one example, a batch, or one classifier's output. An output may hold more than a class
+or a score: a class with its confidence, or scores for several classes.
+"""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import Limits
@@ -11,7 +15,7 @@ from streamacc._records.attributes import Fields
 from streamacc._records.batch import Batch
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.scores import is_one_ranking
+from streamacc._results import Notice
 
 _ROUNDING = 0.01  # of each score, by which they may miss a sum of 1
 _RANKING_OR_BATCH = (
@@ -23,6 +27,16 @@ _SCORES_OR_BATCH = (
     "they are one example's scores, or `ids` if they are a batch"
 )
 
+_LABEL_KEYS = ("label", "class", "class_name", "category", "prediction", "verdict")
+_SCORE_KEYS = ("score", "confidence", "probability", "prob")
+_SLACK, _EACH_SLACK = 0.05, 0.005  # by which scores may miss a sum of 1: in all, and each
+
+NOT_EXCLUSIVE = Notice(
+    "scores_not_exclusive",
+    "Scores by class do not sum to 1, and only the highest of each example counts. If several "
+    'can be true at once, make a domain of each: see "Multi-label outputs" in docs/inputs.md.',
+)
+
 
 def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     """The examples of a record of any shape."""
@@ -32,19 +46,12 @@ def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
     else:
         written = single_output(record) if outputs is None else outputs
         columns, batch = {name: [output] for name, output in written.items()}, False
-    if not (settings.segments or settings.audit.context):
-        return Batch(None, range(len(ids)), record.domain, ids, columns, None, outputs is None)
-    segments, context = Fields.of(settings)
-    return Batch(
-        None,
-        range(len(ids)),
-        record.domain,
-        ids,
-        columns,
-        partial=outputs is None,
-        segments=segments.columns(record.segments, len(ids), batch),
-        context=context.columns(record.context, len(ids), batch),
-    )
+    rows, partial, segments, context = range(len(ids)), outputs is None, {}, {}
+    if settings.segments or settings.audit.context:
+        of_segments, of_context = Fields.of(settings)
+        segments = of_segments.columns(record.segments, len(ids), batch)
+        context = of_context.columns(record.context, len(ids), batch)
+    return Batch(None, rows, record.domain, ids, columns, None, partial, segments, context)
 
 
 def _columns(
@@ -76,7 +83,7 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if record.ids is not None or record.id is not None:
         return record.ids is not None
     lists = {name: output for name, output in outputs.items() if type(output) is list}
-    if lists and all(map(is_one_ranking, lists.values())):
+    if lists and all(map(_is_one_ranking, lists.values())):
         raise Rejection("invalid_record", _RANKING_OR_BATCH)
     classes = len(settings.class_names)
     if not lists or any(len(column) != classes for column in lists.values()):
@@ -84,9 +91,9 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
     if len(lists) < sum(output is not None for output in outputs.values()):
         return False
     if settings.known_positive is None:  # a bare score is then no output
-        labels = {*settings.class_numbers, *map(spelling, (*settings.aliased, *settings.abstain))}
+        known = {*settings.class_numbers, *map(spelling, (*settings.aliased, *settings.abstain))}
         items = [item for column in lists.values() for item in column if item is not None]
-        if all(map(_is_number, items)) and not labels.issuperset(map(spelling, items)):
+        if all(map(_is_number, items)) and not known.issuperset(map(spelling, items)):
             return False
     if all(_sums_to_one(column, settings.score_range(name)) for name, column in lists.items()):
         raise Rejection("invalid_record", _SCORES_OR_BATCH)
@@ -103,3 +110,51 @@ def _sums_to_one(scores: list[Any], bounds: tuple[float, float] | None) -> bool:
         return False
     total = sum((score - low) / (high - low) for score in scores)
     return math.isclose(total, 1, abs_tol=_ROUNDING * len(scores))
+
+
+class ScoredClass(NamedTuple):
+    label: Any
+    confidence: Any  # in that label, or None
+
+
+def unwrapped(output: Any) -> Any:
+    """Reads outputs as Hugging Face pipelines give them. Any other stays as it is.
+
+    `{"label": …, "score": …}` becomes a ScoredClass, and a list of several becomes scores by class.
+    """
+    if isinstance(output, Mapping):
+        return _scored_class(output) or output
+    if not is_ranking(output):
+        return output
+    scored = list(filter(None, map(_scored_class, output)))
+    by_class = {str(each.label): each.confidence for each in scored}
+    return scored[0] if len(output) == 1 else by_class if len(by_class) == len(output) else output
+
+
+def is_ranking(output: Any) -> bool:
+    listed = isinstance(output, list) and output and isinstance(output[0], Mapping)
+    return bool(listed) and all(isinstance(i, Mapping) and _scored_class(i) for i in output)
+
+
+def _is_one_ranking(output: list[Any]) -> bool:
+    """Whether a list can be one example's likeliest classes, and not only a batch of outputs."""
+    if not (is_ranking(output) and isinstance(by_class := unwrapped(output), dict)):
+        return False
+    return sum(score for score in by_class.values() if isinstance(score, float)) < 1 + _SLACK
+
+
+def are_exclusive(scores: Collection[float], classes: int) -> bool:
+    """Whether they can be the chances of classes of which one is true. Some may be left out."""
+    total, slack = sum(scores), _SLACK + _EACH_SLACK * len(scores)
+    return total < 1 + slack and (total > 1 - slack or len(scores) < classes)
+
+
+def _scored_class(output: Mapping[Any, Any]) -> ScoredClass | None:
+    label = next((key for key in _LABEL_KEYS if key in output), None)
+    if label is None:
+        return None
+    score = next((key for key in _SCORE_KEYS if key in output), None)
+    # Among scores by class, one class may happen to have the name of a key.
+    if isinstance(output[label], float) and not (score and output[label].is_integer()):
+        return None
+    return ScoredClass(output[label], None if score is None else output[score])

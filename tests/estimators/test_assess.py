@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._estimating.assess import Subject, assess
+from streamacc._drift.outputs import Subject
+from streamacc._estimating.assess import assess
 from streamacc._methods import majority
 from streamacc._methods.contract import Method, Solution
 from streamacc._methods.registry import METHODS

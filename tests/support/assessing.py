@@ -4,7 +4,8 @@ import time
 from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
-from streamacc._estimating.assess import Subject, assess
+from streamacc._drift.outputs import Subject
+from streamacc._estimating.assess import assess
 from streamacc._methods.contract import Grounds
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.key import linked_column

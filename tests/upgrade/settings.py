@@ -10,7 +10,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.presets import PRESETS
 
 # isort: split
-from streamacc._estimators.registry import METHODS  # where the releases keep it
+from streamacc._methods.registry import METHODS
 
 MAPPED = {"domain": "topic", "id": "key", "classifier": "topic", "output": "value"}
 NEEDED = {  # beside a key, for its section to be valid

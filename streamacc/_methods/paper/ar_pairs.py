@@ -13,16 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.paper.fit import Fit, sampling_stderr, votes
+from streamacc._methods.paper import fit
+from streamacc._methods.paper.joint import below_chance
 from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._methods.paper.overlaps import Overlaps, overlaps
-from streamacc._methods.paper.shares import below_chance
-from streamacc._methods.paper.starts import believable, carried_errors, or_mirrored
 from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    pairs = overlaps(problem)
+    pairs = fit.overlaps(problem)
     width, each = len(pairs.classifiers), options.each_better_than_chance
     weights = pairs.overlap / pairs.overlap.max()
     limits = _Inequalities.of(pairs, below_chance(width, each))
@@ -32,23 +30,17 @@ def solve(problem: Problem, options: Options) -> Solution:
         return minimise(lambda e: _Dependence(pairs.r, weights, e), e, region)
 
     start = _first_guess(pairs.r, weights)
-    carried, warm = carried_errors(problem.previous, pairs.classifiers), False
+    carried, warm = fit.carried_errors(problem.previous, pairs.classifiers), False
     if carried is not None:
         minimum = descend(np.where(np.isnan(carried), start, carried))
-        warm = believable(minimum, minimum.x, carried, each)
+        warm = fit.believable(minimum, minimum.x, carried, each)
     if not warm:
         cold = descend(start)
-        minimum = or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
-    fit = Fit(
-        classifiers=pairs.classifiers,
-        joint=pairs.joint_errors(minimum.x),
-        stderr=sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts),
-        examples=pairs.table.examples,
-        warm=warm,
-        steps=minimum.steps,
-        converged=minimum.converged,
-    )
-    return fit.solution(problem, pairs.warnings)
+        minimum = fit.or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
+    stderr = fit.sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts)
+    joint = pairs.joint_errors(minimum.x)
+    found = fit.solution(problem, pairs.table, joint, stderr, pairs.warnings)
+    return fit.searched(found, minimum, warm)
 
 
 def _first_guess(r: Floats, weights: Floats) -> Floats:
@@ -95,7 +87,7 @@ class _Inequalities:
     chance: AtMost
 
     @classmethod
-    def of(cls, pairs: Overlaps, chance: AtMost) -> "_Inequalities":
+    def of(cls, pairs: fit.Overlaps, chance: AtMost) -> "_Inequalities":
         i, j = np.tile(np.triu(pairs.overlap).nonzero(), 4)
         s, t = np.repeat([[1.0, 1, -1, -1], [1, -1, 1, -1]], len(i) // 4, axis=1)
         answered = pairs.table.answered
@@ -117,15 +109,16 @@ class _Inequalities:
         return normals
 
 
-def _influence(pairs: Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum) -> Floats:
+def _influence(
+    pairs: fit.Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum
+) -> Floats:
     """A row moves each r_ij, and through them the gradient and the limits that bind."""
     by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))
-    cast = votes(pairs.table.labels)
+    cast = fit.votes(pairs.table.labels)
     present = np.abs(cast)
     pull = weights * pairs.leverage * (1 - 2 * minimum.x) / 4
     gradient = cast * (cast @ pull.T) - present * (present @ (pull * pairs.r).T)
     of_pair = minimum.last.binding < len(limits.i)
     cells = minimum.last.binding[of_pair]
     excess = -limits.s[cells] * limits.t[cells] * pairs.pull(cast, limits.i[cells], limits.j[cells])
-    influence: Floats = -gradient @ by_gradient - excess @ by_excess[of_pair]
-    return influence
+    return -gradient @ by_gradient - excess @ by_excess[of_pair]

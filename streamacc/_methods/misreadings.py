@@ -1,4 +1,8 @@
-"""Labels that the counts show to be no classes: non-answers, second spellings, and ratings."""
+"""What the counts show to have been misread.
+
+Some outputs are no classes: non-answers, second spellings, and ratings. And the classifiers of a
+join may write different ids for the same examples.
+"""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -8,12 +12,12 @@ import numpy as np
 from streamacc._methods.posterior import votes
 from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.table import Table
 
 RATINGS = "ratings_as_classes"
 
-_DOUBT = 2.0  # standard errors
+_BY_CHANCE = 2.0  # standard errors
 _CHANCE, _WEAK = 0.05, 0.5  # shares of the others' kappa, that a stray's may and must be below
 _TRACKED = 0.1  # the others' kappa, below which nobody agrees on anything
 _TWIN = 0.3  # the kappa between two spellings
@@ -21,6 +25,9 @@ _LEAST_OUTPUTS, _LEAST_SHARE = 5, 0.005  # fewer cannot move an estimate
 _MOST_NAMED = 3
 _NEARER = 0.9  # the mean gap between two ratings that differ, over that between two classes
 _SCATTERED = 0.25  # the kappa below which five or more numbers are hardly classes
+
+_SELDOM = 0.25
+_FEWEST_OUTPUTS = 20
 
 
 def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]:
@@ -34,7 +41,7 @@ def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]
     shares = asked / asked.sum()
     kappa = (met / asked[:, None] - shares) / (1 - shares + 1e-9)
     own = kappa.diagonal()
-    noise = _DOUBT * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
+    noise = _BY_CHANCE * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
     others = np.maximum((shares @ own - shares * own) / (1 - shares + 1e-9), 0)
     by_chance = (own - noise < _CHANCE * others) & (own + noise < _WEAK * others)
     apart = (given.T > 0).astype(np.float64) @ (given > 0) == 0
@@ -43,22 +50,22 @@ def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]
     telling = totals >= max(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum())
     strays = telling & (twins.any(axis=1) | by_chance & (others > _TRACKED))
     named: dict[int, str] = {}
-    for label in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
-        twin = int(twins[label].argmax()) if twins[label].any() else None
+    for stray in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
+        twin = int(twins[stray].argmax()) if twins[stray].any() else None
         if twin not in named and len(named) < _MOST_NAMED:
-            named[label] = _stray(class_names[label], None if twin is None else class_names[twin])
+            named[stray] = _stray(class_names[stray], None if twin is None else class_names[twin])
     givers = tuple(compress(hard.classifiers, given[:, list(named)].sum(axis=1).tolist()))
     return (Notice("stray_class", " ".join(named.values()), givers),) if named else ()
 
 
-def _stray(label: str, twin: str | None) -> str:
+def _stray(output: str, twin: str | None) -> str:
     if twin is not None:
         return (
-            f'"{label}" is read as a class, but where some give it the others mostly give '
+            f'"{output}" is read as a class, but where some give it the others mostly give '
             f'"{twin}". If the two mean the same, list one under `aliases`.'
         )
     return (
-        f'"{label}" is read as a class, but classifiers agree on it no more than by chance. If it '
+        f'"{output}" is read as a class, but classifiers agree on it no more than by chance. If it '
         "means no answer, list it under `abstain`; if it stands for another class, under `aliases`."
     )
 
@@ -82,5 +89,25 @@ def are_ratings(hard: Table, classes: int) -> bool:
 def _meetings(labels: Ints, counts: Ints, classes: int) -> Floats:
     """How often one classifier gave the row's class while another gave the column's."""
     cast = votes(labels, classes)
-    met: Floats = (cast.T * counts) @ cast - np.diag(counts @ cast)
-    return met
+    return (cast.T * counts) @ cast - np.diag(counts @ cast)
+
+
+def seldom_meeting(table: Table) -> Notice | None:
+    """Each classifier is held to the meetings that it could have had.
+
+    So one that answers everything is not named when the others see only a sample.
+    """
+    answered = labels_of(table.cells) >= 0
+    with_others = answered.sum(axis=1, keepdims=True) > answered
+    met = table.counts @ (answered & with_others)
+    could = np.minimum(table.counts @ answered, table.counts @ with_others)
+    lonely = (could >= _FEWEST_OUTPUTS) & (met < _SELDOM * could)
+    if not lonely.any():
+        return None
+    names = tuple(compress(table.classifiers, lonely))
+    alone = int((table.counts @ (answered & ~with_others))[lonely].sum())
+    message = (
+        f"{alone:,} outputs of {', '.join(names)} met no other classifier's, and each counts as an "
+        "example of its own. Check that all classifiers write the same id for an example."
+    )
+    return Notice("outputs_seldom_meet", message, names)
