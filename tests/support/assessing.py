@@ -4,20 +4,19 @@ import time
 from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
-from streamacc._drift.outputs import Subject
-from streamacc._estimating.assess import assess
-from streamacc._methods.contract import Grounds
+from streamacc._estimating.assess import DomainWindow, assess
+from streamacc._methods.evidence import Evidence
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.key import linked_column
 from streamacc._summaries.table import Table
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 # Those that go by agreement; tests/calibrated has the one that takes true labels.
-EVERY_METHOD = (*(name for name, method in METHODS.items() if not method.uses_truth), "ar-3")
+EVERY_METHOD = (*(name for name, method in METHODS.items() if not method.uses_evidence), "ar-3")
 MANY_CLASS_METHODS = tuple(name for name in EVERY_METHOD if not find_method(name).binary_only)
 
 
-def assessed(table, method, previous=None, *, classes=2, groups=(), grounds=None, **options):
+def assessed(table, method, previous=None, *, classes=2, groups=(), evidence=None, **options):
     """One domain's assessment by one method. `previous` is an earlier assessment."""
     domain = {"groups": groups}
     if classes != 2:
@@ -29,19 +28,19 @@ def assessed(table, method, previous=None, *, classes=2, groups=(), grounds=None
         columns = [linked_column("it", name) for name in table.classifiers]
         linked = Table.of(columns, table.cells, table.counts)
     solutions = {method: previous.solution} if previous else {}
-    subject = Subject("it", table, solutions, grounds=grounds or Grounds())
-    (found,) = assess([subject], parse_config(written), NOW, time.process_time, linked)["it"]
+    window = DomainWindow("it", table, solutions, evidence=evidence or Evidence())
+    (found,) = assess([window], parse_config(written), NOW, time.process_time, linked)["it"]
     return found
 
 
 def assessed_family(tables, method, previous=None, **options):
     """Assessments by domain, of tables by domain. `previous` is an earlier result."""
     config = parse_config({"estimation": {"methods": [method], **options}})
-    subjects = [
-        Subject(name, table, {method: previous[name].solution} if previous else {})
+    windows = [
+        DomainWindow(name, table, {method: previous[name].solution} if previous else {})
         for name, table in tables.items()
     ]
-    found = assess(subjects, config, NOW, time.process_time)
+    found = assess(windows, config, NOW, time.process_time)
     return {name: assessments[0] for name, assessments in found.items()}
 
 
