@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from streamacc._methods.contract import Problem
+from streamacc._methods.evidence import TrueLabels, weights_of
 from streamacc._records.batch import TRUTH
 from streamacc._summaries.cells import BIN_EDGES, cells_of, labels_of, without_bins
 from streamacc._summaries.reference import Reference
@@ -45,6 +46,17 @@ class Labelled:
     def reference(self) -> Reference:
         cells = np.column_stack([cells_of(self.truth), self.cells])
         return Reference(Table.of((TRUTH, *self.classifiers), cells), self.classes)
+
+    def labels(self, rows, times, chances=None) -> TrueLabels:
+        """Fresh labels of these rows, which are a random sample unless they have chances."""
+        return TrueLabels(
+            classifiers=self.classifiers,
+            cells=self.cells[rows],
+            truth=self.truth[rows],
+            weight=np.ones(len(times)) if chances is None else weights_of(chances),
+            time=times.astype(float),
+            dated=np.ones(len(times), bool),
+        )
 
     def hard(self) -> "Labelled":
         cells = without_bins(self.cells)

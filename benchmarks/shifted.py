@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
+from streamacc._kinds import KINDS
 from streamacc._labels.audit import sheet
 from streamacc._methods import calibrated
-from streamacc._methods.contract import Grounds, Options, Solution
-from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.contract import Options, Solution
+from streamacc._methods.evidence import Evidence
 from streamacc._summaries.reference import Reference
 
 WINDOWS = 20
@@ -105,11 +106,11 @@ class Shifted:
         """`calibrated` on a window, given the labels of these rows. A row's number is its time."""
         labels = None
         if rows:
-            known, chance = np.concatenate(rows), np.concatenate(chances)
-            columns = self.whole.cells[known], self.truth[known], chance, known.astype(float)
-            labels = TrueLabels(self.classifiers, *columns)
-        grounds = Grounds(self.reference, labels, self.rows[window, -1] + 1, self.rows.shape[1])
-        return calibrated.solve(replace(self.windows[window].problem, grounds=grounds), Options())
+            known = np.concatenate(rows)
+            labels = self.whole.labels(known, known, np.concatenate(chances))
+        own = self.rows[window]
+        evidence = Evidence(self.reference, labels, own[0] - 1, own[-1] + 1, len(own))
+        return calibrated.solve(self.windows[window].problem.given(evidence=evidence), Options())
 
     def by_reference(self) -> list[Solution]:
         return [self.solved(window, [], []) for window in range(WINDOWS)]
@@ -124,11 +125,14 @@ class Shifted:
         """Each window's labels are those that an audit asks for, given all that came before."""
         rows, chances, solutions = [], [], []
         for index, window in enumerate(self.windows):
-            plan = sheet.plan(window.table, self.solved(index, rows, chances).posterior, count)
-            patterns = window.table.rows_of(window.cells)
-            chosen = sheet.choose(window.table, plan, patterns, seed * WINDOWS + index)
+            table, posterior = window.table, self.solved(index, rows, chances).posterior
+            unsure = KINDS["classes"].uncertainty(
+                table.classifiers, table.cells, table.counts.astype(float), posterior
+            )
+            examples, luck = table.rows_of(window.cells), seed * WINDOWS + index
+            chosen, chance = sheet.choose(table.labels, unsure, examples, None, None, count, luck)
             rows.append(self.rows[index, chosen])
-            chances.append(plan[patterns[chosen]])
+            chances.append(chance)
             solutions.append(self.solved(index, rows, chances))
         return solutions
 

@@ -42,11 +42,8 @@ class Recorder:
     """Holds what is observed of a window, which the records of all its methods share."""
 
     def __init__(self, problem: Problem, settings: DomainSettings, time: datetime) -> None:
-        self._problem, self._names, self._classes = (
-            problem,
-            problem.table.classifiers,
-            settings.class_names,
-        )
+        self._problem, self._names = problem, problem.table.classifiers
+        self._classes = settings.class_names
         self._confidence = settings.audit.confidence
         self._has_pairs = KINDS[settings.kind].right_or_wrong
         self._shared: _Fields = {
@@ -109,16 +106,15 @@ class Recorder:
 
     def _figures(self, solution: Solution) -> tuple[_Fields, dict[str, _Fields]]:
         """Every metric that the solution's table serves: of the whole, and of each classifier."""
-        assert solution.measured is not None
-        table, draws = solution.measured
+        measured = solution.measured
+        assert measured is not None
         whole: _Fields = {}
         stderrs = zip(solution.classifiers, solution.stderr.tolist(), strict=True)
         each: dict[str, _Fields] = {name: {"stderr": stderr} for name, stderr in stderrs}
-        for metric in (metric for metric in METRICS if isinstance(table, metric.reads)):
-            values = metric.of(table)
-            columns = {metric.name: values.tolist()}
-            if draws and metric.interval_field:
-                ends = _interval(values, metric.of(draws), self._confidence)
+        for metric in (m for m in METRICS if isinstance(measured.expected, m.reads)):
+            columns = {metric.name: metric.of(measured.expected).tolist()}
+            if measured.draws and metric.interval_field:
+                ends = measured.interval(metric.of, self._confidence)
                 columns[metric.interval_field] = ends.tolist()
             for field, column in columns.items():
                 if not metric.of_classifier:
@@ -223,16 +219,6 @@ class Recorder:
             Pair((self._names[one], self._names[other]), agreement, None if isnan(joint) else joint)
             for one, other, agreement, joint in zip(*columns, strict=True)
         )
-
-
-def _interval(values: Floats, draws: Floats, confidence: float) -> Floats:
-    """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""
-    draws = np.sort(np.broadcast_to(draws, (len(draws), *values.shape)), axis=0)  # NaN goes last
-    defined = np.isfinite(draws).sum(axis=0, keepdims=True)
-    outside = np.floor(defined * (1 - confidence) / 2).astype(np.int64)
-    low, high = (np.take_along_axis(draws, at, 0)[0] for at in (outside, defined - 1 - outside))
-    ends = np.stack([np.fmin(low, values), np.fmax(high, values)], axis=-1)
-    return np.where(np.isnan(values)[..., None], np.nan, ends)
 
 
 def _merged(own: tuple[Notice, ...], general: Sequence[Notice]) -> tuple[Notice, ...]:

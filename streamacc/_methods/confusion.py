@@ -4,8 +4,9 @@ An example whose label is known counts as what it is. Each of the others counts 
 each class. So only the others bring doubt: that of the chances themselves, and their own luck.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -25,6 +26,16 @@ class Measured(NamedTuple):
 
     expected: Mistakes | Noise
     draws: Mistakes | Noise | None = None
+
+    def interval(self, metric: Callable[[Any], Floats], confidence: float) -> Floats:
+        """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""
+        values, draws = metric(self.expected), metric(self.draws)
+        draws = np.sort(np.broadcast_to(draws, (len(draws), *values.shape)), axis=0)  # NaN is last
+        defined = np.isfinite(draws).sum(axis=0, keepdims=True)
+        outside = np.floor(defined * (1 - confidence) / 2).astype(np.int64)
+        low, high = (np.take_along_axis(draws, at, 0)[0] for at in (outside, defined - 1 - outside))
+        ends = np.stack([np.fmin(low, values), np.fmax(high, values)], axis=-1)
+        return np.where(np.isnan(values)[..., None], np.nan, ends)
 
 
 def known_truths(table: Table, cells: Cells, truth: Ints, classes: int) -> Floats:

@@ -9,16 +9,15 @@ from hypothesis import strategies as st
 
 from benchmarks.datasets import Labelled, score_cells
 from streamacc._methods.calibrated import solver
-from streamacc._methods.contract import Grounds
-from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.evidence import Evidence
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of, cells_of, labels_of
 from tests.support.assessing import assessed, warned
 from tests.support.simulate import simulate, with_classifier, with_copy
 
 
-def calibrated(live, reference=None, labels=None, previous=None, **grounds):
-    grounds = Grounds(reference and reference.reference, labels, **grounds)
-    return assessed(live.table, "calibrated", previous, classes=live.classes, grounds=grounds)
+def calibrated(live, reference=None, labels=None, previous=None, **about):
+    evidence = Evidence(reference and reference.reference, labels, **about)
+    return assessed(live.table, "calibrated", previous, classes=live.classes, evidence=evidence)
 
 
 def labels_from(windows, each, seed=0):
@@ -28,13 +27,14 @@ def labels_from(windows, each, seed=0):
     cells = np.concatenate([part.cells for part in parts])
     times = np.repeat(np.arange(len(parts)), each) + rng.random(len(cells))
     truth = np.concatenate([part.truth for part in parts])
-    return TrueLabels(windows[0].classifiers, cells, truth, np.zeros(len(cells)), times)
+    return replace(windows[0], cells=cells, truth=truth).labels(slice(None), times)
 
 
 def followed(windows, reference, each=20, seed=0, late=0):
     """The estimate for the last window."""
     labels = labels_from(windows[: len(windows) - late], each, seed)
-    return calibrated(windows[-1], reference, labels, end=len(windows), duration=1).estimate
+    period = {"start": len(windows) - 1, "end": len(windows), "duration": 1}
+    return calibrated(windows[-1], reference, labels, **period).estimate
 
 
 def scorer(examples=5000, *, seed=0, spread=3.0, boast=1.0, bias=0.0, flipped=0.0):
@@ -226,8 +226,8 @@ def test_labels_that_were_asked_for_unevenly_are_weighted():
     live = replace(live, truth=np.where(middling, 1 - live.truth, live.truth))
     chance = np.where(middling, 0.02, 0.2)
     asked = rng.random(len(chance)) < chance
-    columns = live.cells[asked], live.truth[asked], chance[asked], np.zeros(asked.sum())
-    assert_near(calibrated(live, scorer(), TrueLabels(("model",), *columns)).estimate, live, 0.03)
+    labels = live.labels(asked, np.zeros(asked.sum()), chance[asked])
+    assert_near(calibrated(live, scorer(), labels).estimate, live, 0.03)
 
 
 def test_intervals_hold_the_truth_as_the_world_moves():
