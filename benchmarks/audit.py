@@ -13,22 +13,28 @@ from statistics import NormalDist, geometric_mean
 import numpy as np
 
 from benchmarks.datasets import Labelled, baselines, load
+from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import AuditSettings
+from streamacc._kinds import KINDS
 from streamacc._labels.audit import sheet
-from streamacc._labels.audit.ledger import Ledger
-from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.audit.candidates import Sampler
+from streamacc._labels.audit.running import RunningAudit
+from streamacc._labels.audit.sheet import SheetRows
 from streamacc._labels.audited import Report
 from streamacc._methods import auto
 from streamacc._methods.contract import Options, Refusal
 from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import vote_shares
 from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR
+from streamacc._wire.monitors import Sample
 
 LABELS = 200
 RANDOM_DRAWS = 2000
 FEWEST_EXAMPLES = 400
 LEAST_COVERAGE = 0.1
 Z = NormalDist().inv_cdf(0.95)
+CLASSES = KINDS["classes"]
 
 Findings = dict[str, tuple[float, float, float]]  # each classifier's error, low and high
 
@@ -40,30 +46,55 @@ def posterior_of(domain: Labelled) -> np.ndarray | None:
         return None
 
 
-def audit_file(domain: Labelled, posterior, labels: int, seed: int) -> Report:
+def settings_of(domain: Labelled, champion: str | None = None, **audit) -> DomainSettings:
+    classes = tuple(map(str, range(domain.classes))) if domain.classes > 2 else None
+    return DomainSettings(classes=classes, champion=champion, audit=AuditSettings(**audit))
+
+
+def asked(domain: Labelled, posterior, labels: int, seed: int, champion: int | None = None):
+    """The examples on a file's sheet, and their chances."""
     table = domain.table
-    rows = table.rows_of(domain.cells)
-    chances = sheet.plan(table, posterior, labels)
-    chosen = sheet.choose(table, chances, rows, seed)
-    answers = rows[chosen], chances[rows[chosen]], domain.truth[chosen]
-    return sheet.report(table, posterior, *answers, AuditSettings(), domain.classes)
+    if posterior is None:
+        posterior = vote_shares(table.labels, domain.classes)
+    doubt = CLASSES.uncertainty(table.classifiers, table.cells, table.counts, posterior)
+    return sheet.choose(
+        table.labels, doubt, table.rows_of(domain.cells), None, champion, labels, seed
+    )
+
+
+def sheet_of(domain: Labelled, chosen, chances, labels=None) -> SheetRows:
+    """Filled in with these labels, or else with the truth."""
+    labels = domain.truth[chosen] if labels is None else labels
+    outputs = domain.classifiers, domain.cells[chosen]
+    return SheetRows.of(CLASSES, outputs, labels.tolist(), chances, {})
+
+
+def audit_file(domain: Labelled, posterior, labels: int, seed: int) -> Report:
+    filled = sheet_of(domain, *asked(domain, posterior, labels, seed))
+    return filled.report(domain.table, posterior, settings_of(domain))
+
+
+def sample_of(domain: Labelled, ids, seed: int, time: float = 0) -> Sample:
+    """What an instance keeps of a pane."""
+    sampler = Sampler(seed, CLASSES)
+    sampler.offer(domain.classifiers, domain.cells, list(ids), time, {}, {})
+    return sampler.sample()
 
 
 def audit_stream(domain: Labelled, posterior, labels: int, seed: int, panes: int = 50) -> Report:
     """The examples arrive in random order, one pane an hour."""
     rng = np.random.default_rng(seed)
     labeller = None if posterior is None else Labeller.fit(domain.table, posterior)
-    ledger = Ledger(AuditSettings(budget=labels / panes), domain.classes, seed)
+    audit = RunningAudit(settings_of(domain, budget=labels / panes), seed)
     for hour, pane in enumerate(np.array_split(rng.permutation(len(domain.truth)), panes)):
-        samples = []
-        for part in np.array_split(pane, [len(pane) // 3]):
-            sampler = Sampler(int(rng.integers(2**32)))
-            sampler.offer(domain.classifiers, domain.cells[part], list(map(str, part.tolist())))
-            samples.append(sampler.sample())
         end = (hour + 1) * HOUR
-        for request in ledger.draw(end - HOUR, end, samples, labeller, end):
-            ledger.answer(request.id, int(domain.truth[int(request.id)]), end)
-    return ledger.report(panes * HOUR)
+        samples = [
+            sample_of(domain.rows(part), map(str, part.tolist()), int(rng.integers(2**32)), end)
+            for part in np.array_split(pane, [len(pane) // 3])
+        ]
+        for request in audit.draw(end - HOUR, end, samples, labeller, {}, end):
+            audit.answer(request.id, int(domain.truth[int(request.id)]), end)
+    return audit.report(panes * HOUR)
 
 
 def findings(report: Report) -> Findings:

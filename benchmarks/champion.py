@@ -15,12 +15,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+from benchmarks.audit import asked, sample_of, settings_of, sheet_of
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
-from streamacc._config.monitors import AuditSettings
-from streamacc._labels.audit import sheet
-from streamacc._labels.audit.ledger import Ledger
-from streamacc._labels.audit.sample import Sampler
-from streamacc._labels.champion import Contest
+from streamacc._labels.audit.running import RunningAudit
+from streamacc._labels.champion import ChampionTest
 from streamacc._results import Versus
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR
@@ -51,12 +49,8 @@ def gaps(domain: Labelled) -> np.ndarray:
 
 def versus_in_file(domain: Labelled, labels: int, seed: int) -> Versus:
     champion, challenger = domain.classifiers
-    table, contest = domain.table, Contest(champion, MARGIN, 0.9, watched=False)
-    rows = table.rows_of(domain.cells)
-    chances = sheet.plan(table, None, labels, contest)
-    chosen = sheet.choose(table, chances, rows, seed)
-    answers = rows[chosen], chances[rows[chosen]], domain.truth[chosen]
-    report = sheet.report(table, None, *answers, AuditSettings(), domain.classes, contest)
+    filled = sheet_of(domain, *asked(domain, None, labels, seed, champion=0))
+    report = filled.report(domain.table, None, settings_of(domain, champion))
     return report.versus[challenger]
 
 
@@ -65,16 +59,16 @@ def looks(
 ) -> Iterator[Versus]:
     """What the daemon says after `every` so many labels, of `labels` in each of its spans."""
     champion, challenger = domain.classifiers
-    settings = AuditSettings(budget=labels / panes, span=panes * HOUR)
-    ledger = Ledger(settings, domain.classes, seed, champion)
-    contest, answered = Contest(champion, MARGIN, 0.9, watched=True), 0
+    settings = settings_of(domain, champion, budget=labels / panes, span=panes * HOUR)
+    audit = RunningAudit(settings, seed)
+    test, answered = ChampionTest(champion, MARGIN, 0.9, watched=True), 0
     for hour, pane in enumerate(np.array_split(np.arange(len(domain.truth)), panes * spans)):
-        sampler, end = Sampler(seed * panes * spans + hour), (hour + 1) * HOUR
-        sampler.offer(domain.classifiers, domain.cells[pane], list(map(str, pane.tolist())))
-        for request in ledger.draw(end - HOUR, end, [sampler.sample()], None, end):
-            ledger.answer(request.id, int(domain.truth[int(request.id)]), end)
+        end = (hour + 1) * HOUR
+        sample = sample_of(domain.rows(pane), map(str, pane), seed * panes * spans + hour, end)
+        for request in audit.draw(end - HOUR, end, [sample], None, {}, end):
+            audit.answer(request.id, int(domain.truth[int(request.id)]), end)
             answered += 1
-            if not answered % every and (found := ledger.report(end, contest).versus):
+            if not answered % every and (found := audit.report(end, test).versus):
                 yield found[challenger]
 
 

@@ -22,7 +22,7 @@ from streamacc._config.config import parse_config
 from streamacc._drift.monitor import DriftMonitor
 from streamacc._drift.observation import Observation
 from streamacc._drift.versions import Versions
-from streamacc._estimating.publication import Refresh
+from streamacc._estimating.board import Refresh
 from streamacc._methods import auto
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.screening import SOURCES_NEEDED

@@ -7,9 +7,8 @@ from contextlib import suppress
 from streamacc._config.config import Config
 from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
-from streamacc._estimating.board import Board, DomainView
+from streamacc._estimating.board import Board, DomainView, Publication
 from streamacc._estimating.owner import Owner
-from streamacc._estimating.publication import Publication
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Incoming, LabelRecord, Origin, epoch_seconds, json_decoder
 from streamacc._records.rejection import Rejection

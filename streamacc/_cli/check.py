@@ -27,7 +27,7 @@ from streamacc._kafka.topics import (
     stored_messages,
     stored_partitioning,
 )
-from streamacc._labels.late.intake import LabelIntake
+from streamacc._labels.intake import LabelIntake
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Origin
 from streamacc._records.rejection import Rejection

@@ -5,20 +5,25 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from streamacc._config.config import Config
+from streamacc._config.domain import DomainSettings
 from streamacc._config.fingerprint import Fingerprint
-from streamacc._counting.combined_labels import combined_labels
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._counting.parts import OpenPart, RowBuffer, slices
 from streamacc._kinds.decoder import Decoder
-from streamacc._labels.audit.intake import Sampling
-from streamacc._labels.late.intake import Remembering, example_rows
-from streamacc._labels.late.rows import Ranking
+from streamacc._labels.intake import Remembering, Sampling, example_rows
+from streamacc._labels.late.memory import Ranking
+from streamacc._methods.posterior import likeliest, vote_shares
 from streamacc._records.attributes import Described, Fields
 from streamacc._records.batch import Batch, Examples
 from streamacc._records.rejection import Rejection
+from streamacc._results import SCHEMA
+from streamacc._summaries.cells import has_output, labels_of
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import StoredTable, stored_name
+from streamacc._wire.published import CombinedLabel, written_classes
 from streamacc._wire.state import Model
 
 log = logging.getLogger(__name__)
@@ -179,6 +184,25 @@ class PaneCounter:
         model = model if model and model.decoding_hash == self._model_hash else None
         try:
             for examples in counted:
-                commit.combined_labels += combined_labels(examples, self.settings, model)
+                commit.combined_labels += _combined_labels(examples, self.settings, model)
         except Exception:
             log.exception("could not combine the labels of %r; counting goes on", self.key.name)
+
+
+def _combined_labels(
+    examples: Examples, settings: DomainSettings, model: Model | None
+) -> Iterator[CombinedLabel]:
+    """Until the domain has a solution the vote stands in, and each record says which it was."""
+    named = np.array([name is not None for name in examples.ids], bool)
+    rows = np.flatnonzero(named & has_output(examples.cells).any(axis=1))
+    classes = written_classes(settings)
+    if model is None:
+        method, posterior = "majority", vote_shares(labels_of(examples.cells[rows]), len(classes))
+    else:
+        method = model.method
+        posterior = model.labeller().posterior(examples.classifiers, examples.cells[rows])
+    labels, confidences = likeliest(posterior)
+    for row, label, confidence in zip(rows.tolist(), labels, confidences.tolist(), strict=True):
+        yield CombinedLabel(
+            SCHEMA, examples.domain, str(examples.ids[row]), classes[label], confidence, method
+        )

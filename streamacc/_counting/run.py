@@ -12,8 +12,7 @@ from streamacc._config.config import Config
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
 from streamacc._counting.intake import Admission, Clock, Intake
 from streamacc._counting.join.stream import Chunk, Join
-from streamacc._labels.audit.intake import read_answer
-from streamacc._labels.late.intake import LabelIntake
+from streamacc._labels.intake import LabelIntake, read_answer
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import (
     AnswerRecord,

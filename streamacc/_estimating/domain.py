@@ -11,11 +11,10 @@ from streamacc._drift.monitor import DriftMonitor
 from streamacc._drift.observation import Observation
 from streamacc._drift.segments import SegmentMonitor
 from streamacc._estimating.assess import Assessment, DomainWindow
-from streamacc._estimating.board import DomainView
+from streamacc._estimating.board import DomainView, Refresh
 from streamacc._estimating.finish import finish
 from streamacc._estimating.history import HistoryKeeper
 from streamacc._estimating.last_solve import LastSolve
-from streamacc._estimating.publication import Refresh
 from streamacc._estimating.window import PaneWindow, WindowView
 from streamacc._labels.champion import ChampionTest
 from streamacc._labels.store import LabelStore

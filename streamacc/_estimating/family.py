@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from streamacc._config.config import Config
 from streamacc._estimating.assess import assess
+from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Coverage
 from streamacc._estimating.domain import OwnedDomain
-from streamacc._estimating.publication import Refresh
 from streamacc._estimating.window import PaneWindow, WindowView
 from streamacc._methods.registry import find_method
 from streamacc._results import Notice

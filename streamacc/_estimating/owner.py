@@ -9,9 +9,9 @@ from dataclasses import replace
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._errors import ConfigError
+from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Completeness, Coverage
 from streamacc._estimating.family import OwnedFamily
-from streamacc._estimating.publication import Refresh
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import DomainMessage, Gap, Message, Part, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of

@@ -9,9 +9,8 @@ from contextlib import closing
 from queue import SimpleQueue
 
 from streamacc._config.config import Config
-from streamacc._estimating.board import Board
+from streamacc._estimating.board import Board, Refresh
 from streamacc._estimating.owner import Owner
-from streamacc._estimating.publication import Refresh
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.reader import Assignment, Membership, latest_values
 from streamacc._kafka.publisher import Publisher

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
-from streamacc._estimating.publication import Publication
+from streamacc._estimating.board import Publication
 from streamacc._kafka.clients import KafkaError, TopicPartition
 from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer

@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
 from streamacc._labels.champion import ChampionTest
-from streamacc._labels.evidence import LabelSample, pooled_rates, summed
-from streamacc._labels.inference import Rates, ratio
-from streamacc._labels.population import ALL, OTHER, POSITIVE
+from streamacc._labels.rates import Rates, ratio
+from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
 from streamacc._results import Audit, Audited, Estimate, Notice, Versus
-from streamacc._summaries.cells import Floats
+from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.wide import values_of
 
 # A contradiction pages people, and is looked for after every answer, so it needs strong evidence.
@@ -42,10 +41,13 @@ class Report:
 def weigh(
     samples: Sequence[LabelSample], settings: DomainSettings, test: ChampionTest | None = None
 ) -> Report:
-    """Correct the model's totals by the labels. The first sample is the one with a model."""
+    """Correct the model's totals by the labels. Only the first sample has a model, or requests."""
     classifiers = sorted({name for sample in samples for name in sample.labels.classifiers})
     samples = [sample.widened(classifiers) for sample in samples]
-    audit = summed([sample.audit for sample in samples])
+    labels = counted_once([sample.labels for sample in samples])
+    spans = [time for sample in samples for time in (sample.audit.start, sample.audit.end) if time]
+    start, end = min(spans, default=None), max(spans, default=None)
+    audit = replace(samples[0].audit, labels=len(labels), start=start, end=end)
     if not audit.labels:
         return Report({}, audit)
     if not samples[0].labels.kind.right_or_wrong:
@@ -57,16 +59,13 @@ def weigh(
     details: list[dict[str, Any]] = [{}] * len(classifiers)
     if settings.binary:
         said = [pooled_rates(samples, group) for group in (POSITIVE, OTHER)]
-        details = precision_and_recall(said[0], said[1], totals, z)
+        details = _precision_and_recall(said[0], said[1], totals, z)
+    counts = has_output(labels.cells).sum(axis=0).tolist()
+    found = zip(classifiers, error.value.tolist(), low.tolist(), high.tolist(), strict=True)
     audited = {
-        name: Audited(
-            float(error.value[j]),
-            (float(low[j]), float(high[j])),
-            int(error.labels[j]),
-            **details[j],
-        )
-        for j, name in enumerate(classifiers)
-        if error.labels[j]
+        name: Audited(value, (least, most), counts[j], **details[j])
+        for j, (name, value, least, most) in enumerate(found)
+        if counts[j]
     }
     disputed = _disputed(classifiers, error, samples[0].totals, settings.audit.tolerance)
     return Report(audited, audit, disputed, versus=test.measure(samples) if test else {})
@@ -139,7 +138,7 @@ def _disputed(
     }
 
 
-def precision_and_recall(
+def _precision_and_recall(
     positive: Rates, negative: Rates, totals: Floats, z: float
 ) -> list[dict[str, Any]]:
     """For each classifier, those fields of Audited that the labels bear on."""

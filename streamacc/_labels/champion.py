@@ -14,9 +14,9 @@ or later be wrong by chance, so the daemon's takes Robbins's normal mixture, whi
 looks at once (Howard et al., "Time-uniform, nonparametric, nonasymptotic confidence sequences").
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -24,15 +24,8 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._labels.audit.design import DISAGREEMENT_SHARE
-from streamacc._labels.evidence import LabelSample, pooled_rates
-from streamacc._labels.inference import Rates, ratio
-from streamacc._labels.population import (
-    ALL,
-    OTHER,
-    POSITIVE,
-    groups_of,
-    totals_from_sample,
-)
+from streamacc._labels.rates import Rates, ratio
+from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, groups_of, pooled_rates
 from streamacc._results import Estimate, Notice, Verdict, Versus
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
@@ -46,7 +39,7 @@ def versions_of(champion: str | None, classifiers: Sequence[str]) -> list[int]:
     return [j for j, name in enumerate(classifiers) if champion in (name, unversioned(name))]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ChampionTest:
     champion: str  # a classifier's whole name
     margin: float
@@ -192,8 +185,7 @@ def _totals(samples: Sequence[LabelSample], champion: int) -> Floats:
     if (unknown := totals[:, ALL, 0] == 0).any():
         labels = samples[0].labels
         chance = np.where(labels.probability > 0, labels.probability, _ENDLESS)
-        own = totals_from_sample(labels.outputs, labels.posterior, chance, champion)
-        totals[unknown] = own[unknown]
+        totals[unknown] = dataclasses.replace(labels, probability=chance).totals(champion)[unknown]
     return totals
 
 

@@ -1,25 +1,24 @@
 """A domain's true labels at its owner: those that its audit asks for, and those that come late."""
 
 import logging
+import math
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
-import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._kinds import KINDS
-from streamacc._labels.audit.ledger import RunningAudit
-from streamacc._labels.audit.stray_answers import StrayAnswers
+from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audited import Report
 from streamacc._labels.champion import ChampionTest
-from streamacc._labels.evidence import DrawnLabels
 from streamacc._labels.late.labels import LateLabels
 from streamacc._labels.late.memory import StoredMemory
+from streamacc._labels.sample import DrawnLabels, counted_once
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.labeller import Labeller
-from streamacc._results import SCHEMA, Notice
+from streamacc._results import Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Answer, Remembered, Sampled
@@ -29,6 +28,9 @@ from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import EntryKind
 
 log = logging.getLogger(__name__)
+
+_LATEST_ANSWERS = 100
+_FEWEST_STRAYS = 10
 
 
 class LabelStore:
@@ -41,12 +43,15 @@ class LabelStore:
         self._settings = settings = config.domain(domain)
         # True labels are dear, and outlast any change that leaves the classes as they are.
         self.config_hash = config.classes_hash(domain)
-        self._audit = RunningAudit(settings, config.estimation.seed + partition_of(domain, 2**31))
+        seed = config.estimation.seed + partition_of(domain, 2**31)
+        self._audit = RunningAudit(settings, seed, domain)
         self._samples: dict[tuple[float, float], dict[str, Sample]] = {}  # by end, start and run
         self._stored = StoredMemory()
         self._late = settings.truth and LateLabels(config, domain, settings.truth, self._stored)
         self._joined: tuple[list[DrawnLabels], TrueLabels | None] = [], None
-        self._strays = StrayAnswers(settings.window.duration)
+        # Which answers matched no request. It is not stored: a new owner reads them again.
+        self._strays: deque[bool] = deque(maxlen=_LATEST_ANSWERS)
+        self._last_stray = -math.inf
         self._unmatched = False
 
     def remember(self, message: Sampled | Remembered, now: float) -> None:
@@ -67,7 +72,9 @@ class LabelStore:
             outcome = self._audit.answer(
                 answer.id, answer.label, now, answer.outputs, answer.segments
             )
-        self._strays.note(outcome == "unknown", now)
+        self._strays.append(outcome == "unknown")
+        if self._strays[-1]:
+            self._last_stray = now
         return outcome
 
     def labels(self, counted: float, now: float) -> TrueLabels | None:
@@ -75,8 +82,7 @@ class LabelStore:
         origins = [self._late.labels(counted, now)] if self._late else []
         origins += [self._audit.labels(now)] if self._settings.audit.enabled else []
         if (origins := list(filter(len, origins))) != self._joined[0]:
-            others = [each[~np.isin(each.tickets, origins[0].tickets)] for each in origins[1:]]
-            self._joined = origins, TrueLabels.joined(origins[:1] + others) if origins else None
+            self._joined = origins, counted_once(origins) if origins else None
         return self._joined[1]
 
     def requests(
@@ -88,18 +94,11 @@ class LabelStore:
         now: float,
     ) -> Iterator[AuditRequest]:
         """Draw from the samples that are final, now that every run has counted past them."""
-        kind, final = (
-            KINDS[self._settings.kind],
-            sorted(t for t in self._samples if t[0] <= counted),
-        )
+        final = sorted(time for time in self._samples if time[0] <= counted)
         for end, start in final if self._settings.audit.enabled else ():
             samples = list(self._samples.pop((end, start)).values())
             labeller = Labeller.fit(window, solution.posterior) if solution else None
-            for request in self._audit.draw(start, end, samples, labeller, segments, now):
-                names, cells = request.classifiers, np.array(request.cells, kind.cell)
-                outputs = dict(zip(names, kind.written(self._settings, names, cells), strict=True))
-                id_, probability, context = request.id, request.probability, request.context or None
-                yield AuditRequest(SCHEMA, self._domain, id_, probability, outputs, context)
+            yield from self._audit.draw(start, end, samples, labeller, segments, now)
 
     def report(self, test: ChampionTest | None, counted: float, now: float) -> Report | None:
         warning = self._warning(counted, now)
@@ -116,20 +115,32 @@ class LabelStore:
                 "%r has no `truth` any more, so its late labels are forgotten", self._domain
             )
             self._stored.forget()
-        return self._audit.changes() | self._stored.store.changes()
+        return self._audit.changes() | self._stored.changes()
 
     def restore(self, key: str, value: bytes) -> None:
-        (self._stored.store if self._stored.store.takes(key) else self._audit).restore(key, value)
+        (self._stored if self._stored.takes(key) else self._audit).restore(key, value)
 
     def idle(self, now: float) -> bool:
         if self._late:
             self._late.memory.matches(now)
-        return self._audit.idle(now) and self._stored.store.gone
+        return self._audit.idle(now) and self._stored.gone
 
     def _warning(self, counted: float, now: float) -> Notice | None:
         warning = self._late.warning(counted, now) if self._late else None
-        warning = warning or self._strays.warning(now)
+        warning = warning or self._of_strays(now)
         if warning and not self._unmatched:
             log.warning("%r: %s", self._domain, warning.message)
         self._unmatched = warning is not None
         return warning
+
+    def _of_strays(self, now: float) -> Notice | None:
+        """Answers to requests that were never made are mostly late labels sent astray."""
+        strays, answers = sum(self._strays), len(self._strays)
+        recent = now - self._last_stray <= self._settings.window.duration
+        if not recent or strays < max(_FEWEST_STRAYS, answers / 2):
+            return None
+        message = (
+            f"{strays} of the last {answers} audit answers match no request, and were ignored. "
+            "Labels that nobody asked for need `truth` and `kafka.truth_topics`."
+        )
+        return Notice("unmatched_labels", message)

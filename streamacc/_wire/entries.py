@@ -82,6 +82,10 @@ class Store:
     def changes(self) -> dict[str, bytes | None]:
         return {k: v for entries in self._kinds.values() for k, v in entries.changes().items()}
 
+    def forget(self) -> None:
+        for entries in self._kinds.values():
+            entries.drop(*entries.held)
+
     def takes(self, key: str) -> bool:
         return key.partition("/")[0] in self._kinds
 

@@ -3,8 +3,9 @@
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._labels.audit.sample import Sampler
-from streamacc._labels.store import AuditMonitor
+from streamacc._kinds import KINDS
+from streamacc._labels.audit.candidates import Sampler
+from streamacc._labels.store import LabelStore
 from streamacc._records.attributes import MOST_CONTEXT
 from streamacc._wire.framing import pack
 from tests.support.simulate import simulate
@@ -69,14 +70,14 @@ def test_estimators_get_each_label_with_the_time_of_its_example(stream):
     for id_ in stream.ids[:3]:
         stream.answer(domain="spam", id=id_, label=1)
     stream.refresh()
-    monitor = AuditMonitor(parse_config({"defaults": AUDITED}), "spam")
-    assert monitor.true_labels(stream.now, stream.now) is None
+    store = LabelStore(parse_config({"defaults": AUDITED}), "spam")
+    assert store.labels(stream.now, stream.now) is None
     for key, entry in (stream.stored | stream.published.state).items():
         if key.kind == "audit":
-            monitor.restore(key.name, entry.payload)
-    labels = monitor.true_labels(stream.now, stream.now)
-    assert (labels.truth.tolist(), labels.time.tolist()) == ([1] * 3, [START + 30] * 3)
-    assert monitor.true_labels(stream.now, stream.now + 10) is labels
+            store.restore(key.name, entry.payload)
+    labels = store.labels(stream.now, stream.now)
+    assert (labels.truth.tolist(), labels.time.tolist()) == ([1] * 3, [START + 1] * 3)
+    assert store.labels(stream.now, stream.now + 10) is labels
 
 
 def requests_with(context, examples=100):
@@ -102,7 +103,7 @@ def test_a_long_context_is_cut_between_characters():
 
 
 def test_the_longest_contexts_still_fit_in_one_record():
-    wide, sampler = simulate([0.3] * 200, 500), Sampler(0)
+    wide, sampler = simulate([0.3] * 200, 500), Sampler(0, KINDS["classes"])
     ids = [str(n).rjust(200, "é") for n in range(500)]
-    sampler.offer(wide.classifiers, wide.cells, ids, {"text": ["x" * MOST_CONTEXT] * 500})
+    sampler.offer(wide.classifiers, wide.cells, ids, 0, {}, {"text": ["x" * MOST_CONTEXT] * 500})
     assert len(pack(sampler.sample())) < 700_000

@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks import champion as benchmark
+from benchmarks.audit import CLASSES, asked, sample_of, settings_of
 from benchmarks.datasets import Labelled
-from streamacc._config.monitors import AuditSettings
-from streamacc._kinds.answers.kind import Answers
-from streamacc._labels.audit import sheet
-from streamacc._labels.audit.ledger import Ledger
-from streamacc._labels.audit.sample import Sampler
-from streamacc._labels.champion import Contest
-from streamacc._labels.population import totals_from_sample
-from streamacc._methods.evidence import Evidence
+from streamacc._labels.audit.running import RunningAudit
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.rows import Rows
+from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._results import Audit
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR
@@ -95,11 +92,10 @@ def test_repeated_looks_fool_the_interval_but_not_the_verdict():
 
 
 def test_most_requests_go_to_disagreements_and_every_example_keeps_a_chance():
-    table = two_models(0.02, 0.02).table
-    chances = sheet.plan(table, None, 100, Contest("a", 0.01, 0.9, watched=False))
-    disagree = np.diff(labels_of(table.cells)).ravel() != 0
-    assert 60 < table.counts @ (chances * disagree) < 80
-    assert chances.min() > 0
+    data = two_models(0.02, 0.02)
+    chosen, chances = asked(data, None, 100, seed=0, champion=0)
+    assert 60 < np.count_nonzero(benchmark.gaps(data)[chosen]) < 80
+    assert (1 / chances).sum() == pytest.approx(5000, rel=0.05)
 
 
 def test_with_no_labels_only_the_disagreement_is_told():
@@ -131,15 +127,14 @@ def test_the_daemon_decides_for_a_champion_with_a_version():
 
 
 def test_labels_from_before_a_promotion_judge_the_old_champion_against_the_new():
-    data, settings = two_models(0.08, 0.02), AuditSettings(budget=1000)
-    before, after = (Ledger(settings, 2, 0, champion) for champion in "ab")
-    sampler = Sampler(0)
-    sampler.offer(data.classifiers, data.cells, list(map(str, range(5000))))
-    for request in before.draw(0, HOUR, [sampler.sample()], None, HOUR):
+    data = two_models(0.08, 0.02)
+    before, after = (RunningAudit(settings_of(data, name, budget=1000), 0) for name in "ab")
+    sample = sample_of(data, map(str, range(5000)), 0)
+    for request in before.draw(0, HOUR, [sample], None, {}, HOUR):
         before.answer(request.id, int(data.truth[int(request.id)]), HOUR)
     for key, value in before.changes().items():
         after.restore(key, value)
-    (versus,) = after.report(HOUR, Contest("b", 0.01, 0.9, watched=True)).versus.values()
+    (versus,) = after.report(HOUR, ChampionTest("b", 0.01, 0.9, watched=True)).versus.values()
     assert versus.verdict == "worse"
     assert versus.difference == pytest.approx(-benchmark.gaps(data).mean(), abs=0.015)
 
@@ -157,12 +152,11 @@ def test_random_labels_compare_examples_that_have_no_ids():
 
 def test_an_audit_and_late_labels_of_the_same_examples_do_not_halve_their_luck():
     data = two_models(0.1, 0.1, examples=200)
-    outputs, ones = labels_of(data.cells), np.ones(200)
-    answers = Answers(data.classifiers, data.cells, data.truth, ones, ones, np.zeros((200, 2)))
-    totals = [totals_from_sample(outputs, answers.posterior, ones, c) for c in (None, 0)]
-    census = Evidence(answers, Audit(200, 0, 0.9), 0, *totals)
-    contest = Contest("a", 0.01, 0.9, watched=False)
+    rows = Rows(data.classifiers, np.arange(200), np.zeros(200), data.cells)
+    labels = DrawnLabels.of(CLASSES, rows, data.truth, np.ones(200), np.zeros((200, 2)))
+    census = LabelSample(labels, Audit(200, 0, 0.9), 0, labels.totals(), labels.totals(0))
+    test = ChampionTest("a", 0.01, 0.9, watched=False)
     for margin in np.linspace(0.01, 0.2, 40):
-        once, twice = (replace(contest, margin=margin).measure([census] * n)["b"] for n in (1, 2))
+        once, twice = (replace(test, margin=margin).measure([census] * n)["b"] for n in (1, 2))
         assert once.verdict == twice.verdict
     assert once.verdict == "equivalent"

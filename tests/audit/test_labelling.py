@@ -120,7 +120,7 @@ def test_open_requests_go_out_and_come_back_through_a_spreadsheet(sheet, tmp_pat
     assert out.read_text("utf-8-sig").startswith(
         "domain,id,probability,label,skipped,text\nspam,'007,0.5,,,\"'=1+1"
     )
-    out.write_text("Domain;ID;Label;Skipped\r\nspam;007;TRUE;\r\nspam;b;;x\r\n")
+    out.write_text("Domain;ID;Label;Skipped\r\nspam;007;TRUE;\r\nspam;b;;Yes\r\n")
     assert "holds answers" in streamacc("label", sheet, "--export", out).err
     assert "took 2 answers" in streamacc("label", sheet, "--import", out).err
     assert "took 0 answers; 2 were known" in streamacc("label", sheet, "--import", out).err

@@ -5,7 +5,6 @@ import pytest
 
 from benchmarks import audit as benchmark
 from streamacc._config.monitors import AuditSettings
-from streamacc._labels.audit import sheet
 from streamacc._labels.audited import with_audit
 from streamacc._methods.posterior import implied_error
 from streamacc._results import ClassifierEstimate, Estimate, Window
@@ -17,12 +16,10 @@ WRONG_TOGETHER = simulate([0.2, 0.2, 0.25, 0.3], 5000, shared=0.9)
 
 
 def audit(data, posterior, budget=200, seed=0, answered=1.0, **settings):
-    rows = data.table.rows_of(data.cells)
-    chances = sheet.plan(data.table, posterior, budget)
-    chosen = sheet.choose(data.table, chances, rows, seed)
+    chosen, chances = benchmark.asked(data, posterior, budget, seed)
     filled = np.random.default_rng([seed, 1]).random(len(chosen)) < answered
-    answers = rows[chosen], chances[rows[chosen]], np.where(filled, data.truth[chosen], -1)
-    return sheet.report(data.table, posterior, *answers, AuditSettings(**settings), data.classes)
+    rows = benchmark.sheet_of(data, chosen, chances, np.where(filled, data.truth[chosen], -1))
+    return rows.report(data.table, posterior, benchmark.settings_of(data, **settings))
 
 
 def score(data, posterior, **options):
@@ -62,12 +59,14 @@ def modelled_errors(data, posterior):
 
 def test_the_budget_is_spent_exactly_and_each_example_is_chosen_with_its_stated_chance():
     data = simulate([0.1, 0.2, 0.3], 400, coverage=0.6)
-    rows = data.table.rows_of(data.cells)
-    chances = sheet.plan(data.table, benchmark.posterior_of(data), 250)
-    draws = [sheet.choose(data.table, chances, rows, seed) for seed in range(1000)]
-    assert {len(set(chosen)) for chosen in draws} == {250}
-    frequency = np.bincount(np.concatenate(draws), minlength=400) / 1000
-    assert frequency == pytest.approx(np.where(rows < 0, 0, chances[rows]), abs=0.07)
+    posterior, frequency, stated = benchmark.posterior_of(data), np.zeros(400), np.zeros(400)
+    for seed in range(1000):
+        chosen, chances = benchmark.asked(data, posterior, 250, seed)
+        assert len(set(chosen)) == 250
+        frequency[chosen] += 1 / 1000
+        stated[chosen] = chances
+    assert frequency == pytest.approx(stated, abs=0.07)
+    assert ((stated > 0) == (labels_of(data.cells) >= 0).any(axis=1)).all()
 
 
 def test_a_good_model_makes_labels_worth_several_random_ones():
@@ -94,9 +93,8 @@ def test_a_half_filled_sheet_gives_wider_intervals_that_still_hold():
     assert summary.pending > 50
 
 
-def test_an_empty_sheet_reports_no_classifier():
-    report = audit(INDEPENDENT, None, answered=0)
-    assert (report.classifiers, report.audit.pending) == ({}, 200)
+def test_an_empty_sheet_reports_nothing():
+    assert audit(INDEPENDENT, None, answered=0) is None
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -110,10 +108,9 @@ def test_labelling_every_example_gives_the_truth_with_no_interval(classes):
 
 
 def test_random_labels_alone_give_wilsons_interval():
-    rows = WRONG_TOGETHER.table.rows_of(WRONG_TOGETHER.cells)
     chosen = np.random.default_rng(3).choice(5000, 200, replace=False)
-    answers = rows[chosen], np.zeros(200), WRONG_TOGETHER.truth[chosen]
-    report = sheet.report(WRONG_TOGETHER.table, None, *answers, AuditSettings(), 2)
+    rows = benchmark.sheet_of(WRONG_TOGETHER, chosen, np.zeros(200))
+    report = rows.report(WRONG_TOGETHER.table, None, benchmark.settings_of(WRONG_TOGETHER))
     for name, wilson in benchmark.random_labels(WRONG_TOGETHER, 200, 3).items():
         assert benchmark.findings(report)[name] == pytest.approx(wilson, abs=0.001)
 

@@ -19,7 +19,7 @@ from benchmarks.drift import (
 )
 from streamacc._drift.blocks import WeightedPatterns
 from streamacc._drift.observation import Observation
-from streamacc._estimating.publication import Refresh
+from streamacc._estimating.board import Refresh
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table

@@ -13,8 +13,8 @@ import streamacc
 from streamacc._config.config import parse_config
 from streamacc._drift.gap_blocks import gaps_in
 from streamacc._estimating.owner import Owner
-from streamacc._labels.audit.intake import read_answer
-from streamacc._labels.population import Candidates
+from streamacc._labels.audit.candidates import Candidates
+from streamacc._labels.intake import read_answer
 from streamacc._records.record import AnswerRecord
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.wide import values_of

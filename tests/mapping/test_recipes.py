@@ -10,7 +10,7 @@ from streamacc._config.expressions import Expression
 from streamacc._counting.intake import DryRun
 from streamacc._files.config_file import load_config
 from streamacc._kafka.clients.settings import ClientSettings
-from streamacc._labels.audit.intake import read_answer
+from streamacc._labels.intake import read_answer
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import AnswerRecord, json_decoder
 

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import streamacc
@@ -48,9 +48,9 @@ def streams(draw):
     return keys, rows, [{"domain": "d"} | record for record in draw(st.permutations(records))]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def solved():
-    """The tables that the method `spy` is asked to solve."""
+    """The tables that `calibrated` is asked to solve, which it is for any number of classifiers."""
     tables = []
 
     def spy(problem, options):
@@ -58,7 +58,7 @@ def solved():
         raise Refusal("unsupported", "it only looks")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(METHODS, "spy", Method(spy, needs_three_sources=False))
+        patch.setitem(METHODS, "calibrated", Method(spy, uses_evidence=True))
         yield tables
 
 
@@ -69,11 +69,13 @@ def replay(config, lines):
     return list(player.end(START))
 
 
-@settings(max_examples=80)
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(streams())
 def test_every_source_gives_the_same_counts(solved, tmp_path_factory, stream):
     keys, rows, records = stream
-    config = parse_config({"defaults": keys, "estimation": {"methods": ["spy"], "min_examples": 1}})
+    config = parse_config(
+        {"defaults": keys, "estimation": {"methods": ["calibrated"], "min_examples": 1}}
+    )
     folder, lines = tmp_path_factory.mktemp("sources"), [json.dumps(r).encode() for r in records]
     (folder / "d.jsonl").write_bytes(b"\n".join(lines))
     wide = write_csv(folder / "d.csv", [{"id": n} | row for n, row in enumerate(rows)])
@@ -90,8 +92,8 @@ def test_every_source_gives_the_same_counts(solved, tmp_path_factory, stream):
         config,
         batched((record for *_, record in records_of(read_batches(wide, config), config)), 10**6),
     )
-    streamacc.estimate(rows, "spy", min_examples=1, **keys)
-    sum(streamacc.Counts([row], min_examples=1, **keys) for row in rows).estimate("spy")
+    streamacc.estimate(rows, "calibrated", min_examples=1, **keys)
+    sum(streamacc.Counts([row], min_examples=1, **keys) for row in rows).estimate("calibrated")
     assert len(solved) == (4 if tables[0].examples else 0)
     assert all(table == tables[0] for table in tables + solved)
 
@@ -173,20 +175,20 @@ def test_the_pattern_limit_holds_for_the_newest_panes_alone():
     assert "pattern_limit" in codes(in_library)
 
 
-def test_a_silence_that_stands_for_a_class_is_linked_as_in_a_file(solved):
+def test_a_silence_that_stands_for_a_class_is_linked_as_in_a_file():
     def spy(family, options):
         solved.append(family.linked)
         raise Refusal("unsupported", "it only looks")
 
     keys = {"constraints": [{"implies": ["x", "y"]}], "domains": {"x": {"missing": {"rule": 0}}}}
-    tables = {"x": {"a": [0, 1, 1]}, "y": {"a": [1, 1]}}
-    solved.clear()
+    x = {"a": [0, 1, 1, 0], "b": [1, 0, 1, 0], "c": [1, 1, 0, 0]}
+    tables, solved = {"x": x, "y": {"a": [1, 1]}}, []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(METHODS, "logic", Method(solve_family=spy, needs_three_sources=False))
+        patch.setitem(METHODS, "logic", Method(solve_family=spy))
         streamacc.estimate_domains(tables, "logic", min_examples=1, **keys)
         stream = Stream(estimation={"methods": ["logic"], "min_examples": 1}, **keys)
         for domain, outputs in tables.items():
             stream.send({"domain": domain, "ids": [*range(len(outputs["a"]))], "outputs": outputs})
         stream.refresh(after=120)
     in_library, in_stream = solved
-    assert (in_library.examples, in_library) == (3, in_stream)
+    assert (in_library.examples, in_library) == (4, in_stream)

@@ -90,12 +90,12 @@ def test_a_tiny_domain_leaves_its_neighbour_alone():
 
 
 def test_a_fault_in_one_domain_stays_there(monkeypatch):
-    auto = registry.find_method("auto")
+    auto = registry.METHODS["auto"]
 
     def solve(problem, options):
         return auto.solve_domain(problem, options) if problem.domain == "spam" else 1 / 0
 
-    monkeypatch.setattr("streamacc._estimating.assess.find_method", lambda *_: Method(solve))
+    monkeypatch.setitem(registry.METHODS, "auto", Method(solve))
     found = Stream().send(batch(500, "cursed"), batch(500)).refresh()
     assert (found["cursed"].status, found["spam"].status) == ("failed", "ok")
 
@@ -190,7 +190,7 @@ def test_neither_an_empty_batch_nor_a_fault_in_labelling_stops_the_counting(monk
     stream = Stream(kafka={"labels_topic": "labels"})
     assert stream.send(batch(0, ids=[]), ONE).examples() == {"spam": 1}
     assert "could not" not in caplog.text
-    monkeypatch.setattr("streamacc._counting.counter.combined_labels", None)
+    monkeypatch.setattr("streamacc._counting.counter.likeliest", None)
     assert stream.send(ONE).examples() == {"spam": 2}
     assert "could not combine the labels" in caplog.text
 

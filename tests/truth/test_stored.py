@@ -39,7 +39,8 @@ def refreshed(state, kinds):
 def test_the_state_topic_still_opens():
     refresh = refreshed(True, lambda message: isinstance(message, Part | Progress))
     found = refresh.estimates["d", "majority"]
-    assert (found.audit.labels, found.audit.skipped) == (217, 2)
+    # 199 late labels, and 18 requested ones, of which 14 are of the same examples
+    assert (found.audit.labels, found.audit.skipped, found.audit.pending) == (203, 2, 0)
     assert found.classifiers["b"].versus.difference == pytest.approx(-0.125, abs=0.02)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamacc._labels.population import groups_of
+from streamacc._labels.sample import groups_of
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.segments import SegmentKey, Tags, by_field, owners
 from streamacc._summaries.table import Table

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from streamacc._kinds.kind import Kind
 from streamacc._labels.audit import design
 from streamacc._labels.audited import Report, weigh
 from streamacc._labels.champion import ChampionTest
-from streamacc._labels.evidence import DrawnLabels, LabelSample
-from streamacc._labels.population import totals_of
+from streamacc._labels.rows import Rows
+from streamacc._labels.sample import DrawnLabels, LabelSample, totals_of
 from streamacc._methods.evidence import TrueLabels, weights_of
 from streamacc._methods.posterior import vote_shares
 from streamacc._results import Audit
@@ -121,31 +122,13 @@ class SheetRows(TrueLabels):
         rows = table.rows_of(without_bins(patterns) if table.unbinned else patterns)
         if not (labelled := (rows >= 0) & (self.status == LABELLED)).any():
             return None
-        own = self[labelled]
-        labels = DrawnLabels(
-            classifiers=names,
-            cells=cells[labelled],
-            truth=own.truth,
-            weight=own.weight,
-            time=own.time,
-            dated=own.dated,
-            kind=kind,
-            tickets=np.flatnonzero(labelled).astype(np.uint64),
-            probability=own.probability,
-            posterior=posterior[rows[labelled]],
-        )
+        own, tickets = self[labelled], np.flatnonzero(labelled).astype(np.uint64)
+        drawn, believed = Rows(names, tickets, own.time, cells[labelled]), posterior[rows[labelled]]
+        labels = DrawnLabels.of(kind, drawn, own.truth, own.probability, believed)
         pending, skipped = (int((self.status[rows >= 0] == s).sum()) for s in (UNANSWERED, SKIPPED))
-        test, counts = (
-            ChampionTest.of(settings, table, watched=False),
-            table.counts.astype(np.float64),
-        )
-        sample = LabelSample(
-            labels,
-            Audit(len(labels), pending, settings.audit.confidence, skipped=skipped),
-            unanswered=pending + skipped,
-            totals=totals_of(outputs, posterior, counts),
-            versus=totals_of(outputs, posterior, counts, None, test.column(names))
-            if test
-            else None,
-        )
+        audit = Audit(len(labels), pending, settings.audit.confidence, skipped=skipped)
+        test = ChampionTest.of(settings, table, watched=False)
+        totals = partial(totals_of, outputs, posterior, table.counts.astype(np.float64), None)
+        versus = totals(test.column(names)) if test else None
+        sample = LabelSample(labels, audit, pending + skipped, totals(), versus)
         return weigh([sample], settings, test)

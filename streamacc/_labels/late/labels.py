@@ -12,13 +12,10 @@ from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.champion import ChampionTest
-from streamacc._labels.evidence import DrawnLabels, LabelSample
 from streamacc._labels.late.memory import Matches, StoredMemory, TruthMemory
-from streamacc._labels.population import totals_from_sample
-from streamacc._methods.evidence import weights_of
+from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._results import Audit, Notice
-from streamacc._summaries.cells import Bools, Floats, without_bins
-from streamacc._summaries.table import Table
+from streamacc._summaries.cells import Bools
 from streamacc._wire.monitors import UNANSWERED
 
 _FEWEST_IN_A_ROW = 30  # a shorter run of labelled examples may be all of the quicker class
@@ -46,24 +43,15 @@ class LateLabels:
 
     def sample(self, test: ChampionTest | None, counted: float, now: float) -> LabelSample | None:
         settled, labels = self._settle(counted, now)
-        if not len(labels.truth):
+        if not len(labels):
             return None
         if self._sample is None or self._sample[0] != test:
             first, last = labels.time.min(), labels.time.max()
             span = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
-            distinct, repeats = _distinct(settled)
-            drawn = distinct.outputs, distinct.posterior, distinct.probability
+            audit = Audit(len(labels), 0, self._audit.confidence, *span)
             champion = test.column(settled.classifiers) if test else None
-            labelled = distinct.truth != UNANSWERED
-            sample = LabelSample(
-                distinct[labelled],
-                Audit(len(labels.truth), 0, self._audit.confidence, *span),
-                unanswered=len(settled.truth) - len(labels.truth),
-                totals=totals_from_sample(*drawn, None, repeats),
-                versus=None if champion is None else totals_from_sample(*drawn, champion, repeats),
-                repeats=repeats[labelled],
-            )
-            self._sample = test, sample
+            totals = settled.totals(), None if champion is None else settled.totals(champion)
+            self._sample = test, LabelSample(labels, audit, len(settled) - len(labels), *totals)
         return self._sample[1]
 
     def warning(self, counted: float, now: float) -> Notice | None:
@@ -100,7 +88,10 @@ class LateLabels:
         self.waiting = int((~settled).sum())
         times = matches.examples.times
         settled &= times > times[settled].max(initial=0) - self._audit.span
-        found = self._labels_of(matches, settled)
+        rows, truth = matches.examples[settled], matches.truth[settled]
+        truth = np.maximum(truth, 0) if self._truth.only_positives else truth
+        no_model = np.zeros((len(rows), self._classes))
+        found = DrawnLabels.of(self._kind, rows, truth, matches.chances[settled], no_model)
         if self._settled is None or not _alike(found, self._settled[0]):
             self._settled = found, found[found.truth != UNANSWERED]
             self._sample = None
@@ -115,33 +106,6 @@ class LateLabels:
         in_a_row: Bools = ~overdue & (times < times[~overdue & ~labelled].min(initial=np.inf))
         enough = in_a_row.sum() >= min(_FEWEST_IN_A_ROW, (~overdue).sum())
         return overdue | in_a_row if enough else overdue
-
-    def _labels_of(self, matches: Matches, chosen: Bools) -> DrawnLabels:
-        rows, truth = matches.examples[chosen], matches.truth[chosen]
-        return DrawnLabels(
-            classifiers=rows.classifiers,
-            cells=rows.cells,
-            truth=np.maximum(truth, 0) if self._truth.only_positives else truth,
-            weight=weights_of(matches.chances[chosen]),
-            time=rows.times,
-            dated=np.ones(len(rows), bool),
-            segments=rows.segments,
-            kind=self._kind,
-            tickets=rows.tickets,
-            probability=matches.chances[chosen],
-            posterior=np.zeros((len(rows), self._classes)),
-        )
-
-
-def _distinct(labels: DrawnLabels) -> tuple[DrawnLabels, Floats]:
-    """One of each set of examples that an audit cannot tell apart, and how many it stands for."""
-    cells = without_bins(labels.cells)
-    patterns = Table.of(labels.classifiers, cells).rows_of(cells)
-    _, chances = np.unique(labels.probability, return_inverse=True)
-    keys = np.stack([patterns, labels.truth - UNANSWERED, chances])
-    numbers = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
-    _, firsts, repeats = np.unique(numbers, return_index=True, return_counts=True)
-    return labels[firsts], repeats.astype(np.float64)
 
 
 def _alike(a: DrawnLabels, b: DrawnLabels) -> bool:

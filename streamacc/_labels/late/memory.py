@@ -1,4 +1,8 @@
-"""What an owner remembers of a domain's examples and late labels: two samples of bounded size.
+"""What is remembered of a domain's examples and late labels: two samples of bounded size.
+
+An id's hash is its ticket, and gives it a rank that reaches n with probability 2^(−n/8). A sample
+is all the rows whose rank is at least some level, which rises when the sample outgrows its size.
+So whoever sees an example or its label decides alike, and merging a sample twice changes nothing.
 
 Whoever raises a level, here or in counting, says up to what time it holds. Every row up to that
 time must then reach it, so each example has one known chance of being kept with its label.
@@ -11,7 +15,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
-from streamacc._labels.late.rows import Ranking, Rows, plain_ranks
+from streamacc._labels.rows import Rows
 from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._units import HOUR
 from streamacc._wire.counts import Remembered
@@ -20,9 +24,52 @@ from streamacc._wire.monitors import UNANSWERED, Levels, RowsPage
 
 log = logging.getLogger(__name__)
 
+_LEVELS_PER_HALVING = 8
+# Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
+_FLAGGED_HALVINGS = 4
 _STEPS = 24  # in which a span expires
 _MOST_UNMERGED = 200  # pages
 _OPEN_PAGES = 16  # about as many as runs write again at each commit
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How one kind of row is sampled: a domain's examples, or its labels."""
+
+    settings: TruthSettings
+    labels: bool
+
+    @property
+    def size(self) -> int:
+        """Labels have room for as many again, which wait for their examples."""
+        return self.settings.sample * (2 if self.labels else 1)
+
+    def ranks(self, rows: Rows) -> Ints:
+        return _plain_ranks(rows) + self._head_start(rows)
+
+    def chances(self, rows: Rows, levels: Ints) -> Floats:
+        """That each row had of reaching its level."""
+        halvings = np.maximum(levels - self._head_start(rows), 0) / _LEVELS_PER_HALVING
+        chances: Floats = np.exp2(-halvings)
+        return chances
+
+    def level_to_fit(self, ranks: Ints) -> int:
+        """The lowest level that leaves no more rows than there is room for."""
+        excess = len(ranks) - self.size
+        return int(np.partition(ranks, excess - 1)[excess - 1]) + 1 if excess > 0 else 0
+
+    def _head_start(self, rows: Rows) -> Ints:
+        """Any label may be that of a flagged example."""
+        if not self.settings.only_positives:
+            return np.zeros(len(rows), np.int64)
+        flagged = (labels_of(rows.cells) == 1).any(axis=1) | self.labels
+        return np.where(flagged, _FLAGGED_HALVINGS * _LEVELS_PER_HALVING, 0)
+
+
+def _plain_ranks(rows: Rows) -> Ints:
+    halvings = 64 - np.log2(rows.tickets.astype(np.float64) + 1)
+    ranks: Ints = (_LEVELS_PER_HALVING * halvings).astype(np.int64)
+    return ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +83,14 @@ class Matches:
     label_found: Bools
 
 
-class StoredMemory:
+class StoredMemory(Store):
     """The entries, which every domain can restore and delete whatever its config now says."""
 
     def __init__(self) -> None:
         self.examples = Entries("examples", RowsPage)
         self.labels = Entries("labels", RowsPage)
         self.levels = Entries("levels", Levels)
-        self.kinds = self.examples, self.labels, self.levels
-        self.store = Store(*self.kinds)
-
-    def forget(self) -> None:
-        for entries in self.kinds:
-            entries.drop(*entries.held)
+        super().__init__(self.examples, self.labels, self.levels)
 
 
 class TruthMemory:
@@ -119,7 +161,7 @@ class TruthMemory:
         _, rows, found = np.intersect1d(examples.tickets, labels.tickets, True, True)
         truth = np.full(len(examples), UNANSWERED)
         truth[rows] = labels_of(labels.cells[found]).ravel()
-        telling = np.flatnonzero(plain_ranks(labels) >= max(until, default=0))
+        telling = np.flatnonzero(_plain_ranks(labels) >= max(until, default=0))
         telling = telling[np.argsort(labels.times[telling], kind="stable")]
         chances = self._examples.chances(examples, levels)
         return Matches(examples, chances, truth, labels.times[telling], np.isin(telling, found))

@@ -12,12 +12,14 @@ would have if that share of the labels were different. Without a model it is Wil
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _PRIOR_LABELS = 1.0  # how many telling labels it takes to move λ halfway from its prior
+_sum = partial(np.einsum, "eg->g")  # over the examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,37 +67,34 @@ def wrong_rates(
     unseen: Floats,
     expected: Floats,
     expected_variance: Floats,
-    repeats: Floats,
 ) -> Rates:
     """Estimate each group's rate. The first three arguments are labelled examples × groups.
 
     `wrong` is 1 or 0, or ½ for a tie between two classifiers.
     `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
     `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
-    `repeats` is how many labelled examples each row stands for.
     """
-    share = ratio(member * weights[:, None], (repeats * weights) @ member)
+    share = ratio(member * weights[:, None], weights @ member)
     noise = share * share * unseen[:, None]
-    plain, modelled = repeats @ (share * wrong), repeats @ (share * predicted)
-    bend = repeats @ noise
+    plain, modelled, bend = _sum(share * wrong), _sum(share * predicted), _sum(noise)
 
     x, y = predicted - modelled, wrong - plain
-    typical = _PRIOR_LABELS * ratio(repeats @ (noise * share), repeats @ share)
-    spread, together = repeats @ (noise * x * x), repeats @ (noise * x * y)
+    typical = _PRIOR_LABELS * ratio(_sum(noise * share), _sum(share))
+    spread, together = _sum(noise * x * x), _sum(noise * x * y)
     trust = np.clip(ratio(together + typical, spread + typical), 0, 1)
     residual = y - trust * x
 
     # A label pulls the fit towards itself, and so understates its own residual.
     leverage = share + ratio(noise * x * x, spread + typical)
-    variance = repeats @ (noise * residual**2 / np.maximum(1 - leverage, 0.5))
+    variance = _sum(noise * residual**2 / np.maximum(1 - leverage, 0.5))
 
     def slope(turned: Floats, gain: Floats) -> Floats:
         """The variance gained for each unit of rate, as these labels turn the other way."""
-        mass = repeats @ (share * turned)
-        return np.where(mass > 0, ratio(repeats @ (noise * turned * gain), mass), bend)
+        mass = _sum(share * turned)
+        return np.where(mass > 0, ratio(_sum(noise * turned * gain), mass), bend)
 
     return Rates(
-        labels=(repeats @ member).astype(np.int64),
+        labels=member.sum(axis=0),
         value=np.clip(plain + trust * (expected - modelled), 0, 1),
         variance=variance + trust**2 * expected_variance,
         slope_down=slope(wrong, 1 - 2 * residual),

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import audit as benchmark
-from streamacc._config.monitors import AuditSettings
-from streamacc._labels.audit.ledger import Ledger
-from streamacc._labels.audit.sample import Sampler
+from streamacc._labels.audit.running import RunningAudit
 from streamacc._methods.labeller import Labeller
 from streamacc._units import DAY, HOUR
 from tests.support.simulate import simulate, with_classifier
@@ -16,44 +14,43 @@ DATA = simulate([0.1, 0.2, 0.3], 3000, shared=0.5)
 
 
 class Desk:
-    """A ledger, with the true labels of what it was shown and the topic that stores it."""
+    """An audit, with the true labels of what it was shown and the topic that stores it."""
 
-    def __init__(self, seed=0, classes=2, **settings):
-        self.arguments = AuditSettings(**settings), classes, seed
-        self.ledger = Ledger(*self.arguments)
+    def __init__(self, seed=0, **settings):
+        self.arguments = benchmark.settings_of(DATA, **settings), seed
+        self.audit = RunningAudit(*self.arguments)
         self.now, self.truth, self.stored = 0.0, {}, {}
 
     def pane(self, data=DATA, seconds=HOUR, labeller=None, id_of=str):
         ids = [id_of(len(self.truth) + i) for i in range(len(data.truth))]
         self.truth.update(zip(ids, data.truth.tolist(), strict=True))
-        sampler = Sampler(self.arguments[2] + len(self.truth))
-        sampler.offer(data.classifiers, data.cells, ids)
         self.now += seconds
-        self.last = self.now - seconds, self.now, [sampler.sample()], labeller, self.now
-        return self.ledger.draw(*self.last)
+        sample = benchmark.sample_of(data, ids, self.arguments[1] + len(self.truth), self.now)
+        self.last = self.now - seconds, self.now, [sample], labeller, {}, self.now
+        return self.audit.draw(*self.last)
 
     def answer(self, requests):
-        return [self.ledger.answer(r.id, self.truth[r.id], self.now) for r in requests]
+        return [self.audit.answer(r.id, self.truth[r.id], self.now) for r in requests]
 
     def volunteer(self, data, rows):
         return [
-            self.ledger.answer(
+            self.audit.answer(
                 f"free{i}", int(data.truth[i]), self.now, (data.classifiers, data.cells[i])
             )
             for i in rows
         ]
 
     def report(self):
-        return self.ledger.report(self.now)
+        return self.audit.report(self.now)
 
     def store(self):
-        self.stored = {k: v for k, v in (self.stored | self.ledger.changes()).items() if v}
+        self.stored = {k: v for k, v in (self.stored | self.audit.changes()).items() if v}
 
     def restart(self):
         self.store()
-        self.ledger = Ledger(*self.arguments)
+        self.audit = RunningAudit(*self.arguments)
         for key in sorted(self.stored):
-            self.ledger.restore(key, self.stored[key])
+            self.audit.restore(key, self.stored[key])
 
 
 def test_a_budget_below_one_a_pane_carries_over_and_does_not_favour_one_minute():
@@ -82,10 +79,10 @@ def test_unused_budget_keeps_for_an_hour_and_no_longer():
 def test_a_pane_is_drawn_from_once_even_after_a_restart():
     desk = Desk(budget=10)
     assert len(desk.pane()) == 10
-    assert desk.ledger.draw(*desk.last) == []
+    assert desk.audit.draw(*desk.last) == []
     desk.restart()
-    assert desk.ledger.drawn_until == HOUR
-    assert desk.ledger.draw(*desk.last) == []
+    assert desk.audit.drawn_until == HOUR
+    assert desk.audit.draw(*desk.last) == []
 
 
 def test_an_id_that_recurs_is_requested_once():
@@ -97,25 +94,25 @@ def test_an_id_that_recurs_is_requested_once():
 def test_answers_follow_the_stated_rules():
     desk = Desk(budget=1)
     (request,) = desk.pane()
-    outcomes = [desk.ledger.answer(request.id, label, desk.now) for label in (1, 1)]
+    outcomes = [desk.audit.answer(request.id, label, desk.now) for label in (1, 1)]
     first = desk.report()
-    outcomes += [desk.ledger.answer(id_, 0, desk.now) for id_ in (request.id, "nobody")]
+    outcomes += [desk.audit.answer(id_, 0, desk.now) for id_ in (request.id, "nobody")]
     assert outcomes == ["accepted", "duplicate", "corrected", "unknown"]
     assert (desk.report().audit.labels, desk.report().audit.pending) == (1, 0)
     assert desk.report().classifiers != first.classifiers
     with pytest.raises(ValueError, match="label 2"):
-        desk.ledger.answer(request.id, 2, desk.now)
+        desk.audit.answer(request.id, 2, desk.now)
 
 
-def test_a_quiet_ledger_writes_nothing_and_computes_nothing():
+def test_a_quiet_audit_writes_nothing_and_computes_nothing():
     desk = Desk(budget=10)
     requests = desk.pane()
     desk.answer(requests)
     report = desk.report()
     desk.store()
     desk.answer(requests)
-    assert desk.ledger.report(desk.now + 10) is report
-    assert desk.ledger.changes() == {}
+    assert desk.audit.report(desk.now + 10).classifiers is report.classifiers
+    assert desk.audit.changes() == {}
 
 
 def test_restarts_change_nothing():
@@ -132,19 +129,26 @@ def test_restarts_change_nothing():
     assert steady.report().classifiers["a late one"].labels < steady.report().audit.labels
 
 
+def test_a_report_from_before_the_first_pane_does_not_hide_its_classifiers():
+    desk = Desk(budget=10)
+    assert desk.report().audit.pending == 0
+    desk.pane()
+    assert desk.report().audit.pending == 10
+
+
 def test_everything_expires_with_the_span():
     desk = Desk(budget=10, span=DAY)
     requests = desk.pane()
     desk.answer(requests[:5])
     desk.store()
-    assert not desk.ledger.idle(desk.now + DAY - 1)
+    assert not desk.audit.idle(desk.now + DAY - 1)
     desk.now += DAY
     assert desk.answer(requests[5:]) == ["unknown"] * 5
     assert desk.report().classifiers == {}
-    assert not desk.ledger.idle(desk.now)
+    assert not desk.audit.idle(desk.now)
     desk.store()
     assert desk.stored == {}
-    assert desk.ledger.idle(desk.now)
+    assert desk.audit.idle(desk.now)
 
 
 def test_at_the_cap_the_oldest_labels_go_and_the_stated_span_follows():
@@ -206,7 +210,7 @@ def test_intervals_hold_as_traffic_and_errors_vary_and_some_answers_never_come(w
 def test_unrequested_labels_count_only_where_they_are_declared_random():
     assert Desk(budget=10).volunteer(DATA, [0]) == ["unknown"]
     desk = Desk(random_labels=True)
-    assert desk.ledger.answer("no outputs", 1, 0) == "unknown"
+    assert desk.audit.answer("no outputs", 1, 0) == "unknown"
     assert desk.volunteer(DATA, [0, 0]) == ["accepted", "duplicate"]
     desk.volunteer(DATA, range(1000))
     found = desk.report().classifiers["c02"]
@@ -238,11 +242,11 @@ def test_missing_ids_are_reported_until_they_arrive():
 
 def test_entries_of_version_1_are_still_read():
     stored = msgspec.msgpack.decode((Path(__file__).parent / "ledger-1.msgpack").read_bytes())
-    ledger = Ledger(AuditSettings(budget=20, random_labels=True), 2, 0)
+    audit = Desk(budget=20, random_labels=True).audit
     for key, value in stored.items():
-        ledger.restore(key, value)
-    report = ledger.report(HOUR)
-    assert (ledger.drawn_until, report.audit.labels, report.audit.pending) == (HOUR, 18, 5)
+        audit.restore(key, value)
+    report = audit.report(HOUR)
+    assert (audit.drawn_until, report.audit.labels, report.audit.pending) == (HOUR, 18, 5)
     assert report.classifiers["c02"].error == pytest.approx(0.304, abs=0.01)
 
 
@@ -256,4 +260,4 @@ def test_entries_of_version_1_are_still_read():
 )
 def test_an_entry_that_cannot_be_read_is_refused(key, value, complaint):
     with pytest.raises(ValueError, match=complaint):
-        Desk().ledger.restore(key, value)
+        Desk().audit.restore(key, value)

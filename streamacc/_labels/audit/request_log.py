@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
-from streamacc._labels.evidence import DrawnLabels, tickets_of
-from streamacc._labels.population import GROUPS, TOTALS, spread, totals_from_sample
-from streamacc._methods.evidence import weights_of
-from streamacc._summaries.cells import ABSENT, Cells, Floats
+from streamacc._labels.rows import Rows, tickets_of
+from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
+from streamacc._summaries.cells import ABSENT, Floats
 from streamacc._summaries.segments import UNTAGGED
 from streamacc._summaries.table import aligned
 from streamacc._wire.entries import Entries
@@ -64,7 +63,7 @@ class RequestLog:
 
         def added(stored: bytes, more: Floats) -> bytes:
             names = period.classifiers
-            summed = _totals(stored, period, names) + spread(more, classifiers, names)
+            summed = _totals(stored, period, names) + widened_totals(more, classifiers, names)
             return summed.astype("<f8").tobytes()
 
         period.totals = added(period.totals, totals)
@@ -81,30 +80,15 @@ class RequestLog:
         # It was counted under another champion, so its requests must stand for its examples.
         pages = [page for page in self.pages.held.values() if page.period == number]
         asked = self._columns([(period, page.items) for page in pages], classifiers)
-        column = classifiers.index(champion)
-        return totals_from_sample(asked.outputs, asked.posterior, asked.probability, column)
+        return asked.totals(classifiers.index(champion))
 
-    def write(
-        self,
-        number: int,
-        id_: str,
-        probability: float,
-        time: float,
-        outputs: tuple[Sequence[str], Cells],
-        posterior: Floats,
-        tags: dict[str, int] | None,
-    ) -> None:
+    def write(self, number: int, id_: str, row: Rows, chance: float, posterior: Floats) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
-        cells = aligned(outputs[0], outputs[1][None], period.classifiers, ABSENT).astype(self._cell)
-        item = Item(
-            id_,
-            probability,
-            cells.tobytes(),
-            posterior.astype("<f4").tobytes(),
-            time=time,
-            segments=tags or None,
-        )
+        cells = aligned(row.classifiers, row.cells, period.classifiers, ABSENT).astype(self._cell)
+        item = Item(id_, chance, cells.tobytes(), posterior.astype("<f4").tobytes())
+        item.time = float(row.times[0])
+        item.segments = {field: int(tags[0]) for field, tags in row.segments.items()} or None
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
             last = self.pages.add(Page(number, []))
@@ -174,23 +158,12 @@ class RequestLog:
         width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
         posterior = _padded([item.posterior for item in items], width, np.dtype("<f4"))
         probability = np.array([item.probability for item in items], np.float64)
-        tags = [item.segments or {} for item in items]
-        return DrawnLabels(
-            classifiers=tuple(classifiers),
-            cells=np.concatenate(blocks),
-            truth=self._kind.truths([item.label for item in items]),
-            weight=weights_of(probability),
-            time=np.array(times, np.float64),
-            dated=probability > 0,
-            segments={
-                field: np.array([each.get(field, UNTAGGED) for each in tags], np.uint32)
-                for field in set().union(*tags)
-            },
-            kind=self._kind,
-            tickets=tickets_of([item.id for item in items]),
-            probability=probability,
-            posterior=posterior.astype(np.float64),
-        )
+        each = [item.segments or {} for item in items]
+        tags = {f: np.array([e.get(f, UNTAGGED) for e in each], "u4") for f in set().union(*each)}
+        tickets, cells = tickets_of([item.id for item in items]), np.concatenate(blocks)
+        rows = Rows(tuple(classifiers), tickets, np.array(times, np.float64), cells, tags)
+        truth = self._kind.truths([item.label for item in items])
+        return DrawnLabels.of(self._kind, rows, truth, probability, posterior.astype(np.float64))
 
     def _full(self, period: Period, time: float) -> bool:
         totals_bytes = len(period.totals) + sum(map(len, period.versus.values()))
@@ -205,7 +178,7 @@ class RequestLog:
 def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats:
     """Stored totals are those of the classifiers that the period had when they were last added."""
     own = np.frombuffer(stored, "<f8").reshape(-1, GROUPS, TOTALS)
-    return spread(own, period.classifiers[: len(own)], classifiers)
+    return widened_totals(own, period.classifiers[: len(own)], classifiers)
 
 
 def _padded(rows: list[bytes], width: int, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -7,15 +7,16 @@ Within a pattern every example has the same chance, so a kept one stands for a k
 
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from streamacc._kinds.kind import Kind
+from streamacc._labels.rows import NO_ROWS, Rows, tickets_of
 from streamacc._records.batch import Column
-from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Cells, Floats, Ints, has_output
-from streamacc._summaries.segments import Tags, joined_tags, stored_tags
-from streamacc._summaries.table import aligned
+from streamacc._summaries.cells import CELLS_PER_CLASS, Cells, Floats, Ints, has_output
+from streamacc._summaries.segments import Tags, read_tags, stored_tags
 from streamacc._wire.monitors import Sample
 
 _PATTERNS = 63  # that get a stratum each; those that turn up later share one more
@@ -30,13 +31,10 @@ class Sampler:
     def __init__(self, seed: int, kind: Kind) -> None:
         self._kind = kind
         self._rng = np.random.default_rng(seed % 2**64)
-        self._waiting: list[tuple[tuple[str, ...], Cells, Mapping[str, Tags], Floats]] = []
-        self._classifiers: tuple[str, ...] = ()
+        self._kept = NO_ROWS
+        self._waiting: list[Rows] = []
         self._ids: list[str | None] = []  # of the kept examples, and then of those waiting
         self._context: dict[str, list[str | None]] = {}  # by field, beside the ids
-        self._cells: Cells = np.empty((0, 0), self._kind.cell)
-        self._tags: Mapping[str, Tags] = {}
-        self._times = self._tickets = np.empty(0)
         self._strata: Ints = np.empty(0, np.int64)
         self._stratum_of: dict[int, int] = {}
         self._totals = np.zeros(_PATTERNS + 1, np.int64)
@@ -53,50 +51,44 @@ class Sampler:
         context: Mapping[str, Column],
     ) -> None:
         """Every offer has the same fields of context."""
-        self._waiting.append((tuple(classifiers), cells.copy(), tags, np.full(len(cells), time)))
+        tickets, times = (
+            self._rng.integers(2**64, None, len(ids), np.uint64),
+            np.full(len(ids), time),
+        )
+        self._waiting.append(Rows(tuple(classifiers), tickets, times, cells.copy(), tags))
         self._ids.extend(ids)
         for name, column in context.items():
             self._context.setdefault(name, []).extend(column)
-        if len(self._ids) - len(self._cells) >= _BACKLOG:
+        if len(self._ids) - len(self._kept) >= _BACKLOG:
             self._sift()
 
     def sample(self) -> Sample:
         """Everything offered so far."""
         self._sift()
         return Sample(
-            classifiers=self._classifiers,
+            classifiers=self._kept.classifiers,
             ids=[id_ for id_ in self._ids if id_ is not None],
-            cells=self._cells.astype(self._kind.stored).tobytes(),
+            cells=self._kept.cells.astype(self._kind.stored).tobytes(),
             strata=self._strata.astype(np.uint8).tobytes(),
             totals=np.trim_zeros(self._totals, "b").tolist(),
             without_ids=self._without_ids,
             contexts=self._contexts() or None,
-            times=self._times.astype("<f8").tobytes(),
-            segments=stored_tags(self._tags),
+            times=self._kept.times.astype("<f8").tobytes(),
+            segments=stored_tags(self._kept.segments),
         )
 
     def _sift(self) -> None:
         if not self._waiting:
             return
-        kept = self._classifiers, self._cells, self._tags, self._times
-        names, blocks, tags, times = zip(kept, *self._waiting, strict=True)
-        self._classifiers, self._waiting = tuple(sorted(set().union(*set(names)))), []
-        cells = np.concatenate(
-            [aligned(n, c, self._classifiers, ABSENT) for n, c in zip(names, blocks, strict=True)]
-        )
-        self._tags = joined_tags(list(zip(tags, map(len, times), strict=True)))
-        self._times = np.concatenate(times)
-        answered = has_output(cells).any(axis=1)
+        self._kept, self._waiting = Rows.joined([self._kept, *self._waiting]), []
+        answered = has_output(self._kept.cells).any(axis=1)
         named = np.array([id_ is not None for id_ in self._ids], bool)
         self._without_ids += int((answered & ~named).sum())
-        usable = answered & named
-        self._cells = cells
-        self._keep(np.flatnonzero(usable))
+        self._keep(np.flatnonzero(answered & named))
 
-        strata = self._stratify(self._cells[len(self._strata) :])
+        strata = self._stratify(self._kept.cells[len(self._strata) :])
         self._totals += np.bincount(strata, minlength=len(self._totals))
         self._strata = np.concatenate([self._strata, strata])
-        self._tickets = np.concatenate([self._tickets, self._rng.random(len(strata))])
         self._keep_lowest()
         while self._room > len(self._totals) and self._bytes() > _MOST_BYTES:
             self._room //= 2
@@ -104,8 +96,8 @@ class Sampler:
 
     def _stratify(self, cells: Cells) -> Ints:
         """Patterns are told apart by a hash, which a new classifier's silence does not change."""
-        salts = np.array([zlib.crc32(name.encode()) for name in self._classifiers], np.int64)
-        patterns = self._kind.patterns(self._classifiers, cells)
+        salts = np.array([zlib.crc32(name.encode()) for name in self._kept.classifiers], np.int64)
+        patterns = self._kind.patterns(self._kept.classifiers, cells)
         hashes, index = np.unique((patterns // CELLS_PER_CLASS) @ salts, return_inverse=True)
         commonest = hashes[np.argsort(-np.bincount(index), kind="stable")[:_PATTERNS]]
         for pattern in commonest.tolist():
@@ -116,7 +108,7 @@ class Sampler:
 
     def _keep_lowest(self) -> None:
         """Both limits only ever tighten, so nothing that was dropped would be kept now."""
-        by_ticket = np.argsort(self._tickets)
+        by_ticket = np.argsort(self._kept.tickets)
         strata = self._strata[by_ticket].astype(np.uint8)
         grouped = np.argsort(strata, kind="stable")
         rank = np.empty_like(grouped)
@@ -124,12 +116,11 @@ class Sampler:
         spare = rank >= max(1, self._room // (2 * len(self._totals)))
         kept = by_ticket[np.argsort(spare, kind="stable")[: self._room]]
         self._keep(kept)
-        self._tickets, self._strata = self._tickets[kept], self._strata[kept]
+        self._strata = self._strata[kept]
 
     def _keep(self, kept: Ints) -> None:
         rows = kept.tolist()
-        self._cells, self._ids = self._cells[kept], [self._ids[row] for row in rows]
-        self._times, self._tags = self._times[kept], {f: t[kept] for f, t in self._tags.items()}
+        self._kept, self._ids = self._kept[kept], [self._ids[row] for row in rows]
         self._context = {name: [held[row] for row in rows] for name, held in self._context.items()}
 
     def _contexts(self) -> list[dict[str, str]]:
@@ -139,9 +130,34 @@ class Sampler:
         ]
 
     def _bytes(self) -> int:
-        texts = self._classifiers, self._ids, self._contexts()
-        return (
-            len(msgspec.msgpack.encode(texts))
-            + self._cells.nbytes
-            + self._times.nbytes * (1 + len(self._tags))
-        )
+        kept = self._kept
+        texts = msgspec.msgpack.encode((kept.classifiers, self._ids, self._contexts()))
+        return len(texts) + kept.cells.nbytes + kept.times.nbytes * (1 + len(kept.segments))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The examples of a pane that can be asked about, from every instance that counted it."""
+
+    rows: Rows
+    ids: list[str]
+    strata: Ints
+    counts: Floats  # how many examples each stands for
+    contexts: list[dict[str, str]]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], kind: Kind, time: float) -> "Candidates":
+        """Join samples, each of which keeps its own strata. `time` is for one that kept none."""
+        parts, numbers, totals = [], [], list[int]()
+        for sample in samples:
+            names, size, tags = sample.classifiers, len(sample.ids), read_tags(sample.segments)
+            cells = np.frombuffer(sample.cells, kind.stored).reshape(size, len(names))
+            times = np.frombuffer(sample.times, "<f8") if sample.times else np.full(size, time)
+            parts.append(Rows(names, tickets_of(sample.ids), times, cells, tags))
+            numbers.append(np.frombuffer(sample.strata, np.uint8).astype(np.int64) + len(totals))
+            totals += sample.totals
+        strata = np.concatenate(numbers)
+        counts = np.array(totals, np.float64)[strata] / np.bincount(strata)[strata]
+        ids = [id_ for sample in samples for id_ in sample.ids]
+        contexts = [c for sample in samples for c in sample.contexts or [{}] * len(sample.ids)]
+        return cls(Rows.joined(parts), ids, strata, counts, contexts)

@@ -1,28 +1,57 @@
-"""The counting side of late labels: it passes on a sample of each domain's examples and labels."""
+"""The counting side of labels: samples of examples, and labels, on their way to the owner."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
+from zlib import crc32
 
 import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
+from streamacc._kinds import KINDS
 from streamacc._kinds.classes.reader import OutputReader
 from streamacc._kinds.decoder import Decoder
-from streamacc._labels.audit.intake import class_of
-from streamacc._labels.late.rows import LABEL, NO_ROWS, Ranking, Rows
+from streamacc._kinds.reader import CellReader
+from streamacc._labels.audit.candidates import Sampler
+from streamacc._labels.late.memory import Ranking
+from streamacc._labels.rows import NO_ROWS, Rows, tickets_of
+from streamacc._records.attributes import Fields
 from streamacc._records.batch import TRUTH, Examples, checked_id
-from streamacc._records.record import LabelRecord
+from streamacc._records.record import AnswerRecord, LabelRecord
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._summaries.key import TableKey
-from streamacc._summaries.segments import tags_of
-from streamacc._wire.counts import Remembered
-from streamacc._wire.monitors import StoredRows
+from streamacc._summaries.segments import SegmentKey, tags_of
+from streamacc._wire.counts import Answer, Remembered, Sampled
+from streamacc._wire.framing import key_of
+from streamacc._wire.monitors import SKIPPED, StoredRows
 
 _BLANK = StoredRows((), b"", b"", b"")
+
+
+class Sampling:
+    """It starts a new sample with each pane of the clock."""
+
+    def __init__(self, config: Config, domain: str, run: str) -> None:
+        self._origin = {"run": run, "domain": domain, "classes_hash": config.classes_hash(domain)}
+        self._window = config.domain(domain).window
+        self._kind, self._fields = KINDS[config.domain(domain).kind], config.domain(domain).segments
+        self._pane = -1
+        self._sampler: Sampler | None = None
+
+    def offer(self, counted: Sequence[tuple[Examples, float]], now: float) -> Sampled:
+        """All that has been sampled in this pane, with these examples and their times."""
+        if self._sampler is None or self._window.pane_at(now) > self._pane:
+            self._pane = self._window.pane_at(now)
+            self._sampler = Sampler(crc32(key_of(*self._origin.values(), self._pane)), self._kind)
+        for examples, time in counted:
+            ids, tags = list(examples.ids), tags_of(examples.values_of(self._fields))
+            self._sampler.offer(
+                examples.classifiers, examples.cells, ids, time, tags, examples.context
+            )
+        start, end = (pane * self._window.pane_seconds for pane in (self._pane, self._pane + 1))
+        return Sampled(**self._origin, start=start, end=end, sample=self._sampler.sample())
 
 
 class Remembering:
@@ -82,9 +111,9 @@ def example_rows(examples: Examples, time: float, fields: Sequence[str]) -> Rows
     """Those that a label could find and judge."""
     named = np.array([id_ is not None for id_ in examples.ids], bool)
     usable = named & has_output(examples.cells).any(axis=1)
-    ids = list(compress(examples.ids, usable.tolist()))
+    ids, times = list(compress(examples.ids, usable.tolist())), np.full(usable.sum(), time)
     tags = {name: each[usable] for name, each in tags_of(examples.values_of(fields)).items()}
-    return replace(Rows.of(examples.classifiers, ids, time, examples.cells[usable]), segments=tags)
+    return Rows(examples.classifiers, tickets_of(ids), times, examples.cells[usable], tags)
 
 
 class LabelIntake:
@@ -106,7 +135,7 @@ class LabelIntake:
         for domain, (_, remembering) in self._domains.items():
             labels = self._arrived.get(domain, {})
             cells = cells_of(np.array(list(labels.values()), np.int64)[:, None])
-            rows = Rows.of(LABEL, list(labels), now, cells)
+            rows = Rows(("label",), tickets_of(list(labels)), np.full(len(labels), now), cells)
             if labels or now < remembering.end:
                 messages += remembering.offer([rows], now, example_levels.get(domain, 0))
         self._arrived = {}
@@ -127,7 +156,7 @@ class LabelIntake:
                 Remembering(self._config, domain, self._run, Ranking(truth, labels=True)),
             )
         id_ = checked_id(record.id, self._config.limits.name_length)
-        return domain, id_, class_of(record.label, self._domains[domain][0])
+        return domain, id_, _class_of(record.label, self._domains[domain][0])
 
     def _truth_of(self, domain: str) -> TruthSettings:
         known = None if domain in self._config.domains else len(self._domains)
@@ -136,3 +165,30 @@ class LabelIntake:
             message = "a late label's domain needs `truth: {reported, within}` in the config"
             raise Rejection("invalid_record", message, domain)
         return truth
+
+
+def read_answer(record: AnswerRecord, config: Config) -> Answer:
+    longest = config.limits.name_length
+    domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
+    if record.skip == (record.label is not None):
+        raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
+    addressed = domain, config.classes_hash(domain), checked_id(record.id, longest)
+    if record.label is None:
+        return Answer(*addressed, SKIPPED)
+    label = _class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
+    if not record.outputs:
+        return Answer(*addressed, label)
+    layout, (fields, _) = decoder.layout_of(record.outputs), Fields.of(decoder.settings)
+    values = zip(fields.names, fields.row(record.segments), strict=True)
+    # With no `segments` at all, it is not known to be of the segment with no value.
+    tags = {f: SegmentKey.of(f, value).tag for f, value in values} if record.segments else None
+    return Answer(*addressed, label, (layout.classifiers, tuple(layout.row(record.outputs))), tags)
+
+
+def _class_of(written: object, reader: CellReader) -> int:
+    """The class that a true label names."""
+    label = reader.label(written) if isinstance(written, str | int | float) else None
+    if label is None or label < 0:
+        message = f"a true label is {reader.expected}"
+        raise Rejection("invalid_output", message, written)
+    return label

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,35 +12,26 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audit import design
-from streamacc._labels.audit.book import RequestLog
+from streamacc._labels.audit.candidates import Candidates
+from streamacc._labels.audit.request_log import RequestLog
 from streamacc._labels.audited import Report, weigh
 from streamacc._labels.champion import ChampionTest, versions_of
-from streamacc._labels.evidence import DrawnLabels, LabelSample
-from streamacc._labels.population import GROUPS, TOTALS, Candidates, totals_of
+from streamacc._labels.rows import Rows, tickets_of
+from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
 from streamacc._methods.labeller import Labeller
 from streamacc._methods.posterior import vote_shares
-from streamacc._results import Audit
+from streamacc._results import SCHEMA, Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import SKIPPED, Pace, Sample
-
-
-@dataclass(frozen=True)
-class Request:
-    """An example to label, with the chance that it had of being asked about."""
-
-    id: str
-    probability: float
-    classifiers: tuple[str, ...]
-    cells: tuple[int, ...]
-    context: dict[str, str]
+from streamacc._wire.published import AuditRequest
 
 
 class RunningAudit:
-    def __init__(self, settings: DomainSettings, seed: int) -> None:
-        self._domain, self._settings = settings, settings.audit
+    def __init__(self, settings: DomainSettings, seed: int, domain: str = "") -> None:
+        self._name, self._domain, self._settings = domain, settings, settings.audit
         self._kind, self._classes = KINDS[settings.kind], len(settings.class_names)
         self._seed = seed % 2**64
         self._pace = Entries("pace", Pace)
@@ -55,10 +46,6 @@ class RunningAudit:
         """The end of the last pane that was drawn from; minus infinity before the first."""
         return self._pace.held[0].drawn_until if self._pace.held else -math.inf
 
-    @property
-    def _without_ids(self) -> float:
-        return self._pace.held[0].without_ids if self._pace.held and self._settings.budget else 0
-
     def draw(
         self,
         start: float,
@@ -67,7 +54,7 @@ class RunningAudit:
         labeller: Labeller | None,
         segments: Mapping[SegmentKey, Table],
         now: float,
-    ) -> list[Request]:
+    ) -> list[AuditRequest]:
         """The requests of a finished pane. One that was drawn from before has none."""
         named = sum(sum(sample.totals) for sample in samples)
         unnamed = sum(sample.without_ids for sample in samples)
@@ -80,35 +67,33 @@ class RunningAudit:
         most = min(sum(len(sample.ids) for sample in samples), self._settings.max_labels // 2)
         allowance = design.allow(pace, end, end - start, self._settings.budget, most)
         self._pace.put(0, pace)
-        if self._report:
-            self._report = replace(self._report, without_ids=self._without_ids)
         if not named:
             return []
 
         pane = Candidates.of(samples, self._kind, (start + end) / 2)
-        labels, posterior = self._believed(pane, labeller)
-        period = self._log.period_for(start, end, pane.classifiers, random=False)
-        if self._labels and self._labels.classifiers != self._log.classifiers:
+        rows, names = pane.rows, pane.rows.classifiers
+        labels, posterior = self._believed(rows, labeller)
+        period = self._log.period_for(start, end, names, random=False)
+        if self._labels is not None and self._labels.classifiers != self._log.classifiers:
             self._labels = self._report = None
         totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
-        versions = versions_of(self._domain.champion, pane.classifiers)
-        versus = {pane.classifiers[column]: totals(column) for column in versions}
-        self._log.count(period, pane.classifiers, totals(), versus)
+        versions = versions_of(self._domain.champion, names)
+        versus = {names[column]: totals(column) for column in versions}
+        self._log.count(period, names, totals(), versus)
 
         requests = []
         champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
-        uncertainty = self._kind.uncertainty(pane.classifiers, pane.cells, pane.counts, posterior)
-        spread = design.spread(pane.segments, len(pane.ids), segments)
+        uncertainty = self._kind.uncertainty(names, rows.cells, pane.counts, posterior)
+        spread = design.spread(rows.segments, len(rows), segments)
         interest = design.interest(uncertainty, labels, pane.counts, champion) * spread
         ranks = design.ranks(labels, interest, spread)
         chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
-            id_, names, cells = pane.ids[i], pane.classifiers, pane.cells[i]
-            if id_ not in self._log:
-                time, tags = float(pane.times[i]), {f: int(t[i]) for f, t in pane.segments.items()}
-                self._log.write(period, id_, probability, time, (names, cells), posterior[i], tags)
-                outputs = names, tuple(cells.tolist())
-                requests.append(Request(id_, probability, *outputs, pane.contexts[i]))
+            if (id_ := pane.ids[i]) not in self._log:
+                self._log.write(period, id_, rows[i : i + 1], probability, posterior[i])
+                written = self._kind.written(self._domain, names, rows.cells[i])
+                shown = dict(zip(names, written, strict=True)), pane.contexts[i] or None
+                requests.append(AuditRequest(SCHEMA, self._name, id_, probability, *shown))
         # Weighing is the dear part, so the totals of a pane with no request wait for the next one.
         if requests or not self._settings.budget:
             self._report = None
@@ -130,13 +115,13 @@ class RunningAudit:
         if id not in self._log:
             if outputs is None or not self._settings.random_labels:
                 return "unknown"
-            classifiers, cells = outputs[0], np.array(outputs[1], self._kind.cell)
+            names, cells = tuple(outputs[0]), np.array([outputs[1]], self._kind.cell)
             if not has_output(cells).any():
                 return "unknown"
-            period = self._log.period_for(now, now, classifiers, random=True)
-            self._log.write(
-                period, id, 0.0, now, (classifiers, cells), np.zeros(self._classes), tags
-            )
+            segments = {field: np.array([tag], "u4") for field, tag in (tags or {}).items()}
+            row = Rows(names, tickets_of([id]), np.array([now]), cells, segments)
+            period = self._log.period_for(now, now, names, random=True)
+            self._log.write(period, id, row, 0.0, np.zeros(self._classes))
         before = self._log.label(id, label)
         if before == label:
             return "duplicate"
@@ -159,10 +144,9 @@ class RunningAudit:
         labels = self.labels(now)
         if self._report is None or self._reported != (test, late):
             samples = [self._sample(labels, test), *([late] if late else [])]
-            report = weigh(samples, self._domain, test)
-            self._report = replace(report, without_ids=self._without_ids)
-            self._reported = test, late
-        return self._report
+            self._report, self._reported = weigh(samples, self._domain, test), (test, late)
+        pace = self._pace.held.get(0) if self._settings.budget else None
+        return replace(self._report, without_ids=pace.without_ids if pace else 0)
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries to store since the last call; None deletes one."""
@@ -178,23 +162,18 @@ class RunningAudit:
         self._expire(now)
         return self._store.gone
 
-    def _believed(self, pane: Candidates, labeller: Labeller | None) -> tuple[Ints, Floats]:
+    def _believed(self, rows: Rows, labeller: Labeller | None) -> tuple[Ints, Floats]:
         """The candidates' classes or blocks, and the chance that each of those is the right one."""
-        patterns = self._kind.patterns(pane.classifiers, pane.cells)
+        patterns = self._kind.patterns(rows.classifiers, rows.cells)
         labels = labels_of(patterns)
         width = self._classes or int(labels.max()) + 1
         if labeller is None or not self._kind.right_or_wrong:
             return labels, vote_shares(labels, width)
-        posterior = labeller.posterior(pane.classifiers, patterns)
+        posterior = labeller.posterior(rows.classifiers, patterns)
         return labels, np.pad(posterior, ((0, 0), (0, width)))[:, :width]
 
     def _choose(
-        self,
-        interest: Floats,
-        counts: Floats,
-        ranks: Ints,
-        pace: Pace,
-        allowance: float,
+        self, interest: Floats, counts: Floats, ranks: Ints, pace: Pace, allowance: float
     ) -> tuple[Ints, Floats]:
         """Draw candidates. A probability covers being kept, the rounding, and the draw itself."""
         (moment,) = struct.unpack("<Q", struct.pack("<d", pace.drawn_until))
@@ -213,7 +192,6 @@ class RunningAudit:
             self._labels = self._report = None
         if self._pace.held and self.drawn_until <= now - self._settings.span:
             self._pace.drop(0)
-            self._report = None
 
     def _sample(self, labels: DrawnLabels, test: ChampionTest | None) -> LabelSample:
         """A period counts by the share of its requests that were answered, since labels lag."""
