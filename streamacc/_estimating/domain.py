@@ -86,7 +86,7 @@ class OwnedDomain:
         self._evidence = Evidence(
             labels=self._labels.labels(counted, now),
             start=view.start,
-            end=now,
+            end=view.latest,
             duration=duration,
             degraded=(culprit,) if culprit else (),
         )

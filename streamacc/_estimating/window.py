@@ -65,6 +65,7 @@ class _Sum(NamedTuple):
 class WindowView:
     table: Table  # the same object for as long as the counts are the same
     start: float
+    latest: float  # no example is newer
     warnings: tuple[Notice, ...]
 
 
@@ -121,7 +122,8 @@ class PaneWindow:
             self._cut_down(numbers, len(table))
         trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
         start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
-        return WindowView(table, min(start, now), self._warnings(table, start, now))
+        end = (numbers[-1] + 1) * self._size if numbers else now
+        return WindowView(table, min(start, now), min(end, now), self._warnings(table, start, now))
 
     def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
         """The start, end and counts of the panes that records have stopped arriving for."""

@@ -1,6 +1,7 @@
 """`calibrated` in the daemon: on a clock that the test keeps, and on a real broker."""
 
 import time
+from collections import defaultdict
 from datetime import datetime
 
 import pytest
@@ -17,15 +18,19 @@ def reference_of(errors, folder):
     return str(write_csv(folder / "reference.csv", rows_of(simulate(errors, 3000, seed=999))))
 
 
-def test_it_leads_where_there_is_a_reference_and_the_other_records_stay(tmp_path):
-    stream = Stream(domains={"with": {"reference": reference_of([0.1], tmp_path)}})
-    leading = stream.send(batch(500, "with", [0.1]), batch(500, "without", [0.1])).refresh()
-    assert [(e.method, e.status) for _, e in sorted(leading.items())] == [
-        ("calibrated", "ok"),
-        ("auto", "unidentifiable"),
-    ]
-    methods = [method for domain, method in stream.published.estimates if domain == "with"]
-    assert methods == ["calibrated", "auto", "ar", "map"]
+def test_it_leads_where_there_is_a_reference_and_only_methods_with_figures_follow(tmp_path):
+    known = {"reference": reference_of([0.1] * 3, tmp_path)}
+    stream = Stream(domains={"lone": known, "three": known})
+    stream.send(batch(500, "lone", [0.1]), batch(500, "three", [0.1] * 3))
+    stream.send(batch(500, "unknown", [0.1])).refresh()
+    found = defaultdict(list)
+    for (domain, method), estimate in stream.published.estimates.items():
+        found[domain].append((method, estimate.status))
+    assert found == {
+        "lone": [("calibrated", "ok")],
+        "three": [(method, "ok") for method in ("calibrated", "auto", "ar", "map")],
+        "unknown": [(method, "unidentifiable") for method in ("auto", "ar", "map")],
+    }
 
 
 def test_a_window_after_one_of_four_breaks_each_is_within_two_points(tmp_path):

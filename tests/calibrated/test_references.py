@@ -51,7 +51,7 @@ def test_listed_methods_keep_their_order(live, reference):
     both = estimated(live, "--reference", reference, "--method", "auto", "--method", "calibrated")
     assert [record["method"] for record in both] == ["auto", "calibrated"]
     alone = streamacc("estimate", live, "--reference", reference, "--method", "auto")
-    assert "list calibrated among the methods" in alone.err
+    assert "by the reference" in alone.out
 
 
 def long_rows(rows):

@@ -13,6 +13,7 @@ import streamacc
 from streamacc._config.config import parse_config
 from streamacc._drift.gap_blocks import gaps_in
 from streamacc._estimating.owner import Owner
+from streamacc._kinds import KINDS
 from streamacc._labels.audit.candidates import Candidates
 from streamacc._labels.intake import read_answer
 from streamacc._records.record import AnswerRecord
@@ -60,7 +61,7 @@ def test_open_requests_still_match_their_answers(kind):
         run="r", number=0, name=kind, panes_hash=panes_hash, pane=pane, end=NOW, table=table
     )
     owner.receive(0, part, NOW)
-    found = owner.refresh(kind, NOW, time.perf_counter).estimates[kind, "auto"].classifiers["a"]
+    found = owner.refresh(kind, NOW, time.perf_counter).shown[kind].leading.classifiers["a"]
     assert found.audited.labels == 8
     assert (found.audited.error if kind == "answers" else found.audited.rmse) < 0.1
     assert found.drift.baseline == pytest.approx(0.1 if kind == "answers" else 1, rel=0.5)
@@ -71,4 +72,6 @@ def test_a_baseline_and_a_sample_open():
     gaps = gaps_in(Entries("era", GapBlock).decode("era/0", payload).snapshots[0])
     assert gaps.rms[0, 3] == pytest.approx(np.hypot(1, 3), rel=0.15)
     sample = unpack(base64.b64decode(SAMPLE["sample"]), Sample)
-    np.testing.assert_equal(values_of(Candidates.of([sample], "values").cells), [[1.5, np.nan]])
+    np.testing.assert_equal(
+        values_of(Candidates.of([sample], KINDS["values"], NOW).rows.cells), [[1.5, np.nan]]
+    )

@@ -42,9 +42,10 @@ def test_a_column_that_is_not_there_is_an_error_and_not_one_empty_segment(output
 
 def test_small_segments_borrow_from_the_domain():
     parts = {str(n): simulate(ERRORS, 120, seed=n, prevalence=0.3) for n in range(25)}
-    together = np.array(list(errors_by_segment(parts).values()))
+    together = np.array(list(map(errors_by_segment(parts).get, parts)))
     alone = [list(streamacc.estimate(labels_of(p.cells)).errors.values()) for p in parts.values()]
-    assert np.abs(together - ERRORS).mean() < 0.85 * np.abs(np.subtract(alone, ERRORS)).mean()
+    true = np.array([list(part.true_errors().values()) for part in parts.values()])
+    assert np.abs(together - true).mean() < 0.9 * np.abs(alone - true).mean()
 
 
 @pytest.mark.parametrize("method", ["auto", "calibrated", "ar"])

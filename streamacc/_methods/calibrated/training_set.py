@@ -49,7 +49,9 @@ class AgedLabels:
         )
         shifts = np.where(current, shift, _centred(nearby - usual[:, None]) * base.echoes)
         patterns = Patterns(logits, shifts, labels_of(labels.cells))
-        return cls(labels, patterns, span, float(-np.log2(1 + gap[0] / unit))), shift
+        # Only that share of the window is newer than the labels, and a variance goes by its square.
+        ahead = gap[0] * min(1, gap[0])
+        return cls(labels, patterns, span, float(-np.log2(1 + ahead / unit))), shift
 
     def believing(self, patterns: Patterns) -> "AgedLabels":
         return replace(self, patterns=patterns)
