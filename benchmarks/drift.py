@@ -22,7 +22,6 @@ from streamacc._config.config import parse_config
 from streamacc._drift.monitor import DriftMonitor
 from streamacc._drift.observation import Observation
 from streamacc._drift.versions import Versions
-from streamacc._estimating.board import Refresh
 from streamacc._methods import auto
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.screening import SOURCES_NEEDED
@@ -76,8 +75,8 @@ class Stream:
         solution = self.solve(window) if self.now % (HOUR / 2) == 0 else None
         record = self._record(window)
         started = time.process_time()
-        seen = Observation(window, solution, lambda: self.panes, self.now, self.now)
-        record = self.monitor.observe(record, seen, Refresh())
+        seen = Observation(window, solution, lambda: self.panes, self.now)
+        record = self.monitor.observe(record, seen)
         self.observing_seconds.append(time.process_time() - started)
         return record
 

@@ -28,12 +28,12 @@ from streamacc._files.references import is_by_domain, with_reference_tables, wit
 from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
+from streamacc._kinds.tally import Tally
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._methods.contract import Options
 from streamacc._methods.evidence import Evidence
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import StoredTable, pack, unpack
 from streamacc._wire.monitors import StoredSheet
 

@@ -8,10 +8,10 @@ from itertools import starmap
 import numpy as np
 
 from streamacc._kinds.decoder import Decoder, Layout
+from streamacc._kinds.tally import Tally
 from streamacc._records.batch import Examples
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
-from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes, segment_bytes
 
 # Every commit writes an open part again, whole. Past this size it is cheaper to start another.

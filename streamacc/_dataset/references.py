@@ -16,12 +16,12 @@ from streamacc._dataset.scan import Scan
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
 from streamacc._kinds import KINDS
+from streamacc._kinds.tally import Tally
 from streamacc._records.batch import TRUTH, Batch, Batches, Column, Examples, Rereadable
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, rows_by_segment
 from streamacc._summaries.table import EMPTY
-from streamacc._summaries.tally import Tally
 
 TRUTH_COLUMN = "truth"
 ANY_DOMAIN = "*"  # what a reader is to call the rows of a reference that name no domain

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._estimating.completeness import incomplete
+from streamacc._kinds.tally import BINS_GIVEN_UP
 from streamacc._methods.misreadings import seldom_meeting
 from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import EMPTY, Table
-from streamacc._summaries.tally import BINS_GIVEN_UP
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import shared
 

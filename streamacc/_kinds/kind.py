@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.reader import CellReader
+from streamacc._kinds.tally import Tally
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.posterior import chance_wrong, vote_shares
 from streamacc._methods.screening import Screening
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, labels_of
 from streamacc._summaries.table import Table
-from streamacc._summaries.tally import Tally
 
 Written: TypeAlias = Sequence[str | int | float | None]
 

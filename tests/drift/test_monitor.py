@@ -19,7 +19,6 @@ from benchmarks.drift import (
 )
 from streamacc._drift.blocks import WeightedPatterns
 from streamacc._drift.observation import Observation
-from streamacc._estimating.board import Refresh
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table
@@ -237,14 +236,13 @@ def test_nothing_is_learnt_from_an_incomplete_window_or_when_turned_off():
     record = stream.run(HEALTHY, 3)[-1]
     assert (drift_of([record], "c01"), stream.monitor.changes()) == (None, {})
     window = Table.sum(table for _, _, table in stream.panes)
-    seen = Observation(window, stream.solve(window), lambda: stream.panes, stream.now, stream.now)
-    rest = seen, Refresh()
+    seen = Observation(window, stream.solve(window), lambda: stream.panes, stream.now)
     monitor = restored({})
     monitor.observe(
-        msgspec.structs.replace(record, warnings=(Notice("incomplete_window", ""),)), *rest
+        msgspec.structs.replace(record, warnings=(Notice("incomplete_window", ""),)), seen
     )
     assert monitor.changes() == {}
-    monitor.observe(record, *rest)
+    monitor.observe(record, seen)
     assert monitor.changes() != {}
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._drift.outputs import Subject
-from streamacc._estimating.assess import assess
+from streamacc._estimating.assess import DomainWindow, assess
 from streamacc._methods import majority
 from streamacc._methods.contract import Method, Solution
 from streamacc._methods.registry import METHODS
@@ -20,8 +19,8 @@ TABLE = simulate([0.1, 0.2, 0.3], 1000).table
 
 
 def methods_run(written, domains):
-    subjects = [Subject(domain, TABLE) for domain in domains]
-    found = assess(subjects, parse_config(written), NOW, time.process_time)
+    windows = [DomainWindow(domain, TABLE) for domain in domains]
+    found = assess(windows, parse_config(written), NOW, time.process_time)
     return {domain: [a.estimate.method for a in found[domain]] for domain in domains}
 
 

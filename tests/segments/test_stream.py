@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.segments import BAD, as_record, degraded, population, watched
 from streamacc._counting.parts import slices
+from streamacc._kinds.tally import Tally
 from streamacc._records.batch import coded
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._summaries.table import Table
-from streamacc._summaries.tally import Tally
 from streamacc._wire.framing import MOST_BYTES, StoredTable, pack
 from tests.support.simulate import simulate
 from tests.support.stream import Stream, batch, codes
