@@ -58,9 +58,9 @@ class Fresh:
         moves = blended([field.reference_moves(self.aged) for field in fields] or [np.zeros(1)])
         expected = self.aged.believing(self.aged.patterns.moved(moves))
         (self.correction,) = learn(None, [expected.training_set(terms, base.doubt)])
-        self.posterior = column_softmax(self.now(base.window, table.labels))[0].T
+        self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
 
-    def now(self, base: Floats, outputs: Ints) -> Floats:
+    def corrected(self, base: Floats, outputs: Ints) -> Floats:
         """The corrected logits."""
         return base + self.correction.moves(Patterns.of(base, outputs, self._shift))
 
@@ -120,7 +120,7 @@ class Field:
     def learn_labels(self, fresh: Fresh, own: TrueLabels) -> None:
         """`own` are the labels of the window itself."""
         split, aged, labels = self._split, fresh.aged, fresh.aged.labels
-        owner, now = self._owners(labels), fresh.now(aged.patterns.base, aged.patterns.labels)
+        owner, now = self._owners(labels), fresh.corrected(aged.patterns.base, aged.patterns.labels)
         then = aged.patterns.base + fresh.correction.moves(aged.patterns, aged.span.astype(float))
         # A segment's patterns may be coarser than the domain's, and what it learns must suit them.
         rows = split.rows_of(owner, labels.cells)
