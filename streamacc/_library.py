@@ -1,10 +1,7 @@
 """The library: the daemon's estimators, on tables in memory."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime
-from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +13,13 @@ from streamacc._config.config import CALIBRATED, Config, parse_config
 from streamacc._config.convert import as_mapping, refuse_unknown
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
-from streamacc._dataset.assess import Estimated, estimated, in_one_family, with_file_defaults
-from streamacc._dataset.combiner import Combiner
+from streamacc._dataset.assess import estimated, in_one_family, with_file_defaults
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._dataset.references import TRUTH_COLUMN
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
-from streamacc._files.gold import Gold
+from streamacc._files.gold import Gold, clock
 from streamacc._files.references import is_by_domain, with_reference_tables, with_references
 from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
@@ -84,8 +80,8 @@ def estimate_domains(
     `reference` is one table for them all, or a mapping from domains to tables. So is `gold`, whose
     one table has a column `domain`.
     """
-    _, dataset, gold = _counted(_named(tables), method, settings)
-    found = _estimated(dataset, gold)
+    _, gold = _counted(_named(tables), method, settings)
+    found = dict(gold.estimated(gold.dataset))
     return {domain: found[str(domain)].view.leading for domain in tables}
 
 
@@ -104,12 +100,12 @@ class Counts:
     """
 
     def __init__(self, outputs: Any, **settings: Any) -> None:
-        _, dataset, gold = _counted({None: outputs}, None, settings)
-        (window,) = dataset.windows()
-        self._domain, self._config = window.domain, dataset.config
+        _, gold = _counted({None: outputs}, None, settings)
+        (window,) = gold.dataset.windows()
+        self._domain, self._config = window.domain, gold.dataset.config
         self._table, self._warnings = window.table, window.warnings
-        self._reference = dataset.config.reference(window.domain)
-        self._gold = gold.rows.get(window.domain) if gold else None
+        self._reference = self._config.reference(window.domain)
+        self._gold = gold.rows.get(window.domain)
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -131,7 +127,7 @@ class Counts:
         config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
         window = DomainWindow(self._domain, self._table, {}, self._warnings, Evidence(known))
         sheets = {self._domain: self._gold} if self._gold else {}
-        ((_, found),) = estimated([window], {}, config, sheets, _clock())
+        ((_, found),) = estimated([window], {}, config, sheets, clock())
         return found.view.leading
 
     def __add__(self, other: Self) -> Self:
@@ -219,7 +215,7 @@ def _named(tables: Mapping[str, Any]) -> dict[str | None, Any]:
 
 def _counted(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
-) -> tuple[list[Arrays], Dataset, Gold | None]:
+) -> tuple[list[Arrays], Gold]:
     """The table under None has the domain that its own column names."""
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
@@ -229,7 +225,7 @@ def _counted(
         options = replace(options, truth=TRUTH_COLUMN)
     sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
     if (gold := settings.get("gold")) is None:
-        return sources, count_dataset(sources, config), None
+        return sources, Gold({}, count_dataset(sources, config))
     config = replace(config.overridden({"audit": {"random_labels": True}}), gold=True)
     dataset = count_dataset(sources, config)
     sheets: dict[str | None, Sheet]
@@ -241,7 +237,7 @@ def _counted(
         sheets = {None: Sheet.of(gold, options)}
     if None in tables and None in sheets and len(sheets[None].domains) == 1:
         sheets = {sources[0].domain: sheets[None]}  # one table has no name that a sheet could know
-    return sources, dataset, Gold(sheets, dataset)
+    return sources, Gold(sheets, dataset)
 
 
 def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Config:
@@ -253,30 +249,19 @@ def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Con
     return with_references(config, None, options)
 
 
-def _clock() -> tuple[datetime, Callable[[], float]]:
-    return datetime.now(UTC), time.perf_counter
-
-
-def _estimated(dataset: Dataset, gold: Gold | None) -> dict[str, Estimated]:
-    sheets = gold.rows if gold else {}
-    return dict(estimated(dataset.windows(), dataset.linked, dataset.config, sheets, _clock()))
-
-
 def _labels(
     tables: Mapping[str | None, Any], method: str | None, settings: Mapping[str, Any]
 ) -> dict[str, Labels]:
-    sources, dataset, gold = _counted(tables, method, settings)
-    found, combiners = _estimated(dataset, gold), {}
-    for domain, (view, solution, _) in found.items():
-        if solution is None:
-            raise InputError(
-                f'cannot label "{domain}" ({view.leading.status}): {view.leading.reason}'
-            )
-        combiners[domain] = Combiner(dataset, domain, solution, gold.labels(domain) if gold else {})
+    sources, gold = _counted(tables, method, settings)
+    dataset = gold.dataset
+    found = dict(gold.estimated(dataset))
+    for record in (each.view.leading for each in found.values() if not each.solution):
+        raise InputError(f'cannot label "{record.domain}" ({record.status}): {record.reason}')
+    combiners = gold.combiners(found)
     parts: dict[str, list[Any]] = {domain: [] for domain in found}
     ids = {source.domain: source.ids for source in sources}
     joined: dict[str, list[str]] = {d: [] for d in found if dataset.repeats[d].outputs}
-    for examples in chain.from_iterable(dataset.examples()):
+    for examples in dataset.examples(found):
         parts[examples.domain].append(combiners[examples.domain](examples))
         if examples.domain in joined:
             joined[examples.domain] += examples.keys

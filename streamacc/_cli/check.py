@@ -40,10 +40,6 @@ from streamacc._wire.state import MonitorEntry, State, StateKey
 _SHOWN = 5  # of the records that are understood, and of the reasons for rejection
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has no flags of its own."""
-
-
 def main(args: argparse.Namespace, config: Config) -> int:
     kafka = config.kafka
     clients.check_client(kafka)

@@ -2,8 +2,7 @@
 
 import argparse
 import logging
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,39 +11,46 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from streamacc._cli.audit_flags import add_context_flag, with_context
 from streamacc._cli.file_flags import ProgressBar, add_reading_arguments, read_options, rereading
 from streamacc._config.config import Config
 from streamacc._config.spelling import as_number
-from streamacc._dataset.assess import Estimated, estimated, in_one_family, with_file_defaults
+from streamacc._dataset.assess import Estimated, in_one_family, with_file_defaults
+from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._dataset.references import TRUTH_COLUMN, References
-from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.examples import read_files
 from streamacc._files.gold import Gold
 from streamacc._files.references import with_references
 from streamacc._files.rows import ReadOptions
+from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
+from streamacc._labels.champion import versions_of
 from streamacc._records.batch import Rereadable
+from streamacc._summaries.table import Table
 
 _USUAL_YEARS = range(1971, 2200)
 
 log = logging.getLogger(__name__)
 
 
-def add_file_arguments(parser: argparse.ArgumentParser, optional_files: bool = False) -> None:
+def add_file_arguments(
+    parser: argparse.ArgumentParser, *, gold: bool, champion: bool, optional_files: bool = False
+) -> None:
     add_reading_arguments(parser, optional_files)
-    add_context_flag(parser)
+    parser.set_defaults(gold=None, champion=None, every=None)
     add = parser.add_argument
-    add(
-        "--reference",
-        type=Path,
-        metavar="FILE",
-        help="outputs with true labels in a column `truth`",
-    )
+    shown = "it is no classifier, but what a person needs to see of an example; repeatable"
+    add("--context", action="append", default=[], metavar="COLUMN", help=shown)
+    add("--reference", type=Path, metavar="FILE", help="outputs, with labels in a column `truth`")
+    if gold:
+        add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--truth", metavar="COLUMN", help="true labels, in the reference or in the files")
-    add("--by", action="append", metavar="COLUMN", help="errors for each of its values; repeatable")
+    add(
+        "--by", action="append", metavar="COLUMN", help="figures for each of its values; repeatable"
+    )
+    if champion:
+        add("--champion", metavar="NAME", help="compare the other classifiers with it")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
@@ -66,57 +72,65 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
     """The config with the flags laid over it."""
     if args.config is None:
         config = in_one_family(config)
-    if args.kind is not None:
-        config = config.overridden({"kind": args.kind})
-    if args.threshold is not None:
-        config = config.overridden({"threshold": args.threshold})
-    if args.by:
-        config = config.overridden({"segments": list(dict.fromkeys(args.by))})
-    if args.reference is not None:
-        config = config.overridden({"reference": str(args.reference.absolute())})
+    keys = {
+        "kind": args.kind,
+        "threshold": args.threshold,
+        "champion": args.champion,
+        "segments": args.by and list(dict.fromkeys(args.by)),
+        "reference": args.reference and str(args.reference.absolute()),
+        "audit": {"context": list(dict.fromkeys(args.context))} if args.context else None,
+    }
+    config = config.overridden({key: value for key, value in keys.items() if value is not None})
     if args.seed is not None:
         config = replace(config, estimation=replace(config.estimation, seed=args.seed))
-    return with_file_defaults(with_context(args, config))
+    return with_file_defaults(replace(config, gold=bool(args.gold)))
 
 
 @contextmanager
-def counted(
-    args: argparse.Namespace, config: Config, progress: ProgressBar, every: float | None = None
-) -> Iterator[Dataset]:
-    """The files can be read again for as long as this lasts."""
-    truth = args.truth
-    options = read_options(args, truth=truth, times=every is not None)
+def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> Iterator[Gold]:
+    """The files, with their labels if there are any. They can be read again while this lasts."""
+    options = read_options(args, truth=args.truth, times=args.every is not None)
     config = with_references(config, args.config, options)
     if config.references:  # the files may well have the same columns
-        options = replace(options, truth=truth or TRUTH_COLUMN)
+        options = replace(options, truth=args.truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
         sources = read_files(args.files, config, options, opener)
-        dataset = count_dataset(sources, config, every)
+        dataset = count_dataset(sources, config, args.every)
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
-        if truth is not None:
-            _check_truth(truth, dataset)
+        if args.truth is not None:
+            _check_truth(args.truth, dataset)
         for column in args.by or ():
             _check_by(column, dataset)
+        if args.champion is not None:
+            domains_with("--champion", args.champion, dataset.tables)
         _warn_of_odd_dates(dataset)
-        yield dataset
+        yield Gold({None: Sheet.read(args.gold, config, options)} if args.gold else {}, dataset)
 
 
-def estimates(
-    totals: DatasetTotals,
-    progress: ProgressBar | None,
-    gold: Gold | None = None,
-    period: tuple[float, float] | None = None,
-) -> dict[str, Estimated]:
-    """By domain: of a whole dataset, or of one of its periods."""
-    clock, sheets = (datetime.now(UTC), time.perf_counter), gold.rows if gold else {}
-    results = estimated(totals.windows(), totals.linked, totals.config, sheets, clock, period)
-    found = dict(progress.track("estimating", results, len(totals.tables)) if progress else results)
-    for domain, each in found.items():
-        view = replace(each.view, truth=totals.true_errors(domain) or None)
-        found[domain] = each._replace(view=view)
-    return {domain: found[domain] for domain in totals.tables}
+def estimates(gold: Gold, progress: ProgressBar) -> dict[str, Estimated]:
+    """Of the whole dataset, by domain."""
+    results = gold.estimated(gold.dataset)
+    return dict(progress.track("estimating", results, len(gold.dataset.tables)))
+
+
+def domains_with(flag: str, classifier: str, tables: Mapping[str, Table]) -> list[str]:
+    """The domains that have the classifier that a flag names. There must be one."""
+    if found := [name for name, t in tables.items() if versions_of(classifier, t.classifiers)]:
+        return found
+    known = ", ".join(sorted({name for t in tables.values() for name in t.classifiers})[:20])
+    raise ConfigError(f'{flag}: "{classifier}" is not one of the classifiers: {known}')
+
+
+def context_columns(
+    args: argparse.Namespace, config: Config, domains: Iterable[str], shown: Sequence[ShownExample]
+) -> list[str]:
+    """Those that any of these domains has."""
+    for name in args.context:
+        if shown and not any(example.context.get(name) for example in shown):
+            log.warning("--context %r: found no such column, or nothing in it", name)
+    return list(dict.fromkeys(n for domain in domains for n in config.domain(domain).audit.context))
 
 
 def _check_truth(column: str, dataset: Dataset) -> None:
@@ -140,7 +154,7 @@ def _check_by(column: str, dataset: Dataset) -> None:
 
 def _warn_of_odd_dates(dataset: Dataset) -> None:
     """20260105 and a spreadsheet's 46027 are numbers too, and would put every day in one period."""
-    starts = (datetime.fromtimestamp(period.start, UTC) for period in dataset.periods)
+    starts = (datetime.fromtimestamp(p.period[0], UTC) for p in dataset.periods if p.period)
     if odd := next((start for start in starts if start.year not in _USUAL_YEARS), None):
         log.warning(
             "--every: a number is read as seconds since 1970, which dates examples to %s; "

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from logging.handlers import BufferingHandler
 
 from streamacc._config.sections import LogSettings
 
@@ -22,23 +23,15 @@ def start_logging(settings: LogSettings) -> None:
 
 
 @contextmanager
-def gathered_warnings() -> Iterator[list[str]]:
+def gathered_warnings() -> Iterator[list[logging.LogRecord]]:
     """The warnings that we log within the block, which go to stderr as well."""
-    handler, ours = _Gatherer(), logging.getLogger("streamacc")
+    handler, ours = BufferingHandler(sys.maxsize), logging.getLogger("streamacc")
+    handler.setLevel(logging.WARNING)
     ours.addHandler(handler)
     try:
-        yield handler.messages
+        yield handler.buffer
     finally:
         ours.removeHandler(handler)
-
-
-class _Gatherer(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
 
 
 class _Stderr(logging.Handler):

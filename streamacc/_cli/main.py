@@ -76,7 +76,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         command.add_argument(
             "-c", "--config", type=Path, metavar="FILE", help="a YAML config (default: none)"
         )
-        if name == chosen:
+        if name == chosen and hasattr(_module(name), "add_arguments"):
             _module(name).add_arguments(command)
     return parser
 

@@ -10,38 +10,30 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from streamacc._cli.audit_flags import (
-    context_of,
-    domains_with,
-    warn_of_empty_context,
-)
 from streamacc._cli.file_flags import ProgressBar
 from streamacc._cli.file_input import (
     add_file_arguments,
     configured,
+    context_columns,
     counted,
+    domains_with,
     estimates,
     whole_number,
 )
 from streamacc._config.config import Config
-from streamacc._dataset.mistakes import likeliest_mistakes
+from streamacc._dataset.by_example import Mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
 from streamacc._kafka.audits import recent_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file_arguments(parser, optional_files=True)
+    add_file_arguments(parser, gold=True, champion=False, optional_files=True)
     add = parser.add_argument
     add("--classifier", required=True, metavar="NAME", help="whose mistakes")
     add("--domain", metavar="NAME", help="only this one; with no FILE, it is read from Kafka")
-    add(
-        "--top",
-        type=whole_number,
-        default=20,
-        metavar="N",
-        help="how many examples in each domain (default: %(default)s)",
-    )
+    meaning = "how many examples in each domain (default: %(default)s)"
+    add("--top", type=whole_number, default=20, metavar="N", help=meaning)
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
@@ -56,22 +48,25 @@ def main(args: argparse.Namespace, config: Config) -> int:
 
 
 def _print_mistakes(args: argparse.Namespace, config: Config) -> None:
-    with ProgressBar() as progress, counted(args, config, progress) as dataset:
+    with ProgressBar() as progress, counted(args, config, progress) as gold:
+        dataset = gold.dataset
         if args.domain is not None and args.domain not in dataset.tables:
             listing = ", ".join(list(dataset.tables)[:20])
             raise ConfigError(f'--domain: "{args.domain}" is not among the input\'s: {listing}')
         tables = {name: t for name, t in dataset.tables.items() if args.domain in (None, name)}
         domains = domains_with("--classifier", args.classifier, tables)
-        solutions = {name: found.solution for name, found in estimates(dataset, progress).items()}
-        posteriors = {name: s.posterior if (s := solutions[name]) else None for name in domains}
-        mistakes = list(likeliest_mistakes(dataset, posteriors, args.classifier, args.top))
+        found = estimates(gold, progress)
+        ranked = {d: Mistakes(dataset, d, found[d].solution, gold.labels[d]) for d in domains}
+        for examples in dataset.examples(domains):
+            ranked[examples.domain].add(examples, args.classifier, args.top)
+    mistakes = [mistake for each in ranked.values() for mistake in each.likeliest]
     if args.top and not mistakes:
         raise InputError(
             f'nothing speaks against any output of "{args.classifier}": that takes another '
-            "classifier that disagrees, scores, or a reference"
+            "classifier that disagrees, scores, a reference or labels"
         )
-    warn_of_empty_context(args, [mistake.example for mistake in mistakes])
-    write_mistakes(sys.stdout, mistakes, context_of(config, domains))
+    shown = [mistake.example for mistake in mistakes]
+    write_mistakes(sys.stdout, mistakes, context_columns(args, config, domains, shown))
 
 
 @contextmanager

@@ -25,10 +25,6 @@ log = logging.getLogger(__name__)
 _TURN_SECONDS = 0.5
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has no flags of its own."""
-
-
 def main(args: argparse.Namespace, config: Config) -> int:
     kafka, console = config.kafka, stdout_console()
     with clients.connected(kafka):

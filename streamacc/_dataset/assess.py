@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+import numpy as np
+
 from streamacc._config.config import Config
 from streamacc._config.sections import Limits
 from streamacc._estimating.assess import DomainWindow, assess
@@ -13,6 +15,7 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.finish import finish
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._methods.contract import Solution
+from streamacc._summaries.cells import has_output
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
@@ -32,6 +35,11 @@ def with_file_defaults(config: Config) -> Config:
 
 def in_one_family(config: Config) -> Config:
     return config.overridden({"family": "all"})
+
+
+def is_complete(rows: SheetRows, table: Table) -> bool:
+    """Whether every example has its label, so that it does not matter how they were chosen."""
+    return bool(has_output(rows.labels.cells).any(axis=1).sum() == table.examples)
 
 
 class Estimated(NamedTuple):
@@ -60,17 +68,14 @@ def estimated(
             window = replace(window, evidence=evidence)
         families.setdefault(config.family(window.domain), {})[window.domain] = window
     for family, members in families.items():
-        for domain, found in assess(
-            [*members.values()], config, *clock, linked.get(family)
-        ).items():
+        assessed = assess([*members.values()], config, *clock, linked.get(family))
+        for domain, found in assessed.items():
             table, settings = members[domain].table, config.domain(domain)
             solution, report = found[0].solution, None
             if rows := sheets.get(domain):
                 own = rows[(rows.time >= start) & (rows.time < end)]
+                if is_complete(own, table):
+                    own = replace(own, probability=np.ones(len(own)), weight=np.ones(len(own)))
                 report = own.report(table, solution.without_labels if solution else None, settings)
-            yield (
-                domain,
-                Estimated(
-                    finish(found, table, settings, report, period), solution, found[0].segments
-                ),
-            )
+            view = finish(found, table, settings, report, period)
+            yield domain, Estimated(view, solution, found[0].segments)

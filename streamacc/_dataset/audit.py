@@ -1,8 +1,7 @@
 """Audits of examples at hand: which ids to ask about, and what the answers say."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,7 @@ from streamacc._labels.audit import design, sheet
 from streamacc._labels.champion import ChampionTest
 from streamacc._methods.posterior import vote_shares
 from streamacc._records.batch import Examples
-from streamacc._summaries.cells import NO_OUTPUT, Floats, Ints
-from streamacc._summaries.segments import tags_of
-from streamacc._summaries.table import aligned
+from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.wide import values_of
 
 
@@ -28,9 +25,13 @@ class ShownExample(NamedTuple):
     id: str
     context: dict[str, str | None]
 
+    @classmethod
+    def each(cls, examples: Examples, rows: Ints) -> list["ShownExample"]:
+        keys, context = examples.keys if len(rows) else [], examples.context.items()
+        return [cls(keys[row], {n: column[row] for n, column in context}) for row in rows.tolist()]
+
 
 class LocatedExample(NamedTuple):
-    row: int  # in its domain's table
     cells: tuple[int, ...]  # in the order of its table's classifiers
     time: float  # 0 unless the file is cut into periods
     tags: tuple[int, ...]  # in the order of its domain's `segments`
@@ -41,11 +42,11 @@ def requests(
 ) -> dict[str, list[tuple[ShownExample, float]]]:
     """Each domain's chosen examples and their chances, shuffled so that any part is fair."""
     chosen: dict[str, tuple[Ints, Floats]] = {}
-    for domain, rows in table_rows(dataset).items():
+    for domain, rows in _table_rows(dataset).items():
         chosen[domain] = rows[:0], np.empty(0)
         if len(dataset.tables[domain]):
             chosen[domain] = _chosen(dataset, domain, found[domain], rows, budget, seed)
-    shown = examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
+    shown = _examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
     # Ids that cannot be told apart must be refused before anyone labels them.
     locate(dataset, {domain: [example.id for example in shown[domain]] for domain in shown})
     rng = np.random.default_rng(seed)
@@ -61,7 +62,7 @@ def _chosen(
     table, settings = dataset.tables[domain], dataset.config.domain(domain)
     kind, names, labels = KINDS[settings.kind], table.classifiers, table.labels
     if table.moments:  # its patterns say nothing of the values, so each example is a row
-        blocks = (aligned(e.classifiers, e.cells, names, NO_OUTPUT) for e in _of(dataset, domain))
+        blocks = map(dataset.cells, dataset.examples([domain]))
         uncertainty = np.concatenate([discord(values_of(cells), table.moments) for cells in blocks])
         counted = rows >= 0
         uncertainty, rows = uncertainty[counted], np.where(counted, counted.cumsum() - 1, -1)
@@ -72,9 +73,7 @@ def _chosen(
         uncertainty = kind.uncertainty(names, table.cells, table.counts.astype(float), posterior)
     spread = None
     if found.segments:
-        tagged = (
-            (tags_of(e.values_of(settings.segments)), len(e.cells)) for e in _of(dataset, domain)
-        )
+        tagged = ((dataset.tags(each), len(each.cells)) for each in dataset.examples([domain]))
         spread = np.concatenate([design.spread(*each, found.segments) for each in tagged])
     test = ChampionTest.of(settings, table, watched=False)
     return sheet.choose(
@@ -82,14 +81,10 @@ def _chosen(
     )
 
 
-def _of(dataset: Dataset, domain: str) -> Iterator[Examples]:
-    return (each for each in chain.from_iterable(dataset.examples()) if each.domain == domain)
-
-
-def table_rows(dataset: Dataset) -> dict[str, Ints]:
+def _table_rows(dataset: Dataset) -> dict[str, Ints]:
     """The row in its domain's table of every example, in order; -1 if it has no output."""
     parts: dict[str, list[Any]] = defaultdict(list)
-    for examples in chain.from_iterable(dataset.examples()):
+    for examples in dataset.examples(dataset.tables):
         parts[examples.domain].append(dataset.rows(examples).astype(np.int32))  # half the memory
     return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
@@ -100,22 +95,15 @@ def locate(
     """Each of these ids that exists."""
     wanted = {domain: set(keys) for domain, keys in ids.items()}
     found: dict[str, dict[str, LocatedExample]] = {domain: {} for domain in ids}
-    for examples in chain.from_iterable(dataset.examples()):
+    for examples in dataset.examples(ids):
         domain, keys = examples.domain, examples.keys
-        if not (present := wanted.get(domain, set()).intersection(keys)):
+        if not (present := wanted[domain].intersection(keys)):
             continue
-        names = dataset.tables[domain].classifiers
         times = np.zeros(len(keys)) if examples.times is None else examples.times
-        cells = aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
-        rows = dataset.rows(examples).tolist()
-        tags = tags_of(examples.values_of(dataset.config.domain(domain).segments)).values()
+        cells, tags = dataset.cells(examples), dataset.tags(examples).values()
         for at, key in ((at, key) for at, key in enumerate(keys) if key in present):
-            located = LocatedExample(
-                rows[at],
-                tuple(cells[at].tolist()),
-                float(times[at]),
-                tuple(int(each[at]) for each in tags),
-            )
+            own = tuple(int(each[at]) for each in tags)
+            located = LocatedExample(tuple(cells[at].tolist()), float(times[at]), own)
             if not key or found[domain].setdefault(key, located) != located:
                 problem = f'different examples have the id "{key}"' if key else "an id is empty"
                 way_out = "an audit needs an id for each example (--ignore id numbers the rows)"
@@ -123,19 +111,14 @@ def locate(
     return found
 
 
-def examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[ShownExample]]:
+def _examples_at(dataset: Dataset, places: Mapping[str, Ints]) -> dict[str, list[ShownExample]]:
     """The examples at these ascending places in each domain's order."""
     shown: dict[str, list[ShownExample]] = {domain: [] for domain in places}
     passed = dict.fromkeys(places, 0)
-    for examples in chain.from_iterable(dataset.examples()):
-        if (domain := examples.domain) not in places:
-            continue
+    for examples in dataset.examples(places):
+        domain = examples.domain
         start, end = passed[domain], passed[domain] + len(examples.cells)
         passed[domain] = end
-        if len(here := places[domain][slice(*np.searchsorted(places[domain], [start, end]))]):
-            keys, context = examples.keys, examples.context.items()
-            shown[domain] += [
-                ShownExample(keys[row], {name: column[row] for name, column in context})
-                for row in (here - start).tolist()
-            ]
+        here = places[domain][slice(*np.searchsorted(places[domain], [start, end]))]
+        shown[domain] += ShownExample.each(examples, here - start)
     return shown

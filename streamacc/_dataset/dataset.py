@@ -1,22 +1,24 @@
 """Counts all the examples at hand, and can go through them again."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from streamacc._config.config import Config
-from streamacc._dataset.doubts import LostScores, doubts_of_found_classes
-from streamacc._dataset.periods import Periods
-from streamacc._dataset.repeats import NOT_OF_EXAMPLES
-from streamacc._dataset.scan import Scan
-from streamacc._dataset.survey import ClassSurvey, survey
-from streamacc._dataset.totals import DatasetTotals
+from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
+from streamacc._dataset.survey import ClassSurvey, doubts_of_found_classes, survey
+from streamacc._dataset.totals import DatasetTotals, Periods
 from streamacc._errors import InputError
 from streamacc._estimating.names import warn_of_names
+from streamacc._methods.contract import Problem
+from streamacc._methods.derived import find_derived
 from streamacc._records.batch import Batches, Examples, Rereadable
 from streamacc._records.ids import Hashes
 from streamacc._records.rejection import Rejection
 from streamacc._results import Notice
+from streamacc._summaries.table import Table
+
+_SAMPLE_ROWS = 2000
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,7 @@ def _with_repeats_joined(apart: "Dataset") -> "Dataset":
 
 
 def _with_classes_found(
-    sources: Sequence[Rereadable], config: Config, every: float | None = None
+    sources: Sequence[Rereadable], config: Config, every: float | None
 ) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
@@ -72,20 +74,18 @@ class Dataset(DatasetTotals):
         joined: Mapping[str, Hashes] | None = None,
     ) -> None:
         super().__init__(surveyed.config)
-        self._sources = sources
-        self._surveyed = surveyed
-        self._every = every
+        self._sources, self._surveyed, self._every = sources, surveyed, every
         self._joined = joined or {}
         scan, periods = Scan(surveyed, joined), Periods(self.config, every) if every else None
-        lost = LostScores(self.config)
+        lost = _LostScores(self.config)
         for examples in chain.from_iterable(scan.examples(_blocks(sources))):
             self.add(examples)
             lost.add(examples)
             if periods:
                 periods.add(examples)
-        self.finish()
-        self.periods = list(periods.finished()) if periods else []
-        for totals in self, *(period.totals for period in self.periods):
+        self.periods = [each for _, each in sorted(periods.totals.items())] if periods else []
+        for totals in self, *self.periods:
+            totals.finish()
             totals.config = lost.declared
         self.repeated, self.repeats = scan.repeated(), scan.repeats
         for domain, table in self.tables.items():
@@ -95,7 +95,7 @@ class Dataset(DatasetTotals):
 
     def warn(self, domain: str, *notices: Notice) -> None:
         """What is doubted of the whole input is doubted of each period."""
-        for totals in self, *(period.totals for period in self.periods):
+        for totals in self, *self.periods:
             if domain in totals.warnings:
                 totals.warnings[domain] += notices
 
@@ -113,10 +113,36 @@ class Dataset(DatasetTotals):
             log.warning("%s %s", f"{count:,}", doubt)
         warn_of_names(self.tables, written)
 
-    def examples(self) -> Iterator[list[Examples]]:
+    def blocks(self) -> Iterator[list[Examples]]:
         """Read the input again."""
         return Scan(self._surveyed, self._joined).examples(_blocks(self._sources))
+
+    def examples(self, domains: Container[str]) -> Iterator[Examples]:
+        return (each for block in self.blocks() for each in block if each.domain in domains)
 
 
 def _blocks(sources: Sequence[Rereadable]) -> Iterator[Batches]:
     return chain.from_iterable(source() for source in sources)
+
+
+class _LostScores:
+    """Past `max_binned` the counts lose the scores, in which alone a mean of them shows.
+
+    So a domain's first examples are looked at before that. `declared` is the config with what they
+    show under `derived`.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.declared = config
+        self._seen: set[str] = set()
+
+    def add(self, examples: Examples) -> None:
+        domain, settings = examples.domain, self.declared.domain(examples.domain)
+        if domain in self._seen or not settings.binary or settings.derived:
+            return
+        self._seen.add(domain)
+        table = Table.of(examples.classifiers, examples.cells[:_SAMPLE_ROWS])
+        if table.scorers > settings.max_binned and (
+            name := find_derived(Problem(domain, table), ())
+        ):
+            self.declared = self.declared.overridden({"derived": [name]}, domain)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -11,17 +11,16 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
-from streamacc._dataset.repeats import NOT_OF_EXAMPLES
-from streamacc._dataset.scan import Scan
+from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
-from streamacc._records.batch import TRUTH, Batch, Batches, Column, Examples, Rereadable
+from streamacc._records.batch import TRUTH, Batch, Column, Examples, Rereadable
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, rows_by_segment
-from streamacc._summaries.table import EMPTY
+from streamacc._summaries.table import EMPTY, Table
 
 TRUTH_COLUMN = "truth"
 ANY_DOMAIN = "*"  # what a reader is to call the rows of a reference that name no domain
@@ -38,54 +37,17 @@ class WrittenReference:
         self._batches: dict[str, list[Batch]] = {}
         for batch in (batch for source in sources for block in source() for batch in block):
             self._batches.setdefault(batch.domain, []).append(batch)
+        self.domains = list(self._batches)
+        self.has_truth = any(batch.truth is not None for batch in chain(*self._batches.values()))
         self._counted: dict[tuple[str, ...], Reference] = {}
-
-    @property
-    def domains(self) -> list[str]:
-        return list(self._batches)
-
-    @property
-    def has_truth(self) -> bool:
-        return any(batch.truth is not None for batch in chain(*self._batches.values()))
-
-    def serves(self, domain: str) -> bool:
-        return bool(self.batches_of(domain))
 
     def counts(self, config: Config, domain: str) -> Reference:
         """Domains that read it alike share its counts, and so all that is fitted to them."""
-        fields = config.domain(domain).segments
-        key = (
-            domain if domain in self._batches else ANY_DOMAIN,
-            config.decoding_hash(domain),
-            *fields,
-        )
+        own = domain if domain in self._batches else ANY_DOMAIN
+        key = own, config.decoding_hash(domain), *config.domain(domain).segments
         if key not in self._counted:
-            kind = KINDS[config.domain(domain).kind]
-            tallies: dict[SegmentKey | None, Tally] = defaultdict(
-                partial(kind.tally, config.limits.classifiers)
-            )
-            for examples in self._examples(config, domain):
-                if examples.truth is None:
-                    continue
-                cells, names = (
-                    np.column_stack([examples.truth, examples.cells]),
-                    (TRUTH, *examples.classifiers),
-                )
-                tallies[None].add(names, cells[has_output(examples.truth)])
-                for field, values in examples.values_of(
-                    set(fields).intersection(examples.segments)
-                ).items():
-                    for segment, rows in rows_by_segment(field, [values]):
-                        tallies[segment].add(names, cells[rows[has_output(examples.truth[rows])]])
-            tables = {
-                segment: table
-                for segment, tally in tallies.items()
-                if segment and (table := tally.table())
-            }
-            reference = Reference(
-                replace(tallies[None].table(), segments=tables),
-                len(config.domain(domain).class_names),
-            )
+            classes = len(config.domain(domain).class_names)
+            reference = Reference(self._labelled(config, domain), classes)
             self._check(reference, config, domain)
             self._counted[key] = reference
         return self._counted[key]
@@ -93,7 +55,25 @@ class WrittenReference:
     def batches_of(self, domain: str) -> list[Batch]:
         return self._batches.get(domain) or self._batches.get(ANY_DOMAIN, [])
 
-    def _examples(self, config: Config, domain: str) -> Iterator[Examples]:
+    def _labelled(self, config: Config, domain: str) -> Table:
+        """Each segment has a tally of its own, so that it keeps its scores."""
+        settings = config.domain(domain)
+        tally = partial(KINDS[settings.kind].tally, config.limits.classifiers)
+        whole, parts = tally(), defaultdict[SegmentKey, Tally](tally)
+        for examples in self._examples(config, domain):
+            if examples.truth is None:
+                continue
+            names, known = (TRUTH, *examples.classifiers), has_output(examples.truth)
+            cells = np.column_stack([examples.truth, examples.cells])
+            whole.add(names, cells[known])
+            for field, values in examples.values_of(settings.segments).items():
+                for segment, rows in rows_by_segment(field, [values]):
+                    parts[segment].add(names, cells[rows[known[rows]]])
+        present = {segment.field for segment in parts if segment.value}
+        segments = {s: t for s, part in parts.items() if s.field in present and (t := part.table())}
+        return replace(whole.table(), segments=segments)
+
+    def _examples(self, config: Config, domain: str) -> list[Examples]:
         if not (batches := self.batches_of(domain)):
             named = ", ".join(islice(self._batches, 10))
             raise InputError(
@@ -101,20 +81,13 @@ class WrittenReference:
                 + (f", only of {named}; with no domain column it would serve any" if named else "")
             )
         if not self.has_truth:
-            return iter(())
-        others = _other_columns(batches[0], config.domain(domain))
-        if others:
+            return []
+        if others := _other_columns(batches[0], config.domain(domain)):
             log.info("%s: these columns hold no outputs: %s", self.name, ", ".join(others))
-        block = [
-            replace(
-                b, domain=domain, outputs={n: c for n, c in b.outputs.items() if n not in others}
-            )
-            for b in batches
-        ]
-        return iter(self._joined(block, ClassSurvey(config, {}, []), domain))
-
-    def _joined(self, block: Batches, surveyed: ClassSurvey, domain: str) -> list[Examples]:
-        """As in any file, rows that share an id are one example, unless they are plainly not."""
+        kept = ((b, {n: c for n, c in b.outputs.items() if n not in others}) for b in batches)
+        block = [replace(batch, domain=domain, outputs=outputs) for batch, outputs in kept]
+        # As in any file, rows that share an id are one example, unless they are plainly not.
+        surveyed = ClassSurvey(config, {}, [])
         scan = Scan(surveyed)
         apart = list(chain.from_iterable(scan.examples([block])))
         if not (repeated := scan.repeated()):
@@ -155,10 +128,7 @@ class References:
     def __init__(self, written: Mapping[str, WrittenReference]) -> None:
         self._written = written
         self._unfit: dict[str, Reference] = {}
-
-    @property
-    def truth_columns(self) -> set[str]:
-        return {written.truth_column for written in self._written.values()}
+        self.truth_columns = {each.truth_column for each in written.values()}
 
     def of(self, config: Config, domain: str) -> Reference | None:
         """A domain that its reference does not suit gets an empty one, and the others go on."""
@@ -180,7 +150,7 @@ class References:
         """Raise what is wrong with the references of these domains. One may serve only some."""
         for written in self._written.values():
             given = [domain for domain in domains if self._given_to(config, domain) is written]
-            for domain in list(filter(written.serves, given)) or given:
+            for domain in list(filter(written.batches_of, given)) or given:
                 written.counts(config, domain)
 
     def check_all(self, config: Config) -> None:

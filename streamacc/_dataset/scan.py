@@ -1,12 +1,18 @@
-"""One pass over the input, through the decoder and the join. A rejection is an error here."""
+"""One pass over the input, through the decoder and the join. A rejection is an error here.
 
+Rows of a wide table that share an id may be pieces or copies of one example. Each row is first
+counted as an example. Only if ids repeat is the input read again, with those rows joined, so that
+a file of distinct ids costs eight bytes a row.
+"""
+
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamacc._counting.join.memory import MemoryJoin
-from streamacc._dataset.repeats import Repeats, SeenIds
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._kinds.decoder import Decoder
 from streamacc._records.batch import TRUTH, Batch, Batches, Examples
@@ -14,8 +20,43 @@ from streamacc._records.ids import Hashes, id_hashes, id_texts
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice
-from streamacc._summaries.cells import ABSENT, has_output
+from streamacc._summaries.cells import ABSENT, Cells, has_output
 from streamacc._summaries.key import TableKey
+
+_RETRIED = 0.1  # up to this share of repeated outputs, rows are pieces that fit together
+_ALIKE = 0.5  # copies of an example differ less than this share of what two examples do
+NOT_OF_EXAMPLES = Notice(
+    "repeated_ids",
+    "Rows with the same id differ as much as any two, so each counts as an example. If each row "
+    "is one output, name the columns that hold the classifier and the output.",
+)
+
+
+@dataclass
+class Repeats:
+    """What became of the outputs that went through a domain's join."""
+
+    outputs: int = 0
+    again: int = 0  # of a classifier that had already answered for the id
+    differing: int = 0  # from the first under their id
+    by_chance: int = 0  # how many would differ from those under other ids
+
+    def add(self, cells: Cells, first: Cells, again: int) -> None:
+        self.outputs += len(cells)
+        if again:
+            self.again += again
+            self.differing += int((cells != first).sum())
+            self.by_chance += int((cells != first[::-1]).sum()) * again // len(cells)
+
+    @property
+    def of_different_examples(self) -> bool:
+        """Whether outputs under one id are about as unlike as any two examples' are."""
+        return self.again > _RETRIED * self.outputs and self.differing > _ALIKE * self.by_chance
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        message = f"{self.again:,} outputs repeat an id and a classifier; the first counts."
+        return (Notice("repeated_ids", message),) if self.again else ()
 
 
 class Scan:
@@ -24,19 +65,25 @@ class Scan:
     def __init__(self, surveyed: ClassSurvey, repeated: Mapping[str, Hashes] | None = None) -> None:
         self.repeats: dict[str, Repeats] = defaultdict(Repeats)
         self._surveyed = surveyed
-        self._repeated = repeated or {}
-        self._seen = SeenIds() if repeated is None else None
+        self._repeated, self._watching = repeated or {}, repeated is None
+        self._seen: dict[str, array[int]] = defaultdict(lambda: array("Q"))  # hashes of ids
         self._decoders: dict[str, Decoder] = {}
         self._joins: dict[str, MemoryJoin] = defaultdict(MemoryJoin)
 
     def repeated(self) -> dict[str, Hashes]:
-        """After a scan that was told of none, the ids that it counted more than once."""
-        if self._seen is None:
-            return {}
-        for domain, join in self._joins.items():
-            if domain in self._seen:
-                self._seen.add(domain, join.hashes)
-        return self._seen.repeated()
+        """After a scan that was told of none, the ids that came more than once, sorted."""
+        found = {}
+        while self._seen:
+            domain, seen = self._seen.popitem()
+            if domain in self._joins:
+                seen.frombytes(self._joins[domain].hashes.tobytes())
+            hashes = np.frombuffer(seen, np.uint64)
+            hashes.sort()
+            again = hashes[1:][hashes[1:] == hashes[:-1]]
+            # An empty id is none, and its hash is 0.
+            if len(again := again[np.diff(again, prepend=np.uint64(0)) != 0]):
+                found[domain] = again
+        return found
 
     def warnings(self, domain: str, examples: int) -> tuple[Notice, ...]:
         """What the scan saw of a domain that its counts do not show."""
@@ -65,12 +112,11 @@ class Scan:
     def _unrepeated(self, batch: Batch) -> Batch:
         """The rows that are whole examples. The others go to the join."""
         repeated = self._repeated.get(batch.domain)
-        if not batch.identified or (repeated is None and self._seen is None):
+        if not batch.identified or (repeated is None and not self._watching):
             return batch
         hashes = id_hashes(id_texts(batch.ids))
-        if self._seen is not None:
-            self._seen.add(batch.domain, hashes)
         if repeated is None:
+            self._seen[batch.domain].frombytes(hashes.tobytes())
             return batch
         again = repeated.take(np.searchsorted(repeated, hashes), mode="clip") == hashes
         self._join(batch.take(np.flatnonzero(again)))

@@ -7,7 +7,7 @@ decoder rejects it, and so names the line and the key that would accept it.
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,14 +19,20 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._kinds.classes.reader import OutputReader
+from streamacc._methods.misreadings import RATINGS, are_ratings, stray_classes
 from streamacc._records.batch import TRUTH, Batch, Batches, Coded, Column, listed
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import ScoredClass, is_ranking, unwrapped
+from streamacc._results import Notice
 from streamacc._summaries.cells import bins_of
+from streamacc._summaries.table import Table
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
 _TRUE_LABELS = "the true label", TRUTH  # a reference's, as two classifiers
 _TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
+# Non-answers that go with the class, as a rule's -1 does, are agreed on like a class.
+_LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
+_LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
 
 log = logging.getLogger(__name__)
 
@@ -208,3 +214,22 @@ def _check_one_vocabulary(domain: str, columns: dict[str, set[str]], classes: li
 
 def _in_order(name: str) -> tuple[float, str]:
     return as_number(name) or 0.0, name
+
+
+def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[Notice]:
+    hard, classes = table.hard(), settings.class_names
+    if None not in map(as_number, classes) and are_ratings(hard, len(classes)):
+        low, high = classes[0], classes[-1]
+        message = (
+            f"The numbers from {low} to {high} are read as {len(classes)} classes, so a near miss "
+            "counts as an error. If they are ratings or scores, give each classifier's `range`, "
+            f"as in [{low}, {high}]; if they are classes, list the `classes`."
+        )
+        yield Notice(RATINGS, message)
+        return
+    named = [name for name in classes if spelling(name) in _LIKE_ABSTENTIONS]
+    if named and len(classes) > 2 and not stray_classes(hard, classes):
+        way_out = "is read as a class. If it means no answer, list it under `abstain`."
+        message = " ".join(f"{name!r} {way_out}" for name in named)
+        log.warning("%s", message)
+        yield Notice("stray_class", message)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,13 +14,15 @@ from streamacc._errors import InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
-from streamacc._records.batch import TRUTH, Coded, Examples
+from streamacc._records.batch import TRUTH, Coded, Examples, taken
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
 from streamacc._summaries.key import TableKey, linked_column
+from streamacc._summaries.segments import Tags, tags_of
 from streamacc._summaries.table import Table, aligned
 
-MOST_WAITING_CELLS = 2**21
+_MOST_WAITING_CELLS = 2**21
+_MOST_PERIODS = 10_000
 
 
 class DatasetTotals:
@@ -28,8 +31,8 @@ class DatasetTotals:
     `labelled` has each domain's counts with the true labels as their first column, TRUTH.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, period: tuple[float, float] | None = None) -> None:
+        self.config, self.period = config, period
         self.doubts: Counter[str] = Counter()  # what was passed over, and how often
         self.tables: dict[str, Table] = {}
         self.linked: dict[str, Table] = {}
@@ -98,6 +101,14 @@ class DatasetTotals:
         rates = zip(table.classifiers[1:], wrong.tolist(), seen.tolist(), strict=True)
         return {name: mistakes / count for name, mistakes, count in rates if count}
 
+    def cells(self, examples: Examples) -> Cells:
+        """In the order of their table's classifiers."""
+        names = self.tables[examples.domain].classifiers
+        return aligned(examples.classifiers, examples.cells, names, NO_OUTPUT)
+
+    def tags(self, examples: Examples) -> dict[str, Tags]:
+        return tags_of(examples.values_of(self.config.domain(examples.domain).segments))
+
     def rows(self, examples: Examples) -> Ints:
         """Each example's row in its domain's table; -1 if it has no output."""
         names, kind = examples.classifiers, KINDS[self.config.domain(examples.domain).kind]
@@ -119,12 +130,11 @@ class DatasetTotals:
     ) -> None:
         if key not in tallies:
             settings = self.config.settings(key)
-            tallies[key] = KINDS[settings.kind].tally(
-                settings.max_binned, self.config.limits.patterns
-            )
+            kind, most = KINDS[settings.kind], self.config.limits.patterns
+            tallies[key] = kind.tally(settings.max_binned, most)
         tallies[key].add(names, cells, segments)
         self._waiting += cells.size
-        if self._waiting > MOST_WAITING_CELLS:
+        if self._waiting > _MOST_WAITING_CELLS:
             self.settle()
 
     def _link(self, examples: Examples) -> int:
@@ -147,3 +157,47 @@ def _side_by_side(columns: Mapping[str, Cells]) -> tuple[tuple[str, ...], Cells]
 def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:
     cells = aligned(classifiers, cells, table.classifiers, NO_OUTPUT)
     return table.rows_of(without_bins(cells) if table.unbinned else cells)
+
+
+class Periods:
+    """Those that have examples. Each begins at a whole multiple of `every` from the epoch."""
+
+    def __init__(self, config: Config, every: float) -> None:
+        self._config, self._every = config, every
+        self.totals: dict[int, DatasetTotals] = {}
+        self._waiting = 0
+
+    def add(self, examples: Examples) -> None:
+        if examples.times is None or not len(examples.cells):
+            return
+        numbers = np.floor(examples.times / self._every).astype(np.int64)
+        order = np.argsort(numbers, kind="stable")
+        for rows in np.split(order, 1 + np.flatnonzero(np.diff(numbers[order]))):
+            self._totals_of(int(numbers[rows[0]])).add(_some(examples, rows))
+        self._waiting += examples.cells.size
+        if self._waiting > 8 * _MOST_WAITING_CELLS:
+            self._waiting = 0
+            for totals in self.totals.values():
+                totals.settle()
+
+    def _totals_of(self, number: int) -> DatasetTotals:
+        if number not in self.totals:
+            if len(self.totals) >= _MOST_PERIODS:
+                raise InputError(f"--every: over {_MOST_PERIODS:,} periods; choose a longer one")
+            period = number * self._every, (number + 1) * self._every
+            self.totals[number] = DatasetTotals(self._config, period)
+        return self.totals[number]
+
+
+def _some(examples: Examples, rows: Ints) -> Examples:
+    """With only what is counted."""
+    return replace(
+        examples,
+        cells=examples.cells.take(rows, axis=0),
+        ids=taken(examples.ids, rows),
+        truth=None if examples.truth is None else examples.truth[rows],
+        segments={field: taken(column, rows) for field, column in examples.segments.items()},
+        order=(),
+        context={},
+        times=None,
+    )

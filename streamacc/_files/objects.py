@@ -39,8 +39,6 @@ _WHOLE = "each line must be one whole JSON object"
 
 ToRecords: TypeAlias = Callable[[dict[str, Any]], list[Record]]
 
-_LINES = 2**12
-
 
 def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
     decode = json_decoder(text.longest_line, Any)
@@ -147,8 +145,8 @@ class RecordFile:
         objects = iter(objects)
         while True:
             gathered: dict[_Key, _Gathered] = defaultdict(_Gathered)
-            end, line = self._count + 16 * _LINES, 0
-            for line, value in islice(objects, _LINES):
+            end, line = self._count + 16 * _ROWS, 0
+            for line, value in islice(objects, _ROWS):
                 try:
                     records = to_records(value)
                     one_example = len(records) == 1 or len({r.id for r in records} - {None}) == 1

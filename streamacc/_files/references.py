@@ -21,12 +21,12 @@ def with_references(
     config: Config, config_file: Path | None = None, options: ReadOptions = AS_WRITTEN
 ) -> Config:
     """A relative path starts from the config file's folder."""
-    written = {}
+    written, options = {}, replace(options, lenient=True)
     for settings in config.all_domain_settings:
         if not settings.reference or settings.reference in written:
             continue
         path = (config_file.parent if config_file else Path()) / settings.reference
-        written[settings.reference] = _read(path, config, options)
+        written[settings.reference] = _read(path, _for_any_domain(config), options)
     return replace(config, references=References(written)) if written else config
 
 
@@ -41,13 +41,19 @@ def with_checked_references(config: Config, config_file: Path | None) -> Config:
 def with_reference_tables(config: Config, given: Any, options: ReadOptions) -> Config:
     """`given` is one table in memory for every domain, or a mapping from domains to tables."""
     options = replace(options, lenient=True, truth=TRUTH_COLUMN)
+    tables, reading = given if is_by_domain(given) else {ANY_DOMAIN: given}, _for_any_domain(config)
     sources = [
-        Arrays(table, config, replace(options, domain=str(domain)))
-        for domain, table in (given if is_by_domain(given) else {ANY_DOMAIN: given}).items()
+        Arrays(table, reading, replace(options, domain=str(d))) for d, table in tables.items()
     ]
     written = WrittenReference("the reference", sources, TRUTH_COLUMN)
     config = config.overridden({"reference": written.name})
     return replace(config, references=References({written.name: written}))
+
+
+def _for_any_domain(config: Config) -> Config:
+    """Rows that name no domain keep the segments of every domain that they may come to serve."""
+    fields = [field for settings in config.all_domain_settings for field in settings.segments]
+    return config.overridden({"segments": list(dict.fromkeys(fields))}) if fields else config
 
 
 def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
@@ -55,9 +61,7 @@ def _read(path: Path, config: Config, options: ReadOptions) -> WrittenReference:
 
     def read(truth: str) -> WrittenReference:
         ignore = [name for name in options.ignore if name.casefold() != truth.casefold()]
-        how = replace(
-            options, lenient=True, truth=truth, ignore=ignore, times=False, domain=ANY_DOMAIN
-        )
+        how = replace(options, truth=truth, ignore=ignore, times=False, domain=ANY_DOMAIN)
         return WrittenReference(str(path), read_files([path], config, how), truth)
 
     named = read(options.truth or TRUTH_COLUMN)

@@ -11,9 +11,8 @@ from typing import IO, Any
 from streamacc._config.config import Config
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._dataset.audit import ShownExample
-from streamacc._dataset.combiner import Combiner
+from streamacc._dataset.by_example import Combiner, Mistake
 from streamacc._dataset.dataset import Dataset
-from streamacc._dataset.mistakes import Mistake
 from streamacc._errors import InputError
 from streamacc._files.arrays import columns_of
 from streamacc._files.examples import read_cells
@@ -59,7 +58,10 @@ class Sheet:
     @classmethod
     def of(cls, table: Any, options: ReadOptions) -> "Sheet":
         """A table in memory, whose ids are never marked."""
-        columns = columns_of(table, {*OWN_COLUMNS, *options.columns.values()})
+        try:
+            columns = columns_of(table, {*OWN_COLUMNS, *options.columns.values()})
+        except InputError as error:
+            raise InputError("gold: give a table with the columns id and label") from error
         if len(set(map(len, columns.values()))) > 1:
             raise InputError("gold: the columns differ in length; None is no label")
         texts = ([_MARK + text if text else "" for text in keys_of(c)] for c in columns.values())
@@ -136,7 +138,7 @@ def write_labels(out: IO[str], dataset: Dataset, combiners: Mapping[str, Combine
     """In the order of the input, with joined examples last. With no combiner, they are empty."""
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(["domain", "id", "label", "confidence"])
-    for block in dataset.examples():
+    for block in dataset.blocks():
         rows: list[tuple[Any, ...]] = []
         for examples in block:
             labels = confidences = [""] * len(examples.cells)

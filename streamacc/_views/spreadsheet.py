@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import msgspec
 
+from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import estimated
 from streamacc._files.sheets import inert
 from streamacc._metrics import METRICS, Metric
@@ -21,15 +22,13 @@ _FIRST_COLUMNS = (
 )
 
 
-def write_results(
-    out: IO[str], results: Iterable[tuple[Estimate, Mapping[str, float] | None]]
-) -> None:
-    """Each estimate comes with its classifiers' true errors, if they are known."""
+def write_results(out: IO[str], views: Iterable[DomainView]) -> None:
+    """Where listed methods leave out the best-founded figures, those come after theirs."""
     columns = (*_FIRST_COLUMNS, *(column for metric in METRICS for column in _columns(metric)))
     writer = csv.DictWriter(out, list(dict.fromkeys(columns)), lineterminator="\n")
     writer.writeheader()
-    for estimate, truth in results:
-        for row in _rows(estimate, truth or {}):
+    for view in views:
+        for row in (row for record in view.cited for row in _rows(record, view.truth or {})):
             writer.writerow({name: _cell(value) for name, value in row.items()})
 
 

@@ -20,6 +20,12 @@ from streamacc._errors import ConfigError
 log = logging.getLogger(__name__)
 
 _WORTH_COMPRESSING = 10_000  # bytes
+MOST_CONNECTIONS = 128
+_PATIENCE = 30  # seconds, for each part of a request to come, and for a whole answer to be taken
+_REFUSAL = (
+    b"HTTP/1.0 503 Service Unavailable\r\nContent-Type: text/plain\r\nRetry-After: 1\r\n\r\n"
+    b"over the limit of %d connections; try again\n" % MOST_CONNECTIONS
+)
 
 
 @dataclass
@@ -69,16 +75,6 @@ def guarded(answer: Callable[[], Response]) -> Response:
     except Exception:
         log.exception("could not answer an HTTP request")
         return Response.plain("failed; see the log", HTTPStatus.INTERNAL_SERVER_ERROR)
-
-
-log = logging.getLogger(__name__)
-
-MOST_CONNECTIONS = 128
-_PATIENCE = 30  # seconds, for each part of a request to come, and for a whole answer to be taken
-_REFUSAL = (
-    b"HTTP/1.0 503 Service Unavailable\r\nContent-Type: text/plain\r\nRetry-After: 1\r\n\r\n"
-    b"over the limit of %d connections; try again\n" % MOST_CONNECTIONS
-)
 
 
 @contextmanager

@@ -42,9 +42,11 @@ def test_labels_find_what_agreement_misses_even_from_half_a_sheet(spam, answered
     rows = sheet(spam, "--budget", 400)
     (record,) = audited(spam, filled(rows[:answered]) + rows[answered:]).records
     assert (record["audit"]["labels"], record["audit"]["pending"]) == (answered, 400 - answered)
+    (agreed,) = streamacc("estimate", spam, "--ignore", "truth", "--json").records
     for name, truth in SAMPLE.true_errors().items():
         found = record["classifiers"][name]
-        assert abs(found["audited"]["error"] - truth) < 0.08 < abs(found["error"] - truth)
+        assert [found["error"], found["audited"]["error"]] == pytest.approx([truth] * 2, abs=0.08)
+        assert abs(agreed["classifiers"][name]["error"] - truth) > 0.08
 
 
 def test_the_top_of_a_sheet_is_not_the_top_of_the_file(spam):
@@ -128,8 +130,9 @@ def test_ids_that_cannot_be_told_apart_are_refused_before_anyone_labels_them(tmp
     assert 'different examples have the id "same"' in ran.err
 
 
-def test_two_classifiers_can_be_audited_though_not_estimated(spam):
+def test_two_classifiers_get_their_figures_from_a_sheet(spam):
     rows = filled(sheet(spam, "--ignore", "c02"))
     (record,) = audited(spam, rows, "--ignore", "c02").records
-    assert record["status"] == "unidentifiable"
-    assert record["classifiers"]["c00"]["audited"]["error"] == pytest.approx(0.25, abs=0.08)
+    assert (record["method"], record["status"]) == ("calibrated", "ok")
+    found = record["classifiers"]["c00"]
+    assert [found["error"], found["audited"]["error"]] == pytest.approx([0.25] * 2, abs=0.08)

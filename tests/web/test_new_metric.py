@@ -35,7 +35,7 @@ def lifted(part, lift, **changes):
 record = lifted(prompts(), 0.412, segments=(lifted(prompts().segments[0], 0.437),))
 views, routes = {"pass": view(record)}, Routes(Daemon([view(record)]), detailed_metrics=True)
 Console(file=(terminal := io.StringIO()), width=200).print(render(views))
-write_results(sheet := io.StringIO(), [(record, None)])
+write_results(sheet := io.StringIO(), views.values())
 shown = {"terminal": terminal.getvalue(), "csv": sheet.getvalue(), "report": render_report(views)}
 print(json.dumps(shown | {path: routes.answer(path).body.decode() for path in ("/", "/metrics")}))
 """

@@ -4,7 +4,7 @@ import csv
 from io import StringIO
 
 from streamacc._views.spreadsheet import write_results
-from tests.web.views import MEASURED, prompts
+from tests.web.views import MEASURED, prompts, view
 
 RELEASED = (
     "domain,method,classifier,status,examples,error,stderr,interval_low,interval_high,coverage,"
@@ -15,7 +15,7 @@ RELEASED = (
 
 
 def written(record):
-    write_results(out := StringIO(), [(record, None)])
+    write_results(out := StringIO(), [view(record)])
     assert out.getvalue().startswith(RELEASED)
     return list(csv.DictReader(out.getvalue().splitlines()))
 
