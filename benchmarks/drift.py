@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.datasets import Labelled, load
 from streamacc._config.config import parse_config
-from streamacc._drift.monitor import DriftMonitor
-from streamacc._drift.observation import Observation
+from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.versions import Versions
+from streamacc._drift.watch import Observation
 from streamacc._methods import auto
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.screening import SOURCES_NEEDED

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from streamacc._config.domain import METHOD_NAMES
+from streamacc._methods.registry import METHODS
+
 PACKAGE = Path(__file__).parents[1] / "streamacc"
 
 # A part may import only from those after it.
@@ -102,3 +105,11 @@ def test_only_the_seam_imports_the_kafka_client_or_makes_its_objects():
         if module[0] == "kafka" or ("clients" in module and behind & {*module, *names})
     }
     assert users == {"_kafka/clients"}
+
+
+def test_the_config_names_every_method_and_imports_none():
+    taken = {
+        module[-1] for _, part, module, _ in imports() if part == "_config" and "_methods" in module
+    }
+    assert taken == {"contract"}
+    assert tuple(METHODS) == METHOD_NAMES

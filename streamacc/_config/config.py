@@ -40,7 +40,7 @@ DEFAULT_METHODS = (AUTO, "ar", "map")
 # list must leave the hash as it is while it has its default.
 _MEANING = ("threshold", "thresholds", "range", "missing", "aliases", "abstain", "class_names")
 
-Written = dict[str, Any]
+_Keys = dict[str, Any]
 
 
 class LoadedReferences(Protocol):
@@ -70,8 +70,8 @@ class Sections:
 class Config(Sections):
     """Build one with `parse_config`. Domains' keys stay as written until a name selects them."""
 
-    defaults: Written = field(default_factory=dict)
-    domains: dict[str, Written] = field(default_factory=dict)
+    defaults: _Keys = field(default_factory=dict)
+    domains: dict[str, _Keys] = field(default_factory=dict)
     # These are no keys.
     references: LoadedReferences | None = None
     most_default_methods: int | None = None
@@ -187,11 +187,11 @@ class Config(Sections):
     def _resolved(self) -> dict[tuple[str, ...], DomainSettings]:
         return {}
 
-    def _meaning(self, key: TableKey, inputs: Inputs | None) -> Written:
+    def _meaning(self, key: TableKey, inputs: Inputs | None) -> _Keys:
         inputs = self.inputs if inputs is None else inputs
         settings = self.settings(key)
         meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
-        if settings.kind != "classes":
+        if not settings.class_names:
             meaning["kind"] = settings.kind
         if feeding := meaning_of(inputs, "" if key.linked else key.name):
             meaning["inputs"] = feeding
@@ -260,7 +260,7 @@ def parse_config(written: object = None) -> Config:
     )._checked()
 
 
-def _merged(base: Written, over: Mapping[str, Any]) -> Written:
+def _merged(base: _Keys, over: Mapping[str, Any]) -> _Keys:
     merged = dict(base)
     for key, value in over.items():
         both = isinstance(value, Mapping) and isinstance(base.get(key), dict)

@@ -1,17 +1,26 @@
 """The settings of one domain: what its outputs mean, and what is done with them."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from typing import TypeVar
 
-from streamacc._config.kinds import KindName, check_kind
+from streamacc._config.kinds import KIND_RULES, KindName, check_kind
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
-from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
+
+T = TypeVar("T")
+
+METHOD_NAMES = (
+    *("auto", "calibrated", "majority", "independent", "ar", "ar-2", "ar-optimistic"),
+    *("ar-coupled", "mle", "map", "ee", "cee", "hcee", "logic"),
+)
+_AR_OF_AN_ORDER = re.compile("ar-([3-9]|[1-9][0-9]{1,3})")
 
 _PANES = 60
 _MOST_PANES = 10_000
@@ -74,7 +83,7 @@ class DomainSettings:
     drift: DriftSettings = field(default_factory=DriftSettings)
 
     def __post_init__(self) -> None:
-        check_kind(self.kind, vars(self))
+        check_kind(self.kind, self)
         self._check_classes()
         self._check_scores()
         check_methods(self.methods)
@@ -96,7 +105,8 @@ class DomainSettings:
         for key, meanings in ("aliases", self.aliases_of()), *own, ("missing", self.missing):
             for name, meaning in meanings.items():
                 if spelling(meaning) not in self.class_numbers:
-                    raise ValueError(f'{key}.{name}: "{meaning}" is not one of {self._listing}')
+                    listing = f"the classes: {', '.join(self.class_names)}"
+                    raise ValueError(f'{key}.{name}: "{meaning}" is not one of {listing}')
 
     @property
     def binary(self) -> bool:
@@ -109,7 +119,7 @@ class DomainSettings:
     @cached_property
     def class_names(self) -> tuple[str, ...]:
         """The classes by number. Of two, the positive one comes second."""
-        if self.kind != "classes":
+        if not KIND_RULES[self.kind].has_classes:
             return ()
         if self.classes is None:
             return ("0", "1")
@@ -139,7 +149,7 @@ class DomainSettings:
         """Whether reading an output as a number would lose it, as with the classes 1.1 and 1.10."""
         outputs = (*self.class_names, *self.aliased, *self.abstain)
         lost = ((n := as_number(t)) is not None and spelling(n) != spelling(t) for t in outputs)
-        return self.kind == "answers" or any(lost)
+        return KIND_RULES[self.kind].textual or any(lost)
 
     @cached_property
     def aliased(self) -> tuple[str, ...]:
@@ -155,31 +165,21 @@ class DomainSettings:
 
     def aliases_of(self, classifier: str = "") -> dict[str, str]:
         """The domain's aliases, and over them the classifier's own."""
-        own = self._own_aliases.get(classifier, self._own_aliases.get(unversioned(classifier), {}))
+        own = for_version(self._own_aliases, classifier) or {}
         return {alias: name for alias, name in self.aliases.items() if isinstance(name, str)} | own
 
     def derived_among(self, classifiers: Sequence[str]) -> tuple[str, ...]:
-        return tuple(n for n in classifiers if n in self.derived or unversioned(n) in self.derived)
+        return _named(self.derived, classifiers)
 
     def score_range(self, classifier: str) -> tuple[float, float] | None:
-        return self.range.get(classifier, self.range.get(unversioned(classifier)))
-
-    def own_threshold(self, classifier: str) -> float | None:
-        return self.thresholds.get(classifier, self.thresholds.get(unversioned(classifier)))
+        return for_version(self.range, classifier)
 
     def groups_among(self, classifiers: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-        return tuple(
-            tuple(name for name in classifiers if name in group or unversioned(name) in group)
-            for group in self.groups
-        )
+        return tuple(_named(group, classifiers) for group in self.groups)
 
     @cached_property
     def _own_aliases(self) -> dict[str, dict[str, str]]:
         return {name: own for name, own in self.aliases.items() if isinstance(own, dict)}
-
-    @property
-    def _listing(self) -> str:
-        return "the classes: " + ", ".join(self.class_names)
 
     def _check_classes(self) -> None:
         spelt: dict[str, str] = {}
@@ -206,8 +206,16 @@ class DomainSettings:
 
 
 def unversioned(classifier: str) -> str:
-    """What is said of `bert` holds for `bert@2`, unless that is named itself."""
     return classifier.rpartition("@")[0] or classifier
+
+
+def for_version(by_name: Mapping[str, T], classifier: str) -> T | None:
+    """What is said of `bert` holds for `bert@2`, unless that is named itself."""
+    return by_name.get(classifier, by_name.get(unversioned(classifier)))
+
+
+def _named(names: Sequence[str], classifiers: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in classifiers if name in names or unversioned(name) in names)
 
 
 def check_methods(methods: tuple[str, ...] | None) -> None:
@@ -216,5 +224,5 @@ def check_methods(methods: tuple[str, ...] | None) -> None:
     if not methods or len(set(methods)) < len(methods):
         raise ValueError("methods: list at least one method, and each only once")
     for name in methods:
-        if find_method(name) is None:
-            raise ValueError(f'methods: "{name}" is not one of {", ".join(METHODS)}')
+        if name not in METHOD_NAMES and not _AR_OF_AN_ORDER.fullmatch(name):
+            raise ValueError(f'methods: "{name}" is not one of {", ".join(METHOD_NAMES)}')

@@ -58,7 +58,6 @@ class Fingerprint:
         inputs, topics = self._config.inputs, self._config.mapped_topics
         entries = [[name for name in inputs if fnmatchcase(topic, name)] for topic in topics]
         layered = {name for names in entries if len(names) > 1 for name in names}
-        without = (
-            {n: e for n, e in inputs.items() if n != name} for name in inputs.keys() - layered
-        )
+        alone = inputs.keys() - layered
+        without = ({n: entry for n, entry in inputs.items() if n != name} for name in alone)
         return {self._settings, *map(self._hash_with, without)}

@@ -162,11 +162,7 @@ def _lack(settings: InputSettings) -> str | None:
         return "`domain` is needed: a path, `topic`, or a constant such as \"'spam'\""
     if "outputs" in given and given.keys() & {"classifier", "version", "output"}:
         return "`outputs` names its own classifiers; drop `classifier`, `version` and `output`"
-    if not given.keys() & {"outputs", "label"} and not given.keys() >= {
-        "id",
-        "classifier",
-        "output",
-    }:
+    if not (given.keys() & {"outputs", "label"} or given.keys() >= {"id", "classifier", "output"}):
         return "write `id`, `classifier` and `output`; or `outputs`, for several classifiers"
     if "rows" in given and "row" in given["rows"].reads:
         return "`rows` cannot start at `row`, which is one of them"

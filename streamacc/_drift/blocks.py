@@ -11,14 +11,15 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from streamacc._drift.observation import Observation
 from streamacc._drift.outputs import shares_of, summed
 from streamacc._drift.versions import Versions
+from streamacc._methods.contract import Solution
 from streamacc._methods.labeller import Labeller
 from streamacc._methods.screening import SOURCES_NEEDED
 from streamacc._summaries.cells import (
     ABSENT,
     NO_OUTPUT,
+    Bools,
     Cells,
     Floats,
     Ints,
@@ -59,9 +60,8 @@ class WeightedPatterns:
             return cls(table.classifiers, table.cells, np.zeros_like(table.counts), counts, counts)
         mass = posterior * table.counts[:, None]
         rows, truth = np.nonzero(mass > _NEGLIGIBLE)
-        return cls(
-            table.classifiers, table.cells[rows], truth, mass[rows, truth], mass[rows, truth]
-        )
+        weight = mass[rows, truth]
+        return cls(table.classifiers, table.cells[rows], truth, weight, weight)
 
     @classmethod
     def sum(cls, parts: Sequence["WeightedPatterns"]) -> "WeightedPatterns":
@@ -77,6 +77,10 @@ class WeightedPatterns:
             np.bincount(index, np.concatenate([p.weight for p in parts])).astype(np.float64),
             np.bincount(index, np.concatenate([p.variance for p in parts])).astype(np.float64),
         )
+
+    def __getitem__(self, rows: Bools) -> "WeightedPatterns":
+        columns = self.cells[rows], self.truth[rows], self.weight[rows], self.variance[rows]
+        return WeightedPatterns(self.classifiers, *columns)
 
     @cached_property
     def examples(self) -> float:
@@ -98,21 +102,16 @@ class WeightedPatterns:
         lighter = np.cumsum(np.sort(self.weight))[::-1]
         chance = np.minimum(1, self.weight * ((most - np.arange(len(lighter))) / lighter).max())
         kept = self._luck(seed) < chance
-        chance, weight = chance[kept], self.weight[kept] / chance[kept]
-        variance = self.variance[kept] / chance + weight**2 * (1 - chance)
-        return WeightedPatterns(
-            self.classifiers, self.cells[kept], self.truth[kept], weight, variance
+        rows, chance = self[kept], chance[kept]
+        weight = rows.weight / chance
+        return replace(
+            rows, weight=weight, variance=rows.variance / chance + weight**2 * (1 - chance)
         )
 
     def with_deployed(self, classifiers: Sequence[str], fewest: float) -> "WeightedPatterns":
         """The rows from when all of these were deployed, if they hold `fewest` examples."""
         kept = (aligned(self.classifiers, self.cells, classifiers, ABSENT) != ABSENT).all(axis=1)
-        if self.weight[kept].sum() < fewest:
-            return self
-        weight, variance = self.weight[kept], self.variance[kept]
-        return WeightedPatterns(
-            self.classifiers, self.cells[kept], self.truth[kept], weight, variance
-        )
+        return self if self.weight[kept].sum() < fewest else self[kept]
 
     def inherited(self, lineup: Sequence[str], versions: Versions) -> "WeightedPatterns":
         """The rows as the lineup's own: before a version was deployed, its alternative speaks."""
@@ -170,16 +169,16 @@ class WeightedPatterns:
         return luck
 
 
-def learnt_block(start: float, end: float, span: Table, window: Observation, classes: int) -> Block:
+def learnt_block(
+    start: float, end: float, span: Table, window: Table, solution: Solution | None, classes: int
+) -> Block:
     """A span of the window, with the classes that the window's solution gives its patterns."""
     hard, shares = span.hard(), []
-    if window.solution is None:
-        posterior = np.zeros((len(hard), classes))
-    else:
-        table, known = window.table, window.solution.posterior
-        labeller = Labeller.pooled(table, known, without_bins(table.cells))
+    posterior = np.zeros((len(hard), classes))
+    if solution:
+        labeller = Labeller.pooled(window, solution.posterior, without_bins(window.cells))
         posterior = labeller.posterior(hard.classifiers, hard.cells)
-    if window.solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
+    if solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
     return _block(start, end, WeightedPatterns.of(hard, posterior), shares)
 

@@ -15,13 +15,12 @@ suspect is left out in turn, and the one to name is the one without which all is
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from streamacc._config.monitors import DriftSettings
 from streamacc._drift.blocks import WeightedPatterns
-from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict
+from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict, z_of
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _SMOOTHING = 0.5  # examples added to each cell of a confusion matrix
@@ -38,6 +37,8 @@ _COVERAGE_MOVE = 0.05  # of its coverage, past which a classifier is no witness
 _MOST_TERMS = 400_000  # rows × classifiers × classes in one comparison
 _MOST_CONFUSIONS = 2500  # classifiers × classes²
 _EXAMPLES_PER_CONFUSION = 40  # with fewer, the model fits the baseline too well to be fair
+
+_Share = tuple[Floats, Floats | float]  # counts, and what they are out of
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +162,7 @@ class Judge:
             settings.min_positive_rate_change * each,
         )
         tests = 2 * len(self._names) * len(self._least)
-        self._sure = -NormalDist().inv_cdf(false_alarms / tests)
-        self._likely = -NormalDist().inv_cdf(_FALSE_HINTS / tests)
+        self._sure, self._likely = z_of(false_alarms / tests), z_of(_FALSE_HINTS / tests)
 
     def judge(self, window: WeightedPatterns, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
@@ -209,11 +209,8 @@ class Judge:
         others = np.arange(len(witnesses)) != suspect
         rest = _ChangeModel(self._baseline, witnesses & others, self._classes).compare(window)
         others_z = float(self._largest_z(rest, _BYSTANDER)[others].max(initial=0))
-        return (
-            others_z**2 + min(output_shift[others].max(initial=0), self._sure) ** 2,
-            others_z,
-            suspect,
-        )
+        price = min(output_shift[others].max(initial=0), self._sure) ** 2
+        return others_z**2 + price, others_z, suspect
 
     def _largest_z(self, changes: _Changes, bar: float) -> Floats:
         """Each classifier's largest z among its moves, either way, of at least `bar` limits."""
@@ -236,27 +233,20 @@ class Judge:
     def _steady(self, outputs: Floats, window: WeightedPatterns) -> Bools:
         """The classifiers that answer as often as they did. Others would skew the comparison."""
         now, then = outputs.sum(axis=1), self._outputs.sum(axis=1)
-        z = self._contrast(now, window.examples, then, self._baseline.examples, window)
+        z = self._contrast((now, window.examples), (then, self._baseline.examples), window)
         now, then = now / window.examples, then / self._baseline.examples
         steady: Bools = (z < self._likely) | (np.abs(now - then) <= _COVERAGE_MOVE * then)
         return steady
 
     def _output_shift(self, outputs: Floats, window: WeightedPatterns) -> Floats:
         """The evidence that each classifier's mix of outputs moved, for whatever reason."""
-        now, then = (counts.sum(axis=1, keepdims=True) for counts in (outputs, self._outputs))
-        output_shift: Floats = self._contrast(outputs, now, self._outputs, then, window).max(axis=1)
+        now, then = ((each, each.sum(axis=1, keepdims=True)) for each in (outputs, self._outputs))
+        output_shift: Floats = self._contrast(now, then, window).max(axis=1)
         return output_shift
 
-    def _contrast(
-        self,
-        now: Floats,
-        of: Floats | float,
-        then: Floats,
-        out_of: Floats | float,
-        window: WeightedPatterns,
-    ) -> Floats:
+    def _contrast(self, later: _Share, earlier: _Share, window: WeightedPatterns) -> Floats:
         """The |z| of a share in the window against the same share in the baseline."""
-        of, out_of = np.maximum(of, 1), np.maximum(out_of, 1)
+        (now, of), (then, out_of) = ((hits, np.maximum(n, 1)) for hits, n in (later, earlier))
         pooled = (now + then + 1) / (of + out_of + 2)
         rarity = window.inflation / of + self._baseline.inflation / out_of
         z: Floats = np.abs(now / of - then / out_of) / np.sqrt(pooled * (1 - pooled) * rarity)

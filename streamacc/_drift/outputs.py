@@ -12,13 +12,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
-from statistics import NormalDist
 
 import numpy as np
 from scipy.special import rel_entr
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.verdict import LINGER, QUIET, DriftVerdict
+from streamacc._drift.verdict import LINGER, QUIET, DriftVerdict, z_of
 from streamacc._drift.versions import Versions
 from streamacc._results import Notice
 from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
@@ -31,7 +30,7 @@ _NOISE = 2.0  # standard errors of a block's share, which do not widen the usual
 _SETTLED_WINDOWS = 1.75  # a shorter baseline has not shown its range, so a move must be larger
 _YOUNG = 1.8  # times as large
 
-Subject = tuple[Measure, tuple[str, ...]]
+_Subject = tuple[Measure, tuple[str, ...]]  # a kind of share, and whose it is
 
 
 def shares_of(
@@ -48,10 +47,10 @@ def shares_of(
 
 
 def summed(blocks: Iterable[Shares]) -> list[Shares]:
-    subjects: dict[Subject, list[Shares]] = {}
+    by_subject: dict[_Subject, list[Shares]] = {}
     for shares in blocks:
-        subjects.setdefault((shares.measure, shares.classifiers), []).append(shares)
-    return [_merged(alike) for alike in subjects.values()]
+        by_subject.setdefault((shares.measure, shares.classifiers), []).append(shares)
+    return [_merged(alike) for alike in by_subject.values()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,17 +82,14 @@ class OutputWatch:
         self._settings = settings.drift
         self._class_names = settings.class_names
         self._false_alarms = false_alarms
-        self._bounds: dict[Subject, list[tuple[float, float]]] = {}
+        self._usual: dict[_Subject, _Usual | None] = {}
 
     def judge(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         classes = len(self._class_names)
         tallies = list(_tallies(window.classifiers, window.cells, window.counts, classes))
-        if not (strayed := list(filter(self._strayed, tallies))):
-            return QUIET
-        tests = 2 * sum(len(hits) for _, hits, _ in tallies)
-        sure = -NormalDist().inv_cdf(self._false_alarms / tests)
+        sure = z_of(self._false_alarms / (2 * sum(len(hits) for _, hits, _ in tallies) or 1))
         bar = LINGER if before.alarming else 1.0
-        moves = [move for tally in strayed if (move := self._move(*tally, sure, bar))]
+        moves = [move for tally in tallies if (move := self._move(*tally, sure, bar))]
         if not moves:
             return QUIET
         message = (
@@ -102,32 +98,21 @@ class OutputWatch:
         )
         return DriftVerdict(warning=Notice("outputs_shifted", message))
 
-    def _strayed(self, tally: tuple[Subject, Floats, float]) -> bool:
-        """Whether any share is outside the bounds within which no move is large. It is cheap."""
-        subject, hits, examples = tally
-        if subject not in self._bounds:
-            self._bounds[subject] = self._bounds_of(subject)
-        bounded = zip(hits.tolist(), self._bounds[subject], strict=False)
-        return any(not low <= count / examples <= high for count, (low, high) in bounded)
-
-    def _bounds_of(self, subject: Subject) -> list[tuple[float, float]]:
-        if (usual := self._usual_of(subject)) is None:
-            return []
-        low = usual.low - LINGER * self._least(subject[0], usual.low, usual.low, usual)
-        high = usual.high + LINGER * self._least(subject[0], usual.high, usual.high, usual)
-        return list(zip(low.tolist(), high.tolist(), strict=True))
-
     def _move(
-        self, subject: Subject, hits: Floats, examples: float, sure: float, bar: float
+        self, subject: _Subject, hits: Floats, examples: float, sure: float, bar: float
     ) -> str | None:
         """The subject's largest move that is both real and large, in words."""
-        usual = self._usual_of(subject)
-        if usual is None or min(examples, usual.examples) < _FEWEST_OUTPUTS:
+        if subject not in self._usual:
+            self._usual[subject] = self._usual_of(subject)
+        if (usual := self._usual[subject]) is None or min(
+            examples, usual.examples
+        ) < _FEWEST_OUTPUTS:
             return None
         share = hits / examples
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
-        large = size > bar * self._least(subject[0], share, edge, usual)
+        if not (large := size > bar * self._least(subject[0], share, edge, usual)).any():
+            return None  # as it nearly always is, which saves the test
         size *= large & (_z_score(share, examples, edge, usual.examples) > bar * sure)
         at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
         return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
@@ -145,19 +130,16 @@ class OutputWatch:
         )
         return np.where((measure == "disagreement") & (share < edge), np.inf, caution * least)
 
-    def _usual_of(self, subject: Subject) -> _Usual | None:
+    def _usual_of(self, subject: _Subject) -> _Usual | None:
         measure, names = subject
         known = {name for shares in self._baseline for name in shares.classifiers}
         lineages = [{name, *self._versions.alternatives(name, known)} for name in names]
-        alike = [
-            shares
-            for shares in self._baseline
-            if shares.measure == measure
-            and any(
-                all(map(set.__contains__, lineages, order))
-                for order in permutations(shares.classifiers)
-            )
-        ]
+
+        def of_lineages(shares: Shares) -> bool:
+            orders = permutations(shares.classifiers)
+            return any(all(map(set.__contains__, lineages, order)) for order in orders)
+
+        alike = [each for each in self._baseline if each.measure == measure and of_lineages(each)]
         if not alike:
             return None
         total = _merged(alike)
@@ -165,7 +147,7 @@ class OutputWatch:
         low, high = np.minimum(total.low, mean), np.maximum(total.high, mean)
         return _Usual(total.examples, mean, low, high, self._learnt and not known.issuperset(names))
 
-    def _words(self, subject: Subject, at: int, now: float, then: float) -> str:
+    def _words(self, subject: _Subject, at: int, now: float, then: float) -> str:
         measure, names = subject
         change = f"{now:.1%} of the time, against {then:.1%}"
         if measure == "classes":
@@ -177,7 +159,7 @@ class OutputWatch:
 
 def _tallies(
     classifiers: Sequence[str], cells: Cells, counts: Ints | Floats, classes: int
-) -> Iterator[tuple[Subject, Floats, float]]:
+) -> Iterator[tuple[_Subject, Floats, float]]:
     """For each subject that occurs, the counts behind its shares, and what they are out of."""
     labels, bins = labels_of(cells).T, bins_of(cells).T
     weights = counts.astype(np.float64)

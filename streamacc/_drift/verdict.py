@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 from streamacc._config.monitors import DriftSettings
 from streamacc._methods.contract import Solution
@@ -38,6 +39,11 @@ SHIFTED = DriftVerdict(
 )
 
 
+def z_of(chance: float) -> float:
+    """The standard errors that noise exceeds with this chance."""
+    return -NormalDist().inv_cdf(chance)
+
+
 def gravest(verdicts: Sequence[DriftVerdict], before: DriftVerdict) -> DriftVerdict:
     """One that names the same culprit again, or else names any, or else warns."""
     return max(verdicts, key=lambda v: (bool(v.culprit), v.culprit == before.culprit, v.alarming))
@@ -62,10 +68,10 @@ def with_pins(
         for name, error, stderr in estimates
         if name in pins and error - pins[name] >= max(settings.min_error_rise, _SURE * stderr)
     }
+    if trailing.culprit is None and len(risen) > 1:
+        return SHIFTED
     if trailing.culprit is None and risen:
-        return (
-            DriftVerdict(risen.pop(), ("error",), trailing.warning) if len(risen) == 1 else SHIFTED
-        )
+        return DriftVerdict(risen.pop(), ("error",), trailing.warning)
     if trailing.culprit not in pins or trailing.culprit not in solution.classifiers:
         return trailing
     others = tuple(measure for measure in trailing.measures if measure != "error")

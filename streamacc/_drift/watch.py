@@ -6,34 +6,73 @@ so that a change is never compared with itself, and then joins an era. Eras expi
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Generic
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.comparison import FEWEST_EXAMPLES
-from streamacc._drift.observation import Observation
-from streamacc._drift.schemes import AnyComparison, B, Scheme, scheme_of
+from streamacc._drift.blocks import learnt_block, merged
+from streamacc._drift.comparison import FEWEST_EXAMPLES, Comparison
+from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
-from streamacc._results import Drift, Estimate, Notice
+from streamacc._methods.contract import Solution
+from streamacc._results import Drift, Estimate, Notice, Segment
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.entries import Entries, Store
-from streamacc._wire.monitors import Block, DriftState
+from streamacc._wire.monitors import Block, DriftState, GapBlock
+
+Panes = Sequence[tuple[float, float, Table]]  # start, end and counts
+
+B = TypeVar("B", Block, GapBlock)
+_Comparison = Comparison | GapComparison
+
+R = TypeVar("R", Estimate, Segment)
 
 _ERAS = 4
 
 _UNTOUCHED = DriftState()
 
 
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A domain's window at one refresh."""
+
+    table: Table
+    solution: Solution | None  # the leading method's
+    finished_panes: Callable[[], Panes]
+    now: float
+    segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
+
+
+@dataclass(frozen=True)
+class _Scheme(Generic[B]):
+    """What a baseline is made of, and what compares a window with it."""
+
+    block: type[B]
+    learnt: Callable[[float, float, Table, Table, Solution | None], B]  # see `learnt_block`
+    merged: Callable[[B, B], B]
+    comparison: Callable[[Sequence[B], Table, DomainSettings, float], _Comparison]
+
+
+def _scheme_of(settings: DomainSettings) -> _Scheme[Any]:
+    if classes := len(settings.class_names):
+        learnt, merge = partial(learnt_block, classes=classes), partial(merged, classes=classes)
+        return _Scheme(Block, learnt, merge, Comparison)
+    return _Scheme(GapBlock, learnt_gaps, merged_gaps, GapComparison)
+
+
 class _Baseline(Generic[B]):
-    def __init__(self, span: float, scheme: Scheme[B]) -> None:
+    def __init__(self, span: float, scheme: _Scheme[B]) -> None:
         self.waiting: Entries[B] = Entries("waiting", scheme.block)
         self.eras: Entries[B] = Entries("era", scheme.block)
         self._span = span
-        self._scheme: Scheme[B] = scheme
+        self._scheme: _Scheme[B] = scheme
 
     def began_after(self, time: float) -> bool:
         blocks = [*self.eras.held.values(), *self.waiting.held.values()]
@@ -49,10 +88,6 @@ class _Baseline(Generic[B]):
 
     def discard_waiting(self) -> None:
         self.waiting.drop(*self.waiting.held)
-
-    def forget(self) -> None:
-        self.discard_waiting()
-        self.eras.drop(*self.eras.held)
 
     def _admit(self, block: B) -> None:
         number = max(self.eras.held, default=0)
@@ -70,6 +105,10 @@ class Findings:
     drifts: dict[str, Drift]  # of each classifier that has a baseline
     warning: Notice | None
 
+    def written_into(self, record: R) -> R:
+        figures = {n: replace(c, drift=self.drifts.get(n)) for n, c in record.classifiers.items()}
+        return replace(record, classifiers=figures)
+
 
 class Watch:
     """`first` is the baseline until one has been learnt, or an operator resets it."""
@@ -79,11 +118,11 @@ class Watch:
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)
         self._longest_silence = settings.drift.longest_silence(settings.window.duration)
-        self._scheme = scheme_of(settings)
+        self._scheme = _scheme_of(settings)
         self._baseline = _Baseline(self._span, self._scheme)
         self._stored = Entries("progress", DriftState)
         self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
-        self._comparison: AnyComparison | None = None
+        self._comparison: _Comparison | None = None
         self._false_alarms = FALSE_ALARMS  # that the comparison allows
 
     @property
@@ -92,11 +131,7 @@ class Watch:
         return self._state.culprit if self._settings.drift.enabled else None
 
     def look(
-        self,
-        estimate: Estimate,
-        window: Observation,
-        pins: dict[str, float],
-        false_alarms: float = FALSE_ALARMS,
+        self, estimate: Estimate, window: Observation, pins: dict[str, float], false_alarms: float
     ) -> Findings:
         """Judge the window and learn from it. The domain's record says whether it is whole."""
         table, now, began = window.table, window.now, estimate.window.start
@@ -116,9 +151,8 @@ class Watch:
         since = self._date_alarms(verdict, now) if enough or verdict.alarming else {}
         drifts = {name: Drift(error, degraded=False) for name, error in (errors | pins).items()}
         if culprit := verdict.culprit:
-            drifts[culprit] = Drift(
-                drifts[culprit].baseline, True, verdict.measures, since[culprit]
-            )
+            baseline = drifts[culprit].baseline
+            drifts[culprit] = Drift(baseline, True, verdict.measures, since[culprit])
         warning = verdict.warning
         return Findings(drifts, warning and replace(warning, since=since[warning.code]))
 
@@ -151,16 +185,14 @@ class Watch:
             return QUIET
         return DriftVerdict(state.culprit) if state.culprit else SHIFTED
 
-    def _comparison_for(self, window: Table) -> AnyComparison | None:
+    def _comparison_for(self, window: Table) -> _Comparison | None:
         if self._comparison is None or self._comparison.versions != Versions.of(window):
             blocks = [era for _, era in self._baseline.eras.in_order()]
             if not blocks and self._first and self._state.reset_at == -math.inf:
                 blocks = [self._first]
-            self._comparison = (
-                self._scheme.comparison(blocks, window, self._settings, self._false_alarms)
-                if blocks
-                else None
-            )
+            compare, self._comparison = self._scheme.comparison, None
+            if blocks:
+                self._comparison = compare(blocks, window, self._settings, self._false_alarms)
         return self._comparison
 
     def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
@@ -196,8 +228,9 @@ class Watch:
         start, end = new[0][0], new[-1][1]
         self._stored.put(0, replace(state, learnt_until=end))
         if state.alarmed_since is None or window.now - state.alarmed_since >= self._span:
-            table = Table.sum(p[2] for p in new)
-            self._baseline.waiting.add(self._scheme.learnt(start, end, table, window))
+            span = Table.sum(p[2] for p in new)
+            block = self._scheme.learnt(start, end, span, window.table, window.solution)
+            self._baseline.waiting.add(block)
 
     def _expire(self, now: float) -> None:
         state = self._state
@@ -213,5 +246,6 @@ class Watch:
             self._stored.put(0, retired)
 
     def _forget(self) -> None:
-        self._baseline.forget()
+        self._baseline.discard_waiting()
+        self._baseline.eras.drop(*self._baseline.eras.held)
         self._comparison = None

@@ -7,9 +7,8 @@ from functools import partial
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
-from streamacc._drift.monitor import DriftMonitor
-from streamacc._drift.observation import Observation
-from streamacc._drift.segments import SegmentMonitor
+from streamacc._drift.monitors import DriftMonitor, SegmentMonitor
+from streamacc._drift.watch import Observation
 from streamacc._estimating.assess import Assessment, DomainWindow
 from streamacc._estimating.board import DomainView, Refresh
 from streamacc._estimating.finish import finish

@@ -18,7 +18,7 @@ from benchmarks.drift import (
     worsened,
 )
 from streamacc._drift.blocks import WeightedPatterns
-from streamacc._drift.observation import Observation
+from streamacc._drift.watch import Observation
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.drift import OUTPUTS_SHIFTED, WARNINGS, alarms, worsened
 from benchmarks.drift_few import only, stuck
 from streamacc._config.config import parse_config
-from streamacc._drift.monitor import DriftMonitor
+from streamacc._drift.monitors import DriftMonitor
 from streamacc._wire.counts import Reset
 from tests.support.commands import rows_of, write_csv
 from tests.support.simulate import simulate

@@ -11,7 +11,7 @@ import pytest
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._drift.gap_blocks import gaps_in
+from streamacc._drift.gaps import gaps_in
 from streamacc._estimating.owner import Owner
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.candidates import Candidates

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamacc._config.domain import DomainSettings
+from streamacc._config.domain import DomainSettings, for_version
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.reader import CellReader
 from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
@@ -29,7 +29,8 @@ class OutputReader(CellReader):
     def __init__(self, settings: DomainSettings, classifier: str) -> None:
         super().__init__(classifier)
         self._settings = settings
-        bounds, threshold = settings.score_range(classifier), settings.own_threshold(classifier)
+        bounds = settings.score_range(classifier)
+        threshold = for_version(settings.thresholds, classifier)
         self._ranged = bounds is not None
         self._low, self._high = bounds or (0.0, 1.0)
         self._threshold = settings.threshold if threshold is None else self._scaled(threshold)

@@ -7,19 +7,21 @@ against how much they vary, as well as against sampling noise.
 """
 
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.gap_blocks import gaps_in
-from streamacc._drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict
+from streamacc._drift.blocks import BLOCK_BYTES
+from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict, z_of
 from streamacc._drift.versions import Versions
 from streamacc._kinds import KINDS
+from streamacc._methods.contract import Solution
 from streamacc._methods.likeness import Triples
 from streamacc._summaries.gaps import Gaps, median_where
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import GapBlock, Snapshot
+
+_MOST_SNAPSHOTS = 24
 
 _FEWEST_IN_COMMON = 30
 _WILD = 0.35  # a relative standard error that only one or two examples can cause
@@ -29,20 +31,48 @@ _PATIENCE = 2.0  # a close call may clear up, until the evidence is this many ti
 _BYSTANDER = 0.4  # of the suspect's own move: smaller ones need no explaining
 
 
+def learnt_gaps(
+    start: float, end: float, span: Table, _: Table, found: Solution | None
+) -> GapBlock:
+    """Of some of the window's panes. The errors are the whole window's."""
+    gaps = Gaps.of(span)
+    i, j = np.triu_indices(len(gaps.classifiers), 1)
+    pairs = np.array([gaps.overlap, gaps.rms, gaps.stderr], "<f8")[:, i, j].tobytes()
+    errors = dict(zip(found.classifiers, found.error.tolist(), strict=True)) if found else {}
+    return GapBlock(start, end, [Snapshot(gaps.classifiers, pairs, errors)])
+
+
+def merged_gaps(era: GapBlock, block: GapBlock) -> GapBlock:
+    """When there are too many snapshots, every other one goes, but never the newest."""
+    snapshots = era.snapshots + block.snapshots
+    fitting = BLOCK_BYTES // (1 + len(snapshots[-1].pairs))
+    while len(snapshots) > max(1, min(_MOST_SNAPSHOTS, fitting)):
+        snapshots = snapshots[::-2][::-1]
+    return GapBlock(era.start, block.end, snapshots)
+
+
+def gaps_in(snapshot: Snapshot) -> Gaps:
+    width = len(snapshot.classifiers)
+    i, j = np.triu_indices(width, 1)
+    arrays = np.zeros((3, width, width))
+    arrays[:, i, j] = arrays[:, j, i] = np.frombuffer(snapshot.pairs, "<f8").reshape(3, len(i))
+    return Gaps(snapshot.classifiers, *arrays)
+
+
 class GapComparison:
     """It serves for as long as the baseline and the window's `versions` stay the same."""
 
     def __init__(
         self,
-        baseline: Sequence[GapBlock],
+        blocks: Sequence[GapBlock],
         window: Table,
         settings: DomainSettings,
-        false_alarms: float = FALSE_ALARMS,
+        false_alarms: float,
     ) -> None:
         self.versions = Versions.of(window)
         self._names = names = window.classifiers
         self._groups = settings.groups_among(names)
-        snapshots = [snapshot for block in baseline for snapshot in block.snapshots]
+        snapshots = [snapshot for block in blocks for snapshot in block.snapshots]
         past = [gaps_in(snapshot).select(self._as_then(snapshot)) for snapshot in snapshots]
         rms, stderr, overlap = np.array([(g.rms, g.stderr, g.overlap) for g in past]).swapaxes(0, 1)
         usable = (overlap > 0) & ~np.eye(len(names), dtype=bool)
@@ -55,7 +85,7 @@ class GapComparison:
         noise = median_where(stderr, usable, axis=0) ** 2
         of_median = np.pi / 2 * np.maximum(varies**2, noise) / np.maximum(usable.sum(axis=0), 1)
         self._variance = np.maximum(varies**2 - noise, 0) + of_median
-        self._sure = -NormalDist().inv_cdf(false_alarms / max(1, self._known.sum()))
+        self._sure = z_of(false_alarms / max(1, self._known.sum()))
 
         if amounts:
             self._measure, self._least = "unshared_rmse", settings.drift.min_gap_rise * self._usual
@@ -64,7 +94,7 @@ class GapComparison:
             self._measure, self._least = "error", np.sqrt(self._usual**2 + rise) - self._usual
         self.errors = self._usual_errors(snapshots)
 
-    def verdict(self, window: Table, before: DriftVerdict = QUIET) -> DriftVerdict:
+    def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         gaps = Gaps.of(window)
         known = self._known & (gaps.overlap >= _FEWEST_IN_COMMON)

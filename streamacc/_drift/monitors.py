@@ -1,28 +1,45 @@
-"""Watches each segment for drift against a baseline of its own."""
+"""Watch a domain and each of its segments for drift, and write what they find into its record."""
 
-from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
+from streamacc._config.domain import for_version
+from streamacc._drift.blocks import reference_block
 from streamacc._drift.comparison import FEWEST_EXAMPLES
-from streamacc._drift.observation import Observation
 from streamacc._drift.verdict import FALSE_ALARMS
-from streamacc._drift.watch import Findings, Watch
-from streamacc._results import Estimate, Notice, Segment
+from streamacc._drift.watch import Findings, Observation, Panes, Watch
+from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.state import EntryKind
 
 _MOST_NAMED = 5  # segments in a warning
 
-_Panes = Sequence[tuple[float, float, Table]]
+
+class DriftMonitor(Watch):
+    kind: EntryKind = "drift"
+
+    def __init__(self, config: Config, domain: str) -> None:
+        reference = config.reference(domain)
+        first = reference_block(reference) if reference and reference.classes else None
+        super().__init__(config.domain(domain), first)
+        self.config_hash = config.decoding_hash(domain)
+
+    def observe(self, estimate: Estimate, window: Observation) -> Estimate:
+        if not self._settings.drift.enabled:
+            return estimate
+        pinned, names = self._settings.drift.pinned, window.table.classifiers
+        pins = {n: pin for n in names if pinned and (pin := for_version(pinned, n)) is not None}
+        found = self.look(estimate, window, pins, FALSE_ALARMS)
+        warnings = (*estimate.warnings, found.warning) if found.warning else estimate.warnings
+        return replace(found.written_into(estimate), warnings=warnings)
 
 
 class SegmentMonitor:
-    """A segment's entries are stored under its key as JSON, as in `["tier","gold",false]/era/0`."""
+    """Each has a baseline, stored under its key as JSON, as in `["tier","gold",false]/era/0`."""
 
     kind: EntryKind = "segments"
 
@@ -43,11 +60,12 @@ class SegmentMonitor:
         watched = [key for key, table in shown.items() if table.examples >= FEWEST_EXAMPLES]
         found = {}
         for key in watched:
-            panes = partial(_panes_of, key, window.finished_panes, shown)
+            panes = partial(_panes_of, key, window)
             own = Observation(shown[key], solutions.get(key), panes, window.now)
             # Together, the segments raise a false alarm as seldom as a domain does.
             found[key] = self._watch(key).look(estimate, own, {}, FALSE_ALARMS / len(watched))
-        segments = tuple(map(_with_drift, estimate.segments, map(found.get, shown)))
+        keyed = zip(shown, estimate.segments, strict=False)
+        segments = tuple(found[key].written_into(s) if key in found else s for key, s in keyed)
         return replace(estimate, segments=segments, warnings=_warned(estimate.warnings, found))
 
     def changes(self) -> dict[str, bytes | None]:
@@ -59,9 +77,8 @@ class SegmentMonitor:
 
     def restore(self, key: str, value: bytes) -> None:
         written, kind, number = key.rsplit("/", 2)
-        self._watch(msgspec.json.decode(written, type=SegmentKey)).restore(
-            f"{kind}/{number}", value
-        )
+        segment = msgspec.json.decode(written, type=SegmentKey)
+        self._watch(segment).restore(f"{kind}/{number}", value)
 
     def idle(self, now: float) -> bool:
         self._drop_idle(now)
@@ -76,25 +93,13 @@ class SegmentMonitor:
         self._watches = {key: watch for key, watch in self._watches.items() if not watch.idle(now)}
 
 
-def _panes_of(
-    key: SegmentKey, finished_panes: Callable[[], _Panes], shown: Container[SegmentKey]
-) -> _Panes:
+def _panes_of(key: SegmentKey, window: Observation) -> Panes:
     """The pool of a pane is all that the record pools."""
     panes = []
-    for start, end, table in finished_panes():
-        segments = Table.sum_segments([table], shown) if key.pooled else table.segments
+    for start, end, table in window.finished_panes():
+        segments = Table.sum_segments([table], window.segments) if key.pooled else table.segments
         panes.append((start, end, segments.get(key, EMPTY)))
     return panes
-
-
-def _with_drift(segment: Segment, found: Findings | None) -> Segment:
-    if found is None:
-        return segment
-    classifiers = {
-        name: replace(figures, drift=found.drifts.get(name))
-        for name, figures in segment.classifiers.items()
-    }
-    return replace(segment, classifiers=classifiers)
 
 
 def _warned(warnings: tuple[Notice, ...], found: dict[SegmentKey, Findings]) -> tuple[Notice, ...]:
