@@ -29,14 +29,7 @@ from streamacc._summaries.table import aligned, thinned
 from streamacc._summaries.wide import partitions
 
 _MEMBER_SPREAD, _SHAPE_SPREAD = 0.7, 4.0  # of the normal priors
-_PLAIN_SHAPES = (
-    2.0,
-    1.0,
-    0.0,
-    0.0,
-    1.0,
-    0.0,
-)  # before anything is known, a larger block is likelier
+_PLAIN_SHAPES = 2.0, 1.0, 0.0, 0.0, 1.0, 0.0  # with nothing known, a larger block is likelier
 _MOST_CELLS = 60_000  # that are fitted to
 _NO_BLOCK = -300.0  # the logit of a block that a pattern does not have
 
@@ -84,11 +77,11 @@ class _FromBlocks(base_logits.BaseLogits):
 
     echoes = False  # a block's number means nothing from one example to the next
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, labels: int) -> None:
         table, reference, agreement = problem.table, problem.evidence.reference, problem.agreement
         names, self._classes = table.classifiers, len(table.classifiers) + 1
         self._weights = np.append(np.zeros(len(names)), _PLAIN_SHAPES)
-        self.basis, self.judged = (), np.zeros(len(names), bool)
+        self.basis, self.judged, self._least = (), np.zeros(len(names), bool), -np.inf
         doubt = np.full(1 + len(names), base_logits.UNTRIED_DOUBT)
         if reference and (known := reference.knows(table)).any():
             rows = thinned(reference.labelled, _MOST_CELLS // len(names))
@@ -105,6 +98,7 @@ class _FromBlocks(base_logits.BaseLogits):
             self._weights = _Choices(rows.labels).fit(truths)
             self.basis, self.judged = ("agreement",), table.answered > 0
             doubt[:] = base_logits.AGREEMENT_DOUBT
+            self._least = np.log(base_logits.unseen(labels))
         self.doubt, self.window = doubt, self.logits(table.cells, np.empty(0, bool))
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
@@ -113,6 +107,7 @@ class _FromBlocks(base_logits.BaseLogits):
             rows = slice(first, first + step)
             found = _Choices(labels_of(cells[rows])).log_chances(self._weights).T
             logits[: len(found) - 1, rows], logits[-1, rows] = found[:-1], found[-1]
+        logits[-1] = np.logaddexp(logits[-1], self._least)
         return logits
 
     def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
@@ -134,7 +129,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     labels, doubts = problem.labels, tuple(doubts_of_reference(problem))
     if labels is None and problem.agreement:
         return as_agreed(problem.agreement, doubts)
-    base = _FromBlocks(problem)
+    base = _FromBlocks(problem, len(labels or ()))
     if labels:
         cells, truth = base.classed(
             labels.classifiers, np.column_stack([labels.truth, labels.cells])

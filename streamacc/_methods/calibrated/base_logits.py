@@ -29,7 +29,7 @@ from streamacc._summaries.table import Table
 
 # How far off each kind of base may be, as a size of change in `kernels`.
 REFERENCE_DOUBT = 6.0  # over the root of its examples
-AGREEMENT_DOUBT = 1.0
+AGREEMENT_DOUBT = 1.8
 UNTRIED_DOUBT = 2.5
 _MOST_OFFSETS = 12  # classes that get one
 _FLOOR = 1e-12
@@ -127,6 +127,11 @@ class FromReference(BaseLogits):
         logits[:, unwitnessed] = self._alone.logits(cells[unwitnessed])
 
 
+def unseen(labels: int) -> float:
+    """Agreement cannot see mistakes that all share, so half a labelled example is held back."""
+    return 0.5 / (labels + 10)
+
+
 class FromAgreement(BaseLogits):
     """`auto`'s posterior, with a line through it for patterns that the window does not have."""
 
@@ -134,8 +139,7 @@ class FromAgreement(BaseLogits):
 
     def __init__(self, table: Table, posterior: Floats, labels: int) -> None:
         self._table, self._logs = table, np.log(posterior.T + _FLOOR)
-        # Agreement cannot see mistakes that all share, so half a labelled example is held back.
-        self._unseen = 0.5 / (labels + 10) / posterior.shape[1]
+        self._unseen = unseen(labels) / posterior.shape[1]
         self.window = np.log(posterior.T + self._unseen)
         self.judged = table.answered > 0
         self.doubt = np.full(1 + len(self.judged), AGREEMENT_DOUBT)

@@ -25,12 +25,13 @@ class _Kernel(NamedTuple):
 
 
 _KERNELS = (
-    _Kernel(0.5, lasting=0.0),
+    _Kernel(0.46, lasting=0.0),
     _Kernel(0.05, lasting=1.0, echo=1.0, moving=1.2, memory=4),
     _Kernel(0.15, lasting=0.35, echo=0.5, moving=0.1, memory=4),
     _Kernel(0.13, lasting=0.9, echo=1.0, moving=0.3, memory=4),
     _Kernel(0.05, lasting=1.0, echo=1.0, moving=0.7, memory=0.7),
     _Kernel(0.04, lasting=2.5, echo=1.0, moving=2.0, memory=2),
+    _Kernel(0.04, lasting=3.0, echo=1.0, moving=0.15, memory=4),
     _Kernel(0.05, lasting=0.5, echo=1.0, moving=1.5, memory=2, offsets_only=True),
     _Kernel(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=0.5),
     _Kernel(0.01, lasting=0.3, echo=0.5, moving=2.5, jump=1.5),
