@@ -6,11 +6,11 @@ of 0. So it is raised to the least that the counts allow.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.contract import Problem, Solution
+from streamacc._methods.likeness import naming
 from streamacc._methods.posterior import binomial_stderr
 from streamacc._results import Notice
 from streamacc._summaries.cells import Floats
@@ -60,9 +60,7 @@ def solution_warnings(solution: Solution, classes: int, overlap: Floats) -> Iter
     """`overlap` counts the examples that each pair of the solution's classifiers both answered."""
     error, guessing = solution.error, 1 - 1 / classes
     worse = error - 3 * solution.stderr > guessing
-    if worse.any():
-        named = tuple(compress(solution.classifiers, worse))
-        yield Notice("worse_than_chance", _WORSE_THAN_CHANCE, named)
+    yield from naming("worse_than_chance", _WORSE_THAN_CHANCE, solution.classifiers, worse)
     by_agreement = solution.basis in (None, ("agreement",))
     if by_agreement and error.mean() > _NEAR_CHANCE * guessing:
         yield Notice("weakly_identified", _MIRRORED)
@@ -73,7 +71,6 @@ def solution_warnings(solution: Solution, classes: int, overlap: Floats) -> Iter
         np.fill_diagonal(gaps, 0)
         noise = 3 * 0.25 / np.sqrt(np.maximum(overlap, 1))  # three standard errors at their largest
         unexplained = (np.maximum(gaps - _TOGETHER, _APART - gaps) - noise).max(axis=1) > 0
-        if unexplained.any():
-            yield Notice("poor_fit", _POOR_FIT, tuple(compress(solution.classifiers, unexplained)))
+        yield from naming("poor_fit", _POOR_FIT, solution.classifiers, unexplained)
     if not solution.converged:
         yield Notice("not_converged", _NOT_CONVERGED)

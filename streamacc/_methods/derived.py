@@ -17,19 +17,10 @@ import numpy as np
 
 from streamacc._methods.contract import Problem, Solution
 from streamacc._methods.likeness import Likeness
-from streamacc._methods.posterior import binomial_stderr, implied_error
+from streamacc._methods.posterior import binomial_stderr, column_softmax, implied_error
 from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
-from streamacc._summaries.cells import (
-    BIN_EDGES,
-    CELLS_PER_CLASS,
-    Cells,
-    Floats,
-    Ints,
-    bins_of,
-    has_output,
-    labels_of,
-)
+from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
 from streamacc._summaries.table import Table, thinned
 
 _DECLARED = (
@@ -48,7 +39,7 @@ _MOST_CLASSIFIERS = 30  # one voice among more has little say
 _MOST_WORK = 60_000  # patterns × classifiers × classes
 _MOST_STEPS = 12
 _SETTLED = 0.85  # where a model can be exact, each step leaves far less of the loss than this
-_MIDDLES = 1 / (1 + np.exp(5.5 - np.arange(CELLS_PER_CLASS)))  # the score amid each bin
+_MIDDLES = 1 / (1 + np.exp(5.5 - np.arange(len(BIN_EDGES) + 2)))  # the score amid each bin
 
 
 class Witnesses:
@@ -81,7 +72,7 @@ class Witnesses:
         stderr *= max(1, solution.stderr.sum() / stderr[fitted].sum())
         stderr[fitted] = solution.stderr
         derived = ~np.isin(whole.classifiers, heard.classifiers)
-        kept = fitted | derived & has_output(whole.cells[rows >= 0]).any(axis=0)
+        kept = fitted | derived & (judged.answered > 0)
         return replace(
             solution,
             classifiers=tuple(np.array(whole.classifiers, object)[kept]),
@@ -169,8 +160,10 @@ def _expected_loss(cells: Cells, said: Ints, counts: Ints) -> tuple[float, float
     together = np.bincount(places.ravel(), weights, size).reshape(-1, len(totals))
     made_up = together.sum(axis=1, keepdims=True) / counts.sum() + 1e-12
     likelihood = np.log((together + made_up) / (totals + 1))
-    logs = _log_shares((likelihood[slots.T].sum(axis=0) + np.log(totals)).T)
-    weighted = np.exp(logs) * logs
+    logs = np.ascontiguousarray((likelihood[slots.T].sum(axis=0) + np.log(totals)).T)
+    posterior, total = column_softmax(logs)
+    logs -= total
+    weighted = posterior * logs
     entropy = -weighted.sum(axis=0)
     variance = (weighted * logs).sum(axis=0) - entropy**2
     return float(counts @ entropy), float(np.sqrt(counts @ variance + 1))
@@ -192,20 +185,13 @@ def _loss_left(support: Floats, said: Ints, counts: Ints) -> float:
     flat, observed = support.reshape(-1, size), counts @ support[said, rows]
     weights, ridge, least = np.zeros(size), 1e-3 * np.eye(size), np.inf
     for _ in range(_MOST_STEPS):
-        logs = _log_shares((flat @ weights).reshape(len(support), -1))
-        loss = float(-counts @ logs[said, rows])
+        logits = (flat @ weights).reshape(len(support), -1)
+        chances, total = column_softmax(logits)
+        loss = float(counts @ (total - logits[said, rows]))
         if loss > _SETTLED * least:
             return min(loss, least)
-        least, likely = loss, np.exp(logs)[:, :, None] * support
+        least, likely = loss, chances[:, :, None] * support
         mean = likely.sum(axis=0)
         curvature = (likely * counts[:, None]).reshape(-1, size).T @ flat - (mean.T * counts) @ mean
         weights += np.linalg.solve(curvature + ridge, observed - counts @ mean)
     return least
-
-
-def _log_shares(logs: Floats) -> Floats:
-    """Log-softmax down each column."""
-    shifted = np.ascontiguousarray(logs)
-    shifted = shifted - shifted.max(axis=0)
-    shares: Floats = shifted - np.log(np.exp(shifted).sum(axis=0))
-    return shares

@@ -11,13 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from streamacc._methods.posterior import implied_error, votes
-from streamacc._summaries.cells import (
-    NO_OUTPUT,
-    Cells,
-    Floats,
-    labels_of,
-    without_bins,
-)
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, labels_of, without_bins
 from streamacc._summaries.table import Table, aligned
 
 _FLOOR = 1e-4  # no classifier and no class is taken to be certain

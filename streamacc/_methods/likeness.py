@@ -1,11 +1,14 @@
 """How alike classifiers' outputs are, and which are too alike to be separate witnesses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.contract import Problem
+from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import ABSENT, Bools, Floats
 from streamacc._summaries.gaps import Gaps
@@ -39,6 +42,8 @@ class Likeness:
         self.constant: Bools = one_class & (answered >= least)
         self.rule: Bools = one_class & ~self.constant  # it speaks by when it is silent
         self.varies: Bools = (answered > 0) & ~one_class
+        self._most = np.maximum(answered[:, None], answered)
+        self._comparable = 2 * self.overlap >= self._most  # they mostly answered the same examples
 
     @cached_property
     def correlation(self) -> Floats:
@@ -100,15 +105,24 @@ class Likeness:
         copies: Bools = close | close.T | (self.duplicates & self.rule)
         return copies
 
-    @cached_property
-    def _most(self) -> Floats:
-        most: Floats = np.maximum(self.answered[:, None], self.answered)
-        return most
 
-    @cached_property
-    def _comparable(self) -> Bools:
-        """Pairs that mostly answered the same examples."""
-        return 2 * self.overlap >= self._most
+def naming(code: str, message: str, names: Sequence[str], chosen: Bools) -> tuple[Notice, ...]:
+    """A warning about the chosen classifiers, if there are any."""
+    return (Notice(code, message, tuple(compress(names, chosen))),) if chosen.any() else ()
+
+
+def grouped(names: Sequence[str], groups: Sequence[Sequence[str]]) -> Bools:
+    """Pairs that share a declared group."""
+    together = np.zeros((len(names), len(names)), np.bool_)
+    for group in groups:
+        members = np.isin(names, group)
+        together |= members & members[:, None]
+    return together
+
+
+def in_triangles(linked: Bools) -> Bools:
+    """The links whose two ends are both linked to some third one."""
+    return linked & (linked.astype(np.float32) @ linked > 0)
 
 
 def components(linked: Bools) -> list[list[int]]:
@@ -133,17 +147,6 @@ class Triples:
     def of(cls, gaps: Gaps, groups: tuple[tuple[str, ...], ...]) -> "Triples":
         met = (gaps.overlap >= _FEWEST_IN_COMMON) & ~np.eye(len(gaps.classifiers), dtype=bool)
         answered = gaps.overlap.diagonal()
-        duplicates = (
-            met & (gaps.rms == 0) & (2 * gaps.overlap >= np.minimum.outer(answered, answered))
-        )
-        separate = met & ~duplicates
-        for group in groups:
-            members = np.isin(gaps.classifiers, group)
-            separate &= ~(members & members[:, None])
-        return cls(duplicates, separate)
-
-    @property
-    def exist(self) -> bool:
-        """Whether some three are all separate from each other."""
-        separate = self.separate.astype(np.float32)
-        return bool(((separate @ separate) * separate).any())
+        mostly = 2 * gaps.overlap >= np.minimum.outer(answered, answered)
+        duplicates = met & mostly & (gaps.rms == 0)
+        return cls(duplicates, met & ~duplicates & ~grouped(gaps.classifiers, groups))

@@ -14,7 +14,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -125,11 +124,8 @@ def tied_domains(domains: Sequence[str], constraints: Sequence[Constraint]) -> I
     sets, set_of = connected_components(implies + excludes, directed=False)
     for index in range(sets):
         members = np.flatnonzero(set_of == index)
-        yield _Tied(
-            tuple(given[member] for member in members),
-            implies[members][:, members].toarray(),
-            excludes[members][:, members].toarray(),
-        )
+        among = (relation[members][:, members].toarray() for relation in (implies, excludes))
+        yield _Tied(tuple(given[member] for member in members), *among)
 
 
 def _relation(pairs: Sequence[Sequence[int]], size: int) -> sparse.csr_array:
@@ -153,13 +149,6 @@ class _DomainPatterns:
     of_own: Ints  # the pattern of each row of its own table
     of_linked: Ints  # and of each row of the linked table; -1 where the domain gave no output
     unlinked: Ints  # each pattern's examples that the linked table lacks
-
-
-class _DomainRows(NamedTuple):
-    """The rows in which one domain has a pattern, and which it has."""
-
-    rows: Ints
-    patterns: Ints
 
 
 def _patterns_by_domain(problems: Sequence[Problem], linked: Table) -> dict[str, _DomainPatterns]:
@@ -203,14 +192,14 @@ class _JoinedRows:
         self.parts = parts
         first, self.row_of_linked = _distinct_rows(parts)
         counts = np.bincount(self.row_of_linked, linked_counts).astype(np.float64)
-        self.domain_rows: list[_DomainRows] = []
+        self.domain_rows: list[tuple[Ints, Ints]] = []  # where each has a pattern, and which
         for part in parts:
             linked, alone = part.of_linked[first], np.flatnonzero(part.unlinked)
             present = np.flatnonzero(linked >= 0)
             rows = np.append(present, len(counts) + np.arange(len(alone)))
-            self.domain_rows.append(_DomainRows(rows, np.append(linked[present], alone)))
+            self.domain_rows.append((rows, np.append(linked[present], alone)))
             counts = np.append(counts, part.unlinked[alone])
-        rows = np.concatenate([domain_rows.rows for domain_rows in self.domain_rows])
+        rows = np.concatenate([rows for rows, _ in self.domain_rows])
         self.domains_in_row = np.bincount(rows, minlength=len(counts))
         self.counts: Floats = counts * (self.domains_in_row > 0)
 
@@ -275,13 +264,9 @@ def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> _LinkedFit:
 
     # The assignment with the fewest wrong labels in expectation; a tie goes to the positive.
     gains = (says_yes @ (2 * positive - 1))[::-1]
-    return _LinkedFit(
-        positive=positive.clip(0, 1),
-        by_pattern=(by_class / examples).clip(0, 1),
-        labels=assignments[::-1][gains.argmax(axis=0)].T,
-        iterations=steps,
-        converged=bool(moved <= _TOLERANCE),
-    )
+    labels = assignments[::-1][gains.argmax(axis=0)].T
+    by_pattern = (by_class / examples).clip(0, 1)
+    return _LinkedFit(positive.clip(0, 1), by_pattern, labels, steps, bool(moved <= _TOLERANCE))
 
 
 def _stderr(joined: _JoinedRows, domain: int, positive: Floats) -> Floats:
@@ -310,11 +295,8 @@ def _solve_tied(
 ) -> Iterator[Solution]:
     assignments = tied.assignments()
     if len(problems) > 1 and joined.domains_in_row.max() < 2:
-        raise Refusal(
-            "insufficient_data",
-            f"among {tied}, no example id appears in two domains; "
-            "give an example the same id in each",
-        )
+        reason = f"among {tied}, no example id appears in two domains"
+        raise Refusal("insufficient_data", f"{reason}; give an example the same id in each")
     if _step_cells(joined, assignments) > MOST_CELLS:
         raise Refusal(
             "unsupported",

@@ -4,15 +4,12 @@ Ties are split evenly. This is the baseline of Platanios, Blum and Mitchell (UAI
 flatters every classifier, since each has a vote in its own verdict.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
-from streamacc._methods.posterior import (
-    binomial_stderr,
-    implied_error,
-    implied_joint_error,
-    votes,
-)
+from streamacc._methods.posterior import binomial_stderr, implied_error, implied_joint_error, votes
 
 
 def solve(problem: Problem, options: Options) -> Solution:
@@ -25,7 +22,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     error = implied_error(table, verdicts)[heard]
     joint = implied_joint_error(table.labels, table.counts, verdicts, problem.pairs.overlap)
     return Solution(
-        classifiers=tuple(n for n, kept in zip(table.classifiers, heard, strict=True) if kept),
+        classifiers=tuple(compress(table.classifiers, heard)),
         error=error,
         stderr=binomial_stderr(error, answered[heard]),
         posterior=tallies / tallies.sum(axis=1, keepdims=True),

@@ -6,7 +6,7 @@ from functools import partial
 from streamacc._methods import auto, calibrated, logic, majority
 from streamacc._methods.bayes import cee, ee, hcee
 from streamacc._methods.contract import Method
-from streamacc._methods.paper import ar, ar_order, ar_pairs, coupled, independent, mle
+from streamacc._methods.paper import ar, ar_order, ar_pairs, coupled, independent, joint, mle
 from streamacc._methods.paper import map as map_
 
 METHODS: dict[str, Method] = {
@@ -16,7 +16,7 @@ METHODS: dict[str, Method] = {
     "independent": Method(independent.solve, binary_only=True),
     "ar": Method(ar.solve, binary_only=True),
     "ar-2": Method(ar_pairs.solve, binary_only=True),
-    "ar-optimistic": Method(ar.solve_optimistic, binary_only=True),
+    "ar-optimistic": Method(partial(ar.solve, cost=joint.Size), binary_only=True),
     "ar-coupled": Method(solve_family=coupled.solve, binary_only=True),
     "mle": Method(mle.solve, binary_only=True),
     "map": Method(map_.solve, binary_only=True),

@@ -1,13 +1,12 @@
-"""What the counts say before any method runs: whether to estimate at all, and with what doubts."""
+"""What the counts say before any method runs: whether to estimate at all, and what to warn of."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.contract import Method, Options, Problem, Refusal
-from streamacc._methods.likeness import Likeness, Triples, components
+from streamacc._methods.likeness import Likeness, Triples, components, grouped, in_triangles, naming
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools
 from streamacc._summaries.gaps import Gaps
@@ -52,9 +51,13 @@ def screen(problem: Problem, options: Options) -> Screening:
     """Of classes."""
     if refusal := _too_small(problem, options):
         return Screening(refusal)
-    likeness = Likeness(problem)
-    declared = _declared(problem, likeness)
-    warnings = tuple(_warnings(problem.table.classifiers, likeness, declared))
+    names, likeness = problem.table.classifiers, Likeness(problem)
+    declared = grouped(names, problem.groups) & likeness.distinct
+    declared &= np.outer(likeness.answered, likeness.answered) > 0
+    warnings = naming("constant_classifier", _CONSTANT, names, likeness.constant)
+    for members in components(likeness.copies | declared):
+        message = _DECLARED if declared[members].any(axis=1).all() else _COPIES
+        warnings += (Notice("dependent_classifiers", message, tuple(names[i] for i in members)),)
     heard = likeness.answered >= min(_LEAST_OUTPUTS, max(1, options.min_examples))
     voices = heard & ~likeness.constant
     alike = (likeness.duplicates | declared) & voices & voices[:, None]
@@ -67,16 +70,16 @@ def screen(problem: Problem, options: Options) -> Screening:
     return Screening(None, warnings)
 
 
-def screen_gaps(problem: Problem, options: Options, doubts: Iterable[Notice] = ()) -> Screening:
-    """Of answers and values, with the `doubts` that their kind has."""
+def screen_gaps(problem: Problem, options: Options, own: Iterable[Notice] = ()) -> Screening:
+    """Of answers and values, with their kind's `own` warnings."""
     if refusal := _too_small(problem, options):
         return Screening(refusal)
     names, triples = problem.table.classifiers, Triples.of(Gaps.of(problem.table), problem.groups)
-    warnings = tuple(doubts) + tuple(
+    warnings = tuple(own) + tuple(
         Notice("dependent_classifiers", _COPIES, tuple(names[i] for i in members))
         for members in components(triples.duplicates)
     )
-    if triples.exist:
+    if in_triangles(triples.separate).any():
         return Screening(None, warnings)
     lack = (
         "three separate sources with examples in common are needed, and duplicates and declared "
@@ -89,23 +92,6 @@ def _too_small(problem: Problem, options: Options) -> Refusal | None:
     examples, needed = problem.table.examples, max(1, options.min_examples)
     reason = f"the window holds {examples:,} examples, and min_examples is {needed:,}"
     return Refusal("insufficient_data", reason) if examples < needed else None
-
-
-def _declared(problem: Problem, likeness: Likeness) -> Bools:
-    """Pairs that share a declared group."""
-    declared = np.zeros_like(likeness.distinct)
-    for group in problem.groups:
-        members = np.isin(problem.table.classifiers, group) & (likeness.answered > 0)
-        declared |= members & members[:, None]
-    return declared & likeness.distinct
-
-
-def _warnings(names: tuple[str, ...], likeness: Likeness, declared: Bools) -> Iterator[Notice]:
-    if likeness.constant.any():
-        yield Notice("constant_classifier", _CONSTANT, tuple(compress(names, likeness.constant)))
-    for members in components(likeness.copies | declared):
-        message = _DECLARED if declared[members].any(axis=1).all() else _COPIES
-        yield Notice("dependent_classifiers", message, tuple(names[i] for i in members))
 
 
 def _sources(voices: Bools, alike: Bools) -> int:
@@ -124,7 +110,6 @@ def _too_few(likeness: Likeness, heard: Bools, voices: Bools, alike: Bools) -> s
         )
     # A rule's silence is an output too, so it meets everyone.
     met = (likeness.overlap > 0) | likeness.rule | likeness.rule[:, None]
-    met = (met & likeness.distinct & ~alike & voices & voices[:, None]).astype(np.float32)
-    if not ((met @ met) * met).any():
+    if not in_triangles(met & likeness.distinct & ~alike & voices & voices[:, None]).any():
         return "no three separate classifiers have examples in common, even pair by pair"
     return None

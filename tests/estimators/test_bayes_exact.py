@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.special import betaln, gammaln
 
-from streamacc._methods.bayes import cee, ee, hcee
+from streamacc._methods.bayes import cee, hcee
 from streamacc._methods.bayes.flips import PRIOR_RIGHT, PRIOR_WRONG, Flips
-from streamacc._methods.bayes.sampling import Chain, find_start
+from streamacc._methods.bayes.sampling import Chain, Sharing
 from streamacc._methods.contract import Problem
 from streamacc._summaries.table import Table
 from tests.support.simulate import table_of
@@ -85,9 +85,8 @@ def exact_errors(tables, classes, prior):
 
 
 def sampled_errors(tables, classes, sharing):
-    flips = Flips(tables, classes)
-    start = find_start([Problem("tiny", table, classes) for table in tables], flips, steps=1)
-    return Chain(flips, start, sharing(flips, start.clusters), seed=0).run(16_000).error
+    problems = [Problem("tiny", table, classes) for table in tables]
+    return Chain(problems, sharing, seed=0, steps=1).run(16_000).error
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def sampled_errors(tables, classes, sharing):
 def test_ee_draws_from_the_exact_posterior(patterns, classes):
     tables = [table_of(patterns)]
     exact = exact_errors(tables, classes, ee_prior(tables))
-    assert sampled_errors(tables, classes, ee.SeparateRates) == pytest.approx(exact, abs=0.01)
+    assert sampled_errors(tables, classes, Sharing) == pytest.approx(exact, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,6 @@
 The fit is EM on counts, accelerated by SQUAREM (Varadhan and Roland, 2008).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -22,13 +20,6 @@ _MOST_WORK = 2e9  # patterns × parameters²
 _MOST_PARAMETERS = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class TreeFit:
-    model: Edges
-    sweeps: int
-    converged: bool
-
-
 class Fitter:
     """Finds the most probable model of one table of hard symbols."""
 
@@ -41,8 +32,9 @@ class Fitter:
         self._most_prevalent = ((cast[0] > 0) @ counts + 1) / counts.sum() / _LEAST_NOTICED
         self._tolerance = _TOLERANCE * np.sqrt(counts.sum())
 
-    def fit(self, start: Edges | None) -> TreeFit:
-        """Climb from a model, or from the vote. Steps are in log counts, which stay valid."""
+    def fit(self, start: Edges | None) -> tuple[Edges, int, bool]:
+        """The model reached from another or from the vote, the sweeps, and whether it settled."""
+        # Steps are in log counts, which stay valid.
         if start is None:
             here = np.log(self._by_vote.flat() + self._flat_prior)
         else:
@@ -60,7 +52,7 @@ class Fitter:
             elif stride == reach:
                 reach *= 4
         tallies = _oriented(self.prior.like(np.exp(once)), self._tree)
-        return TreeFit(self._model(tallies), sweeps, settled)
+        return self._model(tallies), sweeps, settled
 
     def _sweep(self, logs: Floats) -> tuple[Floats, float]:
         return self._sweep_from(self._model(self.prior.like(np.exp(logs))))

@@ -19,7 +19,7 @@ _COINCIDENCES = 2.0  # added to a count's variance, since a few rare events prov
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class Leftover:
     """How pairs of classifiers are right and wrong together, given the fitted class."""
 
     correlation: Floats
@@ -30,7 +30,7 @@ class Residuals:
     weights: Floats  # each pair's part in the variance of the log-likelihood
 
     @classmethod
-    def of(cls, symbols: Ints, counts: Floats, posterior: Floats, sources: Ints) -> "Residuals":
+    def of(cls, symbols: Ints, counts: Floats, posterior: Floats, sources: Ints) -> "Leftover":
         present = (symbols >= 0).astype(np.float64)
         overlap = (present.T * counts) @ present
         answered = np.maximum(overlap.diagonal(), 1)
@@ -105,7 +105,7 @@ _POOR_FIT = (
 
 def dependence_notices(
     names: Sequence[str],
-    residuals: Residuals,
+    residuals: Leftover,
     declared: list[Ints],
     suspects: list[Ints],
     pooled: bool,
@@ -121,7 +121,7 @@ def dependence_notices(
         yield Notice("dependent_classifiers", message, tuple(names[i] for i in members))
 
 
-def fit_notices(residuals: Residuals, temperature: float, moved: Floats) -> Iterator[Notice]:
+def fit_notices(residuals: Leftover, temperature: float, moved: Floats) -> Iterator[Notice]:
     """`moved` is what the temperature added to each error rate."""
     misfit = (np.abs(residuals.correlation) >= _MISFIT) & (np.abs(residuals.sureness) >= _SURE)
     softened = temperature >= _SOFTENED and np.abs(moved).mean() >= _MOVED

@@ -1,6 +1,6 @@
 """The steps of a solve: read the cells, find the groups, fit, temper, and hand on to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -9,7 +9,7 @@ from streamacc._methods.auto.fitting import Fitter, fit_variance
 from streamacc._methods.auto.groups import Grouping, sources_of
 from streamacc._methods.auto.likelihoods import Likelihoods, corrections, patterns_at_once
 from streamacc._methods.auto.model import Edges
-from streamacc._methods.auto.residuals import Residuals, dependence_notices, fit_notices
+from streamacc._methods.auto.residuals import Leftover, dependence_notices, fit_notices
 from streamacc._methods.auto.symbols import Alphabet, Correlations, classes_given
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.posterior import binomial_stderr, implied_error, vote_shares
@@ -49,13 +49,10 @@ class _WarmStart:
         outputs = np.where(stayed[:, None, None], model.outputs[old], 1 / alphabet.size)
         opinions = model.opinions[[] if alphabet.pooled else lasting]
         rules, telling = alphabet.rules[old] & stayed, alphabet.telling[old] & stayed
-        return _WarmStart(
-            names,
-            Alphabet(alphabet.classes, rules, telling, alphabet.pooled),
-            [groups[index] for index in lasting],
-            Edges(model.classes, opinions, outputs),
-            np.where(np.outer(stayed, stayed), self.anchor[old][:, old], np.nan),
-        )
+        anchor = np.where(np.outer(stayed, stayed), self.anchor[old][:, old], np.nan)
+        alphabet = replace(alphabet, rules=rules, telling=telling)
+        model = Edges(model.classes, opinions, outputs)
+        return _WarmStart(names, alphabet, [groups[index] for index in lasting], model, anchor)
 
     def suits(self, alphabet: Alphabet, groups: list[Ints], pairs: Correlations) -> bool:
         """Whether the model is a safe start for this window."""
@@ -68,10 +65,6 @@ class _WarmStart:
             and not (np.abs(pairs.correlation - self.anchor) > allowed).any()
         )
 
-    def anchor_with(self, pairs: Correlations) -> Floats:
-        """The anchor, with new pairs as they are now."""
-        return np.where(np.isnan(self.anchor), pairs.correlation, self.anchor)
-
 
 def solve(problem: Problem, options: Options) -> Solution:
     table, names = problem.table, problem.table.classifiers
@@ -80,7 +73,10 @@ def solve(problem: Problem, options: Options) -> Solution:
         raise Refusal("unidentifiable", "every output is of one class, so none checks another")
     sample = thinned(problem.hard, patterns_at_once(table, len(classes)))
     counts = sample.counts.astype(np.float64)
-    last, declared = _recalled(problem), _declared(problem)
+    state = problem.previous and problem.previous.state
+    last = state.for_classifiers(names) if isinstance(state, _WarmStart) else None
+    named = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
+    declared = [group for group in named if len(group) > 1]
 
     was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
     alphabet = Alphabet.of(sample, classes, was_telling)
@@ -91,20 +87,22 @@ def solve(problem: Problem, options: Options) -> Solution:
     tree = alphabet.tree(sample.cells, groups)
     fitter = Fitter(tree, counts, alphabet)
     start = last if last and last.suits(alphabet, groups, pairs) else None
-    fit = fitter.fit(start.model if start else None)
-    anchor = start.anchor_with(pairs) if start else pairs.correlation
+    model, sweeps, converged = fitter.fit(start.model if start else None)
+    anchor = pairs.correlation
+    if start:  # only new pairs are anchored as they are now
+        anchor = np.where(np.isnan(start.anchor), anchor, start.anchor)
 
-    beliefs, sources = tree.believe(fit.model), sources_of(groups, len(names))
-    splits = corrections(sample, tree.groups, beliefs, fit.model.classes)
-    by_tree = Likelihoods(sample, beliefs.log_likelihood, fit.model.classes, classes)
+    beliefs, sources = tree.believe(model), sources_of(groups, len(names))
+    splits = corrections(sample, tree.groups, beliefs, model.classes)
+    by_tree = Likelihoods(sample, beliefs.log_likelihood, model.classes, classes)
     patterns = by_tree.corrected(splits)
-    residuals = Residuals.of(tree.symbols, counts, patterns.untempered, sources)
+    residuals = Leftover.of(tree.symbols, counts, patterns.untempered, sources)
     temperature, higher = residuals.temperatures()
     variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
     variance += _shift(patterns, temperature, higher, problem.classes) ** 2
     moved = _shift(patterns, 1.0, temperature, problem.classes)
     if sample is not table:
-        patterns = Likelihoods.of(table, fit.model, alphabet, groups).corrected(splits)
+        patterns = Likelihoods.of(table, model, alphabet, groups).corrected(splits)
 
     posterior = patterns.posterior(temperature, problem.classes)
     if alphabet.thin:
@@ -124,9 +122,9 @@ def solve(problem: Problem, options: Options) -> Solution:
             *fit_notices(residuals, temperature, moved),
         ),
         warm=start is not None,
-        iterations=fit.sweeps,
-        converged=fit.converged,
-        state=_WarmStart(names, alphabet, groups, fit.model, anchor),
+        iterations=sweeps,
+        converged=converged,
+        state=_WarmStart(names, alphabet, groups, model, anchor),
     )
 
 
@@ -136,15 +134,3 @@ def _shift(patterns: Likelihoods, temperature: float, higher: float, classes: in
         return np.zeros(len(patterns.table.classifiers))
     before, after = (patterns.posterior(value, classes) for value in (temperature, higher))
     return implied_error(patterns.table, after) - implied_error(patterns.table, before)
-
-
-def _recalled(problem: Problem) -> _WarmStart | None:
-    state = problem.previous.state if problem.previous else None
-    names = problem.table.classifiers
-    return state.for_classifiers(names) if isinstance(state, _WarmStart) else None
-
-
-def _declared(problem: Problem) -> list[Ints]:
-    names = problem.table.classifiers
-    groups = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
-    return [group for group in groups if len(group) > 1]

@@ -7,26 +7,12 @@ law. It reports e_j; we report the expected share of the window's outputs that a
 other methods do, so that the prior reaches the result only by way of the labels.
 """
 
-import numpy as np
-
-from streamacc._methods.bayes.flips import Flips
-from streamacc._methods.bayes.sampling import sample
+from streamacc._methods.bayes.sampling import Sharing, sample
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._summaries.cells import Floats, Ints
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    [outcome] = sample([problem], SeparateRates, options)
+    [outcome] = sample([problem], Sharing, options)
     if isinstance(outcome, Refusal):
         raise outcome
     return outcome
-
-
-class SeparateRates:
-    """The prior under which no two rates are the same."""
-
-    def __init__(self, flips: Flips, clusters: Ints) -> None:
-        self.clusters = self.ties = np.arange(len(clusters))
-
-    def regroup(self, wrong: Floats, right: Floats, rng: np.random.Generator) -> None:
-        """There is only one grouping."""

@@ -28,13 +28,10 @@ class Flips:
     """
 
     def __init__(self, tables: Sequence[Table], classes: int) -> None:
-        heard = [table.answered > 0 for table in tables]
-        labels = [table.labels[:, kept] for table, kept in zip(tables, heard, strict=True)]
+        heard = [(table, table.answered > 0) for table in tables]
+        labels = [table.labels[:, kept] for table, kept in heard]
         self.classes = classes
-        self.classifiers = [
-            tuple(compress(table.classifiers, kept))
-            for table, kept in zip(tables, heard, strict=True)
-        ]
+        self.classifiers = [tuple(compress(table.classifiers, kept)) for table, kept in heard]
         self.patterns_of, self.domain_of_pattern = _spans([len(table) for table in tables])
         self.rates_of, self.domain_of_rate = _spans([len(names) for names in self.classifiers])
         self.counts = np.concatenate([table.counts for table in tables])

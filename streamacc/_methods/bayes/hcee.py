@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamacc._methods.bayes.flips import Flips, log_marginal
-from streamacc._methods.bayes.sampling import choose, sample
+from streamacc._methods.bayes.sampling import Sharing, choose, sample
 from streamacc._methods.contract import Family, Options, Outcome
 from streamacc._summaries.cells import Floats, Ints
 
@@ -23,7 +23,7 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
     return sample(family.problems, RateClusters, options)
 
 
-class RateClusters:
+class RateClusters(Sharing):
     """A hierarchical Dirichlet process over rates. Clusters are numbered from 0, with no gaps."""
 
     def __init__(self, flips: Flips, clusters: Ints) -> None:

@@ -7,10 +7,10 @@ shared, then the rates and the prevalences. Its cost follows the patterns, not t
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -51,40 +51,17 @@ class _LastDraw:
     sweeps: int  # since the chain began
 
 
-@dataclass(frozen=True, eq=False)
-class _ChainStart:
-    error: Floats
-    prevalence: Floats
-    clusters: Ints  # for each rate, numbered from 0; a newcomer is alone in its own
-    warm: list[bool]  # for each domain
-    sweeps: int
+class Sharing:
+    """A prior on which rates are equal, and its present draw. Under this one, no two are."""
 
+    clusters: Ints  # each rate's cluster, as the method understands the word
+    ties: Ints  # a number for each rate: those with the same number are one and the same
 
-def find_start(problems: Sequence[Problem], flips: Flips, steps: int) -> _ChainStart:
-    """Continue each domain's chain, unless it would climb to another peak than a new one.
+    def __init__(self, flips: Flips, clusters: Ints) -> None:
+        self.clusters = self.ties = np.arange(len(clusters))
 
-    A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
-    stay for ever on a peak that only yesterday's counts favoured.
-    """
-    error, prevalence = _climb(flips, flips.vote(), steps)
-    draws = {
-        domain: draw for domain, problem in enumerate(problems) if (draw := _last_draw(problem))
-    }
-    if draws:
-        peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, error, prevalence)), steps)
-        astray = set(flips.domain_of_rate[np.abs(peak - error) > _SAME_PEAK].tolist())
-        draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
-    return _ChainStart(
-        *_resumed(flips, draws, error, prevalence),
-        clusters=_clusters(flips, draws),
-        warm=[domain in draws for domain in range(len(problems))],
-        sweeps=max((draw.sweeps for draw in draws.values()), default=0),
-    )
-
-
-def _last_draw(problem: Problem) -> _LastDraw | None:
-    state = problem.previous.state if problem.previous else None
-    return state if isinstance(state, _LastDraw) else None
+    def regroup(self, wrong: Floats, right: Floats, rng: np.random.Generator) -> None:
+        """Draw the clusters again given the labels, with the rates integrated out."""
 
 
 def _climb(flips: Flips, posterior: Floats, steps: int) -> tuple[Floats, Floats]:
@@ -111,6 +88,7 @@ def _resumed(
 
 
 def _clusters(flips: Flips, draws: dict[int, _LastDraw]) -> Ints:
+    """For each rate, numbered from 0; a newcomer is alone in its own."""
     numbers: dict[object, int] = {}
     clusters = []
     for domain, names in enumerate(flips.classifiers):
@@ -118,21 +96,6 @@ def _clusters(flips: Flips, draws: dict[int, _LastDraw]) -> Ints:
         keys = [known.get(name, (domain, name)) for name in names]
         clusters += [numbers.setdefault(key, len(numbers)) for key in keys]
     return np.array(clusters)
-
-
-class _Sharing(Protocol):
-    """A prior on which rates are equal, and its present draw."""
-
-    @property
-    def clusters(self) -> Ints:
-        """Each rate's cluster, as the method understands the word."""
-
-    @property
-    def ties(self) -> Ints:
-        """A number for each rate: those with the same number are one and the same."""
-
-    def regroup(self, wrong: Floats, right: Floats, rng: np.random.Generator) -> None:
-        """Draw the clusters again given the labels, with the rates integrated out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,14 +109,29 @@ class _Summary:
 
 
 class Chain:
-    def __init__(self, flips: Flips, start: _ChainStart, sharing: _Sharing, seed: int) -> None:
-        self.error = start.error
-        self.prevalence = start.prevalence
-        self.sharing = sharing
-        self.sweeps = 0
-        self._flips = flips
+    """It goes on from each domain's last draw, unless that would climb to another peak.
+
+    A Gibbs chain never crosses a deep valley, so after a large change in the stream it could
+    stay for ever on a peak that only yesterday's counts favoured.
+    """
+
+    def __init__(
+        self, problems: Sequence[Problem], prior: type[Sharing], seed: int, steps: int
+    ) -> None:
+        self._flips = flips = Flips([problem.hard for problem in problems], problems[0].classes)
+        cold = _climb(flips, flips.vote(), steps)
+        states = enumerate(problem.previous and problem.previous.state for problem in problems)
+        draws = {domain: state for domain, state in states if isinstance(state, _LastDraw)}
+        if draws:
+            peak, _ = _climb(flips, flips.posterior(*_resumed(flips, draws, *cold)), steps)
+            astray = set(flips.domain_of_rate[np.abs(peak - cold[0]) > _SAME_PEAK].tolist())
+            draws = {domain: draw for domain, draw in draws.items() if domain not in astray}
+        self._problems, self.warm = problems, draws.keys()
+        self._error, self._prevalence = _resumed(flips, draws, *cold)
+        self._sharing = prior(flips, _clusters(flips, draws))
+        self.sweeps, self._earlier = 0, max((draw.sweeps for draw in draws.values()), default=0)
         # A continued chain must not replay the random numbers that brought it here.
-        self._rng = np.random.default_rng([seed, start.sweeps])
+        self._rng = np.random.default_rng([seed, self._earlier])
 
     def run(self, sweeps: int) -> _Summary:
         """Take so many sweeps, down to a multiple of _SEGMENTS, and summarise them.
@@ -166,7 +144,7 @@ class Chain:
         in the first segment would excuse itself.
         """
         flips, sweeps = self._flips, sweeps - sweeps % _SEGMENTS
-        shares = np.empty((sweeps, len(self.error)))
+        shares = np.empty((sweeps, len(self._error)))
         posterior = np.zeros((flips.classes, len(flips.counts)))
         for sweep in range(sweeps):
             chances, wrong = self._sweep()
@@ -185,20 +163,45 @@ class Chain:
             settled=between <= (_LARGEST_R_HAT**2 - 1) * within + _NEGLIGIBLE_SPREAD**2,
         )
 
+    def solutions(self, summary: _Summary) -> Iterator[Solution]:
+        flips, shared = self._flips, self._sharing.clusters
+        named = list(zip(self._problems, flips.classifiers, strict=True))
+        members = [(problem.domain, name) for problem, names in named for name in names]
+        _, first, cluster = np.unique(shared, return_index=True, return_inverse=True)
+        clusters = [members[rate] for rate in first[cluster]]
+        for domain, (problem, names) in enumerate(named):
+            rates = flips.rates_of[domain]
+            hard_rows = problem.hard.rows_of(without_bins(problem.table.cells))
+            yield Solution(
+                classifiers=names,
+                error=summary.error[rates],
+                stderr=summary.stderr[rates],
+                posterior=summary.posterior[:, flips.patterns_of[domain]].T[hard_rows],
+                examples_used=problem.table.examples,
+                warm=domain in self.warm,
+                iterations=self.sweeps,
+                converged=bool(summary.settled[rates].all()),
+                state=_LastDraw(
+                    error=dict(zip(names, self._error[rates].tolist(), strict=True)),
+                    clusters=dict(zip(names, clusters[rates], strict=True)),
+                    prevalence=tuple(self._prevalence[:, domain].tolist()),
+                    sweeps=self._earlier + self.sweeps,
+                ),
+            )
+
     def _sweep(self) -> tuple[Floats, Floats]:
         """P(class | pattern), and each rate's wrong outputs under labels drawn from it."""
         flips, rng = self._flips, self._rng
-        chances = flips.posterior(self.error, self.prevalence)
+        chances = flips.posterior(self._error, self._prevalence)
         examples = rng.multinomial(flips.counts, chances.T).T
         wrong = flips.wrong(examples)
         right = flips.answered - wrong
         if self.sweeps % _SWEEPS_PER_REGROUPING == 0:
-            self.sharing.regroup(wrong, right, rng)
-        ties = self.sharing.ties
-        self.error = rng.beta(
-            PRIOR_WRONG + np.bincount(ties, wrong), PRIOR_RIGHT + np.bincount(ties, right)
-        )[ties]
-        self.prevalence = rng.standard_gamma(flips.class_totals(examples))  # Dirichlet, unscaled
+            self._sharing.regroup(wrong, right, rng)
+        ties = self._sharing.ties
+        shape = PRIOR_WRONG + np.bincount(ties, wrong), PRIOR_RIGHT + np.bincount(ties, right)
+        self._error = rng.beta(*shape)[ties]
+        self._prevalence = rng.standard_gamma(flips.class_totals(examples))  # Dirichlet, unscaled
         self.sweeps += 1
         return chances, wrong
 
@@ -208,17 +211,12 @@ def choose(log_weights: Floats, rng: np.random.Generator) -> int:
     return int((log_weights + rng.gumbel(size=len(log_weights))).argmax())
 
 
-_Prior: TypeAlias = Callable[[Flips, Ints], _Sharing]  # from the clusters to start with
-
-
-def sample(problems: Sequence[Problem], prior: _Prior, options: Options) -> list[Outcome]:
+def sample(problems: Sequence[Problem], prior: type[Sharing], options: Options) -> list[Outcome]:
     """One outcome for each problem, in their order."""
-    outcomes: dict[Problem, Outcome] = {
-        p: _too_large(p) for p in problems if _cells(p) > MOST_CELLS
-    }
-    for part in _parts([problem for problem in problems if problem not in outcomes]):
+    outcomes: dict[Problem, Solution] = {}
+    for part in _parts([problem for problem in problems if _cells(problem) <= MOST_CELLS]):
         outcomes.update(zip(part, _sample_together(part, prior, options.seed), strict=True))
-    return [outcomes[problem] for problem in problems]
+    return [outcomes.get(problem) or _too_large(problem) for problem in problems]
 
 
 def _cells(problem: Problem) -> int:
@@ -252,55 +250,17 @@ def _parts(problems: Sequence[Problem]) -> Iterator[list[Problem]]:
             yield [alike[index] for index in np.flatnonzero(part_of == part)]
 
 
-def _sample_together(problems: Sequence[Problem], prior: _Prior, seed: int) -> Iterator[Solution]:
-    flips = Flips([problem.hard for problem in problems], problems[0].classes)
-    affordable = _CELLS_PER_SOLVE // sum(_cells(problem) for problem in problems)
+def _sample_together(
+    part: Sequence[Problem], prior: type[Sharing], seed: int
+) -> Iterator[Solution]:
+    affordable = _CELLS_PER_SOLVE // sum(map(_cells, part))
     budget = min(max(affordable, 2 * _FEWEST_SWEEPS), _MOST_SWEEPS)
     stretch = min(_FIRST_STRETCH, budget // 2)
-    start = find_start(problems, flips, steps=stretch // 8)
-    chain = Chain(flips, start, prior(flips, start.clusters), seed)
-    chain.run(stretch // (8 if all(start.warm) else 2))  # burn-in
-    summary = _run_until_settled(chain, stretch, budget)
-    draws = _last_draws(problems, flips, chain, start.sweeps + chain.sweeps)
-    for domain, (problem, draw) in enumerate(zip(problems, draws, strict=True)):
-        rates = flips.rates_of[domain]
-        hard_rows = problem.hard.rows_of(without_bins(problem.table.cells))
-        yield Solution(
-            classifiers=flips.classifiers[domain],
-            error=summary.error[rates],
-            stderr=summary.stderr[rates],
-            posterior=summary.posterior[:, flips.patterns_of[domain]].T[hard_rows],
-            examples_used=problem.table.examples,
-            warm=start.warm[domain],
-            iterations=chain.sweeps,
-            converged=bool(summary.settled[rates].all()),
-            state=draw,
-        )
-
-
-def _run_until_settled(chain: Chain, stretch: int, budget: int) -> _Summary:
-    """A stretch that has not settled counts as burn-in for one twice as long."""
-    while True:
-        summary = chain.run(stretch)
+    chain = Chain(part, prior, seed, steps=stretch // 8)
+    chain.run(stretch // (8 if len(chain.warm) == len(part) else 2))  # burn-in
+    # A stretch that has not settled counts as burn-in for one twice as long.
+    while (
+        not (summary := chain.run(stretch)).settled.all() and chain.sweeps + 2 * stretch <= budget
+    ):
         stretch *= 2
-        if summary.settled.all() or chain.sweeps + stretch > budget:
-            return summary
-
-
-def _last_draws(
-    problems: Sequence[Problem], flips: Flips, chain: Chain, sweeps: int
-) -> Iterator[_LastDraw]:
-    members = [
-        (problem.domain, name)
-        for problem, names in zip(problems, flips.classifiers, strict=True)
-        for name in names
-    ]
-    _, first, cluster = np.unique(chain.sharing.clusters, return_index=True, return_inverse=True)
-    clusters = [members[rate] for rate in first[cluster]]
-    for domain, (names, rates) in enumerate(zip(flips.classifiers, flips.rates_of, strict=True)):
-        yield _LastDraw(
-            error=dict(zip(names, chain.error[rates].tolist(), strict=True)),
-            clusters=dict(zip(names, clusters[rates], strict=True)),
-            prevalence=tuple(chain.prevalence[:, domain].tolist()),
-            sweeps=sweeps,
-        )
+    return chain.solutions(summary)

@@ -12,10 +12,11 @@ from dataclasses import replace
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import fit
-from streamacc._methods.paper.joint import Cost, Dependence, SideShares, Size, joint_errors
+from streamacc._methods.paper.joint import Cost, Dependence, SideShares, joint_errors
 from streamacc._methods.paper.newton import Minimum
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits
+from streamacc._summaries.cells import Floats
 
 MOST_CLASSIFIERS = 16  # arrays have 2^N entries
 MOST_SPLITS = 1024  # a step costs up to the cube of this; 11 classifiers cannot exceed it
@@ -26,10 +27,6 @@ def solve(problem: Problem, options: Options, cost: Cost = Dependence) -> Soluti
     space = unknowns(splits, options)
     minimum, warm = search(space, cost, problem.previous, options)
     return replace(describe(problem, space, cost, minimum, warnings), warm=warm)
-
-
-def solve_optimistic(problem: Problem, options: Options) -> Solution:
-    return solve(problem, options, Size)
 
 
 def unknowns(splits: Splits, options: Options) -> SideShares:
@@ -47,17 +44,15 @@ def search(
     space: SideShares, cost: Cost, previous: Solution | None, options: Options
 ) -> tuple[Minimum, bool]:
     """The minimum, and whether it was reached from the previous solution."""
-    carried = fit.carried_errors(previous, space.splits.classifiers)
-    if previous is not None and carried is not None:
-        minimum = space.minimise(cost, fit.carried_shares(previous, carried, space))
-        errors = space.distribution(minimum.x) @ space.wrong
-        if fit.believable(minimum, errors, carried, options.each_better_than_chance):
-            return minimum, True
-    cold = space.minimise(cost, fit.majority_shares(space.splits))
-    errors = space.distribution(cold.x) @ space.wrong
-    return fit.or_mirrored(
-        cold, errors, lambda: space.minimise(cost, 1 - space.shares(cold))
-    ), False
+
+    def descend(shares: Floats) -> tuple[Minimum, Floats, Floats]:
+        minimum = space.minimise(cost, shares)
+        return minimum, space.distribution(minimum.x) @ space.wrong, 1 - space.shares(minimum)
+
+    warm = None
+    if previous and (carried := fit.carried_errors(previous, space.splits.classifiers)) is not None:
+        warm = fit.carried_shares(previous, carried, space), carried
+    return fit.search(descend, fit.majority_shares(space.splits), warm, options)
 
 
 def describe(

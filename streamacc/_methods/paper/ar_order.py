@@ -33,20 +33,16 @@ def solve(order: int, problem: Problem, options: Options) -> Solution:
             f"{width} classifiers form {sets:,} sets of up to {order}, and this method takes at "
             f"most {MOST_SETS:,}; use auto, ar or ar-2",
         )
-    space = _Moments(splits, order, options.each_better_than_chance)
-    carried, warm = fit.carried_errors(problem.previous, splits.classifiers), False
-    if problem.previous is not None and carried is not None:
-        state = problem.previous.state
-        if not isinstance(state, np.ndarray) or problem.previous.classifiers != splits.classifiers:
-            state = space.moments(fit.voted_shares(splits, carried))
-        minimum = space.minimise(state)
-        errors = space.rates(minimum.x)[:width]
-        warm = fit.believable(minimum, errors, carried, options.each_better_than_chance)
-    if not warm:
-        cold = space.minimise(space.moments(fit.majority_shares(splits)))
-        minimum = fit.or_mirrored(
-            cold, space.rates(cold.x)[:width], lambda: space.minimise(-cold.x)
-        )
+    space = _OddMoments(splits, order, options.each_better_than_chance)
+    previous, resumed = problem.previous, None
+    if previous and (carried := fit.carried_errors(previous, splits.classifiers)) is not None:
+        start = previous.state
+        if not isinstance(start, np.ndarray) or previous.classifiers != splits.classifiers:
+            start = space.moments(fit.voted_shares(splits, carried))
+        resumed = start, carried
+    cold = space.moments(fit.majority_shares(splits))
+    minimum, warm = fit.search(space.descend, cold, resumed, options)
+
     e = space.rates(minimum.x)[:width]
     joint = (e[:, None] + e - 1 + splits.agreement) / 2
     stderr = fit.sampling_stderr(space.influence(minimum), splits.counts)
@@ -54,7 +50,7 @@ def solve(order: int, problem: Problem, options: Options) -> Solution:
     return fit.searched(found, minimum, warm, minimum.x)
 
 
-class _Moments:
+class _OddMoments:
     """One window's unknowns. Sets are ordered by size, so the first N are the single ones."""
 
     def __init__(self, splits: Splits, order: int, each_better_than_chance: bool) -> None:
@@ -92,21 +88,22 @@ class _Moments:
         rates: Floats = self.known + self.by_odd @ x
         return rates
 
-    def minimise(self, start: Floats) -> Minimum:
-        return minimise(lambda x: _Dependence(self, x), start, self.region)
+    def descend(self, start: Floats) -> tuple[Minimum, Floats, Floats]:
+        minimum = minimise(lambda x: _SetDependence(self, x), start, self.region)
+        return minimum, self.rates(minimum.x)[: self.width], -minimum.x
 
     def influence(self, minimum: Minimum) -> Floats:
         u, v = minimum.adjoint(self.by_odd[: self.width].T)
-        by_gradient = 2 * self.by_even.T @ (_Dependence(self, minimum.x).jacobian @ u)
+        by_gradient = 2 * self.by_even.T @ (_SetDependence(self, minimum.x).jacobian @ u)
         by_limits = self.limits_by_even[minimum.last.binding].T @ v
         influence: Floats = -self.products[:, ~self.odd] @ (by_gradient + by_limits)
         return influence
 
 
-class _Dependence:
+class _SetDependence:
     """Σ_A (e_A − Π e_i)², around one point."""
 
-    def __init__(self, space: _Moments, x: Floats) -> None:
+    def __init__(self, space: _OddMoments, x: Floats) -> None:
         self.space = space
         rates = space.rates(x)
         self.e = np.maximum(rates[: space.width], 1e-30)

@@ -21,22 +21,19 @@ from streamacc._summaries.cells import Floats, Ints
 
 def solve(problem: Problem, options: Options) -> Solution:
     pairs = fit.overlaps(problem)
-    width, each = len(pairs.classifiers), options.each_better_than_chance
+    width, each = len(pairs.r), options.each_better_than_chance
     weights = pairs.overlap / pairs.overlap.max()
-    limits = _Inequalities.of(pairs, below_chance(width, each))
+    limits = _PairLimits.of(pairs, below_chance(width, each))
     region = Region(np.zeros(width), np.ones(width), limits)
 
-    def descend(e: Floats) -> Minimum:
-        return minimise(lambda e: _Dependence(pairs.r, weights, e), e, region)
+    def descend(e: Floats) -> tuple[Minimum, Floats, Floats]:
+        minimum = minimise(lambda e: _PairDependence(pairs.r, weights, e), e, region)
+        return minimum, minimum.x, 1 - minimum.x
 
-    start = _first_guess(pairs.r, weights)
-    carried, warm = fit.carried_errors(problem.previous, pairs.classifiers), False
-    if carried is not None:
-        minimum = descend(np.where(np.isnan(carried), start, carried))
-        warm = fit.believable(minimum, minimum.x, carried, each)
-    if not warm:
-        cold = descend(start)
-        minimum = fit.or_mirrored(cold, cold.x, lambda: descend(1 - cold.x))
+    cold = _first_guess(pairs.r, weights)
+    carried = fit.carried_errors(problem.previous, pairs.table.classifiers)
+    resumed = None if carried is None else (np.where(np.isnan(carried), cold, carried), carried)
+    minimum, warm = fit.search(descend, cold, resumed, options)
     stderr = fit.sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts)
     joint = pairs.joint_errors(minimum.x)
     found = fit.solution(problem, pairs.table, joint, stderr, pairs.warnings)
@@ -53,7 +50,7 @@ def _first_guess(r: Floats, weights: Floats) -> Floats:
     return guess
 
 
-class _Dependence:
+class _PairDependence:
     """Σ_{i<j} w_ij·(e_ij − e_i·e_j)², around one e."""
 
     def __init__(self, r: Floats, weights: Floats, e: Floats) -> None:
@@ -73,7 +70,7 @@ class _Dependence:
 
 
 @dataclass(frozen=True, eq=False)
-class _Inequalities:
+class _PairLimits:
     """The four cells of each pair's table of errors are not negative; then the limit of chance.
 
     For signs s and t, a cell's limit is s·u_i + t·u_j − s·t·r_ij ≤ 1.
@@ -87,7 +84,7 @@ class _Inequalities:
     chance: AtMost
 
     @classmethod
-    def of(cls, pairs: fit.Overlaps, chance: AtMost) -> "_Inequalities":
+    def of(cls, pairs: fit.Overlaps, chance: AtMost) -> "_PairLimits":
         i, j = np.tile(np.triu(pairs.overlap).nonzero(), 4)
         s, t = np.repeat([[1.0, 1, -1, -1], [1, -1, 1, -1]], len(i) // 4, axis=1)
         answered = pairs.table.answered
@@ -110,7 +107,7 @@ class _Inequalities:
 
 
 def _influence(
-    pairs: fit.Overlaps, weights: Floats, limits: _Inequalities, minimum: Minimum
+    pairs: fit.Overlaps, weights: Floats, limits: _PairLimits, minimum: Minimum
 ) -> Floats:
     """A row moves each r_ij, and through them the gradient and the limits that bind."""
     by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))

@@ -33,29 +33,20 @@ def solve(family: Family, options: Options) -> Sequence[Outcome]:
             outcomes[problem] = refusal
     if sum(len(domain.space.sides) ** 3 for domain in domains) > MOST_WORK:
         reason = "this family's classifiers disagree in too many ways to couple; use ar or hcee"
-        outcomes |= {domain.problem: Refusal("unsupported", reason) for domain in domains}
-    else:
-        solutions = _solve_together(domains, options)
-        outcomes.update(zip((domain.problem for domain in domains), solutions, strict=True))
-    return [outcomes[problem] for problem in family.problems]
+        return [outcomes.get(p) or Refusal("unsupported", reason) for p in family.problems]
 
-
-def _solve_together(domains: Sequence["_Domain"], options: Options) -> list[Solution]:
     seen = Counter(pair for domain in domains for pair in domain.pairs)
     shared = sorted(pair for pair, count in seen.items() if count > 1 and options.coupling > 0)
     numbers = {pair: number for number, pair in enumerate(shared)}
     for domain in domains:
         domain.link(numbers)
-    linked = [domain for domain in domains if len(domain.slots)]
-    solutions = {d: ar.solve(d.problem, options) for d in domains if not len(d.slots)}
-    if linked:
-        solutions |= _solve_linked(linked, len(shared), options)
-    return [solutions[domain] for domain in domains]
+    if linked := [domain for domain in domains if len(domain.slots)]:
+        solutions = _solve_linked(linked, len(shared), options)
+        outcomes.update(zip((domain.problem for domain in linked), solutions, strict=True))
+    return [outcomes.get(problem) or ar.solve(problem, options) for problem in family.problems]
 
 
-def _solve_linked(
-    domains: Sequence["_Domain"], pairs: int, options: Options
-) -> dict["_Domain", Solution]:
+def _solve_linked(domains: Sequence["_Domain"], pairs: int, options: Options) -> list[Solution]:
     totals, counts = np.zeros(pairs), np.zeros(pairs)
     for domain in domains:
         totals[domain.slots] += domain.start(options)
@@ -72,7 +63,7 @@ def _solve_linked(
     for fit in total.fits:
         noise[np.ix_(fit.domain.slots, fit.domain.slots)] += fit.pull.T @ fit.pull
     noise = inverse @ noise @ inverse
-    return {fit.domain: fit.solution(inverse, noise, minimum) for fit in total.fits}
+    return [fit.solution(inverse, noise, minimum) for fit in total.fits]
 
 
 class _Domain:

@@ -7,11 +7,13 @@ A search may start from the last window's answer, if where it then ends can be b
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.likeness import in_triangles, naming
 from streamacc._methods.paper.joint import SideShares
 from streamacc._methods.paper.newton import TOLERANCE, Minimum
 from streamacc._methods.screening import screen
@@ -28,6 +30,9 @@ _NEAR_CHANCE = 0.45
 _CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
 
 _PREVALENCE_ROUNDS = 6
+
+# From a start to a minimum, its error rates, and the start at which right and wrong are swapped.
+Descent = Callable[[Floats], tuple[Minimum, Floats, Floats]]
 
 
 def complete_rows(problem: Problem, options: Options) -> tuple[Splits, tuple[Notice, ...]]:
@@ -66,10 +71,6 @@ class Overlaps:
     r: Floats  # 2·a_ij − 1; 0 where there is no overlap
     warnings: tuple[Notice, ...]
 
-    @property
-    def classifiers(self) -> tuple[str, ...]:
-        return self.table.classifiers
-
     @cached_property
     def leverage(self) -> Floats:
         """How much more an example weighs in r_ij than in the window."""
@@ -92,19 +93,14 @@ def overlaps(problem: Problem) -> Overlaps:
     """Leaves out classifiers that are in no triple whose three pairs have all answered together."""
     table, pairs = problem.hard, problem.pairs
     overlap = pairs.overlap - np.diag(pairs.overlap.diagonal())
-    met = np.sign(overlap)
-    kept = ((met @ met) * met).any(axis=1)
+    kept = in_triangles(overlap > 0).sum(axis=1) > 0
     if not kept.any():
         raise Refusal("unidentifiable", "no three classifiers have examples in common pair by pair")
-    left_out = tuple(n for n, k in zip(table.classifiers, kept, strict=True) if not k)
     message = "Left out, since they share no examples with two other classifiers."
-    r = (2 * pairs.agreed - overlap) / np.maximum(overlap, 1) * met
-    return Overlaps(
-        table.select([name for name in table.classifiers if name not in left_out]),
-        overlap[np.ix_(kept, kept)],
-        r[np.ix_(kept, kept)],
-        (Notice("low_coverage", message, left_out),) if left_out else (),
-    )
+    warnings = naming("low_coverage", message, table.classifiers, ~kept)
+    r = (2 * pairs.agreed - overlap) / np.maximum(overlap, 1) * (overlap > 0)
+    rest, among = table.select(list(compress(table.classifiers, kept))), np.ix_(kept, kept)
+    return Overlaps(rest, overlap[among], r[among], warnings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +144,21 @@ def carried_shares(previous: Solution, carried: Floats, space: SideShares) -> Fl
     return shares
 
 
-def believable(minimum: Minimum, errors: Floats, carried: Floats, each: bool) -> bool:
+def search(
+    descend: Descent, cold: Floats, warm: tuple[Floats, Floats] | None, options: Options
+) -> tuple[Minimum, bool]:
+    """The minimum, and whether it was reached from `warm`: a start, and the last error rates."""
+    if warm is not None:
+        minimum, errors, _ = descend(warm[0])
+        if minimum.converged and _believable(errors, warm[1], options.each_better_than_chance):
+            return minimum, True
+    minimum, errors, mirrored = descend(cold)
+    if errors.mean() >= 0.5 - TOLERANCE:  # it may have set out the wrong way round
+        minimum = min(minimum, descend(mirrored)[0], key=lambda found: found.value)
+    return minimum, False
+
+
+def _believable(errors: Floats, carried: Floats, each: bool) -> bool:
     """Whether a warm search can stand in for a cold one.
 
     The problems are not convex. One rival optimum is the mirror image, in which the right are
@@ -159,14 +169,7 @@ def believable(minimum: Minimum, errors: Floats, carried: Floats, each: bool) ->
     limited = errors.max() if each else errors.mean()
     informed = (np.abs(errors - 0.5) > _CLEAR_OF_GUESSING).sum()
     strayed = (np.abs(errors - carried) > _LARGEST_MOVE).any()
-    return bool(minimum.converged and limited < _NEAR_CHANCE and informed >= 3 and not strayed)
-
-
-def or_mirrored(minimum: Minimum, errors: Floats, from_mirror: Callable[[], Minimum]) -> Minimum:
-    """A search that ends with a mean error of 1/2 may have set out the wrong way round."""
-    if errors.mean() < 0.5 - TOLERANCE:
-        return minimum
-    return min(minimum, from_mirror(), key=lambda found: found.value)
+    return bool(limited < _NEAR_CHANCE and informed >= 3 and not strayed)
 
 
 def solution(

@@ -9,8 +9,8 @@ say so. A closed form has no start, warm or cold.
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.likeness import naming
 from streamacc._methods.paper import fit
-from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -21,23 +21,19 @@ def solve(problem: Problem, options: Options) -> Solution:
     pairs = fit.overlaps(problem)
     cast = fit.votes(pairs.table.labels)
     clear = np.triu(np.abs(pairs.r) * np.sqrt(pairs.overlap) > CLEARLY)
-    squares, responses = zip(
-        *(_square(pairs, cast, clear, i) for i in range(len(clear))), strict=True
-    )
+    found = [_square(pairs, cast, clear, i) for i in range(len(clear))]
+    squares, responses = zip(*found, strict=True)
     noise = fit.sampling_stderr(np.column_stack(responses), pairs.table.counts)
     square = np.array(squares)
     known = np.isfinite(square)
-    names = np.array(pairs.classifiers)
+    names = np.array(pairs.table.classifiers)
     if known.sum() < 3:
         reason = "too few pairs agree clearly more or less often than by chance; use auto or ar-2"
         raise Refusal("unidentifiable", reason)
     impossible = np.abs(square - 0.5) > 0.5 + CLEARLY * noise
     if impossible.any():
-        raise Refusal(
-            "unsupported",
-            f"no independent errors explain how {names[impossible][0]} agrees with the others; "
-            "use auto or ar",
-        )
+        reason = f"no independent errors explain how {names[impossible][0]} agrees with the others"
+        raise Refusal("unsupported", f"{reason}; use auto or ar")
     size = np.sqrt(np.clip(np.nan_to_num(square), 0, 1))
     u = size * np.where(np.linalg.eigh(pairs.r * np.sqrt(pairs.overlap))[1][:, -1] < 0, -1, 1)
     u = size if options.each_better_than_chance else u if u.sum() >= 0 else -u
@@ -45,8 +41,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     joint = pairs.joint_errors((1 - u) / 2)[np.ix_(known, known)]
     rows = Table(tuple(names[known].tolist()), pairs.table.cells[:, known], pairs.table.counts)
     message = "Left out, since no two of the classifiers that they meet agree clearly."
-    left_out = tuple(names[~known].tolist())
-    unknown = (Notice("low_coverage", message, left_out),) if left_out else ()
+    unknown = naming("low_coverage", message, pairs.table.classifiers, ~known)
     return fit.solution(problem, rows, joint, stderr[known], pairs.warnings + unknown)
 
 

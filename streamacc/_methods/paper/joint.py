@@ -135,7 +135,7 @@ class SideShares:
 
     def minimise(self, cost: Cost, shares: Floats) -> Minimum:
         start = shares * self.splits.frequencies
-        return minimise(lambda x: _Local(self, cost, x), start, self.region)
+        return minimise(lambda x: _CostOfShares(self, cost, x), start, self.region)
 
     def shares(self, minimum: Minimum) -> Floats:
         return minimum.x / self.splits.frequencies
@@ -157,7 +157,7 @@ class SideShares:
         return influence
 
 
-class _Local:
+class _CostOfShares:
     def __init__(self, space: SideShares, cost: Cost, x: Floats) -> None:
         self.space = space
         self.cost = cost(space.distribution(x))

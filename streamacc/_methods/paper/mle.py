@@ -27,8 +27,8 @@ def solve(problem: Problem, options: Options) -> Solution:
     limits = below_chance(width, options.each_better_than_chance)
     region = Region(np.full(width, _EDGE), np.full(width, 1 - _EDGE), limits)
     by_vote = 0.5 + (splits.frequencies * (0.5 - fit.majority_shares(splits))) @ splits.signs
-    minimum = minimise(lambda e: _Likelihood(splits, e), np.clip(by_vote, 0.001, 0.999), region)
-    at = _Likelihood(splits, minimum.x)
+    minimum = minimise(lambda e: _IndependentFit(splits, e), np.clip(by_vote, 0.001, 0.999), region)
+    at = _IndependentFit(splits, minimum.x)
     sides, others = splits.sides.astype(np.float64), 1.0 - splits.sides
     joint = (sides.T * (splits.frequencies * at.shares)) @ sides
     joint += (others.T * (splits.frequencies * (1 - at.shares))) @ others
@@ -39,7 +39,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     return fit.searched(fit.solution(problem, splits, joint, stderr, warnings), minimum)
 
 
-class _Likelihood:
+class _IndependentFit:
     """−log L for each example, were errors independent with rates e."""
 
     def __init__(self, splits: Splits, e: Floats) -> None:
