@@ -1,69 +1,23 @@
 """Late labels through both stages, with no broker."""
 
-import json
-import time
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
 from streamacc._errors import ConfigError
-from streamacc._estimating.owner import Owner
 from streamacc._records.record import Incoming
-from streamacc._wire.counts import Message, Progress, Remembered
+from streamacc._wire.counts import Message, Remembered
 from streamacc._wire.framing import pack, unpack
-from tests.support.stream import START, codes
-
-PANE = 60
+from tests.support.stream import PANE, START, Stages, codes
 
 
-class Cluster:
-    """A run and an owner with compacted topics between them, so that each can be replaced."""
-
+class Cluster(Stages):
     def __init__(self, reported="random", within="10m", span="1h", sample=20_000, **keys):
         truth = {"reported": reported, "within": within, "sample": sample}
-        domain = {"truth": truth, "audit": {"span": span}, "methods": ["majority"], **keys}
-        kafka = {"input_topics": ["in"], "truth_topics": ["truth"]}
-        self.config = parse_config(
-            {"kafka": kafka, "window": {"duration": "10m", "pane": "1m"}, "defaults": domain}
-        )
-        self.now, self.counts, self.state, self.rejected = START, {}, {}, {}
-        self.restart()
-
-    def restart(self):
-        self.run, self.owner = Run(self.config, f"run{self.now}"), Owner(self.config, {0}, 1)
-        for key, state in self.state.items():
-            self.owner.restore(key, state)
-        for value, _ in self.counts.values():
-            self.owner.receive(0, unpack(value, Message), self.now)
-        self.owner.absorb(self.now)
-
-    def send(self, record):
-        incoming = Incoming("in", 0, 0, self.now * 1000, json.dumps(record).encode())
-        self.run.read("in", iter([incoming]), Clock(self.now, self.now + 60, self.now))
-
-    def label(self, labels, domain="fraud"):
-        for id_, label in labels:
-            value = json.dumps({"domain": domain, "id": id_, "label": label}).encode()
-            self.run.read_label(Incoming("truth", 0, 0, self.now * 1000, value), self.now)
-
-    def step(self, seconds=PANE, behind=0):
-        """Commit and refresh, with the labels read up to so many seconds `behind`."""
-        self.now += seconds
-        commit, source = self.run.flush(self.now), ("in", 0)
-        self.rejected = commit.rejected
-        progress = Progress(run="", caught_up=[(source, self.now - behind)], partitions={"in": 1})
-        for message in *commit.messages, progress:
-            self.counts.pop(message.key, None)
-            self.counts[message.key] = pack(message), self.now
-            self.owner.receive(0, message, self.now)
-        self.counts = {k: v for k, v in self.counts.items() if v[1] > self.now - 20 * PANE}
-        refresh = self.owner.refresh("fraud", self.now, time.perf_counter)
-        self.state = {k: v for k, v in (self.state | refresh.state).items() if v is not None}
-        return refresh.estimates.get(("fraud", "majority"))
+        super().__init__(truth=truth, audit={"span": span}, methods=["majority"], **keys)
 
     def stored_bytes(self):
         values = [value for value, _ in self.counts.values()]

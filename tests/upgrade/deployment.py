@@ -131,6 +131,21 @@ class Site(Deployment):
         if "late" in self._domains:
             eventually(self._check_late_labels)
 
+    def check_calibrated(self):
+        """Once every late label is in: this tree's figures rest on the release's labels too."""
+        leading = self.leading()
+        for domain in self._audited:
+            assert (leading[domain]["method"], "labels" in leading[domain]["basis"]) == (
+                "calibrated",
+                True,
+            ), domain
+        if late := leading.get("late"):
+            assert late["basis"] == ["labels"]
+            for name, error in zip(NAMES, self._late_errors(), strict=True):
+                found = late["classifiers"][name]
+                assert [found["error"], *found["interval"]] == pytest.approx([error] * 3, abs=1e-5)
+        return True
+
     def _check_outputs(self, domain, record):
         columns = dict(zip(NAMES, np.array(self.outputs[domain]).T, strict=True))
         if self._domains[domain].get("kind") == "values":
@@ -166,15 +181,15 @@ class Site(Deployment):
 
     def _check_late_labels(self):
         record = self.leading()["late"]
-        rows, labels = np.array(self.outputs["late"]), self._late_labels
-        audit = record["audit"]
-        assert (audit["labels"], audit.get("waiting", 0)) == (labels, len(rows) - labels), (
-            "late labels"
-        )
-        truth = [[label] for (domain, _), label in self._truth.items() if domain == "late"]
+        counted = record["audit"]["labels"], record["audit"].get("waiting", 0)
+        assert counted == (self._late_labels, len(self.outputs["late"]) - self._late_labels)
         found = [record["classifiers"][name]["audited"]["error"] for name in NAMES]
-        assert found == pytest.approx((rows != truth)[:labels].mean(axis=0), abs=1e-5)
+        assert found == pytest.approx(self._late_errors(), abs=1e-5)
         return True
+
+    def _late_errors(self):
+        truth = [[label] for (domain, _), label in self._truth.items() if domain == "late"]
+        return (np.array(self.outputs["late"]) != truth)[: self._late_labels].mean(axis=0)
 
     def _simulated(self):
         """For each domain, the true labels, and a column of outputs for each classifier."""

@@ -51,6 +51,8 @@ def test_this_tree_takes_over_from_the_release(hand_over, release, broker, tmp_p
 
             new = hand_over(site, old)
             handed_over = time.time()
+            site.check_labels()
+            while_labels_wait = interface(new)
             site.skipping = True  # 1.0.0 knows no skips, and is gone by now
             site.send_round(last=True)
             site.answer(1)
@@ -60,8 +62,9 @@ def test_this_tree_takes_over_from_the_release(hand_over, release, broker, tmp_p
             eventually(lambda: linked_examples(site) == len(site.outputs["city"]))
             eventually(lambda: is_all_its_own(site, new, handed_over))
             watched.check()
+            eventually(site.check_calibrated)
             check_each_label_is_known(site, new)
-            eventually(lambda: has_all(served, interface(new)))
+            eventually(lambda: has_all(served, while_labels_wait | interface(new)))
             assert new.metric("streamacc_pending_joins") == 0
             # A stop can outlast a watched domain's window. The other counts were exact above.
             rejected = "streamacc_records_rejected_total"
