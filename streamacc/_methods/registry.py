@@ -29,6 +29,6 @@ METHODS: dict[str, Method] = {
 
 def find_method(name: str) -> Method | None:
     """One of the table's, or `ar-M` for any order M above 2."""
-    if name not in METHODS and (order := re.fullmatch(r"ar-(\d+)", name)):
+    if order := re.fullmatch("ar-([3-9]|[1-9][0-9]+)", name):
         return Method(partial(ar_order.solve, int(order[1])), binary_only=True)
     return METHODS.get(name)

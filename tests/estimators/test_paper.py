@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks.datasets import load
 from benchmarks.paper import mads, simulated_family, solved
+from streamacc._config.config import parse_config
+from streamacc._errors import ConfigError
 from streamacc._methods.contract import Options
 from streamacc._methods.paper import newton
 from streamacc._methods.registry import find_method
@@ -131,6 +133,8 @@ def test_a_domain_too_wide_to_couple_leaves_the_others_coupled():
 @pytest.mark.parametrize("name", ["ar-1", "ar-0", "ar-03", "ar-", "ar-2.5", "ar-3\n", "ar-M"])
 def test_an_order_must_be_a_whole_number_from_2(name):
     assert find_method(name) is None
+    with pytest.raises(ConfigError, match="is not one of"):
+        parse_config({"estimation": {"methods": [name]}})
 
 
 def test_min_coverage_decides_who_is_left_out():
