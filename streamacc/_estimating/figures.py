@@ -1,5 +1,6 @@
 """Reads figures from records, and chooses the evidence to believe, so that no view has to."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, TypeAlias
@@ -29,6 +30,11 @@ class Figure(msgspec.Struct, frozen=True, gc=False):
     start: datetime | None = None
     end: datetime | None = None
     labels: int | None = None
+
+    @property
+    def exact(self) -> bool:
+        """An interval closes once all the examples that bear on it have their labels."""
+        return self.interval is not None and math.isclose(*self.interval, abs_tol=1e-9)
 
 
 _Each: TypeAlias = dict[str, list[Figure]]  # by classifier

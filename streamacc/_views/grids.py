@@ -8,7 +8,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, audited, estimated, of_classifier, of_segments
+from streamacc._estimating.figures import (
+    Figure,
+    audited,
+    basis_of,
+    estimated,
+    of_classifier,
+    of_segments,
+)
 from streamacc._metrics import METRICS
 from streamacc._results import Estimate, Segment, Versus
 from streamacc._views import wording
@@ -40,28 +47,33 @@ class Grid(NamedTuple):
 
 
 def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
-    """Methods as well founded as the headline stand beside it, and lesser evidence comes last."""
+    """Other methods stand beside the headline if they are as well founded, or were put first.
+
+    Lesser evidence comes last.
+    """
     leading = view.leading
     truths = [view.true_figures(name) for name in names]
     best = [of_classifier(view.records, name) for name in names]
     headlines = [found[:1] for found in best]
-    sources = [[audited(leading, name)[:1] for name in names]]
-    sources += ([estimated(record, name)[:1] for name in names] for record in view.cited)
-    others = [source for source in sources if source != headlines]
-    peers = [source for source in others if _bases(source) == _bases(headlines)]
-    lesser = [source for source in others if source not in peers]
-    details = [found[1:] for found in truths]
-    minor = [
-        *_columns(details if any(details) else [found[1:] for found in best], leading),
-        *(column for source in lesser for column in _columns(source, leading, sourced=True)),
-        *_observed(view, names),
-    ]
+    overruled = any(headline.method != leading.method for headline in view.headlines.values())
+    peers, lesser = list[GridColumn](), list[GridColumn]()
+    audit = [audited(leading, name)[:1] for name in names]
+    # A file's audit is of the same labels and examples as a record that rests on labels.
+    if audit != headlines and (
+        basis_of(leading) != "labels" or (leading.audit and leading.audit.end)
+    ):
+        lesser += _columns(audit, leading, sourced=True)
+    for source in ([estimated(record, name)[:1] for name in names] for record in view.cited):
+        if source != headlines:
+            beside = peers if overruled or _bases(source) == _bases(headlines) else lesser
+            beside += _columns(source, leading, sourced=True)
+    details = [found[1:] for found in (truths if any(found[1:] for found in truths) else best)]
     columns = [
         *_columns([found[:1] for found in truths], leading, sourced=True),
         *_columns(headlines, leading, sourced=True),
-        *_minor([column for source in peers for column in _columns(source, leading, sourced=True)]),
+        *_minor(peers),
         _versus(leading, names),
-        *_minor(minor),
+        *_minor([*_columns(details, leading), *lesser, *_observed(view, names)]),
     ]
     return Grid("classifier", names, [column for column in columns if any(column.cells)])
 

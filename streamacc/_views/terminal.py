@@ -14,6 +14,7 @@ from rich.text import Text
 
 from streamacc._estimating.board import DomainView
 from streamacc._kinds import kind_named
+from streamacc._results import Drift
 from streamacc._views import grids, wording
 from streamacc._views.conditions import Note, is_degraded, notes
 from streamacc._views.grids import FieldGrids, Grid, GridCell, GridColumn, figure_column
@@ -48,14 +49,18 @@ def render_periods(views: Mapping[str, Sequence[DomainView]]) -> RenderableType:
 
 
 def _domain(view: DomainView) -> Iterator[RenderableType]:
+    """The headlines' evidence is said once. Only a column that has other evidence names it."""
     leading, names = view.leading, list(view.ranking())
     yield _heading(view, *wording.facts(view))
+    said = set(map(wording.basis_text, view.headlines.values()))
+    if usual := said.pop() if len(said) == 1 else "":
+        yield Text(f"{'Estimates' if view.truth else 'Figures'} {usual}", "dim")
     if names:
         grid = grids.classifier_grid(view, names)
         degraded = [name for name in names if is_degraded(leading.classifiers[name])]
-        yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), degraded)
+        yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), usual, degraded)
     for field in grids.segment_grids(view, names):
-        yield from _segments(field, alone=len(names) == 1)
+        yield from _segments(field, usual, alone=len(names) == 1)
     for name, figures in leading.classifiers.items():
         if (versus := figures.versus) and versus.labels_needed:
             needed, contest = f"{versus.labels_needed:,}", f"{name} against {versus.champion}"
@@ -82,54 +87,53 @@ def _note(note: Note) -> Text:
 
 def _drift(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
     text = wording.percent if kind_named(view.leading.kind).right_or_wrong else wording.amount
-    cells = [
-        GridCell(f"degraded, was {text(drift.baseline)}" if drift.degraded else "steady", 0)
-        if (drift := view.leading.classifiers[name].drift)
-        else None
-        for name in names
-    ]
+
+    def cell(drift: Drift) -> GridCell:
+        was = f"was {text(drift.baseline)}"
+        return GridCell("degraded,", 0, aside=was) if drift.degraded else GridCell("steady", 0)
+
+    cells = [cell(it) if (it := view.leading.classifiers[name].drift) else None for name in names]
     if any(cells):
         yield GridColumn("drift", "", cells)
 
 
-def _segments(field: FieldGrids, alone: bool) -> Iterator[RenderableType]:
+def _segments(field: FieldGrids, usual: str, alone: bool) -> Iterator[RenderableType]:
     """Every figure while that takes few rows, and otherwise only the headlines."""
     wholes, headlines, measure, details = field
     yield Text()
     if alone and details.rows == wholes.rows:
-        yield _Fitted(wholes._replace(columns=[*wholes.columns, *details.columns[1:]]))
+        yield _Fitted(wholes._replace(columns=[*wholes.columns, *details.columns[1:]]), usual)
         return
-    yield _Fitted(wholes)
+    yield _Fitted(wholes, usual)
     if len(details.rows) > _MOST_DETAILED:
         more = "--csv and --report give every figure"
         yield Text("\n" + printable(f"For each {wholes.heading}, {measure}; {more}"), "dim")
         yield _Blocks(headlines)
     elif details.rows:
         yield Text()
-        yield _Fitted(details)
+        yield _Fitted(details, usual)
 
 
 @dataclass(frozen=True)
 class _Fitted:
-    """Where the terminal is narrow, headings wrap and minor columns go, but no figure breaks."""
+    """Where the terminal is narrow, headings wrap, intervals go below and minor columns go."""
 
     grid: Grid
+    usual: str = ""  # the note that goes without saying
     degraded: Sequence[str] = ()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        grid, left_out = self.grid, list[str]()
-        table, shown = _table(grid, self.degraded), list(grid.columns)
+        heading, rows, columns = self.grid
+        shown = [each._replace(note="") if each.note == self.usual else each for each in columns]
+        table, left_out = _table(Grid(heading, rows, shown), self.degraded), list[str]()
         if console.measure(table, options=options.update_width(_UNBOUNDED))[1] > options.max_width:
-            names = min(max(map(cell_len, (grid.heading, *grid.rows))), options.max_width // 3)
+            names = min(max(map(cell_len, (heading, *rows))), options.max_width // 3)
             room = options.max_width - names - 1
             for column in [column for column in reversed(shown) if column.minor]:
                 if sum(_least_width(each) + 2 for each in shown) > room:
                     shown.remove(column)
                     left_out.insert(0, column.heading)
-            if len(said := {column.note for column in shown} - {""}) == 1:
-                yield Text(f"Figures {said.pop()}", "dim")
-                shown = [column._replace(note="") for column in shown]
-            table = _table(grid._replace(columns=shown), self.degraded)
+            table = _table(Grid(heading, rows, shown), self.degraded, between="\n")
             if sum(_least_width(each) + 2 for each in shown) <= room:
                 for place, column in zip(table.columns[1:], shown, strict=True):
                     place.width = _least_width(column)
@@ -139,8 +143,8 @@ class _Fitted:
 
 
 def _least_width(column: GridColumn) -> int:
-    texts = column.heading, column.note, *(_text(cell).plain for cell in column.cells)
-    return max(cell_len(word) for text in texts for word in text.split())
+    lines = (line for cell in column.cells for line in _text(cell, "\n").plain.split("\n"))
+    return max(map(cell_len, (*column.heading.split(), *column.note.split(), *lines)))
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,7 @@ class _Blocks:
             yield _table(Grid(heading, rows, columns[first : first + each]))
 
 
-def _table(grid: Grid, degraded: Sequence[str] = ()) -> Table:
+def _table(grid: Grid, degraded: Sequence[str] = (), between: str = " ") -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     table.add_column(Text(printable(grid.heading)), overflow="fold")
     for heading, note, cells, _ in grid.columns:
@@ -169,17 +173,17 @@ def _table(grid: Grid, degraded: Sequence[str] = ()) -> Table:
         numbers = not any(cell and cell.value is None for cell in cells)
         table.add_column(lines, justify="right" if numbers else "left", overflow="fold")
     for n, name in enumerate(grid.rows):
-        texts = (_text(column.cells[n]) for column in grid.columns)
+        texts = (_text(column.cells[n], between) for column in grid.columns)
         table.add_row(Text(printable(name)), *texts, style="bold red" if name in degraded else None)
     return table
 
 
-def _text(cell: GridCell | None) -> Text:
+def _text(cell: GridCell | None, between: str = " ") -> Text:
     if cell is None:
         return Text("–")
-    asides = filter(None, (cell.interval and f"[{cell.interval}]", cell.aside))
+    asides = filter(None, (cell.interval and f"[{cell.interval.removesuffix('%')}]", cell.aside))
     text = printable(cell.precise or cell.text), _STYLES.get(cell.tone, "")
-    return Text.assemble(text, *((f" {aside}", "dim") for aside in asides))
+    return Text.assemble(text, *((between + aside, "dim") for aside in asides))
 
 
 def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
@@ -203,13 +207,13 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     yield _heading(periods[0], *about)
     said = [notes(view) for view in periods]
     codes = [" ".join(dict.fromkeys(note.notice.code for note in each)) for each in said]
-    noted = [GridCell(each, tone="doubt") for each in codes]
+    noted = [GridColumn("notes", "", [GridCell(each, tone="doubt") for each in codes])] * any(codes)
     sizes = grids.count_column("examples", [view.leading.window.examples for view in periods])
     starts = _written([view.leading.window.start or view.leading.time for view in periods])
     names = sorted({name for view in periods for name in view.leading.classifiers})
     for first in range(0, len(names), _SIDE_BY_SIDE):
         some = (c for name in names[first:][:_SIDE_BY_SIDE] for c in _over_time(periods, name))
-        yield _table(Grid("from (UTC)", starts, [sizes, *some, GridColumn("notes", "", noted)]))
+        yield _Fitted(Grid("from (UTC)", starts, [sizes, *some, *noted]))
     repeats = Counter(note.notice.code for each in said for note in each)
     for code, note in {note.notice.code: note for each in said for note in each}.items():
         yield _note(note).append(" (the last of several)" * (repeats[code] > 1), "dim")

@@ -34,7 +34,7 @@ def bases(figures: Iterable[Figure]) -> list[FigureBasis]:
 
 
 def caveats(views: Iterable[DomainView]) -> list[str]:
-    """What a reader must know before trusting a headline. With labels, the interval says it."""
+    """What a reader must know before trusting a headline."""
     found = []
     for view in views:
         used = bases(view.headlines.values())
@@ -42,6 +42,10 @@ def caveats(views: Iterable[DomainView]) -> list[str]:
             found.append("By the reference: this holds while the data is like the reference.")
         if "agreement" in used:
             found.append(kind_named(view.leading.kind).caveat)
+        if view.headlines and all(headline.exact for headline in view.headlines.values()):
+            found.append("Where every example has its label, the figures are exact.")
+        elif (audit := view.leading.audit) and audit.labels:
+            found.append(f"Ranges are {audit.confidence:.0%} intervals.")
     return list(dict.fromkeys(found))
 
 
@@ -70,7 +74,7 @@ def value_text(figure: Figure, value: float | None = None) -> str:
 
 
 def interval_text(figure: Figure) -> str:
-    if figure.interval is None:
+    if figure.interval is None or figure.exact:
         return ""
     low, high = (value_text(figure, end) for end in figure.interval)
     return low.removesuffix("%") + (" to " if low.startswith("-") else "–") + high
@@ -113,6 +117,8 @@ def segment_value(segment: Segment) -> str:
 def facts(view: DomainView) -> Iterator[str]:
     """What the window holds."""
     yield counted(view.leading.window.examples, "example")
+    if audit := view.leading.audit:
+        yield counted(audit.labels, "label") + f", {audit.pending:,} awaited" * bool(audit.pending)
     for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):
         figures, parts = list(group), []
         if len(figures) > MOST_CLASSES:
@@ -121,8 +127,5 @@ def facts(view: DomainView) -> Iterator[str]:
         for figure in figures:
             unnamed = figure.class_name is None or figure.class_name == view.leading.positive == "1"
             part = ("" if unnamed else f"{figure.class_name} ") + value_text(figure)
-            parts.append(f"{part} [{interval_text(figure)}]" if figure.interval else part)
+            parts.append(f"{part} [{interval_text(figure)}]" if interval_text(figure) else part)
         yield f"{metric.title} {basis_text(figures[0])}: {', '.join(parts)}"
-    if audit := view.leading.audit:
-        awaited = f", {audit.pending:,} awaited" if audit.pending else ""
-        yield f"{audit.labels:,} audited{awaited}"

@@ -49,7 +49,7 @@ def test_every_view_shows_it_with_its_interval_for_the_domain_and_a_segment(tmp_
     shown = json.loads(subprocess.check_output([sys.executable, "-c", SHOW], cwd=tmp_path))
 
     for name in "terminal", "report", "/":
-        for words in "uplift", "41.2%", "31.2–51.2%", "43.7%", "33.7–53.7%":
+        for words in "uplift", "41.2%", "31.2–51.2", "43.7%", "33.7–53.7":
             assert words in shown[name], name
     rows = csv.DictReader(shown["csv"].splitlines())
     assert {(r["lift"], r["lift_high"]) for r in rows} == {("0.412", "0.512"), ("0.437", "0.537")}

@@ -40,7 +40,7 @@ def test_the_present_leads_and_the_week_s_audit_states_its_period(screen):
     assert list(table(screen)) == ["bert", "rules", "gbdt"]
     assert list(table(screen)["bert"].items())[:2] == [
         ("Error (calibrated) by fresh labels", "19.4% 15.0–24.0%"),
-        ("Precision by fresh labels", "80.6%"),
+        ("Precision", "80.6%"),
     ]
     assert table(screen)["bert"]["Audited error by audit, over 7 days"] == "3.4% 2.0–5.0%"
     show(screen, views.incident(), view(estimate()))
@@ -56,8 +56,8 @@ def test_every_figure_follows_an_audit_that_contradicts_the_estimate(screen):
     show(screen, view(estimate("spam", classifiers, warnings=(warning,), audit=views.WEEK_S_AUDIT)))
     assert list(table(screen)["bert"].items()) == [
         ("Audited error by audit, over 7 days", "21.0% 17.0–26.0%"),
-        ("Precision by audit, over 7 days", "70.0%"),
-        ("Recall by audit, over 7 days", "64.0%"),
+        ("Precision", "70.0%"),
+        ("Recall", "64.0%"),
         ("Error (auto) by agreement", "3.0%"),
     ]
     on_first_screen(screen.locator(".alarm").get_by_text("Audit disagrees"))

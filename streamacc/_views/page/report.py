@@ -40,7 +40,7 @@ class _Section:
     @cached_property
     def rivals(self) -> list[str]:
         """The others whose intervals reach into that of the best."""
-        if self.best is None or self.best.interval is None:
+        if self.best is None or self.best.interval is None or self.best.exact:
             return []
         reach, others = self.best.interval[1], list(self.ranked.items())[1:]
         return [name for name, other in others if other.interval and other.interval[0] <= reach]
