@@ -14,7 +14,6 @@ from statistics import geometric_mean
 
 import numpy as np
 from streamacc._labels.audit.ledger import Ledger
-from streamacc._labels.audit.sample import Sampler
 
 import streamacc
 from benchmarks.datasets import NO_DATA, data_folder
@@ -24,6 +23,7 @@ from streamacc._estimating.figures import estimated
 from streamacc._kinds import KINDS
 from streamacc._kinds.answers import agreement
 from streamacc._labels.audit import design, sheet
+from streamacc._labels.audit.candidates import Sampler
 from streamacc._labels.audited import Report
 from streamacc._methods import majority
 from streamacc._methods.contract import Options, Problem

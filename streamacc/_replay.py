@@ -9,8 +9,9 @@ from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
 from streamacc._estimating.board import Board, DomainView, Publication
 from streamacc._estimating.owner import Owner
+from streamacc._records.decoding import json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Incoming, LabelRecord, Origin, epoch_seconds, json_decoder
+from streamacc._records.record import Incoming, LabelRecord, Origin, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._results import Estimate
 from streamacc._telemetry import Telemetry, Totals

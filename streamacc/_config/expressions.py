@@ -20,6 +20,13 @@ _CHAINS = {"subexpression", "index_expression", "pipe"}
 _CHAINS |= {"projection", "value_projection", "filter_projection"}
 
 
+def lenient_json(text: str) -> Any:
+    """It may hold NaN, but no half of a surrogate pair."""
+    parsed = json.loads(text)
+    json.dumps(parsed, ensure_ascii=False).encode()
+    return parsed
+
+
 class _Functions(Functions):
     @signature({"types": ["array"]})
     def _func_argmax(self, numbers: list[Any]) -> int:
@@ -33,11 +40,7 @@ class _Functions(Functions):
 
     @signature({"types": ["string", "null"]})
     def _func_from_json(self, text: str | None) -> Any:
-        if text is None:
-            return None
-        parsed = json.loads(text)
-        json.dumps(parsed, ensure_ascii=False).encode()  # no half of a surrogate pair
-        return parsed
+        return None if text is None else lenient_json(text)
 
 
 _INTERPRETER: Any = TreeInterpreter(Options(custom_functions=_Functions()))

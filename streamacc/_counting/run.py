@@ -13,17 +13,10 @@ from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
 from streamacc._counting.intake import Admission, Clock, Intake
 from streamacc._counting.join.stream import Chunk, Join
 from streamacc._labels.intake import LabelIntake, read_answer
+from streamacc._records.decoding import Schemas, json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import (
-    AnswerRecord,
-    Incoming,
-    LabelRecord,
-    Origin,
-    Record,
-    json_decoder,
-)
+from streamacc._records.record import AnswerRecord, Incoming, LabelRecord, Origin, Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import Schemas
 from streamacc._wire.join import JoinMessage
 from streamacc._wire.state import Model
 

@@ -16,10 +16,11 @@ from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
+from streamacc._records.attributes import rows_by_segment
 from streamacc._records.batch import TRUTH, Batch, Column, Examples, Rereadable
 from streamacc._summaries.cells import NO_OUTPUT, has_output
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.segments import SegmentKey, rows_by_segment
+from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 
 TRUTH_COLUMN = "truth"

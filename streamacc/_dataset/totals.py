@@ -14,11 +14,12 @@ from streamacc._errors import InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
+from streamacc._records.attributes import tags_of
 from streamacc._records.batch import TRUTH, Coded, Examples, taken
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
 from streamacc._summaries.key import TableKey, linked_column
-from streamacc._summaries.segments import Tags, tags_of
+from streamacc._summaries.segments import Tags
 from streamacc._summaries.table import Table, aligned
 
 _MOST_WAITING_CELLS = 2**21

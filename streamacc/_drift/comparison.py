@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
@@ -87,15 +88,12 @@ class _Panel:
         few = 0 < len(table) <= _FEW_PATTERNS and len(window) <= _FEW_PATTERNS
         if not few or window.classifiers != table.classifiers:
             return False
-        then, now = self._counts, _by_pattern(window)
-        n, m, patterns = sum(now.values()), sum(then.values()), len(then.keys() | now.keys())
-        squares = sum(count**2 / (count + then.get(pattern, 0)) for pattern, count in now.items())
+        rows = table.rows_of(window.cells)
+        now, then = window.counts.astype(np.float64), table.counts[rows] * (rows >= 0)
+        n, m, patterns = window.examples, table.examples, len(table) + (rows < 0).sum()
+        squares = now @ (now / (now + then))
         statistic = (n + m) / (n * m) * ((n + m) * squares - n**2)
         return bool(statistic <= chdtri(patterns - 1, _CLOSER_LOOKS))
-
-    @cached_property
-    def _counts(self) -> dict[tuple[int, ...], int]:
-        return _by_pattern(self._table)
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -106,7 +104,3 @@ class _Panel:
         if screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal is not None:
             return None
         return Judge(self.baseline, settings.drift, classes, self.false_alarms)
-
-
-def _by_pattern(table: Table) -> dict[tuple[int, ...], int]:
-    return dict(zip(map(tuple, table.cells.tolist()), table.counts.tolist(), strict=True))

@@ -17,7 +17,7 @@ from streamacc._drift.versions import Versions
 from streamacc._kinds import KINDS
 from streamacc._methods.contract import Solution
 from streamacc._methods.likeness import Triples
-from streamacc._summaries.gaps import Gaps, median_where
+from streamacc._summaries.agreement import Gaps, median_where
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import GapBlock, Snapshot
 

@@ -16,7 +16,7 @@ from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._files.sheets import OWN_COLUMNS, Sheet
 from streamacc._kinds import KINDS
-from streamacc._kinds.reader import CellReader
+from streamacc._kinds.kind import CellReader
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._records.batch import TRUTH
 from streamacc._summaries.cells import Floats

@@ -25,10 +25,10 @@ from streamacc._files.rows import (
 )
 from streamacc._files.text import Text
 from streamacc._records.batch import Batch, Batches
+from streamacc._records.decoding import converted, json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Record, json_decoder
+from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import converted
 from streamacc._records.shapes import batch_of, is_batch
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line

@@ -34,7 +34,7 @@ from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.stage import Complaints, Stage
-from streamacc._records.schemas import SchemaUnavailable
+from streamacc._records.decoding import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap

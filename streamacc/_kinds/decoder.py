@@ -13,7 +13,7 @@ from streamacc._config.config import Config
 from streamacc._errors import ConfigError
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.reader import OutputReader
-from streamacc._kinds.reader import CellReader
+from streamacc._kinds.kind import CellReader
 from streamacc._records.batch import TRUTH, Batch, Coded, Column, Examples
 from streamacc._records.record import checked_name
 from streamacc._records.rejection import Rejection
@@ -84,18 +84,8 @@ class Decoder:
         """With `other_classes`, a true label that is no class is read as one past the last."""
         layout = self.layout(tuple(batch.outputs), lambda layout: layout.rows(batch))
         truth = None if batch.truth is None else self._truth(batch.truth, other_classes)
-        cells = layout.rows(batch)
-        return Examples(
-            batch.domain,
-            layout.classifiers,
-            cells,
-            batch.ids,
-            batch.lines,
-            truth,
-            batch.segments,
-            batch.context,
-            batch.times,
-        )
+        about = batch.ids, batch.lines, truth, batch.segments, batch.context, batch.times
+        return Examples(batch.domain, layout.classifiers, layout.rows(batch), *about)
 
     def filled(self, name: str, column: Column, cells: Cells) -> Bools:
         """Which of a decoded column's `cells` were not left empty."""
@@ -115,11 +105,11 @@ class Decoder:
         if (layout := self.layouts.get(named)) is not None:
             return layout
         names = dict.fromkeys([*named, *self._implied(named)])
-        if len(self._readers.keys() | names) > self.kind.most_classifiers:
+        known, limit = len(self._readers.keys() | names), self._config.limits.classifiers
+        if known > self.kind.most_classifiers:
             problem = f"`kind: {self.settings.kind}` takes at most {self.kind.most_classifiers}"
             raise Rejection("too_many_classifiers", f"{problem} classifiers")
-        limit = self._config.limits.classifiers
-        if not self.key.linked and len(self._readers.keys() | names) > limit:
+        if known > limit and not self.key.linked:
             raise Rejection("too_many_classifiers", f"over limits.classifiers, {limit}")
         readers = {name: self._readers.get(name) or self._new_reader(name) for name in names}
         layout = Layout(readers, len(named), self.kind.cell)

@@ -1,30 +1,73 @@
 """All that sets one kind of question apart. Other code asks a kind, and never compares names."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
-from streamacc._kinds.reader import CellReader
 from streamacc._kinds.tally import Tally
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.posterior import chance_wrong, vote_shares
 from streamacc._methods.screening import Screening
-from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, labels_of
+from streamacc._records.batch import Column
+from streamacc._records.rejection import Rejection
+from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, has_output, labels_of
 from streamacc._summaries.table import Table
 
-Written: TypeAlias = Sequence[str | int | float | None]
+Readable: TypeAlias = Sequence[str | int | float | None]
 
 _VOTES_SHARE = 0.05
 
 
-class Kind(ABC):
+class CellReader(dict[Hashable, int]):
+    """`reader[value]` is the quick way, since known values never leave C.
+
+    `read` takes any value, and `read_all` a column. What is not understood raises a Rejection.
+    """
+
+    expected: str  # what a true label is
+
+    def __init__(self, classifier: str) -> None:
+        super().__init__()
+        self.not_exclusive = 0  # outputs whose scores by class did not sum to 1
+        self._whose = f'the output of "{classifier}"' if classifier else "the true label"
+
+    def read(self, value: Any) -> int:
+        return self[value] if isinstance(value, Hashable) else self.__missing__(value)
+
+    def read_all(self, values: Column) -> Cells:
+        return np.fromiter(map(self.read, values), np.uint64, len(values))
+
+    def __missing__(self, value: Any) -> int:
+        raise NotImplementedError
+
+    def accepts(self, value: Any) -> bool:
+        try:
+            self.read(value)
+        except Rejection:
+            return False
+        return True
+
+    def label(self, value: Any) -> int | None:
+        """A true label as audits keep it; -1 if it is blank, and None if it is no label."""
+        if not self.accepts(value):
+            return None
+        return cell if has_output(np.array(cell := self.read(value))) else -1
+
+    def _rejection(self, value: object, way_out: str) -> Rejection:
+        return Rejection("invalid_output", f"{self._whose} is not understood: {way_out}", value)
+
+
+class Kind:
     reader: Callable[[DomainSettings, str], CellReader]  # of one classifier's outputs
     cell: np.dtype[np.unsignedinteger]
+    patterns: Callable[[Sequence[str], Cells], Cells]  # the rows of a table, for decoded cells
+    written: Callable[[DomainSettings, Sequence[str], Cells], Readable]  # one example, for people
+    method: Callable[[str], Method | None]
+    screen: Callable[[Problem, Options], Screening]
     most_classifiers: float = math.inf
     verbatim: bool = False  # whether a cell stays as written, with a spreadsheet's `%` and comma
     right_or_wrong: bool = True  # so that outputs agree or not, and mistakes can be listed
@@ -35,10 +78,6 @@ class Kind(ABC):
     @property
     def stored(self) -> np.dtype[np.unsignedinteger]:
         return self.cell.newbyteorder("<")
-
-    @abstractmethod
-    def patterns(self, classifiers: Sequence[str], cells: Cells) -> Cells:
-        """The rows of a table, for decoded cells."""
 
     def truths(self, labels: Sequence[int]) -> NDArray[Any]:
         """True labels as an array. A mark for no label becomes a cell with no output."""
@@ -67,15 +106,3 @@ class Kind(ABC):
 
     def tally(self, max_binned: int, most_patterns: float = math.inf) -> Tally:
         return Tally(max_binned, most_patterns, self.count)
-
-    @abstractmethod
-    def written(
-        self, settings: DomainSettings, classifiers: Sequence[str], cells: Cells
-    ) -> Written:
-        """One example's outputs, for people."""
-
-    @abstractmethod
-    def method(self, name: str) -> Method | None: ...
-
-    @abstractmethod
-    def screen(self, problem: Problem, options: Options) -> Screening: ...

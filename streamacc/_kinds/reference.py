@@ -1,15 +1,15 @@
 """Whether a reference of answers or of values still speaks for a window."""
 
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.contract import Problem
 from streamacc._methods.evidence import FEWEST_LABELS
+from streamacc._methods.likeness import naming
 from streamacc._results import Notice
+from streamacc._summaries.agreement import Gaps
 from streamacc._summaries.cells import has_output
-from streamacc._summaries.gaps import Gaps
 
 _CLEARLY = 4.0  # standard errors
 _NOTABLE = 0.25  # a change in the RMS gap between two, as a share of it
@@ -27,15 +27,13 @@ def doubts_of_reference(problem: Problem) -> Iterator[Notice]:
         return
     labelled = has_output(labels.cells).sum(axis=0) if labels else 0
     lacking = ~reference.knows(window) & (labelled < FEWEST_LABELS) & (window.answered > 0)
-    if lacking.any():
-        yield Notice("incomplete_reference", _LACKING, tuple(compress(window.classifiers, lacking)))
+    yield from naming("incomplete_reference", _LACKING, window.classifiers, lacking)
     if labels or not len(reference.table):
         return
     now, then = Gaps.of(window), Gaps.of(reference.table).select(window.classifiers)
-    met = (np.minimum(now.overlap, then.overlap) >= FEWEST_LABELS) & ~np.eye(
-        len(now.rms), dtype=bool
-    )
+    met = np.minimum(now.overlap, then.overlap) >= FEWEST_LABELS
+    np.fill_diagonal(met, False)
     least = np.maximum(_NOTABLE * then.rms, _CLEARLY * np.hypot(now.stderr, then.stderr))
     moved = met & (np.abs(now.rms - then.rms) > least)
-    if (unlike := 2 * moved.sum(axis=1) > met.sum(axis=1)).any():
-        yield Notice("unlike_reference", _UNLIKE, tuple(compress(window.classifiers, unlike)))
+    unlike = 2 * moved.sum(axis=1) > met.sum(axis=1)
+    yield from naming("unlike_reference", _UNLIKE, window.classifiers, unlike)

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from streamacc._records.attributes import rows_by_segment
+from streamacc._records.batch import Coded
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, without_bins
-from streamacc._summaries.segments import MOST_BINNED, FieldValues, rows_by_segment
+from streamacc._summaries.segments import MOST_BINNED
 from streamacc._summaries.table import EMPTY, Table
 
 BINS_GIVEN_UP = Notice("pattern_limit", "Over limits.patterns, scores are counted as hard labels.")
 
 Count = Callable[[Sequence[str], Cells], Table]
-_Fields = Mapping[str, FieldValues]
+_Fields = Mapping[str, Coded]
 
 
 class Tally:
@@ -31,12 +33,10 @@ class Tally:
         self._table = EMPTY
         self._waiting: dict[tuple[str, ...], list[tuple[Cells, _Fields]]] = {}
 
-    def add(
-        self, classifiers: tuple[str, ...], cells: Cells, segments: _Fields | None = None
-    ) -> None:
+    def add(self, names: tuple[str, ...], cells: Cells, segments: _Fields | None = None) -> None:
         """`segments` has each example's value of the same fields at every call."""
         kept = without_bins(cells) if self._table.unbinned else cells
-        self._waiting.setdefault(classifiers, []).append((kept, segments or {}))
+        self._waiting.setdefault(names, []).append((kept, segments or {}))
 
     def merge(self, tables: Iterable[Table]) -> None:
         """A classifier that some of the examples do not name was silent on those."""
@@ -49,21 +49,18 @@ class Tally:
         """All that has been added."""
         if self._waiting:
             waiting, self._waiting = self._waiting, {}
-            self.merge(_counted(self._count, names, rows) for names, rows in waiting.items())
+            self.merge(self._counted(names, rows) for names, rows in waiting.items())
         return self._table
 
-
-def _counted(
-    count: Count, classifiers: tuple[str, ...], rows: list[tuple[Cells, _Fields]]
-) -> Table:
-    cells = np.concatenate([cells for cells, _ in rows])
-    table = count(classifiers, cells)
-    if not (fields := rows[0][1]):
-        return table
-    if table.scorers > MOST_BINNED:
-        cells = without_bins(cells)
-    segments = {}
-    for field in fields:
-        for key, chosen in rows_by_segment(field, [values[field] for _, values in rows]):
-            segments[key] = count(classifiers, cells.take(chosen, axis=0))
-    return table.with_segments(segments)
+    def _counted(self, names: tuple[str, ...], rows: list[tuple[Cells, _Fields]]) -> Table:
+        cells = np.concatenate([cells for cells, _ in rows])
+        table = self._count(names, cells)
+        if not (fields := rows[0][1]):
+            return table
+        if table.scorers > MOST_BINNED:
+            cells = without_bins(cells)
+        segments = {}
+        for field in fields:
+            for key, chosen in rows_by_segment(field, [values[field] for _, values in rows]):
+                segments[key] = self._count(names, cells.take(chosen, axis=0))
+        return table.with_segments(segments)

@@ -12,17 +12,17 @@ from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.reader import OutputReader
 from streamacc._kinds.decoder import Decoder
-from streamacc._kinds.reader import CellReader
+from streamacc._kinds.kind import CellReader
 from streamacc._labels.audit.candidates import Sampler
 from streamacc._labels.late.memory import Ranking
 from streamacc._labels.rows import NO_ROWS, Rows, tickets_of
-from streamacc._records.attributes import Fields
+from streamacc._records.attributes import Fields, tags_of
 from streamacc._records.batch import TRUTH, Examples, checked_id
 from streamacc._records.record import AnswerRecord, LabelRecord
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._summaries.key import TableKey
-from streamacc._summaries.segments import SegmentKey, tags_of
+from streamacc._summaries.segments import SegmentKey
 from streamacc._wire.counts import Answer, Remembered, Sampled
 from streamacc._wire.framing import key_of
 from streamacc._wire.monitors import SKIPPED, StoredRows

@@ -9,9 +9,8 @@ import numpy as np
 
 from streamacc._methods.contract import Problem
 from streamacc._results import Notice
-from streamacc._summaries.agreement import class_counts
+from streamacc._summaries.agreement import Gaps, class_counts
 from streamacc._summaries.cells import ABSENT, Bools, Floats
-from streamacc._summaries.gaps import Gaps
 
 _ALWAYS = 0.95  # the coverage from which a classifier of one class is constant, not a rule
 _ENOUGH_OUTPUTS = 100  # to call a newcomer constant

@@ -8,8 +8,8 @@ import numpy as np
 from streamacc._methods.contract import Method, Options, Problem, Refusal
 from streamacc._methods.likeness import Likeness, Triples, components, grouped, in_triangles, naming
 from streamacc._results import Notice
+from streamacc._summaries.agreement import Gaps
 from streamacc._summaries.cells import Bools
-from streamacc._summaries.gaps import Gaps
 
 SOURCES_NEEDED = 3  # two that disagree cannot say which of them is wrong
 _LEAST_OUTPUTS = 10  # for a classifier to count as a source

@@ -4,6 +4,7 @@ Only the fields that a domain's settings name are kept, each as text of a bounde
 """
 
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._records.batch import Coded, Column, coded, listed
 from streamacc._records.rejection import Rejection
+from streamacc._summaries.cells import Ints
+from streamacc._summaries.segments import SegmentKey, Tags, counted_apart
 
 MOST_CONTEXT = 8_000  # bytes for one example, shared evenly among its fields
 _LONGEST_SEGMENT = 200
@@ -91,3 +94,26 @@ class Fields:
         if len(encoded) <= self._longest:
             return text or None
         return encoded[: self._longest - len(_CUT.encode())].decode(errors="ignore") + _CUT
+
+
+def rows_by_segment(field: str, parts: Sequence[Coded]) -> Iterator[tuple[SegmentKey, Ints]]:
+    """Each segment, with its rows among the parts put end to end."""
+    values = set().union(*(part.distinct for part in parts))
+    keys = {value: SegmentKey.of(field, value) for value in values}
+    apart = counted_apart(set(keys.values()))
+    numbers: dict[SegmentKey, int] = {}
+    number_of = {
+        value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
+        for value, key in keys.items()
+    }
+    numbered = (np.fromiter(map(number_of.get, p.distinct), np.uint16)[p.codes] for p in parts)
+    segment = np.concatenate(list(numbered))
+    ends = np.bincount(segment).cumsum()[:-1]
+    return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
+
+
+def tags_of(fields: Mapping[str, Coded]) -> dict[str, Tags]:
+    return {
+        field: np.array([SegmentKey.of(field, v).tag for v in values.distinct], "u4")[values.codes]
+        for field, values in fields.items()
+    }

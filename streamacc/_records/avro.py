@@ -9,8 +9,8 @@ from typing import Any
 import fastavro
 import msgspec
 
+from streamacc._records.decoding import as_written
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import as_written
 
 _NOT_PLAIN = {"float", "bytes", "fixed", "logical"}
 _DEEPEST = 40  # records within records

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamacc._records.schemas import as_written
+from streamacc._records.decoding import as_written
 
 # The protocol's messages, as far as we read them: each field's number and type. * repeats.
 _MESSAGES = {

@@ -30,18 +30,15 @@ def _as_json(message: Any) -> dict[str, Any]:
 def log_rows(logs: Any) -> list[dict[str, Any]]:
     """Each log record, with its `attributes` and those of its `resource` as plain objects."""
     try:
-        return [
-            record
-            | {
-                "attributes": _attributes(record),
-                "resource": _attributes(resource),
-                "scope": scope,
-                "spanId": span if (span := record.get("spanId") or "").strip("0") else None,
-            }
-            for resource, scope, record in _records(logs)
-        ]
+        return [_row(*each) for each in _records(logs)]
     except (AttributeError, KeyError, TypeError):
         raise Rejection("invalid_record", "the value is not a batch of OTLP logs") from None
+
+
+def _row(resource: Any, scope: Any, record: Any) -> dict[str, Any]:
+    span = record.get("spanId") or ""
+    plain = {"attributes": _attributes(record), "resource": _attributes(resource), "scope": scope}
+    return {**record, **plain, "spanId": span if span.strip("0") else None}
 
 
 def _records(logs: Any) -> Iterator[tuple[Any, Any, Any]]:

@@ -13,8 +13,8 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError
 
+from streamacc._records.decoding import as_written
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import as_written
 
 Convert: TypeAlias = Callable[[Any], Any]
 

@@ -10,26 +10,32 @@ from typing import Any
 from streamacc._config.config import Config
 from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings, input_of
+from streamacc._config.presets import OPENTELEMETRY
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
 from streamacc._records import serving
+from streamacc._records.decoding import (
+    Decode,
+    RegistryDecoder,
+    Schemas,
+    json_decoder,
+    unframed_decoder,
+)
 from streamacc._records.open_inference import response_from_protobuf
 from streamacc._records.otlp import log_rows, logs_from_protobuf
-from streamacc._records.record import Decode, Headers, LabelRecord, Record, json_decoder
+from streamacc._records.record import Headers, LabelRecord, Record
 from streamacc._records.rejection import Reason, Rejection
-from streamacc._records.schemas import RegistryDecoder, Schemas, unframed_decoder
 from streamacc._records.serving import ClassOrder, ScoresByClass
 
 # The presets whose sources write either JSON or a Protobuf of their own.
-_PROTOBUF_OF = {
-    "open-inference": response_from_protobuf,
-    "opentelemetry-evaluations": logs_from_protobuf,
-}
+_PROTOBUF_OF = {"open-inference": response_from_protobuf, OPENTELEMETRY: logs_from_protobuf}
 
-SetAside = Callable[[Rejection], None]
+Raw = bytes | None
+SetAside = Callable[[Rejection], None] | None
 Finders = list[tuple[str, Callable[[Scope], Any]]]
 
 _FALSE: tuple[Any, ...] = (None, "", [], {})  # and false itself; to JMESPath, 0 is true
+_UNFIT = "gives a function or a comparison what it cannot take"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -46,16 +52,10 @@ class TopicReader:
         self.mapper = Mapper(config, topic, settings, self.decode) if settings.maps else None
         self.rows_stand_alone = settings.rows_stand_alone
 
-    def records(
-        self,
-        key: bytes | None,
-        value: bytes | None,
-        headers: Headers,
-        set_aside: SetAside | None = None,
-    ) -> list[Any]:
+    def records(self, key: Raw, value: Raw, headers: Headers, aside: SetAside = None) -> list[Any]:
         if self.mapper is None:
             return [self.decode(value, headers)]
-        return self.mapper(key, value, headers, set_aside)
+        return self.mapper(key, value, headers, aside)
 
 
 def _decoder(
@@ -102,7 +102,7 @@ def _json_or(from_protobuf: Decode, from_json: Decode) -> Decode:
 class Mapper:
     """Gives a record for each row that the filters keep, or raises Rejection for them all.
 
-    With `set_aside`, a bad row goes there instead, and the others stand.
+    Given `aside`, a bad row goes there instead, and the others stand.
     """
 
     def __init__(self, config: Config, topic: str, settings: InputSettings, decode: Decode) -> None:
@@ -125,19 +125,13 @@ class Mapper:
         self._fields = [(key, e.find) for key, e in fields.items() if "row" not in e.reads]
         self._row_fields = [(key, e.find) for key, e in fields.items() if "row" in e.reads]
         # Rows that nothing else tells apart are different examples, known by their position.
-        self._numbered = {"id", "domain", "classifier", "version"}.isdisjoint(
-            key for key, _ in self._row_fields
-        )
+        by_row = [key for key, _ in self._row_fields]
+        self._numbered = {"id", "domain", "classifier", "version"}.isdisjoint(by_row)
         # The user's own expressions must find a row as it was written.
-        self._names_scores = settings.output is None and not self._row_filters
-        self._names_scores &= [key for key, _ in self._row_fields] == ["output"]
+        self._names_scores = by_row == ["output"] and not (settings.output or self._row_filters)
 
     def __call__(
-        self,
-        key: bytes | None,
-        value: bytes | None,
-        headers: Headers,
-        set_aside: SetAside | None = None,
+        self, key: Raw, value: Raw, headers: Headers, aside: SetAside = None
     ) -> list[Record]:
         scope = self._kept_scope(key, value, headers)
         if scope is None:
@@ -155,16 +149,16 @@ class Mapper:
                     continue
                 record = self._record(self._found(self._row_fields, scope, found))
             except Rejection as rejection:
-                if set_aside is None:
+                if aside is None:
                     raise
-                set_aside(rejection)
+                aside(rejection)
                 continue
             if numbered and record.id is not None:
                 record.id = f"{record.id}/{position}"
             records.append(record)
         return records
 
-    def _kept_scope(self, key: bytes | None, value: bytes | None, headers: Headers) -> Scope | None:
+    def _kept_scope(self, key: Raw, value: Raw, headers: Headers) -> Scope | None:
         """Decodes the value last, since one that is filtered out may be large, or not JSON."""
         scope: Scope = {"topic": self._topic}
         # Escapes keep binary ids distinct, where a replacement character would merge them.
@@ -193,7 +187,7 @@ class Mapper:
             try:
                 verdict = find(scope)
             except (ValueError, TypeError, ArithmeticError, RecursionError):
-                raise self._unfit("filter") from None
+                raise self._rejection("filter", _UNFIT) from None
             if verdict is not True and (verdict is False or verdict in _FALSE):
                 return False
         return True
@@ -203,16 +197,15 @@ class Mapper:
             try:
                 found[key] = find(scope)
             except (ValueError, TypeError, ArithmeticError, RecursionError):
-                raise self._unfit(key) from None
+                raise self._rejection(key, _UNFIT) from None
         return found
 
     def _row_list(self, rows: Any, domain: Any) -> list[Any]:
         if self._settings.rows is None and self._settings.is_serving:
             names_scores = self._names_scores and type(domain) in (str, int)
-            rows = serving.response_rows(
-                rows, self._order_of(str(domain)) if names_scores else None
-            )
-        elif self._settings.rows is None and self._settings.preset == "opentelemetry-evaluations":
+            order = self._order_of(str(domain)) if names_scores else None
+            rows = serving.response_rows(rows, order)
+        elif self._settings.rows is None and self._settings.preset == OPENTELEMETRY:
             rows = log_rows(rows)
         if type(rows) is dict and "shape" in rows:
             return serving.tensor_rows(rows)
@@ -240,9 +233,8 @@ class Mapper:
             record.id = self._text(found, "id")
         if self._has_indexes and (order := self._order_of(record.domain)):
             record.output = order.class_of(record.output)
-            record.outputs = record.outputs and {
-                n: order.class_of(o) for n, o in record.outputs.items()
-            }
+            if record.outputs:
+                record.outputs = {name: order.class_of(o) for name, o in record.outputs.items()}
         record.segments, record.context = found.get("segments"), found.get("context")
         if "timestamp" in found:
             record.timestamp = self._timestamp(found["timestamp"])
@@ -285,9 +277,6 @@ class Mapper:
             raise self._wrong("timestamp", stamp, "text or a number", "invalid_timestamp")
         number = as_number(str(stamp))
         return stamp if number is None else number / self._per_second
-
-    def _unfit(self, key: str) -> Rejection:
-        return self._rejection(key, "gives a function or a comparison what it cannot take")
 
     def _wrong(
         self, key: str, item: Any, wanted: str, reason: Reason = "invalid_record"

@@ -1,10 +1,9 @@
-"""The input record, and its decoding from JSON."""
+"""The records that come in, and the checks of their names and times."""
 
-import json
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -14,7 +13,6 @@ from streamacc._records.rejection import Rejection
 Id: TypeAlias = str | int
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
-ID_HEADER = "__value_schema_id"  # Schema Registry's
 _YEAR_9999 = 253_370_764_800
 
 
@@ -36,58 +34,6 @@ class LabelRecord(Record, gc=False):
     """A late label: the true class of the example with this id."""
 
     label: Any = None
-
-
-class Decode(Protocol):
-    def __call__(self, value: bytes | None, headers: Headers = ()) -> Any: ...
-
-
-def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:
-    """Decodes a value of at most `most_bytes` as `shape`, or rejects it."""
-    strict = msgspec.json.Decoder(shape).decode
-
-    def decode(value: bytes | None, headers: Headers = ()) -> Any:
-        if not value or len(value) > most_bytes:
-            raise wrong_size(value, most_bytes)
-        try:
-            return strict(value)
-        except msgspec.ValidationError as error:
-            raise Rejection("invalid_record", str(error)) from None
-        except (ValueError, RecursionError) as error:
-            refuse_framed(value, headers)
-            return _decode_with_nan(value, shape, error)
-
-    return decode
-
-
-def wrong_size(value: bytes | None, most_bytes: int) -> Rejection:
-    if not value:
-        return Rejection("empty", "the record has no value")
-    return Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
-
-
-def refuse_framed(value: bytes, headers: Headers) -> None:
-    if value.startswith(b"\0") or any(name == ID_HEADER for name, _ in headers):
-        message = "the value has Schema Registry framing; to read it, set schema_registry.url"
-        raise Rejection("schema_registry", message)
-
-
-def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
-    """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
-    try:
-        if b"NaN" in value:
-            plain = json.loads(value.decode())
-            json.dumps(plain, ensure_ascii=False).encode()  # no half of a surrogate pair
-            return msgspec.convert(plain, shape)
-    except msgspec.ValidationError as error:
-        raise Rejection("invalid_record", str(error)) from None
-    except (ValueError, RecursionError):
-        pass
-    if isinstance(failure, RecursionError):
-        raise Rejection("not_json", "the JSON is nested too deeply")
-    if isinstance(failure, UnicodeError):
-        raise Rejection("not_json", "the text is not UTF-8")
-    raise Rejection("not_json", str(failure))
 
 
 def epoch_seconds(timestamp: float | str) -> float:
@@ -116,33 +62,17 @@ def checked_name(name: str, kind: str, longest: int) -> str:
     return name
 
 
-class Origin(Protocol):
-    """A record as it came. kafka-python's own records fit, which saves copying each."""
-
-    @property
-    def topic(self) -> str: ...
-    @property
-    def partition(self) -> int: ...
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> float: ...  # in milliseconds
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> list[tuple[str, bytes | None]]: ...
-
-
 class Incoming(NamedTuple):
     topic: str
     partition: int
     offset: int
-    timestamp: float
+    timestamp: float  # in milliseconds
     value: bytes | None
     key: bytes | None = None
     headers: list[tuple[str, bytes | None]] = []  # noqa: RUF012 - never changed
+
+
+Origin: TypeAlias = Incoming  # or kafka-python's own record, which fits and so needs no copy
 
 
 class AnswerRecord(msgspec.Struct):

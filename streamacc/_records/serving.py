@@ -13,7 +13,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.expressions import Scope
 from streamacc._config.mapping import InputSettings
 from streamacc._config.spelling import as_number, spelling
-from streamacc._records.record import Decode
+from streamacc._records.decoding import Decode
 from streamacc._records.rejection import Rejection
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from google.protobuf.message import DecodeError
 from google.type import date_pb2  # type: ignore[import-untyped]
 
-from streamacc._records.schemas import Schema
+from streamacc._records.decoding import Schema
 
 # What a schema may import unasked: Confluent's own files, and google/type.
 _BUILT_IN = (

@@ -17,8 +17,8 @@ import msgspec
 from streamacc._config.config import Config
 from streamacc._config.sections import RegistrySettings
 from streamacc._errors import ConfigError
+from streamacc._records.decoding import Schema, SchemaId, SchemaUnavailable
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import Schema, SchemaId, SchemaUnavailable
 
 T = TypeVar("T")
 

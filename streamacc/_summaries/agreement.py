@@ -1,11 +1,13 @@
-"""Agreement rates and clique counts, which are sums over a table of patterns."""
+"""How classifiers agree, as sums over a table: pair by pair, in gaps, and in whole splits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from streamacc._summaries.cells import Bools, Floats, Ints, cells_of, has_output
+from streamacc._summaries.cells import Bools, Floats, Ints, cells_of, has_output, pairs_among
+from streamacc._summaries.moments import Moments
 from streamacc._summaries.table import Table
 
 
@@ -76,3 +78,40 @@ def split_counts(table: Table) -> Splits:
     labels = table.labels[complete]
     merged = Table.of(table.classifiers, cells_of(labels ^ labels[:, :1]), table.counts[complete])
     return Splits(table.classifiers, merged.labels == 1, merged.counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Classifiers × classifiers. The gap between two answers is 0 if they are equal, else 1."""
+
+    classifiers: tuple[str, ...]
+    overlap: Floats
+    rms: Floats  # the root of the mean squared gap
+    stderr: Floats  # of `rms`
+
+    @classmethod
+    def of(cls, table: Table) -> "Gaps":
+        if table.moments is not None:
+            return cls.of_values(table.moments)
+        pairs = pair_counts(table)
+        overlap = np.maximum(pairs.overlap, 1)
+        rms = np.sqrt((pairs.overlap - pairs.agreed) / overlap)
+        return cls(table.classifiers, pairs.overlap, rms, np.sqrt(pairs.agreed + 1) / (2 * overlap))
+
+    @classmethod
+    def of_values(cls, moments: Moments) -> "Gaps":
+        rms = np.sqrt(moments.mean_square)
+        stderr = np.sqrt(moments.mean_square_variance) / np.where(rms > 0, 2 * rms, 1)
+        return cls(moments.classifiers, moments.count, rms, stderr)
+
+    def select(self, classifiers: Sequence[str]) -> "Gaps":
+        """The gaps of just these classifiers; those that it lacks met nobody."""
+        arrays = np.array([self.overlap, self.rms, self.stderr])
+        return Gaps(tuple(classifiers), *pairs_among(self.classifiers, arrays, classifiers))
+
+
+def median_where(values: Floats, kept: Bools, axis: int) -> Floats:
+    """The median of the values that are kept, or 0 where none is."""
+    otherwise = np.where(kept.any(axis=axis, keepdims=True), np.nan, 0)
+    median: Floats = np.nanmedian(np.where(kept, values, otherwise), axis=axis)
+    return median

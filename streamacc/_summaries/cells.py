@@ -7,6 +7,7 @@ layout is part of the counts format.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,3 +51,17 @@ def bins_of(cells: Cells) -> Cells:
 
 def without_bins(cells: Cells) -> Cells:
     return cells - bins_of(cells)
+
+
+def places(names: Sequence[str], wanted: Sequence[str]) -> Ints:
+    """Where each wanted name stands among the names; -1 if nowhere."""
+    place = {name: index for index, name in enumerate(names)}
+    return np.array([place.get(name, -1) for name in wanted], np.int64)
+
+
+def pairs_among(names: Sequence[str], pairs: Floats, wanted: Sequence[str]) -> Floats:
+    """Rearrange the last two axes from `names` to `wanted`, with 0 for a name that is lacking."""
+    if tuple(names) == tuple(wanted):
+        return pairs
+    kept = places(names, wanted)
+    return np.pad(pairs, [(0, 0)] * (pairs.ndim - 2) + [(0, 1)] * 2)[..., kept[:, None], kept]

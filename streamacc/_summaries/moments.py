@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._summaries.cells import Floats
+from streamacc._summaries.cells import Floats, pairs_among
 
 MOST_PREDICTORS = 100  # so that a summary fits in one Kafka record
 TERMS = 5
@@ -56,16 +56,7 @@ class Moments:
     def select(self, classifiers: Sequence[str]) -> "Moments":
         """The summary of just these predictors; those that it lacks answered nothing."""
         names = tuple(sorted(classifiers))
-        if names == self.classifiers:
-            return self
-        column = {name: index for index, name in enumerate(self.classifiers)}
-        kept = np.array([column.get(name, -1) for name in names], np.int64)
-        return Moments(names, np.pad(self.terms, ((0, 0), (0, 1), (0, 1)))[:, kept[:, None], kept])
-
-    def scaled(self, share: float) -> "Moments":
-        """As if each example counted for this share of one."""
-        factors = np.array([share, 1, share, share, share])
-        return Moments(self.classifiers, self.terms * factors[:, None, None])
+        return Moments(names, pairs_among(self.classifiers, self.terms, names))
 
     def __eq__(self, other: object) -> bool:
         return (

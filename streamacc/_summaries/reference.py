@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from streamacc._summaries.agreement import PairCounts, pair_counts
-from streamacc._summaries.cells import Bools, Ints, labels_of
+from streamacc._summaries.cells import Bools, Ints, labels_of, pairs_among
 from streamacc._summaries.table import Table
 
 _MOSTLY, _HARDLY = 0.5, 0.1  # of the outputs of whichever of two gives fewer
@@ -38,9 +38,8 @@ class Reference:
         if len(self.table):
             cells = self.labelled.cells
             rows = self.table.rows_of(cells[:, 1:])
-            truths[rows[rows >= 0], labels_of(cells[rows >= 0, 0])] = self.labelled.counts[
-                rows >= 0
-            ]
+            kept = rows >= 0
+            truths[rows[kept], labels_of(cells[kept, 0])] = self.labelled.counts[kept]
         return truths
 
     @cached_property
@@ -64,9 +63,7 @@ class Reference:
 
     def unmet(self, classifiers: Sequence[str], window: PairCounts) -> Bools:
         """The pairs that mostly answer together in a window, and hardly ever do here."""
-        column = {name: index for index, name in enumerate(self.table.classifiers)}
-        columns = [column.get(name, -1) for name in classifiers]
-        here = np.pad(self.pairs.overlap, (0, 1))[np.ix_(columns, columns)]
+        here = pairs_among(self.table.classifiers, self.pairs.overlap, classifiers)
         fewer_here, fewer_there = (
             np.minimum.outer(overlap.diagonal(), overlap.diagonal())
             for overlap in (here, window.overlap)

@@ -7,9 +7,8 @@ And a flood of long ids cannot take the place of a real category.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,38 +47,6 @@ class SegmentKey(NamedTuple):
     def __str__(self) -> str:
         value = "(other)" if self.pooled else "(none)" if self.value is None else self.value
         return f"{self.field}={value}"
-
-
-class FieldValues(Protocol):
-    """Some examples' values of one field: each has the one in `distinct` that its code numbers."""
-
-    @property
-    def distinct(self) -> Sequence[str | None]: ...
-    @property
-    def codes(self) -> NDArray[np.integer[Any]]: ...
-
-
-def rows_by_segment(field: str, parts: Sequence[FieldValues]) -> Iterator[tuple[SegmentKey, Ints]]:
-    """Each segment, with its rows among the parts put end to end."""
-    values = set(chain.from_iterable(part.distinct for part in parts))
-    keys = {value: SegmentKey.of(field, value) for value in values}
-    apart = counted_apart(set(keys.values()))
-    numbers: dict[SegmentKey, int] = {}
-    number_of = {
-        value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
-        for value, key in keys.items()
-    }
-    numbered = (np.fromiter(map(number_of.get, p.distinct), np.uint16)[p.codes] for p in parts)
-    segment = np.concatenate(list(numbered))
-    ends = np.bincount(segment).cumsum()[:-1]
-    return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
-
-
-def tags_of(fields: Mapping[str, FieldValues]) -> dict[str, Tags]:
-    return {
-        field: np.array([SegmentKey.of(field, v).tag for v in values.distinct], "u4")[values.codes]
-        for field, values in fields.items()
-    }
 
 
 def stored_tags(tags: Mapping[str, Tags]) -> dict[str, bytes] | None:

@@ -18,6 +18,7 @@ from streamacc._summaries.cells import (
     bins_of,
     has_output,
     labels_of,
+    places,
     without_bins,
 )
 from streamacc._summaries.moments import Moments
@@ -153,14 +154,9 @@ class Table:
         if tuple(classifiers) == self.classifiers:
             return self
         cells = aligned(self.classifiers, self.cells, classifiers, fill)
-        table, moments = Table.of(classifiers, cells, self.counts), self.moments
-        return replace(
-            self,
-            classifiers=table.classifiers,
-            cells=table.cells,
-            counts=table.counts,
-            moments=moments and moments.select(classifiers),
-        )
+        table = Table.of(classifiers, cells, self.counts)
+        moments = self.moments and self.moments.select(classifiers)
+        return replace(table, unbinned=self.unbinned, moments=moments, segments=self.segments)
 
     def rows_of(self, cells: Cells) -> Ints:
         """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""
@@ -178,9 +174,8 @@ def aligned(names: Sequence[str], cells: Cells, wanted: Sequence[str], fill: int
     """Rearrange the columns of `cells` from `names` to `wanted`."""
     if tuple(names) == tuple(wanted):
         return cells
-    column = {name: index for index, name in enumerate(names)}
     padded = np.column_stack([cells, np.full(len(cells), fill, np.uint16)])
-    return padded[:, [column.get(name, -1) for name in wanted]]
+    return padded[:, places(names, wanted)]
 
 
 def thinned(table: Table, patterns: int) -> Table:

@@ -5,7 +5,6 @@ An answer's cell is its digest. A value's is its bits inverted, which makes both
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
@@ -16,12 +15,9 @@ from streamacc._summaries.cells import (
     PROSE_BIN,
     Cells,
     Floats,
-    cell_of,
     cells_of,
     has_output,
 )
-from streamacc._summaries.moments import Moments
-from streamacc._summaries.table import Table
 
 PROSE_LENGTH = 100  # characters
 
@@ -48,10 +44,6 @@ def partitions(classifiers: Sequence[str], answers: Cells) -> Cells:
     return np.where(answered, cells_of(blocks) + PROSE_BIN * (answers % 2), answers).astype("u2")
 
 
-def count_answers(classifiers: Sequence[str], answers: Cells) -> Table:
-    return Table.of(classifiers, partitions(classifiers, answers))
-
-
 def value_cells(values: Floats) -> Cells:
     return np.where(np.isnan(values), np.uint64(NO_OUTPUT), ~values.view(np.uint64))
 
@@ -59,12 +51,3 @@ def value_cells(values: Floats) -> Cells:
 def values_of(cells: Cells) -> Floats:
     """NaN where there is no output."""
     return (~cells).view(np.float64)
-
-
-def who_answered(classifiers: Sequence[str], cells: Cells) -> Cells:
-    return np.where(has_output(cells), cell_of(0), cells).astype(np.uint16)
-
-
-def count_values(classifiers: Sequence[str], cells: Cells) -> Table:
-    table = Table.of(classifiers, who_answered(classifiers, cells))
-    return replace(table, moments=Moments.of(classifiers, values_of(cells)))

@@ -7,8 +7,8 @@ import pytest
 
 from streamacc._config.config import parse_config
 from streamacc._errors import ConfigError
+from streamacc._records.decoding import SchemaUnavailable
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from tests.support.broker import HOST, free_port
 from tests.support.registry import StandIn, basic

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._errors import ConfigError
+from streamacc._records.decoding import as_written
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.schemas import as_written
 from streamacc._registry.store import SchemaStore
 from tests.formats.messages import message_class
 from tests.formats.producers import FORMATS, Producer

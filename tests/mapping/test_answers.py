@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._records.record import AnswerRecord, json_decoder
+from streamacc._records.decoding import json_decoder
+from streamacc._records.record import AnswerRecord
 from streamacc._records.rejection import Rejection
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/audit-answer.json").read_text())

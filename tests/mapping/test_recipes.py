@@ -11,8 +11,9 @@ from streamacc._counting.intake import DryRun
 from streamacc._files.config_file import load_config
 from streamacc._kafka.clients.settings import ClientSettings
 from streamacc._labels.intake import read_answer
+from streamacc._records.decoding import json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import AnswerRecord, json_decoder
+from streamacc._records.record import AnswerRecord
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._kinds.decoder import Decoder
-from streamacc._records.record import Record, checked_name, epoch_seconds, json_decoder
+from streamacc._records.decoding import json_decoder
+from streamacc._records.record import Record, checked_name, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import batch_of
 from streamacc._summaries.cells import cell_of

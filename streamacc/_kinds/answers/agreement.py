@@ -20,9 +20,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, gammaln, log_expit, logit, psi
 
-from streamacc._kinds.answers.blocks import block_sums, by_slices
-from streamacc._kinds.answers.doubts import copies
-from streamacc._kinds.answers.twins import as_one, find_twins
+from streamacc._kinds.answers.blocks import as_one, block_sums, copies, find_twins
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.posterior import implied_error
 from streamacc._summaries.cells import Floats, Ints
@@ -37,7 +35,7 @@ _PRIORS_OF_THREE = [(1.0, 3.0), (0.0, 0.5), (-6.0, 2.0), (2.0, 5.0)]
 _BOUNDS = [(-15.0, 15.0), (0.05, 6.0), (-15.0, 3.0), (-3.0, 12.0)]
 _START = [1.0, -3.0, 2.0]
 _TOLERANCE = 1e-4  # in log posterior
-_MOST_CELLS = 60_000  # that are fitted to
+_MOST_CELLS = 60_000  # that are fitted to, or judged at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +47,7 @@ class _Expectation:
     scores: Floats  # the gradient of the log likelihood
 
 
-class _Patterns:
+class _Partitions:
     def __init__(self, blocks: Ints) -> None:
         self.blocks = blocks
         self.answered = (blocks >= 0).astype(np.float64)
@@ -89,10 +87,10 @@ class _Patterns:
 def solve(problem: Problem, options: Options) -> Solution:
     table = problem.table
     width, heard = len(table.classifiers), table.answered > 0
-    sample = thinned(table, _MOST_CELLS // width)
+    sample = thinned(table, at_once := _MOST_CELLS // width)
     counts = sample.counts.astype(np.float64)
     twins = find_twins(sample.labels, counts)
-    patterns = _Patterns(as_one(sample.labels, twins))
+    patterns = _Partitions(as_one(sample.labels, twins))
     priors = _PRIORS if heard.sum() > 3 else _PRIORS_OF_THREE
     mean, deviation = np.repeat(priors, [width, 1, 1, 1], axis=0).T
 
@@ -107,9 +105,12 @@ def solve(problem: Problem, options: Options) -> Solution:
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=_TOLERANCE / counts.sum()
     )
 
-    posterior = by_slices(
-        problem, lambda blocks: _Patterns(as_one(blocks, twins)).expect(fit.x).posterior
-    )
+    # A column for every block that there could be, and the last for none.
+    blocks, posterior = table.labels, np.zeros((len(table), problem.classes))
+    for first in range(0, len(table), at_once):
+        rows = slice(first, first + at_once)
+        found = _Partitions(as_one(blocks[rows], twins)).expect(fit.x).posterior
+        posterior[rows, : found.shape[1] - 1], posterior[rows, -1] = found[:, :-1], found[:, -1]
     scores = patterns.expect(fit.x).scores
     information = (scores.T * counts) @ scores + np.diag(deviation**-2)
     stderr = _stderr(fit.x, information)
@@ -126,7 +127,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     )
 
 
-def _skill_by_company(patterns: _Patterns, counts: Floats) -> Floats:
+def _skill_by_company(patterns: _Partitions, counts: Floats) -> Floats:
     """A start: a classifier is right when it is in a largest block, and not alone there."""
     company = np.take_along_axis(patterns.sizes, patterns.blocks, axis=1)
     right = (company > 1) & (company == company.max(axis=1, keepdims=True))

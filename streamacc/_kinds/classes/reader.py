@@ -13,7 +13,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings, for_version
 from streamacc._config.spelling import SILENCE, as_number, spelling
-from streamacc._kinds.reader import CellReader
+from streamacc._kinds.kind import CellReader
 from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
 from streamacc._summaries.cells import BIN_EDGES, CELLS_PER_CLASS, NO_OUTPUT, Cells, Floats, cell_of
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from streamacc._results import Audited
+from streamacc._summaries.agreement import median_where
 from streamacc._summaries.cells import Floats
-from streamacc._summaries.gaps import median_where
 from streamacc._summaries.moments import Moments
 
 _FEWEST_LABELS = 5  # fewer say nothing of how errors vary

@@ -21,9 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._kinds.reference import doubts_of_reference
-from streamacc._kinds.values.agreement import doubts, moments_of
+from streamacc._kinds.values.agreement import Hat, doubts, moments_of
 from streamacc._kinds.values.audited import Scatter
-from streamacc._kinds.values.hat import Hat
 from streamacc._methods.calibrated.segments import blended
 from streamacc._methods.calibrated.solver import as_agreed, lacking
 from streamacc._methods.confusion import Measured, normals
@@ -32,8 +31,8 @@ from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
 from streamacc._metrics import Residuals, rmse
 from streamacc._records.batch import TRUTH
 from streamacc._results import Basis
+from streamacc._summaries.agreement import median_where
 from streamacc._summaries.cells import Bools, Floats
-from streamacc._summaries.gaps import median_where
 from streamacc._summaries.moments import Moments
 from streamacc._summaries.segments import SegmentKey, by_field, owners
 from streamacc._summaries.table import Table

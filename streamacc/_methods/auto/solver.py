@@ -13,7 +13,7 @@ from streamacc._methods.auto.residuals import Leftover, dependence_notices, fit_
 from streamacc._methods.auto.symbols import Alphabet, Correlations, classes_given
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.posterior import binomial_stderr, implied_error, vote_shares
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints, places
 from streamacc._summaries.table import thinned
 
 _MOVED = 0.05  # in a correlation, beyond _NOISE standard errors
@@ -40,8 +40,7 @@ class _WarmStart:
         """The same, after some have joined or left. One that joined has no say at first."""
         if names == self.classifiers:
             return self
-        place = {name: index for index, name in enumerate(self.classifiers)}
-        old = np.array([place.get(name, -1) for name in names])
+        old = places(self.classifiers, names)
         stayed = old >= 0
         groups = [np.flatnonzero(np.isin(old, group)) for group in self.groups]
         lasting = [index for index, group in enumerate(groups) if len(group) > 1]

@@ -1,26 +1,21 @@
-"""Values that were written with a schema: which one, and their decoding by it.
+"""A value's bytes become plain values: as JSON, or by the schema that they were written with.
 
-Schema Registry has two ways to say which. The id comes before the payload, or else it is in a
-header. Either way it is a zero byte and a number, or a one and a GUID. For Protobuf, the indexes of
-the message type follow it.
+Schema Registry has two ways to say which schema. The id comes before the payload, or else it is in
+a header. Either way it is a zero byte and a number, or a one and a GUID. For Protobuf, the indexes
+of the message type follow it.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from uuid import UUID
 
 import msgspec
 
+from streamacc._config.expressions import lenient_json
 from streamacc._errors import StreamaccError
-from streamacc._records.record import (
-    ID_HEADER,
-    Decode,
-    Headers,
-    json_decoder,
-    refuse_framed,
-    wrong_size,
-)
+from streamacc._records.record import Headers, Record
 from streamacc._records.rejection import Rejection
 
 SchemaId: TypeAlias = int | UUID
@@ -28,6 +23,7 @@ SchemaId: TypeAlias = int | UUID
 # Takes what follows the id, and the payload if that is elsewhere.
 _Framed: TypeAlias = Callable[[bytes, bytes | None], Any]
 
+_ID_HEADER = "__value_schema_id"
 _ID_LENGTHS = {b"\0": 5, b"\1": 17}
 _LONGEST_INDEXES = 32  # bytes
 
@@ -56,14 +52,58 @@ class Schemas(Protocol):
         """The Protobuf schema in a file that the config names."""
 
 
+class Decode(Protocol):
+    def __call__(self, value: bytes | None, headers: Headers = ()) -> Any: ...
+
+
+def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:
+    """Decodes a value of at most `most_bytes` as `shape`, or rejects it."""
+    strict = msgspec.json.Decoder(shape).decode
+
+    def decode(value: bytes | None, headers: Headers = ()) -> Any:
+        if not value or len(value) > most_bytes:
+            raise _wrong_size(value, most_bytes)
+        try:
+            return strict(value)
+        except msgspec.ValidationError as error:
+            raise Rejection("invalid_record", str(error)) from None
+        except (ValueError, RecursionError) as error:
+            _refuse_framed(value, headers)
+            return _decode_with_nan(value, shape, error)
+
+    return decode
+
+
+def _wrong_size(value: bytes | None, most_bytes: int) -> Rejection:
+    if not value:
+        return Rejection("empty", "the record has no value")
+    return Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
+
+
+def _refuse_framed(value: bytes, headers: Headers) -> None:
+    if value.startswith(b"\0") or any(name == _ID_HEADER for name, _ in headers):
+        message = "the value has Schema Registry framing; to read it, set schema_registry.url"
+        raise Rejection("schema_registry", message)
+
+
+def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
+    """NaN is not JSON, but it is how Python's own encoder writes a missing score."""
+    if b"NaN" in value:
+        with suppress(ValueError, RecursionError):
+            return converted(lenient_json(value.decode()), shape)
+    if isinstance(failure, RecursionError):
+        raise Rejection("not_json", "the JSON is nested too deeply")
+    if isinstance(failure, UnicodeError):
+        raise Rejection("not_json", "the text is not UTF-8")
+    raise Rejection("not_json", str(failure))
+
+
 class RegistryDecoder:
     """Decodes framed values as `shape`, and passes the others to `unframed`."""
 
     def __init__(self, schemas: Schemas, most_bytes: int, shape: Any, unframed: Decode) -> None:
-        self._schemas = schemas
-        self._most_bytes = most_bytes
-        self._shape = shape
-        self._unframed = unframed
+        self._schemas, self._most_bytes = schemas, most_bytes
+        self._shape, self._unframed = shape, unframed
         self._by_id: dict[bytes, _Framed] = {}
 
     def __call__(self, value: bytes | None, headers: Headers = ()) -> Any:
@@ -77,7 +117,9 @@ class RegistryDecoder:
         if length is None or len(frame) < length:
             raise Rejection("schema_registry", "its schema id is cut short, or of an unknown kind")
         if (decode := self._by_id.get(frame[:length])) is None:
-            schema = self._schemas.registered(_schema_id(frame[:length]))
+            written = frame[1:length]
+            schema_id = UUID(bytes=written) if frame[0] else int.from_bytes(written)
+            schema = self._schemas.registered(schema_id)
             decode = self._by_id[frame[:length]] = self._decoder(schema)
         return decode(frame[length:], None if header is None else value)
 
@@ -110,11 +152,7 @@ class RegistryDecoder:
 
 def _id_header(headers: Headers) -> bytes | None:
     """Of several, the last counts: a program that passes headers on adds its own after them."""
-    return next((text for name, text in reversed(headers) if name == ID_HEADER), None)
-
-
-def _schema_id(written: bytes) -> SchemaId:
-    return UUID(bytes=written[1:]) if written[0] else int.from_bytes(written[1:])
+    return next((text for name, text in reversed(headers) if name == _ID_HEADER), None)
 
 
 def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
@@ -137,8 +175,8 @@ def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any])
 
     def decode(value: bytes | None, headers: Headers = ()) -> Any:
         if value is None or len(value) > most_bytes:
-            raise wrong_size(value, most_bytes)
-        refuse_framed(value, headers)
+            raise _wrong_size(value, most_bytes)
+        _refuse_framed(value, headers)
         return parse(value)
 
     return decode
