@@ -43,8 +43,9 @@ class Detail:
         true, estimated = {}, {}
         if labelled is not None:
             true = _true_confusion(labelled, len(classes))
-        elif solution and solution.models_classes:
-            examples = table.counts[:, None] * solution.posterior
+        elif solution and (solution.models_classes or solution.truths is not None):
+            if (examples := solution.truths) is None:
+                examples = table.counts[:, None] * solution.posterior
             columns = dict(zip(table.classifiers, table.labels.T, strict=True))
             estimated = {name: _confusion(columns[name], examples) for name in solution.classifiers}
         return cls(classes, table.classifiers, agreement, true, estimated)

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 from streamacc._results import Audit, Audited
 from streamacc._views.page.report import render_report
-from tests.support.commands import streamacc
+from tests.support.commands import streamacc, write_csv
 from tests.web.looking import fits_sideways, on_first_screen, table
 from tests.web.views import estimate, figures, view
 
@@ -110,6 +110,16 @@ def test_classes_confusion_and_warnings_about_the_input_are_there(screen, flags,
     true = [100 * np.mean(noisy["a"][truth == 2] == output) for output in range(4)]
     assert cats == pytest.approx(true, abs=0.5 if flags else 4)
     assert fits_sideways(screen)
+
+
+def test_with_every_label_the_confusion_is_the_true_one(page, judges, tmp_path):
+    labels = [{"id": n, "label": label} for n, label in enumerate(judges["truth"])]
+    gold = write_csv(tmp_path / "gold.csv", labels)
+    page.goto(report_on(tmp_path, judges, "--ignore", "truth", "--gold", gold))
+    expect(page.locator(".answer")).to_contain_text("good is best")
+    matrix = page.locator(".confusion figure", has=page.get_by_text("good", exact=True))
+    recall = 100 * judges["good"][judges["truth"] == 1].mean()
+    expect(matrix.locator("td").last).to_have_text(f"{recall:.0f}")
 
 
 def test_one_model_without_evidence_is_told_how_to_get_a_number(screen, judges, tmp_path):
