@@ -129,6 +129,10 @@ class _Seen:
             if batch.truth is not None:
                 twice = dict.fromkeys(_TRUE_LABELS, batch.truth)
                 self.add(replace(batch, domain=domain, outputs=twice))
+        for name in _TRUE_LABELS if domain in self.scored else ():
+            # Scores have two classes, so a third label is a slip, which the decoder will name.
+            if self.labels[domain].get(name, set()) > {"0", "1"}:
+                self.labels[domain][name] = {"0", "1"}
 
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
         column = None if name in _TRUE_LABELS else name

@@ -131,6 +131,13 @@ def test_a_lone_model_gets_one_record_and_each_country_its_part_of_the_reference
     assert errors == pytest.approx({"BR": 0.48, "DE": 0.16}, abs=0.04)
 
 
+def test_a_row_of_totals_in_a_reference_is_blamed_on_the_reference(tmp_path):
+    scores = [0.1, 0.8] * 100
+    reference = table(tmp_path / "ref.csv", m=[*scores, 90], truth=[0, 1] * 100 + [100])
+    ran = streamacc("estimate", table(tmp_path / "live.csv", m=scores), "--reference", reference)
+    assert (ran.code, "ref.csv, line 202" in ran.err) == (2, True)
+
+
 def test_an_audit_by_a_field_asks_about_its_small_segments(tmp_path):
     random = np.random.default_rng(2)
     truth, land = random.integers(2, size=5000), np.repeat(["DE", "LU", "MT"], [4940, 30, 30])
