@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +15,11 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
 from streamacc._dataset.assess import estimated, in_one_family, with_file_defaults
 from streamacc._dataset.dataset import Dataset, count_dataset
-from streamacc._dataset.references import TRUTH_COLUMN
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
 from streamacc._files.gold import Gold, clock
-from streamacc._files.references import is_by_domain, with_reference_tables, with_references
+from streamacc._files.references import TRUTH_COLUMN, is_by_domain, with_given_reference
 from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
@@ -119,7 +118,7 @@ class Counts:
     def estimate(self, method: str | None = None, reference: Any = None) -> Estimate:
         known = self._reference
         if reference is not None:
-            config = _with_reference(self._config, reference, AS_WRITTEN)
+            config = with_given_reference(self._config, reference, AS_WRITTEN)
             if config.references:
                 config.references.check(config, [self._domain])
             known = config.reference(self._domain)
@@ -188,14 +187,10 @@ class Counts:
 
 def _config(method: str | None, settings: Mapping[str, Any]) -> Config:
     refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns", "gold"], "")
-    plain = {
-        k: v.tolist() if hasattr(v, "tolist") else v
-        for k, v in settings.items()
-        if k not in ("reference", "gold")
-    }
 
     def among(keys: list[str]) -> dict[str, Any]:
-        return {key: value for key, value in plain.items() if key in keys}
+        chosen = ((k, v) for k, v in settings.items() if k in keys and k != "reference")
+        return {key: value.tolist() if hasattr(value, "tolist") else value for key, value in chosen}
 
     try:
         written = {"defaults": among(_DOMAIN_KEYS), "estimation": among(_ESTIMATION_KEYS)}
@@ -220,14 +215,13 @@ def _counted(
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
     options = ReadOptions(columns={role: str(name) for role, name in columns.items()})
-    config = _with_reference(config, settings.get("reference"), options)
+    config = with_given_reference(config, settings.get("reference"), options)
     if config.references:  # the tables may well have the same columns
         options = replace(options, truth=TRUTH_COLUMN)
     sources = [Arrays(table, config, replace(options, domain=d)) for d, table in tables.items()]
     if (gold := settings.get("gold")) is None:
         return sources, Gold({}, count_dataset(sources, config))
     config = replace(config.overridden({"audit": {"random_labels": True}}), gold=True)
-    dataset = count_dataset(sources, config)
     sheets: dict[str | None, Sheet]
     if isinstance(gold, str | PathLike):
         sheets = {None: Sheet.read(Path(gold), config, options)}
@@ -235,18 +229,10 @@ def _counted(
         sheets = {str(domain): Sheet.of(table, options) for domain, table in gold.items()}
     else:
         sheets = {None: Sheet.of(gold, options)}
-    if None in tables and None in sheets and len(sheets[None].domains) == 1:
-        sheets = {sources[0].domain: sheets[None]}  # one table has no name that a sheet could know
-    return sources, Gold(sheets, dataset)
-
-
-def _with_reference(config: Config, reference: Any, options: ReadOptions) -> Config:
-    """A table, or the path of a file as in a config."""
-    if isinstance(reference, str | PathLike):
-        config = config.overridden({"reference": fspath(reference)})
-    elif reference is not None:
-        return with_reference_tables(config, reference, options)
-    return with_references(config, None, options)
+    sheet = sheets.get(None) if None in tables else None
+    if sheet and len({sheet.cell(line, "domain") for line in sheet.rows}) == 1:
+        sheets = {sources[0].domain: sheet}  # one table has no name that a sheet could know
+    return sources, Gold(sheets, count_dataset(sources, config))
 
 
 def _labels(

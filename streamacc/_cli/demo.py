@@ -21,7 +21,7 @@ from rich.live import Live
 from rich.text import Text
 from scipy.special import expit, ndtri
 
-from streamacc._cli.serving import checked_port, served, stop_on_signals
+from streamacc._cli.serving import port_number, served, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka.clients import explained
@@ -214,14 +214,11 @@ class _KafkaPlayer:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--duration",
-        type=float,
-        metavar="SECONDS",
-        help=f"how long to take (default: {_DEFAULT_SECONDS:g}; on Kafka, until stopped)",
-    )
-    parser.add_argument("--port", type=int, metavar="N", help="of the status page and /metrics")
-    parser.add_argument("--bootstrap", metavar="HOST:PORT", help="go through this Kafka broker")
+    add = parser.add_argument
+    meaning = f"how long to take (default: {_DEFAULT_SECONDS:g}; on Kafka, until stopped)"
+    add("--duration", type=float, metavar="SECONDS", help=meaning)
+    add("--port", type=port_number, metavar="N", help="of the status page and /metrics")
+    add("--bootstrap", metavar="HOST:PORT", help="go through this Kafka broker")
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
@@ -260,7 +257,7 @@ def _pace(duration: float | None, on_kafka: bool) -> tuple[float, float]:
 
 def _with_flags(config: Config, args: argparse.Namespace) -> Config:
     if args.port is not None:
-        config = replace(config, http=replace(config.http, port=checked_port(args.port)))
+        config = replace(config, http=replace(config.http, port=args.port))
     if args.bootstrap is not None:
         servers = tuple(args.bootstrap.split(","))
         config = replace(config, kafka=replace(config.kafka, bootstrap_servers=servers))

@@ -17,11 +17,10 @@ from streamacc._config.spelling import as_number
 from streamacc._dataset.assess import Estimated, in_one_family, with_file_defaults
 from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset, count_dataset
-from streamacc._dataset.references import TRUTH_COLUMN, References
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.examples import read_files
 from streamacc._files.gold import Gold
-from streamacc._files.references import with_references
+from streamacc._files.references import TRUTH_COLUMN, References, with_references
 from streamacc._files.rows import ReadOptions
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
@@ -46,9 +45,7 @@ def add_file_arguments(
     if gold:
         add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
     add("--truth", metavar="COLUMN", help="true labels, in the reference or in the files")
-    add(
-        "--by", action="append", metavar="COLUMN", help="figures for each of its values; repeatable"
-    )
+    add("--by", action="append", metavar="COLUMN", help="figures for each value of it; repeatable")
     if champion:
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
@@ -99,12 +96,7 @@ def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> 
         if not dataset.tables:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
-        if args.truth is not None:
-            _check_truth(args.truth, dataset)
-        for column in args.by or ():
-            _check_by(column, dataset)
-        if args.champion is not None:
-            domains_with("--champion", args.champion, dataset.tables)
+        _check_names(args, dataset)
         _warn_of_odd_dates(dataset)
         yield Gold({None: Sheet.read(args.gold, config, options)} if args.gold else {}, dataset)
 
@@ -133,23 +125,17 @@ def context_columns(
     return list(dict.fromkeys(n for domain in domains for n in config.domain(domain).audit.context))
 
 
-def _check_truth(column: str, dataset: Dataset) -> None:
-    references = dataset.config.references
-    if isinstance(references, References) and column in references.truth_columns:
-        return
-    if not any(map(dataset.true_errors, dataset.tables)):
-        columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
-        raise ConfigError(
-            f'--truth: "{column}" holds no true label for any output, '
-            f"or is not one of the columns: {columns}"
-        )
-
-
-def _check_by(column: str, dataset: Dataset) -> None:
-    keys = (key for table in dataset.tables.values() for key in table.segments)
-    if not any(key.field == column and key.value for key in keys):
-        columns = ", ".join(next(iter(dataset.tables.values())).classifiers[:20])
-        raise ConfigError(f'--by: "{column}" is empty, or is not one of the columns: {columns}')
+def _check_names(args: argparse.Namespace, dataset: Dataset) -> None:
+    tables, references = dataset.tables.values(), dataset.config.references
+    unknown = f"or is not one of the columns: {', '.join(next(iter(tables)).classifiers[:20])}"
+    theirs = references.truth_columns if isinstance(references, References) else ()
+    if args.truth not in (None, *theirs) and not any(map(dataset.true_errors, dataset.tables)):
+        raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output, {unknown}')
+    for column in args.by or ():
+        if not any(key.field == column and key.value for t in tables for key in t.segments):
+            raise ConfigError(f'--by: "{column}" is empty, {unknown}')
+    if args.champion is not None:
+        domains_with("--champion", args.champion, dataset.tables)
 
 
 def _warn_of_odd_dates(dataset: Dataset) -> None:

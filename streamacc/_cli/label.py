@@ -6,8 +6,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from streamacc._cli.file_input import whole_number
-from streamacc._cli.serving import checked_port, stop_on_signals
+from streamacc._cli.serving import port_number, stop_on_signals
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.requests import SheetRequests, export, replies_in
@@ -30,13 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--classes", metavar="A,B,C", help="of a sheet, if they are not 0 and 1")
     add("--kind", choices=KINDS, help="of a sheet (default: classes)")
     either = parser.add_mutually_exclusive_group().add_argument
-    either("--port", type=whole_number, metavar="N", help=f"of the page (default: {_PORT})")
+    either("--port", type=port_number, default=_PORT, metavar="N", help=f"of the page ({_PORT})")
     either("--export", type=Path, metavar="FILE", help="write the open requests as CSV, and exit")
     either("--import", type=Path, dest="answers", metavar="FILE", help="take such a file's labels")
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    port = _PORT if args.port is None else checked_port(args.port)
     if keys := {key: value for key in ("classes", "kind") if (value := getattr(args, key))}:
         config = config.overridden(keys)
     opened: AbstractContextManager[Requests]
@@ -50,9 +48,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
         elif args.export:
             _export(args.export, worklist, requests, config)
         else:
-            _serve(
-                worklist, args.sheet.name if args.sheet else config.kafka.audit_requests_topic, port
-            )
+            source = args.sheet.name if args.sheet else config.kafka.audit_requests_topic
+            _serve(worklist, source, args.port)
     return 0
 
 

@@ -1,5 +1,6 @@
 """What the commands that run for a while share: the HTTP server, and stopping on a signal."""
 
+import argparse
 import logging
 import signal
 import threading
@@ -16,10 +17,10 @@ log = logging.getLogger(__name__)
 _REMEDY = "set http.port to a free port, and http.host to an address of this machine"
 
 
-def checked_port(port: int) -> int:
-    if not 0 <= port <= 65535:
-        raise ConfigError(f"--port: {port} is not a port, from 0 to 65535")
-    return port
+def port_number(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text} is not a port, from 0 to 65535")
+    return int(text)
 
 
 @contextmanager

@@ -77,16 +77,18 @@ class Dataset(DatasetTotals):
         self._sources, self._surveyed, self._every = sources, surveyed, every
         self._joined = joined or {}
         scan, periods = Scan(surveyed, joined), Periods(self.config, every) if every else None
-        lost = _LostScores(self.config)
+        declared, seen = self.config, set()
         for examples in chain.from_iterable(scan.examples(_blocks(sources))):
             self.add(examples)
-            lost.add(examples)
+            if examples.domain not in seen:
+                seen.add(examples.domain)
+                declared = _with_derived(declared, examples)
             if periods:
                 periods.add(examples)
         self.periods = [each for _, each in sorted(periods.totals.items())] if periods else []
         for totals in self, *self.periods:
             totals.finish()
-            totals.config = lost.declared
+            totals.config = declared
         self.repeated, self.repeats = scan.repeated(), scan.repeats
         for domain, table in self.tables.items():
             self.warn(domain, *scan.warnings(domain, table.examples))
@@ -125,24 +127,15 @@ def _blocks(sources: Sequence[Rereadable]) -> Iterator[Batches]:
     return chain.from_iterable(source() for source in sources)
 
 
-class _LostScores:
+def _with_derived(config: Config, examples: Examples) -> Config:
     """Past `max_binned` the counts lose the scores, in which alone a mean of them shows.
 
-    So a domain's first examples are looked at before that. `declared` is the config with what they
-    show under `derived`.
+    So a domain's first examples are looked at before that, and such a mean is declared `derived`.
     """
-
-    def __init__(self, config: Config) -> None:
-        self.declared = config
-        self._seen: set[str] = set()
-
-    def add(self, examples: Examples) -> None:
-        domain, settings = examples.domain, self.declared.domain(examples.domain)
-        if domain in self._seen or not settings.binary or settings.derived:
-            return
-        self._seen.add(domain)
+    domain, settings = examples.domain, config.domain(examples.domain)
+    if settings.binary and not settings.derived:
         table = Table.of(examples.classifiers, examples.cells[:_SAMPLE_ROWS])
-        if table.scorers > settings.max_binned and (
-            name := find_derived(Problem(domain, table), ())
-        ):
-            self.declared = self.declared.overridden({"derived": [name]}, domain)
+        lost = table.scorers > settings.max_binned
+        if lost and (name := find_derived(Problem(domain, table), ())):
+            return config.overridden({"derived": [name]}, domain)
+    return config

@@ -34,7 +34,8 @@ class Figure(msgspec.Struct, frozen=True, gc=False):
     @property
     def exact(self) -> bool:
         """An interval closes once all the examples that bear on it have their labels."""
-        return self.interval is not None and math.isclose(*self.interval, abs_tol=1e-9)
+        rounding = 1e-9 if self.metric.is_share else 0
+        return self.interval is not None and math.isclose(*self.interval, abs_tol=rounding)
 
 
 _Each: TypeAlias = dict[str, list[Figure]]  # by classifier

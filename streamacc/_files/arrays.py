@@ -47,11 +47,9 @@ class Arrays:
         if self._roles is None or self._roles.id is None:
             return None
         ids = list(listed(self._columns[self._roles.id]))
-        return (
-            list(dict(zip(keys_of(ids), ids, strict=True)).values())
-            if self._roles.classifier
-            else ids
-        )
+        if not self._roles.classifier:
+            return ids
+        return list(dict(zip(keys_of(ids), ids, strict=True)).values())
 
     def __call__(self) -> Iterator[Batches]:
         if self._roles is None or (self._roles.classifier and not self.length):

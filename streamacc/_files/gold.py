@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._files.sheets import OWN_COLUMNS, Sheet
 from streamacc._kinds import KINDS
-from streamacc._kinds.kind import CellReader
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._records.batch import TRUTH
 from streamacc._summaries.cells import Floats
@@ -41,7 +41,7 @@ class Gold:
         """The sheet under None says itself which domains it is of. There may be no sheet."""
         self.dataset = dataset
         self._read: dict[str, dict[str, _Row]] = {}
-        self._readers: dict[str, CellReader] = {}
+        self._readers: dict[str, tuple[Callable[[str], int | None], str]] = {}
         for domain, sheet in sheets.items():
             for line in sheet.rows:
                 self._add(sheet, line, domain)
@@ -131,10 +131,11 @@ class Gold:
             raise sheet.error(line, problem)
         if domain not in self._readers:
             settings = self.dataset.config.domain(domain)
-            self._readers[domain] = KINDS[settings.kind].reader(settings, TRUTH)
-        reader, written = self._readers[domain], sheet.cell(line, "label")
-        if (label := reader.label(written)) is None:
-            problem = f"the label {written!r} is not {reader.expected}"
+            reader = KINDS[settings.kind].reader(settings, TRUTH)
+            self._readers[domain] = cache(reader.label), reader.expected
+        (label_of, expected), written = self._readers[domain], sheet.cell(line, "label")
+        if (label := label_of(written)) is None:
+            problem = f"the label {written!r} is not {expected}"
             raise sheet.error(line, f"{problem}; leave it empty if there is no answer")
         if label < 0:
             label = SKIPPED if sheet.skipped(line) else UNANSWERED

@@ -37,9 +37,7 @@ class SheetRequests:
             sheet = Sheet.read(self._path, self._config)
             tasks = {sheet.key(line): self._task(sheet, line) for line in sheet.rows}
             replies, _ = replies_in(sheet, tasks)
-            self._tasks = {
-                k: replace(task, reply=replies.get(k, OPEN)) for k, task in tasks.items()
-            }
+            self._tasks = {k: replace(t, reply=replies.get(k, OPEN)) for k, t in tasks.items()}
             self._version = version
         return self._tasks
 
@@ -50,16 +48,13 @@ class SheetRequests:
                 if (reply := replies.get(sheet.key(line))) is not None:
                     sheet.answer(line, reply.label, reply.status == "skipped")
             names = sheet.columns
-            _save(
-                self._path,
-                [names, *([row.get(n, "") for n in names] for row in sheet.rows.values())],
-            )
+            rows = ([row.get(name, "") for name in names] for row in sheet.rows.values())
+            _save(self._path, [names, *rows])
         self._version = None
 
     def _task(self, sheet: Sheet, line: int) -> Task:
-        return Task(
-            sheet.probability(line), sheet.context(line), self._config.domain(sheet.key(line)[0])
-        )
+        settings = self._config.domain(sheet.cell(line, "domain"))
+        return Task(sheet.probability(line), sheet.context(line), settings)
 
 
 def replies_in(sheet: Sheet, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply], list[int]]:

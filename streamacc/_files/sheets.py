@@ -51,9 +51,8 @@ class Sheet:
 
     @classmethod
     def read(cls, path: Path, config: Config, options: ReadOptions = AS_WRITTEN) -> "Sheet":
-        return cls(
-            name_of(path), read_cells(path, config, options.encoding), options.columns, "line"
-        )
+        cells = read_cells(path, config, options.encoding)
+        return cls(name_of(path), cells, options.columns, "line")
 
     @classmethod
     def of(cls, table: Any, options: ReadOptions) -> "Sheet":
@@ -71,10 +70,6 @@ class Sheet:
     @property
     def columns(self) -> list[str]:
         return list({name: None for cells in self.rows.values() for name in cells})
-
-    @property
-    def domains(self) -> set[str]:
-        return {self.cell(line, "domain") for line in self.rows}
 
     def cell(self, line: int, column: str) -> str:
         return unmarked(self.rows[line].get(self._names.get(column, column), ""))
@@ -94,9 +89,8 @@ class Sheet:
         probability = as_number(written.replace(",", ".")) or 0.0
         if written and not 0 < probability <= 1:
             problem = f'the probability "{written}" is not above 0 and at most 1'
-            raise self.error(
-                line, f"{problem}; keep the one that `audit` wrote, with all its digits"
-            )
+            way_out = "keep the one that `audit` wrote, with all its digits"
+            raise self.error(line, f"{problem}; {way_out}")
         return probability
 
     def context(self, line: int) -> dict[str, str]:
