@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from importlib import import_module
 from typing import Literal, get_args, get_origin, get_type_hints
 
 from streamacc._cli.main import COMMANDS, _parser
@@ -9,9 +10,7 @@ from streamacc._config.config import Sections
 from streamacc._config.domain import DomainSettings
 from streamacc._config.presets import PRESETS
 
-# isort: split
-from streamacc._methods.registry import METHODS
-
+METHODS = import_module("streamacc._estimators.registry").METHODS  # this tree has no such module
 MAPPED = {"domain": "topic", "id": "key", "classifier": "topic", "output": "value"}
 NEEDED = {  # beside a key, for its section to be valid
     "inputs": MAPPED | {"timestamp": "key"},

@@ -52,7 +52,7 @@ def test_this_tree_takes_over_from_the_release(hand_over, release, broker, tmp_p
             new = hand_over(site, old)
             handed_over = time.time()
             site.check_labels()
-            while_labels_wait = interface(new)
+            while_labels_wait = eventually(lambda: interface(new))
             site.skipping = True  # 1.0.0 knows no skips, and is gone by now
             site.send_round(last=True)
             site.answer(1)
