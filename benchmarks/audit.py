@@ -23,8 +23,7 @@ from streamacc._labels.audit.sheet import SheetRows
 from streamacc._labels.audited import Report
 from streamacc._methods import auto
 from streamacc._methods.contract import Options, Refusal
-from streamacc._methods.labeller import Labeller
-from streamacc._methods.posterior import vote_shares
+from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR
 from streamacc._wire.monitors import Sample

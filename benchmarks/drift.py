@@ -23,8 +23,8 @@ from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.versions import Versions
 from streamacc._drift.watch import Observation
 from streamacc._methods import auto
+from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.screening import SOURCES_NEEDED
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table

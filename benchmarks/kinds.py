@@ -27,7 +27,7 @@ from streamacc._labels.audit.candidates import Sampler
 from streamacc._labels.audited import Report
 from streamacc._methods import majority
 from streamacc._methods.contract import Options, Problem
-from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import Labeller
 from streamacc._summaries.cells import has_output
 from streamacc._summaries.table import Table
 from streamacc._summaries.wide import values_of

@@ -106,7 +106,8 @@ def _scalar(hint: Any, text: str, path: str) -> Any:
     elif unit == "real":
         value, wanted = _number(word, -math.inf), "a number, such as 0.5"
     elif hint is int:
-        value, wanted = _whole_number(word), "a whole number from 0 up, such as 1000"
+        number, wanted = _number(word, 0), "a whole number from 0 up, such as 1000"
+        value = int(number) if number is not None and number.is_integer() else None
     else:
         value, wanted = _number(word, 0), "a number from 0 up, such as 2.5"
     if value is None:
@@ -126,8 +127,3 @@ def _number(text: str, low: float, high: float = math.inf) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) and low <= number <= high else None
-
-
-def _whole_number(text: str) -> int | None:
-    number = _number(text, 0)
-    return int(number) if number is not None and number.is_integer() else None

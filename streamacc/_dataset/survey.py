@@ -18,7 +18,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
-from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds.classes.kind import OutputReader
 from streamacc._methods.misreadings import RATINGS, are_ratings, stray_classes
 from streamacc._records.batch import TRUTH, Batch, Batches, Coded, Column, listed
 from streamacc._records.rejection import Rejection

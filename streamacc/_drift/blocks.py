@@ -13,9 +13,9 @@ import numpy as np
 
 from streamacc._drift.outputs import shares_of, summed
 from streamacc._drift.versions import Versions
+from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.contract import Solution
-from streamacc._methods.labeller import Labeller
-from streamacc._methods.screening import SOURCES_NEEDED
+from streamacc._methods.posterior import Labeller
 from streamacc._summaries.cells import (
     ABSENT,
     NO_OUTPUT,
@@ -156,14 +156,12 @@ class WeightedPatterns:
         labels = self.labels(self.classifiers)
         answered = (labels >= 0) @ self.weight
         wrong = ((labels >= 0) & (labels != self.truth)) @ self.weight
-        return {
-            c: float(w / n) for c, w, n in zip(self.classifiers, wrong, answered, strict=True) if n
-        }
+        counted = zip(self.classifiers, wrong, answered, strict=True)
+        return {name: float(w / n) for name, w, n in counted if n}
 
     def _luck(self, seed: int) -> Floats:
-        salts = np.random.default_rng(seed).integers(
-            2**64, size=len(self.classifiers) + 2, dtype="u8"
-        )
+        rng = np.random.default_rng(seed)
+        salts = rng.integers(2**64, size=len(self.classifiers) + 2, dtype="u8")
         mixed = np.einsum("rc,c->r", self.cells, salts[2:]) + self.truth.astype("u8") * salts[1]
         luck: Floats = (mixed ^ mixed >> 32) * (salts[0] | 1) / 2.0**64
         return luck
@@ -220,13 +218,6 @@ def shares_in(block: Block, classes: int) -> list[Shares]:
 def _block(start: float, end: float, rows: WeightedPatterns, shares: list[Shares]) -> Block:
     fitting = BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
     rows = rows.thinned(min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64)
-    return Block(
-        start,
-        end,
-        rows.classifiers,
-        rows.cells.astype("<u2").tobytes(),
-        rows.truth.astype("<u2").tobytes(),
-        rows.weight.astype("<f8").tobytes(),
-        rows.variance.astype("<f8").tobytes(),
-        shares,
-    )
+    cells, truth = (each.astype("<u2").tobytes() for each in (rows.cells, rows.truth))
+    weight, variance = (each.astype("<f8").tobytes() for each in (rows.weight, rows.variance))
+    return Block(start, end, rows.classifiers, cells, truth, weight, variance, shares)

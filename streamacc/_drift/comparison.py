@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
@@ -17,8 +16,8 @@ from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
 from streamacc._drift.verdict import QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
+from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem
-from streamacc._methods.screening import SOURCES_NEEDED, screen
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Block
 
@@ -66,7 +65,7 @@ class Comparison:
         classes = len(self._settings.class_names)
         usual = summed(each for block in self._baseline for each in shares_in(block, classes))
         seconds = self._baseline[-1].end - self._baseline[0].start
-        return OutputWatch(usual, seconds, self.versions, self._settings, self._false_alarms)
+        return OutputWatch((usual, seconds), self.versions, self._settings, self._false_alarms)
 
 
 @dataclass(eq=False)
@@ -88,12 +87,15 @@ class _Panel:
         few = 0 < len(table) <= _FEW_PATTERNS and len(window) <= _FEW_PATTERNS
         if not few or window.classifiers != table.classifiers:
             return False
-        rows = table.rows_of(window.cells)
-        now, then = window.counts.astype(np.float64), table.counts[rows] * (rows >= 0)
-        n, m, patterns = window.examples, table.examples, len(table) + (rows < 0).sum()
-        squares = now @ (now / (now + then))
+        then, now = self._counts, _by_pattern(window)
+        n, m, patterns = sum(now.values()), sum(then.values()), len(then.keys() | now.keys())
+        squares = sum(count**2 / (count + then.get(pattern, 0)) for pattern, count in now.items())
         statistic = (n + m) / (n * m) * ((n + m) * squares - n**2)
         return bool(statistic <= chdtri(patterns - 1, _CLOSER_LOOKS))
+
+    @cached_property
+    def _counts(self) -> dict[tuple[int, ...], int]:
+        return _by_pattern(self._table)
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -104,3 +106,7 @@ class _Panel:
         if screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal is not None:
             return None
         return Judge(self.baseline, settings.drift, classes, self.false_alarms)
+
+
+def _by_pattern(table: Table) -> dict[tuple[int, ...], int]:
+    return dict(zip(map(tuple, table.cells.tolist()), table.counts.tolist(), strict=True))

@@ -52,10 +52,6 @@ class _Changes:
     size: Floats
     stderr: Floats
 
-    @property
-    def z(self) -> Floats:
-        return self.size / self.stderr
-
 
 def _by_measure(error: Floats, recall: Floats, precision: Floats, rate: Floats) -> Floats:
     """Lay out the measures: one column of error, and one for each class of each of the rest."""
@@ -131,9 +127,8 @@ class _ChangeModel:
 
     def _statistics(self, said: Floats, proxy: Floats) -> Floats:
         hit = said * proxy
-        return _by_measure(
-            -hit.sum(axis=2, keepdims=True), -hit, self._precision * said - hit, said
-        )
+        imprecise = self._precision * said - hit
+        return _by_measure(-hit.sum(axis=2, keepdims=True), -hit, imprecise, said)
 
 
 def _shares(amounts: Floats) -> Floats:
@@ -215,7 +210,7 @@ class Judge:
     def _largest_z(self, changes: _Changes, bar: float) -> Floats:
         """Each classifier's largest z among its moves, either way, of at least `bar` limits."""
         large = np.abs(changes.size) >= bar * self._least
-        z: Floats = np.abs(changes.z * large).max(axis=1)
+        z: Floats = np.abs(changes.size / changes.stderr * large).max(axis=1)
         return z
 
     def _worse(self, changes: _Changes, j: int, bar: float) -> tuple[str, ...]:

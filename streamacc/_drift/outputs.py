@@ -31,6 +31,7 @@ _SETTLED_WINDOWS = 1.75  # a shorter baseline has not shown its range, so a move
 _YOUNG = 1.8  # times as large
 
 _Subject = tuple[Measure, tuple[str, ...]]  # a kind of share, and whose it is
+Summed = tuple[Sequence[Shares], float]  # the shares of a span, and its seconds
 
 
 def shares_of(
@@ -62,26 +63,20 @@ class _Usual:
     low: Floats
     high: Floats
     inherited: bool  # from the traffic of an earlier version
+    quiet: list[tuple[float, float]]  # the bounds within which no move is large
 
 
 class OutputWatch:
-    """Compares windows of the same classifiers with a baseline of so many `seconds`."""
+    """Compares windows of the same classifiers with the `baseline`'s shares."""
 
     def __init__(
-        self,
-        baseline: Sequence[Shares],
-        seconds: float,
-        versions: Versions,
-        settings: DomainSettings,
-        false_alarms: float,
+        self, baseline: Summed, versions: Versions, settings: DomainSettings, false_alarms: float
     ) -> None:
-        self._baseline = baseline
-        self._versions = versions
+        self._baseline, seconds = baseline
+        self._versions, self._false_alarms = versions, false_alarms
+        self._settings, self._class_names = settings.drift, settings.class_names
         self._learnt = math.isfinite(seconds)  # from traffic, and not a reference
         self._young = seconds < _SETTLED_WINDOWS * settings.window.duration
-        self._settings = settings.drift
-        self._class_names = settings.class_names
-        self._false_alarms = false_alarms
         self._usual: dict[_Subject, _Usual | None] = {}
 
     def judge(self, window: Table, before: DriftVerdict) -> DriftVerdict:
@@ -108,22 +103,24 @@ class OutputWatch:
             examples, usual.examples
         ) < _FEWEST_OUTPUTS:
             return None
+        bounded = zip(hits.tolist(), usual.quiet, strict=True)
+        if all(low <= count / examples <= high for count, (low, high) in bounded):
+            return None  # as nearly always, and far cheaper than what follows
         share = hits / examples
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
-        if not (large := size > bar * self._least(subject[0], share, edge, usual)).any():
-            return None  # as it nearly always is, which saves the test
+        large = size > bar * self._least(subject[0], share, edge, usual.inherited)
         size *= large & (_z_score(share, examples, edge, usual.examples) > bar * sure)
         at = len(size) - 1 - int(size[::-1].round(9).argmax())  # of two classes, the positive
         return self._words(subject, at, share[at], usual.mean[at]) if size[at] else None
 
-    def _least(self, measure: Measure, share: Floats, edge: Floats, usual: _Usual) -> Floats:
+    def _least(self, measure: Measure, share: Floats, edge: Floats, inherited: bool) -> Floats:
         settings = self._settings
-        caution = _YOUNG if self._young and not usual.inherited else 1
+        caution = _YOUNG if self._young and not inherited else 1
         if measure == "scores":
             return np.full_like(share, caution * settings.min_output_shift)
         # Where a model is all that changed, a move in its classes is that many answers changed.
-        of_the_model = measure == "disagreement" or usual.inherited
+        of_the_model = measure == "disagreement" or inherited
         least = np.minimum(
             settings.min_error_rise if of_the_model else settings.min_output_shift,
             settings.min_positive_rate_change * np.maximum(share, edge),
@@ -145,7 +142,10 @@ class OutputWatch:
         total = _merged(alike)
         mean = np.array(total.hits) / total.examples
         low, high = np.minimum(total.low, mean), np.maximum(total.high, mean)
-        return _Usual(total.examples, mean, low, high, self._learnt and not known.issuperset(names))
+        inherited = self._learnt and not known.issuperset(names)
+        below, above = (LINGER * self._least(measure, e, e, inherited) for e in (low, high))
+        quiet = list(zip((low - below).tolist(), (high + above).tolist(), strict=True))
+        return _Usual(total.examples, mean, low, high, inherited, quiet)
 
     def _words(self, subject: _Subject, at: int, now: float, then: float) -> str:
         measure, names = subject

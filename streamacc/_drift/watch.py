@@ -110,7 +110,7 @@ class Findings:
         return replace(record, classifiers=figures)
 
 
-class Watch:
+class Watch(Store):
     """`first` is the baseline until one has been learnt, or an operator resets it."""
 
     def __init__(self, settings: DomainSettings, first: Block | None = None) -> None:
@@ -121,7 +121,7 @@ class Watch:
         self._scheme = _scheme_of(settings)
         self._baseline = _Baseline(self._span, self._scheme)
         self._stored = Entries("progress", DriftState)
-        self._store = Store(self._stored, self._baseline.waiting, self._baseline.eras)
+        super().__init__(self._stored, self._baseline.waiting, self._baseline.eras)
         self._comparison: _Comparison | None = None
         self._false_alarms = FALSE_ALARMS  # that the comparison allows
 
@@ -163,16 +163,13 @@ class Watch:
         self._forget()
         self._stored.put(0, DriftState(learnt_until=at, reset_at=at))
 
-    def changes(self) -> dict[str, bytes | None]:
-        return self._store.changes()
-
     def restore(self, key: str, value: bytes) -> None:
-        self._store.restore(key, value)
+        super().restore(key, value)
         self._comparison = None
 
     def idle(self, now: float) -> bool:
         self._expire(now)
-        return self._store.gone
+        return self.gone
 
     @property
     def _state(self) -> DriftState:

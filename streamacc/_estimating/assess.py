@@ -12,7 +12,7 @@ from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import Recorder
 from streamacc._kinds import KINDS
-from streamacc._methods.checks import with_least_noise
+from streamacc._methods.checks import Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
     Method,
@@ -26,7 +26,6 @@ from streamacc._methods.derived import Witnesses
 from streamacc._methods.evidence import FEWEST_LABELS, Evidence
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
-from streamacc._methods.screening import Screening
 from streamacc._methods.segments import by_agreement
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey, first_of_each_field

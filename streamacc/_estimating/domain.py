@@ -18,7 +18,7 @@ from streamacc._estimating.window import PaneWindow, WindowView
 from streamacc._labels.champion import ChampionTest
 from streamacc._labels.store import LabelStore
 from streamacc._methods.evidence import Evidence
-from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import Labeller
 from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import Answer, DomainMessage, Part, Reset

@@ -78,9 +78,8 @@ class TopicRequests:
         with clients.explained(self._config.kafka):
             self._producer.send(records)
             # Read them back, so that an earlier answer still on its way cannot overtake them.
-            self._read_answers(
-                self._answers.to_the_end(self._answers.end_offsets(self._answers.partitions))
-            )
+            ends = self._answers.end_offsets(self._answers.partitions)
+            self._read_answers(self._answers.to_the_end(ends))
 
     def _read_requests(self, records: Iterable[Any]) -> None:
         for record in records:
@@ -99,9 +98,8 @@ class TopicRequests:
                 answer = msgspec.json.decode(record.value, type=_Answer)
                 reply = Reply("skipped") if answer.skip else Reply("labelled", str(answer.label))
                 task = self._tasks[key := (answer.domain, str(answer.id).strip())]
-                self._tasks[key] = replace(
-                    task, reply=OPEN if answer.reopen else task.checked(reply)
-                )
+                reply = OPEN if answer.reopen else task.checked(reply)
+                self._tasks[key] = replace(task, reply=reply)
 
 
 def recent_records(config: Config, domain: str) -> Iterator[Record]:
@@ -126,9 +124,8 @@ def _ignore(_: Rejection) -> None:
 
 
 def _latest(config: Config, topic: str, partitions: int, since: float) -> Iterator[Any]:
-    glimpse = [
-        r for r in latest_records(config.kafka, topic, range(partitions)) if not rejection_of(r)
-    ]
+    newest = latest_records(config.kafka, topic, range(partitions))
+    glimpse = [record for record in newest if not rejection_of(record)]
     typical = sum(len(record.value or b"") for record in glimpse) / max(len(glimpse), 1)
     each = int(min(_MOST_RECORDS, _MOST_BYTES / max(typical, 1)) / partitions) + 1
     with closing(LogReader(config.kafka, topic, range(partitions))) as reader:

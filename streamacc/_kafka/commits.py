@@ -29,10 +29,8 @@ class CommitRecords:
     def __init__(
         self, config: Config, run: str, cursors: Cursors, partitioning: Partitioning
     ) -> None:
-        self._partitioning = partitioning
-        self._config = config
-        self._run = run
-        self._cursors = cursors
+        self._config, self._run = config, run
+        self._cursors, self._partitioning = cursors, partitioning
         self._markers = count()
         self._marker_due = 0.0
         self._marked_gap = Gap()

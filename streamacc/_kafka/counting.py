@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -106,7 +106,10 @@ class CountingStage(Stage):
                 now = time.time()
                 try:
                     work = run.flush(now)
-                    outgoing = chain(deletions, records.of(work, self._sizes(group), now))
+                    # Partitions can be added to an input at any time.
+                    for topic, size in group.partitions().items():
+                        self._partitions[topic] = max(self._partitions[topic], size)
+                    outgoing = chain(deletions, records.of(work, self._partitions, now))
                     writer.commit(outgoing, cursors.offsets(now), assignment)
                 except Exception:
                     with self._telemetry as totals:
@@ -121,7 +124,8 @@ class CountingStage(Stage):
             due = time.monotonic() + min(config.kafka.commit_interval, 0.5)
             while not self._stop.is_set():
                 for partition, polled in group.poll().items():
-                    self._take(run, partition, polled, cursors, commit)
+                    for _ in self._take(run, partition, polled, cursors):
+                        commit()
                 if time.monotonic() >= due:
                     cursors.survey(time.time())
                     commit()
@@ -129,14 +133,9 @@ class CountingStage(Stage):
             commit()
 
     def _take(
-        self,
-        run: Run,
-        partition: TopicPartition,
-        polled: list[Any],
-        cursors: Cursors,
-        commit: Callable[[], None],
-    ) -> None:
-        """Give the run what a poll brought from one partition, committing whenever it is full."""
+        self, run: Run, partition: TopicPartition, polled: list[Any], cursors: Cursors
+    ) -> Iterator[None]:
+        """Give the run what a poll brought from one partition, yielding whenever it is full."""
         cursors.note_undated(partition, polled, time.time())
         last = polled[-1]  # only that one can stand for a batch that is too large
         rejection = rejection_of(last)
@@ -144,7 +143,7 @@ class CountingStage(Stage):
         unread = iter(records)
         try:
             while self._read(run, partition, unread, cursors):
-                commit()
+                yield
         except SchemaUnavailable as error:
             self._waiting.note(error)
             cursors.wait_at(partition, records[-1 - length_hint(unread)].offset)
@@ -187,12 +186,6 @@ class CountingStage(Stage):
         run.read_join(record, message, now)
         if isinstance(message, Watermark):
             cursors[partition].inputs.update(message.reached, message.partitions)
-
-    def _sizes(self, group: Membership) -> dict[str, int]:
-        """Partitions can be added to an input at any time, and the consumer keeps watch on them."""
-        for topic, size in group.partitions().items():
-            self._partitions[topic] = max(self._partitions[topic], size)
-        return self._partitions
 
 
 @dataclass

@@ -130,9 +130,7 @@ def _starts_of(
         or (start.offset > ends[partition] and partition in group.out_of_range)
     ]
     group.out_of_range.clear()
-    afresh = [
-        partition for partition in partitions if partition in deleted or partition not in starts
-    ]
+    afresh = [p for p in partitions if p in deleted or p not in starts]
     for partition, oldest in group.first_since(afresh, now - config.longest_window).items():
         first, end = firsts[partition], ends[partition]
         start = _Start(end if oldest is None else oldest.offset)
@@ -198,10 +196,8 @@ def _unless_moved_on(start: _Start, partition: TopicPartition, stored: Any, now:
         log.warning("the offset of %s[%d] was moved on, so input is skipped", *partition)
         return _Start(stored.offset, start.committed, gap=Gap(now, "offsets"))
     if start.committed:
-        log.warning(
-            "the offset of %s[%d] was lost or reset; going on from %d, where the counts end",
-            *(*partition, start.offset),
-        )
+        lost = "the offset of %s[%d] was lost or reset; going on from %d, where the counts end"
+        log.warning(lost, *partition, start.offset)
     return start
 
 

@@ -11,11 +11,10 @@ from queue import SimpleQueue
 from streamacc._config.config import Config
 from streamacc._estimating.board import Board, Refresh
 from streamacc._estimating.owner import Owner
-from streamacc._kafka.clients import TopicPartition
-from streamacc._kafka.clients.reader import Assignment, Membership, latest_values
+from streamacc._kafka.clients.reader import Assignment, Membership, Offsets, latest_values
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.stage import Stage, ThreadDied
-from streamacc._kafka.topics import Stored, partitioning_advice, stored_partitioning
+from streamacc._kafka.topics import partitioning_advice, stored_partitioning
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap, Message
 from streamacc._wire.framing import FormatError, unpack
@@ -47,7 +46,10 @@ class EstimatingStage(Stage):
 
     def _serve(self, group: Membership, assignment: Assignment) -> None:
         self.unready = "restoring its windows"
-        stored = self._stored_state(group, assignment)
+        for held in assignment.partitions:
+            group.committed(held)  # the last owner's final transaction has then ended
+        topic = self._own.state
+        stored = latest_values(self._config.kafka, topic, range(self._partitions[topic]))
         self._partitioning = partitioning = stored_partitioning(stored) or self._partitioning
         sizes = self._partitions | group.partitions()
         if advice := partitioning_advice(self._config.kafka, partitioning, sizes):
@@ -56,7 +58,8 @@ class EstimatingStage(Stage):
         owner = Owner(self._config, owned, partitioning.counts)
         for partition in owned:
             owner.note_gap(partition, Gap(partitioning.changed, "partitioning"))
-        self._restore_state(owner, stored)
+        for (_, key), value in stored.items():
+            self._restore_state(owner, key, value)
         self._board.remove([domain for domain in self._board.snapshot() if not owner.owns(domain)])
         offsets = self._restore_counts(group, assignment, owner) if owned else {}
         self._board.remove(self._board.snapshot().keys() - owner.domains())
@@ -76,23 +79,14 @@ class EstimatingStage(Stage):
                 if refresher.turning(time.monotonic()):
                     self._worked()
 
-    def _stored_state(self, group: Membership, assignment: Assignment) -> Stored:
-        for partition in assignment.partitions:
-            group.committed(partition)  # the last owner's final transaction has then ended
-        topic = self._own.state
-        return latest_values(self._config.kafka, topic, range(self._partitions[topic]))
+    def _restore_state(self, owner: Owner, key: bytes, value: bytes) -> None:
+        if (state_key := StateKey.unpack(key)) and owner.owns(state_key.domain):
+            try:
+                owner.restore(state_key, unpack(value, State))
+            except Exception as error:  # noqa: BLE001 - whatever it holds must stop nothing else
+                log.warning("set aside %s of %s: %s", key.decode(), self._own.state, error)
 
-    def _restore_state(self, owner: Owner, stored: Stored) -> None:
-        for (_, key), value in stored.items():
-            if (state_key := StateKey.unpack(key)) and owner.owns(state_key.domain):
-                try:
-                    owner.restore(state_key, unpack(value, State))
-                except Exception as error:  # noqa: BLE001 - whatever it holds must stop nothing else
-                    log.warning("set aside %s of %s: %s", key.decode(), self._own.state, error)
-
-    def _restore_counts(
-        self, group: Membership, assignment: Assignment, owner: Owner
-    ) -> dict[TopicPartition, int]:
+    def _restore_counts(self, group: Membership, assignment: Assignment, owner: Owner) -> Offsets:
         """Nothing is published until this is done, since part of a window is worse than none."""
         started, partitions = time.monotonic(), assignment.partitions
         offsets, ends = group.first_offsets(partitions), group.end_offsets(partitions)
@@ -105,14 +99,12 @@ class EstimatingStage(Stage):
                 owner.absorb(time.time())
                 absorbed = self.last_turn = time.monotonic()
         owner.absorb(time.time())
-        domains, seconds = len(owner.domains()), time.monotonic() - started
-        numbers = [partition.partition for partition in partitions]
-        log.info(
-            "restored %d domains of %s%s in %.2f s", domains, self._own.counts, numbers, seconds
-        )
+        held = f"{self._own.counts}{[partition.partition for partition in partitions]}"
+        seconds = time.monotonic() - started
+        log.info("restored %d domains of %s in %.2f s", len(owner.domains()), held, seconds)
         return offsets
 
-    def _read(self, group: Membership, owner: Owner, offsets: dict[TopicPartition, int]) -> None:
+    def _read(self, group: Membership, owner: Owner, offsets: Offsets) -> None:
         for partition, records in group.poll().items():
             now = time.time()
             for record in records:
@@ -139,10 +131,8 @@ class Refresher:
         telemetry: Telemetry,
         deliver: Callable[[Refresh], None],
     ) -> None:
-        self._owner = owner
-        self._interval = interval
-        self._telemetry = telemetry
-        self._deliver = deliver
+        self._owner, self._interval = owner, interval
+        self._telemetry, self._deliver = telemetry, deliver
         self._costs: dict[str, float] = {}  # CPU seconds
         self._slow: SimpleQueue[str | None] = SimpleQueue()
         self._waiting: set[str] = set()

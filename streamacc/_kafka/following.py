@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -49,20 +50,16 @@ class Follower:
             seen = newest.setdefault(record.key, record)
             if record.partition == seen.partition or record.timestamp >= seen.timestamp:
                 newest[record.key] = record
-        values = {key: record.value for key, record in newest.items()}
-        for key, value in values.items():
+        for key, record in newest.items():
             self._latest.pop(key, None)
-            if value is not None and (estimate := self._decoded(value)):
+            if record.value is not None and (estimate := self._decoded(record.value)):
                 self._latest[key] = estimate
-        return bool(values)
+        return bool(newest)
 
     def _decoded(self, value: bytes) -> Estimate | None:
-        try:
-            estimate = msgspec.json.decode(value, type=Estimate)
-        except (ValueError, RecursionError):
-            estimate = None
-        if estimate and estimate.schema == SCHEMA:
-            return estimate
+        with suppress(ValueError, RecursionError):
+            if (estimate := msgspec.json.decode(value, type=Estimate)).schema == SCHEMA:
+                return estimate
         if not self._warned:
             topic = self._config.kafka.output_topic
             log.warning("skipping records of %s that are not estimates of schema %d", topic, SCHEMA)

@@ -5,7 +5,7 @@ instance that has been replaced. While the broker is away, newer values replace 
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
 from streamacc._estimating.board import Publication
-from streamacc._kafka.clients import KafkaError, TopicPartition
-from streamacc._kafka.clients.reader import Assignment, Reassigned
+from streamacc._kafka.clients import KafkaError
+from streamacc._kafka.clients.reader import Assignment, Offsets, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints
 from streamacc._kafka.topics import ensure_topics
 from streamacc._metrics import METRICS
-from streamacc._results import Estimate, Notice, Segment
+from streamacc._results import Estimate, Notice
 from streamacc._telemetry import Telemetry
 from streamacc._wire.framing import key_of, pack
 
@@ -30,20 +30,15 @@ _MOST_UNSENT_REQUESTS = 100_000  # past it the oldest go, as if nobody had answe
 _GATHER_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
 _CLOSING_SECONDS = 3.0
+_BY_CLASS = {name for m in METRICS if m.by_class for name in (m.name, m.interval_field)}
 
 
 class Publisher:
     def __init__(
-        self,
-        config: Config,
-        telemetry: Telemetry,
-        assignment: Assignment,
-        offsets: Mapping[TopicPartition, int],
+        self, config: Config, telemetry: Telemetry, assignment: Assignment, offsets: Offsets
     ) -> None:
-        self._config = config
-        self._telemetry = telemetry
-        self._assignment = assignment
-        self._offsets = offsets
+        self._config, self._telemetry = config, telemetry
+        self._assignment, self._offsets = assignment, offsets
         self._unsent = Publication()
         self._lock = threading.Lock()
         self._submitted, self._closed = threading.Event(), threading.Event()
@@ -103,7 +98,7 @@ class Publisher:
     def _records(self, publication: Publication) -> Iterator[Outgoing]:
         kafka = self._config.kafka
         for key, estimate in publication.estimates.items():
-            value = None if estimate is None else _encoded(estimate)
+            value = None if estimate is None else encoded(estimate)
             yield Outgoing(kafka.output_topic, key_of(*key), value)
         state_topic = kafka.own_topics.state
         for state_key, state in publication.state.items():
@@ -113,38 +108,31 @@ class Publisher:
             yield Outgoing(kafka.audit_requests_topic, request_key, msgspec.json.encode(request))
 
 
-def _encoded(estimate: Estimate) -> bytes:
-    """One record that is too large would fail the transaction of every domain."""
-    for brief in _briefer(estimate):
-        if len(encoded := msgspec.json.encode(brief)) <= _LARGEST_RECORD:
+def encoded(estimate: Estimate) -> bytes:
+    """With ever less detail, since a record too large would fail every domain's transaction."""
+    if len(value := msgspec.json.encode(estimate)) <= _LARGEST_RECORD:
+        return value
+    segments = tuple(map(_each_overall, estimate.segments or ()))
+    briefest = replace(_each_overall(estimate), pairs=())
+    for omitted, brief, kept in (
+        ("The figures by class within segments", estimate, segments),
+        ("Pairs and figures by class", briefest, tuple(map(_overall, segments))),
+    ):
+        warnings = (
+            *brief.warnings,
+            Notice("detail_omitted", f"{omitted} did not fit in one record."),
+        )
+        value = msgspec.json.encode(replace(brief, segments=kept or None, warnings=warnings))
+        if len(value) <= _LARGEST_RECORD:
             break
-    return encoded
+    return value
 
 
-def _briefer(estimate: Estimate) -> Iterator[Estimate]:
-    """The record, and then with ever less detail."""
+def _overall(figures: Any) -> Any:
+    return replace(
+        figures, **{name: None for name in figures.__struct_fields__ if name in _BY_CLASS}
+    )
 
-    def without_classes(figures: Any) -> Any:
-        by_class = (
-            n for metric in METRICS if metric.by_class for n in (metric.name, metric.interval_field)
-        )
-        return replace(
-            figures, **{name: None for name in by_class if name and hasattr(figures, name)}
-        )
 
-    def each_without(held: Any) -> Any:
-        return replace(
-            held, classifiers={n: without_classes(c) for n, c in held.classifiers.items()}
-        )
-
-    def omitting(what: str, brief: Estimate, segments: Iterable[Segment]) -> Estimate:
-        notice = Notice("detail_omitted", f"{what} did not fit in one record.")
-        return replace(
-            brief, segments=tuple(segments) or None, warnings=(*estimate.warnings, notice)
-        )
-
-    yield estimate
-    segments = list(map(each_without, estimate.segments or ()))
-    yield omitting("The figures by class within segments", estimate, segments)
-    brief = replace(each_without(estimate), pairs=())
-    yield omitting("Pairs and figures by class", brief, map(without_classes, segments))
+def _each_overall(held: Any) -> Any:
+    return replace(held, classifiers={name: _overall(c) for name, c in held.classifiers.items()})

@@ -15,7 +15,7 @@ from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients import KafkaError
 from streamacc._kafka.clients.admin import Admin, Plan, Refused
-from streamacc._kafka.clients.reader import LogReader, latest_values
+from streamacc._kafka.clients.reader import LatestValues, LogReader, latest_values
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._units import HOUR, MINUTE
 from streamacc._wire.counts import Message
@@ -25,8 +25,6 @@ from streamacc._wire.state import PARTITIONING_KEY, Partitioning
 log = logging.getLogger(__name__)
 
 MARKERS_PER_WINDOW = 60
-
-Stored = Mapping[tuple[int, bytes], bytes]
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,12 @@ def ensure_topics(config: Config) -> dict[str, int]:
             raise KafkaError(f"the topic {found.missing[0].name} is not there yet")
         if found.faults:
             raise ConfigError("; ".join(found.faults))
-        for plan in found.short_lived:
-            _keep_longer(admin, kafka, plan)
+        for name, _, settings in found.short_lived:
+            ms = settings["retention.ms"]
+            if kafka.create_topics and admin.configure(name, {"retention.ms": ms}):
+                log.info("raised retention.ms of %s to %s, to hold the window", name, ms)
+            else:
+                log.warning("%s cannot hold a whole window: set its retention.ms to %s", name, ms)
         return found.partitions
 
 
@@ -107,10 +109,8 @@ def create_topics(admin: Admin, kafka: KafkaSettings, missing: list[Plan]) -> No
         try:
             _create(admin, plan)
         except Refused as refusal:
-            advice = _creation_advice(kafka, missing)
-            raise ConfigError(
-                f"Kafka would not create {plan.name} ({refusal}), so {advice}"
-            ) from None
+            refused = f"Kafka would not create {plan.name} ({refusal})"
+            raise ConfigError(f"{refused}, so {_creation_advice(kafka, missing)}") from None
     admin.wait_for([plan.name for plan in missing])
 
 
@@ -143,19 +143,11 @@ def _creation_advice(kafka: KafkaSettings, missing: list[Plan]) -> str:
     )
 
 
-def _keep_longer(admin: Admin, kafka: KafkaSettings, plan: Plan) -> None:
-    retention = plan.settings["retention.ms"]
-    if kafka.create_topics and admin.configure(plan.name, {"retention.ms": retention}):
-        log.info("raised retention.ms of %s to %s, to hold the window", plan.name, retention)
-        return
-    log.warning("%s cannot hold a whole window: set its retention.ms to %s", plan.name, retention)
-
-
 def _ms(seconds: float) -> str:
     return str(round(seconds * 1000))
 
 
-def stored_partitioning(state: Stored) -> Partitioning | None:
+def stored_partitioning(state: LatestValues) -> Partitioning | None:
     try:
         partitioning: Partitioning = unpack(state.get((0, PARTITIONING_KEY)), Partitioning)
     except FormatError:
@@ -173,9 +165,8 @@ def stored_messages(kafka: KafkaSettings, partitions: range) -> Iterator[tuple[A
 
 def whole_topics(kafka: KafkaSettings, partitions: Mapping[str, int]) -> Partitioning:
     own = kafka.own_topics
-    return Partitioning(
-        partitions[own.counts], min(partitions[own.join], partitions[own.join_state])
-    )
+    joins = min(partitions[own.join], partitions[own.join_state])
+    return Partitioning(partitions[own.counts], joins)
 
 
 def settle_partitioning(

@@ -12,7 +12,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError
 from streamacc._kinds import KINDS
-from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds.classes.kind import OutputReader
 from streamacc._kinds.kind import CellReader
 from streamacc._records.batch import TRUTH, Batch, Coded, Column, Examples
 from streamacc._records.record import checked_name

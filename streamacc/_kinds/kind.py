@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.tally import Tally
+from streamacc._methods.checks import Screening
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.posterior import chance_wrong, vote_shares
-from streamacc._methods.screening import Screening
 from streamacc._records.batch import Column
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, has_output, labels_of

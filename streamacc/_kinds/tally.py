@@ -26,10 +26,8 @@ class Tally:
     def __init__(
         self, max_binned: int, most_patterns: float = math.inf, count: Count = Table.of
     ) -> None:
-        self._count = count
+        self._count, self._max_binned, self._most_patterns = count, max_binned, most_patterns
         self.warnings: tuple[Notice, ...] = ()
-        self._max_binned = max_binned
-        self._most_patterns = most_patterns
         self._table = EMPTY
         self._waiting: dict[tuple[str, ...], list[tuple[Cells, _Fields]]] = {}
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
-from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds.classes.kind import OutputReader
 from streamacc._kinds.decoder import Decoder
 from streamacc._kinds.kind import CellReader
 from streamacc._labels.audit.candidates import Sampler

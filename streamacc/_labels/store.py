@@ -17,7 +17,7 @@ from streamacc._labels.late.memory import StoredMemory
 from streamacc._labels.sample import DrawnLabels, counted_once
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
-from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import Labeller
 from streamacc._results import Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table

@@ -190,7 +190,11 @@ class _JoinedRows:
 
     def __init__(self, parts: Sequence[_DomainPatterns], linked_counts: Ints) -> None:
         self.parts = parts
-        first, self.row_of_linked = _distinct_rows(parts)
+        group = np.zeros(len(linked_counts), np.int64)  # rows that these domains cannot tell apart
+        for part in parts:
+            keys = group * (len(part.patterns) + 1) + part.of_linked
+            _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        self.row_of_linked = group
         counts = np.bincount(self.row_of_linked, linked_counts).astype(np.float64)
         self.domain_rows: list[tuple[Ints, Ints]] = []  # where each has a pattern, and which
         for part in parts:
@@ -219,15 +223,6 @@ class _JoinedRows:
         return np.concatenate(sums, dtype=np.float64)
 
 
-def _distinct_rows(parts: Sequence[_DomainPatterns]) -> tuple[Ints, Ints]:
-    """Among linked rows that these domains cannot tell apart: the first, and each row's group."""
-    group = np.zeros(len(parts[0].of_linked), np.int64)
-    for part in parts:
-        keys = group * (len(part.patterns) + 1) + part.of_linked
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    return first, group
-
-
 @dataclass(frozen=True, eq=False)
 class _LinkedFit:
     positive: Floats  # P(yes | row): domains × rows
@@ -237,18 +232,12 @@ class _LinkedFit:
     converged: bool
 
 
-def _step_cells(joined: _JoinedRows, assignments: Bools) -> int:
-    """What one step costs."""
-    return len(joined.counts) * max(len(assignments), len(joined.parts))
-
-
-def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools) -> _LinkedFit:
+def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools, affordable: int) -> _LinkedFit:
     """Climb from the vote every time, so that the same counts always give the same answer."""
     says_yes = sparse.csr_array(assignments, dtype=np.float64)
     examples = flips.counts
     error = mean_rate(flips.wrong(flips.vote() * examples), flips.answered)
     prevalence = np.ones(len(assignments))
-    affordable = _CELLS_PER_FIT // _step_cells(joined, assignments)
     steps, moved = 0, np.inf
     while moved > _TOLERANCE and steps < min(max(affordable, _FEWEST_STEPS), _MOST_STEPS):
         no, yes = flips.log_likelihood(error)
@@ -283,8 +272,7 @@ def _stderr(joined: _JoinedRows, domain: int, positive: Floats) -> Floats:
     trials = np.column_stack([labels >= 0, np.ones(len(rows))])
     rate = mean_rate(counts @ events, counts @ trials)
     scores = (events - rate * trials) / (rate * (1 - rate))
-    before_any_example = np.zeros(len(rate))
-    prior = np.diag(1 / rate_variance(before_any_example, before_any_example))
+    prior = np.diag(1 / rate_variance(*np.zeros((2, len(rate)))))  # as before any example
     variance = np.linalg.inv((scores.T * counts) @ scores + prior).diagonal()
     with_true_labels = rate_variance(counts @ events, counts @ trials)
     return np.sqrt(np.maximum(variance, with_true_labels)[:-1])
@@ -297,7 +285,7 @@ def _solve_tied(
     if len(problems) > 1 and joined.domains_in_row.max() < 2:
         reason = f"among {tied}, no example id appears in two domains"
         raise Refusal("insufficient_data", f"{reason}; give an example the same id in each")
-    if _step_cells(joined, assignments) > MOST_CELLS:
+    if (step_cells := len(joined.counts) * max(len(assignments), len(problems))) > MOST_CELLS:
         raise Refusal(
             "unsupported",
             f"among {tied}, {len(joined.counts):,} distinct linked patterns times "
@@ -305,7 +293,7 @@ def _solve_tied(
             "use a shorter window, or tie fewer domains together",
         )
     flips = Flips([part.patterns for part in joined.parts], classes=2)
-    fitted = _fit(joined, flips, assignments)
+    fitted = _fit(joined, flips, assignments, _CELLS_PER_FIT // step_cells)
     for domain, (problem, part) in enumerate(zip(problems, joined.parts, strict=True)):
         posterior = fitted.by_pattern[:, flips.patterns_of[domain]].T[part.of_own]
         labels = fitted.labels[domain, joined.row_of_linked]

@@ -1,11 +1,17 @@
 """What follows from a posterior over each pattern's class: errors, alone and in pairs."""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.table import Table
+import numpy as np
+from scipy.special import softmax
+
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, labels_of, without_bins
+from streamacc._summaries.table import Table, aligned
 
 _NEGLIGIBLE = 1e-6  # a chance that stands for 0
+
+_FLOOR = 1e-4  # no classifier and no class is taken to be certain
 
 
 def votes(labels: Ints, classes: int, weights: Floats | None = None) -> Floats:
@@ -44,8 +50,7 @@ def implied_error(table: Table, posterior: Floats) -> Floats:
 def binomial_stderr(rate: Floats, examples: Ints | Floats) -> Floats:
     """Agresti and Coull's: two made-up errors in four examples keep it from 0 at a rate of 0."""
     eased = (rate * examples + 2) / (examples + 4)
-    stderr: Floats = np.sqrt(eased * (1 - eased) / (examples + 4))
-    return stderr
+    return np.sqrt(eased * (1 - eased) / (examples + 4))
 
 
 def likeliest(posterior: Floats) -> tuple[Ints, Floats]:
@@ -63,8 +68,7 @@ def implied_joint_error(labels: Ints, counts: Ints, posterior: Floats, overlap: 
         gave = (labels[rows] == label).astype(np.float64)
         both_right += (gave.T * (counts * chance)[rows]) @ gave
     both_wrong = one_wrong + one_wrong.T + both_right - overlap
-    joint: Floats = np.clip(both_wrong / np.maximum(overlap, 1), 0, 1)
-    return joint
+    return np.clip(both_wrong / np.maximum(overlap, 1), 0, 1)
 
 
 def dependence(error: Floats, joint_error: Floats, overlap: Floats) -> float | None:
@@ -80,3 +84,48 @@ def error_correlation(error: Floats, joint_error: Floats) -> Floats:
     spread = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
     correlation: Floats = (joint_error - error[:, None] * error) / (spread[:, None] * spread)
     return correlation
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    table: Table
+    known: Floats  # the posterior of each of the table's patterns
+    prevalence: Floats
+    error: Floats
+
+    @classmethod
+    def fit(cls, table: Table, posterior: Floats, most_patterns: int | None = None) -> "Labeller":
+        """Keep the commonest `most_patterns` exactly."""
+        prevalence = table.counts @ posterior / table.examples
+        chance = 1 - 1 / posterior.shape[1]
+        error = np.where(table.answered > 0, implied_error(table, posterior), chance)
+        kept = np.sort(np.argsort(-table.counts, kind="stable")[:most_patterns])
+        common = Table(table.classifiers, table.cells[kept], table.counts[kept])
+        return cls(common, posterior[kept], prevalence, error)
+
+    @classmethod
+    def pooled(cls, table: Table, posterior: Floats, coarser: Cells) -> "Labeller":
+        """For the table's rows written more coarsely: each gets the mean of those behind it."""
+        merged = Table.of(table.classifiers, coarser, table.counts)
+        mass = np.zeros((len(merged), posterior.shape[1]))
+        np.add.at(mass, merged.rows_of(coarser), posterior * table.counts[:, None])
+        return cls.fit(merged, mass / merged.counts[:, None])
+
+    def posterior(self, classifiers: Sequence[str], cells: Cells) -> Floats:
+        """P(class | outputs) for each row of cells."""
+        cells = aligned(classifiers, cells, self.table.classifiers, NO_OUTPUT)
+        rows = self.table.rows_of(cells)
+        if (rows < 0).any():  # the window may have dropped its bins
+            rows = np.where(rows < 0, self.table.rows_of(without_bins(cells)), rows)
+        posterior = np.empty((len(cells), len(self.prevalence)))
+        posterior[rows >= 0] = self.known[rows[rows >= 0]]
+        posterior[rows < 0] = self._naive_bayes(cells[rows < 0])
+        return posterior
+
+    def _naive_bayes(self, cells: Cells) -> Floats:
+        classes = len(self.prevalence)
+        error = np.clip(self.error, _FLOOR, 1 - _FLOOR)
+        weight = np.log((1 - error) * (classes - 1) / error)
+        support = votes(labels_of(cells), classes, weight)
+        posterior: Floats = softmax(support + np.log(self.prevalence + _FLOOR), axis=1)
+        return posterior

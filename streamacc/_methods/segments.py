@@ -26,11 +26,10 @@ from itertools import compress
 
 import numpy as np
 
+from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._methods.contract import Solution
-from streamacc._methods.labeller import Labeller
-from streamacc._methods.posterior import binomial_stderr, chance_wrong
-from streamacc._methods.screening import SOURCES_NEEDED
+from streamacc._methods.posterior import Labeller, binomial_stderr, chance_wrong
 from streamacc._metrics import Mistakes
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
 from streamacc._summaries.segments import MOST_BINNED, SegmentKey, by_field

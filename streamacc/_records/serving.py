@@ -62,19 +62,13 @@ class ClassOrder:
         if self._by_index:
             return self._classes[int(number)]
         if self._is_ambiguous:
-            self._warn(
+            self.warn(
                 f'1 counts as the positive class, "{self._classes[0]}", though that is first in '
                 "`classes`; set `whole_numbers` to indexes or to labels, to say which is meant"
             )
         return number
 
-    def note_unknown_columns(self) -> None:
-        self._warn(
-            "the tensors look like one class's scores each, but their names are not the classes', "
-            "so the first counts as the positive class's; name them under `aliases`"
-        )
-
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             log.warning("inputs.%s: %s", self._topic, message)
@@ -119,7 +113,10 @@ def _data_frame_rows(tensors: list[Any], order: ClassOrder) -> list[Any] | None:
     if classes := order.named([tensor.get("name") for tensor in tensors]):
         return [_by_class(classes, row) for row in rows]
     if rows and all(map(_sums_to_one, rows)):
-        order.note_unknown_columns()
+        order.warn(
+            "the tensors look like one class's scores each, but their names are not the classes', "
+            "so the first counts as the positive class's; name them under `aliases`"
+        )
     return None
 
 

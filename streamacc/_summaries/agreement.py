@@ -113,5 +113,4 @@ class Gaps:
 def median_where(values: Floats, kept: Bools, axis: int) -> Floats:
     """The median of the values that are kept, or 0 where none is."""
     otherwise = np.where(kept.any(axis=axis, keepdims=True), np.nan, 0)
-    median: Floats = np.nanmedian(np.where(kept, values, otherwise), axis=axis)
-    return median
+    return np.nanmedian(np.where(kept, values, otherwise), axis=axis)

@@ -127,5 +127,4 @@ def _merged(parts: Floats) -> Floats:
 
 
 def _per(total: Floats, count: Floats) -> Floats:
-    mean: Floats = total / np.where(count > 0, count, np.inf)
-    return mean
+    return total / np.where(count > 0, count, np.inf)

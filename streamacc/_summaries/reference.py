@@ -69,5 +69,4 @@ class Reference:
             for overlap in (here, window.overlap)
         )
         together = (window.overlap > _MOSTLY * fewer_there) & (fewer_there >= _TELLING)
-        unmet: Bools = together & (here < _HARDLY * fewer_here) & (fewer_here >= _TELLING)
-        return unmet
+        return together & (here < _HARDLY * fewer_here) & (fewer_here >= _TELLING)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 import msgspec
 import numpy as np
 
-from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
 EntryKind: TypeAlias = Literal["listing", "model", "audit", "drift", "history", "segments"]

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import audit as benchmark
 from streamacc._labels.audit.running import RunningAudit
-from streamacc._methods.labeller import Labeller
+from streamacc._methods.posterior import Labeller
 from streamacc._units import DAY, HOUR
 from tests.support.simulate import simulate, with_classifier
 

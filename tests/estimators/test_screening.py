@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import baselines, load
+from streamacc._methods.checks import screen
 from streamacc._methods.contract import Options, Problem
-from streamacc._methods.screening import screen
 from streamacc._summaries.cells import labels_of
 from streamacc._summaries.table import Table
 from tests.support.assessing import assessed, warned

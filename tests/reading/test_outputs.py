@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamacc._config.config import parse_config
 from streamacc._files.arrow_columns import as_scores
-from streamacc._kinds.classes.reader import OutputReader
+from streamacc._kinds.classes.kind import OutputReader
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import NO_OUTPUT, cell_of
 

@@ -58,9 +58,8 @@ class Admin:
         """Those of each topic whose settings we may read."""
         asked = [ConfigResource("topic", name) for name in topics]
         found = self._client.describe_configs(asked, config_filter="all")["topic"] if asked else {}
-        return {
-            t: {key: s["value"] for key, s in each.items()} for t, each in found.items() if each
-        }
+        read = ((topic, each) for topic, each in found.items() if each)
+        return {topic: {key: s["value"] for key, s in each.items()} for topic, each in read}
 
     def create(self, plan: Plan) -> bool:
         """False if someone else was quicker."""

@@ -46,7 +46,7 @@ _CONSUMER = {
 }
 _PRODUCER = {"enable_idempotence": True, "max_request_size": 16 * _MIB}
 
-Options = dict[str, Any]
+_ClientOptions = dict[str, Any]
 
 
 def consumer(kafka: KafkaSettings, **ours: Any) -> KafkaConsumer:
@@ -83,7 +83,7 @@ def probe(kafka: KafkaSettings) -> None:
     Raises Unreachable, or ConfigError if waiting won't help.
     """
     check_client(kafka)
-    options: Options = _EVERY_CLIENT | client_options(kafka)
+    options: _ClientOptions = _EVERY_CLIENT | client_options(kafka)
     check_credentials(options)
     entry, metadata = _first_to_answer(options["bootstrap_servers"], options)
     advertised = [_address(broker.host, broker.port) for broker in metadata.brokers]
@@ -93,9 +93,8 @@ def probe(kafka: KafkaSettings) -> None:
         try:
             _first_to_answer(advertised, options)
         except Unreachable as error:
-            raise Unreachable(
-                f"{error}; {entry} sends clients there, so check its advertised.listeners"
-            ) from None
+            advice = f"{entry} sends clients there, so check its advertised.listeners"
+            raise Unreachable(f"{error}; {advice}") from None
 
 
 def connected(kafka: KafkaSettings) -> AbstractContextManager[None]:
@@ -127,7 +126,7 @@ def _client(kind: Any, kafka: KafkaSettings, ours: dict[str, Any]) -> Any:
         raise
 
 
-def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
+def _first_to_answer(addresses: list[str], options: _ClientOptions) -> tuple[str, Any]:
     """All are asked at once, so that a mute one holds up no other."""
     outcomes: SimpleQueue[tuple[str, Any]] = SimpleQueue()
 
@@ -151,7 +150,7 @@ def _first_to_answer(addresses: list[str], options: Options) -> tuple[str, Any]:
     raise Unreachable(f"no Kafka broker answers at {listing}")
 
 
-def _ask(address: str, options: Options, request: Any) -> Any:
+def _ask(address: str, options: _ClientOptions, request: Any) -> Any:
     network, timeout = NetworkSelector(), options["bootstrap_timeout_ms"]
     manager = Connections(network, **options | {"bootstrap_servers": [address]})
 
@@ -168,7 +167,7 @@ def _ask(address: str, options: Options, request: Any) -> Any:
         network.close()
 
 
-def _refusal(address: str, options: Options, failure: Exception) -> str | None:
+def _refusal(address: str, options: _ClientOptions, failure: Exception) -> str | None:
     """What the broker has against us. A hang-up alone proves nothing: it may be restarting."""
     tls = _tls_error(failure)
     if isinstance(failure, errors.SaslAuthenticationFailedError):
@@ -194,7 +193,7 @@ def _refusal(address: str, options: Options, failure: Exception) -> str | None:
     return _mismatch(address, options)
 
 
-def _mismatch(address: str, options: Options) -> str | None:
+def _mismatch(address: str, options: _ClientOptions) -> str | None:
     """Asks the listener, with and without TLS and with no password, what it speaks."""
     ours = options["security_protocol"]
     for protocol in ("SSL", "PLAINTEXT") if "SSL" in ours else ("PLAINTEXT", "SSL"):
@@ -207,14 +206,11 @@ def _mismatch(address: str, options: Options) -> str | None:
             continue
         theirs = f"SASL_{protocol}" if offered else protocol
         if theirs != ours:
-            return (
-                f"speaks {theirs}, not {ours}; check the port, then kafka.client.security_protocol"
-            )
+            way_out = "check the port, then kafka.client.security_protocol"
+            return f"speaks {theirs}, not {ours}; {way_out}"
         if offered and options["sasl_mechanism"] not in offered:
-            return (
-                f"does not offer {options['sasl_mechanism']}; "
-                f"set kafka.client.sasl_mechanism to {' or '.join(sorted(offered))}"
-            )
+            way_out = f"set kafka.client.sasl_mechanism to {' or '.join(sorted(offered))}"
+            return f"does not offer {options['sasl_mechanism']}; {way_out}"
         break
     return None
 

@@ -23,6 +23,9 @@ _FEWEST_A_PARTITION = 4  # the last offsets may be the markers of transactions
 
 _POLL_MS = 100
 
+Offsets = dict[TopicPartition, int]
+LatestValues = dict[tuple[int, bytes], bytes]  # by partition and key
+
 
 def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
     numbers = defaultdict(list)
@@ -45,10 +48,10 @@ class Reader:
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._consumer = consumer
 
-    def first_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    def first_offsets(self, partitions: list[TopicPartition]) -> Offsets:
         return dict(self._consumer.beginning_offsets(partitions, _PATIENCE_MS))
 
-    def end_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    def end_offsets(self, partitions: list[TopicPartition]) -> Offsets:
         return dict(self._consumer.end_offsets(partitions, _PATIENCE_MS))
 
     def first_since(self, partitions: list[TopicPartition], time: float) -> dict[Any, Any]:
@@ -77,7 +80,7 @@ class LogReader(Reader):
         self.partitions = [TopicPartition(topic, partition) for partition in partitions]
         self._consumer.assign(self.partitions)
 
-    def to_the_end(self, ends: dict[TopicPartition, int] | None = None) -> Iterator[Any]:
+    def to_the_end(self, ends: Offsets | None = None) -> Iterator[Any]:
         """Every record committed so far, or every one before `ends`.
 
         The end is the high watermark, not the last stable offset: a transaction that has been
@@ -107,9 +110,7 @@ class LogReader(Reader):
                 yield from dated(records)
 
 
-def latest_values(
-    kafka: KafkaSettings, topic: str, partitions: Iterable[int]
-) -> dict[tuple[int, bytes], bytes]:
+def latest_values(kafka: KafkaSettings, topic: str, partitions: Iterable[int]) -> LatestValues:
     """What compaction would leave: the last value of each partition's keys, less the deleted."""
     with closing(LogReader(kafka, topic, partitions)) as reader:
         latest = {(record.partition, record.key): record.value for record in reader.to_the_end()}
@@ -117,7 +118,7 @@ def latest_values(
 
 
 def latest_records(
-    kafka: KafkaSettings, topic: str, partitions: Sequence[int], ends: dict[Any, int] | None = None
+    kafka: KafkaSettings, topic: str, partitions: Sequence[int], ends: Offsets | None = None
 ) -> list[Any]:
     """Up to about a hundred from before the partitions' `ends`, the newest first."""
     each = max(_FEWEST_A_PARTITION, _LATEST_RECORDS // len(partitions))
@@ -144,11 +145,10 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
     events = 0
 
-    def on_partitions_revoked(self, revoked: object) -> None:
+    def on_partitions_assigned(self, partitions: object) -> None:
         self.events += 1
 
-    def on_partitions_assigned(self, assigned: object) -> None:
-        self.events += 1
+    on_partitions_revoked = on_partitions_assigned
 
 
 class Membership(Reader):

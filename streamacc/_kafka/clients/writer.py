@@ -65,6 +65,11 @@ class Timeout:
 
     def refused(self) -> None:
         """The broker allows none so long."""
+        if self.seconds == self.shortest:
+            raise ConfigError(
+                f"kafka.client.transaction_timeout_ms: {round(self.seconds * 1000)} is over the "
+                "broker's transaction.max.timeout.ms; write a lower one"
+            ) from None
         self.seconds = self._longest = max(self.shortest, self.seconds / 2)
 
 
@@ -80,11 +85,10 @@ class Writer:
     def open(self) -> KafkaProducer:
         """Get ready to write. That also ends any transaction that our last producer left open."""
         if self._producer is None:
-            timeout_ms = round(self._timeout.seconds * 1000)
             self._producer = factory.producer(
                 self._kafka,
                 transactional_id=self._id,
-                transaction_timeout_ms=timeout_ms,
+                transaction_timeout_ms=round(self._timeout.seconds * 1000),
                 max_block_ms=_TIMEOUT_SECONDS * 1000,
                 batch_size=2**17,
                 linger_ms=1_000,  # a commit flushes
@@ -95,7 +99,7 @@ class Writer:
             except BaseException as error:
                 self.close()
                 if errors.InvalidTransactionTimeoutError.__name__ in str(error):
-                    self._note_refusal(timeout_ms)
+                    self._timeout.refused()
                 raise
         return self._producer
 
@@ -130,14 +134,6 @@ class Writer:
         if self._producer is not None:
             workarounds.discard(self._producer)
             self._producer = None
-
-    def _note_refusal(self, timeout_ms: int) -> None:
-        if self._timeout.seconds == self._timeout.shortest:
-            raise ConfigError(
-                f"kafka.client.transaction_timeout_ms: {timeout_ms} is over the broker's "
-                "transaction.max.timeout.ms; write a lower one"
-            ) from None
-        self._timeout.refused()
 
 
 def try_transactions(kafka: KafkaSettings) -> str | None:

@@ -12,9 +12,9 @@ from streamacc._config.spelling import SILENCE, canonical_answer
 from streamacc._kinds.answers import agreement, calibrated
 from streamacc._kinds.kind import CellReader, Kind, Readable
 from streamacc._methods import majority
+from streamacc._methods.checks import Screening, screen_gaps
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.likeness import naming
-from streamacc._methods.screening import Screening, screen_gaps
 from streamacc._summaries.cells import NO_OUTPUT, PROSE_BIN, Cells, bins_of, labels_of
 from streamacc._summaries.wide import PROSE_LENGTH, answer_cell, partitions
 

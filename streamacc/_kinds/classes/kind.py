@@ -1,18 +1,250 @@
-"""`kind: classes`."""
+"""`kind: classes`: how a label or a score, from a stream, a file or an array, becomes a cell."""
 
-from collections.abc import Sequence
+import math
+import struct
+from bisect import bisect_right
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._config.domain import DomainSettings
-from streamacc._kinds.classes.reader import OutputReader
-from streamacc._kinds.kind import Kind, Readable
+from streamacc._config.domain import DomainSettings, for_version
+from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._kinds.kind import CellReader, Kind, Readable
+from streamacc._methods.checks import screen
 from streamacc._methods.registry import find_method
-from streamacc._methods.screening import screen
-from streamacc._summaries.cells import Bools, Cells, labels_of
+from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
+from streamacc._summaries.cells import (
+    BIN_EDGES,
+    CELLS_PER_CLASS,
+    NO_OUTPUT,
+    Bools,
+    Cells,
+    Floats,
+    cell_of,
+    labels_of,
+)
 from streamacc._wire.published import written_classes
+
+_MOST_REMEMBERED = 256
+_LONGEST_OUTPUT = 1000
+_UNLISTED = "list it under `classes`, `aliases` or `abstain`"
+_IF_TEXT = "; for free answers, set `kind: answers`"
+_IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kind: answers`"
+
+
+class OutputReader(CellReader):
+    """Reads labels and scores."""
+
+    def __init__(self, settings: DomainSettings, classifier: str) -> None:
+        super().__init__(classifier)
+        self._settings = settings
+        bounds = settings.score_range(classifier)
+        threshold = for_version(settings.thresholds, classifier)
+        self._ranged = bounds is not None
+        self._low, self._high = bounds or (0.0, 1.0)
+        self._threshold = settings.threshold if threshold is None else self._scaled(threshold)
+        self._edges, self._steps = _ladder(self._threshold)
+        self._takes_scores = settings.known_positive is not None
+
+        numbers = settings.class_numbers
+        stand_in = settings.missing.get(classifier)
+        self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
+        self.expected = f"one of the classes: {', '.join(settings.class_names)}"
+        self._labels = dict.fromkeys(SILENCE, self._silent)
+        self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
+        aliases = settings.aliases_of(classifier)
+        declared = {spelling(alias): cell_of(numbers[spelling(c)]) for alias, c in aliases.items()}
+        declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
+        self._labels |= declared
+        # Where scores have a range of their own, 0 and 1 are scores like any other.
+        exact = declared if self._ranged else self._labels
+        self._numbers = {
+            number: cell
+            # The shortest spelling comes last and stands, so that the number 1.1 is not "1.10".
+            for spelt, cell in sorted(exact.items(), key=lambda label: -len(label[0]))
+            if (number := as_number(spelt)) is not None and not math.isnan(number)
+        }
+        self[None] = self._silent
+        if not self._ranged:
+            self.update(self._numbers.items())
+        self._plain_scores = self._takes_scores and not self._ranged
+
+    def __missing__(self, value: Hashable) -> int:
+        if type(value) is float and self._plain_scores and 0 < value < 1:
+            return self._steps[bisect_right(self._edges, value)]
+        if isinstance(value, Real) and not isinstance(value, bool):
+            return self._number(value)
+        if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
+            raise self._rejection(value, f"it is neither a label nor a score{_IF_TEXT}")
+        spelt = spelling(value)
+        number = as_number(value) if isinstance(value, str) else None
+        if number is not None and (self._ranged or spelt not in self._labels):
+            return self._number(number)
+        if spelt not in self._labels:
+            raise self._rejection(value, _UNLISTED + _IF_TEXT)
+        if isinstance(value, str) and len(self) < _MOST_REMEMBERED:
+            self[value] = self._labels[spelt]
+        return self._labels[spelt]
+
+    def read(self, value: Any) -> int:
+        if isinstance(value := unwrapped(value), ScoredClass):
+            return self._verdict(value)
+        if isinstance(value, Mapping):
+            return self._vector(self._by_name(value))
+        if isinstance(value, list | tuple | np.ndarray):
+            return self._vector(self._by_position(value))
+        return self[value if isinstance(value, Hashable) else str(value)]
+
+    def label(self, value: Any) -> int | None:
+        """The class that a true label names; -1 if it is blank, and None if it is no label."""
+        if not self.accepts(value):
+            return None
+        label, confidence_bin = divmod(self.read(value), CELLS_PER_CLASS)
+        return None if label and confidence_bin else label - 1
+
+    def read_all(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells:
+        is_text = len(values) > 0 and isinstance(values[0], str)
+        if not is_text and (cells := self._read_numbers(values)) is not None and cells.all():
+            return cells
+        plain = values.tolist() if isinstance(values, np.ndarray) else values
+        # Quickest is `get`, which fails at a label not yet met; `[]` fails at scores by class.
+        for quick in self.get, self.__getitem__:
+            with suppress(TypeError):
+                return np.fromiter(map(quick, plain), np.uint16, len(plain))
+        return np.fromiter(map(self.read, plain), np.uint16, len(plain))
+
+    @cached_property
+    def number_rules(self) -> Hashable:
+        """Equal for two readers only if `read_plain_numbers` is the same for both."""
+        numbers = frozenset(self._numbers.items())
+        return self._ranged, self._takes_scores, self._threshold, self._silent, numbers
+
+    def read_plain_numbers(self, values: Sequence[Any]) -> Cells | None:
+        """With 0 for any that is not acceptable; None unless all are numbers of no `range`."""
+        if not self._ranged:  # these two check the types as they convert, far quicker than numpy
+            with suppress(TypeError, ValueError):
+                return self._small_integers.take(np.frombuffer(bytearray(values), np.uint8))
+            with suppress(struct.error):
+                return self._number_column(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+        return None
+
+    def _read_numbers(self, values: Sequence[Any] | np.ndarray[Any, Any]) -> Cells | None:
+        """None unless the column holds only what `read` would take for numbers and nulls."""
+        if isinstance(values, np.ndarray):
+            kinds = "iuf" if self._ranged else "iufb"
+            plain = values.ndim == 1 and values.dtype.kind in kinds
+            return self._number_column(np.asarray(values, np.float64)) if plain else None
+        if (cells := self.read_plain_numbers(values)) is not None:
+            return cells
+        types = {int, float, type(None)} if self._ranged else {int, float, type(None), bool}
+        if types.issuperset(map(type, values)):
+            with suppress(OverflowError):
+                return self._number_column(np.asarray(values, np.float64))
+        return None
+
+    @cached_property
+    def _ladder_as_arrays(self) -> tuple[Floats, Cells]:
+        return np.array(self._edges)[:, None], np.array(self._steps, np.uint16)
+
+    @cached_property
+    def _small_integers(self) -> Cells:
+        return self._number_column(np.arange(256, dtype=np.float64))
+
+    def _number_column(self, numbers: Floats) -> Cells:
+        """Cells for many numbers at once, with 0 for any that is not acceptable."""
+        cells: Cells
+        if self._takes_scores:
+            scores = self._scaled(numbers) if self._ranged else numbers
+            # With so few edges, counting those passed is far quicker than a search.
+            edges, steps = self._ladder_as_arrays
+            cells = steps.take((scores >= edges).sum(axis=0, dtype=np.uint8))
+        else:
+            cells = np.zeros(len(numbers), np.uint16)
+        for number, cell in self._numbers.items():
+            cells[numbers == number] = cell
+        cells[np.isnan(numbers)] = self._silent
+        return cells
+
+    def _number(self, number: Any) -> int:
+        if number != number:
+            return self._silent
+        if number in self._numbers:
+            return self._numbers[number]
+        if not self._takes_scores:
+            way_out = "; for a score, name the `positive` class" if self._settings.binary else ""
+            raise self._rejection(
+                number, f"list it under `classes` or `aliases`{way_out}{_IF_NUMBERS}"
+            )
+        return self._steps[bisect_right(self._edges, self._score(number))]
+
+    def _score(self, number: Any) -> float:
+        if not isinstance(number, Real) or not self._low <= number <= self._high:  # type: ignore[operator]
+            raise self._rejection(
+                number,
+                f"a score is a number from {self._low:g} to {self._high:g}; "
+                f"`range` declares other scores, and `classes` other labels{_IF_NUMBERS}",
+            )
+        return float(self._scaled(float(number)))
+
+    def _scaled(self, score: Any) -> Any:
+        return (score - self._low) / (self._high - self._low)
+
+    def _by_position(self, scores: Sequence[Any] | np.ndarray[Any, Any]) -> dict[int, Any]:
+        declared = self._settings.classes or self._settings.class_names
+        if len(scores) != len(declared):
+            raise self._rejection(scores, f"a list needs {len(declared)} scores, as in `classes`")
+        return self._by_name(dict(zip(declared, scores, strict=True)))
+
+    def _by_name(self, scores: Mapping[Any, Any]) -> dict[int, Any]:
+        numbers = {cell_of(number): number for number in range(len(self._settings.class_names))}
+        by_class = {}
+        for name, score in scores.items():
+            number = numbers.get(self._labels.get(spelling(name), NO_OUTPUT))
+            if number is None or number in by_class:
+                raise self._rejection(name, "scores go by `classes` or `aliases`, once each")
+            by_class[number] = score
+        return by_class
+
+    def _verdict(self, verdict: ScoredClass) -> int:
+        """The label decides the class, and its confidence only the bin."""
+        cell = self.read(verdict.label)
+        label, confidence_bin = divmod(cell - CELLS_PER_CLASS, CELLS_PER_CLASS)
+        unsure = verdict.confidence is None or verdict.confidence != verdict.confidence
+        if unsure or label < 0 or confidence_bin:
+            return cell
+        score = self._score(verdict.confidence)
+        return _scored_cell(label, 1 - score if self._settings.binary and not label else score)
+
+    def _vector(self, by_class: dict[int, Any]) -> int:
+        """A score for each class: the threshold decides between two, else the highest wins."""
+        scores = {c: self._score(s) for c, s in by_class.items() if s is not None and s == s}
+        if not scores:
+            return self._silent
+        if not self._ranged:
+            classes = len(self._settings.class_names)
+            self.not_exclusive += not are_exclusive(scores.values(), classes)
+        if self._settings.binary:
+            score = scores[1] if 1 in scores else 1 - scores[0]
+            return _scored_cell(int(score >= self._threshold), score)
+        label = max(sorted(scores), key=scores.__getitem__)
+        return _scored_cell(label, scores[label])
+
+
+def _scored_cell(label: int, score: float) -> int:
+    return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+
+
+@lru_cache(maxsize=1024)
+def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    """Where a binary score's cell changes, and the cells between; 0 off either end."""
+    edges = sorted({0.0, threshold, *BIN_EDGES})
+    steps = (_scored_cell(int(edge >= threshold), edge) for edge in edges)
+    return (*edges, math.nextafter(1, 2)), (0, *steps, 0)
 
 
 class Classes(Kind):

@@ -78,15 +78,13 @@ class Hat:
 
     @property
     def rmse(self) -> Floats:
-        rmse: Floats = np.sqrt(np.maximum(self.variance, 0) + self.offset**2)
-        return rmse
+        return np.sqrt(np.maximum(self.variance, 0) + self.offset**2)
 
     @property
     def stderr(self) -> Floats:
         """Of `rmse`: how far it rises with one standard error of its square."""
         of_square = np.hypot(self.variance_stderr, 2 * self.offset * self.offset_stderr)
-        stderr: Floats = np.sqrt(self.rmse**2 + of_square) - self.rmse
-        return stderr
+        return np.sqrt(self.rmse**2 + of_square) - self.rmse
 
 
 def solve(problem: Problem, options: Options) -> Solution:

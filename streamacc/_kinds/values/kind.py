@@ -16,8 +16,8 @@ from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.kind import CellReader, Kind, Readable
 from streamacc._kinds.values import agreement, calibrated
 from streamacc._kinds.values.audited import discord
+from streamacc._methods.checks import screen_gaps
 from streamacc._methods.contract import Method
-from streamacc._methods.screening import screen_gaps
 from streamacc._records.batch import Column
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, cell_of, has_output
 from streamacc._summaries.moments import MOST_PREDICTORS, Moments

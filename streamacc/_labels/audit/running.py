@@ -18,8 +18,7 @@ from streamacc._labels.audited import Report, weigh
 from streamacc._labels.champion import ChampionTest, versions_of
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
-from streamacc._methods.labeller import Labeller
-from streamacc._methods.posterior import vote_shares
+from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._results import SCHEMA, Audit
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._summaries.segments import SegmentKey

@@ -69,9 +69,7 @@ class Correlations:
 
 def classes_given(table: Table) -> Ints:
     """The classes that someone gave. Nothing can be learnt of any other."""
-    seen = np.zeros(int(table.cells.max(initial=0)) // CELLS_PER_CLASS + 1, np.bool_)
-    seen[table.cells // CELLS_PER_CLASS] = True
-    return np.flatnonzero(seen[1:])
+    return np.flatnonzero(np.bincount(table.cells.ravel() // CELLS_PER_CLASS)[1:])
 
 
 @dataclass(frozen=True, eq=False)

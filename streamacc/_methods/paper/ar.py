@@ -14,7 +14,6 @@ from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import Cost, Dependence, SideShares, joint_errors
 from streamacc._methods.paper.newton import Minimum
-from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits
 from streamacc._summaries.cells import Floats
 
@@ -56,7 +55,7 @@ def search(
 
 
 def describe(
-    problem: Problem, space: SideShares, cost: Cost, minimum: Minimum, warnings: tuple[Notice, ...]
+    problem: Problem, space: SideShares, cost: Cost, minimum: Minimum, warnings: fit.Warnings
 ) -> Solution:
     q = space.distribution(minimum.x)
     influence = space.influence(cost, minimum, space.wrong[space.sets])

@@ -12,11 +12,11 @@ from itertools import compress
 import numpy as np
 from scipy.special import expit
 
+from streamacc._methods.checks import screen
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.likeness import in_triangles, naming
 from streamacc._methods.paper.joint import SideShares
 from streamacc._methods.paper.newton import TOLERANCE, Minimum
-from streamacc._methods.screening import screen
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits, split_counts
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
@@ -31,11 +31,12 @@ _CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
 
 _PREVALENCE_ROUNDS = 6
 
+Warnings = tuple[Notice, ...]
 # From a start to a minimum, its error rates, and the start at which right and wrong are swapped.
 Descent = Callable[[Floats], tuple[Minimum, Floats, Floats]]
 
 
-def complete_rows(problem: Problem, options: Options) -> tuple[Splits, tuple[Notice, ...]]:
+def complete_rows(problem: Problem, options: Options) -> tuple[Splits, Warnings]:
     """Leave out classifiers of low coverage, and more while the complete rows are a sliver."""
     table = problem.hard
     present = has_output(table.cells)
@@ -69,7 +70,7 @@ class Overlaps:
     table: Table
     overlap: Floats  # the examples that both of a pair answered; 0 on the diagonal
     r: Floats  # 2·a_ij − 1; 0 where there is no overlap
-    warnings: tuple[Notice, ...]
+    warnings: Warnings
 
     @cached_property
     def leverage(self) -> Floats:
@@ -173,11 +174,7 @@ def _believable(errors: Floats, carried: Floats, each: bool) -> bool:
 
 
 def solution(
-    problem: Problem,
-    rows: Splits | Table,
-    joint: Floats,
-    stderr: Floats,
-    warnings: tuple[Notice, ...],
+    problem: Problem, rows: Splits | Table, joint: Floats, stderr: Floats, warnings: Warnings
 ) -> Solution:
     """For the classifiers of `rows`, from e_ij with e_i on the diagonal.
 
