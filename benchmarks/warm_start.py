@@ -14,8 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
 from streamacc._config.config import parse_config
-from streamacc._drift.outputs import Subject
-from streamacc._estimating.assess import assess
+from streamacc._estimating.assess import DomainWindow, assess
 from streamacc._methods.contract import Options
 from streamacc._methods.registry import find_method
 
@@ -59,7 +58,7 @@ def refresh_time(domains):
     for domain in domains:
         previous = {}
         for window in windows(domain):
-            subjects = [Subject(domain.name, window.table, previous)]
+            subjects = [DomainWindow(domain.name, window.table, previous)]
             found, taken = timed(assess, subjects, config, datetime.now(UTC), time.process_time)
             times += [taken] if previous else []
             previous = {a.estimate.method: a.solution for a in found[domain.name]}
