@@ -9,7 +9,7 @@ kafka:
   output_topic: accuracy-estimates
   create_topics: true                 # if false, `streamacc check` says what to create
   # dead_letter_topic: rejected-outputs
-  # labels_topic: combined-labels     # one label for each example that has an id
+  # labels_topic: combined-labels     # our best guess at the class of each example with an id
   # client:                           # TLS and SASL: docs/security.md
   #   security_protocol: SASL_SSL
   #   sasl_mechanism: SCRAM-SHA-512
@@ -23,7 +23,8 @@ window:
 estimation:
   interval: 10s
   min_examples: 100                   # with fewer, the status is insufficient_data
-  # methods: [auto, ar, map]          # the first drives drift, audits, labels and alerts
+  # methods: [auto, ar, map]          # the first leads; unless you list them, calibrated
+  #                                   # comes before these wherever there are true labels
 
 http:
   host: 127.0.0.1
@@ -44,7 +45,7 @@ defaults:                             # for every domain
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
 #     champion: bert                  # compare the others with it: docs/champion.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
-#     segments: [country]             # errors for each value too: docs/segments.md
+#     segments: [country]             # figures for each value too: docs/segments.md
 #   topic-*:
 #     classes: [news, sport, other]
 
