@@ -126,6 +126,6 @@ def facts(view: DomainView) -> Iterator[str]:
             continue
         for figure in figures:
             unnamed = figure.class_name is None or figure.class_name == view.leading.positive == "1"
-            part = ("" if unnamed else f"{figure.class_name} ") + value_text(figure)
+            part = ("" if unnamed else f"{figure.class_name} = ") + value_text(figure)
             parts.append(f"{part} [{interval_text(figure)}]" if interval_text(figure) else part)
         yield f"{metric.title} {basis_text(figures[0])}: {', '.join(parts)}"

@@ -103,7 +103,7 @@ def test_classes_confusion_and_warnings_about_the_input_are_there(screen, flags,
     noisy["a"][(truth == 2) & (random.random(EXAMPLES) < 0.4)] = 3
     columns = {name: classes[labels] for name, labels in {"truth": truth, **noisy}.items()}
     screen.goto(report_on(tmp_path, columns, *flags))
-    expect(on_first_screen(screen.locator(".facts"))).to_contain_text("by agreement: ant 2")
+    expect(on_first_screen(screen.locator(".facts"))).to_contain_text("by agreement: ant = 2")
     expect(screen.get_by_text("counts as a classifier")).to_have_count(0 if flags else 1)
     matrix = screen.locator(".confusion figure", has=screen.get_by_text("a", exact=True))
     cats = list(map(float, matrix.locator("tr").nth(3).locator("td").all_text_contents()))
