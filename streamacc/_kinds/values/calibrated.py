@@ -44,6 +44,8 @@ _REFERENCE_SPREAD = 0.5  # from a reference's to today's
 _SEGMENT_SPREAD = 1.2  # from a domain's to one of its segments'
 _WINDOW_SPREAD = 0.5  # from that of recent labels to a window's that has none of them
 _BORROWED = 4.0  # standard errors, past which a prior pulls no harder
+_LUCK = 4.0  # standard errors of a change, at which it is as likely real as not
+_SAMPLED = 0.4  # the share of a lucky change in the hat that the true errors had too
 _DRAWS = 500
 
 
@@ -106,7 +108,7 @@ class _Slice:
         past = past.select(self.names)
         then = Hat.of(past.select(window.classifiers), self._groups)
         bias, spread = past.mean[1:, 0], past.central(2)[1:, 0]
-        spread = spread + np.nan_to_num(now.variance - then.variance)
+        spread = spread + _change(then.variance, now.variance, past.count[1:, 0])
         # One that has no true values is taken to share what those that have them share.
         shared = median_where(spread - now.variance, known & ~np.isnan(now.variance), axis=0)
         spread = np.where(known, spread, shared + now.variance)
@@ -223,6 +225,15 @@ def solve(problem: Problem, options: Options) -> Solution:
         },
         warnings=(*warnings, *doubts(domain.window, domain.hat)),
     )
+
+
+def _change(then: Floats, now: Floats, labels: Floats) -> Floats:
+    """In an unshared variance. A hat of few labels is noisy, so what luck explains counts less."""
+    change = np.nan_to_num(now - then)
+    luck = np.nan_to_num(5 * now**2) / np.maximum(labels, 1)  # its variance, for normal errors
+    real = change**2 / np.maximum(change**2 + _LUCK**2 * luck, 1e-300)
+    counted: Floats = change * (_SAMPLED + (1 - _SAMPLED) * real)
+    return counted
 
 
 def _moved(belief: _Belief, domain: _Slice, part: _Slice) -> _Belief:

@@ -170,14 +170,21 @@ class Field:
             np.append(split.pattern, patterns),
             left,
         )
+        weights = split.whole.counts[:, None].astype(np.float64)
+        logits, sizes = (
+            split.totals(each * weights, split.pattern_of_whole)
+            for each in (self._base.window.T, np.ones_like(weights))
+        )
+        base = (logits / np.maximum(sizes, 1))[split.pattern].T
         for at, (key, table) in enumerate(split.tables.items()):
             rows = np.flatnonzero(split.owner == at)
             own, known, counts = posterior[rows], self._known[rows], self._unlabelled[rows]
             draws = None
             if fresh:
-                outputs = self._patterns.take(rows)
-                shared = fresh.shifts(outputs.base, outputs.labels, own, counts)
-                apart = self._by_labels[at].shifts(outputs, own, counts)
+                # The doubt that comes of its own labels is in its own correction already.
+                borrowed = 1 - self._labels[at] / len(fresh.aged.labels)
+                shared = fresh.shifts(base[:, rows], table.labels, own, counts * borrowed)
+                apart = self._by_labels[at].shifts(self._patterns.take(rows), own, counts)
                 shifts = Shifts(*map(np.concatenate, zip(shared, apart, strict=True)))
                 draws = drawn(table.labels, known, counts, own, shifts)
             expected = confusion(table.labels, known + own * counts[:, None])
