@@ -9,16 +9,10 @@ from typing import Any, Protocol
 
 import msgspec
 
+from streamacc._config import mapping
 from streamacc._config.convert import as_mapping, convert, refuse_unknown
 from streamacc._config.domain import DomainSettings, WindowSettings
-from streamacc._config.mapping import (
-    Inputs,
-    InputSettings,
-    check_inputs,
-    input_of,
-    meaning_of,
-    outputs_as_expressions,
-)
+from streamacc._config.mapping import Inputs, InputSettings
 from streamacc._config.sections import (
     ConstraintSettings,
     EstimationSettings,
@@ -133,7 +127,7 @@ class Config(Sections):
     @cached_property
     def mapped_topics(self) -> dict[str, tuple[InputSettings, str]]:
         """The input topics that have an entry, each with its keys and their hash."""
-        found = ((topic, input_of(self.inputs, topic)) for topic in self.kafka.input_topics)
+        found = ((topic, mapping.input_of(self.inputs, topic)) for topic in self.kafka.input_topics)
         return {topic: (entry, _digest(entry.meaning)) for topic, entry in found if entry}
 
     @cached_property
@@ -193,7 +187,7 @@ class Config(Sections):
         meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
         if not settings.class_names:
             meaning["kind"] = settings.kind
-        if feeding := meaning_of(inputs, "" if key.linked else key.name):
+        if feeding := mapping.meaning_of(inputs, "" if key.linked else key.name):
             meaning["inputs"] = feeding
         if key.linked:
             members = self.linked_domains(key.name)
@@ -249,9 +243,9 @@ def parse_config(written: object = None) -> Config:
     refuse_unknown(keys, [*(f.name for f in fields(Sections)), "defaults", "domains"], "")
     defaults = as_mapping(keys.pop("defaults", None), "defaults")
     domains = as_mapping(keys.pop("domains", None), "domains")
-    keys["inputs"] = outputs_as_expressions(keys.get("inputs"))
+    keys["inputs"] = mapping.outputs_as_expressions(keys.get("inputs"))
     sections = convert(Sections, keys, "")
-    check_inputs(sections.inputs, sections.kafka.input_topics, sections.kafka.truth_topics)
+    mapping.check_inputs(sections.inputs, sections.kafka.input_topics, sections.kafka.truth_topics)
     inherited = {"window": keys.get("window"), "methods": sections.estimation.methods}
     return Config(
         **vars(sections),

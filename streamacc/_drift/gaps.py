@@ -31,9 +31,7 @@ _PATIENCE = 2.0  # a close call may clear up, until the evidence is this many ti
 _BYSTANDER = 0.4  # of the suspect's own move: smaller ones need no explaining
 
 
-def learnt_gaps(
-    start: float, end: float, span: Table, _: Table, found: Solution | None
-) -> GapBlock:
+def learnt_gaps(start: float, end: float, span: Table, found: Solution | None) -> GapBlock:
     """Of some of the window's panes. The errors are the whole window's."""
     gaps = Gaps.of(span)
     i, j = np.triu_indices(len(gaps.classifiers), 1)

@@ -9,8 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -29,9 +28,7 @@ from streamacc._wire.monitors import Block, DriftState, GapBlock
 
 Panes = Sequence[tuple[float, float, Table]]  # start, end and counts
 
-B = TypeVar("B", Block, GapBlock)
 _Comparison = Comparison | GapComparison
-
 R = TypeVar("R", Estimate, Segment)
 
 _ERAS = 4
@@ -50,29 +47,20 @@ class Observation:
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
 
 
-@dataclass(frozen=True)
-class _Scheme(Generic[B]):
-    """What a baseline is made of, and what compares a window with it."""
+class _Baseline:
+    """Its blocks hold patterns where there are classes, and otherwise the gaps between pairs."""
 
-    block: type[B]
-    learnt: Callable[[float, float, Table, Table, Solution | None], B]  # see `learnt_block`
-    merged: Callable[[B, B], B]
-    comparison: Callable[[Sequence[B], Table, DomainSettings, float], _Comparison]
+    def __init__(self, span: float, classes: int) -> None:
+        self._span, self._classes = span, classes
+        self.waiting: Entries[Any] = Entries("waiting", Block if classes else GapBlock)
+        self.eras: Entries[Any] = Entries("era", Block if classes else GapBlock)
 
-
-def _scheme_of(settings: DomainSettings) -> _Scheme[Any]:
-    if classes := len(settings.class_names):
-        learnt, merge = partial(learnt_block, classes=classes), partial(merged, classes=classes)
-        return _Scheme(Block, learnt, merge, Comparison)
-    return _Scheme(GapBlock, learnt_gaps, merged_gaps, GapComparison)
-
-
-class _Baseline(Generic[B]):
-    def __init__(self, span: float, scheme: _Scheme[B]) -> None:
-        self.waiting: Entries[B] = Entries("waiting", scheme.block)
-        self.eras: Entries[B] = Entries("era", scheme.block)
-        self._span = span
-        self._scheme: _Scheme[B] = scheme
+    def learn(self, start: float, end: float, span: Table, window: Observation) -> None:
+        table, solution = window.table, window.solution
+        if self._classes:
+            self.waiting.add(learnt_block(start, end, span, table, solution, self._classes))
+        else:
+            self.waiting.add(learnt_gaps(start, end, span, solution))
 
     def began_after(self, time: float) -> bool:
         blocks = [*self.eras.held.values(), *self.waiting.held.values()]
@@ -86,14 +74,12 @@ class _Baseline(Generic[B]):
             self._admit(block)
         return bool(due)
 
-    def discard_waiting(self) -> None:
-        self.waiting.drop(*self.waiting.held)
-
-    def _admit(self, block: B) -> None:
+    def _admit(self, block: Any) -> None:
         number = max(self.eras.held, default=0)
         era = self.eras.held.get(number)
         if era is not None and block.start - era.start < self._span / _ERAS:
-            self.eras.put(number, self._scheme.merged(era, block))
+            both = merged(era, block, self._classes) if self._classes else merged_gaps(era, block)
+            self.eras.put(number, both)
         else:
             self.eras.add(block)
         horizon = block.end - self._span
@@ -118,8 +104,7 @@ class Watch(Store):
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)
         self._longest_silence = settings.drift.longest_silence(settings.window.duration)
-        self._scheme = _scheme_of(settings)
-        self._baseline = _Baseline(self._span, self._scheme)
+        self._baseline = _Baseline(self._span, len(settings.class_names))
         self._stored = Entries("progress", DriftState)
         super().__init__(self._stored, self._baseline.waiting, self._baseline.eras)
         self._comparison: _Comparison | None = None
@@ -160,11 +145,15 @@ class Watch(Store):
         """Forget the baseline, and learn only from panes after `at`."""
         if at <= self._state.reset_at or self._baseline.began_after(at):
             return
-        self._forget()
+        self.forget()
         self._stored.put(0, DriftState(learnt_until=at, reset_at=at))
 
     def restore(self, key: str, value: bytes) -> None:
         super().restore(key, value)
+        self._comparison = None
+
+    def forget(self) -> None:
+        super().forget()
         self._comparison = None
 
     def idle(self, now: float) -> bool:
@@ -187,7 +176,8 @@ class Watch(Store):
             blocks = [era for _, era in self._baseline.eras.in_order()]
             if not blocks and self._first and self._state.reset_at == -math.inf:
                 blocks = [self._first]
-            compare, self._comparison = self._scheme.comparison, None
+            compare = Comparison if self._settings.class_names else GapComparison
+            self._comparison = None
             if blocks:
                 self._comparison = compare(blocks, window, self._settings, self._false_alarms)
         return self._comparison
@@ -200,7 +190,7 @@ class Watch(Store):
             since = None
         elif since is None:
             since = now
-            self._baseline.discard_waiting()
+            self._baseline.waiting.replace_all([])
         if (since, verdict.culprit) != (state.alarmed_since, state.culprit):
             self._stored.put(0, replace(state, alarmed_since=since, culprit=verdict.culprit))
 
@@ -225,9 +215,7 @@ class Watch(Store):
         start, end = new[0][0], new[-1][1]
         self._stored.put(0, replace(state, learnt_until=end))
         if state.alarmed_since is None or window.now - state.alarmed_since >= self._span:
-            span = Table.sum(p[2] for p in new)
-            block = self._scheme.learnt(start, end, span, window.table, window.solution)
-            self._baseline.waiting.add(block)
+            self._baseline.learn(start, end, Table.sum(p[2] for p in new), window)
 
     def _expire(self, now: float) -> None:
         state = self._state
@@ -236,13 +224,7 @@ class Watch(Store):
             return
         retired = DriftState(learnt_until=state.reset_at, reset_at=state.reset_at)
         if self._first is None or state.reset_at == -math.inf:
-            self._forget()
-            self._stored.drop(0)
+            self.forget()
         elif state != retired:  # or the baseline that an operator retired would come back
-            self._forget()
+            self.forget()
             self._stored.put(0, retired)
-
-    def _forget(self) -> None:
-        self._baseline.discard_waiting()
-        self._baseline.eras.drop(*self._baseline.eras.held)
-        self._comparison = None

@@ -110,17 +110,14 @@ def recent_records(config: Config, domain: str) -> Iterator[Record]:
         sizes = topic_sizes(kafka, kafka.input_topics)
         for topic in filter(sizes.__contains__, kafka.input_topics):
             reader = TopicReader(config, topic, schemas)
-            pass_over = _ignore if reader.rows_stand_alone else None
+            # The daemon is the one to report a bad row.
+            pass_over = (lambda _: None) if reader.rows_stand_alone else None
             for record in _latest(config, topic, sizes[topic], now - config.longest_window):
                 with suppress(Rejection):
                     rows = reader.records(record.key, record.value, record.headers, pass_over)
                     rows = [r for r in rows if r.domain == domain and (r.id is not None or r.ids)]
                     stamped = now if record.timestamp < 0 else record.timestamp / 1000
                     yield from dry_run.taken(rows, stamped, now, pass_over)
-
-
-def _ignore(_: Rejection) -> None:
-    """The daemon is the one to report it."""
 
 
 def _latest(config: Config, topic: str, partitions: int, since: float) -> Iterator[Any]:

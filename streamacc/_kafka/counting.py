@@ -23,13 +23,7 @@ from streamacc._counting.join.stream import Chunk, restored_chunks
 from streamacc._counting.run import Run
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.reader import (
-    Assignment,
-    LogReader,
-    Membership,
-    by_topic,
-    latest_values,
-)
+from streamacc._kafka.clients.reader import Assignment, LogReader, Membership, latest_values
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
@@ -97,8 +91,7 @@ class CountingStage(Stage):
             del chunks  # the run lets each go when it is done with
             run.models = state.models
             records = CommitRecords(config, run.name, cursors, state.partitioning)
-            listing = (f"{t}{numbers}" for t, numbers in by_topic(assignment.partitions).items())
-            log.info("counting %s", ", ".join(listing))
+            log.info("counting %s", assignment)
 
             def commit() -> None:
                 if config.kafka.labels_topic is not None:

@@ -99,9 +99,8 @@ class EstimatingStage(Stage):
                 owner.absorb(time.time())
                 absorbed = self.last_turn = time.monotonic()
         owner.absorb(time.time())
-        held = f"{self._own.counts}{[partition.partition for partition in partitions]}"
         seconds = time.monotonic() - started
-        log.info("restored %d domains of %s in %.2f s", len(owner.domains()), held, seconds)
+        log.info("restored %d domains of %s in %.2f s", len(owner.domains()), assignment, seconds)
         return offsets
 
     def _read(self, group: Membership, owner: Owner, offsets: Offsets) -> None:
@@ -171,7 +170,8 @@ class Refresher:
         waiting, families = set(self._waiting), self._owner.families()
         for gone in self._costs.keys() - families:
             del self._costs[gone]
-        costs = {name: self._cost(name) for name in families if name not in waiting}
+        due, cells = [name for name in families if name not in waiting], self._owner.cells
+        costs = {name: self._costs.get(name) or _SECONDS_PER_CELL * cells(name) for name in due}
         fast, room = [], _FAST_SHARE * self._interval
         for name in sorted(costs, key=costs.__getitem__):
             room -= costs[name]
@@ -191,9 +191,6 @@ class Refresher:
             self._refresh(name)
             self._slow_since = math.inf
             self._waiting.discard(name)
-
-    def _cost(self, name: str) -> float:
-        return self._costs.get(name) or _SECONDS_PER_CELL * self._owner.cells(name)
 
     def _refresh(self, name: str) -> None:
         if self._closed.is_set():

@@ -153,7 +153,7 @@ class Decoder:
         if not classes:
             return _read(reader, column)
         with suppress(Rejection):
-            if not bins_of(cells := _read_all(reader, column)).any():
+            if not bins_of(cells := _read(reader, column)).any():
                 return cells
         cells = np.full(len(column), cell_of(len(classes)), np.uint16)
         for row, value in enumerate(column):
@@ -172,15 +172,11 @@ def _common_reader(readers: Sequence[CellReader]) -> OutputReader | None:
     return alike[0] if len(alike) == len(readers) and len(rules) == 1 else None
 
 
-def _read_all(reader: CellReader, column: Column) -> Cells:
-    if isinstance(column, Coded):
-        return reader.read_all(column.distinct).take(column.codes)
-    return reader.read_all(column)
-
-
 def _read(reader: CellReader, column: Column, name: str | None = None) -> Cells:
     try:
-        return _read_all(reader, column)
+        if isinstance(column, Coded):
+            return reader.read_all(column.distinct).take(column.codes)
+        return reader.read_all(column)
     except Rejection as rejection:
         row = next(row for row, value in enumerate(column) if not reader.accepts(value))
         raise rejection.at(row, name) from None

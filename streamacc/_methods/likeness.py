@@ -100,9 +100,8 @@ class Likeness:
             (outsiders > 1) & (noise < _NO_WITNESS), expected, apart / _CLOSER_THAN_OTHERS
         )
         disputed = ((self.overlap - self.agreed) * outside).sum(axis=1) / outsiders >= _DISPUTES
-        close = (known & (gap < limit[:, None]) | self.duplicates) & disputed[:, None]
-        copies: Bools = close | close.T | (self.duplicates & self.rule)
-        return copies
+        close: Bools = (known & (gap < limit[:, None]) | self.duplicates) & disputed[:, None]
+        return close | close.T | (self.duplicates & self.rule)
 
 
 def naming(code: str, message: str, names: Sequence[str], chosen: Bools) -> tuple[Notice, ...]:

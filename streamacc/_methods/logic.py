@@ -207,21 +207,6 @@ class _JoinedRows:
         self.domains_in_row = np.bincount(rows, minlength=len(counts))
         self.counts: Floats = counts * (self.domains_in_row > 0)
 
-    def spread(self, by_pattern: Sequence[Floats]) -> Floats:
-        """Each domain's values for its patterns, laid over the rows: domains × rows."""
-        by_row = np.zeros((len(self.parts), len(self.counts)))
-        for domain, (rows, patterns) in enumerate(self.domain_rows):
-            by_row[domain, rows] = by_pattern[domain][patterns]
-        return by_row
-
-    def gathered(self, by_row: Floats) -> Floats:
-        """The sum of such values over each pattern's examples, with the domains end to end."""
-        sums = [
-            np.bincount(patterns, by_row[domain, rows] * self.counts[rows])
-            for domain, (rows, patterns) in enumerate(self.domain_rows)
-        ]
-        return np.concatenate(sums, dtype=np.float64)
-
 
 @dataclass(frozen=True, eq=False)
 class _LinkedFit:
@@ -235,17 +220,22 @@ class _LinkedFit:
 def _fit(joined: _JoinedRows, flips: Flips, assignments: Bools, affordable: int) -> _LinkedFit:
     """Climb from the vote every time, so that the same counts always give the same answer."""
     says_yes = sparse.csr_array(assignments, dtype=np.float64)
+    # Each place where a domain has a pattern in a row; patterns are numbered as in `flips`.
+    row, pattern = map(np.concatenate, zip(*joined.domain_rows, strict=True))
+    domain = np.repeat(np.arange(len(joined.parts)), [len(rows) for rows, _ in joined.domain_rows])
+    pattern += np.array([span.start for span in flips.patterns_of])[domain]
+    log_odds = np.zeros((len(joined.parts), len(joined.counts)))
     examples = flips.counts
     error = mean_rate(flips.wrong(flips.vote() * examples), flips.answered)
     prevalence = np.ones(len(assignments))
     steps, moved = 0, np.inf
     while moved > _TOLERANCE and steps < min(max(affordable, _FEWEST_STEPS), _MOST_STEPS):
         no, yes = flips.log_likelihood(error)
-        log_odds = joined.spread([yes[span] - no[span] for span in flips.patterns_of])
+        log_odds[domain, row] = (yes - no)[pattern]
         posterior = normalised(says_yes @ log_odds + np.log(prevalence)[:, None])
         positive = says_yes.T @ posterior
 
-        positives = joined.gathered(positive)
+        positives = np.bincount(pattern, positive[domain, row] * joined.counts[row])
         by_class = np.stack([examples - positives, positives])
         previous, error = error, mean_rate(flips.wrong(by_class), flips.answered)
         prevalence = posterior @ joined.counts + 1 / len(assignments)

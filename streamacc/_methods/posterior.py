@@ -81,9 +81,8 @@ def dependence(error: Floats, joint_error: Floats, overlap: Floats) -> float | N
 
 
 def error_correlation(error: Floats, joint_error: Floats) -> Floats:
-    spread = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
-    correlation: Floats = (joint_error - error[:, None] * error) / (spread[:, None] * spread)
-    return correlation
+    spread: Floats = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
+    return (joint_error - error[:, None] * error) / (spread[:, None] * spread)
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,15 +61,17 @@ class _Unroller:
         if isinstance(schema, str):
             schema = self._named[schema]
         self.types.add("logical" if "logicalType" in schema else schema["type"])
+        # Without the marks by which fastavro would take it as parsed already.
+        schema = {key: item for key, item in schema.items() if not key.startswith("__")}
         if "name" not in schema:
             inner = schema.keys() & {"items", "values"}
-            return _written(schema) | {key: self.unrolled(schema[key], depth) for key in inner}
+            return schema | {key: self.unrolled(schema[key], depth) for key in inner}
         name = f"at{depth}.{schema['name']}"
         if name in self._defined:
             return name
         self._defined.add(name)
         if "fields" not in schema:
-            return _written(schema) | {"name": name}
+            return schema | {"name": name}
         if depth == _DEEPEST:
             return {"type": "enum", "name": name, "symbols": []}  # which no value fits
         fields = [
@@ -77,11 +79,6 @@ class _Unroller:
             for field in schema["fields"]
         ]
         return {"type": "record", "name": name, "fields": fields}
-
-
-def _written(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without the marks by which fastavro would take it as parsed already."""
-    return {key: item for key, item in schema.items() if not key.startswith("__")}
 
 
 def _plain(value: Any, has_floats: bool) -> Any:

@@ -28,10 +28,8 @@ class ProtobufSchema:
         self._pool: Any = descriptor_pool.DescriptorPool()
         for file in files:
             self._file = self._pool.AddSerializedFile(file)
-
-    @property
-    def names(self) -> list[str]:
-        return [each.full_name for each in self._file.message_types_by_name.values()]
+        self._types = list(self._file.message_types_by_name.values())
+        self.names: list[str] = [each.full_name for each in self._types]
 
     def named(self, name: str) -> Callable[[bytes], Any]:
         """Raises KeyError if there is no such message type."""
@@ -39,7 +37,7 @@ class ProtobufSchema:
 
     def indexed(self, indexes: Sequence[int]) -> Callable[[bytes], Any]:
         """The decoder of a type, given its place in the file and then among the nested types."""
-        choices = list(self._file.message_types_by_name.values())
+        choices = self._types
         for index in indexes:
             if not 0 <= index < len(choices) or choices[index].GetOptions().map_entry:
                 raise Rejection("schema_registry", "its Protobuf schema has no such message type")

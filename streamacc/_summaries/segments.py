@@ -7,7 +7,7 @@ And a flood of long ids cannot take the place of a real category.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -96,14 +96,3 @@ def first_of_each_field(
         else:
             fields[key.field].append(key)
     return kept.union(*(sorted(valued, key=order)[:most] for valued in fields.values()))
-
-
-def gathered(
-    parts: Iterable[Mapping[SegmentKey, T]], apart: Container[SegmentKey]
-) -> dict[SegmentKey, list[T]]:
-    """What the parts hold of each segment, with those that are not kept apart in their pool."""
-    alike = defaultdict(list)
-    for part in parts:
-        for key, held in part.items():
-            alike[key if key in apart else key.pool].append(held)
-    return alike

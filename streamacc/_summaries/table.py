@@ -1,5 +1,6 @@
 """A sparse table of how many examples got each pattern of outputs."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -22,7 +23,7 @@ from streamacc._summaries.cells import (
     without_bins,
 )
 from streamacc._summaries.moments import Moments
-from streamacc._summaries.segments import MOST_BINNED, SegmentKey, counted_apart, gathered
+from streamacc._summaries.segments import MOST_BINNED, SegmentKey, counted_apart
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
@@ -86,7 +87,10 @@ class Table:
         cls, tables: Iterable["Table"], apart: Container[SegmentKey], fill: int = ABSENT
     ) -> dict[SegmentKey, "Table"]:
         """Those that are not kept `apart` go to their field's pool."""
-        alike = gathered((table.segments for table in tables), apart)
+        alike = defaultdict(list)
+        for table in tables:
+            for key, part in table.segments.items():
+                alike[key if key in apart else key.pool].append(part)
         return {key: cls.sum(parts, fill) for key, parts in alike.items()}
 
     def with_segments(self, segments: Mapping[SegmentKey, "Table"]) -> "Table":

@@ -6,13 +6,5 @@ from kafka.errors import KafkaError
 from streamacc._kafka.clients.factory import check_client, connected, probe
 from streamacc._kafka.clients.failures import Unreachable, explain, explained
 
-__all__ = [
-    "KafkaError",
-    "TopicPartition",
-    "Unreachable",
-    "check_client",
-    "connected",
-    "explain",
-    "explained",
-    "probe",
-]
+__all__ = ["KafkaError", "TopicPartition", "Unreachable", "explain", "explained"]
+__all__ += ["check_client", "connected", "probe"]

@@ -139,6 +139,9 @@ class Assignment:
     partitions: list[TopicPartition]
     member: Any  # as it was at the start, so that the broker fences us once it is out of date
 
+    def __str__(self) -> str:
+        return ", ".join(f"{name}{numbers}" for name, numbers in by_topic(self.partitions).items())
+
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the client's I/O thread, where almost nothing may be done; so it only counts."""

@@ -101,9 +101,8 @@ def solve(problem: Problem, options: Options) -> Solution:
 
     start = np.concatenate([_skill_by_company(patterns, counts), _START])
     bounds = np.repeat(_BOUNDS, [width, 1, 1, 1], axis=0)
-    fit = minimize(
-        cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=_TOLERANCE / counts.sum()
-    )
+    tolerance = _TOLERANCE / counts.sum()
+    fit = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=tolerance)
 
     # A column for every block that there could be, and the last for none.
     blocks, posterior = table.labels, np.zeros((len(table), problem.classes))

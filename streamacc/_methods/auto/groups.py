@@ -10,7 +10,7 @@ The same counts also fit the mirror image, in which the cluster is right and all
 together. So a cluster that its witnesses do not outnumber must be tighter, the larger it is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
@@ -18,7 +18,7 @@ from scipy.spatial.distance import squareform
 
 from streamacc._methods.auto.model import TINY
 from streamacc._methods.auto.symbols import Alphabet, Correlations
-from streamacc._methods.contract import Refusal
+from streamacc._methods.contract import Problem, Refusal
 from streamacc._summaries.cells import Floats, Ints
 
 _SHARED = 0.5  # the correlation of errors that makes a group
@@ -38,14 +38,10 @@ class Grouping:
     """
 
     def __init__(
-        self,
-        names: Sequence[str],
-        pairs: Correlations,
-        alphabet: Alphabet,
-        declared: list[Ints],
-        previous: list[Ints],
+        self, problem: Problem, pairs: Correlations, alphabet: Alphabet, previous: list[Ints]
     ) -> None:
-        self._names, self._pairs, self._alphabet = names, pairs, alphabet
+        self.names = names = problem.table.classifiers
+        self._pairs, self._alphabet = pairs, alphabet
         self._varies = pairs.spread.diagonal() > 0
         self._sources = np.arange(len(names))
         # Turned to face the same way, a classifier and its opposite are copies too.
@@ -53,7 +49,9 @@ class Grouping:
         self._correlation = pairs.correlation * np.outer(facing, facing)
         self.suspects: list[Ints] = []
 
-        for group in declared:
+        named = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
+        self.declared = [group for group in named if len(group) > 1]
+        for group in self.declared:
             self._merge(group)
         before = sources_of(previous, len(names))
         for left, right in self._candidates():
@@ -131,7 +129,7 @@ class Grouping:
     def _refuse_if_copies(self, cluster: Ints, within: float, across: float) -> None:
         """One outsider cannot tell copies from flawless classifiers, and copies are likelier."""
         if across >= _WITNESS * within and _TOO_CLOSE * (1 - within) < 1 - across:
-            names = ", ".join(self._names[member] for member in sorted(cluster))
+            names = ", ".join(self.names[member] for member in sorted(cluster))
             reason = f"{names} look like copies of one classifier, which leaves two sources"
             raise Refusal("unidentifiable", f"{reason}; three separate ones are needed")
 

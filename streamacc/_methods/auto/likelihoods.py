@@ -8,6 +8,7 @@ some of it on their own, so each split that a group often shows earns a correcti
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -82,9 +83,7 @@ class Likelihoods:
     classes: Ints  # which of the domain's classes the model's are
 
     @classmethod
-    def of(
-        cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]
-    ) -> "Likelihoods":
+    def of(cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]) -> Self:
         """Apply a model of hard symbols to a table of any size, with its bins if it has any."""
         at_once, binned = patterns_at_once(table, len(alphabet.classes)), table.scorers > 0
         if binned:
@@ -95,7 +94,7 @@ class Likelihoods:
         logs = [alphabet.tree(p, groups, binned).believe(model).log_likelihood for p in parts]
         return cls(table, np.concatenate(logs, axis=1), model.classes, alphabet.classes)
 
-    def corrected(self, corrections: list[_SplitCorrection]) -> "Likelihoods":
+    def corrected(self, corrections: list[_SplitCorrection]) -> Self:
         added = sum(correction.logs_of(self.table.cells) for correction in corrections)
         return replace(self, logs=self.logs + added)
 

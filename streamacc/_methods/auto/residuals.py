@@ -1,11 +1,11 @@
 """The dependence that a fit leaves unexplained, and how much less sure that should make us."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamacc._methods.auto.groups import sources_of
+from streamacc._methods.auto.groups import Grouping, sources_of
 from streamacc._methods.auto.model import TINY
 from streamacc._methods.likeness import components
 from streamacc._results import Notice
@@ -103,18 +103,13 @@ _POOR_FIT = (
 )
 
 
-def dependence_notices(
-    names: Sequence[str],
-    residuals: Leftover,
-    declared: list[Ints],
-    suspects: list[Ints],
-    pooled: bool,
-) -> Iterator[Notice]:
+def dependence_notices(residuals: Leftover, grouping: Grouping, pooled: bool) -> Iterator[Notice]:
     """Name the groups that were found, and any others whose errors are as alike."""
     # A pooled group speaks with one voice, so it has no residuals to confirm it.
     found = ~residuals.apart & (pooled | (np.abs(residuals.sureness) >= _CONFIRMED))
     left_over = (residuals.correlation >= _DEPENDENT) & (residuals.sureness >= _SURE)
-    suspected, known = sources_of(suspects, len(names)), sources_of(declared, len(names))
+    names = grouping.names
+    suspected, known = (sources_of(g, len(names)) for g in (grouping.suspects, grouping.declared))
     left_over |= suspected[:, None] == suspected
     for members in components((found | left_over) & (known[:, None] != known)):
         message = _LEFT_OVER if residuals.apart[members][:, members].any() else _ONE_SOURCE

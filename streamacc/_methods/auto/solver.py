@@ -74,13 +74,11 @@ def solve(problem: Problem, options: Options) -> Solution:
     counts = sample.counts.astype(np.float64)
     state = problem.previous and problem.previous.state
     last = state.for_classifiers(names) if isinstance(state, _WarmStart) else None
-    named = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
-    declared = [group for group in named if len(group) > 1]
 
     was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
     alphabet = Alphabet.of(sample, classes, was_telling)
     pairs = Correlations.of(alphabet.verdicts(sample.cells), counts)
-    grouping = Grouping(names, pairs, alphabet, declared, last.groups if last else [])
+    grouping = Grouping(problem, pairs, alphabet, last.groups if last else [])
     groups = grouping.groups
 
     tree = alphabet.tree(sample.cells, groups)
@@ -117,7 +115,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         examples_used=table.examples,
         models_classes=True,
         warnings=(
-            *dependence_notices(names, residuals, declared, grouping.suspects, alphabet.pooled),
+            *dependence_notices(residuals, grouping, alphabet.pooled),
             *fit_notices(residuals, temperature, moved),
         ),
         warm=start is not None,

@@ -10,6 +10,8 @@ stricter than e_A ≤ e_{A without i}. And only the mean error rate is held belo
 
 from dataclasses import replace
 
+import numpy as np
+
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.paper import fit
 from streamacc._methods.paper.joint import Cost, Dependence, SideShares, joint_errors
@@ -50,7 +52,12 @@ def search(
 
     warm = None
     if previous and (carried := fit.carried_errors(previous, space.splits.classifiers)) is not None:
-        warm = fit.carried_shares(previous, carried, space), carried
+        # The last shares, if they are for these classifiers. A vote settles the other splits.
+        by_side, last = np.zeros(len(space.wrong)), previous.state
+        by_side[space.sides] = fit.voted_shares(space.splits, carried)
+        if isinstance(last, fit.SplitState) and previous.classifiers == space.splits.classifiers:
+            by_side[last.sides] = last.shares
+        warm = by_side[space.sides], carried
     return fit.search(descend, fit.majority_shares(space.splits), warm, options)
 
 

@@ -45,9 +45,8 @@ def _first_guess(r: Floats, weights: Floats) -> Floats:
     leading = np.linalg.eigh(weights * r)[1][:, -1]
     signs = np.where(leading < 0, -1.0, 1.0)
     reach = weights.sum(axis=1)
-    u = signs * np.sqrt((weights * np.abs(r)).sum(axis=1) / reach)
-    guess: Floats = np.clip((1 - (u if u.sum() >= 0 else -u)) / 2, 0.001, 0.999)
-    return guess
+    u: Floats = signs * np.sqrt((weights * np.abs(r)).sum(axis=1) / reach)
+    return np.clip((1 - (u if u.sum() >= 0 else -u)) / 2, 0.001, 0.999)
 
 
 class _PairDependence:

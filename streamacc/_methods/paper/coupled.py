@@ -110,9 +110,8 @@ class _Coupled(Dependence):
 
     @cached_property
     def gradient(self) -> Floats:
-        pull = ((self.wrong - 2 * self.e) @ self._gap_matrix * self.wrong).sum(axis=1)
-        gradient: Floats = super().gradient + self.weight * pull
-        return gradient
+        pull: Floats = ((self.wrong - 2 * self.e) @ self._gap_matrix * self.wrong).sum(axis=1)
+        return super().gradient + self.weight * pull
 
     def low_rank(self, sets: Ints, exact: bool) -> tuple[Floats, Floats]:
         basis, inner = super().low_rank(sets, exact)

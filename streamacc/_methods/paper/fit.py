@@ -15,7 +15,6 @@ from scipy.special import expit
 from streamacc._methods.checks import screen
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.likeness import in_triangles, naming
-from streamacc._methods.paper.joint import SideShares
 from streamacc._methods.paper.newton import TOLERANCE, Minimum
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Splits, split_counts
@@ -132,17 +131,6 @@ def voted_shares(splits: Splits, carried: Floats) -> Floats:
     """The side that loses a vote weighted by the last error rates is the wrong one."""
     weights = _log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
     return (splits.signs @ weights > 0).astype(np.float64)
-
-
-def carried_shares(previous: Solution, carried: Floats, space: SideShares) -> Floats:
-    """The last shares, if they are for these classifiers. A vote settles the other splits."""
-    shares = voted_shares(space.splits, carried)
-    if isinstance(previous.state, SplitState) and previous.classifiers == space.splits.classifiers:
-        by_side = np.zeros(len(space.wrong))
-        by_side[space.sides] = shares
-        by_side[previous.state.sides] = previous.state.shares
-        return by_side[space.sides]
-    return shares
 
 
 def search(

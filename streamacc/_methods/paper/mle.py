@@ -52,9 +52,8 @@ class _IndependentFit:
     @cached_property
     def scores(self) -> Floats:
         """∂ log p(split) / ∂e."""
-        wrong = 0.5 + (0.5 - self.shares[:, None]) * self.splits.signs
-        scores: Floats = (wrong - self.e) / (self.e * (1 - self.e))
-        return scores
+        wrong: Floats = 0.5 + (0.5 - self.shares[:, None]) * self.splits.signs
+        return (wrong - self.e) / (self.e * (1 - self.e))
 
     @cached_property
     def gradient(self) -> Floats:
