@@ -139,12 +139,14 @@ class Counts:
                 "these counts read outputs differently, so they cannot be added; "
                 "give both the same settings, and the same `classes` unless they are binary"
             )
-        mine, theirs = self._reference, other._reference
-        if mine and theirs and mine.labelled != theirs.labelled:
+        # A reference has no segments in a pickle of 1.1.0, or in counts that name no fields.
+        known = [counts._reference for counts in (self, other) if counts._reference]
+        wholes = [replace(reference.labelled, segments={}) for reference in known]
+        if wholes[:1] != wholes[-1:]:
             raise InputError("these counts have different references; give one to `estimate`")
         total = object.__new__(type(self))
         total._domain, total._config = self._domain, self._config
-        total._reference = mine or theirs
+        total._reference = max(known, key=lambda each: len(each.labelled.segments), default=None)
         sheets = [counts._gold for counts in (self, other) if counts._gold]
         total._gold = SheetRows.together(sheets) if sheets else None
         tally = Tally(self._config.domain(self._domain).max_binned, self._config.limits.patterns)

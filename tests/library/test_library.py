@@ -97,6 +97,14 @@ def test_counts_of_parts_add_up_to_the_whole_and_survive_pickling():
     assert total.estimate("ar").errors == streamacc.estimate(ROWS, "ar").errors
 
 
+def test_counts_add_whether_or_not_their_one_reference_was_counted_by_segment():
+    part = {"part": ["x", "y"] * 1500}
+    reference = COLUMNS | part | {"truth": SAMPLE.truth}
+    whole = streamacc.Counts(COLUMNS, reference=reference)
+    parted = streamacc.Counts(COLUMNS | part, reference=reference, segments=["part"])
+    assert (parted + whole).estimate().errors == pytest.approx(SAMPLE.true_errors(), abs=0.01)
+
+
 def test_counts_that_mean_different_things_do_not_add():
     with pytest.raises(streamacc.InputError, match="same settings"):
         streamacc.Counts(ROWS) + streamacc.Counts(ROWS, threshold=0.1)
