@@ -18,6 +18,7 @@ from streamacc._summaries.table import Table
 _DRAWS, _FEWEST_DRAWS = 500, 100
 _MOST_DRAWN = 1_000_000  # numbers in one array of draws
 _NORMALS = 1021  # columns, after which they repeat
+_UNSEEN = 0.7  # times χ², in labels
 _EDGE = 1e-12
 
 
@@ -101,46 +102,58 @@ class Shifts(NamedTuple):
         return cls(hits, support.swapaxes(1, 2), slopes.sum(axis=2))
 
 
-def drawn(labels: Ints, known: Floats, counts: Floats, posterior: Floats, by: Shifts) -> Confusion:
-    """Tables that may be the true one. `counts` are of the examples with no label."""
+def drawn(
+    labels: Ints, known: Floats, counts: Floats, posterior: Floats, by: Shifts, taught: int
+) -> Confusion:
+    """Tables that may be the true one. `counts` are of the examples with no label, and `taught`
+    is how many true labels their posterior was learnt from.
+    """
     sure, rest = confusion(labels, known), confusion(labels, posterior * counts[:, None])
     luck = posterior * (1 - posterior) * counts[:, None]
     hit_luck, support_luck = _by_output(labels, luck)
     draws = _DRAWS if rest.hits.size * _DRAWS <= _MOST_DRAWN else _FEWEST_DRAWS
     terms, taken = normals(draws, len(by.examples)), len(by.examples)
 
-    def counted(among: Floats, expected: Floats, shift: Floats, variance: Floats) -> Floats:
-        """How many of so many examples have something. Their share moves on the logit scale."""
+    def counted(
+        among: Floats, mean: Floats, shift: Floats, variance: Floats, seen: Floats | int
+    ) -> Floats:
+        """How many of so many examples have something, where labels have `seen` so many.
+
+        Their share moves on the logit scale. Near 0 and 1 that is too sure: a mistake that no label
+        has shown may still come about once in as many examples, as in Jeffreys's interval.
+        """
         nonlocal taken
-        share = (expected / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
+        both = normals(draws, 2 * mean.size, taken).reshape(draws, 2, *mean.shape)
+        noise, rare = both.swapaxes(0, 1)
+        taken += 2 * mean.size
+        share = (mean / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
         spread = np.maximum(among, _EDGE) * share * (1 - share)
         moved = expit(logit(share) + np.tensordot(terms, shift, 1) / spread)
-        noise = normals(draws, expected.size, taken).reshape(moved.shape)
+        moved = (moved + _UNSEEN * rare * np.abs(rare) / (seen + 5)).clip(0, 1)
         noise *= np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
-        taken += expected.size
         count: Floats = np.minimum((among * moved + noise).round().clip(0), among)
         return count
 
-    hits = counted(rest.given, rest.hits, by.hits, hit_luck)
+    # Such a mistake may be of any other class, and each has only its part in it.
+    tried = taught * (posterior.shape[1] - 1)
+    of_output = tried * rest.given / np.maximum(rest.outputs, _EDGE)[:, None]
+    hits = counted(rest.given, rest.hits, by.hits, hit_luck, of_output)
     if posterior.shape[1] == 2:  # what is missed of one class is a wrong output of the other
         missed = (rest.given - hits)[..., ::-1]
     else:
-        others = (rest.outputs[:, None] - rest.given).clip(0)
+        others, lost = (rest.outputs[:, None] - rest.given).clip(0), rest.support - rest.hits
         missed = counted(
-            others,
-            rest.support - rest.hits,
-            by.support - by.hits,
-            (support_luck - hit_luck).clip(0),
+            others, lost, by.support - by.hits, (support_luck - hit_luck).clip(0), tried
         )
+    wrong = counted(rest.outputs, rest.wrong, -by.hits.sum(axis=-1), hit_luck.sum(axis=-1), taught)
+    examples = counted(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0), tried)
     return Confusion(
         outputs=sure.outputs + rest.outputs,
-        wrong=sure.wrong
-        + counted(rest.outputs, rest.wrong, -by.hits.sum(axis=-1), hit_luck.sum(axis=-1)),
+        wrong=sure.wrong + wrong,
         given=sure.given + rest.given,
         hits=sure.hits + hits,
         support=sure.support + hits + missed,
-        examples=sure.examples
-        + counted(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0)),
+        examples=sure.examples + examples,
         size=sure.size + rest.size,
     )
 

@@ -58,6 +58,8 @@ class Fresh:
         moves = blended([field.reference_moves(self.aged) for field in fields] or [np.zeros(1)])
         expected = self.aged.believing(self.aged.patterns.moved(moves))
         (self.correction,) = learn(None, [expected.training_set(terms, base.doubt)])
+        reference = problem.evidence.reference if "reference" in base.basis else None
+        self.taught = len(labels) + (reference.table.examples if reference else 0)
         self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
 
     def corrected(self, base: Floats, outputs: Ints) -> Floats:
@@ -186,7 +188,7 @@ class Field:
                 shared = fresh.shifts(base[:, rows], table.labels, own, counts * borrowed)
                 apart = self._by_labels[at].shifts(self._patterns.take(rows), own, counts)
                 shifts = Shifts(*map(np.concatenate, zip(shared, apart, strict=True)))
-                draws = drawn(table.labels, known, counts, own, shifts)
+                draws = drawn(table.labels, known, counts, own, shifts, fresh.taught)
             expected = confusion(table.labels, known + own * counts[:, None])
             found = of_segment(table, own, self._base.measured(expected, draws), domain)
             basis = basis_of(self._base.basis, counts, fresh)

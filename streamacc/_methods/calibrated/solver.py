@@ -96,7 +96,7 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     errors = np.nan_to_num(error(expected))
     if fresh:
         shifts = fresh.shifts(base.window, table.labels, posterior, counts)
-        draws = drawn(table.labels, known, counts, posterior, shifts)
+        draws = drawn(table.labels, known, counts, posterior, shifts, fresh.taught)
         stderr = np.nan_to_num(error(draws)).std(axis=0)
     else:
         stderr = _stderr_by_reference(problem, posterior, errors)
