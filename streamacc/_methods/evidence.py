@@ -19,11 +19,12 @@ from streamacc._summaries.segments import Tags, joined_tags
 from streamacc._summaries.table import aligned
 
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge
+_LEAST_WEIGHT = 0.05  # of its own, which a label keeps though it stands for no other example
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrueLabels:
-    """Examples whose class is known, each drawn without regard to that class."""
+    """Examples whose class is known, each drawn with a known chance."""
 
     classifiers: tuple[str, ...]
     cells: Cells  # examples × classifiers, with their confidence bins
@@ -54,6 +55,16 @@ class TrueLabels:
             dated=np.concatenate([part.dated for part in parts]),
             segments=joined_tags([(part.segments, len(part)) for part in parts]),
         )
+
+    def for_the_rest(self, own: Bools, examples: int) -> Self:
+        """Weighs a window's `own` labels by the examples with none that each stands for.
+
+        Those differ from the labelled ones by whatever made a label likely.
+        """
+        weight, each = self.weight.copy(), self.weight[own].sum() / max(1, examples)
+        rest = np.maximum(weight[own] - each, _LEAST_WEIGHT * weight[own])
+        weight[own] = rest * weight[own].sum() / (rest.sum() or 1)
+        return replace(self, weight=weight)
 
     def among(self, classifiers: tuple[str, ...]) -> Self:
         """Those of the examples that these classifiers answered, newest first."""

@@ -230,6 +230,27 @@ def test_labels_that_were_asked_for_unevenly_are_weighted():
     assert_near(calibrated(live, scorer(), labels).estimate, live, 0.03)
 
 
+def test_labels_whose_chance_depends_on_their_class_stand_for_the_examples_with_none():
+    live = simulate([0.1, 0.15, 0.2], shared=0.5, prevalence=0.3)
+    chance = np.where(live.truth == 1, 0.9, 0.1)
+    asked = np.random.default_rng(1).random(len(chance)) < chance
+    labels = live.labels(asked, np.zeros(asked.sum()), chance[asked])
+    found = calibrated(live, labels=labels).estimate
+    assert_near(found, live, 0.015)
+    assert found.prevalence["1"] == pytest.approx(live.truth.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_intervals_allow_for_shared_mistakes_too_rare_for_the_labels_to_show(width):
+    held = []
+    for seed in range(20):
+        seen = simulate([0.03 * (width > 1)] * width, 10_000, seed=seed)
+        live = replace(seen, truth=seen.truth ^ (np.arange(10_000) % 250 == 0))
+        low, high = followed([live], None, 200, seed).classifiers["c00"].interval
+        held.append(low <= live.true_errors()["c00"] <= high)
+    assert np.mean(held) >= 0.9
+
+
 def test_intervals_hold_the_truth_as_the_world_moves():
     reference, held, widths = scorer(), [], []
     for seed in range(30):

@@ -72,6 +72,9 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     table = problem.table
     own, known = _known(problem, labels, len(base.window))
     counts = unlabelled(table, known)
+    if labels and own:
+        recent = problem.evidence.in_window(labels, table.examples)
+        labels = labels.for_the_rest(recent, table.examples)
     labelled = has_output(labels.cells).sum(axis=0) if labels else 0
     exact = counts @ has_output(table.cells) == 0
     estimated = (base.judged | (labelled >= FEWEST_LABELS) | exact) & (table.answered > 0)
