@@ -29,7 +29,7 @@ _MOST_RECORDS = 100_000  # of each topic
 _MOST_BYTES = 20_000_000
 
 
-class _Answer(AnswerRecord, omit_defaults=True):
+class _ReopeningAnswer(AnswerRecord, omit_defaults=True):
     reopen: bool = False  # to the daemon an undo is a skip; to us the request is open again
 
 
@@ -73,7 +73,7 @@ class TopicRequests:
     def record(self, replies: Mapping[Key, Reply]) -> None:
         topic, records = self._config.kafka.audit_answers_topic, []
         for key, (status, label) in replies.items():
-            answer = _Answer(*key, label or None, skip=not label, reopen=status == "open")
+            answer = _ReopeningAnswer(*key, label or None, skip=not label, reopen=status == "open")
             records.append(Outgoing(topic, key_of(*key), msgspec.json.encode(answer)))
         with clients.explained(self._config.kafka):
             self._producer.send(records)
@@ -95,7 +95,7 @@ class TopicRequests:
         for record in records:
             # The daemon rejects what we pass over here, and says why.
             with suppress(msgspec.DecodeError, TypeError, InputError, KeyError):
-                answer = msgspec.json.decode(record.value, type=_Answer)
+                answer = msgspec.json.decode(record.value, type=_ReopeningAnswer)
                 reply = Reply("skipped") if answer.skip else Reply("labelled", str(answer.label))
                 task = self._tasks[key := (answer.domain, str(answer.id).strip())]
                 reply = OPEN if answer.reopen else task.checked(reply)

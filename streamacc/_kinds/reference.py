@@ -21,7 +21,7 @@ _UNLIKE = (
 _LACKING = "There are no true labels for these, so they are judged by the others."
 
 
-def doubts_of_reference(problem: Problem) -> Iterator[Notice]:
+def reference_warnings(problem: Problem) -> Iterator[Notice]:
     window, reference, labels = problem.table, problem.evidence.reference, problem.labels
     if reference is None:
         return

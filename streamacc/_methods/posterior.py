@@ -1,4 +1,4 @@
-"""What follows from a posterior over each pattern's class: errors, alone and in pairs."""
+"""What follows from a posterior over each pattern's class: errors, and each example's label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,6 +87,12 @@ def error_correlation(error: Floats, joint_error: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
+    """Combines an example's outputs into one label, by a solution that may never have seen them.
+
+    A pattern that was in the window gets the method's own posterior. Any other gets naive Bayes,
+    fitted to those posteriors, so that every method labels every example in the same way.
+    """
+
     table: Table
     known: Floats  # the posterior of each of the table's patterns
     prevalence: Floats

@@ -44,7 +44,7 @@ def is_undated(record: Any) -> bool:
     return bool(record.timestamp_type == _NO_TIMESTAMP)
 
 
-class Reader:
+class _Consumer:
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._consumer = consumer
 
@@ -71,7 +71,7 @@ class Reader:
             self._consumer.close(autocommit=False, timeout_ms=2_000)
 
 
-class LogReader(Reader):
+class LogReader(_Consumer):
     """Reads a topic from its start, outside any group."""
 
     def __init__(self, kafka: KafkaSettings, topic: str, partitions: Iterable[int]) -> None:
@@ -154,7 +154,7 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
     on_partitions_revoked = on_partitions_assigned
 
 
-class Membership(Reader):
+class Membership(_Consumer):
     """Of a consumer group, as a series of assignments that each end with an exception."""
 
     def __init__(self, kafka: KafkaSettings, group: str, topics: list[str]) -> None:

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from streamacc._kinds.answers.blocks import block_sums
-from streamacc._kinds.reference import doubts_of_reference
+from streamacc._kinds.reference import reference_warnings
 from streamacc._methods.calibrated import base_logits
 from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.solver import as_agreed, corrected
@@ -126,7 +126,7 @@ class _FromBlocks(base_logits.BaseLogits):
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    labels, doubts = problem.labels, tuple(doubts_of_reference(problem))
+    labels, doubts = problem.labels, tuple(reference_warnings(problem))
     if labels is None and problem.agreement:
         return as_agreed(problem.agreement, doubts)
     base = _FromBlocks(problem, len(labels or ()))

@@ -103,7 +103,7 @@ def _solved(table: Table, problem: Problem) -> Solution:
         stderr=hat.stderr[known],
         posterior=np.ones((len(table), 1)),
         examples_used=table.examples,
-        warnings=tuple(doubts(moments, hat)),
+        warnings=tuple(value_warnings(moments, hat)),
         measured=Measured(Noise(hat.rmse**2)),
     )
 
@@ -114,7 +114,7 @@ def moments_of(table: Table) -> Moments:
     return table.moments
 
 
-def doubts(moments: Moments, hat: Hat) -> Iterator[Notice]:
+def value_warnings(moments: Moments, hat: Hat) -> Iterator[Notice]:
     variance, count = moments.central(2), moments.count
     dominated = moments.central(4) > _WILD * np.maximum(count, 50) * variance**2
     others = ~np.eye(len(count), dtype=bool) & (count > 0)

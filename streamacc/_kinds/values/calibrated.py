@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._kinds.reference import doubts_of_reference
-from streamacc._kinds.values.agreement import Hat, doubts, moments_of
+from streamacc._kinds.reference import reference_warnings
+from streamacc._kinds.values.agreement import Hat, moments_of, value_warnings
 from streamacc._kinds.values.audited import Scatter
 from streamacc._methods.calibrated.segments import blended
 from streamacc._methods.calibrated.solver import as_agreed, lacking
@@ -185,7 +185,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     table, evidence, labels = problem.table, problem.evidence, problem.labels
     reference = evidence.reference
     reference = reference if reference and reference.knows(table).any() else None
-    warnings, own = tuple(doubts_of_reference(problem)), np.zeros(0, bool)
+    warnings, own = tuple(reference_warnings(problem)), np.zeros(0, bool)
     if labels:
         oldest = min(labels.time[:_NEWEST][-1], evidence.end - evidence.duration)
         labels = labels[(labels.time >= oldest) | (labels.time > evidence.start)]
@@ -223,7 +223,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         segments={
             key: part.solution(found, believed, *how) for key, (part, believed, found) in parts
         },
-        warnings=(*warnings, *doubts(domain.window, domain.hat)),
+        warnings=(*warnings, *value_warnings(domain.window, domain.hat)),
     )
 
 
