@@ -3,7 +3,7 @@
     python -m benchmarks.kinds [--draws N]
 
 A gap is in points for answers, and a percentage of the true RMSE for values. Constants were
-chosen on simulations, though the rule for twins was revised after a look at the sets of answers.
+chosen on simulations, and the rule for twins on the sets of answers.
 """
 
 import argparse
@@ -13,7 +13,6 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from streamacc._labels.audit.ledger import Ledger
 
 import streamacc
 from benchmarks.datasets import NO_DATA, data_folder
@@ -22,8 +21,11 @@ from streamacc._config.monitors import AuditSettings
 from streamacc._estimating.figures import estimated
 from streamacc._kinds import KINDS
 from streamacc._kinds.answers import agreement
-from streamacc._labels.audit import design, sheet
+from streamacc._kinds.values.audited import discord
+from streamacc._labels.audit import sheet
 from streamacc._labels.audit.candidates import Sampler
+from streamacc._labels.audit.running import RunningAudit
+from streamacc._labels.audit.sheet import SheetRows
 from streamacc._labels.audited import Report
 from streamacc._methods import majority
 from streamacc._methods.contract import Options, Problem
@@ -80,7 +82,7 @@ class Labelled:
 
 
 def _problem(table: Table) -> Problem:
-    return Problem("", table, len(table.classifiers) + 1, kind="answers")
+    return Problem("", table, len(table.classifiers) + 1)
 
 
 class Audits:
@@ -88,34 +90,34 @@ class Audits:
         self.data, self.kind = data, KINDS[data.kind]
         self.cells, self.truth = data.cells[:, 1:], data.cells[:, 0]
         self.table = table = self.kind.count(data.names, self.cells)
-        self.rows = table.rows_of(self.kind.patterns(data.names, self.cells))
-        self.posterior = None
+        self.settings = DomainSettings(kind=data.kind, audit=AuditSettings(budget=LABELS / PANES))
         if table.moments:
-            self.discord = design.discord(values_of(self.cells), table.moments)
+            self.posterior, rows = None, np.arange(len(self.cells))
+            doubt = discord(values_of(self.cells), table.moments)
+            self.design = np.zeros((len(rows), 1), np.int64), doubt, rows
         else:
             self.posterior = agreement.solve(_problem(table), Options()).posterior
+            doubt = self.kind.uncertainty(data.names, table.cells, table.counts, self.posterior)
+            rows = table.rows_of(self.kind.patterns(data.names, self.cells))
+            self.design = table.labels, doubt, rows
 
     def of_file(self, seed: int) -> Report:
-        if self.table.moments:
-            chosen, chances = sheet.choose_values(self.discord, LABELS, seed)
-        else:
-            plan = sheet.plan(self.table, self.posterior, LABELS)
-            chosen = sheet.choose(self.table, plan, self.rows, seed)
-            chances = plan[self.rows[chosen]]
-        labelled = self.rows[chosen], chances, self.truth[chosen].tolist()
-        about = AuditSettings(), 0, None, self.data.kind, self.cells[chosen]
-        return sheet.report(self.table, self.posterior, *labelled, *about)
+        chosen, chances = sheet.choose(*self.design, None, None, LABELS, seed)
+        outputs, labels = (self.data.names, self.cells[chosen]), self.truth[chosen].tolist()
+        filled = SheetRows.of(self.kind, outputs, labels, chances, {})
+        return filled.report(self.table, self.posterior, self.settings)
 
     def of_stream(self, seed: int) -> Report:
         """The examples arrive in their own order, one pane an hour."""
         labeller = None if self.posterior is None else Labeller.fit(self.table, self.posterior)
-        ledger = Ledger(AuditSettings(budget=LABELS / PANES), 0, seed, kind=self.data.kind)
+        audit = RunningAudit(self.settings, seed)
         for hour, pane in enumerate(np.array_split(np.arange(len(self.truth)), PANES), 1):
-            sampler, end = Sampler(seed * PANES + hour, self.data.kind), hour * HOUR
-            sampler.offer(self.data.names, self.cells[pane], list(map(str, pane.tolist())))
-            for request in ledger.draw(end - HOUR, end, [sampler.sample()], labeller, end):
-                ledger.answer(request.id, int(self.truth[int(request.id)]), end)
-        return ledger.report(PANES * HOUR)
+            sampler, end = Sampler(seed * PANES + hour, self.kind), hour * HOUR
+            ids = list(map(str, pane.tolist()))
+            sampler.offer(self.data.names, self.cells[pane], ids, end, {}, {})
+            for request in audit.draw(end - HOUR, end, [sampler.sample()], labeller, {}, end):
+                audit.answer(request.id, int(self.truth[int(request.id)]), end)
+        return audit.report(PANES * HOUR)
 
     def scores(self, draws: int) -> str:
         """The gap of random labels; then that of audits, and how often their intervals hold."""

@@ -108,17 +108,16 @@ def steady(runs: int) -> None:
 
 def small(runs: int) -> None:
     """Segments of 120 examples: their gap to the truth, over that of each solved alone."""
-    print("| Segments | To the rate behind them | To their own 120 labels |\n|---|---|---|")
+    print("| Segments | Gap with borrowing, over that without |\n|---|---|")
     rng = np.random.default_rng(1)
 
-    def simulated(errors: list[float], spread: float) -> list[tuple[Labelled, np.ndarray]]:
+    def simulated(errors: list[float], spread: float) -> list[Labelled]:
         rates = np.minimum(errors * np.exp(spread * rng.normal(size=(SEGMENTS, len(errors)))), 0.45)
-        return [(simulate(r, 120, seed=rng.integers(2**30), prevalence=0.3), r) for r in rates]
+        return [simulate(r, 120, seed=rng.integers(2**30), prevalence=0.3) for r in rates]
 
-    def dealt(domain: Labelled) -> list[tuple[Labelled, np.ndarray]]:
-        rates = np.array(list(domain.true_errors().values()))
+    def dealt(domain: Labelled) -> list[Labelled]:
         rows = rng.permutation(len(domain.truth))[: SEGMENTS * 120].reshape(SEGMENTS, -1)
-        return [(domain.rows(chosen), rates) for chosen in rows]
+        return list(map(domain.rows, rows))
 
     cases = {
         "alike": [simulated(ERRORS, 0) for _ in range(runs)],
@@ -129,16 +128,15 @@ def small(runs: int) -> None:
     }
     for name, domains in cases.items():
         gaps = np.sum([gap for parts in domains for gap in _gaps(parts)], axis=0)
-        print(f"| {name} | {gaps[0] / gaps[1]:.2f} | {gaps[2] / gaps[3]:.2f} |", flush=True)
+        print(f"| {name} | {gaps[0] / gaps[1]:.2f} |", flush=True)
 
 
-def _gaps(parts: list[tuple[Labelled, np.ndarray]]):
-    together = errors_by_segment({str(i): part for i, (part, _) in enumerate(parts)})
-    for i, (part, rates) in enumerate(parts):
+def _gaps(parts: list[Labelled]):
+    together = errors_by_segment({str(i): part for i, part in enumerate(parts)})
+    for i, part in enumerate(parts):
         alone = list(streamacc.estimate(labels_of(part.cells)).errors.values())
-        if len(alone) == len(rates):
-            truths = rates, np.array(list(part.true_errors().values()))
-            yield [abs(e - truth).mean() for truth in truths for e in (together[str(i)], alone)]
+        if len(alone) == len(truth := np.array(list(part.true_errors().values()))):
+            yield [abs(errors - truth).mean() for errors in (together[str(i)], alone)]
 
 
 def throughput(runs: int) -> None:
