@@ -143,7 +143,8 @@ class Segment(_Measured, frozen=True):
     value: str | None
     examples: int
     classifiers: dict[str, SegmentEstimate]
-    pooled: bool = False  # whether it holds all the values past the limit
+    pooled: bool = False  # whether it holds all the values that are small or past the limit
+    most_examples: int | None = None  # where `examples` is only a lower bound, the upper one
     labels: int | None = None  # the fresh labels of its own, where its figures rest on any
     basis: tuple[Basis, ...] | None = None
 

@@ -28,7 +28,7 @@ from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement
 from streamacc._results import Estimate, Notice
-from streamacc._summaries.segments import SegmentKey, first_of_each_field
+from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, largest
 from streamacc._summaries.table import Table
 from streamacc._wire.framing import MOST_BYTES
 
@@ -203,9 +203,10 @@ class _Case:
 
 def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentKey, Table]:
     """Each field's largest segments, in that order, and then the rest pooled."""
+    sizes = {key: table.examples for key, table in window.segments.items()}
 
     def by_size(key: SegmentKey) -> tuple[int, str]:
-        return -window.segments[key].examples, key.value or ""
+        return -sizes[key], key.value or ""
 
     def place(key: SegmentKey) -> tuple[object, ...]:
         return settings.segments.index(key.field), key.pooled, key.pooled or by_size(key)
@@ -214,7 +215,8 @@ def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentK
         return {}
     each = sum(len(name.encode()) + _FIGURES_BYTES for name in window.classifiers) + _SEGMENT_BYTES
     fitting = max(1, MOST_BYTES // (each * len(settings.segments)))
-    shown = first_of_each_field(window.segments, min(settings.max_segments, fitting), by_size)
+    enough = {key: size for key, size in sizes.items() if size >= FEWEST_SHOWN or not key.value}
+    shown = largest(enough, min(settings.max_segments, fitting))
     tables = Table.sum_segments([window], shown)
     named = (key for key in tables if key.field in settings.segments)
     return {key: tables[key] for key in sorted(named, key=place)}

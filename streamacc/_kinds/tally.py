@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -59,6 +60,10 @@ class Tally:
             cells = without_bins(cells)
         segments = {}
         for field in fields:
-            for key, chosen in rows_by_segment(field, [values[field] for _, values in rows]):
-                segments[key] = self._count(names, cells.take(chosen, axis=0))
+            chosen = dict(rows_by_segment(field, [values[field] for _, values in rows]))
+            for key, own in chosen.items():
+                segments[key] = self._count(names, cells.take(own, axis=0))
+                if key.pooled:  # none of its values is larger than one that is apart
+                    least = min(len(each) for k, each in chosen.items() if k.value or k.pooled)
+                    segments[key] = replace(segments[key], missed=least)
         return table.with_segments(segments)

@@ -15,7 +15,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._records.batch import Coded, Column, coded, listed
 from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import Ints
-from streamacc._summaries.segments import SegmentKey, Tags, counted_apart
+from streamacc._summaries.segments import SegmentKey, Tags, largest
 
 MOST_CONTEXT = 8_000  # bytes for one example, shared evenly among its fields
 _LONGEST_SEGMENT = 200
@@ -100,16 +100,19 @@ def rows_by_segment(field: str, parts: Sequence[Coded]) -> Iterator[tuple[Segmen
     """Each segment, with its rows among the parts put end to end."""
     values = set().union(*(part.distinct for part in parts))
     keys = {value: SegmentKey.of(field, value) for value in values}
-    apart = counted_apart(set(keys.values()))
-    numbers: dict[SegmentKey, int] = {}
-    number_of = {
-        value: numbers.setdefault(key if key in apart else key.pool, len(numbers))
-        for value, key in keys.items()
-    }
-    numbered = (np.fromiter(map(number_of.get, p.distinct), np.uint16)[p.codes] for p in parts)
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys.values()))}
+    number_of = {value: numbers[key] for value, key in keys.items()}
+    narrow = np.min_scalar_type(len(numbers))  # which sorts far faster
+    numbered = (np.fromiter(map(number_of.get, p.distinct), narrow)[p.codes] for p in parts)
     segment = np.concatenate(list(numbered))
-    ends = np.bincount(segment).cumsum()[:-1]
-    return zip(numbers, np.split(np.argsort(segment, kind="stable"), ends), strict=False)
+    sizes = np.bincount(segment, minlength=len(numbers))
+    apart = largest(dict(zip(numbers, sizes.tolist(), strict=True)))
+    order, ends = np.argsort(segment, kind="stable"), sizes.cumsum()
+    for key in apart:
+        yield key, order[ends[numbers[key]] - sizes[numbers[key]] : ends[numbers[key]]]
+    if len(apart) < len(numbers):
+        pooled = np.array([key not in apart for key in numbers])
+        yield SegmentKey(field, None, pooled=True), np.flatnonzero(pooled[segment])
 
 
 def tags_of(fields: Mapping[str, Coded]) -> dict[str, Tags]:

@@ -1,14 +1,14 @@
 """The segments of a table: which values of a field are counted apart, and which are pooled.
 
-A field may have any number of values, and memory may not follow it. So only its first values
-are counted apart: the shortest, and then by their text. A value among the first of a whole window
-is among the first of every part of it, so its counts are exact however the parts were shared out.
-And a flood of long ids cannot take the place of a real category.
+A field may have any number of values, and memory may not follow it. So only its largest values
+are counted apart, as in the Space-Saving summary (Metwally, Agrawal and El Abbadi, 2005). A value
+that was pooled in one part of a window may be apart in another, so each segment's table says how
+many examples it may have `missed`. Ranking by the most that a value may have means that one which
+comes a few at a time still wins a place, and that none misses more than 1 / MOST_COUNTED of all.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from xxhash import xxh32_intdigest
 from streamacc._summaries.cells import Ints
 
 MOST_COUNTED = 500  # values of one field; instances must agree on it, so it is not a setting
+FEWEST_SHOWN = 10  # examples: fewer tell nothing, and their value may name a person
 MOST_BINNED = 2  # scorers: with more, their labels say nearly all, in far fewer patterns
 
 # A labelled example keeps a hash of each field's value, so that it holds no user's text.
@@ -81,18 +82,12 @@ def by_field(segments: Mapping[SegmentKey, T]) -> dict[str, dict[SegmentKey, T]]
     return fields
 
 
-def counted_apart(keys: Iterable[SegmentKey]) -> set[SegmentKey]:
-    return first_of_each_field(keys, MOST_COUNTED, lambda key: (len(key.value or ""), key.value))
-
-
-def first_of_each_field(
-    keys: Iterable[SegmentKey], most: int, order: Callable[[SegmentKey], Any]
-) -> set[SegmentKey]:
-    """Having no value is a segment that is never pooled, and takes no place."""
-    kept, fields = set(), defaultdict(list)
-    for key in keys:
-        if key.value is None:
-            kept.add(key)
-        else:
-            fields[key.field].append(key)
-    return kept.union(*(sorted(valued, key=order)[:most] for valued in fields.values()))
+def largest(sizes: Mapping[SegmentKey, int], most: int = MOST_COUNTED) -> set[SegmentKey]:
+    """Of each field. Having no value is a segment that is never pooled, and takes no place."""
+    if len(sizes) <= most:
+        return set(sizes)
+    kept = {key for key in sizes if key.value is None}
+    for field in by_field(sizes).values():
+        ranked = sorted((-size, key.value, key) for key, size in field.items() if key not in kept)
+        kept.update(key for _, _, key in ranked[:most])
+    return kept

@@ -1,6 +1,6 @@
 """A sparse table of how many examples got each pattern of outputs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -23,7 +23,7 @@ from streamacc._summaries.cells import (
     without_bins,
 )
 from streamacc._summaries.moments import Moments
-from streamacc._summaries.segments import MOST_BINNED, SegmentKey, counted_apart
+from streamacc._summaries.segments import MOST_BINNED, MOST_COUNTED, SegmentKey, largest
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
@@ -45,6 +45,9 @@ class Table:
     moments: Moments | None = None  # of real values, whose patterns say only who answered
     # The same examples again, cut by each field that the domain names under `segments`.
     segments: "Mapping[SegmentKey, Table]" = field(default_factory=lambda: NO_SEGMENTS)
+    # Of a segment: at most so many more of its examples are in the pool. Of the pool: at most so
+    # many of its examples have any one value that has no segment.
+    missed: int = 0
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
@@ -78,8 +81,8 @@ class Table:
         summed = cls.of(names, np.concatenate(blocks), counts)
         if moments := [table.moments for table in tables if table.moments]:
             summed = replace(summed, moments=Moments.sum(moments).select(names))
-        if keys := {key for table in tables for key in table.segments}:
-            summed = summed.with_segments(cls.sum_segments(tables, counted_apart(keys), fill))
+        if any(table.segments for table in tables):
+            summed = summed.with_segments(_merged_segments(tables, fill))
         return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
 
     @classmethod
@@ -141,7 +144,7 @@ class Table:
         if not self.scorers:
             return self
         hard = Table.of(self.classifiers, without_bins(self.cells), self.counts)
-        return replace(hard, segments=self.segments) if self.segments else hard
+        return replace(hard, segments=self.segments, missed=self.missed)
 
     def binned_up_to(self, scorers: int) -> "Table":
         """Drop the bins if more than so many classifiers score, since patterns then explode."""
@@ -172,6 +175,31 @@ class Table:
 
 
 EMPTY = Table((), np.empty((0, 0), np.uint16), np.empty(0, np.int64))
+
+
+def _merged_segments(tables: Sequence[Table], fill: int) -> dict[SegmentKey, Table]:
+    """The largest values stay apart, by the most examples that each may have."""
+    keys = {key for table in tables for key in table.segments}
+    if len(keys) <= MOST_COUNTED and not any(key.pooled for key in keys):
+        return Table.sum_segments(tables, keys, fill)
+    unseen, beyond, counted = Counter[str](), Counter[SegmentKey](), Counter[SegmentKey]()
+    for table in tables:
+        # Of a pool that states no bound, any one value may be all.
+        pools = {k.field: t.missed or t.examples for k, t in table.segments.items() if k.pooled}
+        unseen.update(pools)
+        for key, part in table.segments.items():
+            if key.value is not None:
+                beyond[key] += part.missed - pools.get(key.field, 0)
+                counted[key] += part.examples
+    missed = {key: unseen[key.field] + more for key, more in beyond.items()}
+    most = {key: counted[key] + missed.get(key, 0) for key in keys}
+    apart = largest(most)
+    for key in keys - apart:
+        unseen[key.field] = max(unseen[key.field], most[key])
+    return {
+        key: replace(part, missed=unseen[key.field] if key.pooled else missed.get(key, 0))
+        for key, part in Table.sum_segments(tables, apart, fill).items()
+    }
 
 
 def aligned(names: Sequence[str], cells: Cells, wanted: Sequence[str], fill: int) -> Cells:

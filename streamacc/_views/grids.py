@@ -178,7 +178,8 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
         segments, wholes, parts = zip(*group, strict=True)
         values = [wording.segment_value(segment) for segment in segments]
         own = _columns(wholes, leading)
-        sizes = [count_column("examples", [segment.examples for segment in segments], bool(own))]
+        counts = [GridCell(wording.segment_size(each), each.examples) for each in segments]
+        sizes = [GridColumn("examples", "", counts, bool(own))]
         sizes.append(count_column("labels", [segment.labels for segment in segments]))
         sizes += [] if len(own) > wording.MOST_CLASSES else [*own[:1], *_minor(own[1:])]
 

@@ -33,6 +33,7 @@ _MEANINGS = {
     "versus_verdict": "1 for the verdict on a challenger.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
     "segment_examples": "Examples of a segment in the window.",
+    "segment_most_examples": "Where a segment's examples are a lower bound, the upper one.",
     "segment_labels": "Fresh labels of a segment's own.",
     "segment_basis_info": "1 for the evidence behind a segment's figures.",
     "coverage_ratio": "Share of the window's examples that a classifier answered.",
@@ -198,6 +199,7 @@ def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
     for segment, whole, classifiers in of_segments(view.records):
         labels = f"{domain},{_segment_labels(segment)}"
         gauges.add("segment_examples", labels, segment.examples)
+        gauges.add("segment_most_examples", labels, segment.most_examples)
         gauges.add("segment_labels", labels, segment.labels)
         gauges.add_figures("segment_", labels, whole, view.leading)
         for name, figures in classifiers.items():

@@ -25,7 +25,8 @@ _FIRST_COLUMNS = (
 def write_results(out: IO[str], views: Iterable[DomainView]) -> None:
     """Where listed methods leave out the best-founded figures, those come after theirs."""
     columns = (*_FIRST_COLUMNS, *(column for metric in METRICS for column in _columns(metric)))
-    writer = csv.DictWriter(out, list(dict.fromkeys(columns)), lineterminator="\n")
+    names = list(dict.fromkeys((*columns, "most_examples")))
+    writer = csv.DictWriter(out, names, lineterminator="\n")
     writer.writeheader()
     for view in views:
         for row in (row for record in view.cited for row in _rows(record, view.truth or {})):
@@ -44,7 +45,8 @@ def _rows(record: Estimate, truth: Mapping[str, float]) -> Iterator[dict[str, An
         codes = " ".join(dict.fromkeys(warning.code for warning in concerning))
         yield shared | _figures(record, name) | {"true_error": truth.get(name), "warnings": codes}
     for segment in record.segments or ():
-        part = {"segment_field": segment.field, "segment_value": segment.value}
+        part: dict[str, Any] = {"segment_field": segment.field, "segment_value": segment.value}
+        part["most_examples"] = segment.most_examples
         part["segment_pooled"] = "yes" if segment.pooled else ""
         for name in segment.classifiers:
             yield shared | part | {"examples": segment.examples} | _figures(record, name, segment)

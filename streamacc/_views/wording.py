@@ -114,6 +114,12 @@ def segment_value(segment: Segment) -> str:
     return "(no value)" if segment.value is None else segment.value
 
 
+def segment_size(segment: Segment) -> str:
+    return f"{segment.examples:,}" + (
+        f"–{segment.most_examples:,}" if segment.most_examples else ""
+    )
+
+
 def facts(view: DomainView) -> Iterator[str]:
     """What the window holds."""
     yield counted(view.leading.window.examples, "example")

@@ -69,6 +69,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     unbinned: bool = False
     segments: "tuple[tuple[SegmentKey, StoredTable], ...]" = ()
     moments: bytes = b""  # of real values: doubles, terms × the upper triangle of the pairs
+    missed: int = 0
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
@@ -82,9 +83,8 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
         segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
         moments = table.moments.upper.astype("<f8").tobytes() if table.moments else b""
-        return cls(
-            table.classifiers, cells.tobytes(), counts.tobytes(), table.unbinned, segments, moments
-        )
+        arrays = cells.tobytes(), counts.tobytes()
+        return cls(table.classifiers, *arrays, table.unbinned, segments, moments, table.missed)
 
     def table(self) -> Table:
         """An owner holds a table for each pane of each domain, so it shares all that it can."""
@@ -97,7 +97,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             moments = Moments.from_upper(
                 names, np.frombuffer(self.moments, "<f8").reshape(TERMS, -1)
             )
-        return Table(names, cells, counts, self.unbinned, moments, segments)
+        return Table(names, cells, counts, self.unbinned, moments, segments, self.missed)
 
 
 def pattern_bytes(table: Table) -> int:

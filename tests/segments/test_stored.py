@@ -63,8 +63,10 @@ def test_turning_segments_on_keeps_the_hashes_of_the_window_and_the_baseline():
 
 def test_counts_with_segments_add_and_pickle():
     def counts(country):
-        return streamacc.Counts({"a": [0, 1, 1], "country": country}, segments=["country"])
+        return streamacc.Counts(
+            {"a": [0, 1, 1] * 10, "country": country * 10}, segments=["country"]
+        )
 
     total = pickle.loads(pickle.dumps(counts(["DE", "FR", None]) + counts(["DE"] * 3)))
     found = [(segment.value, segment.examples) for segment in total.estimate().segments]
-    assert found == [("DE", 4), (None, 1), ("FR", 1)]
+    assert found == [("DE", 40), (None, 10), ("FR", 10)]

@@ -9,7 +9,6 @@ from benchmarks.segments import BAD, as_record, degraded, population, watched
 from streamacc._counting.parts import slices
 from streamacc._kinds.tally import Tally
 from streamacc._records.batch import coded
-from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._summaries.table import Table
 from streamacc._wire.framing import MOST_BYTES, StoredTable, pack
 from tests.support.simulate import simulate
@@ -25,7 +24,7 @@ def sizes(estimate):
 def test_every_shape_of_record_is_counted_in_each_field_and_a_missing_value_is_a_segment():
     stream = Stream(defaults={"segments": ["country", "tier"], "classifiers": ["a", "b"]})
     piece = {"domain": "spam", "id": 1, "output": 1}
-    stream.send(
+    records = [
         {"domain": "spam", "outputs": OUTPUTS, "segments": {"country": "DE", "tier": 1}},
         {"domain": "spam", "outputs": OUTPUTS, "segments": {"country": " DE ", "tier": 1.0}},
         {"domain": "spam", "outputs": OUTPUTS, "segments": {"country": "", "tier": None}},
@@ -38,14 +37,17 @@ def test_every_shape_of_record_is_counted_in_each_field_and_a_missing_value_is_a
         },
         piece | {"classifier": "a", "segments": {"country": "FR"}},
         piece | {"classifier": "b", "segments": {"tier": "1"}},
+    ]
+    stream.send(
+        *(record | {"id": n} if "id" in record else record for n in range(10) for record in records)
     )
     assert sizes(stream.refresh()["spam"]) == {
-        ("country", "DE"): 2,
-        ("country", "FR"): 2,
-        ("country", None): 3,
-        ("tier", "1"): 3,
-        ("tier", "2"): 2,
-        ("tier", None): 2,
+        ("country", "DE"): 20,
+        ("country", "FR"): 20,
+        ("country", None): 30,
+        ("tier", "1"): 30,
+        ("tier", "2"): 20,
+        ("tier", None): 20,
     }
     assert stream.rejected == {}
 
@@ -72,18 +74,6 @@ def tallied(sample, values, rows):
     return tally.table()
 
 
-def test_a_flood_of_values_is_pooled_alike_however_the_examples_are_shared_out():
-    sample, rng = simulate([0.1] * 3, 4000), np.random.default_rng(1)
-    values = np.array(["DE" if n % 4 else f"user-{n}" for n in rng.integers(8000, size=4000)])
-    whole = tallied(sample, values, slice(None))
-    for parts in 2, 7:
-        shares = np.array_split(rng.permutation(4000), parts)
-        assert Table.sum(tallied(sample, values, rows) for rows in shares) == whole
-    assert len(whole.segments) == MOST_COUNTED + 1
-    assert whole.segments["user", "DE", False].examples == (values == "DE").sum()
-    assert sum(part.examples for part in whole.segments.values()) == 4000
-
-
 def test_a_part_too_large_for_one_record_is_stored_in_several_that_add_up():
     sample = simulate([0.3] * 40, 20_000)
     whole = tallied(sample, np.array(["a", "a", "b", "c"] * 5000), slice(None))
@@ -94,12 +84,12 @@ def test_a_part_too_large_for_one_record_is_stored_in_several_that_add_up():
 
 def test_a_wide_ensembles_record_still_fits_a_message():
     stream = Stream(defaults={"segments": ["user"], "max_segments": 500, "methods": ["majority"]})
-    users = [str(n % 400) for n in range(800)]
-    estimate = stream.send(batch(800, errors=[0.2] * 60, segments={"user": users})).refresh()[
+    users = [str(n % 400) for n in range(4000)]
+    estimate = stream.send(batch(4000, errors=[0.2] * 60, segments={"user": users})).refresh()[
         "spam"
     ]
     assert len(estimate.to_json()) < MOST_BYTES
-    assert sum(sizes(estimate).values()) == 800
+    assert sum(sizes(estimate).values()) == 4000
 
 
 def test_a_classifier_that_goes_bad_in_one_of_forty_is_named_with_it():
