@@ -1,5 +1,6 @@
 """JMESPath expressions over one Kafka record, checked when the config is read."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -42,12 +43,20 @@ class _Functions(Functions):
     def _func_from_json(self, text: str | None) -> Any:
         return None if text is None else lenient_json(text)
 
+    @signature({"types": ["string", "null"]})
+    def _func_from_base64(self, text: str | None) -> str | None:
+        return None if text is None else base64.b64decode(text, validate=True).decode()
+
+    @signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_split(self, text: str, separator: str) -> list[str]:
+        return text.split(separator)
+
 
 _INTERPRETER: Any = TreeInterpreter(Options(custom_functions=_Functions()))
 
 
 class Expression:
-    """`find(scope)` evaluates it, and `reads` names the parts of the record that it needs."""
+    """`find(scope)` evaluates it. It `reads` some parts of the record, and `names` some fields."""
 
     def __init__(self, text: str) -> None:
         try:
@@ -64,6 +73,7 @@ class Expression:
                 f"write value.{name} for a field, or \"'{name}'\" for the text itself"
             )
         _check_calls(tree)
+        self.names = frozenset(_names(tree))
         self.find = _compiled(tree)
 
 
@@ -79,6 +89,13 @@ def _parts_read(node: Node) -> Iterator[str]:
     elif node["type"] != "expref":
         for child in _children(node)[: 1 if node["type"] in _CHAINS else None]:
             yield from _parts_read(child)
+
+
+def _names(node: Node) -> Iterator[str]:
+    if node["type"] == "field":
+        yield node["value"]
+    for child in _children(node):
+        yield from _names(child)
 
 
 def _check_calls(node: Node) -> None:

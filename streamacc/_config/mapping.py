@@ -37,6 +37,7 @@ class InputSettings:
     whole_numbers: Literal["indexes", "labels"] | None = None
     descriptor: str | None = None
     message: str | None = None
+    unset: Literal["zero", "absent"] | None = None
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.preset not in PRESETS:
@@ -56,6 +57,7 @@ class InputSettings:
     def meaning(self) -> dict[str, Any]:
         """For hashes: only what was written, so that a key added later changes none."""
         idle = (*ATTRIBUTES, "descriptor", *["whole_numbers"] * (self.whole_numbers == "labels"))
+        idle += ("unset",) * (self.unset == "zero")
         return {key: value for key, value in self.written.items() if key not in idle}
 
     @cached_property
@@ -68,7 +70,14 @@ class InputSettings:
     @property
     def maps(self) -> bool:
         """False if the records are native, though perhaps in Protobuf."""
-        return bool(self.written.keys() - {"descriptor", "message"})
+        return bool(self.written.keys() - {"descriptor", "message", "unset"})
+
+    @property
+    def output_names(self) -> frozenset[str]:
+        """The fields on the way to the outputs, or to the true label."""
+        keys, given = ("output", "outputs", "label"), self.expressions
+        names = frozenset(name for key in keys if key in given for name in given[key].names)
+        return given["rows"].names if names == {"row"} else names or frozenset(keys)
 
     @property
     def is_serving(self) -> bool:
@@ -88,7 +97,7 @@ class InputSettings:
     @property
     def expressions(self) -> dict[str, Expression]:
         """Those of `rows` and the FIELDS that are given, here or by the preset."""
-        replaced = ("classifier", "output") if self.outputs else ()
+        replaced = ("classifier", "version", "output") if self.outputs else ()
         texts = {k: text for k, text in self._preset.items() if k not in replaced} | self.written
         return {key: Expression(texts[key]) for key in ("rows", *FIELDS) if key in texts}
 
@@ -153,9 +162,9 @@ def _misplaced(settings: InputSettings, of_labels: bool) -> str | None:
 
 
 def _lack(settings: InputSettings) -> str | None:
-    if (settings.descriptor is None) != (settings.message is None):
+    if settings.descriptor is not None and settings.message is None:
         return "Protobuf needs both `descriptor`, a file, and `message`, the name of a type in it"
-    if settings.descriptor is not None and not settings.maps:
+    if settings.written and not settings.maps:
         return None
     given = settings.expressions
     if "domain" not in given:

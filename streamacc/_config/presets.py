@@ -1,7 +1,7 @@
 """The keys of `inputs` that each preset fills in, for the shapes that serving systems log."""
 
 # A preset's `rows` is `value` where finding them takes more than a path: see `_records`.
-SERVING = ("kserve", "open-inference", "seldon")
+SERVING = ("kserve", "open-inference", "seldon", "seldon-core-2")
 OPENTELEMETRY = "opentelemetry-evaluations"
 PRESETS = {
     # KServe's logger, with either version of its prediction protocol.
@@ -27,12 +27,21 @@ PRESETS = {
         "classifier": "headers.modelid",
         "output": "row",
     },
+    # Seldon Core 2 calls the second version of the model iris `iris_2`.
+    "seldon-core-2": {
+        "rows": "value",
+        "id": "value.id",
+        "classifier": "join('_', split(value.model_name, '_')[:-1])",
+        "version": "split(value.model_name, '_')[-1]",
+        "output": "row",
+    },
     # OpenTelemetry's gen_ai.evaluation.result events, among other logs.
     OPENTELEMETRY: {
         "rows": "value",
         "filter": 'row.attributes."gen_ai.evaluation.name"',
         "domain": 'row.attributes."gen_ai.evaluation.name"',
-        "id": 'row.spanId || row.attributes."gen_ai.response.id"',
+        # The SDK stamps whichever span is current, which may be the evaluator's own.
+        "id": 'row.attributes."gen_ai.response.id" || row.spanId',
         "classifier": 'row.resource."service.name"',
         "output": 'not_null(row.attributes."gen_ai.evaluation.score.label",'
         ' row.attributes."gen_ai.evaluation.score.value")',

@@ -11,6 +11,7 @@ from streamacc._summaries.cells import MOST_CLASSES
 from streamacc._units import MINUTE, Seconds
 
 _TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+_HEADER = re.compile(r"[\w-]+:[ -~]+", re.ASCII)
 
 
 class OwnTopics(NamedTuple):
@@ -120,6 +121,7 @@ class RegistrySettings:
     password: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
     token_file: str | None = None
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
     ssl_cafile: str | None = None
     ssl_certfile: str | None = None
     ssl_keyfile: str | None = field(default=None, repr=False)
@@ -133,6 +135,8 @@ class RegistrySettings:
                 raise ValueError("url: write the registry's address, as in https://registry:8081")
         if sum(way is not None for way in (self.username, self.token, self.token_file)) > 1:
             raise ValueError("sign in with one of `username`, `token` and `token_file`")
+        if not all(_HEADER.fullmatch(":".join(pair)) for pair in self.headers.items()):
+            raise ValueError("headers: write each as `Name: value`, in ASCII and on one line")
         for key, needed in ("password", "username"), ("ssl_keyfile", "ssl_certfile"):
             if getattr(self, key) is not None and getattr(self, needed) is None:
                 raise ValueError(f"{key}: it needs `{needed}` beside it")

@@ -2,25 +2,44 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 import fastavro
 import msgspec
+import numpy as np
+from fastavro.read import LOGICAL_READERS
 
 from streamacc._records.decoding import as_written
 from streamacc._records.rejection import Rejection
 
 _NOT_PLAIN = {"float", "bytes", "fixed", "logical"}
 _DEEPEST = 40  # records within records
+_LENIENT = "streamacc"  # the logical type that we put in place of each of the schema's
+
+
+def _lenient(value: Any, schema: Any, _: Any) -> Any:
+    """What its logical type cannot hold stays as it is, which matters only if the field is used."""
+    if schema["type"] == "long" and str(schema["meant"]).endswith("timestamp-nanos"):
+        return str(np.datetime_as_string(np.datetime64(value, "ns"), timezone="UTC"))
+    with suppress(ArithmeticError, KeyError, ValueError):
+        read: Any = LOGICAL_READERS[f"{schema['type']}-{schema['meant']}"]
+        return read(value, schema, None)
+    return value
+
+
+LOGICAL_READERS.update(
+    {f"{kind}-{_LENIENT}": _lenient for kind in ("int", "long", "string", "bytes", "fixed")}
+)
 
 
 def avro_decoder(parts: Sequence[bytes]) -> Callable[[bytes], Any]:
     named: dict[str, Any] = {}
     try:
         for part in parts:
-            schema = fastavro.parse_schema(json.loads(part), named)
+            schema = fastavro.parse_schema(json.loads(part, object_hook=_no_default), named)
         unroller = _Unroller(named)
         schema = fastavro.parse_schema(unroller.unrolled(schema))
     except Exception as error:  # noqa: BLE001 - fastavro raises many kinds
@@ -39,6 +58,11 @@ def avro_decoder(parts: Sequence[bytes]) -> Callable[[bytes], Any]:
         raise Rejection("invalid_record", "the value does not fit its Avro schema")
 
     return decode
+
+
+def _no_default(schema: dict[str, Any]) -> dict[str, Any]:
+    """Registries accept defaults that fastavro does not, and reading needs none."""
+    return {key: item for key, item in schema.items() if key != "default"}
 
 
 class _Unroller:
@@ -63,6 +87,8 @@ class _Unroller:
         self.types.add("logical" if "logicalType" in schema else schema["type"])
         # Without the marks by which fastavro would take it as parsed already.
         schema = {key: item for key, item in schema.items() if not key.startswith("__")}
+        if "logicalType" in schema:
+            schema |= {"logicalType": _LENIENT, "meant": schema["logicalType"]}
         if "name" not in schema:
             inner = schema.keys() & {"items", "values"}
             return schema | {key: self.unrolled(schema[key], depth) for key in inner}

@@ -5,6 +5,7 @@ a header. Either way it is a zero byte and a number, or a one and a GUID. For Pr
 of the message type follow it.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -20,12 +21,19 @@ from streamacc._records.rejection import Rejection
 
 SchemaId: TypeAlias = int | UUID
 
+Parse: TypeAlias = Callable[[bytes], Any]
+Indexed: TypeAlias = Callable[[tuple[int, ...]], Parse]  # a Protobuf type by its message indexes
+
 # Takes what follows the id, and the payload if that is elsewhere.
 _Framed: TypeAlias = Callable[[bytes, bytes | None], Any]
 
 _ID_HEADER = "__value_schema_id"
 _ID_LENGTHS = {b"\0": 5, b"\1": 17}
 _LONGEST_INDEXES = 32  # bytes
+
+_GLUE = re.compile(rb"\x03[\x00\x05].{16}", re.DOTALL)  # a version, a compression and a UUID
+_LONG_ID = bytes(5)  # how an id of 8 bytes starts; no registry gives out the id 0
+_APICURIO_HEADERS = ("apicurio.value.globalId", "apicurio.value.contentId")
 
 _FLOAT32_PRECISION = 2.0**-24
 
@@ -45,7 +53,7 @@ class SchemaUnavailable(StreamaccError):
 
 
 class Schemas(Protocol):
-    def registered(self, schema_id: SchemaId) -> Schema:
+    def registered(self, schema_id: SchemaId, topic: str) -> Schema:
         """Raises a Rejection for an id that is unknown, or else SchemaUnavailable."""
 
     def described(self, path: str) -> Schema:
@@ -68,7 +76,7 @@ def json_decoder(most_bytes: int, shape: Any = Record) -> Decode:
         except msgspec.ValidationError as error:
             raise Rejection("invalid_record", str(error)) from None
         except (ValueError, RecursionError) as error:
-            _refuse_framed(value, headers)
+            _refuse_framed(value, headers, _has_apicurio_id(headers))
             return _decode_with_nan(value, shape, error)
 
     return decode
@@ -80,10 +88,23 @@ def _wrong_size(value: bytes | None, most_bytes: int) -> Rejection:
     return Rejection("too_large", f"over limits.record_bytes, {most_bytes:,}")
 
 
-def _refuse_framed(value: bytes, headers: Headers) -> None:
-    if value.startswith(b"\0") or any(name == _ID_HEADER for name, _ in headers):
+def _refuse_framed(value: bytes, headers: Headers, has_apicurio_id: bool = False) -> None:
+    if _GLUE.match(value):
+        message = "the value has AWS Glue's framing, and only Confluent's is read"
+    elif value.startswith(_LONG_ID) or has_apicurio_id:
+        message = (
+            "the value has Apicurio's own framing, an id of 8 bytes or in a header; "
+            "have its serializer put an id of 4 bytes before the payload, as Confluent's does"
+        )
+    elif value[:1] in _ID_LENGTHS or _id_header(headers) is not None:
         message = "the value has Schema Registry framing; to read it, set schema_registry.url"
-        raise Rejection("schema_registry", message)
+    else:
+        return
+    raise Rejection("schema_registry", message)
+
+
+def _has_apicurio_id(headers: Headers) -> bool:
+    return any(name in _APICURIO_HEADERS for name, _ in headers)
 
 
 def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
@@ -101,8 +122,15 @@ def _decode_with_nan(value: bytes, shape: Any, failure: Exception) -> Any:
 class RegistryDecoder:
     """Decodes framed values as `shape`, and passes the others to `unframed`."""
 
-    def __init__(self, schemas: Schemas, most_bytes: int, shape: Any, unframed: Decode) -> None:
-        self._schemas, self._most_bytes = schemas, most_bytes
+    def __init__(
+        self,
+        schema_of: Callable[[SchemaId], Schema],
+        types_of: Callable[[Schema], Indexed],
+        most_bytes: int,
+        shape: Any,
+        unframed: Decode,
+    ) -> None:
+        self._schema_of, self._types_of, self._most_bytes = schema_of, types_of, most_bytes
         self._shape, self._unframed = shape, unframed
         self._by_id: dict[bytes, _Framed] = {}
 
@@ -112,15 +140,15 @@ class RegistryDecoder:
         header = _id_header(headers) if headers else None
         frame = value if header is None else header
         length = _ID_LENGTHS.get(frame[:1])
-        if length is None and header is None:
-            return self._unframed(value)
+        is_foreign = value.startswith(_LONG_ID) or (headers and _has_apicurio_id(headers))
+        if header is None and (length is None or is_foreign):
+            return self._unframed(value, headers)
         if length is None or len(frame) < length:
             raise Rejection("schema_registry", "its schema id is cut short, or of an unknown kind")
         if (decode := self._by_id.get(frame[:length])) is None:
             written = frame[1:length]
             schema_id = UUID(bytes=written) if frame[0] else int.from_bytes(written)
-            schema = self._schemas.registered(schema_id)
-            decode = self._by_id[frame[:length]] = self._decoder(schema)
+            decode = self._by_id[frame[:length]] = self._decoder(self._schema_of(schema_id))
         return decode(frame[length:], None if header is None else value)
 
     def _decoder(self, schema: Schema) -> _Framed:
@@ -135,13 +163,11 @@ class RegistryDecoder:
         return lambda rest, payload: decode(rest if payload is None else payload)
 
     def _protobuf_decoder(self, schema: Schema) -> _Framed:
-        from streamacc._records.protobuf import ProtobufSchema
-
-        types = ProtobufSchema(schema.parts)
+        indexed = self._types_of(schema)
 
         @lru_cache
-        def decoder_at(indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
-            return _shaped(types.indexed(indexes), self._shape)
+        def decoder_at(indexes: tuple[int, ...]) -> Parse:
+            return _shaped(indexed(indexes), self._shape)
 
         def decode(rest: bytes, payload: bytes | None) -> Any:
             indexes, length = ((0,), 1) if rest[:1] == b"\0" else _message_indexes(rest)
@@ -169,7 +195,7 @@ def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
     raise Rejection("schema_registry", "no Protobuf message indexes follow its schema id")
 
 
-def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any]) -> Decode:
+def unframed_decoder(most_bytes: int, shape: Any, parse: Parse) -> Decode:
     """A value of no bytes is sound here, since that is how Protobuf writes all zeros."""
     parse = _shaped(parse, shape)
 
@@ -182,7 +208,7 @@ def unframed_decoder(most_bytes: int, shape: Any, parse: Callable[[bytes], Any])
     return decode
 
 
-def _shaped(parse: Callable[[bytes], Any], shape: Any) -> Callable[[bytes], Any]:
+def _shaped(parse: Parse, shape: Any) -> Parse:
     """A schema has every field in every record, so those that are empty count as left out."""
     if shape is Any:
         return parse

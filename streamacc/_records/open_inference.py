@@ -53,13 +53,7 @@ def response_from_protobuf(payload: bytes) -> dict[str, Any]:
     response: dict[str, Any] = _decoder()(payload)
     raw = iter(response.pop("raw_output_contents"))
     for tensor in response["outputs"]:
-        contents, written = tensor.pop("contents") or {}, next(raw, None)
-        if written is not None:
-            tensor["data"] = _raw_data(tensor["datatype"], base64.b64decode(written))
-        elif contents.get("texts"):
-            tensor["data"] = [_text(base64.b64decode(text)) for text in contents["texts"]]
-        else:
-            tensor["data"] = max(contents.values(), key=len, default=[])
+        tensor["data"] = _data(tensor["datatype"], tensor.pop("contents") or {}, next(raw, None))
     response["parameters"] = {
         pair["key"]: next((v for v in (pair["value"] or {}).values() if v is not None), None)
         for pair in response["parameters"]
@@ -67,9 +61,14 @@ def response_from_protobuf(payload: bytes) -> dict[str, Any]:
     return response
 
 
-def _raw_data(datatype: str, raw: bytes) -> list[Any] | None:
+def _data(datatype: str, contents: dict[str, Any], written: str | None) -> list[Any] | None:
     """None if it cannot be read, which matters only if this is the tensor that is wanted."""
     try:
+        if written is None and contents.get("texts"):
+            return [base64.b64decode(text).decode() for text in contents["texts"]]
+        if written is None:
+            return list(max(contents.values(), key=len, default=[]))
+        raw = base64.b64decode(written)
         if datatype == "BYTES":
             return _raw_texts(raw)
         data: list[Any] = np.frombuffer(raw, _RAW_TYPES[datatype]).tolist()
@@ -82,13 +81,9 @@ def _raw_texts(raw: bytes) -> list[str]:
     texts, start = [], 0
     while start < len(raw):
         (length,) = struct.unpack_from("<I", raw, start)
-        texts.append(_text(struct.unpack_from(f"{length}s", raw, start + 4)[0]))
+        texts.append(struct.unpack_from(f"{length}s", raw, start + 4)[0].decode())
         start += 4 + length
     return texts
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace")
 
 
 @cache

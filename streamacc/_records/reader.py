@@ -4,7 +4,7 @@ A mapping turns a value of any shape into native records, as the config's `input
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from streamacc._config.config import Config
@@ -16,7 +16,11 @@ from streamacc._errors import ConfigError
 from streamacc._records import serving
 from streamacc._records.decoding import (
     Decode,
+    Indexed,
+    Parse,
     RegistryDecoder,
+    Schema,
+    SchemaId,
     Schemas,
     json_decoder,
     unframed_decoder,
@@ -26,9 +30,14 @@ from streamacc._records.otlp import log_rows, logs_from_protobuf
 from streamacc._records.record import Headers, LabelRecord, Record
 from streamacc._records.rejection import Reason, Rejection
 from streamacc._records.serving import ClassOrder, ScoresByClass
+from streamacc._records.unset import UnsetOutputs
 
 # The presets whose sources write either JSON or a Protobuf of their own.
-_PROTOBUF_OF = {"open-inference": response_from_protobuf, OPENTELEMETRY: logs_from_protobuf}
+_PROTOBUF_OF = {
+    "open-inference": response_from_protobuf,
+    "seldon-core-2": response_from_protobuf,
+    OPENTELEMETRY: logs_from_protobuf,
+}
 
 Raw = bytes | None
 SetAside = Callable[[Rejection], None] | None
@@ -48,7 +57,9 @@ class TopicReader:
     def __init__(self, config: Config, topic: str, schemas: Schemas | None = None) -> None:
         native = LabelRecord if topic in config.kafka.truth_topics else Record
         settings = input_of(config.inputs, topic) or InputSettings()
-        self.decode = _decoder(config, topic, settings, schemas, Any if settings.maps else native)
+        self.unset = UnsetOutputs(topic, settings)
+        shape = Any if settings.maps else native
+        self.decode = _decoder(config, topic, settings, schemas, shape, self.unset)
         self.mapper = Mapper(config, topic, settings, self.decode) if settings.maps else None
         self.rows_stand_alone = settings.rows_stand_alone
 
@@ -59,25 +70,47 @@ class TopicReader:
 
 
 def _decoder(
-    config: Config, topic: str, settings: InputSettings, schemas: Schemas | None, shape: Any
+    config: Config,
+    topic: str,
+    settings: InputSettings,
+    schemas: Schemas | None,
+    shape: Any,
+    unset: UnsetOutputs,
 ) -> Decode:
     most_bytes = config.limits.record_bytes
     decode = json_decoder(most_bytes, shape)
     if schemas is None:
         return decode
+    own = None if settings.descriptor else _PROTOBUF_OF.get(settings.preset or "")
     if settings.descriptor is not None:
-        decode = unframed_decoder(most_bytes, shape, _described(topic, settings, schemas))
-    elif from_protobuf := _PROTOBUF_OF.get(settings.preset or ""):
-        decode = _json_or(unframed_decoder(most_bytes, shape, from_protobuf), decode)
-    if config.schema_registry is None:
+        decode = unframed_decoder(most_bytes, shape, _described(topic, settings, schemas, unset))
+    elif own:
+        decode = _json_or(unframed_decoder(most_bytes, shape, own), decode)
+    elif settings.message and config.schema_registry is None:
+        raise ConfigError(f"inputs.{topic}.message: it needs a `descriptor`, or schema_registry")
+
+    def schema_of(schema_id: SchemaId) -> Schema:
+        """A preset knows its own Protobuf, so it needs no registry to read past the frame."""
+        if config.schema_registry is None:
+            return Schema("PROTOBUF", ())
+        return schemas.registered(schema_id, topic)
+
+    def types_of(schema: Schema) -> Indexed:
+        from streamacc._records.protobuf import ProtobufSchema
+
+        if own:
+            return lambda _: own
+        return partial(ProtobufSchema(schema.parts, unset).indexed, preferred=settings.message)
+
+    if config.schema_registry is None and not own:
         return decode
-    return RegistryDecoder(schemas, most_bytes, shape, decode)
+    return RegistryDecoder(schema_of, types_of, most_bytes, shape, decode)
 
 
-def _described(topic: str, settings: InputSettings, schemas: Schemas) -> Callable[[bytes], Any]:
+def _described(topic: str, settings: InputSettings, schemas: Schemas, unset: UnsetOutputs) -> Parse:
     from streamacc._records.protobuf import ProtobufSchema
 
-    schema = ProtobufSchema(schemas.described(str(settings.descriptor)).parts)
+    schema = ProtobufSchema(schemas.described(str(settings.descriptor)).parts, unset)
     try:
         return schema.named(str(settings.message))
     except KeyError:
@@ -117,6 +150,7 @@ class Mapper:
         fields, filters = settings.expressions, settings.filters
         everything = (*fields.values(), *filters)
         self._reads = {part for expression in everything for part in expression.reads}
+        self._names = {name for expression in everything for name in expression.names}
         self._rows: Finders = [("rows", fields.pop("rows").find)] if "rows" in fields else []
         # Each expression runs as early, and so as seldom, as what it reads allows.
         self._early_filters = [f.find for f in filters if not f.reads & {"value", "row"}]
@@ -161,15 +195,13 @@ class Mapper:
     def _kept_scope(self, key: Raw, value: Raw, headers: Headers) -> Scope | None:
         """Decodes the value last, since one that is filtered out may be large, or not JSON."""
         scope: Scope = {"topic": self._topic}
-        # Escapes keep binary ids distinct, where a replacement character would merge them.
         if "key" in self._reads and key is not None:
-            scope["key"] = key.decode(errors="backslashreplace")
+            try:
+                scope["key"] = key.decode()
+            except UnicodeDecodeError:
+                raise Rejection("invalid_record", "the record's key is not UTF-8") from None
         if "headers" in self._reads:
-            scope["headers"] = {
-                name: text.decode("utf-8", "backslashreplace")
-                for name, text in headers
-                if text is not None
-            }
+            scope["headers"] = self._header_texts(headers)
         event = None
         if self._cloud_events and not serving.is_binary_event(scope["headers"]):
             event = self._decode(value, headers)
@@ -181,6 +213,18 @@ class Mapper:
         elif "value" in self._reads:
             scope["value"] = self._decode(value, headers)
         return scope if not self._filters or self._passes(self._filters, scope) else None
+
+    def _header_texts(self, headers: Headers) -> dict[str, str]:
+        """Other programs add binary headers, which matter only if a path names them."""
+        texts = {}
+        for name, content in headers:
+            try:
+                if content is not None:
+                    texts[name] = content.decode()
+            except UnicodeDecodeError:
+                if name in self._names:
+                    raise Rejection("invalid_record", f'the header "{name}" is not UTF-8') from None
+        return texts
 
     def _passes(self, filters: list[Callable[[Scope], Any]], scope: Scope) -> bool:
         for find in filters:
@@ -218,23 +262,19 @@ class Mapper:
             domain, id_ = self._text(found, "domain"), self._text(found, "id")
             if found["label"] is None:
                 raise self._wrong("label", None, "a class")
-            return LabelRecord(domain, id_, label=self._output(found["label"]))
-        record = Record(self._text(found, "domain"))
+            return LabelRecord(domain, id_, label=self._output(found["label"], domain))
+        record = Record(domain := self._text(found, "domain"))
         if "outputs" in found:
             if type(outputs := found["outputs"]) is not dict:
                 raise self._wrong("outputs", outputs, "an object of outputs by classifier")
-            record.outputs = {name: self._output(output) for name, output in outputs.items()}
+            record.outputs = {name: self._output(each, domain) for name, each in outputs.items()}
         else:
             record.classifier = self._text(found, "classifier")
-            record.output = self._output(found["output"])
+            record.output = self._output(found["output"], domain)
             if found.get("version") not in (None, ""):
                 record.classifier += "@" + self._text(found, "version")
         if record.outputs is None or found.get("id") is not None:
             record.id = self._text(found, "id")
-        if self._has_indexes and (order := self._order_of(record.domain)):
-            record.output = order.class_of(record.output)
-            if record.outputs:
-                record.outputs = {name: order.class_of(o) for name, o in record.outputs.items()}
         record.segments, record.context = found.get("segments"), found.get("context")
         if "timestamp" in found:
             record.timestamp = self._timestamp(found["timestamp"])
@@ -258,11 +298,14 @@ class Mapper:
             return str(item)
         raise self._wrong(key, item, "text or a whole number")
 
-    def _output(self, output: Any) -> Any:
+    def _output(self, output: Any, domain: str) -> Any:
         if type(output) is ScoresByClass:
             return dict(output)
         if type(output) is list and len(output) == 1:  # as a model with one sigmoid writes it
             output = output[0]
+        order = self._has_indexes and self._order_of(domain)
+        if order and (by_class := order.without_indexes(output)):
+            return by_class
         if not self._aliases or output is None or type(output) is list:
             return output
         if type(output) is not dict:

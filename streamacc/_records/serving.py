@@ -15,6 +15,7 @@ from streamacc._config.mapping import InputSettings
 from streamacc._config.spelling import as_number, spelling
 from streamacc._records.decoding import Decode
 from streamacc._records.rejection import Rejection
+from streamacc._records.shapes import ScoredClass, unwrapped
 
 log = logging.getLogger(__name__)
 
@@ -31,18 +32,25 @@ class ClassOrder:
         numbered = {spelt: domain.class_names[n] for spelt, n in domain.class_numbers.items()}
         declared = {spelling(name): name for name in classes}
         declared |= {spelling(a): numbered[spelling(c)] for a, c in domain.aliases_of().items()}
-        declared |= {
+        aliased = {
             spelling(alias): name
             for alias, meaning in settings.aliases.items()
             if (name := (numbered | declared).get(spelling(meaning)))
         }
-        self._by_name = numbered | {str(i): name for i, name in enumerate(classes)} | declared
+        places = {str(place): name for place, name in enumerate(classes)}
+        self._by_name = {
+            "indexes": numbered | declared | places,
+            "labels": places | numbered | declared,
+            None: numbered | places | declared,
+        }[settings.whole_numbers] | aliased
 
         names = (*declared, *domain.aliased, *domain.abstain, *settings.aliases)
         is_open = settings.is_serving and all(as_number(spelling(x)) is None for x in names)
         is_open = is_open and settings.whole_numbers is None
         self._by_index = settings.whole_numbers == "indexes" or (is_open and not self._takes_scores)
         self._is_ambiguous = is_open and classes != domain.class_names and not domain.range
+        # Scores that are keyed by number stand in the same order as a list of them would.
+        self._places = {n: self._by_name[n] for n in places if self._by_index or is_open}
 
     def named(self, names: Sequence[Any]) -> list[str] | None:
         """The classes of columns of scores, if each column's name gives another one."""
@@ -52,21 +60,30 @@ class ClassOrder:
             return None
         return found if all(found) and 0 < len(found) == len(set(found)) else None
 
-    def class_of(self, number: Any) -> Any:
-        """The class that an output stands for if it is an index, or else the output itself."""
-        is_whole = type(number) is int or (
-            type(number) is float and not self._takes_scores and number.is_integer()
-        )
-        if not is_whole or not 0 <= number < len(self._classes):
-            return number
-        if self._by_index:
-            return self._classes[int(number)]
-        if self._is_ambiguous:
-            self.warn(
-                f'1 counts as the positive class, "{self._classes[0]}", though that is first in '
-                "`classes`; set `whole_numbers` to indexes or to labels, to say which is meant"
+    def without_indexes(self, output: Any) -> Any:
+        """The output with classes in place of indexes, or None if it holds none."""
+        if type(output) not in (dict, list):
+            return self._class_at(output)
+        if isinstance(scored := unwrapped(output), ScoredClass):
+            label = self._class_at(scored.label)
+            return label and {"label": label, "score": scored.confidence}
+        if type(scored) is dict and scored and scored.keys() <= self._places.keys():
+            by_class = {self._places[place]: score for place, score in scored.items()}
+            return by_class if len(by_class) == len(scored) else None
+        return None
+
+    def _class_at(self, number: Any) -> str | None:
+        if type(number) is float and not self._takes_scores and number.is_integer():
+            number = int(number)
+        if type(number) not in (int, str) or not (found := self._places.get(str(number).strip())):
+            return None
+        if self._is_ambiguous and not self._by_index:
+            raise Rejection(
+                "invalid_output",
+                f'"{self._classes[0]}" is first in `classes` and positive, so it may be 0 or 1; '
+                f"set inputs.{self._topic}.whole_numbers to indexes or to labels",
             )
-        return number
+        return found if self._by_index else None
 
     def warn(self, message: str) -> None:
         if message not in self._warned:

@@ -2,13 +2,14 @@
 
 import base64
 import binascii
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 from google.type import date_pb2  # type: ignore[import-untyped]
 
@@ -19,6 +20,11 @@ _BUILT_IN = (
     f"-I{Path(__file__).with_name('protos')}",
     f"-Igoogle/type={Path(date_pb2.__file__).parent}",
 )
+
+# A registry writes a map as a nested message with this option, which protoc refuses in text. So
+# an option that means nothing to us stands in for it until the file is compiled.
+_MAP_ENTRY = re.compile(r"\boption\s+map_entry\b")
+_STAND_IN = "option no_standard_descriptor_accessor"
 
 
 class InvalidSchema(Exception):
@@ -42,7 +48,7 @@ def from_registry(sources: Mapping[str, str]) -> Schema:
                 file = FileDescriptorProto.FromString(base64.b64decode(source, validate=True))
             except (binascii.Error, DecodeError, ValueError):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(source, encoding="utf-8")
+                path.write_text(_MAP_ENTRY.sub(_STAND_IN, source), encoding="utf-8")
             else:
                 file.name = name
                 compiled.file.append(file)
@@ -75,4 +81,12 @@ def _compile(folder: Path, names: list[str], compiled: FileDescriptorSet) -> Sch
         if done.returncode:
             raise InvalidSchema(complaint)
         files = FileDescriptorSet.FromString(made.read_bytes()).file
+    _restore_maps(message for file in files for message in file.message_type)
     return Schema("PROTOBUF", tuple(file.SerializeToString() for file in files))
+
+
+def _restore_maps(messages: Iterable[DescriptorProto]) -> None:
+    for message in messages:
+        if message.options.no_standard_descriptor_accessor and message.name.endswith("Entry"):
+            message.options.map_entry = True
+        _restore_maps(message.nested_type)

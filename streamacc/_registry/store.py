@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from streamacc._records.decoding import Schema, SchemaId, SchemaUnavailable
 from streamacc._records.rejection import Rejection
 
 T = TypeVar("T")
+_Key = tuple[SchemaId, str]  # with the topic
 
 _PATIENCE = 3.0  # seconds; counting stands still for this long when the registry is frozen
 _MOST_BYTES = 16 * 2**20
@@ -35,6 +37,7 @@ _MOST_REMEMBERED = 10_000
 _FIRST_IDS = (0, 100_000)  # where registries start to count
 _NEAR = 50
 _MAIN_FILE = "streamacc-value.proto"
+_CONTEXT = re.compile(r":\.[^:]*:")  # which starts the name of a subject outside the default one
 
 
 class _SchemaReference(msgspec.Struct):
@@ -47,6 +50,7 @@ class _Registered(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: Literal["AVRO", "PROTOBUF", "JSON"] | None = None  # None is Avro
     references: list[_SchemaReference] | None = None
+    subject: str | None = None
 
 
 class _Failure(msgspec.Struct):
@@ -61,9 +65,11 @@ class _RegistryClient:
         self._urls = [url.rstrip("/") for url in settings.url]
         self._tls = _tls_context(settings)
 
-    def by_id(self, schema_id: SchemaId) -> _Registered | None:
-        kind = "ids" if isinstance(schema_id, int) else "guids"
-        return self._get(f"/schemas/{kind}/{schema_id}", _Registered)
+    def by_id(self, schema_id: SchemaId, topic: str) -> _Registered | None:
+        """Each schema context has ids of its own, and the subject tells which one is meant."""
+        if isinstance(schema_id, int):
+            return self._get(f"/schemas/ids/{schema_id}?subject={topic}-value", _Registered)
+        return self._get(f"/schemas/guids/{schema_id}", _Registered)
 
     def gathered(
         self, name: str, found: _Registered, sources: dict[str, str], *importers: str
@@ -71,7 +77,10 @@ class _RegistryClient:
         """Add a schema to `sources`, after all that it refers to."""
         for reference in found.references or ():
             if reference.name not in (*sources, *importers):
-                subject = quote(reference.subject, safe="")
+                subject = reference.subject
+                if (context := _CONTEXT.match(found.subject or "")) and not _CONTEXT.match(subject):
+                    subject = context[0] + subject
+                subject = quote(subject, safe="")
                 path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
                 if (referred := self._get(path, _Registered)) is None:
                     lack = f"{reference.subject}, version {reference.version}"
@@ -95,6 +104,8 @@ class _RegistryClient:
 
     def _ask(self, url: str, shape: type[T], must_exist: bool) -> T | None:
         request = Request(url, headers={"Accept": _ACCEPT})
+        for name, text in self._settings.headers.items():
+            request.add_unredirected_header(name, text)
         if authorization := self._authorization():
             request.add_unredirected_header("Authorization", authorization)
         try:
@@ -115,13 +126,13 @@ class _RegistryClient:
             pair = f"{settings.username}:{settings.password or ''}"
             return f"Basic {base64.b64encode(pair.encode()).decode()}"
         if settings.token_file is not None:  # read each time, since such tokens are renewed
-            return f"Bearer {Path(settings.token_file).read_text(encoding='utf-8').strip()}"
+            return f"Bearer {Path(settings.token_file).read_text('utf-8-sig').strip()}"
         return settings.token and f"Bearer {settings.token.strip()}"
 
 
 def _explained(error: Exception) -> str:
     if isinstance(error, HTTPError) and error.code in (401, 403):
-        return f"denies us ({error.code}); check the user or token under schema_registry"
+        return f"denies us ({error.code}); check the user, token or headers under schema_registry"
     if isinstance(error, HTTPError) and error.code not in (400, 404):
         return f"answers with the status {error.code}"
     if isinstance(error, HTTPError | msgspec.DecodeError):
@@ -161,8 +172,8 @@ class SchemaStore:
             for name, entry in config.inputs.items()
             if entry.descriptor is not None
         }
-        self._known: dict[SchemaId, Schema] = {}
-        self._refused: dict[SchemaId, tuple[float, str]] = {}  # until when, and why
+        self._known: dict[_Key, Schema] = {}
+        self._refused: dict[_Key, tuple[float, str]] = {}  # until when, and why
         self._outage = -math.inf, ""  # the same
         self._ration, self._rationed_at = float(_MISSES_AT_ONCE), clock()
 
@@ -173,51 +184,51 @@ class SchemaStore:
         if self._client:
             self._client.probe()
 
-    def registered(self, schema_id: SchemaId) -> Schema:
-        if schema_id in self._known:
-            return self._known[schema_id]
+    def registered(self, schema_id: SchemaId, topic: str) -> Schema:
+        if (key := (schema_id, topic)) in self._known:
+            return self._known[key]
         now = self._clock()
-        until, why = self._refused.get(schema_id, (now, ""))
+        until, why = self._refused.get(key, (now, ""))
         if now < until:
             raise Rejection("schema_registry", why, schema_id)
         if now < self._outage[0]:
             raise SchemaUnavailable(self._outage[1])
-        self._check_ration(schema_id, now)
+        self._check_ration(key, now)
         try:
-            self._known[schema_id] = self._fetch(schema_id)
+            self._known[key] = self._fetch(schema_id, topic)
         except Rejection as rejection:
             self._ration -= 1
-            raise self._refusal(schema_id, now + _UNKNOWN_SECONDS, rejection.message) from None
+            raise self._refusal(key, now + _UNKNOWN_SECONDS, rejection.message) from None
         except SchemaUnavailable as error:
             # So that a frozen registry leaves most of our time to records that do not need it.
             self._outage = now + _RETRY_SECONDS + 4 * (self._clock() - now), str(error)
             raise
-        return self._known[schema_id]
+        return self._known[key]
 
-    def _check_ration(self, schema_id: SchemaId, now: float) -> None:
+    def _check_ration(self, key: _Key, now: float) -> None:
         earned = _MISSES_A_SECOND * (now - self._rationed_at)
         self._ration, self._rationed_at = min(self._ration + earned, _MISSES_AT_ONCE), now
         if self._ration > _MISSES_AT_ONCE / 2:
             return
-        is_near = isinstance(schema_id, int) and any(
+        is_near = isinstance(schema_id := key[0], int) and any(
             isinstance(known, int) and abs(schema_id - known) <= _NEAR
-            for known in (*_FIRST_IDS, *self._known)
+            for known in (*_FIRST_IDS, *(known for known, _ in self._known))
         )
-        if self._ration >= 1 and (is_near or schema_id in self._refused):
+        if self._ration >= 1 and (is_near or key in self._refused):
             return
-        if is_near and schema_id not in self._refused:
+        if is_near and key not in self._refused:
             raise SchemaUnavailable("many records bring schema ids that the registry lacks")
-        raise self._refusal(schema_id, now, "its schema id came in a flood of unknown ones")
+        raise self._refusal(key, now, "its schema id came in a flood of unknown ones")
 
-    def _refusal(self, schema_id: SchemaId, until: float, why: str) -> Rejection:
+    def _refusal(self, key: _Key, until: float, why: str) -> Rejection:
         if len(self._refused) >= _MOST_REMEMBERED:
             self._refused.clear()
-        self._refused[schema_id] = until, why
-        return Rejection("schema_registry", why, schema_id)
+        self._refused[key] = until, why
+        return Rejection("schema_registry", why, key[0])
 
-    def _fetch(self, schema_id: SchemaId) -> Schema:
+    def _fetch(self, schema_id: SchemaId, topic: str) -> Schema:
         assert self._client is not None
-        if (found := self._client.by_id(schema_id)) is None:
+        if (found := self._client.by_id(schema_id, topic)) is None:
             raise Rejection("schema_registry", "the registry does not know its schema id")
         if found.schema_type == "JSON":
             return Schema("JSON", ())

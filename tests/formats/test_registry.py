@@ -30,7 +30,7 @@ def store(url, clock=None, **keys):
 
 def outcome(schemas, schema_id):
     try:
-        return schemas.registered(schema_id).format
+        return schemas.registered(schema_id, "t").format
     except Rejection:
         return "rejected"
     except SchemaUnavailable:
@@ -49,9 +49,29 @@ def test_we_sign_in_and_records_wait_while_we_are_denied(keys, authorization):
         server.register("s", SCHEMA)
         assert outcome(store(server.url, **keys), 1) == "AVRO"
         with pytest.raises(SchemaUnavailable, match=r"denies us \(401\)"):
-            store(server.url).registered(1)
+            store(server.url).registered(1, "t")
     config = parse_config({"schema_registry": {"url": server.url, **keys}})
     assert [*keys.values()][-1] not in repr(config)
+
+
+def test_a_token_goes_with_the_headers_that_confluent_cloud_needs():
+    headers = {"target-sr-cluster": "lsrc-1", "Confluent-Identity-Pool-Id": "pool-2"}
+    with StandIn("Bearer t") as server:
+        server.needed_headers = headers
+        server.register("s", SCHEMA)
+        assert outcome(store(server.url, token="t", headers=headers), 1) == "AVRO"
+        assert outcome(store(server.url, token="t"), 1) == "waits"
+
+
+def test_an_id_and_its_references_are_sought_in_the_context_of_the_topic_s_subject(stand_in):
+    stand_in.register("label", {"schema": '"int"'})
+    stand_in.register(":.eu:label", {"schema": '"long"'})
+    stand_in.next_id = 1
+    references = [{"name": "Label", "subject": "label", "version": 1}]
+    stand_in.register(":.eu:scores-value", SCHEMA | {"references": references})
+    schemas = store(stand_in.url)
+    assert schemas.registered(1, "other").parts == (b'"int"',)
+    assert schemas.registered(1, "scores").parts == (b'"long"', b'"string"')
 
 
 def test_a_token_file_is_read_afresh(tmp_path, stand_in):
@@ -76,7 +96,7 @@ def test_mutual_tls(tmp_path, monkeypatch):
         assert outcome(store(server.url, **keys, ssl_password=KEY_PASSWORD), 1) == "AVRO"
         assert outcome(store(server.url, ssl_cafile="ca.pem"), 1) == "waits"
         with pytest.raises(SchemaUnavailable, match=r"not trusted .*ssl_cafile"):
-            store(server.url).registered(1)
+            store(server.url).registered(1, "t")
         with pytest.raises(ConfigError, match="ssl_password"):
             store(server.url, **keys)
 
@@ -94,7 +114,7 @@ def test_mutual_tls(tmp_path, monkeypatch):
 def test_only_the_registry_s_own_word_rejects_a_record(stand_in, trouble):
     schemas = store(stand_in.url, clock := Clock())
     known, new = (stand_in.register("s", SCHEMA)["id"] for _ in range(2))
-    schemas.registered(known)
+    schemas.registered(known, "t")
     stand_in.trouble = trouble
     assert {outcome(schemas, new) for _ in range(100)} == {"waits"}
     assert outcome(schemas, known) == "AVRO"
@@ -142,6 +162,7 @@ def test_a_flood_of_unknown_ids_is_rationed_and_real_ids_get_through(stand_in):
         ({"url": "https://me:secret@registry"}, "move its user and password"),
         ({"url": "http://r", "password": "secret"}, "needs `username`"),
         ({"url": "http://r", "username": "me", "token": "secret"}, "one of"),
+        ({"url": "http://r", "headers": {"key": "secret\n"}}, "headers: write"),
         ({"username": "me"}, "url: write"),
     ],
 )

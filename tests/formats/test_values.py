@@ -17,7 +17,7 @@ from streamacc._config.config import parse_config
 from streamacc._errors import ConfigError
 from streamacc._records.decoding import as_written
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Record
+from streamacc._records.record import Record, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from tests.formats.messages import message_class
@@ -81,6 +81,31 @@ def test_avro_s_logical_types_become_what_json_would_hold(stand_in):
     value = {"time": time, "score": Decimal("0.93"), "label": "HAM", "scores": [0.1, None]}
     (record,) = reader(stand_in, WHOLE)(avro(stand_in, fields, value | {"raw": b"\xff"}))
     assert record.outputs == value | {"time": "2026-01-02T03:00:00Z", "score": 0.93, "raw": "/w=="}
+
+
+@pytest.mark.parametrize(
+    ("kind", "logical", "written", "read"),
+    [
+        ("long", "timestamp-millis", 2**63 - 1, 2**63 - 1),
+        ("long", "local-timestamp-micros", -(2**63), -(2**63)),
+        ("int", "date", 2**31 - 1, 2**31 - 1),
+        ("int", "time-millis", 2**31 - 1, 2**31 - 1),
+        ("string", "uuid", "", ""),
+        ("long", "made-up", 5, 5),
+        ("long", "timestamp-nanos", 60 * 10**9 + 1, "1970-01-01T00:01:00.000000001Z"),
+    ],
+)
+def test_no_logical_type_rejects_an_avro_record(stand_in, kind, logical, written, read):
+    payload = avro(stand_in, {"x": ["null", kind]}, {"x": written})[5:]
+    field = {"name": "x", "type": ["null", {"type": kind, "logicalType": logical}], "default": []}
+    schema = json.dumps({"type": "record", "name": "Value", "fields": [field]})
+    assert reader(stand_in, WHOLE)(framed(stand_in, schema, payload))[0].outputs == {"x": read}
+
+
+def test_a_native_record_may_be_dated_in_nanoseconds(stand_in):
+    fields = {"domain": "string", "timestamp": {"type": "long", "logicalType": "timestamp-nanos"}}
+    value = avro(stand_in, fields, {"domain": "spam", "timestamp": 1_800_000_000_500_000_001})
+    assert epoch_seconds(reader(stand_in)(value)[0].timestamp) == 1_800_000_000.5
 
 
 def test_an_avro_type_may_be_used_twice_in_a_namespace(stand_in):
@@ -170,6 +195,23 @@ def test_framed_values_with_no_registry_name_the_key_to_set():
     for value, headers in (b"\0\0\0\0\1avro", []), (b"\x08spam", [("__value_schema_id", b"\1")]):
         with pytest.raises(Rejection, match=r"set schema_registry\.url"):
             reader()(value, headers)
+
+
+@pytest.mark.parametrize("has_registry", [False, True])
+@pytest.mark.parametrize(
+    ("value", "headers", "name"),
+    [
+        (b"\3\0" + bytes(range(16)) + b"avro", [], "AWS Glue"),
+        (b"\3\5" + bytes(range(16)) + b"zlib", [], "AWS Glue"),
+        (b"\0" + (7).to_bytes(8) + b"avro", [], "Apicurio"),
+        (b"\0avro", [("apicurio.value.globalId", (7).to_bytes(8))], "Apicurio"),
+    ],
+)
+def test_another_registry_s_framing_is_named(stand_in, has_registry, value, headers, name):
+    read = reader(stand_in if has_registry else None)
+    with pytest.raises(Rejection, match=name):
+        read(value, headers)
+    assert read(json.dumps(EXAMPLE).encode(), headers) == [Record(**EXAMPLE)]
 
 
 NATIVE = """package acme; message Score { string domain = 1; string id = 2; repeated string ids = 3;

@@ -60,9 +60,15 @@ def test_a_numeric_id_meets_the_same_id_in_a_header():
     )
 
 
-def test_binary_keys_stay_distinct():
-    first, second = (mapped(ONE | {"id": "key"}, {}, key=k)[0]["id"] for k in (b"\xfe", b"\xff"))
-    assert first != second
+def test_a_key_or_a_header_must_be_text_if_it_is_read():
+    def read(id_):
+        mapper = TopicReader(parse_config({"inputs": {TOPIC: ONE | {"id": id_}}}), TOPIC).mapper
+        return mapper(b"\xfe", b"{}", [("id", "é".encode()), ("trace", b"\xff")])[0].id
+
+    assert read("headers.id") == "é"
+    for path, name in ("key", "key"), ("headers.trace", '"trace"'):
+        with pytest.raises(Rejection, match=f"{name} is not UTF-8"):
+            read(path)
 
 
 def test_rows_are_numbered_by_position_even_past_a_null_or_a_filtered_row():

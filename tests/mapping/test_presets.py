@@ -107,6 +107,24 @@ def test_seldon_reads_responses_in_each_of_its_protocols(value):
     assert mapped(entry, value, headers | {"type": "io.seldon.serving.inference.request"}) == []
 
 
+def test_seldon_core_2_s_versions_are_those_of_one_classifier():
+    value = response([2], [0.9, 0.2]) | {"model_name": "spam_bert_12", "model_version": "1"}
+    entry = {"preset": "seldon-core-2", "domain": "'spam'"}
+    assert mapped(entry, value) == two_rows(classifier="spam_bert@12")
+    assert mapped(OPEN_INFERENCE, value) == two_rows(classifier="spam_bert_12")
+
+
+def test_base64_may_hold_lines_of_csv_but_only_text():
+    rows = "split(from_base64(value.data), '\n')[?@]"
+    entry = {"domain": "'spam'", "id": "'r'", "classifier": "'bert'", "rows": rows, "output": "row"}
+    assert mapped(entry, {"data": base64.b64encode(b"0.9\n0.2\n").decode()}) == two_rows(
+        "0.9", "0.2"
+    )
+    for data in "/w==", "0.9":
+        with pytest.raises(Rejection, match="rows gives a function"):
+            mapped(entry, {"data": data})
+
+
 def test_evaluations_that_are_named_for_their_judge_are_picked_out_of_other_logs():
     def log(attributes):
         pairs = [

@@ -31,7 +31,9 @@ def config_of(title, folder):
     return load_config(folder / "config.yaml")
 
 
-@pytest.mark.parametrize("title", ["Plain JSON", "KServe", "OpenTelemetry", "LLM judges"])
+@pytest.mark.parametrize(
+    "title", ["Plain JSON", "KServe", "SageMaker", "OpenTelemetry", "LLM judges"]
+)
 def test_a_recipes_record_is_understood_as_shown(title, tmp_path):
     config = config_of(title, tmp_path)
     lines = "".join(blocks(title, "properties")).splitlines()

@@ -14,6 +14,7 @@ from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from tests.formats.messages import message_class
 from tests.support.mapped import TOPIC
+from tests.support.registry import StandIn
 from tests.support.stream import Stream
 
 HEADERS = {
@@ -86,15 +87,40 @@ def test_numbers_that_are_classes_or_aliases_stay_so_and_no_index_is_past_the_en
             classes("kserve", {"predictions": [wrong]}, TOPICS)
 
 
-@pytest.mark.parametrize(
-    ("whole_numbers", "expected", "warns"),
-    [(None, "ham", True), ("labels", "ham", False), ("indexes", "spam", False)],
-)
-def test_a_zero_is_doubtful_where_the_positive_is_first(whole_numbers, expected, warns, caplog):
-    value = {"predictions": [0, [0.9, 0.1], 1.0]}
-    found = classes("kserve", value, SPAM_FIRST, whole_numbers=whole_numbers)
-    assert found == [expected, "spam", "spam"]
-    assert ("set `whole_numbers`" in caplog.text) == warns
+ZERO = [0, "0", {"label": 0, "score": 0.9}]
+BY_NUMBER = [
+    {"0": 0.9, "1": 0.1},
+    {"0": 0.9},
+    [{"label": "1", "score": 0.1}, {"label": "0", "score": 0.9}],
+]
+
+
+@pytest.mark.parametrize(("whole_numbers", "expected"), [("labels", "ham"), ("indexes", "spam")])
+def test_a_class_s_number_means_the_same_wherever_it_is_written(whole_numbers, expected):
+    for value in (
+        *({"predictions": [output]} for output in (*ZERO, *BY_NUMBER)),
+        frame(**{"1": [0.1], "0": [0.9]}),
+        {"data": {"names": ["0", "1"], "ndarray": [[0.9, 0.1]]}},
+    ):
+        assert classes("kserve", value, SPAM_FIRST, whole_numbers=whole_numbers) == [expected]
+    value = {"predictions": [[0.9, 0.1], 1.0]}
+    assert classes("kserve", value, SPAM_FIRST, whole_numbers=whole_numbers) == ["spam", "spam"]
+
+
+def test_where_the_positive_is_first_scores_go_by_place_and_a_bare_number_is_refused():
+    assert classes("kserve", {"predictions": BY_NUMBER}, SPAM_FIRST) == ["spam"] * 3
+    assert classes("kserve", {"predictions": [{"2": 0.6, "0": 0.4}]}, TOPICS) == ["other"]
+    for output in *ZERO, 1:
+        with pytest.raises(Rejection, match="whole_numbers to indexes or to labels"):
+            classes("kserve", {"predictions": [output]}, SPAM_FIRST)
+
+
+def test_a_late_label_may_be_an_index_too():
+    entry = {"domain": "'d'", "id": "key", "label": "value", "whole_numbers": "indexes"}
+    kafka = {"truth_topics": ["truth"]}
+    defaults = SPAM_FIRST | {"truth": {"reported": "random", "within": "1h"}}
+    config = parse_config({"kafka": kafka, "inputs": {"truth": entry}, "defaults": defaults})
+    assert TopicReader(config, "truth").records(b"r", b"0", [])[0].label == "spam"
 
 
 @pytest.mark.parametrize("preset", ["kserve", "open-inference", "seldon"])
@@ -150,6 +176,21 @@ def test_open_inference_in_protobuf_reads_as_its_json_does():
             assert records("open-inference", value, version="value.parameters.v")[1] == expected
 
 
+@pytest.mark.parametrize("has_registry", [False, True])
+@pytest.mark.parametrize("preset", ["open-inference", "seldon-core-2"])
+def test_a_response_reads_alike_in_a_registry_s_frame(preset, has_registry):
+    tensor = {"datatype": "FP32", "shape": [1], "contents": {"fp32_contents": [0.7]}}
+    bare = message_class("Response", RESPONSE)(model_name="bert_1", id="r", outputs=[tensor])
+    with StandIn() as registry:
+        registry.register("s", {"schemaType": "PROTOBUF", "schema": f'syntax="proto3";{RESPONSE}'})
+        inputs = {TOPIC: {"preset": preset, "domain": "'d'"}}
+        section = {"url": registry.url} if has_registry else None
+        config = parse_config({"inputs": inputs, "schema_registry": section})
+        reader = TopicReader(config, TOPIC, SchemaStore(config))
+        for prefix in b"", b"\0\0\0\0\1\2\6":
+            assert reader.records(None, prefix + bare.SerializeToString(), [])[0].output == 0.7
+
+
 def otlp(events):
     """A Collector's batch in both encodings. Each event is a service, a span and attributes."""
     request, as_json = ExportLogsServiceRequest(), []
@@ -168,17 +209,18 @@ def otlp(events):
     return request.SerializeToString(), json.dumps({"resourceLogs": as_json}).encode()
 
 
-def evaluation(service, metric, score, span="eee19b7ec3c1b174"):
+def evaluation(service, metric, score, span="eee19b7ec3c1b174", response=""):
     kind = "label" if isinstance(score, str) else "value"
-    scored = {"evaluation.name": metric, f"evaluation.score.{kind}": score, "response.id": "r"}
-    return service, span, scored
+    scored = {"evaluation.name": metric, f"evaluation.score.{kind}": score}
+    return service, span, scored | ({"response.id": response} if response else {})
 
 
-def test_an_evaluation_s_metric_is_its_domain_and_its_span_its_id_in_either_encoding():
+def test_an_evaluation_s_metric_is_its_domain_and_its_response_or_else_its_span_its_id():
     events = [
         evaluation("small", "Relevance", 0.0),
         ("web", "", {"request.model": "large"}),
-        evaluation("large", "Toxicity", "pass", span="0" * 16),
+        evaluation("large", "Toxicity", "pass", span="0" * 16, response="r"),
+        evaluation("large", "Toxicity", "fail", response="s"),
     ]
     protobuf, as_json = otlp(events)
     for value in protobuf, as_json:
@@ -186,6 +228,7 @@ def test_an_evaluation_s_metric_is_its_domain_and_its_span_its_id_in_either_enco
         assert [(row.classifier, row.id, row.output) for row in rows] == [
             ("small", "eee19b7ec3c1b174", 0),
             ("large", "r", "pass"),
+            ("large", "s", "fail"),
         ]
 
 

@@ -10,7 +10,7 @@ import threading
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import urlopen
 
 from tests.support.broker import HOST, free_port
@@ -69,6 +69,7 @@ class StandIn(ThreadingHTTPServer):
     """Confluent's API as far as its serializers and we use it, with GUIDs, sign-in and TLS.
 
     `asked` lists the paths of the GETs. Setting `trouble` to a status and a body overrides all.
+    A subject that starts with a context, as `:.eu:` does, wins for its own name over other ids.
     """
 
     def __init__(self, authorization=None, tls: ssl.SSLContext | None = None):
@@ -76,7 +77,7 @@ class StandIn(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' * bool(tls)}://{HOST}:{self.server_port}"
-        self.authorization = authorization
+        self.authorization, self.needed_headers = authorization, {}
         self.asked, self.trouble, self.next_id = [], None, 1
         self.answers = {"/schemas/types": ["AVRO", "JSON", "PROTOBUF"]}
 
@@ -93,6 +94,8 @@ class StandIn(ThreadingHTTPServer):
         entry |= {"subject": subject, "version": 1}
         self.next_id += 1
         paths = f"/schemas/ids/{entry['id']}", f"/schemas/guids/{entry['guid']}"
+        if subject.startswith(":."):
+            paths = (f"{paths[0]}?{subject.split(':')[2]}",)
         self.answers |= dict.fromkeys((*paths, f"/subjects/{subject}/versions/1"), entry)
         return entry
 
@@ -105,12 +108,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(urlsplit(self.path).path)
         server.asked.append(path)
+        (subject,) = parse_qs(urlsplit(self.path).query).get("subject", [""])
+        needed = server.needed_headers | {"Authorization": server.authorization}
         if server.trouble:
             self._answer(*server.trouble)
-        elif self.headers["Authorization"] != server.authorization:
+        elif any(self.headers[name] != text for name, text in needed.items()):
             self._answer(401, {"error_code": 401, "message": "Unauthorized"})
-        elif path in server.answers:
-            self._answer(200, server.answers[path])
+        elif found := server.answers.get(f"{path}?{subject}") or server.answers.get(path):
+            self._answer(200, found)
         else:
             known = {"schemas": 40403, "subjects": 40401}
             self._answer(404, {"error_code": known.get(path.split("/")[1], 404), "message": "No"})
