@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /source/
 COPY streamacc /source/streamacc
-RUN python -m venv /opt/streamacc && /opt/streamacc/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/streamacc && /opt/streamacc/bin/pip install --no-cache-dir "/source[aws]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/streamacc /opt/streamacc

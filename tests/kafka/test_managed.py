@@ -1,14 +1,22 @@
 """Managed services: their topic policies, their limits and their ways of signing in."""
 
+import json
 import os
+import threading
+import time
 from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 import pytest
 from botocore.auth import SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from kafka import KafkaAdminClient
+from kafka.net.sasl import get_sasl_mechanism
+from kafka.net.sasl.msk import SaslMechanismAwsMskIam
 from kafka.protocol.api_key import ApiKey
 from kafka.protocol.broker_version_data import BrokerVersionData
 
@@ -16,8 +24,10 @@ from streamacc._config.config import parse_config
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka import clients
+from streamacc._kafka.clients import sasl, workarounds
 from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.topics import ensure_topics
+from tests.support.broker import HOST
 from tests.support.daemon import Deployment, eventually
 from tests.support.managed import CLIENT, SECRET, ManagedBroker, TokenServer, token
 
@@ -47,7 +57,7 @@ def tokens(managed, monkeypatch):
 
 
 @pytest.fixture
-def iam(managed, monkeypatch):
+def aws(monkeypatch):
     """Static credentials, and no other source: botocore must ask no host for any."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
@@ -58,6 +68,12 @@ def iam(managed, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", AWS.secret_key)
     monkeypatch.setenv("AWS_SESSION_TOKEN", AWS.token)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    yield
+    sasl._kept_aws_session.cache_clear()
+
+
+@pytest.fixture
+def iam(managed, aws):
     managed.admits = is_signed
     client = {"security_protocol": "SASL_SSL", "sasl_mechanism": "AWS_MSK_IAM"}
     return client | {"ssl_cafile": str(managed.files / "ca.pem")}
@@ -134,6 +150,9 @@ def test_a_token_file_is_read_afresh(managed, tmp_path):
     probe = partial(clients.probe, KafkaSettings((managed.address("OAUTH"),), client=client))
     with pytest.raises(ConfigError, match=r"sasl_oauth_token_file: .*No such file"):
         probe()
+    path.write_text(token(), "utf-16")
+    with pytest.raises(ConfigError, match="sasl_oauth_token_file: it is not UTF-8"):
+        probe()
     path.write_text(token(life=-0.5))
     with pytest.raises(ConfigError, match="refused our token"):
         probe()
@@ -147,6 +166,54 @@ def test_the_daemon_signs_in_to_a_mock_of_msk_iam(managed, iam, tmp_path):
         site.start().ready()
         site.send([SPAM] * 20)
         site.settled({"spam": 20})
+
+
+class _Sts(BaseHTTPRequestHandler):
+    """Grants a role for so short a time that each use renews it. The key is the session's name."""
+
+    def do_POST(self):
+        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        (action,), (name,) = form["Action"], form["RoleSessionName"]
+        expiry = datetime.fromtimestamp(time.time() + 60, UTC).isoformat()
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(
+            f"<R><{action}Result><Credentials><AccessKeyId>{name}</AccessKeyId>"
+            "<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>"
+            f"<Expiration>{expiry}</Expiration></Credentials></{action}Result></R>".encode()
+        )
+
+    def log_message(self, *_):
+        pass
+
+
+def principal(mechanism):
+    claim = mechanism(host=HOST, security_protocol="SASL_SSL").auth_bytes()
+    return json.loads(claim)["x-amz-credential"].split("/")[0]
+
+
+def test_an_assumed_role_stays_one_principal_as_it_does_not_for_the_client(
+    aws, monkeypatch, tmp_path
+):
+    workarounds.install()
+    ours = get_sasl_mechanism("AWS_MSK_IAM")
+    for key in "first", "rotated":
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+        assert principal(ours) == key
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    (tmp_path / "token").write_text("a pod's token")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/monitor")
+    monkeypatch.setenv("no_proxy", HOST)
+    with ThreadingHTTPServer((HOST, 0), _Sts) as sts:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{sts.server_port}")
+        threading.Thread(target=sts.serve_forever, args=[0.05], daemon=True).start()
+        before = principal(ours), principal(SaslMechanismAwsMskIam)
+        time.sleep(1)  # a session is named for the second at which it began
+        after = principal(ours), principal(SaslMechanismAwsMskIam)
+        sts.shutdown()
+    assert before[0] == after[0]
+    assert before[1] != after[1]
 
 
 def test_iam_says_what_it_lacks(managed, iam, monkeypatch):

@@ -1,14 +1,17 @@
 """Our reader of record batches, against the client's own and on a real broker."""
 
+import random
 import subprocess
 import sys
 from operator import attrgetter
+from pathlib import Path
+from types import SimpleNamespace
 
+import kafka
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kafka.errors import CorruptRecordError
-from kafka.producer.sender import Sender
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from kafka.record.util import decode_varint
 
@@ -17,6 +20,7 @@ from streamacc._errors import ConfigError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import batches, workarounds
 from tests.support.daemon import Deployment
+from tests.support.fetches import batch, fetched, marker
 from tests.support.programs import require
 
 FIELDS = attrgetter(
@@ -96,11 +100,58 @@ def test_a_batch_of_16_gib_is_refused_within_one_gib_of_memory():
     assert done.stdout == b"too_large\n", done.stderr
 
 
-def test_a_client_that_lacks_a_name_that_we_replace_is_refused_at_the_start(monkeypatch):
-    monkeypatch.delattr(Sender, "_can_split")
+def test_only_the_version_of_the_client_that_we_depend_on_is_let_in(monkeypatch):
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert f'"kafka-python=={workarounds.CLIENT_VERSION}"' in project
+    monkeypatch.setattr(kafka, "__version__", "3.0.14")
     workarounds.install.cache_clear()
-    with pytest.raises(ConfigError, match=r"no Sender\._can_split; install 3\.0\.13"):
+    with pytest.raises(ConfigError, match=r"3\.0\.14 is installed; install kafka-python==3\.0\.13"):
         clients.check_client(KafkaSettings())
+
+
+def transactional_log(chance):
+    """Three producers' batches, the transactions that were aborted, and the offsets that count."""
+    log, aborted, committed, pending, offset = b"", [], [], {}, 0
+    steps = [(chance.randrange(4), chance.random() < 0.3) for _ in range(12)]
+    for producer, ends in [*steps, (1, True), (2, True), (3, True)]:
+        if ends and producer in pending:
+            offsets, aborts = pending.pop(producer), chance.random() < 0.5
+            if aborts:
+                aborted.append(SimpleNamespace(producer_id=producer, first_offset=offsets[0]))
+            else:
+                committed += offsets
+            log, offset = log + marker(offset, producer, aborts), offset + 1
+        elif not ends:
+            values = [chance.randbytes(5) * 40 for _ in range(chance.randint(1, 4))]
+            log += batch(offset, values, chance.randrange(5), producer or -1)
+            offsets = range(offset, offset := offset + len(values))
+            (pending.setdefault(producer, []) if producer else committed).extend(offsets)
+    return log, aborted, sorted(committed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_fetch_reads_as_it_does_for_the_client_wherever_it_starts_or_is_cut_short(seed):
+    chance = random.Random(seed)
+    log, aborted, committed = transactional_log(chance)
+
+    def read(client, data, start=0):
+        part, found = fetched(client, data, aborted, start), []
+        while part:
+            found += part.take(3)
+        return found, part.next_fetch_offset
+
+    assert [record.offset for record in read("ours", log)[0]] == committed
+    for _ in range(10):
+        data, start = log[: chance.randint(0, len(log))], chance.randrange(5)
+        assert read("ours", data, start) == read("theirs", data, start)
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_a_batch_whose_own_records_are_cut_short_is_refused(codec):
+    whole = batch(0, [bytes(500)] * 3, codec)
+    for length in range(DefaultRecordBatch.HEADER_STRUCT.size, len(whole) - 8, 7):
+        with pytest.raises(CorruptRecordError):
+            list(batches.records_in(DefaultRecordBatch(whole[:length])))
 
 
 def test_a_header_key_that_is_not_text_does_not_stop_the_daemon(broker, tmp_path):

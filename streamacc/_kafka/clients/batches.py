@@ -107,8 +107,11 @@ def _unpacked(batch: Any) -> bytes | None:
     if not batch.compression_type:
         return packed
     whole = io.BytesIO()
-    with _UNPACKERS[batch.compression_type](packed) as stream:
-        while whole.write(stream.read(_STEP_BYTES)):
-            if whole.tell() > MOST_BATCH_BYTES:
-                return None
+    try:
+        with _UNPACKERS[batch.compression_type](packed) as stream:
+            while whole.write(stream.read(_STEP_BYTES)):
+                if whole.tell() > MOST_BATCH_BYTES:
+                    return None
+    except Exception as error:  # noqa: BLE001 - each codec has errors of its own
+        raise CorruptRecordError(f"the batch at offset {batch.base_offset}: {error!r}") from None
     return whole.getvalue()

@@ -108,6 +108,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         """The client backs off from a refusal, but not from a peer that accepts and hangs up."""
         await super()._connect(node, link, reset_backoff_on_connect=False, timeout_at=timeout_at)
         if link.connected:
+            _reconnect_if_refused_later(link)
             self.reset_backoff(node.node_id)
         elif not self.connection_delay(node.node_id):
             self.update_backoff(node.node_id)
@@ -143,6 +144,22 @@ class ProducerNetwork(Network):
     def connection_delay(self, node_id: Any) -> float:
         """The producer sleeps for this many milliseconds, and would spin while it connects."""
         return _PAUSE_SECONDS * 1000
+
+
+def _reconnect_if_refused_later(link: Any) -> None:
+    """A broker refuses renewed credentials that name another principal, but only on this link.
+
+    The client would fail the requests that wait on it for good. A new link tells if they are bad.
+    """
+    sign_in = link._sasl_authenticate
+
+    async def sign_in_again() -> None:
+        try:
+            await sign_in()
+        except errors.SaslAuthenticationFailedError as error:
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    link._sasl_authenticate = sign_in_again
 
 
 def _shuffled(brokers: list[Any]) -> list[Any]:

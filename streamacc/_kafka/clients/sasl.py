@@ -17,6 +17,7 @@ from urllib.request import Request, urlopen
 
 import msgspec
 from kafka.errors import KafkaConnectionError
+from kafka.net.sasl.msk import SaslMechanismAwsMskIam
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamacc._errors import ConfigError, StreamaccError
@@ -114,7 +115,9 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         if not (path := self._sasl.sasl_oauth_token_file):
             return self._granted()
         try:  # at every sign-in, since something else keeps it fresh
-            return Path(path).read_text("utf-8-sig", "replace").strip()
+            return Path(path).read_text("utf-8-sig").strip()
+        except UnicodeError:
+            raise ConfigError("kafka.client.sasl_oauth_token_file: it is not UTF-8") from None
         except OSError as error:  # not naming the path, in case it is the token itself
             why = f"cannot read the file that it names: {error.strerror}"
             raise ConfigError(f"kafka.client.sasl_oauth_token_file: {why}") from None
@@ -162,16 +165,43 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 shared_tokens = cache(_Tokens)  # so that all of the process's clients share one token
 
 
+@cache
+def _kept_aws_session() -> Any:
+    from botocore.session import Session
+
+    return Session()
+
+
+def aws_session() -> Any:
+    """A session that assumes a role is kept: a new one has a new name, and so is another principal.
+
+    Fixed keys are read afresh, since something else may be replacing them.
+    """
+    from botocore.credentials import RefreshableCredentials
+
+    session = _kept_aws_session()
+    if not isinstance(session.get_credentials(), RefreshableCredentials):
+        _kept_aws_session.cache_clear()
+    return session
+
+
+class IamSignIn(SaslMechanismAwsMskIam):  # type: ignore[misc]
+    """The client's own opens a new session for each sign-in."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._boto_session_cls = aws_session
+
+
 def check_credentials(options: dict[str, Any]) -> None:
     """Fetch them once here, since the client would retry for ever and give no cause."""
     if tokens := options.get("sasl_oauth_token_provider"):
         tokens.current()
     if options.get("sasl_mechanism") == "AWS_MSK_IAM":
         from botocore.exceptions import BotoCoreError, ClientError
-        from botocore.session import Session
 
-        session = Session()
         try:
+            session = aws_session()
             if not session.get_config_variable("region"):
                 raise ConfigError("AWS_MSK_IAM needs the cluster's region in AWS_DEFAULT_REGION")
             if (credentials := session.get_credentials()) is None:

@@ -1,47 +1,41 @@
 """What we replace inside kafka-python, each for a fault of version 3.0.13.
 
-`network.py` and `batches.py` hold the two largest replacements.
+`network.py` and `batches.py` hold the two largest replacements. For each fault, a test in
+tests/kafka/test_client_faults.py fails once the client no longer has it.
 """
 
 from functools import cache
 from itertools import islice
 from typing import Any
 
+import kafka
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
-from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.errors import KafkaTimeoutError
-from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
-from kafka.net.transport import KafkaTCPTransport
-from kafka.producer.sender import Sender
+from kafka.net.sasl import register_sasl_mechanism
 from kafka.record.default_records import DefaultRecordBatch
 
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients.batches import records_in
+from streamacc._kafka.clients.sasl import IamSignIn
 
+CLIENT_VERSION = "3.0.13"
 JOIN_SECONDS = 120
 _POLL_BYTES = 16 * 2**20
 _SHORTEST_WAIT_SECONDS = 0.05
 
-# To replace a name that is gone would quietly do nothing.
-_REPLACED = {
-    ConsumerCoordinator: ("ensure_active_group", "time_to_next_poll"),
-    DefaultRecordBatch: ("__iter__",),
-    Fetcher: ("_append", "_group_list_offset_requests"),
-    Fetcher.PartitionRecords: ("_contains_abort_marker", "take"),
-    KafkaConnectionManager: ("_build_transport", "_connect", "_do_bootstrap", "send"),
-    KafkaNetClient: ("await_ready", "connection_delay"),
-    KafkaTCPTransport: ("_sock_recv",),
-    Sender: ("_can_split",),
-}
-
 
 @cache
 def install() -> None:
-    for owner, names in _REPLACED.items():
-        if gone := next((name for name in names if not hasattr(owner, name)), None):
-            raise ConfigError(f"this kafka-python has no {owner.__name__}.{gone}; install 3.0.13")
+    """We rely on private names, on the layout of what they hold, and on when each is called.
+
+    No look at another version could vouch for all that, and exact counts rest on it.
+    """
+    if kafka.__version__ != CLIENT_VERSION:
+        raise ConfigError(
+            f"kafka-python {kafka.__version__} is installed; install kafka-python=={CLIENT_VERSION}"
+        )
+    register_sasl_mechanism("AWS_MSK_IAM", IamSignIn, overwrite=True)
     Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
     Fetcher.PartitionRecords.take = _take
     DefaultRecordBatch.__iter__ = records_in
