@@ -66,6 +66,14 @@ class Window(_Result, frozen=True, kw_only=True):
     examples: int
 
 
+class Rejected(_Result, frozen=True):
+    """The window's input that was set aside, and so is in no figure."""
+
+    share: float
+    examples: dict[str, int] | None = None  # by reason
+    outputs: dict[str, int] | None = None  # by reason: those that came alone, to be joined
+
+
 class Audited(_Result, frozen=True):
     """What true labels say of a classifier over the audit's span."""
 
@@ -175,6 +183,7 @@ class Estimate(_Measured, frozen=True, kw_only=True):
     basis: tuple[Basis, ...] | None = None  # None only in a record of an earlier release
     warnings: tuple[Notice, ...]
     window: Window
+    rejected: Rejected | None = None
     examples_used: int | None = None
     positive: str | None = None  # the positive class of a binary domain
     prevalence: dict[str, float] | None = None

@@ -19,6 +19,7 @@ from streamacc._methods.posterior import likeliest, vote_shares
 from streamacc._records.attributes import Described, Fields
 from streamacc._records.batch import Batch, Examples
 from streamacc._records.rejection import Rejection
+from streamacc._records.shapes import Habits
 from streamacc._results import SCHEMA
 from streamacc._summaries.cells import has_output, labels_of
 from streamacc._wire.counts import Part
@@ -66,6 +67,7 @@ class PaneCounter:
             self.context.names
         )
         self.feeds_link = domain and config.is_linked(key.name)
+        self.habits = Habits()
         self.needs_ids = audited or labelled or self.feeds_link or bool(self.remembering)
 
     def pane(self, time: float, now: float, latest: float = math.inf) -> int:
@@ -142,6 +144,10 @@ class PaneCounter:
         if now - self._swept > self._duration:
             self.decoder.forget_unused()
             self._swept = now
+
+    @property
+    def used(self) -> bool:
+        return bool(self._parts) or self._last_used > -math.inf
 
     def idle(self, now: float) -> bool:
         return not self._parts and now - self._last_used > self._duration

@@ -39,20 +39,29 @@ class Admission:
         self._linked: dict[str, PaneCounter] = {}
         self._config = config
         self._run = run
-        self._numbers = count()
+        self.numbers = count()  # of parts
         self._awaited = set(established)
         self._awaited_until = math.inf
 
     def counter(self, key: TableKey, now: float) -> PaneCounter:
         counters = self._linked if key.linked else self.domains
         if key.name not in counters:
-            privileged = key.linked or key.name in self._awaited or key.name in self._config.domains
+            privileged = key.linked or self.has_outputs(key.name)
             held = None if privileged else len(self.domains) + len(self._awaited)
             decoder = Decoder(self._config, key, held)
-            counters[key.name] = PaneCounter(self._config, decoder, self._run, self._numbers, now)
+            counters[key.name] = PaneCounter(self._config, decoder, self._run, self.numbers, now)
             if not key.linked:
                 self._awaited.discard(key.name)
         return counters[key.name]
+
+    def has_outputs(self, domain: str) -> bool:
+        """Whether it is known to have them, or is meant to. Such a domain is never crowded out."""
+        counter = self.domains.get(domain)
+        return (
+            bool(counter and counter.used)
+            or domain in self._awaited
+            or domain in self._config.domains
+        )
 
     def all(self) -> list[PaneCounter]:
         return [*self.domains.values(), *self._linked.values()]
@@ -89,28 +98,33 @@ class Intake:
         self._longest = config.limits.name_length
 
     def take(self, record: Record, stamped: float, clock: Clock) -> int:
-        now, domain, outputs = clock.now, record.domain, record.outputs
-        time = stamped if record.timestamp is None else epoch_seconds(record.timestamp)
-        counter = self._counters.get(domain) or self._admission.counter(TableKey(domain), now)
-        pane = counter.pane(time, now, clock.latest)
-        if outputs is None:
-            example_id, outputs = self._vetted(counter, record, now)
-            piece = Piece(domain, example_id, outputs, time, clock.seen(stamped))
-            if counter.described:
-                piece.segments = counter.segments.present(record.segments)
-                piece.context = counter.context.present(record.context)
-            self.pieces.append(piece)
-            cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
-            return cost + (self._link(piece) if counter.feeds_link else 0)
-        if record.ids is not None or (record.id is None and list in map(type, outputs.values())):
-            return self._take_batch(counter, record, pane, time, clock.seen(stamped))
-        if record.id is None or not counter.needs_ids:
-            return counter.count(outputs, None, pane, record)
-        example_id = checked_id(record.id, self._longest)
-        if not counter.feeds_link:
-            return counter.count(outputs, example_id, pane, record)
-        piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
-        return counter.count(outputs, example_id, pane, record) + self._link(piece)
+        try:
+            now, domain, outputs = clock.now, record.domain, record.outputs
+            time = stamped if record.timestamp is None else epoch_seconds(record.timestamp)
+            counter = self._counters.get(domain) or self._admission.counter(TableKey(domain), now)
+            pane = counter.pane(time, now, clock.latest)
+            if outputs is None:
+                example_id, outputs = self._vetted(counter, record, now)
+                piece = Piece(domain, example_id, outputs, time, clock.seen(stamped))
+                if counter.described:
+                    piece.segments = counter.segments.present(record.segments)
+                    piece.context = counter.context.present(record.context)
+                self.pieces.append(piece)
+                cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
+                return cost + (self._link(piece) if counter.feeds_link else 0)
+            if record.ids is not None or (
+                record.id is None and list in map(type, outputs.values())
+            ):
+                return self._take_batch(counter, record, pane, time, clock.seen(stamped))
+            if record.id is None or not counter.needs_ids:
+                return counter.count(outputs, None, pane, record)
+            example_id = checked_id(record.id, self._longest)
+            if not counter.feeds_link:
+                return counter.count(outputs, example_id, pane, record)
+            piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
+            return counter.count(outputs, example_id, pane, record) + self._link(piece)
+        except Rejection as rejection:
+            raise rejection.of([record]) from None
 
     def take_rows(
         self, rows: Sequence[Record], stamped: float, clock: Clock, set_aside: SetAside | None
@@ -124,23 +138,28 @@ class Intake:
                 except Rejection as rejection:
                     set_aside(rejection)
             return work
-        for row in rows[1:]:  # the first is checked as it is taken
-            counter = self._admission.counter(TableKey(row.domain), clock.now)
-            time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
-            counter.pane(time, clock.now, clock.latest)
-            if row.outputs is None:
-                self._vetted(counter, row, clock.now)
-            else:
-                outputs = _joinable(row.outputs) if counter.feeds_link else row.outputs
-                counter.vet(outputs, clock.now)
-                if counter.needs_ids and row.id is not None:
-                    checked_id(row.id, self._longest)
-        return sum(self.take(row, stamped, clock) for row in rows)
+        try:
+            for row in rows[1:]:  # the first is checked as it is taken
+                self._vet_row(row, stamped, clock)
+            return sum(self.take(row, stamped, clock) for row in rows)
+        except Rejection as rejection:
+            raise rejection.of(rows) from None
+
+    def _vet_row(self, row: Record, stamped: float, clock: Clock) -> None:
+        counter = self._admission.counter(TableKey(row.domain), clock.now)
+        time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
+        counter.pane(time, clock.now, clock.latest)
+        if row.outputs is None:
+            self._vetted(counter, row, clock.now)
+        else:
+            counter.vet(_joinable(row.outputs) if counter.feeds_link else row.outputs, clock.now)
+            if counter.needs_ids and row.id is not None:
+                checked_id(row.id, self._longest)
 
     def _take_batch(
         self, counter: PaneCounter, record: Record, pane: int, time: float, seen: float
     ) -> int:
-        batch = batch_of(record, counter.settings, self._config.limits)
+        batch = batch_of(record, counter.settings, self._config.limits, counter.habits)
         if record.ids is None and record.id is None:
             return counter.count_batch(batch, pane)
         ids = [
@@ -229,7 +248,7 @@ class DryRun:
     def reading(self, record: Record) -> Interpretation:
         """Of a record that has been taken."""
         counter = self._admission.domains[record.domain]
-        batch = batch_of(record, counter.settings, self._limits)
+        batch = batch_of(record, counter.settings, self._limits, counter.habits)
         outputs = batch.example(0) if len(batch) else dict.fromkeys(batch.outputs)
         layout, kind = counter.decoder.layout_of(outputs), counter.decoder.kind
         cells = np.array(layout.row(outputs), kind.cell)

@@ -12,11 +12,13 @@ from streamacc._config.config import Config
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
 from streamacc._counting.intake import Admission, Clock, Intake
 from streamacc._counting.join.stream import Chunk, Join
+from streamacc._counting.rejected import RejectedCounts
 from streamacc._labels.intake import LabelIntake, read_answer
 from streamacc._records.decoding import Schemas, json_decoder
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import AnswerRecord, Incoming, LabelRecord, Origin, Record
 from streamacc._records.rejection import Rejection
+from streamacc._records.shapes import Ambiguous
 from streamacc._wire.join import JoinMessage
 from streamacc._wire.state import Model
 
@@ -42,7 +44,9 @@ class Run:
         self._rejections = Rejections(config.kafka.dead_letter_topic is not None)
         self._admission = Admission(config, name, established)
         self._intake = Intake(config, self._admission)
-        self._late_labels = LabelIntake(config, name)
+        self._rejected = RejectedCounts(config, name, self._admission)
+        self._ambiguous: list[tuple[Record, Origin, Clock]] = []  # to be tried again at the commit
+        self._late_labels = LabelIntake(config, name, self._admission.has_outputs)
         self._join = Join(config, name, restored)
         self._commit = Commit()
 
@@ -67,7 +71,13 @@ class Run:
                 else:
                     self._read_rows(reader, origin, clock)
             except Rejection as rejection:
-                self._rejections.set_aside(origin, rejection, commit, clock.now)
+                if rejection.records is None:
+                    rejection.of(reader.remains(origin.key, origin.value, origin.headers))
+                if isinstance(rejection, Ambiguous) and len(rows := rejection.records or ()) == 1:
+                    self._ambiguous.append((rows[0], origin, clock))
+                    commit.room -= CELLS_PER_RECORD + len(origin.value or b"")
+                else:
+                    self._reject(origin, rejection, clock)
             if commit.room <= 0:
                 break
         return origin
@@ -111,15 +121,23 @@ class Run:
                 place = origin.topic, origin.partition, origin.offset, origin.timestamp
                 example = Incoming(*place, msgspec.json.encode(whole))
                 self._rejections.set_aside(example, rejection, self._commit, now)
+                if not joined.key.linked:
+                    self._rejected.add(whole, rejection.reason, joined.time, Clock(now, now, 0))
 
     def flush(self, now: float) -> Commit:
         """Hand over all that is to be written. If writing it fails, the run is over."""
-        commit, self._commit = self._commit, Commit()
+        for record, origin, clock in self._ambiguous:
+            try:
+                self._intake.take(record, origin.timestamp / 1000, clock)
+            except Rejection as rejection:
+                self._reject(origin, rejection, clock)
+        commit, self._commit, self._ambiguous = self._commit, Commit(), []
         for counter in self._admission.all():
             counter.flush(commit, self.models.get(counter.key.name), now)
         counters = self._admission.domains.items()
         levels = {name: c.remembering.level(now) for name, c in counters if c.remembering}
         commit.messages += self._late_labels.flush(levels, now)
+        commit.messages += self._rejected.flush(now)
         self._admission.release_idle(now)
         commit.pieces, self._intake.pieces = self._intake.pieces, []
         commit.changelog = self._join.changes()
@@ -133,5 +151,15 @@ class Run:
         set_aside = faults.append if reader.rows_stand_alone else None
         rows = reader.records(origin.key, origin.value, origin.headers, set_aside)
         self._commit.room -= self._intake.take_rows(rows, origin.timestamp / 1000, clock, set_aside)
+        for fault in faults[1:]:
+            self._count_rejected(origin, fault, clock)
         if faults:
             raise faults[0]
+
+    def _reject(self, origin: Origin, rejection: Rejection, clock: Clock) -> None:
+        self._rejections.set_aside(origin, rejection, self._commit, clock.now)
+        self._count_rejected(origin, rejection, clock)
+
+    def _count_rejected(self, origin: Origin, rejection: Rejection, clock: Clock) -> None:
+        for record in rejection.records or ():
+            self._rejected.add(record, rejection.reason, origin.timestamp / 1000, clock)

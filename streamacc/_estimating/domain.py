@@ -143,7 +143,9 @@ class OwnedDomain:
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
         monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
-        return finish(found, table, settings, report, (view.start, now), warnings, monitors)
+        return finish(
+            found, table, settings, report, (view.start, now), warnings, monitors, view.rejected
+        )
 
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
         estimates = shown.estimates

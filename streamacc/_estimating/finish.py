@@ -10,7 +10,7 @@ from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
 from streamacc._labels.audited import Report, with_audit
 from streamacc._labels.champion import with_bounds
-from streamacc._results import Estimate, Notice, Window
+from streamacc._results import Estimate, Notice, Rejected, Window
 from streamacc._summaries.table import Table
 
 
@@ -22,6 +22,7 @@ def finish(
     period: tuple[float, float] | None = None,
     warnings: tuple[Notice, ...] = (),
     monitors: Iterable[Callable[[Estimate], Estimate]] | None = None,
+    rejected: Rejected | None = None,
 ) -> DomainView:
     """`report` is that of the domain's labels. Only a window that is watched has `monitors`."""
     estimates = [assessment.estimate for assessment in assessments]
@@ -30,7 +31,11 @@ def finish(
         window = Window(start=start, end=end, examples=table.examples)
         estimates = [
             replace(
-                e, time=end, window=window, warnings=tuple(dict.fromkeys(warnings + e.warnings))
+                e,
+                time=end,
+                window=window,
+                rejected=rejected,
+                warnings=tuple(dict.fromkeys(warnings + e.warnings)),
             )
             for e in estimates
         ]

@@ -12,7 +12,6 @@ from streamacc._errors import ConfigError
 from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Completeness, Coverage
 from streamacc._estimating.family import OwnedFamily
-from streamacc._summaries.key import TableKey
 from streamacc._wire.counts import DomainMessage, Gap, Message, Part, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of
 from streamacc._wire.state import Published, State, StateKey
@@ -38,6 +37,7 @@ class Owner:
         self._inboxes: dict[str, dict[bytes, DomainMessage]] = defaultdict(dict)
         self._family_of: dict[str, str] = {}
         self._admitted: set[str] = set()  # the domains that count against the limit
+        self._waiting: set[str] = set()  # those with no outputs, which have a limit of their own
         self._named = {name for s in config.all_domain_settings for name in s.named_classifiers}
         self._heard: set[str] = set()  # those of them that have come in any domain
         self._refused_at = 0.0
@@ -59,7 +59,7 @@ class Owner:
             if isinstance(message, Progress | RunMarker):
                 self._completeness[partition].receive(message)
                 self._coverage.pop(partition, None)
-            elif family := self._admit(partition, addressee(message), now):
+            elif family := self._admit(partition, message, now):
                 self._inboxes[family][message.key] = message
                 if self._named and isinstance(message, Part):
                     names = message.table.classifiers
@@ -109,31 +109,41 @@ class Owner:
             self._admitted -= {domain for domain, estimates in out.shown.items() if not estimates}
             for domain in before - family.domains.keys():
                 self._admitted.discard(domain)
+                self._waiting.discard(domain)
                 self._family_of.pop(domain, None)
                 self._missed_until.pop(domain, None)
             if not (family.domains or name in self._inboxes or self._config.linked_domains(name)):
                 del self._families[name]
         return out
 
-    def _admit(self, partition: int, key: TableKey, now: float) -> str | None:
+    def _admit(self, partition: int, message: DomainMessage, now: float) -> str | None:
         """The family of a table that is ours to keep.
 
         Each counting run holds to limits.domains, but different runs may admit different names.
         """
-        domain = key.name
+        key = addressee(message)
+        domain, counts = key.name, isinstance(message, Part) and not message.rejected
         family = key.name if key.linked else self._family_name(domain)
         if family is None or self._partition(family) != partition:
             return None
-        if domain not in self._admitted and not key.linked:
-            refusable = domain not in self._config.domains
+        refusable = domain not in self._config.domains
+        if domain not in self._admitted and not counts:
+            full = len(self._waiting) >= self._config.limits.domains
+            if refusable and full and domain not in self._waiting:
+                return None
+            self._waiting.add(domain)
+        elif domain not in self._admitted and not key.linked:
             if refusable and len(self._admitted) >= self._config.limits.domains:
                 if now - self._refused_at > 60:
                     log.warning(
                         "over limits.domains: new domains, such as %r, are left out", domain
                     )
                 self._refused_at = now
+                if domain in self._waiting:
+                    self._missed_until[domain] = now
                 return None
             self._admitted.add(domain)
+            self._waiting.discard(domain)
             self._family_of[domain] = family
             if refusable and self._refused_at:
                 self._missed_until[domain] = self._refused_at

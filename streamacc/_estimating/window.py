@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import is_
@@ -13,7 +14,7 @@ from streamacc._estimating.completeness import incomplete
 from streamacc._kinds.tally import BINS_GIVEN_UP
 from streamacc._methods.misreadings import seldom_meeting
 from streamacc._records.shapes import NOT_EXCLUSIVE
-from streamacc._results import Notice
+from streamacc._results import Notice, Rejected
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import EMPTY, Table
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 # Panes repeat each other's patterns, so more are held than are distinct; but not without limit.
 _HELD_PER_DISTINCT = 20
 _GROWING_PANES = 2  # the newest, which change between refreshes; the others' sum is kept
+_NOTABLE = 0.001  # a rejected share, below which no figure can be a tenth of a point off
 
 
 class _HeldPart(NamedTuple):
@@ -67,6 +69,7 @@ class WindowView:
     start: float
     latest: float  # no example is newer
     warnings: tuple[Notice, ...]
+    rejected: Rejected | None = None
 
 
 class PaneWindow:
@@ -79,6 +82,8 @@ class PaneWindow:
         self._most_patterns = config.limits.patterns
         self._fingerprint = Fingerprint.of_panes(config, key)
         self._panes: dict[int, _Pane] = {}
+        self._rejected: dict[tuple[int, str, int], dict[str, tuple[int, int]]] = {}  # by pane first
+        self._min_examples = config.estimation.min_examples
         self._whole = self._older = _Sum([], EMPTY)
         self._added = 0  # patterns, since the limit on them was last checked
         self._floor = -math.inf  # panes before this one were given up to the limit
@@ -88,13 +93,17 @@ class PaneWindow:
 
     @property
     def cells(self) -> int:
-        return sum(part.cells.size for part in self._parts())
+        return sum(part.cells.size for part in self._parts()) + len(self._rejected)
 
     def add(self, part: Part, now: float) -> None:
         if not self._fingerprint.accepts(part.panes_hash, part.hash_parts):
-            self._foreign_until = max(self._foreign_until, part.end)
+            if not part.rejected:
+                self._foreign_until = max(self._foreign_until, part.end)
             return
         if part.pane < max(self._floor, self._settings.oldest_pane(now)):
+            return
+        if part.rejected:
+            self._rejected[part.pane, shared(part.run), part.number] = part.rejected
             return
         table = part.table.table()
         held = table.hard() if self._unbinned(now) else table
@@ -121,9 +130,13 @@ class PaneWindow:
                 break
             self._cut_down(numbers, len(table))
         trimmed = self._settings.examples is not None and table.examples >= self._settings.examples
-        start = (numbers[0] if trimmed and numbers else max(oldest, self._floor)) * self._size
+        first = numbers[0] if trimmed and numbers else max(oldest, self._floor)
+        start = first * self._size
         end = (numbers[-1] + 1) * self._size if numbers else now
-        return WindowView(table, min(start, now), min(end, now), self._warnings(table, start, now))
+        warnings, rejected = self._warnings(table, start, now), self._rejected_since(first, table)
+        if rejected and rejected.share >= _NOTABLE:
+            warnings = (_rejection_warning(rejected), *warnings)
+        return WindowView(table, min(start, now), min(end, now), warnings, rejected)
 
     def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
         """The start, end and counts of the panes that records have stopped arriving for."""
@@ -183,6 +196,24 @@ class PaneWindow:
     def _drop_before(self, oldest: float) -> None:
         for number in [number for number in self._panes if number < oldest]:
             del self._panes[number]
+        self._rejected = {key: held for key, held in self._rejected.items() if key[0] >= oldest}
+
+    def _rejected_since(self, first: float, table: Table) -> Rejected | None:
+        """The share is of outputs, of which a rejected example has as many as a counted one."""
+        examples, outputs = Counter[str](), Counter[str]()
+        for (pane, _, _), held in self._rejected.items():
+            for reason, (whole, alone) in held.items() if pane >= first else ():
+                examples[reason] += whole
+                outputs[reason] += alone
+        if not (either := examples + outputs):
+            return None
+        # With no counts, it alone would give the domain a record, which a stray name must not get.
+        if not len(table) and either.total() - either["too_many_domains"] < self._min_examples:
+            return None
+        counted = int(table.answered.sum())
+        lost = outputs.total() + examples.total() * (counted / table.examples if counted else 1)
+        share = lost / (lost + counted)
+        return Rejected(share, dict(+examples) or None, dict(+outputs) or None)
 
     def _unbinned(self, now: float) -> bool:
         return self._hard_until >= self._settings.oldest_pane(now)
@@ -204,6 +235,16 @@ class PaneWindow:
         if self._not_exclusive_until > start:
             warnings.append(NOT_EXCLUSIVE)
         return tuple(warnings)
+
+
+def _rejection_warning(rejected: Rejected) -> Notice:
+    why = ", ".join(
+        f"{count:,} {unit}{'s' * (count != 1)} as {reason}"
+        for unit, counts in (("example", rejected.examples), ("output", rejected.outputs))
+        for reason, count in sorted((counts or {}).items())
+    )
+    message = f"{rejected.share:.1%} of the input was rejected, and is in no figure: {why}."
+    return Notice("rejected_records", message)
 
 
 def _with_silence(panes: list[Table]) -> list[Table]:

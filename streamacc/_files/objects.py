@@ -29,7 +29,7 @@ from streamacc._records.decoding import converted, json_decoder
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.shapes import batch_of, is_batch
+from streamacc._records.shapes import RECENT_RECORDS, Habits, batch_of, is_batch
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
 
@@ -140,9 +140,15 @@ class RecordFile:
         self._options = options
         self._left_out = {*options.ignore, options.truth}
         self._count = 0
+        self._habits: dict[str, Habits] = defaultdict(Habits)  # by domain
 
     def batches(self, objects: Objects, to_records: ToRecords) -> Iterator[Batches]:
-        objects = iter(objects)
+        head = list(islice(objects := iter(objects), RECENT_RECORDS))
+        for _, value in head:  # the first record may not show how its lists are meant
+            with suppress(Rejection):
+                for record in to_records(value):
+                    self._is_batch(record)
+        objects = chain(head, objects)
         while True:
             gathered: dict[_Key, _Gathered] = defaultdict(_Gathered)
             end, line = self._count + 16 * _ROWS, 0
@@ -161,14 +167,23 @@ class RecordFile:
                 return
             yield [self._batch(key, examples) for key, examples in gathered.items()]
 
+    def _domain(self, record: Record) -> str:
+        return record.domain or self._options.constants.get("domain") or self._options.domain or ""
+
+    def _is_batch(self, record: Record) -> bool:
+        if not record.outputs:
+            return False
+        domain = self._domain(record)
+        return is_batch(record, record.outputs, self._config.domain(domain), self._habits[domain])
+
     def _gather(
         self, record: Record, truths: Any, line: int, gathered: dict[_Key, _Gathered]
     ) -> None:
         options = self._options
-        record.domain = record.domain or options.constants.get("domain") or options.domain or ""
+        record.domain = self._domain(record)
         settings = self._config.domain(record.domain)
-        batch = batch_of(record, settings, self._config.limits)
-        if truths is None or not (record.outputs and is_batch(record, record.outputs, settings)):
+        batch = batch_of(record, settings, self._config.limits, self._habits[record.domain])
+        if truths is None or not self._is_batch(record):
             truths = [truths] * len(batch)
         elif not (isinstance(truths, list) and len(truths) == len(batch)):
             raise Rejection("invalid_record", f'a batch needs a "{options.truth}" for each example')

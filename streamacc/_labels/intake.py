@@ -1,7 +1,7 @@
 """The counting side of labels: samples of examples, and labels, on their way to the owner."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from zlib import crc32
 
@@ -119,8 +119,10 @@ def example_rows(examples: Examples, time: float, fields: Sequence[str]) -> Rows
 class LabelIntake:
     """Reads the late labels of every domain."""
 
-    def __init__(self, config: Config, run: str) -> None:
-        self._config, self._run = config, run
+    def __init__(
+        self, config: Config, run: str, has_outputs: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._config, self._run, self._has_outputs = config, run, has_outputs
         self._domains: dict[str, tuple[OutputReader, Remembering]] = {}
         self._arrived: dict[str, dict[str, int]] = {}  # by domain and id
 
@@ -159,7 +161,8 @@ class LabelIntake:
         return domain, id_, _class_of(record.label, self._domains[domain][0])
 
     def _truth_of(self, domain: str) -> TruthSettings:
-        known = None if domain in self._config.domains else len(self._domains)
+        first = domain in self._config.domains or self._has_outputs(domain)
+        known = None if first else len(self._domains)
         truth = Decoder(self._config, TableKey(domain), known).settings.truth
         if truth is None:
             message = "a late label's domain needs `truth: {reported, within}` in the config"

@@ -4,6 +4,7 @@ A mapping turns a value of any shape into native records, as the config's `input
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -62,11 +63,22 @@ class TopicReader:
         self.decode = _decoder(config, topic, settings, schemas, shape, self.unset)
         self.mapper = Mapper(config, topic, settings, self.decode) if settings.maps else None
         self.rows_stand_alone = settings.rows_stand_alone
+        self._decode_any = json_decoder(config.limits.record_bytes, Any)
 
     def records(self, key: Raw, value: Raw, headers: Headers, aside: SetAside = None) -> list[Any]:
         if self.mapper is None:
             return [self.decode(value, headers)]
         return self.mapper(key, value, headers, aside)
+
+    def remains(self, key: Raw, value: Raw, headers: Headers) -> list[Record]:
+        """Of a value that could not be read, enough to tell its domains and its size, if any."""
+        if self.mapper:
+            return self.mapper.remains(key, value, headers)
+        with suppress(Rejection):
+            found = self._decode_any(value, headers)
+            if type(found) is dict and type(found.get("domain")) is str:
+                return [Record(*map(found.get, ("domain", "id", "ids", "outputs", "classifier")))]
+        return []
 
 
 def _decoder(
@@ -185,12 +197,31 @@ class Mapper:
             except Rejection as rejection:
                 if aside is None:
                     raise
-                aside(rejection)
+                aside(rejection.of(self._row_remains(scope)))
                 continue
             if numbered and record.id is not None:
                 record.id = f"{record.id}/{position}"
             records.append(record)
         return records
+
+    def remains(self, key: Raw, value: Raw, headers: Headers) -> list[Record]:
+        scope: Scope = {"topic": self._topic}
+        rows = [None]
+        with suppress(Rejection):
+            scope = self._kept_scope(key, value, headers) or scope
+            if self._rows:
+                rows = self._row_list(self._found(self._rows, scope, {})["rows"], None)
+        return [record for row in rows for record in self._row_remains(scope | {"row": row})]
+
+    def _row_remains(self, scope: Scope) -> list[Record]:
+        finders = dict(self._fields + self._row_fields)
+        with suppress(Rejection):
+            if self._passes(self._row_filters, scope):
+                domain = self._text(
+                    self._found([("domain", finders["domain"])], scope, {}), "domain"
+                )
+                return [Record(domain, classifier=None if "outputs" in finders else "?")]
+        return []
 
     def _kept_scope(self, key: Raw, value: Raw, headers: Headers) -> Scope | None:
         """Decodes the value last, since one that is filtered out may be large, or not JSON."""

@@ -1,7 +1,8 @@
 """Why a record is set aside."""
 
 import reprlib
-from typing import Literal, Self, TypeAlias, get_args
+from collections.abc import Sequence
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 Reason: TypeAlias = Literal[
     "empty",
@@ -32,6 +33,12 @@ class Rejection(Exception):
         self._value = value
         self.row = 0
         self.column: str | None = None
+        self.records: Sequence[Any] | None = None
+
+    def of(self, records: Sequence[Any]) -> Self:
+        """Note the records that it keeps out, once they have been read."""
+        self.records = records
+        return self
 
     def at(self, row: int, column: str | None = None) -> Self:
         """Note where in a batch the cause stands."""

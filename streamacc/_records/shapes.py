@@ -5,6 +5,7 @@ or a score: a class with its confidence, or scores for several classes.
 """
 
 import math
+from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -27,6 +28,10 @@ _SCORES_OR_BATCH = (
     "they are one example's scores, or `ids` if they are a batch"
 )
 
+RECENT_RECORDS = 50  # of a producer, which show its habit
+_HABITUAL = 0.1  # the share of those that must be plain, so that a stray one shows nothing
+_MOST_PRODUCERS = 1000
+
 _LABEL_KEYS = ("label", "class", "class_name", "category", "prediction", "verdict")
 _SCORE_KEYS = ("score", "confidence", "probability", "prob")
 _SLACK, _EACH_SLACK = 0.05, 0.005  # by which scores may miss a sum of 1: in all, and each
@@ -38,10 +43,40 @@ NOT_EXCLUSIVE = Notice(
 )
 
 
-def batch_of(record: Record, settings: DomainSettings, limits: Limits) -> Batch:
+class Ambiguous(Rejection):
+    """Lists that are a batch or one example's scores. Later records may yet show which."""
+
+
+class Habits:
+    """How each producer in a domain writes lists with no id. It is known by its classifiers.
+
+    Some batches look like scores by class, and the reverse. Rejecting just those would bias the
+    counts, so they are read as the producer's other records are.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[str, deque[bool | None]] = {}
+
+    def settled(self, classifier: str, batch: bool | None) -> bool | None:
+        """None stands for lists that could be either."""
+        if classifier not in self._seen:
+            if len(self._seen) >= _MOST_PRODUCERS:
+                self._seen.clear()
+            self._seen[classifier] = deque(maxlen=RECENT_RECORDS)
+        seen = self._seen[classifier]
+        seen.append(batch)
+        if batch is not None:
+            return batch
+        usual = seen.count(True) > seen.count(False)
+        return usual if seen.count(usual) >= _HABITUAL * len(seen) else None
+
+
+def batch_of(
+    record: Record, settings: DomainSettings, limits: Limits, habits: Habits | None = None
+) -> Batch:
     """The examples of a record of any shape."""
     outputs, ids = record.outputs, [record.id]
-    if outputs is not None and (batch := is_batch(record, outputs, settings)):
+    if outputs is not None and (batch := is_batch(record, outputs, settings, habits or Habits())):
         ids, columns = _columns(record, outputs, limits)
     else:
         written = single_output(record) if outputs is None else outputs
@@ -78,16 +113,27 @@ def single_output(record: Record) -> dict[str, Any]:
     return {record.classifier: record.output}
 
 
-def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSettings) -> bool:
+def is_batch(
+    record: Record, outputs: Mapping[str, Any], settings: DomainSettings, habits: Habits
+) -> bool:
     """With no id to tell, lists are a batch unless they can be scores for the classes."""
     if record.ids is not None or record.id is not None:
         return record.ids is not None
-    lists = {name: output for name, output in outputs.items() if type(output) is list}
-    if lists and all(map(_is_one_ranking, lists.values())):
-        raise Rejection("invalid_record", _RANKING_OR_BATCH)
-    classes = len(settings.class_names)
-    if not lists or any(len(column) != classes for column in lists.values()):
-        return bool(lists)
+    if not (lists := {name: output for name, output in outputs.items() if type(output) is list}):
+        return False
+    ranked = all(map(_is_one_ranking, lists.values()))
+    plainly = None if ranked else _plainly_batch(lists, outputs, settings)
+    if (batch := habits.settled(min(lists), plainly)) is None:
+        raise Ambiguous("invalid_record", _RANKING_OR_BATCH if ranked else _SCORES_OR_BATCH)
+    return batch
+
+
+def _plainly_batch(
+    lists: Mapping[str, list[Any]], outputs: Mapping[str, Any], settings: DomainSettings
+) -> bool | None:
+    """None if the record alone cannot tell."""
+    if any(len(column) != len(settings.class_names) for column in lists.values()):
+        return True
     if len(lists) < sum(output is not None for output in outputs.values()):
         return False
     if settings.known_positive is None:  # a bare score is then no output
@@ -96,7 +142,7 @@ def is_batch(record: Record, outputs: Mapping[str, Any], settings: DomainSetting
         if all(map(_is_number, items)) and not known.issuperset(map(spelling, items)):
             return False
     if all(_sums_to_one(column, settings.score_range(name)) for name, column in lists.items()):
-        raise Rejection("invalid_record", _SCORES_OR_BATCH)
+        return None
     return True
 
 

@@ -100,6 +100,14 @@ CONDITIONS = {
             "Until then, expect the audited errors to be too low, since hard examples get skipped.",
         ),
     ),
+    "rejected_records": Condition(
+        "doubt",
+        "Records rejected",
+        (
+            "Look in the log, which explains each reason.",
+            "Mend the producer or its clock, or declare what it writes in the config.",
+        ),
+    ),
     "unsupported": Condition("doubt", "Unsupported"),
     "unidentifiable": Condition("quiet", "Cannot tell"),
     "insufficient_data": Condition("quiet", "Too little data"),

@@ -40,6 +40,7 @@ _MEANINGS = {
     "degraded": "1 while a classifier is worse than its baseline.",
     "positive_ratio": "Share of a classifier's answers that are positive.",
     "window_examples": "Examples in a domain's window.",
+    "window_rejected_ratio": "Share of a window's input that was rejected, if any was.",
     "agreement_shifted": "1 while agreement has changed in a way that no one classifier explains.",
     "leading_method_info": "1 for the domain's leading method.",
     "estimate_status": "1 for the status of the latest estimate.",
@@ -171,6 +172,8 @@ def _add_method(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
 def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     gauges.add("leading_method_info", f"{domain},{_label('method', estimate.method)}", 1)
     gauges.add("window_examples", domain, estimate.window.examples)
+    if estimate.rejected:
+        gauges.add("window_rejected_ratio", domain, estimate.rejected.share)
     shifted = any(warning.code == "agreement_shifted" for warning in estimate.warnings)
     if shifted or estimate.status == "ok":  # without an estimate, 0 would claim a recovery
         gauges.add("agreement_shifted", domain, int(shifted))

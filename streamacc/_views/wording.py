@@ -123,6 +123,8 @@ def segment_size(segment: Segment) -> str:
 def facts(view: DomainView) -> Iterator[str]:
     """What the window holds."""
     yield counted(view.leading.window.examples, "example")
+    if rejected := view.leading.rejected:
+        yield f"{percent(rejected.share)} of the input rejected"
     if audit := view.leading.audit:
         yield counted(audit.labels, "label") + f", {audit.pending:,} awaited" * bool(audit.pending)
     for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):

@@ -48,6 +48,8 @@ class Part(_Message, frozen=True, tag="part"):
     closed_alone: int = 0  # examples that a join closed with one classifier's output
     hash_parts: dict[str, str] | None = None  # see `Fingerprint`
     not_exclusive: bool = False  # whether scores by class were seen not to sum to 1
+    # By reason: whole examples, and outputs that came alone. A part with these has no counts.
+    rejected: dict[str, tuple[int, int]] = {}
 
     @property
     def key(self) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._records.rejection import REASONS
-from streamacc._results import Audited, Drift, Notice
+from streamacc._results import Audited, Drift, Notice, Rejected
 from streamacc._telemetry import Durations, Totals
 from tests.support.programs import require
 from tests.web.views import (
@@ -193,7 +193,8 @@ def test_any_name_comes_back_as_it_was():
 
 @pytest.fixture(scope="module")
 def everything():
-    watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), warnings=(SHIFTED,))
+    doubts = {"warnings": (SHIFTED,), "rejected": Rejected(0.5)}
+    watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), **doubts)
     totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
     many = prompts("topic", classes="abc")
     shown = watched, many, prompts(), contest(), segmented(), sensors(), MEASURED
