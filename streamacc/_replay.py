@@ -48,7 +48,7 @@ class LocalPipeline:
         self._run.read_answer(record, now)
 
     def read_label(self, record: Origin, now: float) -> None:
-        self._run.read_label(record, now)
+        self._run.read_label(record, now, native=True)
         if self._run.full:
             self._commit(now, now)
 

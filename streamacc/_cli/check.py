@@ -22,6 +22,7 @@ from streamacc._kafka.clients.reader import is_undated, latest_records, latest_v
 from streamacc._kafka.clients.writer import try_transactions
 from streamacc._kafka.topics import (
     Inspection,
+    alteration,
     check_may_create,
     inspect_topics,
     stored_messages,
@@ -85,9 +86,11 @@ def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:
     counts = kafka.own_topics.counts
     if (present := found.partitions.get(counts, kafka.partitions)) != kafka.partitions:
         _say(f"  {counts} keeps its {present} partitions, whatever kafka.partitions says")
-    for plan in found.short_lived:
-        who = "`run` will raise" if kafka.create_topics else "to hold a whole window, raise"
-        _say(f"  {who} retention.ms of {plan.name} to {plan.settings['retention.ms']}")
+    for plan in found.mistimed:
+        ours = kafka.create_topics and plan.name in kafka.own_topics
+        way_out = "`run` will do this, if it may" if ours else "to put that right, run"
+        _say(f"  {plan.name} keeps records too long or too briefly; {way_out}:")
+        _say(f"    {alteration(kafka, plan)}")
 
 
 def _report_changes(config: Config, found: Inspection) -> None:

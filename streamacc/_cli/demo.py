@@ -82,7 +82,7 @@ _ACT_OF_STEP = [act for act in _ACTS for _ in range(act.windows * _STEPS_PER_WIN
 
 
 def _staged(config: Config, window: float) -> Config:
-    """The user's config, with the demo's own domain, at the pace of its window."""
+    """The user's config, with the demo's own domain and topics, at the pace of its window."""
     step = window / _STEPS_PER_WINDOW
     audit = {
         "budget": _LABELS_PER_WINDOW * HOUR / window,
@@ -90,13 +90,27 @@ def _staged(config: Config, window: float) -> Config:
     }
     pace = {"duration": f"{window:f}s", "pane": f"{step:f}s"}
     keys = {"window": pace, "audit": audit, "champion": _CHAMPION}
+    group = f"{config.kafka.group_id}-demo"  # so that the ACLs of the group's prefix cover it
+    kafka = replace(
+        config.kafka,
+        group_id=group,
+        input_topics=(f"{group}-outputs",),
+        truth_topics=(),
+        output_topic=f"{group}-estimates",
+        dead_letter_topic=None,
+        labels_topic=None,
+        audit_requests_topic=f"{group}-requests",
+        audit_answers_topic=f"{group}-answers",
+        commit_interval=min(step, config.kafka.commit_interval),
+    )
     return replace(
         config,
         estimation=replace(config.estimation, interval=step),
-        kafka=replace(config.kafka, commit_interval=min(step, config.kafka.commit_interval)),
+        kafka=kafka,
         defaults={"methods": ["auto"]},
         domains={},
         inputs={},
+        constraints=(),
     ).overridden(keys, _DOMAIN)
 
 

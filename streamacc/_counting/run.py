@@ -95,8 +95,9 @@ class Run:
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, commit, now)
 
-    def read_label(self, origin: Origin, now: float) -> None:
-        reader = self._readers.get(origin.topic)  # a replay's labels have no topic
+    def read_label(self, origin: Origin, now: float, native: bool = False) -> None:
+        """A `native` label is not of a topic, whatever its origin is called."""
+        reader = None if native else self._readers.get(origin.topic)
         try:
             if reader is None:
                 rows = [self._decode_label(origin.value)]

@@ -28,6 +28,7 @@ from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.commits import CommitRecords
 from streamacc._kafka.cursors import Cursors
 from streamacc._kafka.stage import Complaints, Stage
+from streamacc._kafka.unsent import DivertingWriter
 from streamacc._records.decoding import SchemaUnavailable
 from streamacc._registry.store import SchemaStore
 from streamacc._telemetry import Telemetry
@@ -50,7 +51,7 @@ class CountingStage(Stage):
     @cached_property
     def _writer(self) -> Writer:
         """One for every run, so that each ends the last one's transaction and keeps its timeout."""
-        return Writer(self._config.kafka)
+        return DivertingWriter(self._config.kafka, self.refusals)
 
     def _membership(self) -> Membership:
         kafka = self._config.kafka

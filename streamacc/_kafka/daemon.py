@@ -1,4 +1,4 @@
-"""Runs both stages side by side, and answers for them over HTTP."""
+"""Runs the stages side by side, and answers for them over HTTP."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from streamacc._kafka import clients
 from streamacc._kafka.counting import CountingStage
 from streamacc._kafka.estimating import EstimatingStage
 from streamacc._kafka.stage import Stage
+from streamacc._kafka.unsent import RelayStage
 from streamacc._telemetry import Telemetry, Totals
 
 log = logging.getLogger(__name__)
@@ -23,10 +24,12 @@ class Daemon:
         clients.check_client(config.kafka)
         self._stop = stop
         self._board, self._telemetry = Board(), Telemetry()
-        self._stages = (
+        self._stages: list[Stage] = [
             CountingStage(config, self._telemetry, stop),
             EstimatingStage(config, self._telemetry, stop, self._board),
-        )
+        ]
+        if config.audited or config.kafka.dead_letter_topic or config.kafka.labels_topic:
+            self._stages.append(RelayStage(config, self._telemetry, stop, self._stages[:2]))
 
     def run(self) -> None:
         """Until `stop` is set, or a stage gives up; then its error is raised."""
@@ -64,4 +67,5 @@ class Daemon:
         return next(filter(None, (s.unhealthy(time.monotonic()) for s in self._stages)), None)
 
     def unready(self) -> str | None:
-        return next((f"{s.name}: {s.unready}" for s in self._stages if s.unready), None)
+        reasons = ((s.name, s.refusals.reason() or s.unready) for s in self._stages)
+        return "\n".join(f"{stage}: {reason}" for stage, reason in reasons if reason) or None

@@ -12,6 +12,7 @@ from streamacc._config.config import Config
 from streamacc._estimating.board import Board, Refresh
 from streamacc._estimating.owner import Owner
 from streamacc._kafka.clients.reader import Assignment, Membership, Offsets, latest_values
+from streamacc._kafka.expiry import Expiry, Sweeper
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.stage import Stage, ThreadDied
 from streamacc._kafka.topics import partitioning_advice, stored_partitioning
@@ -39,6 +40,7 @@ class EstimatingStage(Stage):
     ) -> None:
         super().__init__(config, telemetry, stop)
         self._board = board
+        self._expiries: dict[int, Expiry] = {}
 
     def _membership(self) -> Membership:
         kafka = self._config.kafka
@@ -56,6 +58,7 @@ class EstimatingStage(Stage):
             log.warning("%s", advice)
         owned = {partition.partition for partition in assignment.partitions}
         owner = Owner(self._config, owned, partitioning.counts)
+        self._expiries = {partition: Expiry(self._config, partition) for partition in owned}
         for partition in owned:
             owner.note_gap(partition, Gap(partitioning.changed, "partitioning"))
         for (_, key), value in stored.items():
@@ -63,17 +66,18 @@ class EstimatingStage(Stage):
         self._board.remove([domain for domain in self._board.snapshot() if not owner.owns(domain)])
         offsets = self._restore_counts(group, assignment, owner) if owned else {}
         self._board.remove(self._board.snapshot().keys() - owner.domains())
-        publisher = Publisher(self._config, self._telemetry, assignment, offsets)
+        publisher = Publisher(self._config, self._telemetry, assignment, offsets, self.refusals)
+        sweeper = Sweeper(self._config, self._expiries, partitioning.join, self.refusals)
 
         def deliver(refresh: Refresh) -> None:
             refresh.record_in(self._board, self._telemetry)
             publisher.submit(refresh)
 
         refresher = Refresher(owner, self._config.estimation.interval, self._telemetry, deliver)
-        with closing(publisher), closing(refresher):
+        with closing(sweeper), closing(publisher), closing(refresher):
             while not self._stop.is_set():
                 self._read(group, owner, offsets)
-                for thread in *refresher.threads, publisher.thread:
+                for thread in *refresher.threads, publisher.thread, sweeper.thread:
                     if not thread.is_alive():
                         raise ThreadDied(thread.name)
                 if refresher.turning(time.monotonic()):
@@ -107,11 +111,15 @@ class EstimatingStage(Stage):
         for partition, records in group.poll().items():
             now = time.time()
             for record in records:
+                message = None
                 try:
-                    owner.receive(partition.partition, unpack(record.value, Message), now)
+                    if record.value is not None:
+                        message = unpack(record.value, Message)
+                        owner.receive(partition.partition, message, now)
                 except FormatError as error:
                     self._set_aside(partition, error)
                     owner.note_gap(partition.partition, Gap(record.timestamp / 1000, "unreadable"))
+                self._expiries[partition.partition].note(record, message)
         for partition, offset in offsets.items():
             offsets[partition] = group.position(partition) or offset
 

@@ -16,10 +16,12 @@ from streamacc._config.config import Config
 from streamacc._errors import StreamaccError
 from streamacc._estimating.board import Publication
 from streamacc._kafka.clients import KafkaError
+from streamacc._kafka.clients.failures import WriteRefused
 from streamacc._kafka.clients.reader import Assignment, Offsets, Reassigned
 from streamacc._kafka.clients.writer import Outgoing, Writer
-from streamacc._kafka.stage import Complaints
+from streamacc._kafka.stage import Complaints, Refusals
 from streamacc._kafka.topics import ensure_topics
+from streamacc._kafka.unsent import DivertingWriter
 from streamacc._metrics import METRICS
 from streamacc._results import Estimate, Notice
 from streamacc._telemetry import Telemetry
@@ -35,9 +37,14 @@ _BY_CLASS = {name for m in METRICS if m.by_class for name in (m.name, m.interval
 
 class Publisher:
     def __init__(
-        self, config: Config, telemetry: Telemetry, assignment: Assignment, offsets: Offsets
+        self,
+        config: Config,
+        telemetry: Telemetry,
+        assignment: Assignment,
+        offsets: Offsets,
+        refusals: Refusals,
     ) -> None:
-        self._config, self._telemetry = config, telemetry
+        self._config, self._telemetry, self._refusals = config, telemetry, refusals
         self._assignment, self._offsets = assignment, offsets
         self._unsent = Publication()
         self._lock = threading.Lock()
@@ -56,7 +63,8 @@ class Publisher:
         self.thread.join(_CLOSING_SECONDS)
 
     def _run(self) -> None:
-        writer, complaints = Writer(self._config.kafka), Complaints(self._config, "publishing")
+        writer = DivertingWriter(self._config.kafka, self._refusals)
+        complaints = Complaints(self._config, "publishing")
         closed, failing = False, False
         while not closed:
             # Even with nothing to say, commit now and then, so that the group shows no false lag.
@@ -72,7 +80,7 @@ class Publisher:
                     break
                 with self._telemetry as totals:
                     totals.publish_failures += 1
-                if not isinstance(error, Reassigned):
+                if not isinstance(error, Reassigned | WriteRefused):
                     complaints.note(error)
                 # The first failure is tried again at once, which ends its open transaction.
                 if failing and not self._closed.wait(_RETRY_SECONDS):
@@ -88,12 +96,19 @@ class Publisher:
         offsets = {p: (offset, "") for p, offset in self._offsets.items()}
         try:
             writer.commit(self._records(sending), offsets, self._assignment)
-        except Exception:
+        except WriteRefused as refusal:
+            held, others = _split(sending, refusal.topic == self._config.kafka.output_topic)
+            if others:
+                writer.commit(self._records(others), offsets, self._assignment)
+            sending = held
+            raise
+        else:
+            sending = Publication()
+        finally:
             with self._lock:
                 sending.merge(self._unsent)
                 del sending.requests[:-_MOST_UNSENT_REQUESTS]
                 self._unsent = sending
-            raise
 
     def _records(self, publication: Publication) -> Iterator[Outgoing]:
         kafka = self._config.kafka
@@ -106,6 +121,19 @@ class Publisher:
         for request in publication.requests:
             request_key = key_of(request.domain, request.id)
             yield Outgoing(kafka.audit_requests_topic, request_key, msgspec.json.encode(request))
+
+
+def _split(whole: Publication, estimates_refused: bool) -> tuple[Publication, Publication]:
+    """What must wait, and what need not.
+
+    A request goes with the state that records it. A listing tells the next owner which estimates
+    to withdraw, so it may not get ahead of them.
+    """
+    if not estimates_refused:
+        return Publication({}, whole.state, whole.requests), Publication(whole.estimates)
+    listings = {key: state for key, state in whole.state.items() if key.kind == "listing"}
+    others = {key: state for key, state in whole.state.items() if key not in listings}
+    return Publication(whole.estimates, listings), Publication({}, others, whole.requests)
 
 
 def encoded(estimate: Estimate) -> bytes:

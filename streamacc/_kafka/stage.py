@@ -5,12 +5,14 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import closing
 
 from streamacc._config.config import Config
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import TopicPartition
+from streamacc._kafka.clients.failures import WriteRefused
 from streamacc._kafka.clients.reader import Assignment, Membership, Reassigned
 from streamacc._kafka.topics import ensure_topics, settle_partitioning
 from streamacc._telemetry import Telemetry
@@ -46,6 +48,33 @@ class Complaints:
         return line
 
 
+class Refusals:
+    """The topics that a stage cannot write to just now. Its threads share it."""
+
+    def __init__(self, config: Config, stage: str) -> None:
+        self._config, self._stage = config, stage
+        self._complaints: dict[str, Complaints] = {}
+        self._held: dict[str, tuple[str, float]] = {}  # the reason, and until when it holds
+
+    def note(self, refusal: WriteRefused, seconds: float) -> None:
+        told = self._complaints.setdefault(refusal.topic, Complaints(self._config, self._stage))
+        self._held[refusal.topic] = told.note(refusal), time.monotonic() + seconds
+
+    def clear(self, topics: Iterable[str] | None = None) -> None:
+        for topic in list(self._held) if topics is None else topics:
+            self._held.pop(topic, None)
+
+    def __contains__(self, topic: object) -> bool:
+        return topic in self._current()
+
+    def reason(self) -> str:
+        return "; ".join(self._current().values())
+
+    def _current(self) -> dict[str, str]:
+        now = time.monotonic()
+        return {topic: why for topic, (why, until) in self._held.copy().items() if until > now}
+
+
 class Stage(ABC):
     """Nothing in memory outlives an assignment, so recovery is always the same: begin again."""
 
@@ -55,6 +84,7 @@ class Stage(ABC):
     def __init__(self, config: Config, telemetry: Telemetry, stop: threading.Event) -> None:
         self.unready: str | None = "starting"
         self.last_turn = time.monotonic()  # when it last did its work, or waited for the broker
+        self.refusals = Refusals(config, self.name)
         self._config = config
         self._own = config.kafka.own_topics
         self._telemetry = telemetry
@@ -101,6 +131,7 @@ class Stage(ABC):
                 try:
                     self._serve(group, assignment)
                 except Reassigned:
+                    self.refusals.clear()
                     self.unready = "joining its group"
                 except clients.KafkaError as error:
                     self._failures += 1

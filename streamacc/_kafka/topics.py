@@ -17,7 +17,7 @@ from streamacc._kafka.clients import KafkaError
 from streamacc._kafka.clients.admin import Admin, Plan, Refused
 from streamacc._kafka.clients.reader import LatestValues, LogReader, latest_values
 from streamacc._kafka.clients.writer import Outgoing, Writer
-from streamacc._units import HOUR, MINUTE
+from streamacc._units import DAY, HOUR, MINUTE
 from streamacc._wire.counts import Message
 from streamacc._wire.framing import FormatError, pack, unpack
 from streamacc._wire.state import PARTITIONING_KEY, Partitioning
@@ -25,37 +25,64 @@ from streamacc._wire.state import PARTITIONING_KEY, Partitioning
 log = logging.getLogger(__name__)
 
 MARKERS_PER_WINDOW = 60
+_LETTER_SECONDS = 7 * DAY
 
 
 @dataclass(frozen=True)
 class Inspection:
     partitions: dict[str, int]  # of the topics that exist
     missing: list[Plan]
-    short_lived: list[Plan]  # kept for less time than the window needs
+    mistimed: list[Plan]  # kept too long or too briefly, with the settings that put it right
     faults: list[str]  # what would lose counts, and only an operator can mend
+
+
+def retention(config: Config, window: float) -> float:
+    return 1.1 * window + config.limits.future + 10 * MINUTE
+
+
+def unsent_topic(kafka: KafkaSettings) -> str:
+    """It is also the name of the group that reads it."""
+    return f"{kafka.group_id}-unsent"
+
+
+def unsent_plan(kafka: KafkaSettings) -> Plan:
+    return Plan(unsent_topic(kafka), 3, _queue(_LETTER_SECONDS))
+
+
+def _queue(seconds: float, file_seconds: float = 10 * MINUTE) -> dict[str, str]:
+    """Kafka deletes a file at a time, and by default a file takes a week of records."""
+    return {
+        "cleanup.policy": "delete",
+        "retention.ms": _ms(seconds),
+        "segment.ms": _ms(file_seconds),
+    }
 
 
 def _plans(config: Config) -> list[Plan]:
     kafka, own = config.kafka, config.kafka.own_topics
-    retention = _ms(1.1 * config.longest_window + config.limits.future + 10 * MINUTE)
+    kept = retention(config, config.longest_window)
     # The open segment is never compacted, and a restore has to read all of it.
     compacted = {
         "cleanup.policy": "compact",
         "segment.ms": _ms(2 * MINUTE),
         "min.cleanable.dirty.ratio": "0.1",
+        "max.compaction.lag.ms": _ms(10 * MINUTE),
         "delete.retention.ms": _ms(HOUR),
     }
-    sliding = {"cleanup.policy": "compact,delete", "retention.ms": retention}
-    queue = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": _ms(10 * MINUTE)}
-    plain = [*kafka.input_topics, *kafka.truth_topics, kafka.dead_letter_topic, kafka.labels_topic]
-    audits = [kafka.audit_requests_topic, kafka.audit_answers_topic] if config.audited else []
+    sliding = {"cleanup.policy": "compact,delete", "retention.ms": _ms(kept)}
+    plain = [*kafka.input_topics, *kafka.truth_topics, kafka.labels_topic]
+    plans = [Plan(name, kafka.partitions, {}) for name in plain if name is not None]
+    if kafka.dead_letter_topic is not None:
+        plans.append(Plan(kafka.dead_letter_topic, kafka.partitions, _queue(_LETTER_SECONDS, HOUR)))
+    if spans := [s.audit.span for s in config.all_domain_settings if s.audit.enabled]:
+        plans.append(Plan(kafka.audit_requests_topic, 1, _queue(max(spans), HOUR)))
+        plans.append(Plan(kafka.audit_answers_topic, 1, {}))
     return [
-        *(Plan(name, kafka.partitions, {}) for name in plain if name is not None),
-        *(Plan(name, 1, {}) for name in audits),
+        *plans,
         Plan(kafka.output_topic, 1, {"cleanup.policy": "compact", "segment.ms": _ms(10 * MINUTE)}),
         Plan(own.counts, kafka.partitions, compacted | sliding),
         Plan(own.state, 1, compacted),
-        Plan(own.join, kafka.partitions, queue),
+        Plan(own.join, kafka.partitions, _queue(kept)),
         Plan(own.join_state, kafka.partitions, compacted),
     ]
 
@@ -65,15 +92,38 @@ def inspect_topics(admin: Admin, config: Config) -> Inspection:
     own, wanted = config.kafka.own_topics, {plan.name: plan for plan in _plans(config)}
     partitions = admin.partitions(wanted)
     missing = [plan for name, plan in wanted.items() if name not in partitions]
-    short_lived, faults = [], []
-    for name, found in admin.settings([t for t in own if t in partitions]).items():
+    mistimed, faults = [], []
+    timed = [name for name in partitions if name in own or "retention.ms" in wanted[name].settings]
+    for name, found in admin.settings(timed).items():
         plan = wanted[name]
         policy = plan.settings["cleanup.policy"]
-        if set(found["cleanup.policy"].replace(" ", "").split(",")) != set(policy.split(",")):
+        has_policy = set(found["cleanup.policy"].replace(" ", "").split(","))
+        if name in own and has_policy != set(policy.split(",")):
             faults.append(f"the topic {name} needs cleanup.policy={policy}")
-        if 0 <= int(found["retention.ms"]) < int(plan.settings.get("retention.ms", 0)):
-            short_lived.append(plan)
-    return Inspection(partitions, missing, short_lived, faults)
+        if changes := _changes(config.kafka, plan, found):
+            mistimed.append(plan._replace(settings=changes))
+    return Inspection(partitions, missing, mistimed, faults)
+
+
+def _changes(kafka: KafkaSettings, plan: Plan, found: Mapping[str, str]) -> dict[str, str]:
+    """No record may outlast the plan, and only a dead letter may go sooner."""
+    changes = {}
+    delay = "max.compaction.lag.ms" if plan.name in kafka.own_topics else "segment.ms"
+    for key in "retention.ms", delay:
+        if key in plan.settings and key in found:
+            has, planned = int(found[key]), int(plan.settings[key])
+            least = 0 if key == delay or plan.name == kafka.dead_letter_topic else planned
+            if not least <= has <= planned:
+                changes[key] = plan.settings[key]
+    return changes
+
+
+def alteration(kafka: KafkaSettings, plan: Plan) -> str:
+    settings = ",".join(map("=".join, plan.settings.items()))
+    return (
+        f"kafka-configs.sh --bootstrap-server {kafka.bootstrap_servers[0]} --alter "
+        f"--topic {plan.name} --add-config {settings}"
+    )
 
 
 def ensure_topics(config: Config) -> dict[str, int]:
@@ -89,12 +139,14 @@ def ensure_topics(config: Config) -> dict[str, int]:
             raise KafkaError(f"the topic {found.missing[0].name} is not there yet")
         if found.faults:
             raise ConfigError("; ".join(found.faults))
-        for name, _, settings in found.short_lived:
-            ms = settings["retention.ms"]
-            if kafka.create_topics and admin.configure(name, {"retention.ms": ms}):
-                log.info("raised retention.ms of %s to %s, to hold the window", name, ms)
-            else:
-                log.warning("%s cannot hold a whole window: set its retention.ms to %s", name, ms)
+        # The other topics may be shared, and what they keep is for their operator to give up.
+        for name, _, settings in (p for p in found.mistimed if p.name in kafka.own_topics):
+            for key, ms in settings.items():  # one by one, since a service may refuse some
+                if kafka.create_topics and admin.configure(name, {key: ms}):
+                    log.info("set %s of %s to %s", key, name, ms)
+                else:
+                    command = alteration(kafka, Plan(name, 0, {key: ms}))
+                    log.warning("%s keeps records too long or too briefly; run: %s", name, command)
         return found.partitions
 
 

@@ -53,6 +53,19 @@ def test_the_end_of_input_closes_the_joins_that_are_pending(command):
     assert run(command, lines(*pieces))[0][-1]["window"]["examples"] == 2
 
 
+@pytest.mark.parametrize("topic", ["classifier-outputs", "outcomes"])
+def test_a_file_may_have_the_name_of_a_topic(topic, command, tmp_path):
+    with (tmp_path / "config.yaml").open("a") as config:
+        config.write("\ndefaults: {truth: {reported: random, within: 1d}, methods: [majority]}")
+        config.write("\nkafka: {truth_topics: [outcomes]}\ninputs: {outcomes: {id: value.txn,")
+        config.write(" domain: value.domain, label: value.fraud}}")
+    examples = [{"domain": "d", "id": n, "outputs": {"a": 1}} for n in range(4)]
+    labels = [{"domain": "d", "id": n, "label": int(n > 0)} for n in range(4)]
+    (tmp_path / topic).write_text(lines(*examples, *labels))
+    done = subprocess.run([*command, topic], cwd=tmp_path, capture_output=True, check=True)
+    assert json.loads(done.stdout.splitlines()[-1])["classifiers"]["a"]["audited"]["error"] == 0.25
+
+
 def test_estimates_come_while_a_pipe_is_open_and_sigterm_ends_it_cleanly(command):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*command, "-"], **pipes) as daemon:

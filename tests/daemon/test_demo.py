@@ -10,6 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.faults.trial import admin
 from tests.support.broker import free_port
 from tests.support.daemon import Deployment
 from tests.support.programs import require
@@ -89,11 +90,16 @@ def test_make_demo_does_its_own_set_up(source, tmp_path):
     check_story(run(*make, cwd=tmp_path, env=uncompiled))
 
 
-def test_the_demo_goes_through_a_broker(broker, tmp_path):
+def test_the_demo_goes_through_a_broker_on_topics_of_its_own(broker, tmp_path):
     with Deployment(broker, tmp_path) as deployment:
         flags = ["--bootstrap", broker.bootstrap, "--duration", 12, "--port", free_port()]
         done = deployment.streamacc("demo", *flags)
         assert done.returncode == 0, done.stderr
         assert "true error" in done.stdout
+        demo = f"{deployment.name}-demo-"
+        deployment.output = f"{demo}estimates"
         assert deployment.estimates()["spam", "auto"]["status"] == "ok"
-        assert deployment.read(deployment.config["kafka"]["audit_answers_topic"])
+        assert deployment.read(f"{demo}answers")
+        with admin(deployment) as client:
+            made = [name for name in client.list_topics() if name.startswith(deployment.name)]
+        assert [name for name in made if not name.startswith(demo)] == []

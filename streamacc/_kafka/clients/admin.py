@@ -87,6 +87,20 @@ class Admin:
         outcome = self._client.alter_configs([change], raise_on_unknown=False)["topic"][topic]
         return bool(outcome == "OK")
 
+    def delete_what_was_read(self, topic: str, group: str) -> None:
+        """The topic's records from before the group's committed offsets."""
+        committed = self._client.list_group_offsets(group)[group]
+        read = {p: at.offset for p, at in committed.items() if p.topic == topic and at.offset > 0}
+        try:
+            if read:
+                self._client.delete_records(read)
+        except errors.BrokerResponseError as error:
+            if errors.TopicAuthorizationFailedError.__name__ in str(error):
+                raise ConfigError(
+                    f"grant Delete on the topic {topic}; see docs/security.md"
+                ) from None
+            raise
+
     def close(self) -> None:
         self._client.close()
 

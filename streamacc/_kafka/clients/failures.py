@@ -20,10 +20,20 @@ class Unreachable(StreamaccError):
     """The cluster cannot serve us just now. Waiting may mend it."""
 
 
+class WriteRefused(errors.KafkaError):  # type: ignore[misc]
+    """A topic did not take a transaction's records, so none of the transaction is committed."""
+
+    def __init__(self, topic: str, reason: str) -> None:
+        super().__init__(topic, reason)
+        self.topic, self.reason = topic, reason
+
+
 def explain(error: BaseException, kafka: KafkaSettings) -> str:
     """One line on a failure, fit for a log or a page."""
     if isinstance(error, StreamaccError):
         return str(error)
+    if isinstance(error, WriteRefused):
+        return f"cannot write to the topic {error.topic}: {error.reason}"
     cluster = f"Kafka at {','.join(kafka.bootstrap_servers)}"
     said = " ".join(str(error).split())[:300] or type(error).__name__
     if type(error) in _ACCESS:

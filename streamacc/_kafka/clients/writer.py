@@ -5,6 +5,8 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -12,7 +14,7 @@ from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from streamacc._config.sections import KafkaSettings
 from streamacc._errors import ConfigError
 from streamacc._kafka.clients import factory, workarounds
-from streamacc._kafka.clients.failures import explain
+from streamacc._kafka.clients.failures import WriteRefused, explain
 from streamacc._kafka.clients.reader import Assignment, Reassigned
 from streamacc._kafka.clients.settings import client_options
 
@@ -29,6 +31,7 @@ class Outgoing(NamedTuple):
     key: bytes | None
     value: bytes | None
     partition: int | None = None
+    time: float | None = None
 
 
 class Producer:
@@ -79,6 +82,7 @@ class Writer:
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
         self._id = f"{kafka.group_id}-{uuid.uuid4()}"
+        self._refused = False
         self._timeout = Timeout(client_options(kafka).get("transaction_timeout_ms", 0) / 1000)
         self._producer: KafkaProducer | None = None
 
@@ -100,7 +104,13 @@ class Writer:
                 self.close()
                 if errors.InvalidTransactionTimeoutError.__name__ in str(error):
                     self._timeout.refused()
+                refused, self._refused = self._refused, False
+                if refused and isinstance(error, errors.KafkaTimeoutError):
+                    # A topic that lacks replicas refuses the abort too, which ties up this id.
+                    self._id = f"{self._kafka.group_id}-{uuid.uuid4()}"
+                    return self.open()
                 raise
+            self._refused = False
         return self._producer
 
     def commit(
@@ -117,7 +127,14 @@ class Writer:
             # First, so that an instance that has lost its partitions is stopped before it writes.
             if assignment:
                 workarounds.send_offsets(producer, noted, assignment.member, seconds)
-            _deliver(producer, records, seconds)
+            # A topic at a time, since one failure fails every record that is on its way.
+            for topic, its_records in groupby(records, attrgetter("topic")):
+                try:
+                    _deliver(producer, its_records, seconds)
+                except errors.KafkaError as error:
+                    self._refused = True
+                    cause = next((a for a in error.args if isinstance(a, Exception)), error)
+                    raise WriteRefused(topic, explain(cause, self._kafka)) from error
             workarounds.commit(producer, seconds)
         except BaseException as error:
             # Offsets of a failed transaction stay in the producer, and would join its next one.
@@ -147,7 +164,10 @@ def try_transactions(kafka: KafkaSettings) -> str | None:
 
 
 def _deliver(producer: KafkaProducer, records: Iterable[Outgoing], seconds: float) -> None:
-    sent = [producer.send(r.topic, r.value, r.key, partition=r.partition) for r in records]
+    sent = [
+        producer.send(topic, value, key, None, partition, dated and round(dated * 1000))
+        for topic, key, value, partition, dated in records
+    ]
     producer.flush(seconds)
     for future in sent:
         future.get(seconds)
