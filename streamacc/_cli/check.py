@@ -72,6 +72,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
     if found.faults:
         raise ConfigError("; ".join(found.faults))
     check_may_create(kafka, found.missing)
+    if doubts := [reader.unset.doubt for reader in readers.values() if reader.unset.doubt]:
+        raise ConfigError("; ".join(doubts))
     if unreadable:
         raise InputError(f"none of the latest records would count in {', '.join(unreadable)}")
     return 0

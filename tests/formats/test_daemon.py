@@ -93,6 +93,11 @@ def test_each_format_counts_as_its_json_twin_across_a_change_of_schema_and_an_ou
         assert [letter["reason"] for _, letter in letters] == ["schema_registry"] * 2
 
         checked = site.streamacc("check")
+        assert checked.returncode == 2
+        assert "cannot tell 0 from no output in Outputs.a, Outputs.b;" in checked.stderr
+        site.config["inputs"] = {site.topics["protobuf"]: {"unset": "zero"}}
+        checked = site.streamacc("check")
+        assert "no domain would start again" in checked.stdout
         assert checked.returncode == 0, checked.stderr
         assert f"registry    ok: {registry.url}" in checked.stdout
         for form in FORMATS:
