@@ -5,8 +5,10 @@ to count.
 """
 
 import argparse
+import dataclasses
 import logging
 import math
+import secrets
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -55,8 +57,8 @@ def main(args: argparse.Namespace, config: Config) -> int:
         spool = Spool(file)
         with rereading(args.files, progress) as opener:
             files = read_files(args.files, config, read_options(args), opener)
-            dry_run = DryRun(config)
-            waiting = [_check(read, dry_run, spool, config) for read in files]
+            dry_run, row_ids = DryRun(config), RowIds()
+            waiting = [_check(row_ids.of_file(read), dry_run, spool, config) for read in files]
         if not spool:
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
         # With a file for each model, an example's outputs would come too far apart to be joined.
@@ -68,10 +70,35 @@ def main(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _check(read: Rereadable, dry_run: DryRun, spool: Spool, config: Config) -> set[str]:
+class RowIds:
+    """Ids for rows that have none. Their numbers alone would be those of every other file's rows.
+
+    Rows that a file's reader would match by number still match: those of a file for each model,
+    and those of different domains, which `logic` links.
+    """
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(4)
+        self._files: Counter[str] = Counter()  # by domain
+
+    def of_file(self, read: Rereadable) -> Iterator[Batches]:
+        domains = set()
+        for batches in read():
+            domains |= {batch.domain for batch in batches if not batch.partial}
+            yield [batch if batch.identified else self._named(batch) for batch in batches]
+        self._files.update(domains)
+
+    def _named(self, batch: Batch) -> Batch:
+        prefix = f"{self._token}-{self._files[batch.domain]}-"
+        own = () if batch.partial else str  # a batch record may give ids to only some of its rows
+        ids = [row if isinstance(row, own) else f"{prefix}{row}" for row in listed(batch.ids)]
+        return dataclasses.replace(batch, ids=ids)
+
+
+def _check(runs: Iterable[Batches], dry_run: DryRun, spool: Spool, config: Config) -> set[str]:
     """Put a file's rows in the spool. Returns the classifiers whose outputs are to be joined."""
     now, most_bytes, joined = time.time(), config.limits.record_bytes, set()
-    for batch, row, record in records_of(read(), config):
+    for batch, row, record in records_of(runs, config):
         try:
             dry_run.take([record], now, now)
             if spool.add(record) > most_bytes:

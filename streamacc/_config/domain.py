@@ -86,6 +86,7 @@ class WindowSettings:
 class JoinSettings:
     timeout: Seconds | None = None
     remember: Seconds = 10 * MINUTE  # how long a closed id is known, to tell its stragglers
+    whole_records: bool = False  # whether they are joined too, so that a copy counts once
 
 
 @dataclass(frozen=True)

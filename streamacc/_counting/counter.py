@@ -68,7 +68,10 @@ class PaneCounter:
         )
         self.feeds_link = domain and config.is_linked(key.name)
         self.habits = Habits()
-        self.needs_ids = audited or labelled or self.feeds_link or bool(self.remembering)
+        self.joins_whole = self.settings.join.whole_records
+        self.needs_ids = any(
+            (audited, labelled, self.feeds_link, self.joins_whole, self.remembering)
+        )
 
     def pane(self, time: float, now: float, latest: float = math.inf) -> int:
         """The pane of a record that is neither dated after `latest` nor too late for the window."""

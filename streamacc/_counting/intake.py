@@ -105,24 +105,25 @@ class Intake:
             pane = counter.pane(time, now, clock.latest)
             if outputs is None:
                 example_id, outputs = self._vetted(counter, record, now)
-                piece = Piece(domain, example_id, outputs, time, clock.seen(stamped))
-                if counter.described:
-                    piece.segments = counter.segments.present(record.segments)
-                    piece.context = counter.context.present(record.context)
-                self.pieces.append(piece)
-                cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
-                return cost + (self._link(piece) if counter.feeds_link else 0)
-            if record.ids is not None or (
+            elif record.ids is not None or (
                 record.id is None and list in map(type, outputs.values())
             ):
                 return self._take_batch(counter, record, pane, time, clock.seen(stamped))
-            if record.id is None or not counter.needs_ids:
+            elif record.id is None or not counter.needs_ids:
                 return counter.count(outputs, None, pane, record)
-            example_id = checked_id(record.id, self._longest)
-            if not counter.feeds_link:
-                return counter.count(outputs, example_id, pane, record)
-            piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
-            return counter.count(outputs, example_id, pane, record) + self._link(piece)
+            elif counter.joins_whole:
+                example_id, outputs = self._vetted(counter, record, now)
+            else:
+                example_id = checked_id(record.id, self._longest)
+                if not counter.feeds_link:
+                    return counter.count(outputs, example_id, pane, record)
+                piece = Piece(domain, example_id, _joinable(outputs), time, clock.seen(stamped))
+                return counter.count(outputs, example_id, pane, record) + self._link(piece)
+            piece = Piece(domain, example_id, outputs, time, clock.seen(stamped))
+            if counter.described:
+                piece.segments = counter.segments.present(record.segments)
+                piece.context = counter.context.present(record.context)
+            return self._join(counter, piece)
         except Rejection as rejection:
             raise rejection.of([record]) from None
 
@@ -149,7 +150,7 @@ class Intake:
         counter = self._admission.counter(TableKey(row.domain), clock.now)
         time = stamped if row.timestamp is None else epoch_seconds(row.timestamp)
         counter.pane(time, clock.now, clock.latest)
-        if row.outputs is None:
+        if row.outputs is None or (counter.joins_whole and row.id is not None):
             self._vetted(counter, row, clock.now)
         else:
             counter.vet(_joinable(row.outputs) if counter.feeds_link else row.outputs, clock.now)
@@ -168,19 +169,35 @@ class Intake:
         ]
         pieces = [
             Piece(record.domain, example_id, _joinable(batch.example(row)), time, seen)
-            for row, example_id in enumerate(ids if counter.feeds_link else ())
+            for row, example_id in enumerate(
+                ids if counter.feeds_link or counter.joins_whole else ()
+            )
             if example_id is not None
         ]
-        return counter.count_batch(replace(batch, ids=ids), pane) + sum(map(self._link, pieces))
+        batch = replace(batch, ids=ids)
+        if not counter.joins_whole:
+            return counter.count_batch(batch, pane) + sum(map(self._link, pieces))
+        counter.decoder.decode(batch)  # which rejects now what could not be counted later
+        named = np.array([example_id is not None for example_id in ids], bool)
+        for row, piece in zip(np.flatnonzero(named).tolist(), pieces, strict=True):
+            piece.segments = {f: each[row] for f, each in batch.segments.items() if each[row]}
+            piece.context = {f: each[row] for f, each in batch.context.items() if each[row]}
+        work = counter.count_batch(batch.take(np.flatnonzero(~named)), pane)
+        return work + sum(self._join(counter, piece) for piece in pieces)
 
     def _vetted(
         self, counter: PaneCounter, record: Record, now: float
     ) -> tuple[str, dict[str, Any]]:
-        """The id and the output of one classifier's record, if they are fit to be joined."""
-        outputs = _joinable(single_output(record))
+        """The id and the outputs of one example's record, if they are fit to be joined."""
+        outputs = _joinable(single_output(record) if record.outputs is None else record.outputs)
         example_id = checked_id(record.id, self._longest)
         counter.vet(outputs, now)
         return example_id, outputs
+
+    def _join(self, counter: PaneCounter, piece: Piece) -> int:
+        self.pieces.append(piece)
+        cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
+        return cost + (self._link(piece) if counter.feeds_link else 0)
 
     def _link(self, piece: Piece) -> int:
         """For `logic`, a family's outputs are joined again, into one table with all its columns."""

@@ -194,9 +194,11 @@ def _model_file(
 ) -> Iterator[Batches]:
     """`name` stands in for its column's. `lengths` are of the files that are joined row by row."""
     rows, by_row = 0, False
-    for batches in read():
+    for block in read():
+        # A row index numbers the rows, as those of any other file, and so identifies none.
+        batches = block if lengths is None else [replace(b, identified=False) for b in block]
         if lengths is not None:
-            for batch in batches:
+            for batch in block:
                 by_row = not batch.identified
                 rows = max(rows, int(batch.ids[-1]) + 1 if by_row else 0)
         yield [

@@ -65,6 +65,7 @@ EFFECTS = {
     "defaults: {methods: [ar]}": "",
     "defaults: {join: {timeout: 110s}}": "",
     "defaults: {join: {remember: 1s}}": "",
+    "defaults: {join: {whole_records: true}}": "defaults: {join: {timeout: 110s}}",
     "defaults: {champion: c00}": "",
     "defaults: {margin: 1}": "defaults: {champion: c00}",
     "defaults: {truth: {reported: random, within: 1m}}": "",

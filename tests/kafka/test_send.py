@@ -78,7 +78,29 @@ def test_a_rate_spreads_rows_over_time_and_a_files_own_times_are_dropped(site, t
     command = [sys.executable, "-m", "streamacc", "send", "-", "--rate", "10", "-c", path]
     subprocess.run(command, input=(json.dumps(record) + "\n").encode() * 21, check=True)
     assert time.monotonic() - start > 2
-    assert sent(site) == [{"domain": "d", "id": str(n), "outputs": {"a": 1}} for n in range(21)]
+    assert [value | {"id": value["id"].rpartition("-")[2]} for value in sent(site)] == [
+        {"domain": "d", "id": str(n), "outputs": {"a": 1}} for n in range(21)
+    ]
+
+
+def test_rows_with_no_id_get_ids_that_are_shared_only_by_outputs_of_one_example(site, tmp_path):
+    (config := tmp_path / "send.yaml").write_text(yaml.safe_dump(site.config))
+    for name in "monday", "tuesday":
+        (tmp_path / f"{name}.csv").write_text("domain,a,b,c\n" + "wide,1,0,1\n" * 5)
+    for folder, header, row in ("plain", "output", "1"), ("indexed", ",output", "{},1"):
+        (tmp_path / folder).mkdir()
+        for model in "abc":
+            rows = "\n".join([header, *map(row.format, range(5))])
+            (tmp_path / folder / f"{model}.csv").write_text(rows)
+    for names in 2 * [("monday.csv", "tuesday.csv"), ("plain",), ("indexed",)]:
+        done = streamacc("send", *(tmp_path / name for name in names), "-c", config)
+        assert done.code == 0, done.err
+    ids = Counter((v["domain"], id_) for v in sent(site) for id_ in v.get("ids") or [v["id"]])
+    assert Counter((domain, times) for (domain, _), times in ids.items()) == {
+        ("wide", 1): 20,
+        ("plain", 3): 10,
+        ("indexed", 3): 10,
+    }
 
 
 def test_one_bad_row_at_the_end_means_that_nothing_is_sent(site, tmp_path):

@@ -151,10 +151,11 @@ class Join:
         if outputs is None:
             self._events["straggler"] += 1
             return
-        if not outputs.keys().isdisjoint(piece.outputs):
+        if not outputs.keys().isdisjoint(new := piece.outputs):
             self._events["duplicate"] += 1
-            return
-        outputs.update(piece.outputs)
+            if not (new := {name: new[name] for name in new if name not in outputs}):
+                return
+        outputs.update(new)
         if piece.segments:
             example.segments = piece.segments | (example.segments or {})
         if piece.context:
