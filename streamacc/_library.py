@@ -188,7 +188,9 @@ class Counts:
 
 
 def _config(method: str | None, settings: Mapping[str, Any]) -> Config:
-    refuse_unknown(settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns", "gold"], "")
+    refuse_unknown(
+        settings, _DOMAIN_KEYS + _ESTIMATION_KEYS + _SECTIONS + ["columns", "scores", "gold"], ""
+    )
 
     def among(keys: list[str]) -> dict[str, Any]:
         chosen = ((k, v) for k, v in settings.items() if k in keys and k != "reference")
@@ -216,7 +218,11 @@ def _counted(
     """The table under None has the domain that its own column names."""
     config, columns = _config(method, settings), as_mapping(settings.get("columns"), "columns")
     refuse_unknown(columns, ROLES, "columns")
-    options = ReadOptions(columns={role: str(name) for role, name in columns.items()})
+    scores = settings.get("scores", ())
+    options = ReadOptions(
+        columns={role: str(name) for role, name in columns.items()},
+        scores=[scores] if isinstance(scores, str) else list(scores),
+    )
     config = with_given_reference(config, settings.get("reference"), options)
     if config.references:  # the tables may well have the same columns
         options = replace(options, truth=TRUTH_COLUMN)

@@ -1,6 +1,7 @@
 """`streamacc estimate`: the daemon's estimators, on files."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +16,7 @@ from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
 from streamacc._dataset.assess import Estimated
-from streamacc._dataset.totals import DatasetTotals
+from streamacc._dataset.totals import DatasetTotals, Every
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     default = "repeatable (default: auto, or calibrated with true labels)"
     add("--method", action="append", type=_method, metavar="M", help=default)
-    add("--every", type=_duration, metavar="DURATION", help="estimate each period, by `timestamp`")
+    add("--every", type=_every, metavar="DURATION", help="estimate each period, by `timestamp`")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
     add = parser.add_mutually_exclusive_group().add_argument
@@ -84,11 +85,14 @@ def _show(args: argparse.Namespace, views: Sequence[DomainView], warnings: Seque
         stdout_console().print(render({view.leading.domain: view for view in views}))
 
 
-def _duration(text: str) -> float:
+def _every(text: str) -> Every:
+    if calendar := re.fullmatch(r"([1-9]\d?)(M|mo|y)", text.strip()):
+        return Every(int(calendar[1]) * (12 if calendar[2] == "y" else 1), in_months=True)
     with suppress(ConfigError):
         if (seconds := convert(WindowSettings, {"duration": text}, "").duration) >= 1:
-            return seconds
-    raise argparse.ArgumentTypeError(f'"{text}" is not a duration from 1s up; write 1d, 6h or 30m')
+            return Every(seconds)
+    way_out = "write 1d, 6h or 30m, or 1w and 1mo for calendar weeks and months"
+    raise argparse.ArgumentTypeError(f'"{text}" is not a duration from 1s up; {way_out}')
 
 
 def _method(name: str) -> str:

@@ -73,7 +73,7 @@ class ProgressBar:
 
 def add_reading_arguments(parser: argparse.ArgumentParser, optional_files: bool = False) -> None:
     add = parser.add_argument
-    formats = "CSV, TSV, JSON Lines or Parquet, or a folder of them; - is stdin"
+    formats = "CSV, TSV, JSON, JSON Lines or Parquet, or a folder of them; - is stdin"
     add("files", nargs="*" if optional_files else "+", type=Path, metavar="FILE", help=formats)
     add("--ignore", action="append", default=[], metavar="COLUMN", help="it is not a classifier")
     add(
@@ -84,6 +84,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, optional_files: bool 
         metavar="ROLE=NAME",
         help=f"which column is the {', '.join(ROLES[:-1])} or {ROLES[-1]}",
     )
+    by_class = "the columns that start so are one classifier's scores by class; repeatable"
+    add("--scores", action="append", default=[], metavar="PREFIX", help=by_class)
     add("--encoding", default="utf-8", type=_encoding, metavar="NAME", help="(default: utf-8)")
 
 
@@ -91,7 +93,9 @@ def read_options(args: argparse.Namespace, **more: Any) -> ReadOptions:
     columns = dict(args.column)
     if len(set(columns.values())) < len(set(args.column)):
         raise ConfigError("--column: give each role once, and each to another column")
-    return ReadOptions(columns=columns, ignore=args.ignore, encoding=args.encoding, **more)
+    return ReadOptions(
+        columns=columns, ignore=args.ignore, scores=args.scores, encoding=args.encoding, **more
+    )
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice
@@ -28,8 +27,6 @@ from streamacc._labels.champion import versions_of
 from streamacc._records.batch import Rereadable
 from streamacc._summaries.table import Table
 
-_USUAL_YEARS = range(1971, 2200)
-
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +41,7 @@ def add_file_arguments(
     add("--reference", type=Path, metavar="FILE", help="outputs, with labels in a column `truth`")
     if gold:
         add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
-    add("--truth", metavar="COLUMN", help="true labels, in the reference or in the files")
+    add("--truth", metavar="COLUMN", help="true labels, in the files, the reference or --gold")
     add("--by", action="append", metavar="COLUMN", help="figures for each value of it; repeatable")
     if champion:
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
@@ -88,17 +85,19 @@ def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> 
     """The files, with their labels if there are any. They can be read again while this lasts."""
     options = read_options(args, truth=args.truth, times=args.every is not None)
     config = with_references(config, args.config, options)
-    if config.references:  # the files may well have the same columns
-        options = replace(options, truth=args.truth or TRUTH_COLUMN)
+    options = replace(options, truth=args.truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
         sources = read_files(args.files, config, options, opener)
         dataset = count_dataset(sources, config, args.every)
         if not dataset.tables:
-            raise InputError(f"{', '.join(map(str, args.files))}: found no examples")
+            unless = " that the `filter` under `inputs` keeps" * any(
+                entry.filter for entry in config.inputs.values()
+            )
+            raise InputError(f"{', '.join(map(str, args.files))}: found no examples{unless}")
         _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
-        _check_names(args, dataset)
-        _warn_of_odd_dates(dataset)
-        yield Gold({None: Sheet.read(args.gold, config, options)} if args.gold else {}, dataset)
+        sheet = Sheet.read(args.gold, config, options) if args.gold else None
+        _check_names(args, dataset, sheet.columns if sheet else [])
+        yield Gold({None: sheet} if sheet else {}, dataset)
 
 
 def estimates(gold: Gold, progress: ProgressBar) -> dict[str, Estimated]:
@@ -125,28 +124,19 @@ def context_columns(
     return list(dict.fromkeys(n for domain in domains for n in config.domain(domain).audit.context))
 
 
-def _check_names(args: argparse.Namespace, dataset: Dataset) -> None:
+def _check_names(args: argparse.Namespace, dataset: Dataset, of_sheet: list[str]) -> None:
     tables, references = dataset.tables.values(), dataset.config.references
     unknown = f"or is not one of the columns: {', '.join(next(iter(tables)).classifiers[:20])}"
     theirs = references.truth_columns if isinstance(references, References) else ()
-    if args.truth not in (None, *theirs) and not any(map(dataset.true_errors, dataset.tables)):
+    if args.truth not in (None, *theirs, *of_sheet) and not any(
+        map(dataset.true_errors, dataset.tables)
+    ):
         raise ConfigError(f'--truth: "{args.truth}" holds no true label for any output, {unknown}')
     for column in args.by or ():
         if not any(key.field == column and key.value for t in tables for key in t.segments):
             raise ConfigError(f'--by: "{column}" is empty, {unknown}')
     if args.champion is not None:
         domains_with("--champion", args.champion, dataset.tables)
-
-
-def _warn_of_odd_dates(dataset: Dataset) -> None:
-    """20260105 and a spreadsheet's 46027 are numbers too, and would put every day in one period."""
-    starts = (datetime.fromtimestamp(p.period[0], UTC) for p in dataset.periods if p.period)
-    if odd := next((start for start in starts if start.year not in _USUAL_YEARS), None):
-        log.warning(
-            "--every: a number is read as seconds since 1970, which dates examples to %s; "
-            "if the timestamps are dates, write them as 2026-01-05",
-            odd.date(),
-        )
 
 
 def _warn_of_typos(

@@ -100,7 +100,11 @@ def _scalar(hint: Any, text: str, path: str) -> Any:
     elif hint is bool:
         value, wanted = _BOOLEANS.get(word), "true or false"
     elif unit == "duration":
-        value, wanted = _duration(word), "a duration above 0; write 1h, 30m or 45s"
+        months = re.fullmatch(r"\d+M", text.strip())  # which would be taken for minutes
+        value, wanted = (
+            None if months else _duration(word),
+            "a duration above 0; write 1h, 30m or 45s",
+        )
     elif unit == "share":
         value, wanted = _number(word, 0, 1), "a number from 0 to 1, such as 0.5"
     elif unit == "real":

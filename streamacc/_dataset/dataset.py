@@ -7,7 +7,7 @@ from itertools import chain, islice
 from streamacc._config.config import Config
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey, doubts_of_found_classes, survey
-from streamacc._dataset.totals import DatasetTotals, Periods
+from streamacc._dataset.totals import DatasetTotals, Every, Periods
 from streamacc._errors import InputError
 from streamacc._estimating.names import warn_of_names
 from streamacc._methods.contract import Problem
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def count_dataset(
-    sources: Sequence[Rereadable], config: Config, every: float | None = None
+    sources: Sequence[Rereadable], config: Config, every: Every | None = None
 ) -> "Dataset":
     dataset = _with_repeats_joined(_with_classes_found(sources, config, every))
     dataset.announce(config)
@@ -45,7 +45,7 @@ def _with_repeats_joined(apart: "Dataset") -> "Dataset":
 
 
 def _with_classes_found(
-    sources: Sequence[Rereadable], config: Config, every: float | None
+    sources: Sequence[Rereadable], config: Config, every: Every | None
 ) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
     glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
@@ -70,7 +70,7 @@ class Dataset(DatasetTotals):
         self,
         sources: Sequence[Rereadable],
         surveyed: ClassSurvey,
-        every: float | None = None,
+        every: Every | None = None,
         joined: Mapping[str, Hashes] | None = None,
     ) -> None:
         super().__init__(surveyed.config)

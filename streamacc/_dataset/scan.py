@@ -8,7 +8,7 @@ a file of distinct ids costs eight bytes a row.
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from streamacc._summaries.cells import ABSENT, Cells, has_output
 from streamacc._summaries.key import TableKey
 
 _RETRIED = 0.1  # up to this share of repeated outputs, rows are pieces that fit together
+_SOUND_ROWS = 10  # after which a column is known to hold outputs
 _ALIKE = 0.5  # copies of an example differ less than this share of what two examples do
 NOT_OF_EXAMPLES = Notice(
     "repeated_ids",
@@ -130,6 +131,8 @@ class Scan:
                 decoders[domain] = Decoder(self._surveyed.config, TableKey(domain), len(decoders))
             return decoders[domain].decode(batch, other_classes=domain in self._surveyed.classes)
         except Rejection as rejection:
+            if batch.file and rejection.row == len(batch) - 1 > _SOUND_ROWS:
+                batch = replace(batch, advice="If this row is a total or a note, delete it")
             raise batch.error(rejection.row, rejection.detail, rejection.column) from rejection
 
     def _join(self, batch: Batch) -> None:

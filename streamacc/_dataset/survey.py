@@ -111,6 +111,8 @@ class _Seen:
                 self.scored.add(batch.domain)
                 continue
             labels = self.labels[batch.domain][name]
+            if any(isinstance(v, dict) and isinstance(unwrapped(v), dict) for v in column[:1]):
+                self.labels[batch.domain][f"{name} by class"] = labels  # it needs no second voice
             self.outputs[batch.domain] += len(column)
             for value, row in _first_rows(column).items():
                 if (label := spelling(value)) in silence:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from streamacc._kinds.tally import Tally
 from streamacc._records.attributes import tags_of
 from streamacc._records.batch import TRUTH, Coded, Examples, taken
 from streamacc._results import Notice
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Ints, labels_of, without_bins
+from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, labels_of, without_bins
 from streamacc._summaries.key import TableKey, linked_column
 from streamacc._summaries.segments import Tags
 from streamacc._summaries.table import Table, aligned
+from streamacc._units import DAY
 
 _MOST_WAITING_CELLS = 2**21
 _MOST_PERIODS = 10_000
+_FIRST_MONDAY = 4 * DAY
 
 
 class DatasetTotals:
@@ -160,10 +162,35 @@ def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:
     return table.rows_of(without_bins(cells) if table.unbinned else cells)
 
 
-class Periods:
-    """Those that have examples. Each begins at a whole multiple of `every` from the epoch."""
+@dataclass(frozen=True)
+class Every:
+    """Periods of so many seconds or calendar months, counted from 1970. Weeks start on Monday."""
 
-    def __init__(self, config: Config, every: float) -> None:
+    length: float
+    in_months: bool = False
+
+    def numbers(self, times: Floats) -> Ints:
+        if self.in_months:
+            times = times.astype("M8[s]").astype("M8[M]").astype(np.float64)
+        return np.floor((times - self._origin) / self.length).astype(np.int64)
+
+    def start(self, number: int) -> float:
+        start = self._origin + number * self.length
+        return (
+            float(np.datetime64(int(start), "M").astype("M8[s]").astype(int))
+            if self.in_months
+            else start
+        )
+
+    @property
+    def _origin(self) -> float:
+        return 0 if self.length % (7 * DAY) else _FIRST_MONDAY
+
+
+class Periods:
+    """Those that have examples."""
+
+    def __init__(self, config: Config, every: Every) -> None:
         self._config, self._every = config, every
         self.totals: dict[int, DatasetTotals] = {}
         self._waiting = 0
@@ -171,7 +198,7 @@ class Periods:
     def add(self, examples: Examples) -> None:
         if examples.times is None or not len(examples.cells):
             return
-        numbers = np.floor(examples.times / self._every).astype(np.int64)
+        numbers = self._every.numbers(examples.times)
         order = np.argsort(numbers, kind="stable")
         for rows in np.split(order, 1 + np.flatnonzero(np.diff(numbers[order]))):
             self._totals_of(int(numbers[rows[0]])).add(_some(examples, rows))
@@ -185,7 +212,7 @@ class Periods:
         if number not in self.totals:
             if len(self.totals) >= _MOST_PERIODS:
                 raise InputError(f"--every: over {_MOST_PERIODS:,} periods; choose a longer one")
-            period = number * self._every, (number + 1) * self._every
+            period = self._every.start(number), self._every.start(number + 1)
             self.totals[number] = DatasetTotals(self._config, period)
         return self.totals[number]
 

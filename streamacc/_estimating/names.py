@@ -11,8 +11,6 @@ from streamacc._results import Notice
 from streamacc._summaries.cells import cell_of, has_output
 from streamacc._summaries.table import Table
 
-_LIKE_THE_TRUTH = {"actual", "gold", "ground_truth", "label", "real", "target", "truth", "y_true"}
-
 log = logging.getLogger(__name__)
 
 
@@ -58,9 +56,6 @@ def warn_of_names(tables: Mapping[str, Table], config: Config) -> None:
     _warn_of_typos("domain", (name for name in config.domains if name not in config.globs), tables)
     named = {name for domain in tables for name in config.domain(domain).named_classifiers}
     _warn_of_typos("classifier", named, {*classifiers, *map(unversioned, classifiers)})
-    for name in sorted(classifiers):
-        if spelling(name) in _LIKE_THE_TRUTH:
-            log.warning("%r counts as a classifier; if it holds true labels, leave it out", name)
 
 
 def _warn_of_twins(kind: str, names: Iterable[str]) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
+from streamacc._files.outputs import without_truths
 from streamacc._files.rows import ROLES, ReadOptions, TableRows, batches_of, find_roles, keys_of
 from streamacc._records.batch import Batch, Batches, Column, listed
+from streamacc._records.floats import widened
 
 _ROWS = 2**16
 _UNNAMED = "default"
@@ -59,7 +61,8 @@ class Arrays:
             part = slice(start, start + _ROWS)
             columns = {name: self._columns[name][part] for name in self._roles.names}
             rows = TableRows(None, range(self.length)[part], range(self.length)[part], columns)
-            yield batches_of(rows, self._roles, self._config, self._options)
+            batches = batches_of(rows, self._roles, self._config, self._options)
+            yield [without_truths(b, None, self._options.columns.values()) for b in batches]
 
 
 def columns_of(table: Any, roles: set[str]) -> dict[str, Column]:
@@ -113,15 +116,17 @@ def _column(name: str, values: Any) -> Column:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise InputError(f'"{name}" is a single value, not a column; expected {_SHAPES}')
     if isinstance(values, Sequence):
-        return list(values)
+        if {np.float16, np.float32}.isdisjoint(map(type, values)):
+            return list(values)
+        return [float(str(value)) if isinstance(value, np.floating) else value for value in values]
     if isinstance(values, np.ma.MaskedArray):
-        return list(values.tolist())
+        return list(np.ma.array(widened(values.data), mask=values.mask).tolist())
     is_pandas = hasattr(values, "isna")
     if not is_pandas and {"__arrow_c_stream__", "__arrow_c_array__"}.intersection(dir(values)):
         from streamacc._files.arrow_columns import imported  # Arrow is slow to import
 
         return imported(values)
-    array = np.asarray(values)
+    array = widened(np.asarray(values))
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim == 1 and array.dtype.kind in "iufb":

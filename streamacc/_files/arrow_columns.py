@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamacc._records.batch import Coded, Column, Texts
+from streamacc._records.batch import Coded, Column, Texts, id_keys
+from streamacc._records.floats import widened
 
 Array = Any  # pyarrow ships no types
 
 _SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
+_LIST = re.compile(r"\[((?:[,\s]*+-?\d++\.?\d*+(?:e[+-]\d++)?){2,})\s*\]")
 _GLANCE = 64
 _FEW = 1000  # values, which are then their own codes or already have some
 
@@ -42,8 +44,10 @@ def as_values(array: Array) -> Column:
         numbers = as_numpy(array)
         if numbers.min() >= 0 and numbers.max() <= _FEW:
             return Coded.among(range(_FEW + 1), numbers)
-    if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
-        return _floats(array)
+    if pa.types.is_decimal(array.type):  # a direct cast makes 0.7 a little more or less
+        return _floats(array.cast(pa.string()))
+    if pa.types.is_floating(array.type):
+        return widened(_floats(array).astype(f"f{array.type.byte_width}", copy=False))
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
         return list(array.to_pylist(maps_as_pydicts="lossy"))
     encoded = pc.dictionary_encode(array, null_encoding="encode")
@@ -60,7 +64,8 @@ def as_ids(array: Array) -> Column:
     texts = pc.utf8_trim_whitespace(_filled(texts, ""))
     _, offsets, utf8 = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    return Texts(utf8.to_pybytes(), bounds[:-1], bounds[1:])
+    ids = Texts(utf8.to_pybytes(), bounds[:-1], bounds[1:])
+    return Texts.of(id_keys(ids)) if b".0" in ids.utf8 or b"+" in ids.utf8 else ids
 
 
 def as_times(array: Array) -> Column:
@@ -101,6 +106,14 @@ def as_scores(cells: Array) -> Column | None:
     if scores is None:
         scores = _parsed(pc.replace_substring_regex(cells, _BLANK, "nan"))
     return None if scores is None or (np.abs(scores) >= 2**53).any() else scores
+
+
+def as_score_lists(cells: Array) -> Column | None:
+    """Cells of text, if they are lists of numbers, as pandas and numpy write them."""
+    if not _LIST.fullmatch(next(filter(None, cells.slice(0, _GLANCE).to_pylist()), "")):
+        return None
+    lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
+    return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]
 
 
 def _parsed(cells: Array) -> NDArray[Any] | None:

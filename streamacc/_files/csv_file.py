@@ -9,6 +9,7 @@ from streamacc._files.arrow_columns import (
     Array,
     as_figures,
     as_ids,
+    as_score_lists,
     as_scores,
     as_values,
     as_written_times,
@@ -31,7 +32,7 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
     roles = find_roles(list(places), config, options, f"{text.name}, line {header.line}")
     read = {name: at for name, at in places.items() if name in roles.names}
     # A tool may leave the last cells out of every row, but not those that the rest depend on.
-    needed = (roles.id, roles.domain, roles.classifier, roles.outputs[0])
+    needed = (roles.id, roles.domain, roles.classifier, *roles.outputs[:1])
     usual = max(header.usual, *(1 + read[name] for name in needed if name in read))
     if lacking := tuple(name for name in roles.outputs if read[name] >= usual):
         _warn_of_short_rows(text.name, lacking)
@@ -88,6 +89,8 @@ def _column(
         return as_written_times(cells)
     if verbatim or (name != roles.truth and name not in roles.outputs):
         return as_values(cells)
+    if name != roles.truth and (lists := as_score_lists(cells)) is not None:
+        return lists
     parsed = as_scores(cells) if scores and name != roles.truth else None
     return as_figures(cells, header.delimiter) if parsed is None else parsed
 

@@ -299,7 +299,7 @@ class CsvReader:
             same &= _lengths(column) >= len(name)
             if not same.any():
                 break
-            equal = pc.match_substring_regex(column, f"^\ufeff?\\Q{name}\\E$")
+            equal = pc.match_substring_regex(column, f"^\\Q{name}\\E$")
             same &= as_numpy(equal.cast(pa.uint8())).view(np.bool_)
         return same
 

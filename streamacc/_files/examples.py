@@ -8,24 +8,26 @@ Arrow is imported only once a table is read, so that a daemon that reads none do
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from os.path import commonpath
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError
+from streamacc._files.folders import files_of
 from streamacc._files.objects import (
     RecordFile,
     flat_batches,
     json_objects,
+    mapping_advice,
     mapping_for,
     record_reader,
 )
+from streamacc._files.outputs import without_truths
 from streamacc._files.rows import AS_WRITTEN, ID, INDEX, OUTPUT, ReadOptions
 from streamacc._files.text import Opener, Text, name_of, open_bytes, opened, stem_of
 from streamacc._records.batch import Batch, Batches, Rereadable, id_keys
@@ -33,44 +35,70 @@ from streamacc._records.batch import Batch, Batches, Rereadable, id_keys
 log = logging.getLogger(__name__)
 
 _HEAD_CHARACTERS = 2**16
-_HEAD_ROWS = 1000  # a mapping's filter may pass over many
+_HEAD_ROWS = 1000
+_RETRIED = 0.1  # the share of a model's ids that may have a second, different output
 
-_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
-_SERIAL = re.compile(r"[0-9a-f]{4,}(?![a-z])|[\d\W_]+")  # numbers, dates and UUIDs
+_TIME_OF_RUN = re.compile(r"\d{4}-\d\d-\d\dT[\d.-]+")
 
 
 def read_files(
     paths: Sequence[Path], config: Config, options: ReadOptions, opener: Opener = open_bytes
 ) -> list[Rereadable]:
     """The examples of files and folders, which can be read any number of times."""
-    files = _files_of(paths, options)
-    apart: list[Rereadable] = [
-        partial(read_batches, path, config, own, opener) for path, own in files
+
+    @cache
+    def head(path: Path) -> list[Batch]:
+        return [*chain.from_iterable(islice(read_batches(path, config, files[path], opener), 1))]
+
+    files = dict(files_of(paths, options))
+    named = [path for path, own in files.items() if len(files) > 1 and own.domain == options.domain]
+    labels = [path for path in named if _only_labels(head(path))]
+    rest = {path: own for path, own in files.items() if path not in labels}
+    sources = _joined(rest, head, options.domain, config, opener) or [
+        partial(read_batches, path, config, own, opener) for path, own in rest.items()
     ]
-    return _joined(files, config, opener) or apart
+    if labels:  # they join the outputs by id, so they need the outputs' domain
+        heads = [b for source in sources for block in islice(source(), 1) for b in block]
+        if not all(batch.identified for batch in chain(heads, *map(head, labels))):
+            raise InputError(
+                f"{_listing(labels)}: to join its labels, every file needs an id column"
+            )
+        domain = heads[0].domain if len({batch.domain for batch in heads}) == 1 else None
+        for path in labels:
+            own = replace(files[path], domain=domain)
+            sources.append(partial(read_batches, path, config, own, opener))
+    return sources
 
 
 def read_batches(
     path: Path, config: Config, options: ReadOptions = AS_WRITTEN, opener: Opener = open_bytes
 ) -> Iterator[Batches]:
     """A file's examples in order, with their outputs as written."""
-    name, options = name_of(path), replace(options, domain=options.domain or stem_of(path))
+    domain = options.domain or stem_of(path)
+    options = replace(options, domain=domain, topic=options.topic or domain)
     with opened(path, opener) as file:
-        if _is_parquet(path, file):
-            yield from _parquet_batches(name, file, config, options)
-            return
-        text = Text(path, file, options.encoding, config.limits.record_bytes)
-        if not _is_json(path, text):
-            from streamacc._files.csv_file import csv_batches
+        for batches in _batches(path, file, config, options):
+            yield [
+                without_truths(batch, options.truth, options.columns.values()) for batch in batches
+            ]
 
-            yield from csv_batches(text, config, options)
-            return
-        head = list(islice(rest := json_objects(text), _HEAD_ROWS))
-        if to_records := record_reader([value for _, value in head], config, options):
-            records = RecordFile(name, "line", config, options)
-            yield from records.batches(chain(head, rest), to_records)
-        else:
-            yield from flat_batches(name, chain(head, rest), config, options)
+
+def _batches(
+    path: Path, file: IO[bytes], config: Config, options: ReadOptions
+) -> Iterator[Batches]:
+    if _is_parquet(path, file):
+        return _parquet_batches(name_of(path), file, config, options)
+    text = Text(path, file, options.encoding, config.limits.record_bytes)
+    if not _is_json(path, text):
+        from streamacc._files.csv_file import csv_batches
+
+        return csv_batches(text, config, options)
+    first = list(islice(rest := json_objects(text), _HEAD_ROWS))
+    head, objects = [value for _, value in first], chain(first, rest)
+    if to_records := record_reader(head, config, options):
+        return RecordFile(text.name, text.unit, config, options).batches(objects, to_records)
+    options = replace(options, advice=mapping_advice(head, config, options))
+    return flat_batches(text, objects, config, options)
 
 
 def read_cells(
@@ -103,7 +131,7 @@ def _parquet_batches(
     choose = record_reader if "outputs" in table.names else mapping_for
     if to_records := choose(head, config, options):
         return RecordFile(name, "row", config, options).batches(table.objects(), to_records)
-    return table.batches(config, options)
+    return table.batches(config, replace(options, advice=mapping_advice(head, config, options)))
 
 
 def _is_parquet(path: Path, file: Any) -> bool:
@@ -112,64 +140,34 @@ def _is_parquet(path: Path, file: Any) -> bool:
 
 def _is_json(path: Path, text: Text) -> bool:
     named = {".json", ".jsonl", ".ndjson"}.intersection(path.suffixes)
-    return text.peek(_HEAD_CHARACTERS).lstrip().startswith("{") or bool(named)
+    return text.peek(_HEAD_CHARACTERS).lstrip().startswith("{") or text.is_array or bool(named)
 
 
-def _files_of(paths: Sequence[Path], options: ReadOptions) -> list[tuple[Path, ReadOptions]]:
-    """Each file, with the options for it."""
-    files = [
-        found
-        for path in paths
-        for found in (_in_folder(path, options) if path.is_dir() else [(path, options)])
-    ]
-    seen = set()
-    for path, _ in files:
-        if path.resolve() in seen:
-            raise InputError(f"{path} is given twice, which would count its examples twice")
-        seen.add(path.resolve())
-    return files
-
-
-def _in_folder(folder: Path, options: ReadOptions) -> Iterator[tuple[Path, ReadOptions]]:
-    paths = sorted(path for path in folder.rglob("*") if _holds_rows(path, folder))
-    if not paths:
-        raise InputError(f"{folder} holds no file whose name ends in {', '.join(_SUFFIXES)}")
-    stems = list(map(stem_of, paths))
-    numbered = all(any(map(str.isdigit, stem)) for stem in stems)
-    in_parts = numbered and len({_SERIAL.sub("", stem) for stem in stems}) == 1
-    for path in paths:
-        between = path.relative_to(folder).parts[:-1]
-        constants = dict(unquote(part).split("=", 1) for part in between if "=" in part)
-        named = [part for part in between if "=" not in part and _SERIAL.sub("", part)]
-        domain = [folder.resolve().name, *named][-1] if in_parts else None
-        yield path, replace(options, domain=options.domain or domain, constants=constants)
-
-
-def _holds_rows(path: Path, folder: Path) -> bool:
-    """Names that start with a dot or an underscore are a writer's own notes, such as _SUCCESS."""
-    hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
-    return (
-        not hidden and path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and path.is_file()
-    )
+def _only_labels(head: Sequence[Batch]) -> bool:
+    return bool(head) and all(batch.truth is not None and not batch.outputs for batch in head)
 
 
 def _joined(
-    files: Sequence[tuple[Path, ReadOptions]], config: Config, opener: Opener
+    files: Mapping[Path, ReadOptions],
+    head_of: Callable[[Path], list[Batch]],
+    domain: str | None,
+    config: Config,
+    opener: Opener,
 ) -> list[Rereadable] | None:
     """None unless the files are too narrow to stand alone, and each is of other classifiers."""
-    if len(files) < 2 or any(stem_of(path) in config.domains for path, _ in files):
+    paths = list(files)
+    if len(files) < 2 or any(stem_of(path) in config.domains for path in paths):
         return None
-    heads = []
-    for path, options in files:
-        head = list(chain.from_iterable(islice(read_batches(path, config, options, opener), 1)))
-        if len(_classifiers(head)) not in (1, 2):
-            return None
-        heads.append(head)
-    paths, columns = [path for path, _ in files], list(map(_classifiers, heads))
+    if any(len(_classifiers(head_of(path))) not in (1, 2) for path in paths):
+        return None
+    heads = list(map(head_of, paths))
+    columns = list(map(_classifiers, heads))
     distinct = max(Counter(chain.from_iterable(columns)).values()) == 1
     if distinct and (max(map(len, columns)) == 1 or _share_ids(heads)):
         names: Sequence[str | None] = [None] * len(files)
-    elif _one_output_each(heads, files[0][1]):
+    elif _one_output_each(heads, list(files.values()), config):
+        for head in heads:
+            _check_one_row_each(head)
         names = _model_names(paths)
     else:
         return None
@@ -180,17 +178,21 @@ def _joined(
         raise InputError(f"only some of {_listing(paths)} have an id column; they need it to join")
     lengths: dict[Path, int] | None = {} if by_row else None
     joined: list[Rereadable] = []
-    for (path, options), name in zip(files, names, strict=True):
-        options = replace(options, domain=options.domain or shared)
+    for (path, options), name in zip(files.items(), names, strict=True):
+        options = replace(options, domain=domain or shared, topic=options.domain or stem_of(path))
         if by_row:  # a row index, if the files have one, does better than the order of their rows
             options = replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
         read = partial(read_batches, path, config, options, opener)
-        joined.append(partial(_model_file, path, read, name, lengths))
+        joined.append(partial(_model_file, path, read, name, lengths, options.truth))
     return joined
 
 
 def _model_file(
-    path: Path, read: Rereadable, name: str | None, lengths: dict[Path, int] | None
+    path: Path,
+    read: Rereadable,
+    name: str | None,
+    lengths: dict[Path, int] | None,
+    truth: str | None,
 ) -> Iterator[Batches]:
     """`name` stands in for its column's. `lengths` are of the files that are joined row by row."""
     rows, by_row = 0, False
@@ -201,10 +203,8 @@ def _model_file(
             for batch in block:
                 by_row = not batch.identified
                 rows = max(rows, int(batch.ids[-1]) + 1 if by_row else 0)
-        yield [
-            replace(b, outputs={name or n: column for n, column in b.outputs.items()}, partial=True)
-            for b in batches
-        ]
+        named = ((b, {name or n: column for n, column in b.outputs.items()}) for b in batches)
+        yield [without_truths(replace(b, outputs=o, partial=True), truth) for b, o in named]
     if by_row and lengths is not None:
         lengths[path] = rows
         if len(set(lengths.values())) > 1:
@@ -216,15 +216,31 @@ def _classifiers(head: Sequence[Batch]) -> set[str]:
     return {name for batch in head for name in batch.outputs}
 
 
-def _one_output_each(heads: Sequence[Sequence[Batch]], options: ReadOptions) -> bool:
+def _one_output_each(
+    heads: Sequence[Sequence[Batch]], options: Sequence[ReadOptions], config: Config
+) -> bool:
     """Whether files with the same one column are of several models, and not one model's parts."""
-    names = set().union(*map(_classifiers, heads))
-    if len(names) > 1 or any(batch.partial for head in heads for batch in head):
+    name, *others = set().union(*map(_classifiers, heads))
+    if others:
         return False
-    plain = OUTPUT in options.columns or names == {OUTPUT}
+    if any(batch.partial for head in heads for batch in head):  # as by `classifier: topic`
+        return name in config.kafka.input_topics and _share_ids(heads)
+    plain = OUTPUT in options[0].columns or name == OUTPUT
     if all(batch.identified for head in heads for batch in head):
-        return (plain or len(heads) > 2) and _share_ids(heads)
-    return plain and options.domain is None
+        many = len(heads) > 2 and len({each.domain for each in options}) == 1
+        return (plain or many) and _share_ids(heads)
+    return plain and options[0].domain is None
+
+
+def _check_one_row_each(head: Sequence[Batch]) -> None:
+    """A log may have a row for each way of reading an answer, and none of them is the first."""
+    for batch in head:
+        (column,), ids = batch.outputs.values() or [[None] * len(batch)], id_keys(batch.ids)
+        if len(set(zip(ids, map(str, column), strict=True))) > (1 + _RETRIED) * len(set(ids)):
+            raise InputError(
+                f"{batch.file} has several different outputs for many ids; keep one row for each, "
+                "as a mapping under `inputs` does with its `filter`"
+            )
 
 
 def _share_ids(heads: Sequence[Sequence[Batch]]) -> bool:
@@ -234,10 +250,17 @@ def _share_ids(heads: Sequence[Sequence[Batch]]) -> bool:
 
 def _model_names(paths: Sequence[Path]) -> list[str]:
     """The files' names; or their folders', as in bert/test.csv and rules/test.csv."""
-    for names in list(map(stem_of, paths)), [path.resolve().parent.name for path in paths]:
+    stems, folders = list(map(stem_of, paths)), [path.resolve().parent.name for path in paths]
+    undated = [_TIME_OF_RUN.sub("", stem) for stem in stems]
+    for names in (
+        stems if len(set(undated)) == len(paths) or len(set(folders)) == 1 else [],
+        folders,
+    ):
         if len(set(names)) == len(paths):
             return names
-    raise InputError(f"{_listing(paths)} seem to be of different models; name each after its own")
+    raise InputError(
+        f"{_listing(paths)} seem to be of different models; give one file for each, named after it"
+    )
 
 
 def _listing(paths: Sequence[Path]) -> str:

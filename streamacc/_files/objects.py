@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
@@ -21,12 +22,12 @@ from streamacc._files.rows import (
     TableRows,
     batches_of,
     find_roles,
-    seconds_of,
 )
 from streamacc._files.text import Text
+from streamacc._files.times import seconds_of
 from streamacc._records.batch import Batch, Batches
 from streamacc._records.decoding import converted, json_decoder
-from streamacc._records.reader import TopicReader
+from streamacc._records.reader import Mapper, TopicReader
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import RECENT_RECORDS, Habits, batch_of, is_batch
@@ -35,19 +36,27 @@ Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
 
 _CHARACTERS = 2**19
 _ROWS = 2**12
-_WHOLE = "each line must be one whole JSON object"
+_WHOLE = "each line must be one whole JSON object, or else the file one array of them"
 
 ToRecords: TypeAlias = Callable[[dict[str, Any]], list[Record]]
 
 
 def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of JSON Lines with its line, or of a JSON array with its number."""
     decode = json_decoder(text.longest_line, Any)
     while True:
         first = text.line
         if not (chunk := text.read(_CHARACTERS)):
             return
+        if text.is_array:
+            try:
+                items = json_decoder(4 * len(chunk), list[dict[str, Any]])(chunk.encode())
+            except Rejection as rejection:
+                raise InputError(f"{text.name}: {rejection.detail}") from None
+            yield from enumerate(items, 1)
+            return
         for line, written in enumerate(chunk.split("\n"), first):
-            if written := written.strip(" \t\xa0\ufeff"):
+            if written := written.strip(" \t\xa0"):
                 try:
                     value = decode(written.encode())
                 except Rejection as rejection:
@@ -59,20 +68,23 @@ def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def flat_batches(
-    name: str, objects: Objects, config: Config, options: ReadOptions
+    text: Text, objects: Objects, config: Config, options: ReadOptions
 ) -> Iterator[Batches]:
     """Each object is a row, and each of its keys a column, as pandas writes them."""
+    name, unit = text.name, text.unit
     start, objects, steady = 0, iter(objects), dict[str, None]()
     while run := list(islice(objects, _ROWS)):
         lines, values = zip(*run, strict=True)
         names = steady | dict.fromkeys(chain.from_iterable(values))
-        roles = find_roles(list(names), config, options, f"{name}, line {lines[0]}")
+        roles = find_roles(list(names), config, options, f"{name}, {unit} {lines[0]}")
         if len(roles.outputs) > (limit := config.limits.classifiers):
-            problem = f"these lines have more keys than limits.classifiers, {limit}"
-            raise InputError(f"{name}, lines {lines[0]} to {lines[-1]}: {problem}")
+            problem = f"these have more keys than limits.classifiers, {limit}"
+            raise InputError(f"{name}, {unit}s {lines[0]} to {lines[-1]}: {problem}")
         steady = dict.fromkeys(name for name in names if name in roles.names)
         columns = {key: [value.get(key) for value in values] for key in steady}
-        rows = TableRows(name, lines, range(start, start + len(run)), columns)
+        for key in roles.outputs:  # a list of one, as lm-eval writes its answers
+            columns[key] = [v[0] if type(v) is list and len(v) == 1 else v for v in columns[key]]
+        rows = TableRows(name, lines, range(start, start + len(run)), columns, unit)
         yield batches_of(rows, roles, config, options)
         start += len(run)
 
@@ -98,17 +110,37 @@ def mapping_for(
     head: Sequence[dict[str, Any]], config: Config, options: ReadOptions
 ) -> ToRecords | None:
     """The first mapping that finds an output. A file that is named as a topic tries that first."""
-    topics = [options.domain or "", *config.kafka.input_topics] if config.inputs else []
-    for mapper in filter(None, (TopicReader(config, topic).mapper for topic in topics)):
-
-        def mapped(value: dict[str, Any], mapper: Any = mapper) -> list[Record]:
-            return list(mapper(None, msgspec.json.encode(value), []))
-
-        for value in head:
-            with suppress(Rejection):
-                if any(map(_has_output, mapped(value))):
-                    return mapped
+    # A filter may pass over all of the head, so those that fit but for their filter come next.
+    unfiltered = {name: replace(entry, filter=None) for name, entry in config.inputs.items()}
+    for trial in config, replace(config, inputs=unfiltered):
+        for topic, mapped in _mappings(trial, options).items():
+            for value in head:
+                with suppress(Rejection):
+                    if any(map(_has_output, mapped(value))):
+                        return _mappings(config, options)[topic]
     return None
+
+
+def mapping_advice(head: Sequence[dict[str, Any]], config: Config, options: ReadOptions) -> str:
+    """For objects that no mapping reads, in case that they are no table either."""
+    for topic, mapped in _mappings(config, options).items():
+        plural = "s" * any(entry.outputs for entry in config.inputs.values())
+        problem = f"inputs.{topic}.output{plural} finds nothing in its first rows"
+        try:
+            list(map(mapped, head))
+        except Rejection as rejection:
+            problem = rejection.detail
+        return f"The file is read as a table, since {problem}"
+    inner = (v for value in head[:1] for v in value.values() if isinstance(v, dict | list))
+    return "To pick outputs from nested values, map them under `inputs`" if any(inner) else ""
+
+
+def _mappings(config: Config, options: ReadOptions) -> dict[str, ToRecords]:
+    def mapped(mapper: Mapper, value: dict[str, Any]) -> list[Record]:
+        return mapper(None, msgspec.json.encode(value), [])
+
+    topics = [options.topic, *config.kafka.input_topics] if config.inputs else []
+    return {t: partial(mapped, m) for t in topics if (m := TopicReader(config, t).mapper)}
 
 
 def _has_output(record: Record) -> bool:

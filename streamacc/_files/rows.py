@@ -2,26 +2,22 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from typing import Any
 
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._config.spelling import as_number
 from streamacc._errors import InputError
+from streamacc._files.outputs import check_not_scores, with_scores_gathered
+from streamacc._files.times import times_of
 from streamacc._records.attributes import Fields
 from streamacc._records.batch import Batch, Batches, Coded, Column, Texts, coded, id_keys, listed
-from streamacc._records.record import epoch_seconds
-from streamacc._records.rejection import Rejection
-from streamacc._summaries.cells import Floats
 
 ID, DOMAIN, TIMESTAMP, CLASSIFIER, OUTPUT = "id", "domain", "timestamp", "classifier", "output"
+TRUTH_COLUMN = "truth"
 ROLES = ID, DOMAIN, TIMESTAMP, CLASSIFIER, OUTPUT  # each is also the usual name of its column
 INDEX = ""  # the row index that pandas and R write has no name, or one of these:
 _INDEXES = INDEX, "Unnamed: 0", "__index_level_0__"
-
-_LATEST = 1e11  # seconds since 1970; a larger number is in milliseconds or less
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +29,9 @@ class ReadOptions:
     times: bool = False  # whether each example's time is wanted
     encoding: str = "utf-8"
     domain: str | None = None  # of rows that name none; by default, the file's name
+    topic: str = ""  # whose mapping is tried first; by default, the domain
+    advice: str = ""  # for when an output is not understood
+    scores: Sequence[str] = ()  # how the columns of a classifier's scores by class begin
     constants: Mapping[str, str] = field(default_factory=dict)  # columns that its path gives
 
 
@@ -82,7 +81,7 @@ def find_roles(
         raise columns.lack(ID, "a row for each output needs an id column to join them")
     if options.times and found[TIMESTAMP] is None:
         raise columns.lack(TIMESTAMP, "periods need a timestamp column")
-    if not (outputs := [output] if output else columns.left):
+    if not (outputs := [output] if output else columns.left) and truth is None:
         raise columns.error("no column is left to be a classifier")
     timestamp = found[TIMESTAMP] if options.times else None
     return Roles(found[ID], found[DOMAIN], timestamp, truth, classifier, outputs, segments, context)
@@ -158,9 +157,13 @@ def batches_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptio
         context={field: table[name] for field, name in roles.context.items()},
         identified=roles.id is not None,
         unit=rows.unit,
+        advice=options.advice,
     )
+    whole = with_scores_gathered(whole, options.scores)
+    if not options.lenient:  # a reference may have features that sum to 1
+        check_not_scores(whole)
     if roles.timestamp is not None:
-        whole = replace(whole, times=_times(whole, table[roles.timestamp]))
+        whole = replace(whole, times=times_of(whole, table[roles.timestamp]))
     if roles.domain is None and roles.classifier is None:
         return [_described(whole, config)]
     domains = Coded([whole.domain], same) if roles.domain is None else _names(table[roles.domain])
@@ -168,15 +171,6 @@ def batches_of(rows: TableRows, roles: Roles, config: Config, options: ReadOptio
     batches = _split(whole, domains, classifiers)
     heeded = (b for b in batches if not (b.partial and next(iter(b.outputs)) in options.ignore))
     return [_described(batch, config) for batch in heeded]
-
-
-def seconds_of(timestamp: Any) -> float:
-    """The time in a cell: a date, or seconds or any thousandth part of them since 1970."""
-    number = as_number(str(timestamp))
-    while number is not None and _LATEST <= number < 1e20:
-        number /= 1000
-    written = timestamp.isoformat() if isinstance(timestamp, date) else str(timestamp)
-    return epoch_seconds(written if number is None else number)
 
 
 def _split(whole: Batch, domains: Coded, classifiers: Coded | None) -> Iterator[Batch]:
@@ -238,20 +232,3 @@ def _name(value: Any) -> str:
     if isinstance(value, float) and (value != value or value.is_integer()):
         return "" if value != value else str(int(value))
     return "" if value is None else str(value)
-
-
-def _times(batch: Batch, column: Column) -> Floats:
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
-        seconds = column.astype(np.float64)
-        while (fine := (seconds >= _LATEST) & (seconds < 1e20)).any():
-            seconds[fine] /= 1000
-        if ((seconds >= 0) & (seconds < _LATEST)).all():
-            return seconds
-    times = np.empty(len(column))
-    for row, timestamp in enumerate(listed(column)):
-        try:
-            times[row] = seconds_of(timestamp)
-        except Rejection:
-            problem = "write it as 2026-01-05, 2026-01-05T10:00:00Z, or seconds since 1970"
-            raise batch.error(row, f"{timestamp!r} is not a timestamp; {problem}") from None
-    return times

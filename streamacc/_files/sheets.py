@@ -16,8 +16,9 @@ from streamacc._dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._files.arrays import columns_of
 from streamacc._files.examples import read_cells
-from streamacc._files.rows import AS_WRITTEN, ReadOptions, keys_of
+from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.text import name_of
+from streamacc._records.batch import id_key
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"
@@ -38,21 +39,22 @@ class Sheet:
         self,
         name: str,
         rows: Iterable[tuple[int, dict[str, str]]],
-        roles: Mapping[str, str],
+        options: ReadOptions,
         unit: str,
     ) -> None:
-        """`roles` names the columns of its ids or domains, if they have other names."""
+        roles = {**options.columns, "label": options.truth or TRUTH_COLUMN}
         self.name, self.unit, self.rows = name, unit, dict(rows)
         self._names = {role: name for role, name in roles.items() if name in self.columns}
         self._names |= {name.casefold(): name for name in self.columns}
         if self.rows and not {"id", "label"} <= self._names.keys():
             problem = "a sheet needs the columns id and label, as `audit` writes"
+            problem += "; name others with --column id=NAME and --truth NAME" * (unit == "line")
             raise self.error(next(iter(self.rows)), problem)
 
     @classmethod
     def read(cls, path: Path, config: Config, options: ReadOptions = AS_WRITTEN) -> "Sheet":
         cells = read_cells(path, config, options.encoding)
-        return cls(name_of(path), cells, options.columns, "line")
+        return cls(name_of(path), cells, options, "line")
 
     @classmethod
     def of(cls, table: Any, options: ReadOptions) -> "Sheet":
@@ -65,7 +67,7 @@ class Sheet:
             raise InputError("gold: the columns differ in length; None is no label")
         texts = ([_MARK + text if text else "" for text in keys_of(c)] for c in columns.values())
         rows = (dict(zip(columns, cells, strict=True)) for cells in zip(*texts, strict=True))
-        return cls("gold", enumerate(rows), options.columns, "row")
+        return cls("gold", enumerate(rows), options, "row")
 
     @property
     def columns(self) -> list[str]:
@@ -75,7 +77,7 @@ class Sheet:
         return unmarked(self.rows[line].get(self._names.get(column, column), ""))
 
     def key(self, line: int) -> tuple[str, str]:
-        return self.cell(line, "domain"), self.cell(line, "id")
+        return self.cell(line, "domain"), id_key(self.cell(line, "id"))
 
     def skipped(self, line: int) -> bool:
         written = self.cell(line, SKIPPED_COLUMN)

@@ -1,8 +1,8 @@
 """Opens a file or a pipe and reads its lines: as text, or as bytes while they come."""
 
-import codecs
 import gzip
 import io
+import re
 import sys
 import threading
 import zlib
@@ -19,6 +19,9 @@ STDIN = Path("-")
 Opener: TypeAlias = Callable[[Path], IO[bytes]]
 
 _WAIT_SECONDS = 0.1
+_CODEC = re.compile(r"\.(snappy|gz|zstd?|lz4|br)$")  # as in part-0.zstd.parquet
+_BYTE_ORDER_MARK = re.compile("^\ufeff".encode(), re.MULTILINE)
+_JSON_ARRAY = re.compile(r"\s*\[\s*[]{]")
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -30,7 +33,7 @@ def name_of(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
-    return Path(name_of(path).removesuffix(".gz")).stem.removesuffix(".snappy")
+    return _CODEC.sub("", Path(name_of(path).removesuffix(".gz")).stem)
 
 
 @contextmanager
@@ -51,6 +54,7 @@ class Text:
         self.name = name_of(path)
         self.line = 1  # the number of the next line to be read
         self.longest_line = longest_line
+        self.is_array = False  # whether it is one JSON array, which is read whole
         self._encoding = encoding
         # Bad bytes are let through as surrogates, so that an error can name their line.
         self._stream = io.TextIOWrapper(file, encoding, "surrogateescape")
@@ -72,16 +76,27 @@ class Text:
         self._ahead = self._ahead.split("\n", count)[-1]
         self.line += count
 
+    @property
+    def unit(self) -> str:
+        """What its rows are numbered by."""
+        return "item" if self.is_array else "line"
+
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")
 
     def _next_lines(self, size: int) -> str:
         try:
-            lines = self._stream.read(size).removeprefix("\ufeff")
+            lines = self._stream.read(size)
             last = self._stream.readline(self.longest_line + 1)
+            lines += last
+            if "\ufeff" in lines:
+                lines = _unmarked(lines.encode(errors="surrogatepass")).decode(
+                    errors="surrogatepass"
+                )
+            if self.line == 1 and _JSON_ARRAY.match(lines):
+                self.is_array, lines, last = True, lines + self._stream.read(), ""
         except UnicodeError:
             raise self._not_text(self.line) from None
-        lines += last
         if (spoilt := _first_that_is_not_text(lines)) >= 0:
             raise self._not_text(self.line + lines.count("\n", 0, spoilt))
         if len(last.rstrip("\n")) > self.longest_line:
@@ -92,6 +107,11 @@ class Text:
     def _not_text(self, line: int) -> InputError:
         way_out = 'name its --encoding, such as cp1252 or utf-16, or save it as "CSV UTF-8"'
         return self.error(line, f"this is not {self._encoding.upper()} text; {way_out}")
+
+
+def _unmarked(lines: bytes) -> bytes:
+    """Files that were run together have a byte-order mark where each of them began."""
+    return _BYTE_ORDER_MARK.sub(b"", lines)
 
 
 def _first_that_is_not_text(lines: str) -> int:
@@ -117,7 +137,7 @@ def arriving_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes] | Non
         for line in lines:
             number += 1
             if line.strip():
-                yield number, line.removeprefix(codecs.BOM_UTF8)
+                yield number, _unmarked(line)
 
 
 def _chunks(path: Path) -> Iterator[bytes | None]:

@@ -18,6 +18,7 @@ from streamacc._kafka.clients.reader import LogReader, latest_records
 from streamacc._kafka.clients.writer import Outgoing, Producer
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
 from streamacc._records.attributes import Fields
+from streamacc._records.batch import id_key
 from streamacc._records.reader import TopicReader
 from streamacc._records.record import AnswerRecord, Record
 from streamacc._records.rejection import Rejection
@@ -97,7 +98,7 @@ class TopicRequests:
             with suppress(msgspec.DecodeError, TypeError, InputError, KeyError):
                 answer = msgspec.json.decode(record.value, type=_ReopeningAnswer)
                 reply = Reply("skipped") if answer.skip else Reply("labelled", str(answer.label))
-                task = self._tasks[key := (answer.domain, str(answer.id).strip())]
+                task = self._tasks[key := (answer.domain, id_key(answer.id))]
                 reply = OPEN if answer.reopen else task.checked(reply)
                 self._tasks[key] = replace(task, reply=reply)
 

@@ -161,7 +161,9 @@ class Decoder:
                 cells[row] = cell_of(label) if label >= 0 else NO_OUTPUT
             elif not other_classes:
                 problem = f"the true label {value!r} is not one of the classes: "
-                raise Rejection("invalid_output", problem + ", ".join(classes)).at(row)
+                way_out = "; list the `classes`, and for scores name the `positive` one"
+                problem += ", ".join(classes) + way_out * (self.settings.classes is None)
+                raise Rejection("invalid_output", problem).at(row)
         return cells
 
 

@@ -10,7 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamacc._methods.contract import Method, Options, Problem, Refusal, Solution
-from streamacc._methods.likeness import Likeness, Triples, components, grouped, in_triangles, naming
+from streamacc._methods.likeness import (
+    STRANGERS,
+    UNSHARED,
+    Likeness,
+    Triples,
+    components,
+    grouped,
+    in_triangles,
+    naming,
+    strangers,
+)
 from streamacc._methods.posterior import binomial_stderr
 from streamacc._results import Notice
 from streamacc._summaries.agreement import Gaps
@@ -69,7 +79,7 @@ class Screening:
         refusal, moot = self.refusal, {"dependent_classifiers"} if method.models_groups else set()
         if method.uses_evidence:
             refusal = None if refusal and refusal.status == "unidentifiable" else refusal
-            moot.add("weakly_identified")
+            moot |= {"weakly_identified", UNSHARED}
         return Screening(refusal, tuple(w for w in self.warnings if w.code not in moot))
 
 
@@ -100,8 +110,10 @@ def screen_gaps(problem: Problem, options: Options, own: Iterable[Notice] = ()) 
     """Of answers and values, with their kind's `own` warnings."""
     if refusal := _too_small(problem, options):
         return Screening(refusal)
-    names, triples = problem.table.classifiers, Triples.of(Gaps.of(problem.table), problem.groups)
-    warnings = tuple(own) + tuple(
+    names, gaps = problem.table.classifiers, Gaps.of(problem.table)
+    triples = Triples.of(gaps, problem.groups)
+    warnings = (*own, *naming(UNSHARED, STRANGERS, gaps.classifiers, strangers(gaps.overlap)))
+    warnings += tuple(
         Notice("dependent_classifiers", _COPIES, tuple(names[i] for i in members))
         for members in components(triples.duplicates)
     )

@@ -12,11 +12,12 @@ the scores that it is the mean of.
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.contract import Problem, Solution
-from streamacc._methods.likeness import Likeness
+from streamacc._methods.likeness import STRANGERS, UNSHARED, Likeness, strangers
 from streamacc._methods.posterior import binomial_stderr, column_softmax, implied_error
 from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
@@ -51,6 +52,8 @@ class Witnesses:
         self.warnings: tuple[Notice, ...] = ()
         if declared:
             self._set_aside(tuple(declared), _DECLARED)
+        if apart := _strangers(self.problem):
+            self._set_aside(apart, STRANGERS, UNSHARED)
         while found := find_derived(self.problem, earlier):
             self._set_aside((found,), _FOUND)
 
@@ -83,11 +86,20 @@ class Witnesses:
             of_witnesses=solution,
         )
 
-    def _set_aside(self, names: tuple[str, ...], message: str) -> None:
+    def _set_aside(
+        self, names: tuple[str, ...], message: str, code: str = "derived_classifier"
+    ) -> None:
         table = self.problem.table
         rest = [name for name in table.classifiers if name not in names]
         self.problem = replace(self.problem, table=table.select(rest))
-        self.warnings += (Notice("derived_classifier", message, names),)
+        self.warnings += (Notice(code, message, names),)
+
+
+def _strangers(problem: Problem) -> tuple[str, ...]:
+    """A rule gives one class, and by its silence meets everyone."""
+    if (apart := strangers(problem.pairs.overlap)).any():
+        apart &= (class_counts(problem.hard, problem.classes) > 0).sum(axis=1) > 1
+    return tuple(compress(problem.table.classifiers, apart))
 
 
 def find_derived(problem: Problem, earlier: Collection[str]) -> str | None:

@@ -22,6 +22,12 @@ _CLEARLY = 4.0  # standard errors
 
 _FEWEST_IN_COMMON = 10
 
+UNSHARED = "no_shared_examples"
+STRANGERS = (
+    "These share no example with enough other classifiers, so agreement gives them no figure. "
+    "Check that their ids are written as the others' are."
+)
+
 
 class Likeness:
     """Matrices are classifiers × classifiers, in the table's order."""
@@ -121,6 +127,14 @@ def grouped(names: Sequence[str], groups: Sequence[Sequence[str]]) -> Bools:
 def in_triangles(linked: Bools) -> Bools:
     """The links whose two ends are both linked to some third one."""
     return linked & (linked.astype(np.float32) @ linked > 0)
+
+
+def strangers(overlap: Floats) -> Bools:
+    """Those that meet at most each other, where there are enough others to give an estimate."""
+    met = overlap > 0
+    few = met.sum(axis=1) < 3
+    apart: Bools = few & met.diagonal() & ~(met & ~few).any(axis=1) & ~few.all()
+    return apart
 
 
 def components(linked: Bools) -> list[list[int]]:

@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 
 from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.likeness import strangers
 from streamacc._methods.posterior import binomial_stderr, implied_error, implied_joint_error, votes
 
 
@@ -17,7 +18,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     tallies = votes(table.labels, problem.classes)
     winners = (tallies == tallies.max(axis=1, keepdims=True)).astype(np.float64)
     answered = table.answered
-    heard = answered > 0
+    heard = (answered > 0) & ~strangers(problem.pairs.overlap)
     verdicts = winners / winners.sum(axis=1, keepdims=True)
     error = implied_error(table, verdicts)[heard]
     joint = implied_joint_error(table.labels, table.counts, verdicts, problem.pairs.overlap)

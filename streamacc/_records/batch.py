@@ -3,9 +3,11 @@
 `Coded` and `Texts` are columns that hold many values with no Python object for each.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -19,6 +21,7 @@ from streamacc._summaries.cells import Cells, Floats, Ints
 Column: TypeAlias = Sequence[Any] | np.ndarray[Any, Any]
 
 TRUTH = ""  # the true label's name among columns of cells, which no classifier can have
+_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|-?\d(\.\d+)?e\+\d\d", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +127,7 @@ class Batch:
     times: Floats | None = None  # only for files that are cut into periods
     identified: bool = False  # whether the ids were written in the input, and are not row numbers
     unit: str = "line"  # what `lines` counts in a file
+    advice: str = ""  # the likelier way out, should an output not be understood
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -150,7 +154,9 @@ class Batch:
     def error(self, row: int, problem: str, column: str | None = None) -> InputError:
         """Name a `column` if the cause may be that it is no classifier at all."""
         place = f"{self.file}, {self.unit}" if self.file else "row"
-        if column is not None:
+        if column is not None and self.advice:
+            problem += f". {self.advice}"
+        elif column is not None:
             way_out = f'pass --ignore "{column}"' if self.file else "leave it out"
             problem += f'. If "{column}" is not a classifier, {way_out}'
             roles = "--column" if self.file else "`columns`"
@@ -186,17 +192,25 @@ class Examples:
         return {name: coded(given[name] if name in given else [None] * size) for name in fields}
 
 
+def id_key(example_id: object) -> str:
+    """An id as it is compared: 17, "17 ", 17.0 and "1.7e+01" are one example."""
+    text = str(example_id).strip()
+    if ("." in text or "+" in text) and _AS_FLOAT.fullmatch(text):
+        number = Decimal(text)
+        if abs(number) < 2**53 and number == int(number):
+            return str(int(number))
+    return text
+
+
 def id_keys(ids: Column) -> list[str]:
-    """The ids as they are compared: 17, "17" and "17 " are one example."""
-    try:
-        return list(map(str.strip, ids))
-    except TypeError:
-        return [str(example_id).strip() for example_id in listed(ids)]
+    return list(map(id_key, listed(ids)))
 
 
 def checked_id(example_id: object, longest: int) -> str:
-    """One id as `id_keys` gives it, if it is fit to be stored."""
-    text = str(example_id).strip()
+    """One id as `id_key` gives it, if it is fit to be stored."""
+    text = id_key(example_id)
+    if type(example_id) is float and not text.lstrip("-").isdecimal():
+        raise Rejection("invalid_record", "an id is text or a whole number", example_id)
     if not 0 < len(text) <= longest:
         raise Rejection("invalid_record", f"an id is 1 to limits.name_length, {longest}, long")
     return text

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamacc._records.decoding import as_written
+from streamacc._records.floats import widened
 
 # The protocol's messages, as far as we read them: each field's number and type. * repeats.
 _MESSAGES = {
@@ -71,10 +71,10 @@ def _data(datatype: str, contents: dict[str, Any], written: str | None) -> list[
         raw = base64.b64decode(written)
         if datatype == "BYTES":
             return _raw_texts(raw)
-        data: list[Any] = np.frombuffer(raw, _RAW_TYPES[datatype]).tolist()
+        data: list[Any] = widened(np.frombuffer(raw, _RAW_TYPES[datatype])).tolist()
     except (KeyError, ValueError, struct.error):
         return None
-    return [*map(as_written, data)] if datatype == "FP32" else data
+    return data
 
 
 def _raw_texts(raw: bytes) -> list[str]:

@@ -15,6 +15,7 @@ from streamacc._config.presets import OPENTELEMETRY
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import ConfigError
 from streamacc._records import serving
+from streamacc._records.batch import checked_id
 from streamacc._records.decoding import (
     Decode,
     Indexed,
@@ -325,6 +326,8 @@ class Mapper:
         item = found[key]
         if type(item) is str and item:
             return item
+        if type(item) is float and key == "id":
+            return checked_id(item, self._config.limits.name_length)
         if type(item) is int or (type(item) is float and key == "version"):
             return str(item)
         raise self._wrong(key, item, "text or a whole number")

@@ -1,19 +1,24 @@
 """The records that come in, and the checks of their names and times."""
 
-import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
+from dateutil import parser
 
 from streamacc._config.spelling import as_number
 from streamacc._records.rejection import Rejection
 
-Id: TypeAlias = str | int
+Id: TypeAlias = str | int | float
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
 _YEAR_9999 = 253_370_764_800
+_LONGEST_TIME = 64
+_UNSTATED = datetime(1, 1, 1, tzinfo=UTC)
+_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-])")  # dateutil would turn the offset's sign round
 
 
 class Record(msgspec.Struct, gc=False):
@@ -40,15 +45,35 @@ def epoch_seconds(timestamp: float | str) -> float:
     """The time that a record's `timestamp` gives. One with no zone is in UTC."""
     seconds = as_number(timestamp) if isinstance(timestamp, str) else timestamp
     if seconds is None:
-        try:
-            moment = datetime.fromisoformat(str(timestamp).strip().upper())
-            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except ValueError:
-            seconds = math.nan
+        seconds = _moment(str(timestamp).strip().upper()).timestamp()
     if not 0 <= seconds < _YEAR_9999:
         message = "a timestamp is RFC 3339, or seconds (not milliseconds) since 1970"
         raise Rejection("invalid_timestamp", message, timestamp)
     return seconds
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ValueError):  # the usual form, which Python reads a hundred times as fast
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC)
+    problem = "a timestamp needs a date with its year, and as its zone UTC or an offset"
+    with suppress(ValueError, ArithmeticError):
+        plain = _BEFORE_OFFSET.sub(" ", text) if len(text) <= _LONGEST_TIME else ""
+        moment, *others = {
+            parser.parse(plain, default=_UNSTATED, dayfirst=day_first, tzinfos=_offset)
+            for day_first in ((False,) if text[:4].isdecimal() else (False, True))
+        }
+        if others:
+            problem = "the day and the month could be either way round"
+        elif f"{moment.year:04}" in text:
+            return moment
+    raise Rejection("invalid_timestamp", f"{problem}; write it as 2026-01-05T10:00:00Z", text)
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    if zone and seconds is None:  # a name such as CST or IST stands for several
+        raise ValueError(zone)
+    return seconds or 0
 
 
 def checked_name(name: str, kind: str, longest: int) -> str:

@@ -132,17 +132,6 @@ def test_too_many_periods_are_refused(tmp_path):
     assert "over 10,000 periods" in ran.err
 
 
-@pytest.mark.parametrize(
-    ("timestamp", "warned"),
-    [(20260105, True), (20260105103000, True), (46027.5, True), (1_800_000_000, False)],
-)
-def test_a_date_that_is_written_as_a_number_is_pointed_out(timestamp, warned, tmp_path):
-    path = write_csv(tmp_path / "live.csv", [{"timestamp": timestamp, "a": 1}])
-    assert (
-        "write them as 2026-01-05" in streamacc("estimate", path, "--every", "1d").err
-    ) is warned
-
-
 SPELLINGS = {
     "zoned": lambda time: time.astimezone(timezone(timedelta(hours=-5))).isoformat(),
     "with Z": lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%f}Z",

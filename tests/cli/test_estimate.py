@@ -111,7 +111,7 @@ def test_bad_usage_exits_with_2_and_a_message(spam, flags, message):
 
 
 def test_a_mistyped_ignore_is_pointed_out(spam):
-    assert "'truht'" in streamacc("estimate", spam, "--ignore", "truht").err
+    assert "'cc00'" in streamacc("estimate", spam, "--ignore", "cc00").err
     assert streamacc("estimate", spam, "--ignore", "truth", "--ignore", "c00").err == ""
 
 
@@ -143,6 +143,6 @@ def test_names_and_verdicts_that_are_probably_slips_get_a_warning(tmp_path):
         "{defaults: {groups: [[a, Bert]]}, domains: {jugdes: {}, unrelated: {}}}"
     )
     said = streamacc("estimate", path, "-c", config).err
-    for slip in "'None' is read as a class", "'label' counts as", "is it 'bert'", "is it 'judges'":
+    for slip in "'None' is read as a class", "'label' seems to", "is it 'bert'", "is it 'judges'":
         assert slip in said
     assert "unrelated" not in said

@@ -78,7 +78,7 @@ def test_each_domain_takes_its_own_labels():
         ({"id": [0, EXAMPLES], "label": [0, 1]}, 'row 1: "default" has no example with the id'),
         ({"id": [0], "label": ["perhaps"]}, "row 0: the label 'perhaps' is not one of"),
         ({"id": [0], "label": [1], "probability": [2]}, "not above 0 and at most 1"),
-        ({"id": [0], "truth": [1]}, "the columns id and label"),
+        ({"id": [0], "verdict": [1]}, "the columns id and label"),
         ({"id": [0, 1], "label": [1]}, "differ in length"),
         ({"id": [0], "label": [None]}, "gold has no labels"),
         ([0, 1, 1], "gold: .* the columns id and label"),

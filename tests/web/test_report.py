@@ -92,7 +92,7 @@ def test_many_models_come_best_first_and_sort_and_their_families_show(screen, wi
     assert fits_sideways(screen)
 
 
-@pytest.mark.parametrize("flags", [(), ("--truth", "truth")], ids=["estimated", "true"])
+@pytest.mark.parametrize("flags", [(), ("--truth", "gold")], ids=["estimated", "true"])
 def test_classes_confusion_and_warnings_about_the_input_are_there(screen, flags, tmp_path):
     random, classes = np.random.default_rng(2), np.array(["ant", "bee", "cat", "dog"])
     truth = random.integers(4, size=EXAMPLES)
@@ -101,10 +101,10 @@ def test_classes_confusion_and_warnings_about_the_input_are_there(screen, flags,
         for name in "abc"
     }
     noisy["a"][(truth == 2) & (random.random(EXAMPLES) < 0.4)] = 3
-    columns = {name: classes[labels] for name, labels in {"truth": truth, **noisy}.items()}
+    columns = {name: classes[labels] for name, labels in {"gold": truth, **noisy}.items()}
     screen.goto(report_on(tmp_path, columns, *flags))
     expect(on_first_screen(screen.locator(".facts"))).to_contain_text("by agreement: ant = 2")
-    expect(screen.get_by_text("counts as a classifier")).to_have_count(0 if flags else 1)
+    expect(screen.get_by_text("seems to hold true labels")).to_have_count(0 if flags else 1)
     matrix = screen.locator(".confusion figure", has=screen.get_by_text("a", exact=True))
     cats = list(map(float, matrix.locator("tr").nth(3).locator("td").all_text_contents()))
     true = [100 * np.mean(noisy["a"][truth == 2] == output) for output in range(4)]

@@ -22,6 +22,7 @@ from scipy.special import expit, gammaln, log_expit, logit, psi
 
 from streamacc._kinds.answers.blocks import as_one, block_sums, copies, find_twins
 from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.likeness import strangers
 from streamacc._methods.posterior import implied_error
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import thinned
@@ -86,7 +87,7 @@ class _Partitions:
 
 def solve(problem: Problem, options: Options) -> Solution:
     table = problem.table
-    width, heard = len(table.classifiers), table.answered > 0
+    width, heard = len(table.classifiers), (table.answered > 0) & ~strangers(problem.pairs.overlap)
     sample = thinned(table, at_once := _MOST_CELLS // width)
     counts = sample.counts.astype(np.float64)
     twins = find_twins(sample.labels, counts)

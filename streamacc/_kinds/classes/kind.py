@@ -5,6 +5,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
@@ -17,6 +18,7 @@ from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.kind import CellReader, Kind, Readable
 from streamacc._methods.checks import screen
 from streamacc._methods.registry import find_method
+from streamacc._records.decoding import as_written
 from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
 from streamacc._summaries.cells import (
     BIN_EDGES,
@@ -47,7 +49,9 @@ class OutputReader(CellReader):
         threshold = for_version(settings.thresholds, classifier)
         self._ranged = bounds is not None
         self._low, self._high = bounds or (0.0, 1.0)
-        self._threshold = settings.threshold if threshold is None else self._scaled(threshold)
+        if threshold is None:
+            threshold = self._low + settings.threshold * (self._high - self._low)
+        self._threshold = self._scaled(_reached_by_float32(threshold))
         self._edges, self._steps = _ladder(self._threshold)
         self._takes_scores = settings.known_positive is not None
 
@@ -77,6 +81,8 @@ class OutputReader(CellReader):
     def __missing__(self, value: Hashable) -> int:
         if type(value) is float and self._plain_scores and 0 < value < 1:
             return self._steps[bisect_right(self._edges, value)]
+        if isinstance(value, Decimal):
+            return self._number(float(value))
         if isinstance(value, Real) and not isinstance(value, bool):
             return self._number(value)
         if not isinstance(value, str | bool | np.bool_) or len(str(value)) > _LONGEST_OUTPUT:
@@ -183,6 +189,7 @@ class OutputReader(CellReader):
         return self._steps[bisect_right(self._edges, self._score(number))]
 
     def _score(self, number: Any) -> float:
+        number = float(number) if isinstance(number, Decimal) else number
         if not isinstance(number, Real) or not self._low <= number <= self._high:  # type: ignore[operator]
             raise self._rejection(
                 number,
@@ -218,7 +225,7 @@ class OutputReader(CellReader):
         if unsure or label < 0 or confidence_bin:
             return cell
         score = self._score(verdict.confidence)
-        return _scored_cell(label, 1 - score if self._settings.binary and not label else score)
+        return self._cell(label, 1 - score if self._settings.binary and not label else score)
 
     def _vector(self, by_class: dict[int, Any]) -> int:
         """A score for each class: the threshold decides between two, else the highest wins."""
@@ -229,10 +236,21 @@ class OutputReader(CellReader):
             classes = len(self._settings.class_names)
             self.not_exclusive += not are_exclusive(scores.values(), classes)
         if self._settings.binary:
-            score = scores[1] if 1 in scores else 1 - scores[0]
-            return _scored_cell(int(score >= self._threshold), score)
+            score = scores[1] if 1 in scores else 1 - as_written(scores[0])
+            return self._cell(int(score >= self._threshold), score)
         label = max(sorted(scores), key=scores.__getitem__)
         return _scored_cell(label, scores[label])
+
+    def _cell(self, label: int, score: float) -> int:
+        """A bare 0 or 1 is a label, so it is one in a list or an object too."""
+        is_label = score == label and self._settings.binary and not self._ranged
+        return cell_of(label) if is_label else _scored_cell(label, score)
+
+
+def _reached_by_float32(threshold: float) -> float:
+    """A score of 0.7 that was ever a float32 is a little less, however it is stored by now."""
+    exact = math.ldexp(math.frexp(threshold)[0], 24).is_integer()
+    return threshold if exact else threshold - abs(threshold) * 2**-23
 
 
 def _scored_cell(label: int, score: float) -> int:

@@ -1,0 +1,89 @@
+"""Columns that look like classifiers and are not: true labels, and the scores of each class."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._errors import InputError
+from streamacc._records.batch import Batch, listed
+
+log = logging.getLogger(__name__)
+
+_TRUTH = re.compile(
+    r"((ground|gold|true|y)[ _-]?)?truth|(gold|true)([ _-]?(label|class|answer))?|y_true"
+)
+_MAYBE_TRUTH = {"actual", "label", "real", "target"}  # a lone model's column may be named so too
+_PREFIX = re.compile(r".*[ _.:-]|\D*(?=\d+$)|")
+_GLANCE, _FEWEST = 50, 10  # rows
+_ROUNDING = 0.005  # of each score
+
+
+def without_truths(batch: Batch, truth: str | None, chosen: Collection[str] = ()) -> Batch:
+    """True labels would be judged by the classifiers, and sway the verdict on each of them."""
+    beside_others = batch.truth is None and (batch.partial or len(batch.outputs) > 1)
+    for name, column in batch.outputs.items():
+        word = name.casefold()
+        if name == truth:
+            batch = replace(batch, truth=column)
+        elif name not in chosen and (
+            _TRUTH.fullmatch(word) or (beside_others and word in _MAYBE_TRUTH)
+        ):
+            _warn_of_truth(batch.file, name)
+        else:
+            continue
+        batch = replace(batch, outputs={n: c for n, c in batch.outputs.items() if n != name})
+    return batch
+
+
+@cache
+def _warn_of_truth(file: str | None, name: str) -> None:
+    """Once, though a file is read several times."""
+    way_out = f'pass --truth "{name}" to use them, or ' if file else ""
+    log.warning(
+        "%r seems to hold true labels, and is left out; %srename a classifier", name, way_out
+    )
+
+
+def with_scores_gathered(batch: Batch, prefixes: Sequence[str]) -> Batch:
+    """The columns that start with a prefix become one. The rest of each name is its class."""
+    outputs = dict(batch.outputs)
+    for prefix in sorted(prefixes, key=len, reverse=True):
+        if names := [name for name in batch.outputs if name.startswith(prefix) and name in outputs]:
+            classes = [name.removeprefix(prefix).lstrip("_") for name in names]
+            rows = zip(*(map(_score, listed(outputs.pop(name))) for name in names), strict=True)
+            scores = [dict(zip(classes, row, strict=True)) for row in rows]
+            outputs[prefix.strip(" _.:-") or "model"] = scores
+    return replace(batch, outputs=outputs) if prefixes else batch
+
+
+def check_not_scores(batch: Batch) -> None:
+    """Refuse columns that sum to 1 in every row, as no separate classifiers' scores do."""
+    groups, glances = defaultdict(list), {}
+    for name, column in batch.outputs.items() if len(batch) >= _FEWEST else ():
+        glances[name] = np.array([as_number(str(value)) for value in column[:_GLANCE]], np.float64)
+        if (np.nan_to_num(glances[name], posinf=0, neginf=0) % 1).any():
+            for prefix in dict.fromkeys([_PREFIX.findall(name)[0], ""]):
+                groups[prefix].append(name)
+    for prefix, names in sorted(groups.items(), reverse=True):
+        sums = np.sum([glances[name] for name in names], axis=0)
+        misses = np.abs(sums[~np.isnan(sums)] - 1)
+        if len(names) > 1 and len(misses) >= _FEWEST and (misses <= _ROUNDING * len(names)).all():
+            way = f'--scores "{prefix}"' if batch.file else f'scores="{prefix}"'
+            raise InputError(
+                f"{batch.file or 'the table'}: the columns {', '.join(names)} sum to 1, so they "
+                f"are one classifier's scores by class; pass {way}"
+            )
+
+
+def _score(cell: Any) -> Any:
+    """What is no number stays, for the decoder to name."""
+    if isinstance(cell, str) and spelling(cell) in SILENCE:
+        return None
+    return number if isinstance(cell, str) and (number := as_number(cell)) is not None else cell
