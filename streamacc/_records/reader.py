@@ -78,7 +78,8 @@ class TopicReader:
         with suppress(Rejection):
             found = self._decode_any(value, headers)
             if type(found) is dict and type(found.get("domain")) is str:
-                return [Record(*map(found.get, ("domain", "id", "ids", "outputs", "classifier")))]
+                keys = found.keys() & {"domain", "id", "ids", "outputs", "classifier"}
+                return [Record(**{name: found[name] for name in keys})]
         return []
 
 
