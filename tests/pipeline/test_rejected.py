@@ -23,7 +23,7 @@ MAJORITY = {"methods": ["majority"]}
         ("late", {"timestamp": START - 9000}),
         ("invalid_timestamp", {"timestamp": START * 1000}),
         ("invalid_output", {"outputs": {"c00": ["unsure"] * 100}}),
-        ("invalid_record", {"ids": [1.5] * 100}),
+        ("invalid_record", {"ids": [{"key": 1}] * 100}),
     ],
 )
 def test_a_batch_counts_for_its_examples(reason, fault):
