@@ -58,8 +58,8 @@ def refresh_time(domains):
     for domain in domains:
         previous = {}
         for window in windows(domain):
-            subjects = [DomainWindow(domain.name, window.table, previous)]
-            found, taken = timed(assess, subjects, config, datetime.now(UTC), time.process_time)
+            family = [DomainWindow(domain.name, window.table, previous)]
+            found, taken = timed(assess, family, config, datetime.now(UTC), time.process_time)
             times += [taken] if previous else []
             previous = {a.estimate.method: a.solution for a in found[domain.name]}
     return np.mean(times)

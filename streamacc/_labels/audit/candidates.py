@@ -52,7 +52,7 @@ class Sampler:
     ) -> None:
         """Every offer has the same fields of context."""
         tickets, times = (
-            self._rng.integers(2**64, None, len(ids), np.uint64),
+            np.zeros(len(ids), np.uint64),
             np.full(len(ids), time),
         )
         self._waiting.append(Rows(tuple(classifiers), tickets, times, cells.copy(), tags))
@@ -88,6 +88,7 @@ class Sampler:
 
         strata = self._stratify(self._kept.cells[len(self._strata) :])
         self._totals += np.bincount(strata, minlength=len(self._totals))
+        self._kept.tickets[len(self._strata) :] = self._rng.integers(2**64, None, len(strata), "u8")
         self._strata = np.concatenate([self._strata, strata])
         self._keep_lowest()
         while self._room > len(self._totals) and self._bytes() > _MOST_BYTES:
