@@ -181,8 +181,9 @@ def read_answer(record: AnswerRecord, config: Config) -> Answer:
     layout, (fields, _) = decoder.layout_of(record.outputs), Fields.of(decoder.settings)
     values = zip(fields.names, fields.row(record.segments), strict=True)
     # With no `segments` at all, it is not known to be of the segment with no value.
-    tags = {f: SegmentKey.of(f, value).tag for f, value in values} if record.segments else None
-    return Answer(*addressed, label, (layout.classifiers, tuple(layout.row(record.outputs))), tags)
+    tags = {f: SegmentKey.of(f, value).tag for f, value in values if record.segments is not None}
+    outputs = layout.classifiers, tuple(layout.row(record.outputs))
+    return Answer(*addressed, label, outputs, tags or None)
 
 
 def _class_of(written: object, reader: CellReader) -> int:

@@ -48,9 +48,8 @@ class Shop(Stages):
                 self.answer(id=id_, label=truth[id_])
         for id_ in ids if origin == "random" else ():
             outputs = dict(zip("abc", self.outputs[id_].tolist(), strict=True))
-            self.answer(
-                id=id_, label=truth[id_], outputs=outputs, segments={"land": self.lands[id_]}
-            )
+            segments = {"land": self.lands[id_]} if self.lands[id_] else {}
+            self.answer(id=id_, label=truth[id_], outputs=outputs, segments=segments)
         return self.step(1)
 
     def check_exact(self, record, rows=slice(None)):
