@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._kafka.audits import _Answer
+from streamacc._kafka.audits import _ReopeningAnswer
 from streamacc._metrics import METRICS
 from streamacc._records.record import Record
 from streamacc._results import Estimate
@@ -26,7 +26,7 @@ SHAPES = {
     "dead-letter": published.DeadLetter,
     "label": published.CombinedLabel,
     "audit-request": published.AuditRequest,
-    "audit-answer": _Answer,  # what the daemon reads, and the field that only labellers read
+    "audit-answer": _ReopeningAnswer,  # what the daemon reads, and a field for labellers
 }
 ACCEPTED = [
     {"domain": "pair", "id": 17, "outputs": {"a": 0.93, "b": False, "c": None}, "other": "field"},
