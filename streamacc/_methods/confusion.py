@@ -18,6 +18,7 @@ from streamacc._summaries.table import Table
 _DRAWS, _FEWEST_DRAWS = 500, 100
 _MOST_DRAWN = 1_000_000  # numbers in one array of draws
 _NORMALS = 1021  # columns, after which they repeat
+_WIDER = 1.1  # since no model has quite the form of the truth
 _UNSEEN = 0.7  # times χ², in labels
 _EDGE = 1e-12
 
@@ -91,15 +92,16 @@ class Shifts(NamedTuple):
     hits: Floats
     support: Floats
     examples: Floats
+    by_class: Floats  # further terms, one for each count: rows of their spread and their labels
 
-    @classmethod
-    def of(cls, labels: Ints, slopes: Floats) -> "Shifts":
-        """`slopes` are those of the examples of each class: terms × classes × patterns."""
-        hits = np.zeros((len(slopes), labels.shape[1], slopes.shape[1]))
-        for label in np.unique(labels[labels >= 0]).tolist():
-            hits[..., label] = slopes[:, label] @ (labels == label).astype(np.float64)
-        support = slopes @ (labels >= 0).astype(np.float64)
-        return cls(hits, support.swapaxes(1, 2), slopes.sum(axis=2))
+
+def shifted_counts(labels: Ints, slopes: Floats) -> tuple[Floats, Floats, Floats]:
+    """`slopes` are those of the examples of each class: terms × classes × patterns."""
+    hits = np.zeros((len(slopes), labels.shape[1], slopes.shape[1]))
+    for label in np.unique(labels[labels >= 0]).tolist():
+        hits[..., label] = slopes[:, label] @ (labels == label).astype(np.float64)
+    support = slopes @ (labels >= 0).astype(np.float64)
+    return hits, support.swapaxes(1, 2), slopes.sum(axis=2)
 
 
 def drawn(
@@ -112,41 +114,19 @@ def drawn(
     luck = posterior * (1 - posterior) * counts[:, None]
     hit_luck, support_luck = _by_output(labels, luck)
     draws = _DRAWS if rest.hits.size * _DRAWS <= _MOST_DRAWN else _FEWEST_DRAWS
-    terms, taken = normals(draws, len(by.examples)), len(by.examples)
-
-    def counted(
-        among: Floats, mean: Floats, shift: Floats, variance: Floats, seen: Floats | int
-    ) -> Floats:
-        """How many of so many examples have something, where labels have `seen` so many.
-
-        Their share moves on the logit scale. Near 0 and 1 that is too sure: a mistake that no label
-        has shown may still come about once in as many examples, as in Jeffreys's interval.
-        """
-        nonlocal taken
-        both = normals(draws, 2 * mean.size, taken).reshape(draws, 2, *mean.shape)
-        noise, rare = both.swapaxes(0, 1)
-        taken += 2 * mean.size
-        share = (mean / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
-        spread = np.maximum(among, _EDGE) * share * (1 - share)
-        moved = expit(logit(share) + np.tensordot(terms, shift, 1) / spread)
-        moved = (moved + _UNSEEN * rare * np.abs(rare) / (seen + 5)).clip(0, 1)
-        noise *= np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
-        count: Floats = np.minimum((among * moved + noise).round().clip(0), among)
-        return count
-
-    # Such a mistake may be of any other class, and each has only its part in it.
+    draw = _Draws(draws, len(by.examples), by.by_class, rest.size)
+    # A mistake that no label has shown may be of any other class, and each has only its part.
     tried = taught * (posterior.shape[1] - 1)
     of_output = tried * rest.given / np.maximum(rest.outputs, _EDGE)[:, None]
-    hits = counted(rest.given, rest.hits, by.hits, hit_luck, of_output)
-    if posterior.shape[1] == 2:  # what is missed of one class is a wrong output of the other
-        missed = (rest.given - hits)[..., ::-1]
-    else:
+    hits = draw.count(rest.given, rest.hits, by.hits, hit_luck, of_output)
+    missed = (rest.given - hits)[..., ::-1]  # of one class is a wrong output of the other
+    if posterior.shape[1] > 2:
         others, lost = (rest.outputs[:, None] - rest.given).clip(0), rest.support - rest.hits
-        missed = counted(
-            others, lost, by.support - by.hits, (support_luck - hit_luck).clip(0), tried
-        )
-    wrong = counted(rest.outputs, rest.wrong, -by.hits.sum(axis=-1), hit_luck.sum(axis=-1), taught)
-    examples = counted(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0), tried)
+        lost_luck, total = (support_luck - hit_luck).clip(0), missed.sum(axis=-1, keepdims=True)
+        missed = draw.count(others, lost, by.support - by.hits, lost_luck, tried)
+        missed *= total / missed.sum(axis=-1, keepdims=True).clip(1)
+    examples = draw.count(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0), tried)
+    wrong = draw.count(rest.outputs, rest.wrong, -by.hits.sum(-1), hit_luck.sum(-1), taught, False)
     return Confusion(
         outputs=sure.outputs + rest.outputs,
         wrong=sure.wrong + wrong,
@@ -156,6 +136,50 @@ def drawn(
         examples=sure.examples + examples,
         size=sure.size + rest.size,
     )
+
+
+class _Draws:
+    """Of counts that share the same terms, among `size` examples with no label."""
+
+    def __init__(self, draws: int, terms: int, by_class: Floats, size: float) -> None:
+        self._terms, self._taken = _WIDER * normals(draws, terms), terms
+        self._by_class, self._size = by_class, max(size, 1)
+
+    def count(
+        self,
+        among: Floats,
+        mean: Floats,
+        shift: Floats,
+        variance: Floats,
+        seen: Floats | int,
+        of_class: bool = True,
+    ) -> Floats:
+        """How many of so many examples have something, where labels have `seen` so many.
+
+        Their share moves on the logit scale. Near 0 and 1 that is too sure: a mistake that no label
+        has shown may still come about once in as many examples, as in Jeffreys's interval.
+        """
+        share = (mean / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
+        spread = np.maximum(among, _EDGE) * share * (1 - share)
+        logits = logit(share) + np.tensordot(self._terms, shift, 1) / spread
+        for prior, labels in self._by_class if of_class else ():
+            own = variance / spread / np.sqrt(prior**-2 + labels * variance / self._size)
+            # The first factor keeps the mean share, lest a mean over classes be drawn towards ½.
+            logits = logits * np.sqrt(1 + np.pi / 8 * own**2) + own * self._next(mean)
+        rare = self._next(mean)
+        unseen = _UNSEEN * rare * np.abs(rare) / (seen + 5)
+        moved = (expit(logits) + unseen).clip(0, 1)
+        noise = np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
+        count: Floats = np.minimum(
+            (among * moved + self._next(mean) * noise).round().clip(0), among
+        )
+        return count
+
+    def _next(self, like: Floats) -> Floats:
+        self._taken += like.size
+        return normals(len(self._terms), like.size, self._taken - like.size).reshape(
+            -1, *like.shape
+        )
 
 
 def normals(draws: int, columns: int, first: int = 0) -> Floats:

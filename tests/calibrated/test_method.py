@@ -251,6 +251,22 @@ def test_intervals_allow_for_shared_mistakes_too_rare_for_the_labels_to_show(wid
     assert np.mean(held) >= 0.9
 
 
+@pytest.mark.parametrize(("classes", "width"), [(6, 1), (40, 1), (40, 3)])
+def test_each_of_many_classes_has_the_precision_and_recall_that_its_labels_show(classes, width):
+    rng = np.random.default_rng(0)
+    truth, hard = rng.integers(classes, size=20_000), rng.uniform(0, 0.4, classes)
+    seen = np.where(rng.random(len(truth)) < hard[truth], truth // 2, truth)
+    live = replace(simulate([0.05] * width, classes=classes, truth=seen), truth=truth)
+    found = followed([live], None, 3000).classifiers["c00"]
+    given, named = labels_of(live.cells[:, 0]), [f"class {k}" for k in range(classes)]
+    hits = np.bincount(truth[given == truth])
+    for metric, among in ("precision", given), ("recall", truth):
+        true = hits / np.bincount(among)
+        low, high = np.transpose([getattr(found, f"{metric}_interval")[name] for name in named])
+        assert np.abs([getattr(found, metric)[name] for name in named] - true).mean() < 0.04
+        assert np.mean((low <= true) & (true <= high)) >= 0.8
+
+
 def test_intervals_hold_the_truth_as_the_world_moves():
     reference, held, widths = scorer(), [], []
     for seed in range(30):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import streamacc
+from tests.support import kinds
+from tests.support.stream import Stream
 
 LANDS, LAND_SHARES = np.array(["a", "b", "c", "d", "e", ""]), [0.4, 0.25, 0.15, 0.06, 0.04, 0.1]
 FIELDS = {"segments": ["land", "tier"], "max_segments": 3}
@@ -119,6 +121,21 @@ def test_a_segment_is_as_its_own_rows_of_the_reference_say(kind, width):
         true = true_error(table, truth, table["land"] == segment.value, kind)
         assert headline(segment) == (pytest.approx(true, rel=0.1, abs=0.03), None)
         assert segment.basis == ("reference",)
+
+
+@pytest.mark.parametrize("kind", [2, "values"])
+def test_labels_whose_segments_are_unknown_still_make_the_domain_exact(kind):
+    table, truth = world(np.random.default_rng(3), 200, kind, 3)
+    outputs = {name: table[name].tolist() for name in ("m0", "m1", "m2")}
+    keys = {"segments": ["land"], "audit": {"random_labels": True}, **settings_of(kind)}
+    stream = Stream(defaults=keys)
+    stream.send({"domain": "d", "outputs": outputs, "segments": {"land": table["land"].tolist()}})
+    stream.refresh()
+    for number, (row, label) in enumerate(zip(kinds.rows(outputs), truth.tolist(), strict=True)):
+        stream.answer(domain="d", id=number, label=label, outputs=row)
+    value, interval = headline(stream.refresh(1)["d"])
+    true = true_error(table, truth, slice(None), kind)
+    assert (value, *interval) == pytest.approx([true] * 3, rel=1e-5)
 
 
 @pytest.mark.parametrize("kind", [2, "values"])

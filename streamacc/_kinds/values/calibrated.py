@@ -13,7 +13,6 @@ The reference is the prior of the fresh labels, and the domain that of a segment
 its precision. All that is for the examples with no label. The others count as what they are.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
@@ -180,6 +179,18 @@ class _Part(NamedTuple):
     belief: _Belief
     table: Residuals
 
+    @property
+    def rest(self) -> Floats:
+        """Of its outputs with no label: their number, and the sums of their errors and squares."""
+        known, table = self.slice, self.table
+        return np.array(
+            [known.unlabelled, table.total - known.total, table.squares - known.squares]
+        )
+
+    def with_rest(self, total: Floats, squares: Floats) -> "_Part":
+        total, squares = self.slice.total + total, self.slice.squares + squares.clip(0)
+        return self._replace(table=replace(self.table, total=total, squares=squares))
+
 
 def solve(problem: Problem, options: Options) -> Solution:
     table, evidence, labels = problem.table, problem.evidence, problem.labels
@@ -215,7 +226,7 @@ def solve(problem: Problem, options: Options) -> Solution:
             believed = part.by_labels(1).after(prior)
             field[key] = _Part(part, believed, part.residuals(believed))
         fields.append(field)
-    expected, parts = _added_up(expected, fields)
+    (_, _, expected), parts = _added_up(_Part(domain, belief, expected), fields)
 
     how: tuple[tuple[Basis, ...], bool] = ("reference",) if reference else (), bool(labels)
     return replace(
@@ -254,35 +265,29 @@ def _by_rows(part: _Slice, rows: Moments, now: _Belief, then: _Belief, prior: _B
 
 
 def _added_up(
-    domain: Residuals, fields: list[dict[SegmentKey, _Part]]
-) -> tuple[Residuals, list[tuple[SegmentKey, _Part]]]:
-    """The domain follows its segments, and their unlabelled examples are then made to fit it.
+    domain: _Part, fields: list[dict[SegmentKey, _Part]]
+) -> tuple[_Part, list[tuple[SegmentKey, _Part]]]:
+    """The domain's unlabelled examples follow its segments', and those are then made to fit it.
 
-    For a window after a field is named, its segments do not hold all the examples.
+    For a window after a field is named, its segments do not hold all the examples. They may also
+    know fewer labels than the domain does.
     """
-
-    def sums(tables: Iterable[Residuals]) -> Floats:
-        summed: Floats = np.sum([[t.outputs, t.total, t.squares] for t in tables], axis=0)
-        return summed
-
-    each = [sums(part.table for part in field.values()) for field in fields]
-    whole = [np.array_equal(outputs, domain.outputs) for outputs, _, _ in each]
-    if moves := [np.nan_to_num(own - sums([domain])) for own in compress(each, whole)]:
-        _, total, squares = np.add(sums([domain]), blended(moves))
-        domain = replace(domain, total=total, squares=squares)
+    each = [np.sum([part.rest for part in field.values()], axis=0) for field in fields]
+    outputs = (sum(part.slice.outputs for part in field.values()) for field in fields)
+    whole = [np.array_equal(own, domain.slice.outputs) for own in outputs]
+    scaled = (rest * domain.rest[0] / np.maximum(rest[0], 1) for rest in compress(each, whole))
+    if moves := [np.nan_to_num(rest - domain.rest) for rest in scaled]:
+        domain = domain.with_rest(*(domain.rest + blended(moves))[1:])
     fitted = []
-    for field, (_, total, squares), is_whole in zip(fields, each, whole, strict=True):
-        known = sum(part.slice.squares for part in field.values())
-        unlabelled = np.maximum(sum(part.slice.unlabelled for part in field.values()), 1)
-        scale = (domain.squares - known).clip(0) / np.where(squares > known, squares - known, 1)
-        for key, (part, belief, table) in field.items():
-            if is_whole:
-                table = replace(
-                    table,
-                    total=table.total + (domain.total - total) * part.unlabelled / unlabelled,
-                    squares=part.squares + scale * (table.squares - part.squares),
-                )
-            fitted.append((key, _Part(part, belief, table)))
+    for field, (count, total, squares), is_whole in zip(fields, each, whole, strict=True):
+        left = domain.table.total - sum(part.slice.total for part in field.values())
+        left_squares = domain.table.squares - sum(part.slice.squares for part in field.values())
+        shift = (left - total) / np.maximum(count, 1)
+        scale = left_squares.clip(0) / np.where(squares > 0, squares, 1)
+        for key, part in field.items():
+            unlabelled, own, own_squares = part.rest
+            fit = part.with_rest(own + shift * unlabelled, scale * own_squares)
+            fitted.append((key, fit if is_whole else part))
     return domain, fitted
 
 

@@ -64,9 +64,11 @@ class BaseLogits(ABC):
         commonest = np.sort(np.argsort(-seen, kind="stable")[:_MOST_OFFSETS])
         offsets = np.zeros((len(commonest) - 1, classes))
         offsets[:, commonest] = helmert(len(commonest))
-        implied = classes == 2 and has_output(labels.cells).all()
-        affordable = len(labels.classifiers) * len(commonest) <= most_votes
-        return Terms(offsets, commonest if affordable and not implied else commonest[:0])
+        if classes == 2 and has_output(labels.cells).all():
+            return Terms(offsets, commonest[:0])
+        if classes <= _MOST_OFFSETS and len(labels.classifiers) * classes <= most_votes:
+            return Terms(offsets, commonest)
+        return Terms(offsets, commonest[:0], by_class=True)
 
 
 class FromReference(BaseLogits):

@@ -14,14 +14,15 @@ approximation. All of it is a function of the labels, so there is no state to lo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
 from streamacc._methods.calibrated import kernels
-from streamacc._methods.confusion import Shifts
+from streamacc._methods.calibrated.by_class import ByClass
+from streamacc._methods.confusion import Shifts, shifted_counts
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Bools, Floats, Ints
 
@@ -31,6 +32,7 @@ _MOST_ENTRIES = 4_000_000  # of an array of effects
 _BOLD, _WARY = 2.0, 0.5
 _OWN_CHANCES = 2.0  # how many other corrections it takes to outweigh the kernels' prior chances
 _IMPOSSIBLE = -100  # a logit that stands for no chance at all
+_CLASS_SPREAD = 0.35, 0.9  # the least and the most that one class is taken to be off, in logits
 _MOST_STEPS = 25
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
@@ -58,6 +60,7 @@ class Terms(NamedTuple):
 
     offsets: Floats  # ways to move some classes against the others: offsets × classes
     split: Ints  # the classes for which each classifier has a further vote
+    by_class: bool = False  # whether they leave the classes to `ByClass`
 
     def count(self, classifiers: int) -> int:
         return 2 + len(self.offsets) + classifiers * (1 + len(self.split))
@@ -97,6 +100,7 @@ class Correction:
     means: Floats  # of the terms in each span, and then at present
     covariance: Floats  # at present
     still: float  # the chance that the base needs no correction
+    by_class: ByClass | None = None
 
     def moves(self, patterns: Patterns, places: Floats | None = None) -> Floats:
         """What it adds to the logits: at present, or at each pattern's own place in time."""
@@ -107,7 +111,15 @@ class Correction:
             else:
                 spans = np.searchsorted(self.training.places[:-1], places[rows])
                 moves[:, rows] = np.einsum("pa,akp->kp", self.means[spans], effects)
-        return moves
+        return moves + self.by_class.moves(patterns.labels) if self.by_class else moves
+
+    def with_classes(self) -> "Correction":
+        patterns, terms, truth, weight, span, places, doubt = self.training
+        if not terms.by_class:
+            return self
+        logits = patterns.base + self.moves(patterns, places[span])
+        spread = float(np.clip(doubt[0] / 2, *_CLASS_SPREAD))
+        return replace(self, by_class=ByClass.fit(logits, patterns.labels, truth, weight, spread))
 
     def shifts(self, patterns: Patterns, posterior: Floats, counts: Floats) -> Shifts:
         """What the doubt in its terms does to these examples."""
@@ -115,11 +127,13 @@ class Correction:
         for rows, effects in self._effects(patterns):
             chances = posterior[rows].T
             slopes = (effects - _expected(effects, chances)[:, None]) * (chances * counts[rows])
-            parts.append(Shifts.of(patterns.labels[rows], slopes))
+            parts.append(shifted_counts(patterns.labels[rows], slopes))
         # Unlike Cholesky's, this root is not upset by a term that has no doubt.
         variances, axes = np.linalg.eigh(self.covariance)
         root = axes * np.sqrt(variances.clip(0)) @ axes.T
-        return Shifts(*(np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True)))
+        hits, support, examples = (np.tensordot(root, sum(p), 1) for p in zip(*parts, strict=True))
+        own = [(self.by_class.spread, self.by_class.labels)] if self.by_class else []
+        return Shifts(hits, support, examples, np.reshape(own, (-1, 2)))
 
     def _effects(self, patterns: Patterns) -> Iterator[tuple[slice, Floats]]:
         at_once = max(1, _MOST_ENTRIES // (len(self.covariance) * len(patterns.base)))
@@ -144,13 +158,15 @@ def learn(sets: Sequence[TrainingSet]) -> list[Correction]:
         apart = means[:, -1] - mean[-1]
         covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
         corrections.append(Correction(training, mean, covariance, float(each[kernels.STILL])))
-    return corrections
+    return [correction.with_classes() for correction in corrections]
 
 
 def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
     """The log likelihood, the terms' means at each place, and their covariance at present."""
-    places, (offsets, split) = training.places, training.terms
-    priors = kernels.covariances(places, len(offsets), len(split), training.doubt)
+    places, (offsets, split, _) = training.places, training.terms
+    answered = training.patterns.labels >= 0
+    voters = answered.sum() / len(answered) if len(answered) else answered.shape[1]
+    priors = kernels.covariances(places, len(offsets), len(split), training.doubt, voters)
     size = priors.shape[1] // len(places)
     if not len(training.truth):
         return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors

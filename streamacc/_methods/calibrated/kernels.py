@@ -11,7 +11,7 @@ import numpy as np
 from streamacc._summaries.cells import Floats
 
 # The standard deviation of each kind of term, in a change of size 1.
-_SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 0.7
+_SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 2.0
 
 
 class _Kernel(NamedTuple):
@@ -25,7 +25,7 @@ class _Kernel(NamedTuple):
 
 
 _KERNELS = (
-    _Kernel(0.46, lasting=0.0),
+    _Kernel(0.5, lasting=0.0),
     _Kernel(0.05, lasting=1.0, echo=1.0, moving=1.2, memory=4),
     _Kernel(0.15, lasting=0.35, echo=0.5, moving=0.1, memory=4),
     _Kernel(0.13, lasting=0.9, echo=1.0, moving=0.3, memory=4),
@@ -43,12 +43,15 @@ LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
-def covariances(places: Floats, offsets: int, split: int, doubt: Floats) -> Floats:
-    """Each kernel's prior, for the terms at each place in time, in the order of their effects."""
+def covariances(places: Floats, offsets: int, split: int, doubt: Floats, voters: float) -> Floats:
+    """Each kernel's prior, for the terms at each place in time, in the order of their effects.
+
+    A change is shared among the classifiers that answer an example, of which there are `voters`.
+    """
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
     width = len(doubt) - 1
     kinds = np.repeat(np.arange(5), [1, 1, offsets, width, width * split])
-    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / width**0.5, _CLASS_VOTE / width**0.5])[kinds]
+    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / voters**0.5, _CLASS_VOTE / voters**0.5])[kinds]
     doubts = np.append(np.full(2 + offsets, doubt[0]), np.tile(doubt[1:], 1 + split))
     steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
     moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
