@@ -168,8 +168,9 @@ class Counts:
             settings["reference"] = pack(StoredTable.of(self._reference.labelled))
         if self._gold:
             settings["gold"] = pack(self._gold.stored())
-        if self._warnings:
-            settings["warnings"] = [(w.code, w.message, w.classifiers) for w in self._warnings]
+        warnings = [(w.code, w.message, w.classifiers) for w in self._warnings]
+        if warnings := warnings + list(self._reference.warnings if self._reference else ()):
+            settings["warnings"] = warnings
         return pack((self._domain, settings, StoredTable.of(self._table)))
 
     def __setstate__(self, state: bytes) -> None:

@@ -186,6 +186,7 @@ class PaneCounter:
                 closed_early=part.closed_early if first else 0,
                 closed_alone=part.closed_alone if first else 0,
                 not_exclusive=part.not_exclusive,
+                warnings=self.decoder.warnings if first else (),
             )
 
     def _label(self, counted: list[Examples], model: Model | None, commit: Commit) -> None:

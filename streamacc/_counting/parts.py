@@ -54,7 +54,7 @@ class OpenPart:
         singles = ((layout.classifiers, rows) for layout, rows in self.buffers.items())
         new = [*self.batches, *(rows.examples(decoder, names) for names, rows in singles if names)]
         self.buffers, self.batches = {}, []
-        for examples in new:
+        for examples in decoder.watched(new):
             fields = () if decoder.key.linked else decoder.settings.segments
             self.tally.add(examples.classifiers, examples.cells, examples.values_of(fields))
         if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):

@@ -20,7 +20,7 @@ from streamacc._labels.champion import versions_of
 from streamacc._methods.contract import Solution
 from streamacc._methods.posterior import chance_wrong, likeliest
 from streamacc._records.batch import Examples
-from streamacc._summaries.cells import BIN_EDGES, Floats, Ints, bins_of
+from streamacc._summaries.cells import BIN_EDGES, Bools, Floats, Ints, bins_of
 from streamacc._summaries.table import Table
 
 log = logging.getLogger(__name__)
@@ -97,8 +97,8 @@ class Mistakes:
         rows = self._dataset.rows(examples)
         outputs, posterior = self._table.labels[rows], self._posterior[rows]
         if self._known:
-            at, truth = self._truths(examples, outputs)
-            posterior[at] = np.arange(len(self._names)) == truth[:, None]
+            at, right = self._truths(examples, outputs)
+            posterior[at] = right
         outputs = outputs[:, versions_of(classifier, self._table.classifiers)]
         wrong = chance_wrong(outputs, posterior) * (rows >= 0)[:, None]
         chance = wrong.max(axis=1)
@@ -111,15 +111,18 @@ class Mistakes:
             found.append(Mistake(examples.domain, example, *names, float(chance[row])))
         self.likeliest = nlargest(most, found + self.likeliest, attrgetter("chance"))
 
-    def _truths(self, examples: Examples, outputs: Ints) -> tuple[list[int], Ints]:
-        """The rows that have a label, and its number. An answer's is that of whoever gave it."""
+    def _truths(self, examples: Examples, outputs: Ints) -> tuple[list[int], Bools]:
+        """The rows that have a label, and the numbers that are right: of whoever gave an answer."""
         keys = examples.keys
         at = [row for row, key in enumerate(keys) if key in self._known]
-        truth = self._kind.truths([self._known[keys[row]] for row in at])
+        truth = self._kind.truths(labels := [self._known[keys[row]] for row in at])
         if self._classes:
-            return at, truth
-        wrong = self._kind.wrong(self._dataset.cells(examples)[at], truth)
-        return at, np.where(wrong, len(self._names) - 1, outputs[at]).min(axis=1)
+            return at, np.arange(len(self._names)) == truth[:, None]
+        cells = self._kind.accepting(self._dataset.cells(examples)[at], labels)
+        wrong = self._kind.wrong(cells, truth)
+        right = (np.where(wrong, -1, outputs[at])[..., None] == np.arange(len(self._names))).any(1)
+        right[:, -1] = ~right.any(axis=1)
+        return at, right
 
 
 def _mean_scores(table: Table, classes: int) -> Floats:

@@ -89,7 +89,10 @@ class Scan:
     def warnings(self, domain: str, examples: int) -> tuple[Notice, ...]:
         """What the scan saw of a domain that its counts do not show."""
         not_exclusive = (NOT_EXCLUSIVE,) if self._decoders[domain].not_exclusive(examples) else ()
-        return self.repeats[domain].warnings + not_exclusive
+        return self.repeats[domain].warnings + not_exclusive + self.of_decoder(domain)
+
+    def of_decoder(self, domain: str) -> tuple[Notice, ...]:
+        return self._decoders[domain].warnings
 
     def examples(self, blocks: Iterable[Batches]) -> Iterator[list[Examples]]:
         """A list for each block. Examples that had to be joined come last."""
@@ -97,7 +100,10 @@ class Scan:
             for batch in block:
                 if batch.partial:
                     self._join(batch)
-            yield [self._decoded(self._unrepeated(batch)) for batch in block if not batch.partial]
+            whole = defaultdict(list)
+            for batch in (batch for batch in block if not batch.partial):
+                whole[batch.domain].append(self._decoded(self._unrepeated(batch)))
+            yield [each for d, all_ in whole.items() for each in self._decoders[d].watched(all_)]
         for domain, join in self._joins.items():
             for ids, rows in join.slices():
                 columns = join.columns(rows)
@@ -108,7 +114,8 @@ class Scan:
                     np.copyto(cells[:, index], column, where=column != ABSENT)
                 segments, context = (join.attributes(k, rows) for k in ("segments", "context"))
                 order, names, times = range(len(ids)), layout.classifiers, join.times(rows)
-                yield [Examples(domain, names, cells, ids, order, truth, segments, context, times)]
+                joined = Examples(domain, names, cells, ids, order, truth, segments, context, times)
+                yield self._decoders[domain].watched([joined])
 
     def _unrepeated(self, batch: Batch) -> Batch:
         """The rows that are whole examples. The others go to the join."""

@@ -19,6 +19,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._kinds.classes.kind import OutputReader
+from streamacc._kinds.decoder import RARE
 from streamacc._methods.misreadings import RATINGS, are_ratings, stray_classes
 from streamacc._records.batch import TRUTH, Batch, Batches, Coded, Column, listed
 from streamacc._records.rejection import Rejection
@@ -125,12 +126,26 @@ class _Seen:
                 self._check(batch, name, row, value, label)
 
     def add_reference(self, domain: str) -> None:
-        """Its true labels are classes, as if two classifiers had given each."""
-        references = self._config.references
+        """Its true labels are classes, as if two classifiers had given each.
+
+        But not one that no classifier ever gives, unless it is too rare to matter.
+        """
+        references, columns = self._config.references, dict(self.labels[domain])
+        given, truths = set().union(*columns.values()), Counter[str]()
         for batch in references.batches(self._config, domain) if references else ():
             if batch.truth is not None:
                 twice = dict.fromkeys(_TRUE_LABELS, batch.truth)
                 self.add(replace(batch, domain=domain, outputs=twice))
+                if domain not in self.scored:
+                    truths.update(map(str, listed(batch.truth)))
+                    own = (column for name, column in batch.outputs.items() if name in columns)
+                    given.update(spelling(v) for column in own for v in _first_rows(column))
+        strays = {
+            text: count for text, count in truths.items() if spelling(text) not in given | SILENCE
+        }
+        if len(given - SILENCE) > 1 and sum(strays.values()) > RARE * truths.total():
+            for name in _TRUE_LABELS:
+                self.labels[domain][name] &= given
         for name in _TRUE_LABELS if domain in self.scored else ():
             # Scores have two classes, so a third label is a slip, which the decoder will name.
             if self.labels[domain].get(name, set()) > {"0", "1"}:

@@ -14,10 +14,20 @@ from streamacc._errors import InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
+from streamacc._methods.evidence import HABIT, UNUSABLE_LABELS
 from streamacc._records.attributes import tags_of
 from streamacc._records.batch import TRUTH, Coded, Examples, taken
 from streamacc._results import Notice
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, labels_of, without_bins
+from streamacc._summaries.cells import (
+    ALSO_RIGHT_BIN,
+    NO_OUTPUT,
+    Cells,
+    Floats,
+    Ints,
+    bins_of,
+    labels_of,
+    without_bins,
+)
 from streamacc._summaries.key import TableKey, linked_column
 from streamacc._summaries.segments import Tags
 from streamacc._summaries.table import Table, aligned
@@ -95,14 +105,22 @@ class DatasetTotals:
     def true_errors(self, domain: str) -> dict[str, float]:
         if (table := self.labelled.get(domain)) is None:
             return {}
+        for notice in (n for n in self.warnings[domain] if n.code == UNUSABLE_LABELS):
+            raise InputError(f"{domain}: {notice.message}")
         if (moments := table.moments) is not None:
             found = zip(table.classifiers, moments.mean_square[0], moments.count[0], strict=True)
             return {name: math.sqrt(square) for name, square, count in found if count and name}
         truth, outputs = np.split(table.labels, [1], axis=1)
         judged = (outputs >= 0) & (truth >= 0)
-        wrong, seen = table.counts @ (judged & (outputs != truth)), table.counts @ judged
+        right = (outputs == truth) | (bins_of(table.cells[:, 1:]) == ALSO_RIGHT_BIN)
+        wrong, seen = table.counts @ (judged & ~right), table.counts @ judged
+        habits = {n.classifiers[0] for n in self.warnings[domain] if n.code == HABIT}
         rates = zip(table.classifiers[1:], wrong.tolist(), seen.tolist(), strict=True)
-        return {name: mistakes / count for name, mistakes, count in rates if count}
+        return {
+            name: mistakes / count
+            for name, mistakes, count in rates
+            if count and name not in habits
+        }
 
     def cells(self, examples: Examples) -> Cells:
         """In the order of their table's classifiers."""

@@ -8,11 +8,12 @@ from datetime import datetime
 import numpy as np
 
 from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
-from streamacc._config.domain import DomainSettings, unversioned
+from streamacc._config.domain import DomainSettings
 from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import Recorder
+from streamacc._estimating.vetting import vetted, without_habits
 from streamacc._kinds import KINDS
-from streamacc._methods.checks import Screening, with_least_noise
+from streamacc._methods.checks import SOURCES_NEEDED, Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
     Method,
@@ -23,7 +24,7 @@ from streamacc._methods.contract import (
     Solution,
 )
 from streamacc._methods.derived import Witnesses
-from streamacc._methods.evidence import FEWEST_LABELS, Evidence
+from streamacc._methods.evidence import FEWEST_LABELS, HABIT, NON_ANSWER, UNUSABLE_LABELS, Evidence
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement
@@ -91,16 +92,17 @@ class _Case:
         settings, table = config.domain(window.domain), window.table
         kind, classes = KINDS[settings.kind], settings.class_names
         self.window, self._settings = window, settings
+        evidence, doubts = vetted(window.evidence, table, config, window.domain)
         self._problem = Problem(
             window.domain,
             table,
             len(classes) or int(table.labels.max(initial=0)) + 2,
             settings.groups_among(table.classifiers),
             segments=_reported_segments(table, settings),
-            evidence=_with_reference(window, config),
+            evidence=evidence,
         )
         self._recorder = Recorder(self._problem, settings, time)
-        self._warnings = window.warnings
+        self._warnings = tuple(dict.fromkeys(window.warnings + doubts))
         self._witnesses: Witnesses | None = None
         try:
             if classes:
@@ -111,6 +113,10 @@ class _Case:
             self._warnings += unknown_classifiers(table, config, window.domain, window.elsewhere)
             screened = self._witnesses.problem if self._witnesses else self._problem
             self._screening = kind.screen(screened, config.estimation)
+            if not self._screening.refusal and (reason := self._misread()):
+                self._screening = replace(
+                    self._screening, refusal=Refusal("unidentifiable", reason)
+                )
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
             self._screening = Screening(_failure("screening", fault, [self._problem]))
             self._witnesses = None
@@ -147,6 +153,7 @@ class _Case:
                     outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
                 if outcome.measured is None or segments.keys() - outcome.segments.keys():
                     outcome = by_agreement(self._problem.table, outcome, segments)
+                outcome, warnings = without_habits(outcome, warnings)
                 doubts = warnings + self._screening.for_method(method).warnings
                 estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
                 self._found[name] = Assessment(estimate, outcome, segments, name in self._listed)
@@ -171,6 +178,15 @@ class _Case:
         reference = self._problem.evidence.reference
         return not (reference and reference.knows(self._problem.table).any())
 
+    def _misread(self) -> str | None:
+        """Why the answers that agree are not those that mean the same."""
+        marked = any(warning.code == NON_ANSWER for warning in self._warnings)
+        habits = [warning for warning in self._warnings if warning.code == HABIT]
+        plain = {*self._problem.table.classifiers}.difference(*(w.classifiers for w in habits))
+        if habits and len(plain) < SOURCES_NEEDED:
+            return "three systems that write their answers alike are needed; see the warnings"
+        return "the systems agree on what is no answer; see `abstain`" if marked else None
+
     def _needed(self, config: Config) -> tuple[str, ...]:
         """True labels are used, whatever methods are listed."""
         if not (CALIBRATED in self._listed or config.has_true_labels(self.window.domain)):
@@ -189,6 +205,10 @@ class _Case:
             needs = "two classes" if method.binary_only else "classes"
             reason = f"{name} needs {needs}, and this domain has {has}; use auto"
             self.conclude(name, Refusal("unsupported", reason))
+        elif method.uses_evidence and (
+            bad := [w for w in self._warnings if w.code == UNUSABLE_LABELS]
+        ):
+            self.conclude(name, Refusal("unidentifiable", bad[0].message))
         elif refusal := self._screening.for_method(method).refusal:
             small = refusal.status == "insufficient_data"
             if not (small and method.uses_evidence and self._has_own_labels()):
@@ -220,17 +240,6 @@ def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentK
     tables = Table.sum_segments([window], shown)
     named = (key for key in tables if key.field in settings.segments)
     return {key: tables[key] for key in sorted(named, key=place)}
-
-
-def _with_reference(window: DomainWindow, config: Config) -> Evidence:
-    """Of several versions in it, that with the longest name is the last: 10 comes after 9."""
-    if not (reference := window.evidence.reference or config.reference(window.domain)):
-        return window.evidence
-    before = reference.table.classifiers
-    last = {unversioned(name): name for name in sorted(before, key=lambda name: (len(name), name))}
-    new = (name for name in window.table.classifiers if name not in before)
-    predecessors = {name: last[unversioned(name)] for name in new if unversioned(name) in last}
-    return replace(window.evidence, reference=reference, predecessors=predecessors)
 
 
 def _derived_before(window: DomainWindow) -> set[str]:

@@ -94,7 +94,9 @@ class OwnedDomain:
         return not self._last.stands(view.table, self._evidence, sparing)
 
     def to_assess(self, view: WindowView) -> DomainWindow:
-        return DomainWindow(self.name, view.table, self._last.solutions, evidence=self._evidence)
+        return DomainWindow(
+            self.name, view.table, self._last.solutions, view.of_answers, self._evidence
+        )
 
     def accept(self, view: WindowView, assessments: Sequence[Assessment]) -> None:
         self._last.replace(view.table, self._evidence, assessments)

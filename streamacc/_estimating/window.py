@@ -70,6 +70,7 @@ class WindowView:
     latest: float  # no example is newer
     warnings: tuple[Notice, ...]
     rejected: Rejected | None = None
+    of_answers: tuple[Notice, ...] = ()  # warnings that bear on the solve
 
 
 class PaneWindow:
@@ -90,6 +91,7 @@ class PaneWindow:
         self._hard_until = -math.inf  # and so were the bins, until this one leaves
         self._foreign_until = self._closed_early_until = self._written = -math.inf
         self._closed_alone_until = self._not_exclusive_until = -math.inf
+        self._of_answers: dict[tuple[str, ...], tuple[float, Notice]] = {}  # until a pane leaves
 
     @property
     def cells(self) -> int:
@@ -116,6 +118,9 @@ class PaneWindow:
             self._closed_alone_until = max(self._closed_alone_until, part.end)
         if part.not_exclusive:
             self._not_exclusive_until = max(self._not_exclusive_until, part.end)
+        for notice in part.warnings:
+            until, _ = self._of_answers.get(notice.classifiers, (part.end, notice))
+            self._of_answers[notice.classifiers] = max(until, part.end), notice
         self._added += len(table)
         if self._added > self._most_patterns:
             self._fit()
@@ -136,7 +141,9 @@ class PaneWindow:
         warnings, rejected = self._warnings(table, start, now), self._rejected_since(first, table)
         if rejected and rejected.share >= _NOTABLE:
             warnings = (_rejection_warning(rejected), *warnings)
-        return WindowView(table, min(start, now), min(end, now), warnings, rejected)
+        self._of_answers = {k: held for k, held in self._of_answers.items() if held[0] > start}
+        of_answers = tuple(notice for _, notice in self._of_answers.values())
+        return WindowView(table, min(start, now), min(end, now), warnings, rejected, of_answers)
 
     def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
         """The start, end and counts of the panes that records have stopped arriving for."""

@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import chain, compress, islice
 from os import PathLike, fspath
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import as_number
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
@@ -21,15 +21,17 @@ from streamacc._files.arrays import Arrays
 from streamacc._files.examples import read_files
 from streamacc._files.rows import AS_WRITTEN, ReadOptions
 from streamacc._kinds import KINDS
-from streamacc._kinds.tally import Tally
+from streamacc._methods.evidence import NON_ANSWER, UNUSABLE_LABELS
 from streamacc._records.attributes import rows_by_segment
-from streamacc._records.batch import TRUTH, Batch, Column, Examples, Rereadable
-from streamacc._summaries.cells import NO_OUTPUT, has_output
+from streamacc._records.batch import TRUTH, Batch, Column, Examples, Rereadable, taken
+from streamacc._results import Notice
+from streamacc._summaries.cells import NO_OUTPUT, Floats, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 
 TRUTH_COLUMN = "truth"
+_WEIGHT = "weight"  # it is read as a segment is, and so goes with its example through a join
 _ANY_DOMAIN = "*"  # what a reader is to call the rows of a reference that name no domain
 _GLANCE = 50  # values by which a column is known to hold no outputs
 
@@ -54,7 +56,11 @@ class _WrittenReference:
         key = own, config.decoding_hash(domain), *config.domain(domain).segments
         if key not in self._counted:
             classes = len(config.domain(domain).class_names)
-            reference = Reference(self._labelled(config, domain), classes)
+            examples, notices = self._examples(config, domain)
+            doubts = tuple(
+                (n.code, n.message, n.classifiers) for n in notices if n.code != NON_ANSWER
+            )
+            reference = Reference(self._labelled(examples, config.domain(domain)), classes, doubts)
             self._check(reference, config, domain)
             self._counted[key] = reference
         return self._counted[key]
@@ -62,25 +68,40 @@ class _WrittenReference:
     def batches_of(self, domain: str) -> list[Batch]:
         return self._batches.get(domain) or self._batches.get(_ANY_DOMAIN, [])
 
-    def _labelled(self, config: Config, domain: str) -> Table:
-        """Each segment has a tally of its own, so that it keeps its scores."""
-        settings = config.domain(domain)
-        tally = partial(KINDS[settings.kind].tally, config.limits.classifiers)
-        whole, parts = tally(), defaultdict[SegmentKey, Tally](tally)
-        for examples in self._examples(config, domain):
-            if examples.truth is None:
-                continue
-            names, known = (TRUTH, *examples.classifiers), has_output(examples.truth)
-            cells = np.column_stack([examples.truth, examples.cells])
-            whole.add(names, cells[known])
-            for field, values in examples.values_of(settings.segments).items():
+    def _labelled(self, examples: list[Examples], settings: DomainSettings) -> Table:
+        """Each segment is counted by itself, so that it keeps its scores."""
+        whole, parts = [], defaultdict[SegmentKey, list[Table]](list)
+        labelled = [
+            _with_truth(e) for e in examples if e.truth is not None and has_output(e.truth).any()
+        ]
+        count, weights = KINDS[settings.kind].count, self._weights(labelled, settings)
+        for at, each in enumerate(labelled):
+            whole.append(count(each.classifiers, each.cells, weights[at] if weights else None))
+            for field, values in each.values_of(settings.segments).items():
                 for segment, rows in rows_by_segment(field, [values]):
-                    parts[segment].add(names, cells[rows[known[rows]]])
+                    own = weights[at][rows] if weights else None
+                    parts[segment].append(count(each.classifiers, each.cells[rows], own))
         present = {segment.field for segment in parts if segment.value}
-        segments = {s: t for s, part in parts.items() if s.field in present and (t := part.table())}
-        return replace(whole.table(), segments=segments)
+        summed = {s: Table.sum(part, NO_OUTPUT) for s, part in parts.items() if s.field in present}
+        return replace(Table.sum(whole, NO_OUTPUT), segments={s: t for s, t in summed.items() if t})
 
-    def _examples(self, config: Config, domain: str) -> list[Examples]:
+    def _weights(self, labelled: list[Examples], settings: DomainSettings) -> list[Floats] | None:
+        """With a mean of 1, or just over, so that they add up to the examples."""
+        written = [list(examples.values_of([_WEIGHT])[_WEIGHT]) for examples in labelled]
+        if _WEIGHT in settings.segments or not any(chain(*written)):
+            return None
+        for text in set(chain(*written)):
+            if (weight := as_number(text or "")) is None or not 0 <= weight < np.inf:
+                raise InputError(
+                    f'{self.name}: the {_WEIGHT} "{text or ""}" is not a number from 0 up. It says '
+                    "how many examples of your traffic a row stands for; rename any other column"
+                )
+        weights = [np.array(texts, np.float64) for texts in written]
+        mean = np.concatenate(weights).mean() or 1
+        log.info("%s: its rows count by the column %s", self.name, _WEIGHT)
+        return [np.ceil(each / mean * 2**20) / 2**20 for each in weights]
+
+    def _examples(self, config: Config, domain: str) -> tuple[list[Examples], tuple[Notice, ...]]:
         if not (batches := self.batches_of(domain)):
             named = ", ".join(islice(self._batches, 10))
             raise InputError(
@@ -88,7 +109,7 @@ class _WrittenReference:
                 + (f", only of {named}; with no domain column it would serve any" if named else "")
             )
         if not self.has_truth:
-            return []
+            return [], ()
         if others := _other_columns(batches[0], config.domain(domain)):
             log.info("%s: these columns hold no outputs: %s", self.name, ", ".join(others))
         kept = ((b, {n: c for n, c in b.outputs.items() if n not in others}) for b in batches)
@@ -98,16 +119,19 @@ class _WrittenReference:
         scan = Scan(surveyed)
         apart = list(chain.from_iterable(scan.examples([block])))
         if not (repeated := scan.repeated()):
-            return apart
+            return apart, scan.of_decoder(domain)
         scan = Scan(surveyed, repeated)
         joined = list(chain.from_iterable(scan.examples([block])))
         unlike = scan.repeats[domain].of_different_examples
         for notice in (NOT_OF_EXAMPLES,) if unlike else scan.repeats[domain].warnings:
             log.warning("%s: %s", self.name, notice.message)
-        return apart if unlike else joined
+        return apart if unlike else joined, scan.of_decoder(domain)
 
     def _check(self, reference: Reference, config: Config, domain: str) -> None:
         examples, needed = reference.table.examples, max(1, config.estimation.min_examples)
+        for code, message, _ in reference.warnings:
+            if code == UNUSABLE_LABELS:
+                raise InputError(f"{self.name}: {message}")
         if not len(reference.labelled):
             raise InputError(
                 f"{self.name} has no true labels; a reference holds them beside its outputs, "
@@ -165,6 +189,19 @@ class References:
         return self._written.get(config.domain(domain).reference or "")
 
 
+def _with_truth(examples: Examples) -> Examples:
+    """Those that have a true label, with that as their first column."""
+    assert examples.truth is not None
+    rows = np.flatnonzero(has_output(examples.truth))
+    return Examples(
+        examples.domain,
+        (TRUTH, *examples.classifiers),
+        np.column_stack([examples.truth, examples.cells])[rows],
+        ids=(),
+        segments={field: taken(column, rows) for field, column in examples.segments.items()},
+    )
+
+
 def _other_columns(batch: Batch, settings: DomainSettings) -> list[str]:
     """A validation set often has its text or its features too, which are mostly not outputs."""
 
@@ -187,7 +224,7 @@ def with_references(
         if not settings.reference or settings.reference in written:
             continue
         path = (config_file.parent if config_file else Path()) / settings.reference
-        written[settings.reference] = _read(path, _for_any_domain(config), options)
+        written[settings.reference] = _read(path, _for_any_domain(config, options), options)
     return replace(config, references=References(written)) if written else config
 
 
@@ -206,7 +243,10 @@ def with_given_reference(config: Config, given: Any, options: ReadOptions) -> Co
         return with_references(config.overridden({"reference": fspath(given)}), None, options)
     if given is None:
         return with_references(config, None, options)
-    how, reading = replace(options, lenient=True, truth=TRUTH_COLUMN), _for_any_domain(config)
+    how, reading = (
+        replace(options, lenient=True, truth=TRUTH_COLUMN),
+        _for_any_domain(config, options),
+    )
     tables = given if is_by_domain(given) else {_ANY_DOMAIN: given}
     sources = [Arrays(table, reading, replace(how, domain=str(d))) for d, table in tables.items()]
     written = _WrittenReference("the reference", sources, TRUTH_COLUMN)
@@ -214,10 +254,11 @@ def with_given_reference(config: Config, given: Any, options: ReadOptions) -> Co
     return replace(config, references=References({written.name: written}))
 
 
-def _for_any_domain(config: Config) -> Config:
+def _for_any_domain(config: Config, options: ReadOptions) -> Config:
     """Rows that name no domain keep the segments of every domain that they may come to serve."""
     fields = [field for settings in config.all_domain_settings for field in settings.segments]
-    return config.overridden({"segments": list(dict.fromkeys(fields))}) if fields else config
+    fields += [] if _WEIGHT in map(str.casefold, options.ignore) else [_WEIGHT]
+    return config.overridden({"segments": list(dict.fromkeys(fields))})
 
 
 def _read(path: Path, config: Config, options: ReadOptions) -> _WrittenReference:

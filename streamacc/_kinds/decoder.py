@@ -17,11 +17,13 @@ from streamacc._kinds.kind import CellReader
 from streamacc._records.batch import TRUTH, Batch, Coded, Column, Examples
 from streamacc._records.record import checked_name
 from streamacc._records.rejection import Rejection
+from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, bins_of, cell_of
 from streamacc._summaries.key import TableKey, linked_column, split_column
 
 _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
 _OFTEN = 0.05
+RARE = 0.01  # of the true labels
 
 _look_up = CellReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
 
@@ -79,13 +81,42 @@ class Decoder:
         except ConfigError as error:  # globs that are sound apart can clash on one name
             raise Rejection("invalid_name", f"the domain's settings clash: {error}") from None
         self.kind = KINDS[self.settings.kind]
+        self._truth_reader = self.kind.reader(self.settings, TRUTH)
+        self._watch = self.kind.watch()
+        self._of_truth: dict[str, Notice] = {}  # by code
 
     def decode(self, batch: Batch, other_classes: bool = False) -> Examples:
-        """With `other_classes`, a true label that is no class is read as one past the last."""
+        """With `other_classes`, a rare true label that is no class is read as one past the last."""
         layout = self.layout(tuple(batch.outputs), lambda layout: layout.rows(batch))
         truth = None if batch.truth is None else self._truth(batch.truth, other_classes)
         about = batch.ids, batch.lines, truth, batch.segments, batch.context, batch.times
         return Examples(batch.domain, layout.classifiers, layout.rows(batch), *about)
+
+    def watched(self, counted: Sequence[Examples]) -> list[Examples]:
+        """Whole examples that are about to be counted, with only the true labels that are sound."""
+        if not any(len(examples.cells) for examples in counted):
+            return list(counted)  # they have all gone to a join, and their texts wait for them
+        readers = [r for r in (*self._readers.values(), self._truth_reader) if r.texts]
+        texts = {cell: text for reader in readers for cell, text in reader.texts.items()}
+        for reader in readers:
+            reader.texts = {}
+        watched = []
+        for examples in counted:
+            cells, truth = examples.cells, examples.truth
+            if truth is not None:
+                if several := self._truth_reader.several:
+                    cells = self.kind.accepting(cells, [several.get(t, t) for t in truth.tolist()])
+                usable, notice = self.kind.vetted(truth, cells, texts)
+                self._of_truth |= {notice.code: notice} if notice else {}
+                truth = np.where(usable, truth, NO_OUTPUT)
+            watched.append(replace(examples, cells=cells, truth=truth))
+            self._watch.add(watched[-1], texts)
+        return watched
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """Of all that has been watched, since `forget_unused`."""
+        return *self._watch.warnings(), *self._of_truth.values()
 
     def filled(self, name: str, column: Column, cells: Cells) -> Bools:
         """Which of a decoded column's `cells` were not left empty."""
@@ -134,6 +165,7 @@ class Decoder:
         used = {name for layout in self.layouts.values() for name in layout.classifiers}
         self._readers = {name: reader for name, reader in self._readers.items() if name in used}
         self.layouts.clear()
+        self._watch = self.kind.watch()
 
     def _implied(self, named: Sequence[str]) -> list[str]:
         if not self.key.linked:
@@ -149,21 +181,24 @@ class Decoder:
         return self.kind.reader(self.settings, name)
 
     def _truth(self, column: Column, other_classes: bool) -> Cells:
-        reader, classes = self.kind.reader(self.settings, TRUTH), self.settings.class_names
+        reader, classes = self._truth_reader, self.settings.class_names
         if not classes:
             return _read(reader, column)
         with suppress(Rejection):
             if not bins_of(cells := _read(reader, column)).any():
                 return cells
         cells = np.full(len(column), cell_of(len(classes)), np.uint16)
+        strays = []
         for row, value in enumerate(column):
             if (label := reader.label(value)) is not None:
                 cells[row] = cell_of(label) if label >= 0 else NO_OUTPUT
-            elif not other_classes:
-                problem = f"the true label {value!r} is not one of the classes: "
-                way_out = "; list the `classes`, and for scores name the `positive` one"
-                problem += ", ".join(classes) + way_out * (self.settings.classes is None)
-                raise Rejection("invalid_output", problem).at(row)
+            else:
+                strays.append(row)
+        if len(strays) > other_classes * RARE * len(column):
+            problem = f"the true label {column[strays[0]]!r} is not {reader.expected}"
+            way_out = "; list the `classes`, and for scores name the `positive` one"
+            problem += way_out * (self.settings.classes is None)
+            raise Rejection("invalid_output", problem).at(strays[0])
         return cells
 
 

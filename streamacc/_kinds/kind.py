@@ -1,8 +1,8 @@
 """All that sets one kind of question apart. Other code asks a kind, and never compares names."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,10 @@ from streamacc._kinds.tally import Tally
 from streamacc._methods.checks import Screening
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.posterior import chance_wrong, vote_shares
-from streamacc._records.batch import Column
+from streamacc._records.batch import Column, Examples
 from streamacc._records.rejection import Rejection
-from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, has_output, labels_of
+from streamacc._results import Notice
+from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, has_output, labels_of
 from streamacc._summaries.table import Table
 
 Readable: TypeAlias = Sequence[str | int | float | None]
@@ -33,6 +34,8 @@ class CellReader(dict[Hashable, int]):
     def __init__(self, classifier: str) -> None:
         super().__init__()
         self.not_exclusive = 0  # outputs whose scores by class did not sum to 1
+        self.texts: dict[int, str] = {}  # of free answers, by cell, until a Watch has seen them
+        self.several: dict[int, int] = {}  # true labels that accept other answers too, by cell
         self._whose = f'the output of "{classifier}"' if classifier else "the true label"
 
     def read(self, value: Any) -> int:
@@ -55,10 +58,21 @@ class CellReader(dict[Hashable, int]):
         """A true label as audits keep it; -1 if it is blank, and None if it is no label."""
         if not self.accepts(value):
             return None
-        return cell if has_output(np.array(cell := self.read(value))) else -1
+        cell = self.read(value)
+        return self.several.get(cell, cell) if has_output(np.array(cell)) else -1
 
     def _rejection(self, value: object, way_out: str) -> Rejection:
         return Rejection("invalid_output", f"{self._whose} is not understood: {way_out}", value)
+
+
+class Watch:
+    """Looks at examples as they are counted, for what their counts will not show."""
+
+    def add(self, examples: Examples, texts: Mapping[int, str]) -> None:
+        pass
+
+    def warnings(self) -> Iterable[Notice]:
+        return ()
 
 
 class Kind:
@@ -68,6 +82,7 @@ class Kind:
     written: Callable[[DomainSettings, Sequence[str], Cells], Readable]  # one example, for people
     method: Callable[[str], Method | None]
     screen: Callable[[Problem, Options], Screening]
+    watch: type[Watch] = Watch
     most_classifiers: float = math.inf
     verbatim: bool = False  # whether a cell stays as written, with a spreadsheet's `%` and comma
     right_or_wrong: bool = True  # so that outputs agree or not, and mistakes can be listed
@@ -82,6 +97,16 @@ class Kind:
     def truths(self, labels: Sequence[int]) -> NDArray[Any]:
         """True labels as an array. A mark for no label becomes a cell with no output."""
         return np.array([max(label, ABSENT) for label in labels], self.cell)
+
+    def accepting(self, cells: Cells, labels: Iterable[int]) -> Cells:
+        """The outputs, with a mark on those that their example's label accepts beside itself."""
+        return cells
+
+    def vetted(
+        self, truth: Cells, cells: Cells, texts: Mapping[int, str]
+    ) -> tuple[Bools, Notice | None]:
+        """Which true labels can be used, and why not the others. All of them come here."""
+        return np.ones(len(truth), bool), None
 
     def wrong(self, cells: Cells, truth: NDArray[Any]) -> Bools:
         wrong: Bools = cells != truth[:, None]
@@ -101,8 +126,11 @@ class Kind:
         spread: Floats = np.sqrt((wrong * (1 - wrong) * influence).sum(axis=1))
         return spread
 
-    def count(self, classifiers: Sequence[str], cells: Cells) -> Table:
-        return Table.of(classifiers, self.patterns(classifiers, cells))
+    def count(
+        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
+    ) -> Table:
+        """Only a reference has weights, and so counts that are not whole."""
+        return Table.of(classifiers, self.patterns(classifiers, cells), cast(Ints, weights))
 
     def tally(self, max_binned: int, most_patterns: float = math.inf) -> Tally:
         return Tally(max_binned, most_patterns, self.count)

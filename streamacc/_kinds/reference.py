@@ -16,7 +16,8 @@ _NOTABLE = 0.25  # a change in the RMS gap between two, as a share of it
 
 _UNLIKE = (
     "These lie closer to the others, or further from them, than in the reference. The figures "
-    "allow for that, but not for a change in the errors that all share; fresh labels would."
+    "allow for that, but not for a change in the errors that all share; fresh labels would. If "
+    "the reference was resampled, give it a `weight` column."
 )
 _LACKING = "There are no true labels for these, so they are judged by the others."
 

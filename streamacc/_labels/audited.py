@@ -14,6 +14,7 @@ from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
 from streamacc._labels.champion import ChampionTest
 from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
+from streamacc._methods.evidence import HABIT, UNUSABLE_LABELS
 from streamacc._results import Audit, Audited, Estimate, Notice, Versus
 from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.wide import values_of
@@ -73,6 +74,7 @@ def weigh(
 
 def _of_values(sample: LabelSample, confidence: float) -> Report:
     labels, drawn = sample.labels, (sample.labels.probability > 0).sum()
+    labels = labels[labels.kind.vetted(labels.truth, labels.cells, {})[0]]
     errors = values_of(labels.cells) - values_of(labels.truth)[:, None]
     unseen = 1 - labels.probability * drawn / max(1, drawn + sample.unanswered)
     found = labels.classifiers, errors, labels.weight, unseen
@@ -81,9 +83,14 @@ def _of_values(sample: LabelSample, confidence: float) -> Report:
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
     """The record with its audited figures, and the warnings that they call for."""
-    classifiers = {
-        name: replace(found, audited=report.classifiers.get(name), versus=report.versus.get(name))
+    if any(warning.code == UNUSABLE_LABELS for warning in estimate.warnings):
+        report = Report({}, report.audit, warnings=report.warnings)
+    habits = {w.classifiers[0] for w in estimate.warnings if w.code == HABIT}
+    versus = {name: v for name, v in report.versus.items() if v.champion not in habits}
+    classifiers = estimate.classifiers | {
+        name: replace(found, audited=report.classifiers.get(name), versus=versus.get(name))
         for name, found in estimate.classifiers.items()
+        if name not in habits
     }
     warnings = [*estimate.warnings, *report.warnings]
     contradicted = tuple(

@@ -53,6 +53,7 @@ class Solution:
     joint_error: Floats | None = None  # e_ij; None: the posterior implies it
     models_classes: bool = False  # whether precision, recall and prevalence are worth reporting
     warnings: tuple[Notice, ...] = ()
+    forgiven: tuple[str, ...] = ()  # systems whose outvoted answers are often right as well
     warm: bool = False
     iterations: int = 0
     converged: bool = True

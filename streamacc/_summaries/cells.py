@@ -22,6 +22,7 @@ ABSENT = 0  # the classifier was not deployed, so its silence says nothing
 NO_OUTPUT = 1
 CELLS_PER_CLASS = 16
 PROSE_BIN = 15  # no score, but the mark of a free answer that is too long to match
+ALSO_RIGHT_BIN = 14  # beside a true answer, the mark of another that it accepts
 MOST_CLASSES = 2**16 // CELLS_PER_CLASS - 1
 BIN_EDGES = tuple(1 / (1 + math.exp(-logit)) for logit in range(-4, 5))
 

@@ -23,8 +23,10 @@ UNMET = (
 @dataclass(frozen=True, eq=False)
 class Reference:
     # Its first column is the true class, which every example has. Its segments keep all their bins.
+    # With weights its counts are not whole, but still add up to its examples.
     labelled: Table
     classes: int
+    warnings: tuple[tuple[str, str, tuple[str, ...]], ...] = ()  # from reading: a Notice's fields
 
     @cached_property
     def table(self) -> Table:
@@ -34,7 +36,7 @@ class Reference:
     @cached_property
     def truths(self) -> Ints:
         """How many examples of each true class got each of the table's patterns."""
-        truths = np.zeros((len(self.table), self.classes), np.int64)
+        truths = np.zeros((len(self.table), self.classes), self.labelled.counts.dtype)
         if len(self.table):
             cells = self.labelled.cells
             rows = self.table.rows_of(cells[:, 1:])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamacc._summaries.cells import (
     ABSENT,
+    ALSO_RIGHT_BIN,
     CELLS_PER_CLASS,
     PROSE_BIN,
     Cells,
@@ -137,7 +138,7 @@ class Table:
         """How many classifiers gave scores."""
         if not (self.cells % CELLS_PER_CLASS).any():  # quick, and usual for hard labels
             return 0
-        return int((bins_of(self.cells) % PROSE_BIN).any(axis=0).sum())
+        return int((bins_of(self.cells) % PROSE_BIN % ALSO_RIGHT_BIN).any(axis=0).sum())
 
     def hard(self) -> "Table":
         """The same examples without confidence bins."""

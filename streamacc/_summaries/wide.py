@@ -4,22 +4,46 @@ ABSENT and NO_OUTPUT mean what they mean in any cell, so joins and samples need 
 An answer's cell is its digest. A value's is its bits inverted, which makes both of those a NaN.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
+from typing import Self
 
 import numpy as np
 
 from streamacc._summaries.cells import (
+    ALSO_RIGHT_BIN,
     CELLS_PER_CLASS,
     NO_OUTPUT,
     PROSE_BIN,
+    Bools,
     Cells,
     Floats,
+    bins_of,
     cells_of,
     has_output,
 )
 
 PROSE_LENGTH = 100  # characters
+ALSO_RIGHT = np.uint64(2**63)  # above any digest: marks an answer that its example's label accepts
+
+
+class Label(int):
+    """The cell of a true answer as it is written, with those of the others that it accepts."""
+
+    also: tuple[int, ...]
+
+    def __new__(cls, cell: int, also: Iterable[int]) -> Self:
+        label = super().__new__(cls, cell)
+        label.also = tuple(sorted(also))
+        return label
+
+
+def is_right(answers: Cells, truth: Cells) -> Bools:
+    """Of wide cells, or of the patterns of a table that has the truth among its columns."""
+    wide = answers.dtype.itemsize == ALSO_RIGHT.itemsize
+    marked = answers >= ALSO_RIGHT if wide else bins_of(answers) == ALSO_RIGHT_BIN
+    right: Bools = marked | (answers == truth[:, None])
+    return right
 
 
 def answer_cell(answer: str) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import msgspec
 
+from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
 from streamacc._wire.framing import StoredTable, key_of, table_key
 from streamacc._wire.monitors import Sample, StoredRows
@@ -48,6 +49,7 @@ class Part(_Message, frozen=True, tag="part"):
     closed_alone: int = 0  # examples that a join closed with one classifier's output
     hash_parts: dict[str, str] | None = None  # see `Fingerprint`
     not_exclusive: bool = False  # whether scores by class were seen not to sum to 1
+    warnings: tuple[Notice, ...] = ()  # of what only the text of its answers showed
     # By reason: whole examples, and outputs that came alone. A part with these has no counts.
     rejected: dict[str, tuple[int, int]] = {}
 

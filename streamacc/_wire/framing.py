@@ -70,6 +70,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     segments: "tuple[tuple[SegmentKey, StoredTable], ...]" = ()
     moments: bytes = b""  # of real values: doubles, terms × the upper triangle of the pairs
     missed: int = 0
+    weighted: bool = False  # if so its counts are doubles, as only a reference's can be
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
@@ -80,15 +81,19 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, table: Table) -> "StoredTable":
-        cells, counts = table.cells.astype("<u2"), table.counts.astype("<i8")
+        weighted = table.counts.dtype.kind == "f"
+        cells, counts = table.cells.astype("<u2"), table.counts.astype("<f8" if weighted else "<i8")
         segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
         moments = table.moments.upper.astype("<f8").tobytes() if table.moments else b""
         arrays = cells.tobytes(), counts.tobytes()
-        return cls(table.classifiers, *arrays, table.unbinned, segments, moments, table.missed)
+        return cls(
+            table.classifiers, *arrays, table.unbinned, segments, moments, table.missed, weighted
+        )
 
     def table(self) -> Table:
         """An owner holds a table for each pane of each domain, so it shares all that it can."""
-        names, counts = shared(self.classifiers), np.frombuffer(self.counts, "<i8").copy()
+        names = shared(self.classifiers)
+        counts = np.frombuffer(self.counts, "<f8" if self.weighted else "<i8").copy()
         unpacked = _shared_cells if len(self.cells) <= _MOST_SHARED_BYTES else _cells
         cells = unpacked(self.cells, len(counts), len(names))
         segments = {key: part.table() for key, part in self.segments} or NO_SEGMENTS

@@ -9,6 +9,8 @@ import pytest
 
 import streamacc as library
 from tests.support.commands import rows_of, streamacc, write_csv
+from tests.support.kinds import SIMULATIONS, figures
+from tests.support.kinds import rows as as_rows
 from tests.support.simulate import simulate
 
 BEFORE, LIVE = simulate([0.1, 0.2], 4000), simulate([0.1, 0.2], 4000, seed=1)
@@ -217,3 +219,76 @@ def test_a_reference_of_records_may_keep_its_own_name_for_the_truth(tmp_path, re
     rows = [without_truth([row])[0] | {"actual": row["truth"]} for row in rows_of(LIVE)]
     live = write_csv(tmp_path / "live.csv", rows), "--truth", "actual", "--reference"
     assert errors(estimated(*live, written)[0]) == errors(estimated(*live, reference)[0])
+
+
+def test_a_truth_that_no_classifier_gives_is_a_class_only_if_it_is_listed(tmp_path):
+    rows = rows_of(simulate([0.1, 0.2], 600, classes=3))
+    marked = [row | {"truth": -1} if at % 4 == 0 else row for at, row in enumerate(rows)]
+    outputs, way_out = without_truth(rows), "-1.* is not one of the classes.*`abstain`.*`classes`"
+    with pytest.raises(library.InputError, match=way_out):
+        library.estimate(outputs, reference=marked)
+    with pytest.raises(library.InputError, match=way_out):
+        library.estimate(outputs, classes=[0, 1, 2], gold={"id": [0], "label": [-1]})
+    ran = streamacc("estimate", write_csv(tmp_path / "d.csv", marked), "--truth", "truth")
+    assert (ran.code, "`abstain`" in ran.err) == (2, True)
+    for settings, error in ({"abstain": [-1]}, 0.1), ({"classes": [-1, 0, 1, 2]}, 0.325):
+        found = library.estimate(outputs, reference=marked, **settings)
+        assert found.errors["c00"] == pytest.approx(error, abs=0.03)
+    rare = library.estimate(outputs, reference=marked[:4] + rows[4:])
+    assert rare.errors["c00"] == pytest.approx(0.1, abs=0.03)
+
+
+def test_weights_undo_the_balancing_of_a_reference(tmp_path):
+    live = rows_of(simulate([0.1, 0.2], 4000, prevalence=0.05, seed=1))
+    balanced = rows_of(simulate([0.1, 0.2], 2000, prevalence=0.5))
+    outputs = without_truth(live)
+    assert "`weight`" in library.estimate(outputs, reference=balanced).warnings[0].message
+    weighted = [row | {"Weight": 1 if row["truth"] else 19} for row in balanced]
+    flagged = [row["truth"] for row in live if row["c00"]]
+    long = [row | {"weight": weighted[row["id"]]["Weight"]} for row in long_rows(balanced)]
+    for reference in weighted, write_csv(tmp_path / "long.csv", long):
+        counts = library.Counts(outputs, reference=reference)
+        found = pickle.loads(pickle.dumps(counts)).estimate()
+        assert (found.warnings, found.prevalence["1"]) == ((), pytest.approx(0.05, abs=0.015))
+        precision = found.classifiers["c00"].precision["1"]
+        assert precision == pytest.approx(sum(flagged) / len(flagged), abs=0.05)
+    with pytest.raises(library.InputError, match='the weight "-1" is not a number from 0 up'):
+        library.estimate(outputs, reference=[weighted[0] | {"Weight": -1}, *weighted])
+
+
+@pytest.mark.parametrize("kind", ["classes", "answers", "values"])
+def test_a_weight_counts_as_so_many_rows_in_every_kind_and_segment(kind):
+    rows = (
+        rows_of(simulate([0.1, 0.3], 900)) if kind == "classes" else as_rows(SIMULATIONS[kind](900))
+    )
+    rows = [row | {"site": at % 2} for at, row in enumerate(rows)]
+    name = next(iter(without_truth(rows)[0]))
+    weights = [
+        0 if at < 20 else 4 if row[name] > row["truth"] else 1 for at, row in enumerate(rows)
+    ]
+    repeated = [row for row, weight in zip(rows, weights, strict=True) for _ in range(weight)]
+    weighted = [row | {"weight": weight / 7} for row, weight in zip(rows, weights, strict=True)]
+    one, other = (
+        library.estimate(without_truth(repeated), kind=kind, segments=["site"], reference=reference)
+        for reference in (repeated, weighted)
+    )
+    field = "rmse" if kind == "values" else "error"
+    for expected, found in zip((one, *one.segments), (other, *other.segments), strict=True):
+        assert figures(found, field) == pytest.approx(figures(expected, field), rel=0.05)
+
+
+def test_segments_of_a_reference_match_whatever_their_case_or_are_warned_of():
+    def sited(first, second, seed):
+        parts = (rows_of(simulate([error], 500, seed=seed)) for error in (0.05, 0.4))
+        return [
+            r | {"site": s} for s, part in zip((first, second), parts, strict=True) for r in part
+        ]
+
+    outputs = without_truth(sited("DE", "BR", 1))
+    same, lower, other = (
+        library.estimate(outputs, segments=["site"], reference=sited(*names, 0))
+        for names in (("DE", "BR"), ("de", "br"), ("Germany", "Brazil"))
+    )
+    assert (lower.segments, lower.warnings) == (same.segments, ())
+    (warning,) = other.warnings
+    assert (warning.code, "under site" in warning.message) == ("incomplete_reference", True)

@@ -82,7 +82,8 @@ def test_blanks_and_abstentions_are_no_answer():
 def test_answers_that_cannot_match_are_warned_of(padding, code):
     sample = answers(400)
     sample["d"] = [answer + padding for answer in sample["d"]]
-    assert [(w.code, w.classifiers) for w in estimate(sample).warnings] == [(code, ("d",))]
+    warnings = [(w.code, w.classifiers) for w in estimate(sample).warnings]
+    assert warnings == [("habit_of_writing", ("d",)), (code, ("d",))]
 
 
 def test_prose_is_warned_of_however_many_write_it():

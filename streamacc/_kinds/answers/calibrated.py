@@ -4,6 +4,9 @@ The base is a conditional logit with a ridge. A block's score is the sum of a we
 its members, plus terms for its size; the score of "none is right" grows with how split the
 answers are. Fitted to a reference, it learns how often even a large block is wrong. With none, it
 is fitted to `auto`'s posterior. Fresh labels then correct it as they do for classes.
+
+Where a question has several right answers, the largest right block is taken for the right one.
+Each system is then forgiven the share of its other answers that the labels show to be right too.
 """
 
 from dataclasses import replace
@@ -23,14 +26,15 @@ from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._metrics import Confusion, Mistakes
 from streamacc._results import Notice
-from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, labels_of
+from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, has_output, labels_of
 from streamacc._summaries.reference import UNMET
 from streamacc._summaries.table import aligned, thinned
-from streamacc._summaries.wide import partitions
+from streamacc._summaries.wide import is_right, partitions
 
 _MEMBER_SPREAD, _SHAPE_SPREAD = 0.7, 4.0  # of the normal priors
 _PLAIN_SHAPES = 2.0, 1.0, 0.0, 0.0, 1.0, 0.0  # with nothing known, a larger block is likelier
 _MOST_CELLS = 60_000  # that are fitted to
+_OFTEN = 0.15
 _NO_BLOCK = -300.0  # the logit of a block that a pattern does not have
 
 
@@ -83,10 +87,13 @@ class _FromBlocks(base_logits.BaseLogits):
         self._weights = np.append(np.zeros(len(names)), _PLAIN_SHAPES)
         self.basis, self.judged, self._least = (), np.zeros(len(names), bool), -np.inf
         doubt = np.full(1 + len(names), base_logits.UNTRIED_DOUBT)
+        self._outvoted = np.zeros((2, len(names)))  # answers in other blocks, and the right ones
         if reference and (known := reference.knows(table)).any():
             rows = thinned(reference.labelled, _MOST_CELLS // len(names))
             cells = aligned(rows.classifiers, rows.cells, (rows.classifiers[0], *names), NO_OUTPUT)
             patterns, truth = self.classed(names, cells)
+            if labels < table.examples:
+                self.forgive(names, cells, rows.counts.astype(np.float64))
             truths = np.eye(self._classes)[truth] * rows.counts[:, None]
             self._weights = _Choices(labels_of(patterns)).fit(truths)
             self.basis, self.judged = ("reference",), problem.pairs.overlap @ known > 0
@@ -111,15 +118,25 @@ class _FromBlocks(base_logits.BaseLogits):
         return logits
 
     def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
-        patterns, right = (
-            partitions(classifiers, labelled[:, 1:]),
-            labelled[:, 1:] == labelled[:, :1],
-        )
-        block = np.where(right, labels_of(patterns), -1).max(axis=1)
-        return patterns, block % self._classes
+        patterns = partitions(classifiers, labelled[:, 1:])
+        right = is_right(labelled[:, 1:], labelled[:, 0]).astype(np.float64)
+        sizes = block_sums(labels_of(patterns), right)
+        return patterns, np.where(sizes.any(axis=1), sizes.argmax(axis=1), self._classes - 1)
+
+    def forgive(self, classifiers: tuple[str, ...], labelled: Cells, weights: Floats) -> None:
+        patterns, block = self.classed(classifiers, labelled)
+        outvoted = has_output(patterns) & (labels_of(patterns) != block[:, None])
+        self._outvoted += weights @ [outvoted, outvoted & is_right(labelled[:, 1:], labelled[:, 0])]
+
+    @property
+    def forgiven(self) -> Floats:
+        share: Floats = self._outvoted[1] / np.maximum(self._outvoted[0], 1e-12)
+        return share
 
     def measured(self, expected: Confusion, draws: Confusion | None) -> Measured:
-        return Measured(Mistakes(expected.outputs, expected.wrong), draws)
+        wrong = 1 - self.forgiven
+        drawn = draws and Mistakes(draws.outputs, draws.wrong * wrong)
+        return Measured(Mistakes(expected.outputs, expected.wrong * wrong), drawn)
 
     def terms(self, labels: TrueLabels, most_votes: int) -> Terms:
         return Terms(np.eye(self._classes)[-1:], np.empty(0, np.int64))
@@ -131,12 +148,13 @@ def solve(problem: Problem, options: Options) -> Solution:
         return as_agreed(problem.agreement, doubts)
     base = _FromBlocks(problem, len(labels or ()))
     if labels:
-        cells, truth = base.classed(
-            labels.classifiers, np.column_stack([labels.truth, labels.cells])
-        )
+        labelled = np.column_stack([labels.truth, labels.cells])
+        base.forgive(labels.classifiers, labelled, labels.weight)
+        cells, truth = base.classed(labels.classifiers, labelled)
         labels = replace(labels, cells=cells, truth=truth)
     found = corrected(problem, base, labels)
-    return replace(found, warnings=(*doubts, *_unmet(problem), *found.warnings))
+    forgiven = tuple(compress(problem.table.classifiers, base.forgiven > _OFTEN))
+    return replace(found, warnings=(*doubts, *_unmet(problem), *found.warnings), forgiven=forgiven)
 
 
 def _unmet(problem: Problem) -> tuple[Notice, ...]:

@@ -14,7 +14,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._kinds.kind import CellReader, Kind, Readable
-from streamacc._kinds.values import agreement, calibrated
+from streamacc._kinds.values import agreement, calibrated, sentinels
 from streamacc._kinds.values.audited import discord
 from streamacc._methods.checks import screen_gaps
 from streamacc._methods.contract import Method
@@ -75,6 +75,7 @@ class Values(Kind):
     cell = np.dtype("Q")
     method = _METHODS.get
     screen = staticmethod(screen_gaps)
+    vetted = staticmethod(sentinels.vetted)
     most_classifiers = MOST_PREDICTORS
     right_or_wrong = False
     caveat = (
@@ -91,9 +92,11 @@ class Values(Kind):
     ) -> Floats:
         return discord(values_of(cells), Moments.of(classifiers, values_of(cells), counts))
 
-    def count(self, classifiers: Sequence[str], cells: Cells) -> Table:
-        table = super().count(classifiers, cells)
-        return replace(table, moments=Moments.of(classifiers, values_of(cells)))
+    def count(
+        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
+    ) -> Table:
+        table = super().count(classifiers, cells, weights)
+        return replace(table, moments=Moments.of(classifiers, values_of(cells), weights))
 
     def written(self, settings: DomainSettings, _: Sequence[str], cells: Cells) -> Readable:
         return [None if math.isnan(value) else value for value in values_of(cells).tolist()]

@@ -1,7 +1,7 @@
 """An audit of a file, where every example is at hand: what to ask for, and what the labels say."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -79,7 +79,7 @@ class SheetRows(TrueLabels):
         """In place of a label, a row may be UNANSWERED or SKIPPED."""
         return cls(
             classifiers=outputs[0],
-            cells=outputs[1],
+            cells=kind.accepting(outputs[1], labels),
             truth=kind.truths(labels),
             weight=weights_of(probability),
             time=np.zeros(len(labels)) if time is None else time,
@@ -93,7 +93,8 @@ class SheetRows(TrueLabels):
     def read(cls, stored: StoredSheet, kind: Kind) -> "SheetRows":
         cells = np.frombuffer(stored.cells, kind.stored).reshape(len(stored.labels), -1)
         chances, tags = np.array(stored.probabilities), read_tags(stored.segments)
-        return cls.of(kind, (stored.classifiers, cells), stored.labels, chances, tags)
+        rows = cls.of(kind, (stored.classifiers, cells), stored.labels, chances, tags)
+        return replace(rows, cells=cells)  # with their marks of what the labels accept
 
     def stored(self) -> StoredSheet:
         cells = self.cells.astype(self.cells.dtype.newbyteorder("<")).tobytes()

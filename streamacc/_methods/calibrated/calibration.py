@@ -79,7 +79,7 @@ class Calibration:
         table, truths = self.reference.table, self.reference.truths
         said = labels_of(table.cells[:, table.classifiers.index(other)])
         rows, truth = (truths * (said >= 0)[:, None]).nonzero()
-        outputs = np.zeros((len(rows), truths.shape[1]), np.int64)
+        outputs = np.zeros((len(rows), truths.shape[1]), truths.dtype)
         outputs[np.arange(len(rows)), said[rows]] = truths[rows, truth]
         cells = np.column_stack([self._reference_cells()[rows], cells_of(truth)])
         return _merged_fit(cells, np.append(self.scored, False), outputs)

@@ -15,7 +15,8 @@ from streamacc._summaries.reference import FEWEST_OUTPUTS, UNMET, Reference
 
 _UNLIKE = (
     "These do not answer as they did in the reference, so it may no longer tell how often they "
-    "are wrong. Fresh labels can."
+    "are wrong. Fresh labels can. If the reference was resampled, as to balance its classes, give "
+    "it a `weight` column."
 )
 _CHANGED = (
     "These no longer agree with the others as they did in the reference, so they are judged by "

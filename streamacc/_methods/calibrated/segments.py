@@ -11,6 +11,7 @@ examples. Counts do not show how two fields go together, so the field that says 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class Field:
             return
 
         def counted(some: TrueLabels) -> Table:
-            return Table.of(names, some.cells, some.weight.astype(np.int64))
+            return Table.of(names, some.cells, cast(Ints, some.weight))
 
         present, whole = np.unique(owner[owner >= 0]), counted(rows)
         split = Split(whole, {self._keys[at]: counted(rows[owner == at]) for at in present})

@@ -1,0 +1,101 @@
+"""Evidence as a window may use it, and a solution without the figures that cannot be right."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from itertools import compress, starmap
+
+from streamacc._config.config import Config
+from streamacc._config.domain import unversioned
+from streamacc._config.spelling import spelling
+from streamacc._kinds import KINDS
+from streamacc._methods.contract import Solution
+from streamacc._methods.evidence import HABIT, Evidence
+from streamacc._results import Notice
+from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference
+from streamacc._summaries.segments import SegmentKey, by_field
+from streamacc._summaries.table import Table
+
+_NOTABLE = 0.1  # of a field's examples
+
+
+def vetted(
+    evidence: Evidence, table: Table, config: Config, domain: str
+) -> tuple[Evidence, tuple[Notice, ...]]:
+    """With the config's reference. Of several versions in that, 10 comes after 9."""
+    warnings: list[Notice] = []
+    if labels := evidence.labels:
+        usable, notice = KINDS[config.domain(domain).kind].vetted(labels.truth, labels.cells, {})
+        if notice:
+            evidence, warnings = replace(evidence, labels=labels[usable] or None), [notice]
+    if not (reference := evidence.reference or config.reference(domain)):
+        return evidence, tuple(warnings)
+    if respelt := _spelt_otherwise(reference.labelled.segments, table.segments):
+        reference = _respelt(reference, respelt)
+    warnings += starmap(Notice, reference.warnings)
+    there = by_field(reference.labelled.segments)
+    for field, here in by_field(table.segments).items():
+        ours, theirs = _lacking(here, there.get(field, {})), _lacking(there.get(field, {}), here)
+        if ours and theirs:
+            message = (
+                f'The reference has "{theirs}" under {field}, and not "{ours}", so it says nothing '
+                "of such segments by themselves. Write their values alike in both."
+            )
+            warnings.append(Notice("incomplete_reference", message))
+    before = reference.table.classifiers
+    last = {unversioned(name): name for name in sorted(before, key=lambda name: (len(name), name))}
+    new = (name for name in table.classifiers if name not in before)
+    predecessors = {name: last[unversioned(name)] for name in new if unversioned(name) in last}
+    return replace(evidence, reference=reference, predecessors=predecessors), tuple(warnings)
+
+
+def without_habits(
+    solution: Solution, warnings: tuple[Notice, ...]
+) -> tuple[Solution, tuple[Notice, ...]]:
+    """A habit is none where true labels accept the answers that it makes."""
+    warnings = tuple(
+        w for w in warnings if w.code != HABIT or w.classifiers[0] not in solution.forgiven
+    )
+    named = {w.classifiers[0] for w in warnings if w.code == HABIT}
+
+    def without(part: Solution) -> Solution:
+        kept = [name not in named for name in part.classifiers]
+        return replace(
+            part,
+            classifiers=tuple(compress(part.classifiers, kept)),
+            error=part.error[kept],
+            stderr=part.stderr[kept],
+            segments={key: without(segment) for key, segment in part.segments.items()},
+        )
+
+    return without(solution) if named else solution, warnings
+
+
+_Segments = Mapping[SegmentKey, Table]
+_Renamed = frozenset[tuple[SegmentKey, SegmentKey]]
+
+
+def _spelt_otherwise(reference: _Segments, window: _Segments) -> _Renamed:
+    """The reference's values that the window has only in another spelling, as classes may be."""
+    if not (lacking := [key for key in reference if key.value and key not in window]):
+        return frozenset()
+    spelt = {(k.field, spelling(k.value)): k for k in window if k.value and k not in reference}
+    found = ((key, spelt.get((key.field, spelling(key.value)))) for key in lacking)
+    return frozenset((key, other) for key, other in found if other)
+
+
+@lru_cache(maxsize=256)  # what is fitted to a reference is kept for as long as it is the same one
+def _respelt(reference: Reference, renamed: _Renamed) -> Reference:
+    names, segments = dict(renamed), dict[SegmentKey, Table]()
+    for key, table in reference.labelled.segments.items():
+        name = names.get(key, key)
+        segments[name] = segments[name] + table if name in segments else table
+    return replace(reference, labelled=replace(reference.labelled, segments=segments))
+
+
+def _lacking(own: _Segments, other: _Segments) -> str | None:
+    """The largest value that the other lacks, if such values hold many of the examples."""
+    sizes = {key.value: t.examples for key, t in own.items() if key.value and key not in other}
+    many = sum(sizes.values()) > _NOTABLE * sum(table.examples for table in own.values())
+    largest = max(sizes, key=sizes.__getitem__) if many else None
+    return largest if largest and sizes[largest] >= FEWEST_OUTPUTS else None
