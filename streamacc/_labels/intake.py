@@ -195,4 +195,4 @@ def _class_of(written: object, reader: CellReader) -> int:
     if label is None or label < 0:
         message = f"a true label is {reader.expected}"
         raise Rejection("invalid_output", message, written)
-    return label
+    return int(label)
