@@ -109,8 +109,8 @@ def as_scores(cells: Array) -> Column | None:
 
 
 def as_score_lists(cells: Array) -> Column | None:
-    """Cells of text, if they are lists of numbers, as pandas and numpy write them."""
-    if not _LIST.fullmatch(next(filter(None, cells.slice(0, _GLANCE).to_pylist()), "")):
+    """Cells of text, if they are scores as pandas and numpy write lists. [1, 2] may be a class."""
+    if not any("." in c and _LIST.fullmatch(c) for c in cells.slice(0, _GLANCE).to_pylist()):
         return None
     lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
     return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]

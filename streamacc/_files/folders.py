@@ -24,10 +24,11 @@ _SERIAL = re.compile(
 _PARTS = {"", "part", "data"}  # what is left of the names that writers of tables choose
 _NULLS = {"__HIVE_DEFAULT_PARTITION__", "NULL"}  # as Spark and Arrow, and DuckDB, write one
 _UNREAD_LOGS = {
-    "metadata/*.metadata.json*": "Iceberg",
+    "metadata/[v0-9]*.metadata.json*": "Iceberg",
     ".hoodie": "Hudi",
     "snapshot/LATEST": "Paimon",
 }
+_WAY_OUT = "export its current rows as Parquet, or name its current files"
 _LONGEST_ACTION = 2**26
 
 
@@ -92,12 +93,15 @@ def _current(paths: Sequence[Path], folder: Path) -> list[Path]:
 
 def _listed_in(table: Path) -> set[str] | None:
     """The names of a table's current files. None for a folder that has no log."""
-    way_out = "export its current rows as Parquet, or name its current files"
+    if (table / "_delta_log").is_dir():
+        return _listed_by_delta(table)
     for mark, kind in _UNREAD_LOGS.items():
         if any(table.glob(mark)):
-            raise InputError(f"{table} is a table of {kind}, and may hold deleted rows; {way_out}")
-    if not (table / "_delta_log").is_dir():
-        return None
+            raise InputError(f"{table} is a table of {kind}, and may hold deleted rows; {_WAY_OUT}")
+    return None
+
+
+def _listed_by_delta(table: Path) -> set[str]:
     commits = sorted(table.glob(f"_delta_log/{'[0-9]' * 20}.json"))
     plain = bool(commits) and int(commits[-1].stem) == len(commits) - 1
     files: dict[str, bool] = {}  # whether all of a file's rows are current
@@ -114,6 +118,6 @@ def _listed_in(table: Path) -> set[str] | None:
     if not (plain and all(whole and (table / name).is_file() for name, whole in files.items())):
         raise InputError(
             f"{table} is a Delta table with a shortened log, deletion vectors, mapped columns or "
-            f"missing files; {way_out}"
+            f"missing files; {_WAY_OUT}"
         )
     return {Path(name).name for name in files}

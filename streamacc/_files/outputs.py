@@ -35,6 +35,8 @@ def without_truths(batch: Batch, truth: str | None, chosen: Collection[str] = ()
         elif name not in chosen and (
             _TRUTH.fullmatch(word) or (beside_others and word in _MAYBE_TRUTH)
         ):
+            if len(batch.outputs) == 1 and batch.truth is None and not batch.partial:
+                raise batch.error(0, f'"{name}" seems to hold true labels, and no outputs are left')
             _warn_of_truth(batch.file, name)
         else:
             continue

@@ -163,6 +163,9 @@ def test_labels_may_be_in_a_file_of_their_own(column):
     for files in ["spam.csv"], models:
         rows = streamacc("estimate", labels, *files, *flags, "--csv").rows
         assert {r["classifier"]: float(r["true_error"]) for r in rows} == pytest.approx(TRUE_ERRORS)
+    assert "seems to hold true labels" in refusal(
+        saved(TRUTH.set_axis(["id", "gold"], axis=1), "g.csv")
+    )
     assert "needs an id column" in refusal(saved(WIDE.drop(columns="id")), labels, *flags)
 
 
@@ -262,6 +265,11 @@ def test_a_column_for_each_class_is_one_classifier(columns, prefix):
 def test_a_cell_may_hold_a_list_of_scores(written):
     lists = WIDE.assign(a=[written([1.0 - output, 0.0 + output]) for output in WIDE["a"]])
     assert estimated(saved(lists)) == ("spam", 200, ERRORS)
+
+
+def test_a_list_of_whole_numbers_may_be_a_class():
+    named = WIDE.drop(columns="id").replace({0: "[0, 10]", 1: "[11, 20]"})
+    assert estimated(saved(named)) == ("spam", 200, ERRORS)
 
 
 @pytest.mark.parametrize("indent", [0, 2])
