@@ -15,12 +15,20 @@ from streamacc._files.arrow_columns import (
     as_written_times,
 )
 from streamacc._files.csv_rows import CsvReader, CsvRows, Header, read_header
-from streamacc._files.rows import ReadOptions, Roles, TableRows, batches_of, find_roles, holds_any
+from streamacc._files.rows import (
+    TRUTH_COLUMN,
+    ReadOptions,
+    Roles,
+    TableRows,
+    batches_of,
+    find_roles,
+    holds_any,
+)
 from streamacc._files.text import Text
 from streamacc._kinds import KINDS
 from streamacc._records.batch import Batches, Column
 
-_FIGURES = "label", "probability"  # of a sheet
+_FIGURES = "label", TRUTH_COLUMN, "probability"  # of a sheet
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +72,7 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
 
 def csv_cells(text: Text, config: Config) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with its line, as text by column name."""
-    figures = {*_FIGURES} - {"label"} if _has_free_answers(config) else _FIGURES
+    figures = ("probability",) if _has_free_answers(config) else _FIGURES
     header = read_header(text)
     for rows in CsvReader(text, header, header.usual):
         columns = [

@@ -94,15 +94,16 @@ class Gold:
         return rows
 
     def _check_sample(self, domain: str, chances: Floats) -> None:
+        examples = self.dataset.tables[domain].examples
         if not self.dataset.config.domain(domain).audit.random_labels:
             for row in (row for row in self._read[domain].values() if not row.probability):
                 problem = (
+                    f"{len(self.labels[domain]):,} of {examples:,} examples have a label, but "
                     "there is no probability, and labels that `audit` did not ask for may be a "
                     "biased sample; if they are random, set "
                     "`defaults: {audit: {random_labels: true}}`"
                 )
                 raise row.sheet.error(row.line, problem)
-        examples = self.dataset.tables[domain].examples
         if chances.all() and (share := (1 / chances).sum() / examples) < _LEAST_REPRESENTED:
             log.warning(
                 "the sheet stands for only %s of %s, which biases the audit; "

@@ -57,8 +57,9 @@ def with_scores_gathered(batch: Batch, prefixes: Sequence[str]) -> Batch:
     """The columns that start with a prefix become one. The rest of each name is its class."""
     outputs = dict(batch.outputs)
     for prefix in sorted(prefixes, key=len, reverse=True):
-        if names := [name for name in batch.outputs if name.startswith(prefix) and name in outputs]:
-            classes = [name.removeprefix(prefix).lstrip("_") for name in names]
+        left = (name for name in batch.outputs if name in outputs)
+        if names := [name for name in left if name.lower().startswith(prefix.lower())]:
+            classes = [name[len(prefix) :].lstrip("_") for name in names]
             rows = zip(*(map(_score, listed(outputs.pop(name))) for name in names), strict=True)
             scores = [dict(zip(classes, row, strict=True)) for row in rows]
             outputs[prefix.strip(" _.:-") or "model"] = scores

@@ -44,8 +44,11 @@ class Sheet:
     ) -> None:
         roles = {**options.columns, "label": options.truth or TRUTH_COLUMN}
         self.name, self.unit, self.rows = name, unit, dict(rows)
-        self._names = {role: name for role, name in roles.items() if name in self.columns}
-        self._names |= {name.casefold(): name for name in self.columns}
+        names = {name.casefold(): name for name in self.columns}
+        self._names = {
+            role: names[n.casefold()] for role, n in roles.items() if n.casefold() in names
+        }
+        self._names |= names
         if self.rows and not {"id", "label"} <= self._names.keys():
             problem = "a sheet needs the columns id and label, as `audit` writes"
             problem += "; name others with --column id=NAME and --truth NAME" * (unit == "line")

@@ -97,11 +97,12 @@ def test_ids_that_only_look_like_floats_stay_apart():
     assert library.Counts({"id": ids, "a": [1] * 7}).examples == 7
 
 
+@pytest.mark.parametrize("gold", [None, TRUTH[:60]], ids=["agreement", "others' labels"])
 @pytest.mark.parametrize("kind", ["classes", "answers", "values"])
-def test_a_classifier_that_meets_no_other_gets_no_figure(kind):
+def test_a_classifier_that_meets_no_other_gets_no_figure(kind, gold):
     long = WIDE.melt("id", var_name="classifier", value_name="output")
     long.loc[long["classifier"] == "d", "id"] += 1000
-    found = library.estimate(long, kind=kind)
+    found = library.estimate(long, kind=kind, gold=gold)
     figures = {n for n, c in found.classifiers.items() if c.stderr is not None}
     assert figures == set("abc")
     assert ("no_shared_examples", ("d",)) in [(w.code, w.classifiers) for w in found.warnings]
@@ -154,10 +155,10 @@ def test_each_models_file_may_call_its_outputs_labels():
     assert estimated("spam") == ("spam", 200, ERRORS)
 
 
-@pytest.mark.parametrize("column", ["truth", "fraud"])
+@pytest.mark.parametrize("column", ["Truth", "fraud"])
 def test_labels_may_be_in_a_file_of_their_own(column):
     labels = saved(TRUTH.set_axis(["id", column], axis=1)[::-1], "targets.csv")
-    flags = ("--truth", column) * (column != "truth")
+    flags = ("--truth", column) * (column == "fraud")
     assert estimated(saved(WIDE), "--gold", labels, *flags) == ("spam", 200, TRUE_ERRORS)
     models = [saved(WIDE[["id", name]], f"spam/{name}.csv") for name in "abcd"]
     for files in ["spam.csv"], models:

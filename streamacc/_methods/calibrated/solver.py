@@ -12,6 +12,7 @@ from streamacc._methods.calibrated.training_set import Learner
 from streamacc._methods.confusion import confusion, drawn, known_truths, unlabelled
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
+from streamacc._methods.likeness import STRANGERS, UNSHARED, naming
 from streamacc._methods.posterior import chance_wrong, column_softmax, implied_error
 from streamacc._methods.segments import Split
 from streamacc._metrics import error
@@ -77,7 +78,11 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         labels = labels.for_the_rest(recent, table.examples)
     labelled = has_output(labels.cells).sum(axis=0) if labels else 0
     exact = counts @ has_output(table.cells) == 0
-    estimated = (base.judged | (labelled >= FEWEST_LABELS) | exact) & (table.answered > 0)
+    known_to_agreement = problem.agreement.classifiers if problem.agreement else table.classifiers
+    unjudged = ~np.isin(table.classifiers, known_to_agreement) & (table.answered > 0)
+    estimated = (base.judged & ~unjudged | (labelled >= FEWEST_LABELS) | exact) & (
+        table.answered > 0
+    )
     if not estimated.any():
         raise lacking(problem)
 
@@ -105,7 +110,8 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         stderr = _stderr_by_reference(problem, posterior, errors)
     apart = base.judged & (np.abs(errors - implied_error(table, before)) > _NOTABLE + stderr)
     apart &= bool(fresh and "reference" in base.basis and fresh.correction.still < _UNLIKELY)
-    names = tuple(compress(table.classifiers, apart))
+    warnings = naming("labels_contradict_reference", _CONTRADICTED, table.classifiers, apart)
+    warnings += naming(UNSHARED, STRANGERS, table.classifiers, unjudged & ~estimated)
     found = Solution(
         classifiers=tuple(compress(table.classifiers, estimated)),
         error=errors[estimated],
@@ -116,7 +122,7 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         measured=base.measured(expected, draws),
         truths=truths,
         before_labels=problem.agreement.posterior if problem.agreement else before,
-        warnings=(Notice("labels_contradict_reference", _CONTRADICTED, names),) if names else (),
+        warnings=warnings,
         state=learner.learnt,
     )
     solved = (field.solutions(found, truths, fresh) for field in fields)
