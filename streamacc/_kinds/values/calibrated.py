@@ -27,6 +27,7 @@ from streamacc._methods.calibrated.solver import as_agreed, lacking
 from streamacc._methods.confusion import Measured, normals
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
+from streamacc._methods.likeness import STRANGERS, UNSHARED, naming, strangers
 from streamacc._metrics import Residuals, rmse
 from streamacc._records.batch import TRUTH
 from streamacc._results import Basis
@@ -228,6 +229,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         fields.append(field)
     (_, _, expected), parts = _added_up(_Part(domain, belief, expected), fields)
 
+    unjudged = np.isnan(rmse(expected)) & strangers(domain.window.count)
+    warnings += naming(UNSHARED, STRANGERS, domain.window.classifiers, unjudged)
     how: tuple[tuple[Basis, ...], bool] = ("reference",) if reference else (), bool(labels)
     return replace(
         domain.solution(expected, belief, *how),
