@@ -19,8 +19,8 @@ from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
 from streamacc._files.gold import Gold, clock
-from streamacc._files.references import TRUTH_COLUMN, is_by_domain, with_given_reference
-from streamacc._files.rows import AS_WRITTEN, ROLES, ReadOptions, keys_of
+from streamacc._files.references import is_by_domain, with_given_reference
+from streamacc._files.rows import AS_WRITTEN, ROLES, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally

@@ -19,8 +19,8 @@ from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.examples import read_files
 from streamacc._files.gold import Gold
-from streamacc._files.references import TRUTH_COLUMN, References, with_references
-from streamacc._files.rows import ReadOptions
+from streamacc._files.references import References, with_references
+from streamacc._files.rows import TRUTH_COLUMN, ReadOptions
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
 from streamacc._labels.champion import versions_of

@@ -19,7 +19,7 @@ from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
 from streamacc._files.arrays import Arrays
 from streamacc._files.examples import read_files
-from streamacc._files.rows import AS_WRITTEN, ReadOptions
+from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions
 from streamacc._kinds import KINDS
 from streamacc._methods.evidence import NON_ANSWER, UNUSABLE_LABELS
 from streamacc._records.attributes import rows_by_segment
@@ -30,7 +30,6 @@ from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 
-TRUTH_COLUMN = "truth"
 _WEIGHT = "weight"  # it is read as a segment is, and so goes with its example through a join
 _ANY_DOMAIN = "*"  # what a reader is to call the rows of a reference that name no domain
 _GLANCE = 50  # values by which a column is known to hold no outputs
