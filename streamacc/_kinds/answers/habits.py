@@ -20,7 +20,8 @@ from streamacc._records.batch import Examples
 from streamacc._results import Notice
 from streamacc._summaries.wide import PROSE_LENGTH
 
-_MOST_CELLS = 20_000  # that are looked at in one call
+# Looking costs as much as reading. So past these cells, in one call or in all, it takes a sample.
+_MOST_CELLS, _THINNEST = 20_000, 10
 _MOST_KEPT = 100  # texts that are still counted once there are ten times as many
 _FEWEST, _NOTABLE = 20, 0.03  # answers, and a share of a system's
 _CHOICES = 10  # if so few answers are nearly all that there are, the questions offer a choice
@@ -85,9 +86,12 @@ class Habits(Watch):
     def __init__(self) -> None:
         self._by_others: dict[str, _System] = defaultdict(_System)
         self._by_truth: dict[str, _System] = defaultdict(_System)
+        self._cells = 0
 
     def add(self, examples: Examples, texts: Mapping[int, str]) -> None:
-        rows = slice(None, None, 1 + examples.cells.size // _MOST_CELLS)
+        self._cells += examples.cells.size
+        step = max(min(self._cells // _MOST_CELLS, _THINNEST), examples.cells.size // _MOST_CELLS)
+        rows = slice(None, None, 1 + step)
         truths = [] if examples.truth is None else examples.truth[rows].tolist()
         for row, cells in enumerate(examples.cells[rows].tolist()):
             votes = Counter(cell for cell in cells if cell in texts)

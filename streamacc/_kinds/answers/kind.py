@@ -77,7 +77,8 @@ class AnswerReader(CellReader):
         if not self._of_truth:
             return self._cell(value)
         if isinstance(value, list | tuple | np.ndarray):
-            value, answers = str(list(map(str, value))), list(value)
+            answers = list(value)
+            value = str(list(map(str, answers))) if answers else ""
         elif truths.LOST.fullmatch(text := str(value).strip()):
             raise self._rejection(value, "a spreadsheet has rewritten it; type it after a '")
         else:
