@@ -90,7 +90,7 @@ class TrainingSet(NamedTuple):
     doubt: Floats  # how far off the base may be: as a whole, and then for each classifier
 
     def same_as(self, other: "TrainingSet") -> bool:
-        mine, theirs = ((*s.patterns, *s.terms, *s[2:]) for s in (self, other))
+        mine, theirs = ([*s.patterns, *map(np.asarray, s.terms), *s[2:]] for s in (self, other))
         return all(map(np.array_equal, mine, theirs))
 
 
