@@ -195,6 +195,8 @@ class Intake:
         return example_id, outputs
 
     def _join(self, counter: PaneCounter, piece: Piece) -> int:
+        if not counter.settings.audit.budget:  # so no request will ever show it
+            piece.context = None
         self.pieces.append(piece)
         cost = CELLS_PER_RECORD if piece.context else _CELLS_PER_PIECE
         return cost + (self._link(piece) if counter.feeds_link else 0)

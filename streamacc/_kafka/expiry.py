@@ -11,8 +11,6 @@ from contextlib import closing
 from functools import lru_cache, partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._errors import ConfigError
@@ -26,7 +24,6 @@ from streamacc._wire.counts import Message, Part, Progress, RunMarker, Sampled, 
 from streamacc._wire.framing import StoredTable, key_of, pack
 
 _MOST_RECORDS = 10_000  # in a transaction
-_NO_COUNTS = StoredTable((), b"", b"")
 _TICK = key_of("tick", 0)
 
 
@@ -43,7 +40,7 @@ class Expiry:
         self._rules = lru_cache(maxsize=2**14)(partial(_rules, config))
         self._lock = threading.Lock()
         self._deadlines: dict[bytes, float] = {}
-        self._last_parts: dict[str, Part] = {}  # by table, without their counts
+        self._last_parts: dict[str, Part] = {}  # by table, emptied
         self._now = 0.0
 
     def note(self, record: Any, message: Message | None) -> None:
@@ -56,10 +53,10 @@ class Expiry:
             self._deadlines[record.key] = self._deadline(message, written)
             if isinstance(message, Progress):
                 self._now = max(self._now, written)
-            elif isinstance(message, Part) and message.table != _NO_COUNTS:
+            elif isinstance(message, Part):
                 last = self._last_parts.get(message.name)
                 if last is None or last.end <= message.end:
-                    self._last_parts[message.name] = replace(message, table=_NO_COUNTS)
+                    self._last_parts[message.name] = _emptied(message)
 
     def due(self, now: float) -> list[Outgoing]:
         """A key stays due until its deletion has been read back.
@@ -84,9 +81,15 @@ class Expiry:
         lifetime, fingerprint = self._rules(addressee(message))
         if isinstance(message, Part):
             ours = fingerprint and fingerprint.accepts(message.panes_hash, message.hash_parts)
-            if not ours or message.table == _NO_COUNTS:
+            if not ours or message == _emptied(message):
                 lifetime = self._longest
         return max(written, message.end) + lifetime
+
+
+def _emptied(part: Part) -> Part:
+    """It says only when, and under what config, something was counted."""
+    kept = "run", "number", "name", "panes_hash", "hash_parts", "pane", "end"
+    return Part(table=StoredTable((), b"", b""), **{name: getattr(part, name) for name in kept})
 
 
 def _rules(config: Config, table: TableKey) -> tuple[float, Fingerprint | None]:
@@ -121,14 +124,14 @@ class Sweeper:
     def _run(self) -> None:
         config = self._config
         chores = [self._expire, *([self._tick, self._trim] if 0 in self._expiries else [])]
-        complaints = {chore: Complaints(config, "deleting old records") for chore in chores}
+        complaints = Complaints(config, "deleting old records")
         shortest = min(settings.window.duration for settings in config.all_domain_settings)
         while not self._closed.wait(min(max(shortest / 2, 1), MINUTE)):
             for chore in chores:
                 try:
                     chore()
                 except Exception as error:  # noqa: BLE001 - logged, and the thread must outlive it
-                    complaints[chore].note(error)
+                    complaints.note(error)
         self._writer.close()
 
     def _expire(self) -> None:

@@ -37,28 +37,27 @@ class Complaints:
     def __init__(self, config: Config, what: str) -> None:
         self._kafka = config.kafka
         self._what = what
-        self._last = "", 0.0
+        self._logged: dict[str, float] = {}
 
     def note(self, error: Exception) -> str:
         line, now = clients.explain(error, self._kafka), time.monotonic()
-        if line != self._last[0] or now - self._last[1] > _REPEAT_SECONDS:
+        logged = {said: at for said, at in self._logged.items() if now - at <= _REPEAT_SECONDS}
+        if line not in logged:
             foreseen = isinstance(error, clients.KafkaError | StreamaccError | OSError)
             log.warning("%s will try again: %s", self._what, line, exc_info=not foreseen)
-            self._last = line, now
+            self._logged = logged | {line: now}
         return line
 
 
 class Refusals:
     """The topics that a stage cannot write to just now. Its threads share it."""
 
-    def __init__(self, config: Config, stage: str) -> None:
-        self._config, self._stage = config, stage
-        self._complaints: dict[str, Complaints] = {}
+    def __init__(self, complaints: Complaints) -> None:
+        self._complaints = complaints
         self._held: dict[str, tuple[str, float]] = {}  # the reason, and until when it holds
 
     def note(self, refusal: WriteRefused, seconds: float) -> None:
-        told = self._complaints.setdefault(refusal.topic, Complaints(self._config, self._stage))
-        self._held[refusal.topic] = told.note(refusal), time.monotonic() + seconds
+        self._held[refusal.topic] = self._complaints.note(refusal), time.monotonic() + seconds
 
     def clear(self, topics: Iterable[str] | None = None) -> None:
         for topic in list(self._held) if topics is None else topics:
@@ -84,13 +83,13 @@ class Stage(ABC):
     def __init__(self, config: Config, telemetry: Telemetry, stop: threading.Event) -> None:
         self.unready: str | None = "starting"
         self.last_turn = time.monotonic()  # when it last did its work, or waited for the broker
-        self.refusals = Refusals(config, self.name)
         self._config = config
         self._own = config.kafka.own_topics
         self._telemetry = telemetry
         self._stop = stop
         self._partitions: dict[str, int] = {}
         self._complaints = Complaints(config, self.name)
+        self.refusals = Refusals(self._complaints)
         self._has_worked = False
         self._pause = 0.0
         self._failures = 0

@@ -5,7 +5,7 @@ counts and split joins whenever someone added a partition. It is kept on the sta
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -45,8 +45,13 @@ def unsent_topic(kafka: KafkaSettings) -> str:
     return f"{kafka.group_id}-unsent"
 
 
+def destinations(kafka: KafkaSettings) -> list[str | None]:
+    """Where the records in each partition of the unsent topic are bound."""
+    return [kafka.audit_requests_topic, kafka.dead_letter_topic, kafka.labels_topic]
+
+
 def unsent_plan(kafka: KafkaSettings) -> Plan:
-    return Plan(unsent_topic(kafka), 3, _queue(_LETTER_SECONDS))
+    return Plan(unsent_topic(kafka), len(destinations(kafka)), _queue(_LETTER_SECONDS))
 
 
 def _queue(seconds: float, file_seconds: float = 10 * MINUTE) -> dict[str, str]:
@@ -87,10 +92,10 @@ def _plans(config: Config) -> list[Plan]:
     ]
 
 
-def inspect_topics(admin: Admin, config: Config) -> Inspection:
+def inspect_topics(admin: Admin, config: Config, excused: Container[object] = ()) -> Inspection:
     """Compare the cluster with the plans, and change nothing."""
     own, wanted = config.kafka.own_topics, {plan.name: plan for plan in _plans(config)}
-    partitions = admin.partitions(wanted)
+    partitions = admin.partitions(wanted, excused)
     missing = [plan for name, plan in wanted.items() if name not in partitions]
     mistimed, faults = [], []
     timed = [name for name in partitions if name in own or "retention.ms" in wanted[name].settings]
@@ -131,10 +136,11 @@ def ensure_topics(config: Config) -> dict[str, int]:
     kafka = config.kafka
     with closing(Admin(kafka)) as admin:
         admin.check_version()
-        found = inspect_topics(admin, config)
+        written = [kafka.output_topic, *destinations(kafka)]  # a denial there stops nothing else
+        found = inspect_topics(admin, config, written)
         if found.missing:
             create_topics(admin, kafka, found.missing)
-            found = inspect_topics(admin, config)
+            found = inspect_topics(admin, config, written)
         if found.missing:
             raise KafkaError(f"the topic {found.missing[0].name} is not there yet")
         if found.faults:

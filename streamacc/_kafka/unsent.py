@@ -19,16 +19,18 @@ from streamacc._kafka.clients.failures import WriteRefused
 from streamacc._kafka.clients.reader import Assignment, Membership
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Refusals, Stage
-from streamacc._kafka.topics import create_topics, ensure_topics, unsent_plan, unsent_topic
+from streamacc._kafka.topics import (
+    create_topics,
+    destinations,
+    ensure_topics,
+    unsent_plan,
+    unsent_topic,
+)
 from streamacc._telemetry import Telemetry
 from streamacc._units import MINUTE
 
 _RETRY_SECONDS = 5
-
-
-def destinations(kafka: KafkaSettings) -> list[str | None]:
-    """Where the records in each partition of the unsent topic are bound."""
-    return [kafka.audit_requests_topic, kafka.dead_letter_topic, kafka.labels_topic]
+_HANDOVER_SECONDS = 30  # by then the relay has met the refusal, and it sees the mending
 
 
 class DivertingWriter(Writer):
@@ -57,14 +59,14 @@ class DivertingWriter(Writer):
             try:
                 super().commit(routed, offsets, assignment)
             except WriteRefused as refusal:
-                diverting = refusal.topic in places and self._can_divert(refusal)
+                if refusal.topic not in places or not self._can_divert(refusal):
+                    self._refusals.note(refusal, MINUTE)
+                    raise
                 # Trying again holds up all the rest, so that gets a tenth of the time at most.
                 rest = _RETRY_SECONDS + 10 * (time.monotonic() - started)
-                self._refusals.note(refusal, rest if diverting else MINUTE)
-                if not diverting:
-                    raise
-                diverted.add(refusal.topic)
+                self._refusals.note(refusal, min(rest, _HANDOVER_SECONDS))
                 self._diverted[refusal.topic] = time.monotonic() + rest
+                diverted.add(refusal.topic)
             else:
                 self._refusals.clear({record.topic for record in routed})
                 return

@@ -1,9 +1,8 @@
 """The fault of a topic that refuses writes for a while. It can befall any trial."""
 
-import time
+from collections import Counter
 from contextlib import contextmanager
 
-from tests.faults.traffic import POISON
 from tests.faults.trial import PATIENCE, configure
 from tests.support.daemon import eventually
 
@@ -29,19 +28,23 @@ def named(instances, topic):
 
 def refuse_writes(trial):
     """One of the topics that it keeps writing to, and half the time a kill meanwhile."""
-    dead = trial.config["kafka"].get("dead_letter_topic")
-    topics = [trial.output, *(f"{trial.name}-{name}" for name in ("counts", "join", "join-state"))]
-    topic = trial.random.choice(topics + [dead] * 2 * bool(dead))
+    dead, sent = trial.config["kafka"]["dead_letter_topic"], []
+    ours = (f"{trial.name}-{name}" for name in ("counts", "join", "join-state"))
+    topic = trial.random.choice([trial.output, *ours, dead, dead])
+
+    def is_named():
+        sent.extend(trial.send([b"not JSON"], partition=1))
+        return named(trial.live, topic)
+
+    def has_each_letter_once():
+        letters = Counter((each["partition"], each["offset"]) for _, each in trial.read(dead))
+        assert set(letters.values()) == {1}
+        return all((1, record.offset) in letters for record in sent)
+
     trial.working()
     with refusing(trial, topic):
-
-        def is_named():
-            if topic == dead:  # the brokers take a moment to hear of the change
-                trial.send(POISON["invalid_output"], partition=1)
-                time.sleep(1)
-            return named(trial.live, topic)
-
         eventually(is_named, PATIENCE)
         if trial.random.random() < 0.5:
             trial.kill_at_random()
     trial.working()
+    eventually(has_each_letter_once, PATIENCE)

@@ -72,10 +72,8 @@ def test_estimates_and_state_do_not_wait_for_each_other(broker, tmp_path):
         instance.ready()
 
 
-def test_counts_stay_exact_while_a_topic_of_ours_refuses(broker, tmp_path):
-    with Trial(broker, tmp_path, rate=200) as trial:
+def test_counts_stay_exact_through_the_long_run_s_fault(broker, tmp_path):
+    with Trial(broker, tmp_path, rate=200, kafka={"dead_letter_topic": tmp_path.name}) as trial:
         trial.begin()
         refuse_writes(trial)
-        with refusing(trial, counts := f"{trial.name}-counts"):
-            eventually(lambda: named(trial.live, counts))
         trial.verdict()

@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from streamacc._config.config import parse_config
 from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
@@ -81,6 +83,15 @@ def test_each_domain_s_text_goes_by_its_own_window_and_by_today_s_config():
     topic.take_over(settings(long="1h"))
     topic.commit(1)
     assert [topic.holds(text) for text in texts] == [False] * 4
+
+
+@pytest.mark.parametrize("budget", [0, 1])
+def test_context_goes_to_the_join_only_where_requests_are_drawn(budget):
+    run = Run(parse_config({"defaults": {"audit": {"budget": budget, "context": ["t"]}}}), "r")
+    value = b'{"domain": "d", "id": 1, "classifier": "a", "output": 1, "context": {"t": "text"}}'
+    records = iter([Incoming("in", 0, 0, START * 1000, value)])
+    run.read("classifier-outputs", records, Clock(START, START, START))
+    assert [bool(piece.context) for piece in run.flush(START).pieces] == [bool(budget)]
 
 
 def test_the_keys_level_off_and_a_whole_window_stays():

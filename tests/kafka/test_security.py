@@ -9,6 +9,7 @@ from streamacc._errors import ConfigError, StreamaccError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import factory
 from streamacc._kafka.clients.admin import partitions_of
+from tests.faults.refusing import named
 from tests.support.daemon import Deployment, eventually
 from tests.support.secure import GUEST, KEY_PASSWORD, PASSWORD, USER, SecureBroker, acl
 
@@ -189,6 +190,29 @@ def test_check_and_reset_baseline_need_only_the_acls_that_the_manual_lists(secur
         assert "denies us" in site.streamacc("reset-baseline", "spam").stderr
         grants = ("READ", f"{site.name}-state"), ("WRITE", f"{site.name}-counts")
         assert allowed(["reset-baseline", "spam"], *grants)
+
+
+def test_a_topic_that_denies_the_daemon_from_the_start_stops_nothing_else(secure, tmp_path):
+    def grant(*grants):
+        with closing(factory.admin(KafkaSettings((secure.bootstrap,)))) as admin:
+            admin.create_acls([acl(GUEST, *grant) for grant in grants])
+
+    with Deployment(secure, tmp_path, window={"duration": "10m"}) as site:
+        site.create_topic(dead := f"dead-{site.name}")
+        operations = "READ", "WRITE", "CREATE", "DESCRIBE_CONFIGS"
+        grant(*(("TOPIC", operation, site.name) for operation in operations))
+        grant(("GROUP", "READ", site.name), ("TRANSACTIONAL_ID", "WRITE", site.name))
+        site.create_topic(site.input)
+        site.send([b"not JSON", {"domain": "spam", "outputs": {"a": 1}}], partition=0)
+        guest = PLAIN | {"sasl_plain_username": GUEST}
+        kafka = {"bootstrap_servers": secure.address("SASL"), "client": guest}
+        brief = {"brief": {"window": {"duration": "2s"}}}  # so that it soon deletes old records
+        daemon = site.start(kafka=kafka | {"dead_letter_topic": dead}, domains=brief)
+        site.settled({"spam": 1})
+        eventually(lambda: named([daemon], dead))
+        eventually(lambda: f"grant Delete on the topic {site.name}-join" in daemon.log)
+        grant(("TOPIC", "WRITE", dead))
+        assert [letter["offset"] for _, letter in eventually(lambda: site.read(dead))] == [0]
 
 
 def test_a_wrong_password_stops_the_daemon_with_one_message(secure, tmp_path):

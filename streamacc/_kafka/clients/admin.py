@@ -1,6 +1,6 @@
 """Looks at topics, creates them and changes their settings."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -43,12 +43,13 @@ class Admin:
                 "that has been replaced, so examples could be counted twice; upgrade it"
             )
 
-    def partitions(self, topics: Iterable[str]) -> dict[str, int]:
-        """How many each of the topics that exist has."""
+    def partitions(self, topics: Iterable[str], excused: Container[object] = ()) -> dict[str, int]:
+        """How many each of the topics that exist has; 0 for one that is excused for denying us."""
         found = {}
         for topic in self._client.describe_topics(list(topics)):
             error = errors.for_code(topic["error_code"])
-            if error is errors.NoError:
+            denied = error is errors.TopicAuthorizationFailedError
+            if error is errors.NoError or (denied and topic["name"] in excused):
                 found[topic["name"]] = len(topic["partitions"])
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise error(topic["name"])

@@ -134,7 +134,10 @@ class Writer:
                 except errors.KafkaError as error:
                     self._refused = True
                     cause = next((a for a in error.args if isinstance(a, Exception)), error)
-                    raise WriteRefused(topic, explain(cause, self._kafka)) from error
+                    reason = explain(cause, self._kafka)
+                    if isinstance(cause, errors.KafkaTimeoutError):
+                        reason += "; see that the topic exists, and has its min.insync.replicas"
+                    raise WriteRefused(topic, reason) from error
             workarounds.commit(producer, seconds)
         except BaseException as error:
             # Offsets of a failed transaction stay in the producer, and would join its next one.
