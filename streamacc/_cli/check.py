@@ -174,7 +174,7 @@ def _meaning(
     if not (rows := reader.records(record.key, record.value, record.headers, set_aside)):
         return None
     if isinstance(intake, LabelIntake):
-        intake.take(rows)
+        intake.take(rows, record.timestamp / 1000, time.time())
         return f"domain {rows[0].domain}, id {rows[0].id}: label {reprlib.repr(rows[0].label)}"
     stamped = record.timestamp / 1000
     now = min(stamped, time.time())  # as if it were read when it was written

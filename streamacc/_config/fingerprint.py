@@ -5,6 +5,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import Self, TypeAlias
 
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
 from streamacc._config.config import Config
 from streamacc._config.mapping import Inputs, may_feed
 from streamacc._summaries.key import TableKey
@@ -12,6 +15,18 @@ from streamacc._summaries.key import TableKey
 Parts: TypeAlias = dict[str, str]  # a hash for each mapped topic that may feed the table
 
 _SETTINGS = ""  # among the parts, the hash of all but `inputs`; no topic has this name
+# The keys of a mapping that choose and name examples, and leave their outputs as they are.
+_NOT_OF_OUTPUTS = "filter", "domain", "id", "timestamp", "timestamp_unit"
+
+
+def output_mappings(config: Config, domain: str) -> Parts:
+    """A hash of how each mapped topic that may feed the domain gives its outputs."""
+    hashes = {}
+    for topic, (settings, _) in config.mapped_topics.items():
+        if may_feed(settings, domain):
+            keys = {k: v for k, v in settings.meaning.items() if k not in _NOT_OF_OUTPUTS}
+            hashes[topic] = xxh3_64_hexdigest(msgspec.json.encode(keys, order="sorted"))
+    return hashes
 
 
 class Fingerprint:

@@ -90,7 +90,8 @@ class Run:
     def read_answer(self, origin: Origin, now: float) -> None:
         commit = self._commit
         try:
-            commit.messages.append(read_answer(self._decode_answer(origin.value), self._config))
+            answer = self._decode_answer(origin.value)
+            commit.messages.append(read_answer(answer, self._config, now))
             commit.room -= CELLS_PER_RECORD
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, commit, now)
@@ -103,7 +104,7 @@ class Run:
                 rows = [self._decode_label(origin.value)]
             else:
                 rows = reader.records(origin.key, origin.value, origin.headers)
-            self._late_labels.take(rows)
+            self._late_labels.take(rows, origin.timestamp / 1000, now)
             self._commit.room -= _CELLS_PER_LABEL * len(rows)
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, self._commit, now)

@@ -59,9 +59,15 @@ class OwnedDomain:
 
     def can_use(self, kind: str, entry: MonitorEntry) -> bool:
         """Whether the config that an entry was stored under is near enough to ours."""
+        if entry.portable:
+            return True
         if (ours := self._keeper(kind).config_hash) == self._decoding.hash:
             return self._decoding.accepts(entry.config_hash, entry.hash_parts)
         return entry.config_hash == ours
+
+    def lost_labels(self) -> set[str]:
+        """What our config costs the true labels that were restored."""
+        return self._labels.losses()
 
     def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
         if isinstance(message, Part):
@@ -78,6 +84,7 @@ class OwnedDomain:
         """New labels call for a solve, as new counts do."""
         if not self._config.has_true_labels(self.name):
             return
+        self._labels.judge(view.table.classifiers)
         window, culprit = self._config.domain(self.name).window, self._drift.culprit
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration
@@ -131,7 +138,7 @@ class OwnedDomain:
 
     def _entry(self, keeper: Durable, payload: bytes) -> MonitorEntry:
         parts = self._decoding.parts if keeper.config_hash == self._decoding.hash else None
-        return MonitorEntry(keeper.config_hash, payload, parts)
+        return MonitorEntry(keeper.config_hash, payload, parts, portable=keeper is self._labels)
 
     def _finished(
         self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh

@@ -36,10 +36,16 @@ def restarts(
                 losses[key.name].add("linked table" if key.linked else "window")
     by_domain = defaultdict(list)
     for state_key, entry in entries:
-        by_domain[state_key.domain].append((state_key.kind, entry))
+        by_domain[state_key.domain].append((state_key, entry))
     for name, held in by_domain.items():
         with suppress(ConfigError):
             domain = OwnedDomain(config, name)
-            for kind in {kind for kind, entry in held if not domain.can_use(kind, entry)}:
-                losses[name].add(_WHAT_IS_KEPT.get(kind, kind))
+            for state_key, entry in held:
+                if not domain.can_use(state_key.kind, entry):
+                    losses[name].add(_WHAT_IS_KEPT.get(state_key.kind, state_key.kind))
+                elif state_key.kind == "audit":
+                    with suppress(ValueError):  # the daemon warns of what it cannot read
+                        domain.restore(state_key, entry)
+            if lost := domain.lost_labels():
+                losses[name] |= lost
     return losses

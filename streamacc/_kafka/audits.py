@@ -58,6 +58,7 @@ class TopicRequests:
         self._requests, self._answers, self._producer = requests, answers, producer
         self._tasks: dict[Key, Task] = {}
         self._expiry: dict[Key, float] = {}
+        self._asked_again: dict[Key, int] = {}  # when, of an id that another example had
         self._read_requests(requests.to_the_end())
         self._read_answers(answers.to_the_end())
 
@@ -69,6 +70,7 @@ class TopicRequests:
         now = time.time()
         for key in [key for key, expiry in self._expiry.items() if expiry <= now]:
             del self._tasks[key], self._expiry[key]
+            self._asked_again.pop(key, None)
         return dict(reversed(self._tasks.items()))
 
     def record(self, replies: Mapping[Key, Reply]) -> None:
@@ -89,8 +91,10 @@ class TopicRequests:
                 key, settings = (request.domain, request.id), self._config.domain(request.domain)
                 fields = Fields(tuple(request.context or ()), self._config.limits.record_bytes)
                 context = fields.present(request.context) or {}
-                self._tasks.setdefault(key, Task(request.probability, context, settings))
-                self._expiry.setdefault(key, record.timestamp / 1000 + settings.audit.span)
+                if self._tasks.pop(key, None):
+                    self._asked_again[key] = record.timestamp
+                self._tasks[key] = Task(request.probability, context, settings)
+                self._expiry[key] = record.timestamp / 1000 + settings.audit.span
 
     def _read_answers(self, records: Iterable[Any]) -> None:
         for record in records:
@@ -100,7 +104,8 @@ class TopicRequests:
                 reply = Reply("skipped") if answer.skip else Reply("labelled", str(answer.label))
                 task = self._tasks[key := (answer.domain, id_key(answer.id))]
                 reply = OPEN if answer.reopen else task.checked(reply)
-                self._tasks[key] = replace(task, reply=reply)
+                if record.timestamp >= self._asked_again.get(key, record.timestamp):
+                    self._tasks[key] = replace(task, reply=reply)
 
 
 def recent_records(config: Config, domain: str) -> Iterator[Record]:

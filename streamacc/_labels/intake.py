@@ -1,7 +1,11 @@
 """The counting side of labels: samples of examples, and labels, on their way to the owner."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import compress
 from zlib import crc32
 
@@ -14,7 +18,8 @@ from streamacc._kinds.classes.kind import OutputReader
 from streamacc._kinds.decoder import Decoder
 from streamacc._kinds.kind import CellReader
 from streamacc._labels.audit.candidates import Sampler
-from streamacc._labels.late.memory import Ranking
+from streamacc._labels.late.memory import STEPS, Ranking
+from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import NO_ROWS, Rows, tickets_of
 from streamacc._records.attributes import Fields, tags_of
 from streamacc._records.batch import TRUTH, Examples, checked_id
@@ -25,9 +30,10 @@ from streamacc._summaries.key import TableKey
 from streamacc._summaries.segments import SegmentKey
 from streamacc._wire.counts import Answer, Remembered, Sampled
 from streamacc._wire.framing import key_of
-from streamacc._wire.monitors import SKIPPED, StoredRows
+from streamacc._wire.monitors import SKIPPED, Rejected, StoredRows
 
 _BLANK = StoredRows((), b"", b"", b"")
+_TICK = 1e-6  # seconds
 
 
 class Sampling:
@@ -35,6 +41,7 @@ class Sampling:
 
     def __init__(self, config: Config, domain: str, run: str) -> None:
         self._origin = {"run": run, "domain": domain, "classes_hash": config.classes_hash(domain)}
+        self._reading = domain_reading(config, domain)
         self._window = config.domain(domain).window
         self._kind, self._fields = KINDS[config.domain(domain).kind], config.domain(domain).segments
         self._pane = -1
@@ -51,7 +58,8 @@ class Sampling:
                 examples.classifiers, examples.cells, ids, time, tags, examples.context
             )
         start, end = (pane * self._window.pane_seconds for pane in (self._pane, self._pane + 1))
-        return Sampled(**self._origin, start=start, end=end, sample=self._sampler.sample())
+        sample = self._sampler.sample()
+        return Sampled(**self._origin, start=start, end=end, sample=sample, reading=self._reading)
 
 
 class Remembering:
@@ -66,6 +74,7 @@ class Remembering:
         self.end = -math.inf
         self._run, self._domain, self._ranking = run, domain, ranking
         self._classes_hash = config.classes_hash(domain)
+        self._reading = domain_reading(config, domain)
         self._seconds = min(settings.window.duration, ranking.settings.within + settings.audit.span)
         self._rows, self._level = NO_ROWS, 0
         self._written: dict[int, tuple[int, StoredRows]] = {}
@@ -82,7 +91,8 @@ class Remembering:
         entrants = [rows[ranking.ranks(rows) >= self._level] for rows in offered]
         if not any(map(len, entrants)) and floor <= self._level:
             return []
-        rows = Rows.merged([self._rows, *entrants], latest=ranking.labels)
+        rows = Rows.joined([self._rows, *entrants])
+        rows = rows if ranking.labels else _told_apart(rows, len(self._rows))
         ranks = ranking.ranks(rows)
         self._level = max(self._level, floor, ranking.level_to_fit(ranks))
         self._rows = rows[ranks >= self._level]
@@ -101,10 +111,20 @@ class Remembering:
                 number=number,
                 level=level,
                 rows=page,
+                reading=self._reading,
             )
             for number, (level, page) in self._written.items()
             if before.get(number) != (level, page)
         ]
+
+
+def _told_apart(rows: Rows, known: int) -> Rows:
+    """A row is known by its ticket and time, so each new example of an id is a tick earlier."""
+    order = np.argsort(rows.tickets, kind="stable")
+    tickets, repeats = rows.tickets[order], np.empty(len(rows))
+    repeats[order] = np.arange(len(rows)) - np.searchsorted(tickets, tickets)
+    repeats[:known] = 0
+    return replace(rows, times=rows.times - _TICK * repeats)
 
 
 def example_rows(examples: Examples, time: float, fields: Sequence[str]) -> Rows:
@@ -124,25 +144,66 @@ class LabelIntake:
     ) -> None:
         self._config, self._run, self._has_outputs = config, run, has_outputs
         self._domains: dict[str, tuple[OutputReader, Remembering]] = {}
-        self._arrived: dict[str, dict[str, int]] = {}  # by domain and id
+        self._arrived: dict[str, dict[tuple[str, float], int]] = {}  # by domain, id and time
+        self._rejected: dict[str, tuple[float, Rejected]] = {}  # by domain, up to what time
+        self._unsent: dict[bytes, Remembered] = {}
 
-    def take(self, records: Sequence[LabelRecord]) -> None:
+    def take(self, records: Sequence[LabelRecord], stamped: float, now: float) -> None:
         """Take the labels that one Kafka record stands for, if every one of them is sound."""
-        for domain, id_, label in [self._read(record) for record in records]:
-            self._arrived.setdefault(domain, {})[id_] = label
+        time = stamped if 0 < stamped < now else now
+        try:
+            labels = [self._read(record) for record in records]
+        except Rejection:
+            for domain, count in Counter(r.domain for r in records if not self._blank(r)).items():
+                with suppress(Rejection):  # there is no such domain
+                    self._note_rejected(domain, count, time)
+            raise
+        for domain, id_, label in labels:
+            self._arrived.setdefault(domain, {})[id_, time] = label
 
     def flush(self, example_levels: Mapping[str, int], now: float) -> list[Remembered]:
         """A label whose rank is below the level of its domain's examples can match none."""
-        messages = []
+        messages = list(self._unsent.values())
         for domain, (_, remembering) in self._domains.items():
             labels = self._arrived.get(domain, {})
             cells = cells_of(np.array(list(labels.values()), np.int64)[:, None])
-            rows = Rows(("label",), tickets_of(list(labels)), np.full(len(labels), now), cells)
+            ids, times = [id_ for id_, _ in labels], np.array([time for _, time in labels])
+            rows = Rows(("label",), tickets_of(ids), times, cells)
             if labels or now < remembering.end:
                 messages += remembering.offer([rows], now, example_levels.get(domain, 0))
-        self._arrived = {}
+        self._arrived, self._unsent = {}, {}
         self._domains = {name: held for name, held in self._domains.items() if held[1].end > now}
+        self._rejected = {name: held for name, held in self._rejected.items() if held[0] > now}
         return messages
+
+    def _blank(self, record: LabelRecord) -> bool:
+        """Whether it says that there is no label, so that none is lost with it."""
+        held = self._domains.get(record.domain)
+        return record.label is None or (held is not None and held[0].label(record.label) == -1)
+
+    def _note_rejected(self, domain: str, labels: int, time: float) -> None:
+        """Its owner must know, and may have a config under which they are sound."""
+        first = domain in self._config.domains or self._has_outputs(domain)
+        known = None if first or domain in self._rejected else len(self._rejected)
+        step = Decoder(self._config, TableKey(domain), known).settings.audit.span / STEPS
+        end, before = self._rejected.get(domain, (0.0, Rejected(time, time, 0)))
+        if time >= end:
+            end, before = time + step, Rejected(time, time, 0)
+        rejected = Rejected(min(before.first, time), max(before.last, time), before.labels + labels)
+        self._rejected[domain] = end, rejected
+        note = Remembered(
+            run=self._run,
+            domain=domain,
+            classes_hash="",
+            only_positives=False,
+            labels=True,
+            end=end,
+            number=0,
+            level=0,
+            rows=_BLANK,
+            rejected=rejected,
+        )
+        self._unsent[note.key] = note
 
     def _read(self, record: LabelRecord) -> tuple[str, str, int]:
         if record.id is None or record.label is None:
@@ -170,23 +231,23 @@ class LabelIntake:
         return truth
 
 
-def read_answer(record: AnswerRecord, config: Config) -> Answer:
+def read_answer(record: AnswerRecord, config: Config, now: float | None = None) -> Answer:
     longest = config.limits.name_length
     domain, decoder = record.domain, Decoder(config, TableKey(record.domain))
     if record.skip == (record.label is not None):
         raise Rejection("invalid_record", 'an answer has either a `label` or `"skip": true`')
     addressed = domain, config.classes_hash(domain), checked_id(record.id, longest)
+    answer = partial(Answer, *addressed, reading=domain_reading(config, domain), time=now)
     if record.label is None:
-        return Answer(*addressed, SKIPPED)
+        return answer(SKIPPED)
     label = _class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
     if not record.outputs:
-        return Answer(*addressed, label)
+        return answer(label)
     layout, (fields, _) = decoder.layout_of(record.outputs), Fields.of(decoder.settings)
     values = zip(fields.names, fields.row(record.segments), strict=True)
     # With no `segments` at all, it is not known to be of the segment with no value.
     tags = {f: SegmentKey.of(f, value).tag for f, value in values if record.segments is not None}
-    outputs = layout.classifiers, tuple(layout.row(record.outputs))
-    return Answer(*addressed, label, outputs, tags or None)
+    return answer(label, (layout.classifiers, tuple(layout.row(record.outputs))), tags or None)
 
 
 def _class_of(written: object, reader: CellReader) -> int:

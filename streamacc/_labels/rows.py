@@ -1,6 +1,6 @@
 """Examples as columns, in the form in which they are sampled, remembered and labelled."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,14 +37,6 @@ class Rows:
         cells = np.concatenate([aligned(p.classifiers, p.cells, names, ABSENT) for p in parts])
         return cls(names, tickets, times, cells, joined_tags([(p.segments, len(p)) for p in parts]))
 
-    @classmethod
-    def merged(cls, parts: Sequence["Rows"], latest: bool) -> "Rows":
-        """The latest or the earliest row of each ticket. New rows change only the last page."""
-        rows = cls.joined([part for part in parts if len(part)] or [NO_ROWS])
-        order = np.argsort(rows.times, kind="stable")[:: -1 if latest else 1]
-        _, firsts = np.unique(rows.tickets[order], return_index=True)
-        return rows[np.sort(order[firsts])]
-
     def __len__(self) -> int:
         return len(self.tickets)
 
@@ -60,10 +52,7 @@ class Rows:
         return Rows(names, self.tickets, self.times, self.cells[:, known], tags)
 
     def pages(self) -> Iterator[StoredRows]:
-        names_bytes = sum(map(len, self.classifiers))
-        size = max(_PAGE_BYTES, 4 * names_bytes) // (
-            16 + 2 * len(self.classifiers) + 4 * len(self.segments)
-        )
+        size = rows_per_page(self.classifiers, len(self.segments))
         for start in range(0, len(self), size):
             page = self[start : start + size]
             arrays = page.tickets.astype("<u8"), page.times.astype("<f8"), page.cells.astype("<u2")
@@ -72,6 +61,11 @@ class Rows:
 
 
 NO_ROWS = Rows((), np.empty(0, np.uint64), np.empty(0), np.empty((0, 0), np.uint16))
+
+
+def rows_per_page(classifiers: Collection[str], fields: int) -> int:
+    room = max(_PAGE_BYTES, 4 * sum(map(len, classifiers)))
+    return room // (16 + 2 * len(classifiers) + 4 * fields)
 
 
 def tickets_of(ids: Sequence[str]) -> NDArray[np.uint64]:

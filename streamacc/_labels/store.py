@@ -5,15 +5,20 @@ import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 
 import msgspec
+import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._kinds import KINDS
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audited import Report
 from streamacc._labels.champion import ChampionTest
 from streamacc._labels.late.labels import LateLabels
 from streamacc._labels.late.memory import StoredMemory
+from streamacc._labels.reading import domain_reading, translation
+from streamacc._labels.rows import Rows
 from streamacc._labels.sample import DrawnLabels, counted_once
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
@@ -41,10 +46,10 @@ class LabelStore:
     def __init__(self, config: Config, domain: str) -> None:
         self._domain = domain
         self._settings = settings = config.domain(domain)
-        # True labels are dear, and outlast any change that leaves the classes as they are.
+        self._reading, self._kind = domain_reading(config, domain), KINDS[settings.kind]
         self.config_hash = config.classes_hash(domain)
         seed = config.estimation.seed + partition_of(domain, 2**31)
-        self._audit = RunningAudit(settings, seed, domain)
+        self._audit = RunningAudit(settings, seed, domain, self._reading)
         self._samples: dict[tuple[float, float], dict[str, Sample]] = {}  # by end, start and run
         self._stored = StoredMemory()
         self._late = settings.truth and LateLabels(config, domain, settings.truth, self._stored)
@@ -61,21 +66,32 @@ class LabelStore:
                 self._late.memory.receive(message, now)
             return
         oldest = max(self._audit.drawn_until, now - self._settings.window.duration)
-        if message.classes_hash == self.config_hash:
+        if self._reads_alike(message):
             self._samples.setdefault((message.end, message.start), {})[message.run] = message.sample
         self._samples = {time: held for time, held in self._samples.items() if time[0] > oldest}
 
     def answer(self, answer: Answer, now: float) -> str:
         """What came of it. A skip holds under any classes."""
-        outcome = "unknown"
-        if answer.classes_hash == self.config_hash or answer.label == SKIPPED:
-            outcome = self._audit.answer(
-                answer.id, answer.label, now, answer.outputs, answer.segments
-            )
+        change, outcome = translation(answer.reading, self._reading), "unknown"
+        label, outputs = answer.label, answer.outputs
+        if label == SKIPPED or self._can_read(answer):
+            if label >= 0 and change.classes:
+                label = change.classes[label]
+            if outputs:
+                cells = change.cells(outputs[0], np.array([outputs[1]], self._kind.cell))
+                outputs = outputs[0], tuple(cells[0].tolist())
+            about = outputs, answer.segments, answer.time
+            outcome = self._audit.answer(answer.id, label, now, *about)
         self._strays.append(outcome == "unknown")
         if self._strays[-1]:
             self._last_stray = now
         return outcome
+
+    def judge(self, classifiers: tuple[str, ...]) -> None:
+        """Only the window's classifiers are judged, however many versions the span has seen."""
+        self._audit.classifiers = classifiers
+        if self._late:
+            self._late.classifiers = classifiers
 
     def labels(self, counted: float, now: float) -> TrueLabels | None:
         """The same object for as long as they are the same. An example has one label at most."""
@@ -101,6 +117,7 @@ class LabelStore:
             yield from self._audit.draw(start, end, samples, labeller, segments, now)
 
     def report(self, test: ChampionTest | None, counted: float, now: float) -> Report | None:
+        self._expire(now)
         warning = self._warning(counted, now)
         if not self._late:
             # The warning pages people, and this domain may send spare labels on purpose.
@@ -109,21 +126,57 @@ class LabelStore:
         audit = msgspec.structs.replace(report.audit, waiting=self._late.waiting)
         return replace(report, audit=audit, warnings=(warning,) if warning else ())
 
+    def losses(self) -> set[str]:
+        """What this config costs the labels that were restored."""
+        losses, stored = self._audit.losses(), self._stored
+        if not stored.labels.held or not stored.examples.held:
+            return losses
+        latest = max(stored.examples.held.values(), key=lambda p: Rows.read(p.rows).times.max())
+        change, rows = translation(latest.reading, self._reading), Rows.read(latest.rows)
+        if not self._late or not change.holds:
+            return losses | {"late labels"}
+        outdated = compress(rows.classifiers, change.outdated(rows.classifiers, rows.cells))
+        losses |= {f"late labels of {name}" for name in outdated}
+        memory, held = (
+            self._late.memory,
+            sum(len(p.rows.tickets) for p in stored.examples.held.values()),
+        )
+        reported = memory.levels.only_positives
+        if len(memory.update(stored.latest)[0].tickets.tobytes()) < held:
+            losses.add("part of the sample for late labels")
+        if memory.levels.only_positives != reported:
+            losses.add("late labels that are not yet due")
+        return losses
+
     def changes(self) -> dict[str, bytes | None]:
-        if not self._late and self._stored.levels.held:
-            log.warning(
-                "%r has no `truth` any more, so its late labels are forgotten", self._domain
-            )
-            self._stored.forget()
         return self._audit.changes() | self._stored.changes()
 
     def restore(self, key: str, value: bytes) -> None:
         (self._stored if self._stored.takes(key) else self._audit).restore(key, value)
 
     def idle(self, now: float) -> bool:
-        if self._late:
-            self._late.memory.matches(now)
+        self._expire(now)
         return self._audit.idle(now) and self._stored.gone
+
+    def _expire(self, now: float) -> None:
+        """Late labels outlast `truth` by a span, in case it comes back."""
+        if self._late:
+            self._late.memory.update(now)
+        elif self._stored.latest < now - self._settings.audit.span:
+            self._stored.forget()
+
+    def _can_read(self, message: Sampled | Answer) -> bool:
+        if not message.reading:
+            return message.classes_hash == self.config_hash
+        return translation(message.reading, self._reading).holds
+
+    def _reads_alike(self, message: Sampled) -> bool:
+        change, sample = translation(message.reading, self._reading), message.sample
+        if not self._can_read(message) or change.renumbers:
+            return False
+        shape = len(sample.ids), len(sample.classifiers)
+        cells = np.frombuffer(sample.cells, self._kind.stored).reshape(shape)
+        return not change.outdated(sample.classifiers, cells).any()
 
     def _warning(self, counted: float, now: float) -> Notice | None:
         warning = self._late.warning(counted, now) if self._late else None

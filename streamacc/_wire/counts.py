@@ -10,7 +10,7 @@ import msgspec
 from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
 from streamacc._wire.framing import StoredTable, key_of, table_key
-from streamacc._wire.monitors import Sample, StoredRows
+from streamacc._wire.monitors import Rejected, Sample, StoredRows
 
 Source: TypeAlias = tuple[str, int]  # a topic and a partition
 
@@ -71,6 +71,7 @@ class Sampled(_Message, frozen=True, tag="sampled"):
     start: float
     end: float
     sample: Sample
+    reading: str = ""  # see `_labels/reading.py`
 
     @property
     def key(self) -> bytes:
@@ -86,6 +87,8 @@ class Answer(_Message, frozen=True, tag="answer"):
     label: int
     outputs: tuple[tuple[str, ...], tuple[int, ...]] | None = None
     segments: dict[str, int] | None = None  # with `outputs`: its tag, by field
+    reading: str = ""
+    time: float | None = None  # when counting read it
 
     @property
     def key(self) -> bytes:
@@ -104,10 +107,13 @@ class Remembered(_Message, frozen=True, tag="remembered"):
     number: int
     level: int  # rows of a lower rank were left out
     rows: StoredRows
+    reading: str = ""
+    rejected: Rejected | None = None  # in place of rows
 
     @property
     def key(self) -> bytes:
         kind = "labels" if self.labels else "examples"
+        kind = "rejected" if self.rejected else kind
         return key_of(self.run, kind, self.domain, str(self.end), self.number)
 
 

@@ -45,6 +45,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     time: float | None = None  # of the example; release 1.0.0 kept none
     skipped: bool = False
     segments: dict[str, int] | None = None  # its tag, by field
+    asked: float = 0  # an answer from before then is about an earlier example with this id
 
 
 class Page(Entry):
@@ -85,13 +86,35 @@ class StoredSheet(msgspec.Struct, frozen=True):
 
 class RowsPage(Entry):
     rows: StoredRows
+    reading: str = ""  # see `_labels/reading.py`; 1.1.0 kept none
+
+
+class LabelGap(msgspec.Struct, frozen=True, array_like=True):
+    """The examples from `first` to `last` lack labels that were due from `since` to `until`."""
+
+    first: float
+    last: float
+    since: float
+    until: float
+
+
+class Rejected(msgspec.Struct, frozen=True, array_like=True):
+    """So many late labels came between two times, and could not be read."""
+
+    first: float
+    last: float
+    labels: int
 
 
 class Levels(Entry):
-    """How thinly examples and late labels are sampled: up to what time each level holds."""
+    """Which examples and late labels could have been seen."""
 
     only_positives: bool
-    until: dict[int, float]
+    until: dict[int, float]  # up to what time each level of sampling holds
+    gaps: list[LabelGap] = msgspec.field(default_factory=list)
+    rejected: dict[str, Rejected] = msgspec.field(default_factory=dict)  # by its message's key
+    switched: list[float] = msgspec.field(default_factory=list)  # when `truth.reported` changed
+    ambiguous_until: float = 0  # the latest example whose id another had too recently
 
 
 class DriftState(Entry):
@@ -111,6 +134,8 @@ class Period(Entry):
     items: int = 0
     champion: str | None = None  # as the config named it
     versus: dict[str, bytes] = msgspec.field(default_factory=dict)  # totals against each version
+    reading: str = ""  # of its cells; see `_labels/reading.py`
+    classes: list[str] = msgspec.field(default_factory=list)  # as its labels number them
 
 
 Measure: TypeAlias = Literal["classes", "scores", "disagreement"]

@@ -73,6 +73,7 @@ class MonitorEntry(msgspec.Struct, frozen=True, omit_defaults=True, tag="memo"):
     config_hash: str = msgspec.field(name="meaning")
     payload: bytes
     hash_parts: dict[str, str] | None = None  # see `Fingerprint`
+    portable: bool = False  # whether the payload says what it means, so that any config can use it
 
 
 State: TypeAlias = Published | Model | MonitorEntry

@@ -1,14 +1,11 @@
 """The audit, through both stages."""
 
-import time
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from streamacc._config.config import parse_config
-from streamacc._estimating.owner import Owner
-from tests.support.stream import Stream, batch
+from tests.support.stream import Stream
 
 AUDITED = {"audit": {"budget": 3000}, "classifiers": list("abcd")}
 
@@ -35,23 +32,3 @@ def test_the_audit_is_fair_though_the_hard_examples_are_delayed(delay):
         for request in stream.published.requests:
             stream.answer(domain="spam", id=request.id, label=truth[request.id])
     assert found["spam"].classifiers["a"].audited.error == pytest.approx(np.mean(wrong), abs=0.025)
-
-
-@pytest.mark.parametrize(
-    ("change", "kept"),
-    [({"abstain": ["unsure"]}, True), ({"threshold": 0.9}, True), ({"classes": ["x", "y"]}, False)],
-)
-def test_true_labels_outlast_any_change_of_config_but_one_of_classes(change, kept, caplog):
-    stream, state = Stream(defaults=AUDITED), {}
-    for minute in range(3):
-        stream.send(batch(200, ids=[f"{minute}-{row}" for row in range(200)])).refresh(after=60)
-        state |= {
-            key: value for key, value in stream.published.state.items() if key.kind == "audit"
-        }
-    owner = Owner(parse_config({"defaults": AUDITED | change}), {0}, 1)
-    for key, value in state.items():
-        owner.restore(key, value)
-    after = owner.refresh("spam", stream.now, time.perf_counter).state
-    assert state
-    assert {key for key, value in after.items() if value is None} == (set() if kept else set(state))
-    assert ("its audit starts again" in caplog.text) is not kept

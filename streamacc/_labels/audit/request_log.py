@@ -6,6 +6,7 @@ requests fill pages. Random labels have periods of their own, by the time of the
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -14,9 +15,10 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
+from streamacc._labels.reading import Translation, translation
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
-from streamacc._summaries.cells import ABSENT, Floats
+from streamacc._summaries.cells import ABSENT, Cells, Floats, has_output, places
 from streamacc._summaries.segments import UNTAGGED
 from streamacc._summaries.table import aligned
 from streamacc._wire.entries import Entries
@@ -25,10 +27,12 @@ from streamacc._wire.monitors import SKIPPED, UNANSWERED, Item, Page, Period
 _PERIODS = 24
 _PAGE_BYTES = 32_000
 _MOST_NAME_BYTES = 200_000
+_CLOCK_SKEW = 5  # seconds, between instances
 
 
 class RequestLog:
-    def __init__(self, settings: DomainSettings) -> None:
+    def __init__(self, settings: DomainSettings, reading: str) -> None:
+        self._reading, self._class_names = reading, settings.class_names
         self._kind = KINDS[settings.kind]
         self._cell = self._kind.stored
         self.periods = Entries("period", Period)
@@ -36,19 +40,53 @@ class RequestLog:
         self._settings = settings.audit
         self._classes = len(settings.class_names)
         self._champion = settings.champion
+        self._restored = False
         self._index: dict[str, tuple[int, Item]] = {}
 
     def reindex(self) -> None:
-        self._index = {i.id: (n, i) for n, page in self.pages.held.items() for i in page.items}
+        """An id stands for its latest example."""
+        pages = self.pages.in_order()
+        items = sorted(((n, i) for n, page in pages for i in page.items), key=lambda p: p[1].asked)
+        self._index = {item.id: (number, item) for number, item in items}
+
+    def note_restored(self) -> None:
+        self._restored = True
 
     def __contains__(self, id_: str) -> bool:
         return id_ in self._index
+
+    def is_open(self, id_: str, time: float) -> bool:
+        """Whether this example was asked about, or an answer for its id is still to come."""
+        if id_ not in self._index:
+            return False
+        _, item = self._index[id_]
+        return item.time == time or (item.label == UNANSWERED and not item.skipped)
+
+    def offer(self, id_: str, row: Rows) -> None:
+        """Add a random label's example, in place of one that had its id and other outputs."""
+        time = float(row.times[0])
+        if id_ in self._index:
+            number, item = self._index[id_]
+            page = self.pages.held[number]
+            period = self.periods.held[page.period]
+            cells = self._translation(period).cells(period.classifiers, self._cells(period, [item]))
+            same = (aligned(period.classifiers, cells, row.classifiers, ABSENT) == row.cells).all()
+            if same or not period.random or time < (item.time or 0):
+                return
+            page.items.remove(item)
+            period.items -= 1
+            self.pages.put(number, page)
+            self.periods.put(page.period, period)
+        number = self.period_for(time, time, row.classifiers, random=True)
+        self.write(number, id_, row, 0.0, np.zeros(self._classes), time)
 
     def period_for(self, start: float, end: float, classifiers: Sequence[str], random: bool) -> int:
         """The period that takes examples of this time, extended to hold them."""
         alike = [n for n, period in self.periods.held.items() if period.random == random]
         if not alike or self._full(self.periods.held[max(alike)], start):
-            alike.append(self.periods.add(Period(start, end, random, champion=self._champion)))
+            new = Period(start, end, random, champion=self._champion, reading=self._reading)
+            new.classes = list(self._class_names)
+            alike.append(self.periods.add(new))
         period = self.periods.held[max(alike)]
         period.end = max(period.end, end)
         period.classifiers += sorted(set(classifiers).difference(period.classifiers))
@@ -73,21 +111,30 @@ class RequestLog:
     def totals(self, number: int, classifiers: Sequence[str], champion: str | None) -> Floats:
         """A period's totals, by themselves or against a champion, for these classifiers."""
         period = self.periods.held[number]
-        if champion is None:
+        change, names = self._translation(period), period.classifiers
+        if period.reading == self._reading and champion is None:
             return _totals(period.totals, period, classifiers)
-        if period.champion == self._champion or period.random:
-            return _totals(period.versus.get(champion, b""), period, classifiers)
-        # It was counted under another champion, so its requests must stand for its examples.
-        pages = [page for page in self.pages.held.values() if page.period == number]
-        asked = self._columns([(period, page.items) for page in pages], classifiers)
-        return asked.totals(classifiers.index(champion))
+        items = [
+            i for page in self.pages.held.values() if page.period == number for i in page.items
+        ]
+        column = None if champion is None else classifiers.index(champion)
+        other_champion = champion is not None and period.champion != self._champion
+        if (change.renumbers or other_champion) and not period.random:
+            # They were counted otherwise, so its requests must stand for its examples.
+            return self._columns([(period, items)], classifiers).totals(column)
+        stored = period.totals if champion is None else period.versus.get(champion, b"")
+        outdated = set(compress(names, change.outdated(names, self._cells(period, items))))
+        kept = [name not in outdated and champion not in outdated for name in classifiers]
+        return np.where(np.reshape(kept, (-1, 1, 1)), _totals(stored, period, classifiers), 0.0)
 
-    def write(self, number: int, id_: str, row: Rows, chance: float, posterior: Floats) -> None:
+    def write(
+        self, number: int, id_: str, row: Rows, chance: float, posterior: Floats, now: float
+    ) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
         cells = aligned(row.classifiers, row.cells, period.classifiers, ABSENT).astype(self._cell)
         item = Item(id_, chance, cells.tobytes(), posterior.astype("<f4").tobytes())
-        item.time = float(row.times[0])
+        item.time, item.asked = float(row.times[0]), now if id_ in self else now - _CLOCK_SKEW
         item.segments = {field: int(tags[0]) for field, tags in row.segments.items()} or None
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
@@ -99,18 +146,30 @@ class RequestLog:
         self.pages.put(last, page)
         self._index[id_] = last, item
 
-    def label(self, id_: str, label: int) -> int:
-        """Set an example's label, which may be SKIPPED, and give the one that it had."""
+    def label(self, id_: str, label: int, time: float) -> str:
+        """Set an example's label, which may be SKIPPED, and say what came of it."""
         number, item = self._index[id_]
+        page = self.pages.held[number]
+        period = self.periods.held[page.period]
+        if not self._translation(period).holds:
+            return "unknown"
+        if label >= 0 and self._classes:
+            if (name := self._class_names[label]) not in period.classes:
+                period.classes.append(name)
+                self.periods.put(page.period, period)
+            label = period.classes.index(name)
         before = SKIPPED if item.skipped and item.label == UNANSWERED else item.label
-        if before != label:
-            item.skipped = label == SKIPPED
-            item.label = UNANSWERED if item.skipped else label
-            self.pages.put(number, self.pages.held[number])
-        return before
+        if before == label or time < item.asked:
+            return "duplicate"
+        item.skipped = label == SKIPPED
+        item.label = UNANSWERED if item.skipped else label
+        self.pages.put(number, page)
+        return "skipped" if item.skipped else "accepted" if before < 0 else "corrected"
 
     def expire(self, now: float) -> bool:
         """Drop the periods before the span, and the oldest past the cap. Say if there were any."""
+        if self._restored:
+            self._adopt()
         held, dropped = 0, set()
         for number, period in sorted(self.periods.held.items(), key=lambda pair: -pair[1].end):
             held += period.items
@@ -131,14 +190,30 @@ class RequestLog:
             skipped += sum(unlabelled)
         return counts, skipped
 
-    def labels(self) -> DrawnLabels:
-        """Every label, with the outputs of every classifier that a period knows."""
+    def labels(self, classifiers: Sequence[str]) -> DrawnLabels:
+        """Every label that judges one of these classifiers."""
         periods = self.periods.held
         labelled = [
             (periods[page.period], [item for item in page.items if item.label != UNANSWERED])
             for _, page in self.pages.in_order()
         ]
-        return self._columns(labelled, self.classifiers)
+        labels = self._columns(labelled, classifiers)
+        return labels[np.flatnonzero(has_output(labels.cells).any(axis=1))]
+
+    def outdated(self) -> set[str] | None:
+        """The classifiers that the latest labels no longer judge; None if they mean nothing."""
+        periods = self.periods.held
+        pages = [p for _, p in self.pages.in_order() if any(i.label >= 0 for i in p.items)]
+        names = set[str]()
+        for page in pages:
+            if (period := periods[page.period]).reading == periods[max(periods)].reading:
+                change, cells = self._translation(period), self._cells(period, page.items)
+                if not change.holds:
+                    return None
+                names.update(
+                    compress(period.classifiers, change.outdated(period.classifiers, cells))
+                )
+        return names
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -148,22 +223,47 @@ class RequestLog:
     def _columns(
         self, pages: Sequence[tuple[Period, list[Item]]], classifiers: Sequence[str]
     ) -> DrawnLabels:
-        blocks = [np.empty((0, len(classifiers)), self._cell)]
-        for period, items in pages:
-            names = period.classifiers
-            cells = _padded([item.cells for item in items], len(names), self._cell)
-            blocks.append(aligned(names, cells, classifiers, ABSENT))
-        times = [item.time or (p.start + p.end) / 2 for p, items in pages for item in items]
-        items = [item for _, items in pages for item in items]
         width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
-        posterior = _padded([item.posterior for item in items], width, np.dtype("<f4"))
+        blocks, chances = [np.empty((0, len(classifiers)), self._cell)], [np.empty((0, width))]
+        items, times, labels = list[Item](), list[float](), list[int]()
+        for period, own in pages:
+            change, names = self._translation(period), period.classifiers
+            if not change.holds or (numbers := change.numbers(period.classes)) is None:
+                continue
+            cells = change.cells(names, self._cells(period, own))
+            blocks.append(aligned(names, cells, classifiers, ABSENT))
+            stated = [item.posterior for item in own]
+            posterior = _padded(stated, len(change.classes) or width, np.dtype("<f4"))
+            chances.append(posterior @ np.eye(width)[change.classes] if numbers else posterior)
+            labels += [numbers[i.label] if numbers and i.label >= 0 else i.label for i in own]
+            times += [item.time or (period.start + period.end) / 2 for item in own]
+            items += own
         probability = np.array([item.probability for item in items], np.float64)
         each = [item.segments or {} for item in items]
         tags = {f: np.array([e.get(f, UNTAGGED) for e in each], "u4") for f in set().union(*each)}
         tickets, cells = tickets_of([item.id for item in items]), np.concatenate(blocks)
         rows = Rows(tuple(classifiers), tickets, np.array(times, np.float64), cells, tags)
-        truth = self._kind.truths([item.label for item in items])
-        return DrawnLabels.of(self._kind, rows, truth, probability, posterior.astype(np.float64))
+        truth = self._kind.truths(labels)
+        return DrawnLabels.of(self._kind, rows, truth, probability, np.concatenate(chances))
+
+    def _cells(self, period: Period, items: Sequence[Item]) -> Cells:
+        return _padded([item.cells for item in items], len(period.classifiers), self._cell)
+
+    def _translation(self, period: Period) -> Translation:
+        return translation(period.reading, self._reading)
+
+    def _adopt(self) -> None:
+        """Once all is restored. A period with no reading was stored under today's classes."""
+        periods, pages = self.periods.held, self.pages.held
+        self.pages.drop(*[number for number, page in pages.items() if page.period not in periods])
+        unread = {number for number, period in periods.items() if not period.reading}
+        for number in unread:
+            periods[number].reading, periods[number].classes = self._reading, [*self._class_names]
+            self.periods.put(number, periods[number])
+        for number in [number for number, page in pages.items() if page.period in unread]:
+            self.pages.put(number, pages[number])
+        self._restored = False
+        self.reindex()
 
     def _full(self, period: Period, time: float) -> bool:
         totals_bytes = len(period.totals) + sum(map(len, period.versus.values()))
@@ -172,13 +272,16 @@ class RequestLog:
             or period.items >= self._settings.max_labels / _PERIODS
             or len("".join(period.classifiers).encode()) + totals_bytes >= _MOST_NAME_BYTES
             or period.champion != self._champion
+            or period.reading != self._reading
         )
 
 
 def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats:
     """Stored totals are those of the classifiers that the period had when they were last added."""
     own = np.frombuffer(stored, "<f8").reshape(-1, GROUPS, TOTALS)
-    return widened_totals(own, period.classifiers[: len(own)], classifiers)
+    return np.concatenate([own, np.zeros((1, GROUPS, TOTALS))])[
+        places(period.classifiers[: len(own)], classifiers)
+    ]
 
 
 def _padded(rows: list[bytes], width: int, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -16,6 +16,7 @@ from streamacc._labels.audit.candidates import Candidates
 from streamacc._labels.audit.request_log import RequestLog
 from streamacc._labels.audited import Report, weigh
 from streamacc._labels.champion import ChampionTest, versions_of
+from streamacc._labels.reading import reading_of
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
 from streamacc._methods.posterior import Labeller, vote_shares
@@ -29,12 +30,15 @@ from streamacc._wire.published import AuditRequest
 
 
 class RunningAudit:
-    def __init__(self, settings: DomainSettings, seed: int, domain: str = "") -> None:
+    def __init__(
+        self, settings: DomainSettings, seed: int, domain: str = "", reading: str = ""
+    ) -> None:
+        self.classifiers: tuple[str, ...] = ()  # those of the window, if it has any
         self._name, self._domain, self._settings = domain, settings, settings.audit
         self._kind, self._classes = KINDS[settings.kind], len(settings.class_names)
         self._seed = seed % 2**64
         self._pace = Entries("pace", Pace)
-        self._log = RequestLog(settings)
+        self._log = RequestLog(settings, reading or reading_of(settings))
         self._store = Store(self._pace, self._log.periods, self._log.pages)
         self._labels: DrawnLabels | None = None
         self._report: Report | None = None
@@ -55,6 +59,7 @@ class RunningAudit:
         now: float,
     ) -> list[AuditRequest]:
         """The requests of a finished pane. One that was drawn from before has none."""
+        self._expire(now)
         named = sum(sum(sample.totals) for sample in samples)
         unnamed = sum(sample.without_ids for sample in samples)
         stale = end <= max(self.drawn_until, now - self._settings.span)
@@ -73,8 +78,6 @@ class RunningAudit:
         rows, names = pane.rows, pane.rows.classifiers
         labels, posterior = self._believed(rows, labeller)
         period = self._log.period_for(start, end, names, random=False)
-        if self._labels is not None and self._labels.classifiers != self._log.classifiers:
-            self._labels = self._report = None
         totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
         versions = versions_of(self._domain.champion, names)
         versus = {names[column]: totals(column) for column in versions}
@@ -88,8 +91,8 @@ class RunningAudit:
         ranks = design.ranks(labels, interest, spread)
         chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
-            if (id_ := pane.ids[i]) not in self._log:
-                self._log.write(period, id_, rows[i : i + 1], probability, posterior[i])
+            if not self._log.is_open(id_ := pane.ids[i], rows.times[i]):
+                self._log.write(period, id_, rows[i : i + 1], probability, posterior[i], now)
                 written = self._kind.written(self._domain, names, rows.cells[i])
                 shown = dict(zip(names, written, strict=True)), pane.contexts[i] or None
                 requests.append(AuditRequest(SCHEMA, self._name, id_, probability, *shown))
@@ -106,35 +109,44 @@ class RunningAudit:
         now: float,
         outputs: tuple[Sequence[str], Sequence[int]] | None = None,
         tags: dict[str, int] | None = None,
+        time: float | None = None,
     ) -> str:
-        """Take a label or SKIPPED, and say what came of it. The latest one wins."""
+        """Take a label or SKIPPED that came at `time`, and say what came of it. The latest wins."""
         if self._classes and not 0 <= label < self._classes and label != SKIPPED:
             raise ValueError(f"label {label} is not a class number below {self._classes}")
         self._expire(now)
-        if id not in self._log:
-            if outputs is None or not self._settings.random_labels:
-                return "unknown"
+        time = time or now
+        if outputs and self._settings.random_labels and time > now - self._settings.span:
             names, cells = tuple(outputs[0]), np.array([outputs[1]], self._kind.cell)
-            if not has_output(cells).any():
-                return "unknown"
             segments = {field: np.array([tag], "u4") for field, tag in (tags or {}).items()}
-            row = Rows(names, tickets_of([id]), np.array([now]), cells, segments)
-            period = self._log.period_for(now, now, names, random=True)
-            self._log.write(period, id, row, 0.0, np.zeros(self._classes))
-        before = self._log.label(id, label)
-        if before == label:
-            return "duplicate"
-        self._labels = self._report = None
-        if label == SKIPPED:
-            return "skipped"
-        return "accepted" if before < 0 else "corrected"
+            row = Rows(names, tickets_of([id]), np.array([time]), cells, segments)
+            if has_output(cells).any():
+                self._log.offer(id, row)
+        outcome = self._log.label(id, label, time) if id in self._log else "unknown"
+        if outcome not in ("unknown", "duplicate"):
+            self._labels = self._report = None
+        return outcome
 
     def labels(self, now: float) -> DrawnLabels:
         """The same object for as long as the labels are the same."""
         self._expire(now)
-        if self._labels is None:
-            self._labels = self._log.labels()
+        # The blocks of free answers are numbered by all who answered, so those keep every column.
+        wanted = self.classifiers if self._classes else ()
+        names = tuple(name for name in self._log.classifiers if not wanted or name in wanted)
+        if self._labels is None or self._labels.classifiers != names:
+            self._labels, self._report = self._log.labels(names), None
         return self._labels
+
+    def losses(self) -> set[str]:
+        """What these settings cost the labels that were restored."""
+        latest = max((period.end for period in self._log.periods.held.values()), default=0)
+        before = self._log.answered()[0].total()
+        self._expire(latest)
+        outdated = self._log.outdated()
+        if before and (outdated is None or not self._settings.enabled):
+            return {"audit labels"}
+        older = {"older audit labels"} if self._log.answered()[0].total() < before else set()
+        return older | {f"audit labels of {name}" for name in outdated or ()}
 
     def report(
         self, now: float, test: ChampionTest | None = None, late: LabelSample | None = None
@@ -153,7 +165,7 @@ class RunningAudit:
 
     def restore(self, key: str, value: bytes) -> None:
         self._store.restore(key, value)
-        self._log.reindex()
+        self._log.note_restored()
         self._labels = self._report = None
 
     def idle(self, now: float) -> bool:

@@ -2,9 +2,12 @@
 
 Labels of one class often come sooner than those of another. So an example counts only when its
 `within` is over, or when it and all the younger examples before it have their labels.
+The same goes for examples whose labels could not have been seen: silence says nothing of those.
 """
 
+import math
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,11 +15,13 @@ from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.champion import ChampionTest
-from streamacc._labels.late.memory import Matches, StoredMemory, TruthMemory
+from streamacc._labels.late.gaps import Feed
+from streamacc._labels.late.matching import Matches
+from streamacc._labels.late.memory import StoredMemory, TruthMemory
 from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._results import Audit, Notice
 from streamacc._summaries.cells import Bools
-from streamacc._wire.monitors import UNANSWERED
+from streamacc._wire.monitors import UNANSWERED, LabelGap
 
 _FEWEST_IN_A_ROW = 30  # a shorter run of labelled examples may be all of the quicker class
 _TOLERABLE_UNMATCHED = 0.1
@@ -29,6 +34,8 @@ class LateLabels:
     ) -> None:
         self.memory = TruthMemory(config, domain, truth, stored)
         self.waiting = 0
+        self.classifiers: tuple[str, ...] = ()  # those of the window, which alone are judged
+        self._missing: Notice | None = None
         self._truth = truth
         self._audit = config.domain(domain).audit
         self._kind = KINDS[config.domain(domain).kind]
@@ -56,7 +63,14 @@ class LateLabels:
 
     def warning(self, counted: float, now: float) -> Notice | None:
         """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
-        matches = self.memory.matches(now)
+        self._settle(counted, now)
+        matches = self.memory.matches(self.classifiers, now)
+        if matches.ambiguous:
+            message = (
+                "Ids are used again within `truth.within`, so a late label could belong to more "
+                "than one example. Those examples are left out. Give each an id of its own."
+            )
+            return Notice("unmatched_labels", message)
         times = matches.label_times
         missed = ~matches.label_found[(times > now - self._audit.span) & (times <= counted)]
         if (
@@ -70,26 +84,25 @@ class LateLabels:
             )
             return Notice("unmatched_labels", message)
         overdue = matches.examples.times <= min(counted, now) - self._truth.within
-        if overdue.any() and (matches.truth == UNANSWERED).all():
+        if overdue.any() and not self._missing and (matches.truth == UNANSWERED).all():
             message = (
                 "No late label has matched an example, though `truth.within` has passed. See that "
                 "labels reach `kafka.truth_topics`; if they are rare, raise `truth.sample`."
             )
             return Notice("unmatched_labels", message)
-        return None
+        return self._missing
 
     def _settle(self, counted: float, now: float) -> tuple[DrawnLabels, DrawnLabels]:
-        matches = self.memory.matches(now)
-        due = min(counted, now) - self._truth.within
-        overdue = matches, int((matches.examples.times <= due).sum())
+        matches = self.memory.matches(self.classifiers, now)
+        times, due = matches.examples.times, min(counted, now) - self._truth.within
+        overdue = matches, int((times <= due).sum())
         if self._settled and overdue == self._overdue:
             return self._settled
-        self._overdue, settled = overdue, self._settled_among(matches, due)
-        self.waiting = int((~settled).sum())
-        times = matches.examples.times
+        self._overdue = overdue
+        settled, negative = self._settled_among(matches, min(counted, now))
         settled &= times > times[settled].max(initial=0) - self._audit.span
-        rows, truth = matches.examples[settled], matches.truth[settled]
-        truth = np.maximum(truth, 0) if self._truth.only_positives else truth
+        rows = matches.examples[settled]
+        truth = np.where(negative, np.maximum(matches.truth, 0), matches.truth)[settled]
         no_model = np.zeros((len(rows), self._classes))
         found = DrawnLabels.of(self._kind, rows, truth, matches.chances[settled], no_model)
         if self._settled is None or not _alike(found, self._settled[0]):
@@ -97,15 +110,63 @@ class LateLabels:
             self._sample = None
         return self._settled
 
-    def _settled_among(self, matches: Matches, due: float) -> Bools:
+    def _settled_among(self, matches: Matches, now: float) -> tuple[Bools, Bools]:
+        """The examples that count, and those whose silence means that they are negative."""
         times, labelled = matches.examples.times, matches.truth != UNANSWERED
-        overdue: Bools = times <= due
-        if self._truth.only_positives:
-            # Until some report has matched, silence may only mean that the reports are not coming.
-            return overdue if labelled.any() else labelled
-        in_a_row: Bools = ~overdue & (times < times[~overdue & ~labelled].min(initial=np.inf))
-        enough = in_a_row.sum() >= min(_FEWEST_IN_A_ROW, (~overdue).sum())
-        return overdue | in_a_row if enough else overdue
+        within, switched = self._truth.within, self.memory.levels.switched
+        overdue: Bools = times <= now - within
+        negative = np.full(len(times), self._truth.only_positives)
+        for start, end in pairwise([-math.inf, *switched]):
+            # Either the feed changed or the config was wrong, so the labels must say what they are.
+            former = (start < times) & (times <= end)
+            negative[former] = self._classes == 2 and not (matches.truth[former] == 0).any()
+        sure, unsure = self._gaps(matches, now)
+        unseen = [*sure, *unsure, *(LabelGap(end - within, end, end, end) for end in switched)]
+        # Until some report has matched, silence may only mean that the reports are not coming.
+        settled, whole = overdue & (labelled.any() | ~negative), np.zeros(len(times), bool)
+        for gap in unseen:
+            settled &= ~_inside(gap, matches)
+            whole |= _in_a_row(_inside(gap, matches) & ~negative, matches)
+        settled |= whole | _in_a_row(~overdue & ~negative, matches)
+        self.waiting = int((~settled).sum())
+        self._missing = None
+        for gap in sure:
+            if (lacking := _inside(gap, matches) & overdue & ~settled).any():
+                self._missing = self._missing or self._notice(gap)
+                self.waiting -= int((lacking & ~whole).sum())
+                whole |= lacking
+        return settled, negative
+
+    def _gaps(self, matches: Matches, now: float) -> tuple[list[LabelGap], list[LabelGap]]:
+        """Those that are sure, and the one that a late batch may yet fill."""
+        feed, levels = Feed(matches, self._truth, now), self.memory.levels
+        found = dict(feed.silences(levels.gaps))
+        sure = [gap for gap in found if found[gap]]
+        if self.classifiers and len(matches.examples):
+            self.memory.record(sure)
+        return [*feed.rejections(levels.rejected.values()), *sure], [*found.keys() - sure]
+
+    def _notice(self, gap: LabelGap) -> Notice:
+        rejected = any(gap.until == each.last for each in self.memory.levels.rejected.values())
+        cause = "were rejected" if rejected else "stopped coming, or were deleted unread"
+        since = datetime.fromtimestamp(gap.first, UTC)
+        message = (
+            f"Late labels {cause}. Examples from {since:%Y-%m-%d %H:%M} UTC on are left out, "
+            "as far as they lack their labels."
+        )
+        return Notice("unmatched_labels", message)
+
+
+def _inside(gap: LabelGap, matches: Matches) -> Bools:
+    inside: Bools = (gap.first <= matches.examples.times) & (matches.examples.times <= gap.last)
+    return inside
+
+
+def _in_a_row(among: Bools, matches: Matches) -> Bools:
+    """Those that have a label, as all before them do."""
+    times = matches.examples.times
+    first: Bools = among & (times < times[among & (matches.truth < 0)].min(initial=np.inf))
+    return first if first.sum() >= min(_FEWEST_IN_A_ROW, among.sum()) else np.zeros_like(first)
 
 
 def _alike(a: DrawnLabels, b: DrawnLabels) -> bool:

@@ -8,26 +8,28 @@ Whoever raises a level, here or in counting, says up to what time it holds. Ever
 time must then reach it, so each example has one known chance of being kept with its label.
 """
 
-import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
+from streamacc._labels.late.matching import Matches, Repeats, matched
+from streamacc._labels.late.pages import Pages
+from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
+from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._units import HOUR
 from streamacc._wire.counts import Remembered
 from streamacc._wire.entries import Entries, Store
-from streamacc._wire.monitors import UNANSWERED, Levels, RowsPage
-
-log = logging.getLogger(__name__)
+from streamacc._wire.monitors import LabelGap, Levels, RowsPage
 
 _LEVELS_PER_HALVING = 8
 # Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
-_FLAGGED_HALVINGS = 4
-_STEPS = 24  # in which a span expires
+_HEAD_START = 4 * _LEVELS_PER_HALVING
+STEPS = 24  # in which a span expires
 _MOST_UNMERGED = 200  # pages
 _OPEN_PAGES = 16  # about as many as runs write again at each commit
 
@@ -47,12 +49,6 @@ class Ranking:
     def ranks(self, rows: Rows) -> Ints:
         return _plain_ranks(rows) + self._head_start(rows)
 
-    def chances(self, rows: Rows, levels: Ints) -> Floats:
-        """That each row had of reaching its level."""
-        halvings = np.maximum(levels - self._head_start(rows), 0) / _LEVELS_PER_HALVING
-        chances: Floats = np.exp2(-halvings)
-        return chances
-
     def level_to_fit(self, ranks: Ints) -> int:
         """The lowest level that leaves no more rows than there is room for."""
         excess = len(ranks) - self.size
@@ -63,24 +59,13 @@ class Ranking:
         if not self.settings.only_positives:
             return np.zeros(len(rows), np.int64)
         flagged = (labels_of(rows.cells) == 1).any(axis=1) | self.labels
-        return np.where(flagged, _FLAGGED_HALVINGS * _LEVELS_PER_HALVING, 0)
+        return np.where(flagged, _HEAD_START, 0)
 
 
 def _plain_ranks(rows: Rows) -> Ints:
     halvings = 64 - np.log2(rows.tickets.astype(np.float64) + 1)
     ranks: Ints = (_LEVELS_PER_HALVING * halvings).astype(np.int64)
     return ranks
-
-
-@dataclass(frozen=True, eq=False)
-class Matches:
-    """Each remembered example with its label, and whether each recent label found an example."""
-
-    examples: Rows
-    chances: Floats
-    truth: Ints  # UNANSWERED where no label has come
-    label_times: Floats  # of the labels whose example was sure to be kept, oldest first
-    label_found: Bools
 
 
 class StoredMemory(Store):
@@ -92,48 +77,70 @@ class StoredMemory(Store):
         self.levels = Entries("levels", Levels)
         super().__init__(self.examples, self.labels, self.levels)
 
+    @property
+    def latest(self) -> float:
+        pages = *self.examples.held.values(), *self.labels.held.values()
+        return max((Rows.read(page.rows).times.max() for page in pages), default=0.0)
+
 
 class TruthMemory:
     def __init__(
         self, config: Config, domain: str, truth: TruthSettings, stored: StoredMemory
     ) -> None:
         settings = config.domain(domain)
-        self._domain, self._truth, self._stored = domain, truth, stored
+        self._truth, self._stored = truth, stored
         self._classes_hash = config.classes_hash(domain)
-        self._span = settings.audit.span
+        self._reading = domain_reading(config, domain)
+        self._span, self._pane = settings.audit.span, settings.window.pane_seconds
         self._early = max(settings.window.duration, config.limits.future, HOUR)  # a label can wait
         self._examples, self._labels = Ranking(truth, labels=False), Ranking(truth, labels=True)
         self._inbox: dict[bytes, Remembered] = {}
         self._entrants: dict[bytes, bytes] = {}  # of the pages that came last, by key
-        self._matches: Matches | None = None
+        self._held: tuple[Pages, Pages] | None = None  # examples and labels
+        self._matches: tuple[tuple[str, ...], Matches] | None = None
         self._expired_until = 0.0
 
+    @property
+    def levels(self) -> Levels:
+        return self._stored.levels.held.get(0) or Levels(self._truth.only_positives, {})
+
     def receive(self, page: Remembered, now: float) -> None:
-        meaning = self._classes_hash, self._truth.only_positives
-        if (page.classes_hash, page.only_positives) == meaning and self._is_news(page):
+        readable = page.reading or page.rejected or page.classes_hash == self._classes_hash
+        if readable and self._is_news(page):
             # Under one key, rows leave a page only for an earlier page or for want of rank.
             self._inbox[page.key] = page
             if len(self._inbox) >= _MOST_UNMERGED:
-                self.matches(now)
+                self.update(now)
 
-    def matches(self, now: float) -> Matches:
-        """The same object until something has come or expired."""
-        step = self._span / _STEPS
+    def update(self, now: float) -> tuple[Pages, Pages]:
+        step = self._span / STEPS
         oldest = (now - self._truth.within - self._span) // step * step
-        if self._matches is None or self._inbox or oldest > self._expired_until:
+        if self._held is None or self._inbox or oldest > self._expired_until:
             self._expired_until = max(oldest, self._expired_until)
-            self._matches = self._update(self._expired_until, now)
-        return self._matches
+            self._held, self._matches = self._updated(self._expired_until, now), None
+        return self._held
+
+    def matches(self, classifiers: tuple[str, ...], now: float) -> Matches:
+        """The same object until something has come or expired."""
+        held = self.update(now)
+        if self._matches is None or self._matches[0] != classifiers:
+            self._matches = classifiers, self._match(*held, classifiers)
+        return self._matches[1]
+
+    def record(self, gaps: list[LabelGap]) -> None:
+        """A gap outlasts the labels that showed it."""
+        if gaps != self.levels.gaps:
+            self._stored.levels.put(0, replace(self.levels, gaps=gaps))
 
     def _is_news(self, page: Remembered) -> bool:
         """Counting samples a window, and we a far longer time, so most pages bring us nothing."""
-        stored = self._stored.levels.held.get(0)
-        if stored is None or self._matches is None:
+        until = self.levels.until
+        if self._held is None or page.rejected or page.only_positives != self._truth.only_positives:
             return True
-        if page.level > _levels_at(np.array([page.end + self._early]), stored.until)[0]:
+        if page.level > _levels_at(np.array([page.end + self._early]), until)[0]:
             return True
         rows, ranking = Rows.read(page.rows), self._labels if page.labels else self._examples
-        rows = rows[ranking.ranks(rows) >= _levels_at(self._held_to(rows, ranking), stored.until)]
+        rows = rows[ranking.ranks(rows) >= _levels_at(self._held_to(rows.times, ranking), until)]
         entrants = rows.tickets.tobytes() + rows.times.tobytes() + rows.cells.tobytes()
         before = self._entrants.pop(page.key, b"")
         self._entrants[page.key] = entrants
@@ -141,66 +148,107 @@ class TruthMemory:
             del self._entrants[next(iter(self._entrants))]
         return entrants not in (b"", before)
 
-    def _held_to(self, rows: Rows, ranking: Ranking) -> Floats:
+    def _held_to(self, times: Floats, ranking: Ranking) -> Floats:
         """A label is held to the level of the latest example that it may belong to."""
-        return rows.times + (self._early if ranking.labels else 0)
+        return times + (self._early if ranking.labels else 0)
 
-    def _update(self, oldest: float, now: float) -> Matches:
-        until = self._levels_until(oldest)
+    def _updated(self, oldest: float, now: float) -> tuple[Pages, Pages]:
+        levels = self._levels_since(oldest)
         examples, labels = self._merged(self._examples), self._merged(self._labels)
         self._inbox = {}
-        examples = self._fitted(examples[examples.times > oldest], self._examples, until)
-        waited_out = labels.times < now - max(self._span, self._early)
-        labels = labels[~waited_out | np.isin(labels.tickets, examples.tickets)]
-        labels = self._fitted(labels, self._labels, until)
-        levels = _levels_at(examples.times, until)
-        kept = self._examples.ranks(examples) >= levels
-        examples, levels = examples[kept].without_departed(), levels[kept]
-        self._store(examples, labels, until)
+        examples = self._fitted(examples[examples.times > oldest], self._examples, levels.until)
+        wanted = np.isin(labels.tickets, examples.tickets) & (labels.times > oldest - self._early)
+        labels = labels[wanted | (labels.times >= now - max(self._span, self._early))]
+        labels = self._fitted(labels, self._labels, levels.until)
+        ranks = examples.column(self._examples.ranks)
+        examples = examples[ranks >= _levels_at(examples.times, levels.until)]
+        needed = len(examples) or len(labels) or levels.rejected
+        self._stored.levels.replace_all([levels] if needed else [])
+        self._stored.examples.replace_all(list(examples.stored()))
+        self._stored.labels.replace_all(list(labels.stored()))
+        return examples, labels
 
-        _, rows, found = np.intersect1d(examples.tickets, labels.tickets, True, True)
-        truth = np.full(len(examples), UNANSWERED)
-        truth[rows] = labels_of(labels.cells[found]).ravel()
-        telling = np.flatnonzero(_plain_ranks(labels) >= max(until, default=0))
-        telling = telling[np.argsort(labels.times[telling], kind="stable")]
-        chances = self._examples.chances(examples, levels)
-        return Matches(examples, chances, truth, labels.times[telling], np.isin(telling, found))
+    def _levels_since(self, oldest: float) -> Levels:
+        stored, ours = self.levels, self._truth.only_positives
+        raised = [(stored.only_positives, *each) for each in stored.until.items()]
+        rejected, switched = dict(stored.rejected), list(stored.switched)
+        if stored.only_positives != ours:
+            switched.append(float(self._stored.latest))
+        for key, page in self._inbox.items():
+            raised.append((page.only_positives, page.level, page.end + self._early))
+            if page.rejected:
+                rejected[key.decode()] = page.rejected
+            elif page.only_positives != ours:
+                latest = float(Rows.read(page.rows).times.max(initial=0))
+                switched[-1:] = [max([latest, *switched[-1:]])]
+        until: dict[int, float] = {}
+        for only_positives, level, time in raised:
+            if level and time > oldest:
+                # Rows that were sampled with no head start are fair only at a level that undoes it.
+                fair = level + _HEAD_START * (ours and not only_positives)
+                until[fair] = max(until.get(fair, 0), time)
+        return replace(
+            stored,
+            only_positives=ours,
+            until=until,
+            rejected={key: each for key, each in rejected.items() if each.last > oldest},
+            switched=[time for time in switched if time > oldest],
+        )
 
-    def _levels_until(self, oldest: float) -> dict[int, float]:
-        """Up to what time each level holds."""
-        stored = self._stored.levels.held.get(0)
-        if stored and stored.only_positives != self._truth.only_positives:
-            log.warning(
-                "truth.reported of %r has changed, so its sample starts again", self._domain
-            )
-            self._stored.forget()
-            stored = None
-        until = dict(stored.until) if stored else {}
-        for page in self._inbox.values():
-            until[page.level] = max(until.get(page.level, 0), page.end + self._early)
-        return {level: time for level, time in until.items() if level and time > oldest}
-
-    def _merged(self, ranking: Ranking) -> Rows:
+    def _merged(self, ranking: Ranking) -> Pages:
         entries = self._stored.labels if ranking.labels else self._stored.examples
-        pages = [page.rows for _, page in entries.in_order()]
-        pages += [page.rows for page in self._inbox.values() if page.labels == ranking.labels]
-        return Rows.merged(list(map(Rows.read, pages)), latest=ranking.labels)
+        pages: list[RowsPage | Remembered] = [page for _, page in entries.in_order()]
+        pages += [page for page in self._inbox.values() if page.labels == ranking.labels]
+        read = [(page.reading or self._reading, Rows.read(page.rows)) for page in pages]
+        return Pages(read).distinct(latest=ranking.labels)
 
-    def _fitted(self, rows: Rows, ranking: Ranking, until: dict[int, float]) -> Rows:
+    def _fitted(self, rows: Pages, ranking: Ranking, until: dict[int, float]) -> Pages:
         """The rows that reach their levels, with one more level in `until` if they are too many."""
-        times = self._held_to(rows, ranking)
-        ranks = ranking.ranks(rows)
+        times, ranks = self._held_to(rows.times, ranking), rows.column(ranking.ranks)
         kept = ranks >= _levels_at(times, until)
         if level := ranking.level_to_fit(ranks[kept]):
-            reach = float(times.max()) + self._span / _STEPS
+            reach = float(times.max()) + self._span / STEPS
             until[level] = max(until.get(level, 0), reach)
         return rows[kept & (ranks >= level)]
 
-    def _store(self, examples: Rows, labels: Rows, until: dict[int, float]) -> None:
-        levels = [Levels(self._truth.only_positives, until)] if len(examples) + len(labels) else []
-        self._stored.levels.replace_all(levels)
-        self._stored.examples.replace_all(list(map(RowsPage, examples.pages())))
-        self._stored.labels.replace_all(list(map(RowsPage, labels.pages())))
+    def _match(self, held: Pages, labelled: Pages, classifiers: tuple[str, ...]) -> Matches:
+        order, levels = np.lexsort((held.tickets, held.times)), self.levels
+        examples, labels = (
+            held.outputs(classifiers, self._reading)[order],
+            labelled.labels(self._reading),
+        )
+        labels = labels[np.argsort(labels.times, kind="stable")]
+        head_start = held.column(self._examples.ranks)[order] - _plain_ranks(examples)
+        odds = np.maximum(_levels_at(examples.times, levels.until) - head_start, 0)
+        # An example's time is known only to its pane.
+        starts = (np.ceil(examples.times / self._pane) - 1) * self._pane
+        highest, within = max(levels.until, default=0), self._truth.within
+        repeats = Repeats(examples)
+        doubted = examples.times <= levels.ambiguous_until
+        if repeats.are_other_examples() or doubted.any():
+            # Only for these ids is every example kept, whatever its time and its outputs.
+            usable, odds = _plain_ranks(examples) >= highest, np.full(len(examples), highest)
+            ambiguous = repeats.closer_than(within, starts)
+            if (latest := float(examples.times[ambiguous].max(initial=0))) > levels.ambiguous_until:
+                self._stored.levels.put(0, replace(levels, ambiguous_until=latest))
+            ambiguous |= doubted & (starts - within < self._expired_until)
+            truth, heard = matched(examples, starts, labels, self._early, within + self._pane)
+        else:
+            usable, ambiguous = ~repeats.copies(), np.zeros(len(examples), bool)
+            truth, heard = np.zeros(len(examples), np.int64), np.zeros(len(examples))
+            found = matched(examples[usable], starts[usable], labels, self._early, math.inf)
+            truth[usable], heard[usable] = found
+        usable &= ~ambiguous & (has_output(examples.cells).any(axis=1) | (not classifiers))
+        telling = labels[_plain_ranks(labels) >= highest]
+        return Matches(
+            examples[usable].without_departed(),
+            np.exp2(-odds[usable] / _LEVELS_PER_HALVING),
+            truth[usable],
+            heard[usable],
+            int(ambiguous.sum()),
+            telling.times,
+            np.isin(telling.tickets, examples.tickets),
+        )
 
 
 def _levels_at(times: Floats, until: dict[int, float]) -> Ints:

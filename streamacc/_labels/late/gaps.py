@@ -1,0 +1,121 @@
+"""The examples whose labels could not have been seen, because the feed stopped or was rejected.
+
+Matched labels give F, the share of labels that come within each delay. An example of time t was due
+the share F(b − t) − F(a − t) of its label in a silence from a to b. The silence is a gap if it is
+unusual for this feed, and the examples lack labels in proportion to that share, by a test of
+Poisson likelihoods. So a batch or a backlog, which brings those labels later, leaves no gap.
+Nor does a fall in positives, since the test must also hold among examples with like outputs.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from streamacc._config.monitors import TruthSettings
+from streamacc._labels.late.matching import Matches
+from streamacc._labels.rates import ratio
+from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._wire.monitors import LabelGap, Rejected
+
+_FEWEST_DELAYS = 30
+_LONGEST_SILENCES = 8  # which are tested, besides the present one and those of known gaps
+_UNUSUAL = 1.5  # times the usual silence, since batches are not punctual
+_PATIENCE = 3  # times the usual silence, which covers a weekend
+_EVIDENCE = 6  # a log likelihood ratio, beyond what the longest of so many silences has by luck
+_LOST = 0.8  # the share that a gap is tested for, which finds one with under half of its labels
+_STILL_LOST = 0.3  # and that for a known gap, which ends when about 85% of them have come
+_NEGLIGIBLE = 0.02  # of an example's label
+_NEGLIGIBLE_AT_RANDOM = 0.1  # of the labels, where a missing one is not taken for a negative
+
+
+class Feed:
+    """The labels have all been read up to `now`."""
+
+    def __init__(self, matches: Matches, truth: TruthSettings, now: float) -> None:
+        self._times, self._chances = matches.examples.times, matches.chances
+        self._truth, self._now = truth, now
+        self._labelled = labelled = ~np.isnan(matches.heard)
+        said = labels_of(matches.examples.cells)
+        self._flagged = flagged = (said == 1).sum(axis=1) / np.maximum((said >= 0).sum(axis=1), 1)
+        self._groupings = np.zeros(len(said), np.int64), np.rint(2 * flagged).astype(np.int64)
+        # Young examples can show only the short delays.
+        overdue = labelled & (self._times <= now - truth.within)
+        telling = overdue if overdue.sum() >= _FEWEST_DELAYS else labelled
+        self._delays = np.sort((matches.heard - self._times)[telling]) if telling.any() else [0.0]
+        self._heard = np.unique(matches.heard[labelled])
+
+    def silences(self, known: Sequence[LabelGap]) -> Iterator[tuple[LabelGap, bool]]:
+        """The gaps, each with whether it is sure: the present silence may end with a batch."""
+        edges = np.array([-math.inf, *self._heard, max([self._now, *self._heard[-1:]])])
+        lengths, present, within = np.diff(edges), len(self._heard), self._truth.within
+        # Labels may come long after their own timestamps, and so break a silence that was known.
+        known = [g for g in known if not ((g.since < self._heard) & (self._heard <= g.until)).any()]
+        places = np.searchsorted(self._heard, [gap.until for gap in known]).tolist()
+        ordinary = np.setdiff1d(np.arange(1, present), places)
+        ordinary = ordinary[np.argsort(lengths[ordinary])]
+        for n in sorted({0, present, *places, *ordinary[-_LONGEST_SILENCES:].tolist()}):
+            (a, b), others = edges[n : n + 2].tolist(), lengths[ordinary[ordinary != n]]
+            before = [gap for gap, place in zip(known, places, strict=True) if place == n]
+            usual, is_over = _usual(others), n < present
+            if not before and b - a <= min(within, usual * _UNUSUAL if is_over else usual):
+                continue
+            at = math.nextafter(b, a)
+            due = self._share_by(at) - self._share_by(a)
+            if not self._lacks(due, edges[-2] if is_over else b, again=bool(before)):
+                continue
+            overlong = len(others) > 1 and b - a > _PATIENCE * usual + within / 4
+            sure = bool(before) or b - a > within
+            sure = sure or ((is_over or overlong) and not self._fewer_flagged(due))
+            if sure or not is_over:
+                yield from ((gap, sure) for gap in self._gap(due, (a, at), before))
+
+    def rejections(self, rejected: Iterable[Rejected]) -> Iterator[LabelGap]:
+        """A few strays among many labels are no gap."""
+        tolerable = _NEGLIGIBLE if self._truth.only_positives else _NEGLIGIBLE_AT_RANDOM
+        rejected = list(rejected)
+        for each in rejected:
+            a, b = math.nextafter(each.first, 0), each.last
+            lost = sum(other.labels for other in rejected if other.first <= b and a < other.last)
+            # Those that were rejected may have been quicker or slower than any that has matched.
+            reach = self._delays[-1] if self._labelled.sum() >= _FEWEST_DELAYS else None
+            exposed = self._times >= a - (self._truth.within if reach is None else reach)
+            exposed &= self._times <= b - min(self._delays[0], 0)
+            if lost > max(1, tolerable * (self._labelled / self._chances)[exposed].sum()):
+                yield from self._gap(exposed.astype(np.float64), (a, b), ())
+
+    def _share_by(self, moment: float) -> Floats:
+        come = np.searchsorted(self._delays, moment - self._times, "right")
+        return come.astype(np.float64) / len(self._delays)
+
+    def _lacks(self, due: Floats, until: float, again: bool) -> bool:
+        lost, whole = due * (_STILL_LOST if again else _LOST), self._share_by(until)
+        needed = 0 if again else _EVIDENCE + math.log1p(self._labelled.sum())
+        return all(self._evidence(lost, whole, groups) >= needed for groups in self._groupings)
+
+    def _fewer_flagged(self, due: Floats) -> bool:
+        """Whether the outputs themselves say that positives have become far rarer."""
+        theirs, others = (ratio(self._flagged @ w, w.sum()) for w in (due, 1 - due))
+        return bool(theirs < others / 2)
+
+    def _evidence(self, lost: Floats, whole: Floats, groups: Ints) -> float:
+        """The log likelihood ratio for the loss of these shares, whatever each group's rate."""
+        labelled = self._labelled & (whole > 0)
+        sums = (np.bincount(groups, each).astype(np.float64) for each in (lost, whole))
+        on_average = ratio(*sums)[groups]
+        return float((np.log1p(-ratio(lost, whole)) - np.log1p(-on_average))[labelled].sum())
+
+    def _gap(
+        self, due: Floats, silence: tuple[float, float], before: Sequence[LabelGap]
+    ) -> Iterator[LabelGap]:
+        ends = [end for gap in before for end in (gap.first, gap.last)]
+        times = np.append(self._times[due > _NEGLIGIBLE], ends)
+        if len(times) and times.max() >= self._times.min(initial=math.inf):
+            since, until = (before[0].since, before[0].until) if before else silence
+            yield LabelGap(float(times.min()), float(times.max()), since, until)
+
+
+def _usual(lengths: Floats) -> float:
+    """The feed spends half of its time in silences up to this long. `lengths` are sorted."""
+    total = lengths.cumsum()
+    return float(lengths[np.searchsorted(total, total[-1] / 2)]) if len(lengths) else 0.0
