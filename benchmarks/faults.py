@@ -20,11 +20,11 @@ from tests.support.cluster import Cluster
 
 # How often each fault comes, in a hundred.
 ON_ONE_BROKER = {
-    "kill_at_random": 16,
+    "kill_at_random": 12,
     "kill_before_commit": 6,
     "kill_after_commit": 10,
     "kill_during_restore": 6,
-    "scale": 20,
+    "scale": 15,
     "freeze": 6,
     "freeze_in_commit": 6,
     "restart_broker": 1,
@@ -36,6 +36,9 @@ ON_ONE_BROKER = {
     "abort_input": 7,
     "send_poison": 7,
     "compact": 2,
+    "gap_in_labels": 3,
+    "reuse_ids": 3,
+    "roll_out_a_threshold": 3,
 }
 ON_THREE_BROKERS = {
     "kill_leader": 1,
@@ -46,7 +49,7 @@ ON_THREE_BROKERS = {
     "freeze_transaction_coordinator": 2,
     "rolling_restart": 1,
     "silence_link": 3,
-    "cut_links": 26,
+    "cut_links": 20,
     "stall_broker": 10,
     "delete_offsets": 2,
     "rewind_offsets": 2,
@@ -59,8 +62,11 @@ ON_THREE_BROKERS = {
     "scale": 5,
     "freeze": 4,
     "freeze_in_commit": 4,
-    "abort_input": 12,
+    "abort_input": 9,
     "send_poison": 8,
+    "gap_in_labels": 3,
+    "reuse_ids": 3,
+    "roll_out_a_threshold": 3,
 }
 KAFKAS_OWN_TIMEOUTS = {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
 RATE = 12_000  # examples a second, on one broker

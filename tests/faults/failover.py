@@ -48,17 +48,17 @@ class FailoverTrial(Trial):
         super().begin(instances)
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def published(self):
+    def published(self, domains=DOMAINS):
         """As they arrived, so that compaction hides none."""
-        return [estimate for _, estimate in self._arrivals]
+        return [estimate for _, estimate in self._arrivals if estimate["domain"] in domains]
 
     def _watch(self):
         kafka = KafkaSettings(tuple(self.broker.bootstrap.split(",")))
         with closing(LogReader(kafka, self.output, [0])) as reader:
             while not self._over.is_set():
                 for record in reader.arrived(wait_ms=500):
-                    if record.value and (estimate := json.loads(record.value))["domain"] in DOMAINS:
-                        self._arrivals.append((time.time(), estimate))
+                    if record.value:
+                        self._arrivals.append((time.time(), json.loads(record.value)))
 
     def _recovery(self, struck):
         since = bisect(self._arrivals, struck, key=lambda arrival: arrival[0])
@@ -67,7 +67,8 @@ class FailoverTrial(Trial):
             first = {}
             for arrived, estimate in self._arrivals[since:]:
                 made = datetime.fromisoformat(estimate["time"]).timestamp()
-                if made > struck + _GRACE_SECONDS and is_whole(estimate):
+                is_fresh = made > struck + _GRACE_SECONDS and is_whole(estimate)
+                if is_fresh and estimate["domain"] in DOMAINS:
                     first.setdefault(estimate["domain"], arrived)
             return len(first) == len(DOMAINS) and max(first.values())
 

@@ -61,7 +61,7 @@ class Traffic:
 
     def start(self):
         self._stop.clear()
-        self._producers = [self._producer({"compression.type": codec}) for codec in CODECS]
+        self._producers = [self.producer({"compression.type": codec}) for codec in CODECS]
         self._flowing = ThreadPoolExecutor(1).submit(self._flow)
 
     def stop(self):
@@ -72,7 +72,7 @@ class Traffic:
 
     def abort_a_transaction(self):
         """Sound records, which only their transaction's marker tells from the rest."""
-        producer = self._producer({"transactional.id": f"{self._deployment.name}-in"})
+        producer = self.producer({"transactional.id": f"{self._deployment.name}-in"})
         producer.init_transactions(_PATIENCE)
         producer.begin_transaction()
         self._send(producer, [SOUND | {"domain": domain} for domain in DOMAINS])
@@ -138,7 +138,7 @@ class Traffic:
         order = self._random.permutation(len(CLASSIFIERS))
         return [example | {"classifier": CLASSIFIERS[k], "output": int(row[k])} for k in order]
 
-    def _producer(self, options):
+    def producer(self, options):
         """librdkafka's, set to give up on a silent broker soon."""
         plain = {
             "bootstrap.servers": self._deployment.broker.bootstrap,

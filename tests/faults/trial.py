@@ -11,6 +11,7 @@ from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.errors import NoError
 
+from tests.faults import labelled
 from tests.faults.ledger import figures_in
 from tests.faults.segments import expired_markers
 from tests.faults.traffic import CLASSIFIERS, DOMAINS, POISON, SOUND, Traffic
@@ -25,7 +26,7 @@ _CONFIG = {
         "join": {"timeout": "10m"},
         "window": {"duration": "6h"},
     },
-    "domains": {domain: {} for domain in DOMAINS},
+    "domains": {domain: {} for domain in DOMAINS} | labelled.SETTINGS,
     "limits": {"domains": 12, "record_bytes": 500_000},
 }
 
@@ -66,11 +67,14 @@ class Trial(Deployment):
         session = {"kafka": {"client": {"session_timeout_ms": self.session_seconds * 1000}}}
         super().__init__(broker, folder, **merged(merged(_CONFIG, session), sections))
         self.random = random.Random(seed)
+        self.config["kafka"]["truth_topics"] = [f"{self.name}-truth"]
         self.traffic = Traffic(self, seed, rate)
+        self.labelled = labelled.LabelledTraffic(self, seed)
         self.sabotage = sabotage
         self.live = []
         self._growing = True
         self.create_topic(self.input)
+        self.create_topic(self.labelled.topic, partitions=labelled.PARTITIONS)
 
     def __exit__(self, *failure):
         try:
@@ -109,6 +113,7 @@ class Trial(Deployment):
         for _ in range(2):
             seen = len(self.published())
             checked = eventually(lambda seen=seen: self._exact(expected, seen), PATIENCE)
+        eventually(self._labels_are_exact, PATIENCE)
         eventually(self.shown_once, PATIENCE)
         eventually(self._has_no_lag, PATIENCE)
         return checked
@@ -132,8 +137,15 @@ class Trial(Deployment):
         assert not any(lag), lag
         return True
 
-    def published(self):
-        return [e for (domain, _), e in self.read(self.output) if e and domain in DOMAINS]
+    def published(self, domains=DOMAINS):
+        return [e for (domain, _), e in self.read(self.output) if e and domain in domains]
+
+    def _labels_are_exact(self):
+        expected = self.labelled.figures()
+        latest = {e["domain"]: e for e in self.published(expected)} if expected else {}
+        found = {domain: labelled.figures_in(estimate) for domain, estimate in latest.items()}
+        assert found == expected, (found, expected, [e["warnings"] for e in latest.values()])
+        return True
 
     def _exact(self, expected, seen):
         published = self.published()
@@ -148,8 +160,8 @@ class Trial(Deployment):
         self.live.append(self.start(launcher(*self.sabotage), **sections))
         return self.live[-1]
 
-    def remove_instance(self):
-        instance = self.live.pop(self.random.randrange(len(self.live)))
+    def remove_instance(self, place=None):
+        instance = self.live.pop(self.random.randrange(len(self.live)) if place is None else place)
         eventually(lambda: instance.get("/-/healthy"), PATIENCE)  # by then it handles signals
         assert instance.stop() == 0
 
@@ -246,6 +258,28 @@ class Trial(Deployment):
         flood = [SOUND | {"domain": f"new-{self.random.getrandbits(40)}"} for _ in range(FLOOD)]
         poison = [record for records in POISON.values() for record in records]
         self.send(poison + flood, partition=1, key=b"null values need a key")
+
+    def gap_in_labels(self):
+        """The examples of the gap are not taken for negative, whoever owns them afterwards."""
+        for reported in [True] * 4 + [False] * 4 + [True] * 2:
+            self.labelled.send("reported", labelled=reported, counts=reported)
+
+    def reuse_ids(self):
+        """Those that are far enough apart get their own labels, and the others get none."""
+        for panes_later, counts in (4, True), (4, True), (4, False), (1, False), (4, True):
+            self.labelled.send("recycled", first_id=0, panes_later=panes_later, counts=counts)
+
+    def roll_out_a_threshold(self):
+        """No label is lost, and none judges what was read under another threshold."""
+        self.labelled.send("tuned")
+        eventually(self._labels_are_exact, PATIENCE)
+        tuned = {"domains": {"tuned": {"threshold": self.labelled.raise_threshold()}}}
+        self.config = merged(self.config, tuned)
+        for _ in range(len(self.live)):
+            self.remove_instance(0)
+            self.add_instance()
+            self.labelled.send("tuned", scored=False)  # since either config may read it
+        self.labelled.send("tuned")
 
     def compact(self):
         """Restore from topics that have been compacted, down to empty transaction markers."""
