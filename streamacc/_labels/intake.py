@@ -28,6 +28,7 @@ from streamacc._records.rejection import Rejection
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.wide import Label
 from streamacc._wire.counts import Answer, Remembered, Sampled
 from streamacc._wire.framing import key_of
 from streamacc._wire.monitors import SKIPPED, Rejected, StoredRows
@@ -241,19 +242,20 @@ def read_answer(record: AnswerRecord, config: Config, now: float | None = None) 
     if record.label is None:
         return answer(SKIPPED)
     label = _class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
+    answer = partial(answer, int(label), also=label.also if isinstance(label, Label) else ())
     if not record.outputs:
-        return answer(label)
+        return answer()
     layout, (fields, _) = decoder.layout_of(record.outputs), Fields.of(decoder.settings)
     values = zip(fields.names, fields.row(record.segments), strict=True)
     # With no `segments` at all, it is not known to be of the segment with no value.
     tags = {f: SegmentKey.of(f, value).tag for f, value in values if record.segments is not None}
-    return answer(label, (layout.classifiers, tuple(layout.row(record.outputs))), tags or None)
+    return answer((layout.classifiers, tuple(layout.row(record.outputs))), tags or None)
 
 
 def _class_of(written: object, reader: CellReader) -> int:
     """The class that a true label names."""
-    label = reader.label(written) if isinstance(written, str | int | float) else None
+    label = reader.label(written) if isinstance(written, str | int | float | list) else None
     if label is None or label < 0:
         message = f"a true label is {reader.expected}"
         raise Rejection("invalid_output", message, written)
-    return int(label)
+    return label

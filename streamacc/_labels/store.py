@@ -26,6 +26,7 @@ from streamacc._methods.posterior import Labeller
 from streamacc._results import Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
+from streamacc._summaries.wide import Label
 from streamacc._wire.counts import Answer, Remembered, Sampled
 from streamacc._wire.framing import partition_of
 from streamacc._wire.monitors import SKIPPED, Sample
@@ -73,7 +74,8 @@ class LabelStore:
     def answer(self, answer: Answer, now: float) -> str:
         """What came of it. A skip holds under any classes."""
         change, outcome = translation(answer.reading, self._reading), "unknown"
-        label, outputs = answer.label, answer.outputs
+        label = Label(answer.label, answer.also) if answer.also else answer.label
+        outputs = answer.outputs
         if label == SKIPPED or self._can_read(answer):
             if label >= 0 and change.classes:
                 label = change.classes[label]

@@ -103,7 +103,7 @@ Origin: TypeAlias = Incoming  # or kafka-python's own record, which fits and so 
 class AnswerRecord(msgspec.Struct):
     domain: str
     id: Id
-    label: str | bool | float | None = None
+    label: str | bool | float | list[str | bool | float] | None = None
     outputs: dict[str, Any] | None = None
     skip: bool = False
     segments: Any = None  # as in a Record

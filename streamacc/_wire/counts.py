@@ -89,6 +89,7 @@ class Answer(_Message, frozen=True, tag="answer"):
     segments: dict[str, int] | None = None  # with `outputs`: its tag, by field
     reading: str = ""
     time: float | None = None  # when counting read it
+    also: tuple[int, ...] = ()  # the other free answers that the label accepts
 
     @property
     def key(self) -> bytes:

@@ -63,6 +63,21 @@ def test_several_right_answers_count_in_every_format_of_a_file(tmp_path):
         assert f"{true_errors(window)['b']:.2%}" in ran.out
 
 
+def test_an_audits_answer_may_be_a_list_and_a_correction_replaces_it():
+    window = answers(300)
+    sample = with_aliases(window)
+    assert audited(sample, "answers").errors == pytest.approx(true_errors(window), abs=0.04)
+    stages = Stages(kind="answers", audit={"random_labels": True})
+    example = {"id": 1, "outputs": {"a": "Paris", "b": "City of Paris", "c": "Lyon"}}
+    stages.send(example)
+    for label, errors in (["Paris", "City of Paris"], [0, 0, 1]), ("Lyon", [1, 1, 0]):
+        for _ in range(2):
+            stages.answer(**example, label=label)
+            stages.step()
+            stages.restart()
+        assert [a.error for a in figures(stages.step(), "audited").values()] == errors
+
+
 def test_a_longer_right_answer_is_no_habit_and_no_mistake(tmp_path):
     window = answers(300)
     longer = [f"{truth} city" for truth in window["truth"]]

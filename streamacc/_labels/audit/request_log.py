@@ -70,6 +70,7 @@ class RequestLog:
             page = self.pages.held[number]
             period = self.periods.held[page.period]
             cells = self._translation(period).cells(period.classifiers, self._cells(period, [item]))
+            cells = self._kind.accepting(cells, [UNANSWERED])  # without its label's marks
             same = (aligned(period.classifiers, cells, row.classifiers, ABSENT) == row.cells).all()
             if same or not period.random or time < (item.time or 0):
                 return
@@ -162,7 +163,9 @@ class RequestLog:
         if before == label or time < item.asked:
             return "duplicate"
         item.skipped = label == SKIPPED
-        item.label = UNANSWERED if item.skipped else label
+        item.label = UNANSWERED if item.skipped else int(label)
+        cells = self._kind.accepting(self._cells(period, [item]), [label])
+        item.cells = cells.astype(self._cell).tobytes()
         self.pages.put(number, page)
         return "skipped" if item.skipped else "accepted" if before < 0 else "corrected"
 
