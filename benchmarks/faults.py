@@ -14,6 +14,7 @@ from statistics import median
 from benchmarks.datasets import NO_DATA, data_folder
 from tests.faults.failover import FailoverTrial
 from tests.faults.nell import join_through_a_kill
+from tests.faults.refusing import refuse_writes
 from tests.faults.trial import Trial
 from tests.support.broker import Broker
 from tests.support.cluster import Cluster
@@ -24,7 +25,7 @@ ON_ONE_BROKER = {
     "kill_before_commit": 6,
     "kill_after_commit": 10,
     "kill_during_restore": 6,
-    "scale": 15,
+    "scale": 13,
     "freeze": 6,
     "freeze_in_commit": 6,
     "restart_broker": 1,
@@ -36,6 +37,7 @@ ON_ONE_BROKER = {
     "abort_input": 7,
     "send_poison": 7,
     "compact": 2,
+    "refuse_writes": 2,
     "gap_in_labels": 3,
     "reuse_ids": 3,
     "roll_out_a_threshold": 3,
@@ -49,7 +51,7 @@ ON_THREE_BROKERS = {
     "freeze_transaction_coordinator": 2,
     "rolling_restart": 1,
     "silence_link": 3,
-    "cut_links": 20,
+    "cut_links": 18,
     "stall_broker": 10,
     "delete_offsets": 2,
     "rewind_offsets": 2,
@@ -64,6 +66,7 @@ ON_THREE_BROKERS = {
     "freeze_in_commit": 4,
     "abort_input": 9,
     "send_poison": 8,
+    "refuse_writes": 2,
     "gap_in_labels": 3,
     "reuse_ids": 3,
     "roll_out_a_threshold": 3,
@@ -82,7 +85,8 @@ def suffer(trial: Trial, shares: dict[str, int], number: int, minutes: float) ->
         for fault in faults[: number - done]:
             started, done = time.strftime("%X"), done + 1
             line = f"{started}  {done:3}  {fault}"
-            if recovery := getattr(trial, fault)():
+            strike = refuse_writes if fault == "refuse_writes" else getattr(type(trial), fault)
+            if recovery := strike(trial):
                 recoveries[fault].append(recovery)
                 line += f": fresh in {recovery.estimates:.1f} s, producer {recovery.producer:.1f} s"
             print(f"{line}  (load {os.getloadavg()[0]:.1f})", flush=True)
