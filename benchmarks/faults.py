@@ -72,6 +72,7 @@ ON_THREE_BROKERS = {
     "roll_out_a_threshold": 3,
 }
 KAFKAS_OWN_TIMEOUTS = {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
+DEAD_LETTERS = {"dead_letter_topic": "dead-letters"}
 RATE = 12_000  # examples a second, on one broker
 
 
@@ -169,11 +170,14 @@ def main() -> None:
         with Broker(folder / "kafka") as broker:
             checked = cost_of_waiting(broker, folder)
     elif args.brokers == 1:
-        with Broker(folder / "kafka") as broker, Trial(broker, folder, args.seed, RATE) as trial:
+        with (
+            Broker(folder / "kafka") as broker,
+            Trial(broker, folder, args.seed, RATE, kafka=DEAD_LETTERS) as trial,
+        ):
             checked = suffer(trial, ON_ONE_BROKER, args.faults, args.minutes)
     else:
         cluster = Cluster(folder / "kafka", KAFKAS_OWN_TIMEOUTS)
-        with cluster, FailoverTrial(cluster, folder, args.seed) as trial:
+        with cluster, FailoverTrial(cluster, folder, args.seed, kafka=DEAD_LETTERS) as trial:
             checked = suffer(trial, ON_THREE_BROKERS, args.faults, args.minutes)
     shutil.rmtree(folder)
     print(f"{checked}, in {time.monotonic() - started:.0f} s: none lost and none counted twice.")

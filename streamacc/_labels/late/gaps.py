@@ -58,14 +58,15 @@ class Feed:
             (a, b), others = edges[n : n + 2].tolist(), lengths[ordinary[ordinary != n]]
             before = [gap for gap, place in zip(known, places, strict=True) if place == n]
             usual, is_over = _usual(others), n < present
-            if not before and b - a <= min(within, usual * _UNUSUAL if is_over else usual):
+            length = b - max(a, self._times.min(initial=b))
+            if not before and length <= min(within, usual * _UNUSUAL if is_over else usual):
                 continue
             at = math.nextafter(b, a)
             due = self._share_by(at) - self._share_by(a)
             if not self._lacks(due, edges[-2] if is_over else b, again=bool(before)):
                 continue
-            overlong = len(others) > 1 and b - a > _PATIENCE * usual + within / 4
-            sure = bool(before) or b - a > within
+            overlong = len(others) > 1 and length > _PATIENCE * usual + within / 4
+            sure = bool(before) or length > within
             sure = sure or ((is_over or overlong) and not self._fewer_flagged(due))
             if sure or not is_over:
                 yield from ((gap, sure) for gap in self._gap(due, (a, at), before))

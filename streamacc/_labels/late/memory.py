@@ -163,6 +163,8 @@ class TruthMemory:
         ranks = examples.column(self._examples.ranks)
         examples = examples[ranks >= _levels_at(examples.times, levels.until)]
         needed = len(examples) or len(labels) or levels.rejected
+        if self._held is None:  # so that it is stored again with the pages, under today's config
+            self._stored.levels.replace_all([])
         self._stored.levels.replace_all([levels] if needed else [])
         self._stored.examples.replace_all(list(examples.stored()))
         self._stored.labels.replace_all(list(labels.stored()))
