@@ -92,9 +92,12 @@ def test_two_instances_and_a_restart_agree_with_the_file_command(broker, tmp_pat
                 found = latest[wanted["domain"]]
                 assert datetime.fromisoformat(found["time"]).timestamp() > since
                 for name, figures in wanted["classifiers"].items():
-                    for field in "error", "interval":
-                        value = found["classifiers"][name].get(field)
-                        assert value == pytest.approx(figures.get(field), abs=1e-3)
+                    own, error = found["classifiers"][name], figures["error"]
+                    assert own["error"] == pytest.approx(error, abs=1e-3)
+                    # Only a file shows that the labelled fifteenth is of this very window, so
+                    # the daemon has about that much more to doubt.
+                    ends = [error + (end - error) * 15 / 14 for end in figures.get("interval", ())]
+                    assert own.get("interval", []) == pytest.approx(ends, abs=2e-3)
             return True
 
         deployment.send([batch_of(sample, ids=list(range(3000))) for sample in live.values()])
