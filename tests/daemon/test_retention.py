@@ -2,6 +2,7 @@
 
 import re
 import time
+from base64 import b64encode
 from contextlib import closing, suppress
 
 import pytest
@@ -30,7 +31,8 @@ def topics_holding(site, text):
     found = set()
     for path in site.broker.data.glob(f"{site.name}-*/*.log*"):
         with suppress(FileNotFoundError):
-            if text in path.read_bytes():
+            held = path.read_bytes()
+            if text in held or b64encode(text) in held:  # which is how a dead letter has it
                 found.add(path.parent.name.removeprefix(f"{site.name}-").rpartition("-")[0])
     return found - {"in"}
 
@@ -66,17 +68,16 @@ def test_text_goes_from_every_topic_and_the_counts_stay_flat_for_twenty_windows(
             sound = {"domain": "steady", "outputs": {"a": 1, "b": 0}}
             site.send([sound | {"timestamp": time.time() + pane / 10} for pane in range(5)])
             if step < 3:
-                site.send([secret | {"id": step}, secret | {"id": -1, "output": "perhaps"}])
+                site.send([secret | {"id": step}, b"s3cret"])
             elif step < 6:
                 site.send([secret | {"id": step - 3, "classifier": "b"}])
-            seen |= topics_holding(site, b"s3cret") | topics_holding(site, b"invalid_output")
+            seen |= topics_holding(site, b"s3cret")
             if step % 4 == 3:
                 sizes.append(records_to_restore(site))
             time.sleep(max(0, started + (step + 1) / 2 - time.monotonic()))
 
         assert seen == {"counts", "join", "join-state", "requests", "dead"}
         eventually(lambda: not topics_holding(site, b"s3cret"))
-        eventually(lambda: not topics_holding(site, b"invalid_output"))
         # Each window adds ten keys, so with none deleted the last three would be over 160.
         assert min(sizes[-3:]) < min(130, 1.25 * max(sizes[2:5])), sizes
         assert instance.stop() == 0
