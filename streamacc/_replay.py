@@ -11,7 +11,7 @@ from streamacc._estimating.board import Board, DomainView, Publication
 from streamacc._estimating.owner import Owner
 from streamacc._records.decoding import json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Incoming, LabelRecord, Origin, epoch_seconds
+from streamacc._records.record import Incoming, LabelRecord, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._results import Estimate
 from streamacc._telemetry import Telemetry, Totals
@@ -38,16 +38,16 @@ class LocalPipeline:
             0, RunMarker(run=_RUN, number=0, time=0, previous_commit=0, routing_hash=""), 0
         )
 
-    def read(self, records: Iterable[Origin], now: float, latest: float) -> None:
+    def read(self, records: Iterable[Incoming], now: float, latest: float) -> None:
         """Count records at `now`; any that is dated after `latest` is from the future."""
         unread = iter(records)
         while self._run.read(self._topic, unread, Clock(now, latest, now)) and self._run.full:
             self._commit(now, now)
 
-    def read_answer(self, record: Origin, now: float) -> None:
+    def read_answer(self, record: Incoming, now: float) -> None:
         self._run.read_answer(record, now)
 
-    def read_label(self, record: Origin, now: float) -> None:
+    def read_label(self, record: Incoming, now: float) -> None:
         self._run.read_label(record, now, native=True)
         if self._run.full:
             self._commit(now, now)

@@ -30,7 +30,7 @@ from streamacc._kafka.topics import (
 )
 from streamacc._labels.intake import LabelIntake
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import Origin
+from streamacc._records.record import Incoming
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from streamacc._views.terminal import printable
@@ -166,7 +166,7 @@ def _report_records(config: Config, topic: str, reader: TopicReader, partitions:
 
 
 def _meaning(
-    record: Origin, reader: TopicReader, intake: LabelIntake | DryRun, faults: list[Rejection]
+    record: Incoming, reader: TopicReader, intake: LabelIntake | DryRun, faults: list[Rejection]
 ) -> str | None:
     if oversized := rejection_of(record):
         raise oversized

@@ -16,7 +16,8 @@ from streamacc._config.config import Config
 from streamacc._config.convert import convert
 from streamacc._config.domain import WindowSettings, check_methods
 from streamacc._dataset.assess import Estimated
-from streamacc._dataset.totals import DatasetTotals, Every
+from streamacc._dataset.periods import Every
+from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail

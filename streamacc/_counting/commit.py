@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
-from streamacc._records.record import Origin
+from streamacc._records.record import Incoming
 from streamacc._records.rejection import Rejection
 from streamacc._results import SCHEMA
 from streamacc._telemetry import Telemetry
@@ -53,7 +53,7 @@ class Rejections:
         self._logged: dict[str, float] = {}
         self._unlogged: Counter[str] = Counter()
 
-    def set_aside(self, origin: Origin, rejection: Rejection, commit: Commit, now: float) -> None:
+    def set_aside(self, origin: Incoming, rejection: Rejection, commit: Commit, now: float) -> None:
         reason, value = rejection.reason, origin.value
         commit.rejected[reason] += 1
         if self._keep_letters:

@@ -19,7 +19,7 @@ from streamacc._methods.posterior import likeliest, vote_shares
 from streamacc._records.attributes import Described, Fields
 from streamacc._records.batch import Batch, Examples
 from streamacc._records.rejection import Rejection
-from streamacc._records.shapes import Habits
+from streamacc._records.shapes import ListHabits
 from streamacc._results import SCHEMA
 from streamacc._summaries.cells import has_output, labels_of
 from streamacc._wire.counts import Part
@@ -67,7 +67,7 @@ class PaneCounter:
             self.context.names
         )
         self.feeds_link = domain and config.is_linked(key.name)
-        self.habits = Habits()
+        self.habits = ListHabits()
         self.joins_whole = self.settings.join.whole_records
         self.needs_ids = any(
             (audited, labelled, self.feeds_link, self.joins_whole, self.remembering)

@@ -14,7 +14,7 @@ from streamacc._counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._counting.counter import PaneCounter
 from streamacc._kinds.decoder import Decoder
 from streamacc._records.batch import checked_id
-from streamacc._records.reader import SetAside
+from streamacc._records.mapper import SetAside
 from streamacc._records.record import Id, Record, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import batch_of, single_output

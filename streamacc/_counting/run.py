@@ -16,7 +16,7 @@ from streamacc._counting.rejected import RejectedCounts
 from streamacc._labels.intake import LabelIntake, read_answer
 from streamacc._records.decoding import Schemas, json_decoder
 from streamacc._records.reader import TopicReader
-from streamacc._records.record import AnswerRecord, Incoming, LabelRecord, Origin, Record
+from streamacc._records.record import AnswerRecord, Incoming, LabelRecord, Record
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import Ambiguous
 from streamacc._wire.join import JoinMessage
@@ -45,7 +45,7 @@ class Run:
         self._admission = Admission(config, name, established)
         self._intake = Intake(config, self._admission)
         self._rejected = RejectedCounts(config, name, self._admission)
-        self._ambiguous: list[tuple[Record, Origin, Clock]] = []  # to be tried again at the commit
+        self._ambiguous: list[tuple[Record, Incoming, Clock]] = []  # tried again at the commit
         self._late_labels = LabelIntake(config, name, self._admission.has_outputs)
         self._join = Join(config, name, restored)
         self._commit = Commit()
@@ -55,7 +55,7 @@ class Run:
         """Whether it is time to commit, whatever the clock says."""
         return self._commit.room <= 0
 
-    def read(self, topic: str, records: Iterator[Origin], clock: Clock) -> Origin | None:
+    def read(self, topic: str, records: Iterator[Incoming], clock: Clock) -> Incoming | None:
         """Count records until they end or the commit is full, and return the last one read.
 
         SchemaUnavailable leaves the run sound, with the record that raised it not counted.
@@ -82,12 +82,12 @@ class Run:
                 break
         return origin
 
-    def set_aside(self, last: Origin, rejection: Rejection, records: int, now: float) -> None:
+    def set_aside(self, last: Incoming, rejection: Rejection, records: int, now: float) -> None:
         """Reject a batch of records that could not even be unpacked."""
         self._rejections.set_aside(last, rejection, self._commit, now)
         self._commit.rejected[rejection.reason] += records - 1
 
-    def read_answer(self, origin: Origin, now: float) -> None:
+    def read_answer(self, origin: Incoming, now: float) -> None:
         commit = self._commit
         try:
             answer = self._decode_answer(origin.value)
@@ -96,7 +96,7 @@ class Run:
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, commit, now)
 
-    def read_label(self, origin: Origin, now: float, native: bool = False) -> None:
+    def read_label(self, origin: Incoming, now: float, native: bool = False) -> None:
         """A `native` label is not of a topic, whatever its origin is called."""
         reader = None if native else self._readers.get(origin.topic)
         try:
@@ -109,7 +109,7 @@ class Run:
         except Rejection as rejection:
             self._rejections.set_aside(origin, rejection, self._commit, now)
 
-    def read_join(self, origin: Origin, message: JoinMessage, now: float) -> None:
+    def read_join(self, origin: Incoming, message: JoinMessage, now: float) -> None:
         """Count the examples that a message on the join topic closes."""
         for joined in self._join.receive(origin.partition, message):
             try:
@@ -147,7 +147,7 @@ class Run:
         commit.pending_joins = self._join.pending
         return commit
 
-    def _read_rows(self, reader: TopicReader, origin: Origin, clock: Clock) -> None:
+    def _read_rows(self, reader: TopicReader, origin: Incoming, clock: Clock) -> None:
         """Where rows stand alone, the sound ones count even if the record is rejected."""
         faults: list[Rejection] = []
         set_aside = faults.append if reader.rows_stand_alone else None
@@ -158,10 +158,10 @@ class Run:
         if faults:
             raise faults[0]
 
-    def _reject(self, origin: Origin, rejection: Rejection, clock: Clock) -> None:
+    def _reject(self, origin: Incoming, rejection: Rejection, clock: Clock) -> None:
         self._rejections.set_aside(origin, rejection, self._commit, clock.now)
         self._count_rejected(origin, rejection, clock)
 
-    def _count_rejected(self, origin: Origin, rejection: Rejection, clock: Clock) -> None:
+    def _count_rejected(self, origin: Incoming, rejection: Rejection, clock: Clock) -> None:
         for record in rejection.records or ():
             self._rejected.add(record, rejection.reason, origin.timestamp / 1000, clock)

@@ -5,9 +5,10 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from streamacc._config.config import Config
+from streamacc._dataset.periods import Every, Periods
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey, doubts_of_found_classes, survey
-from streamacc._dataset.totals import DatasetTotals, Every, Periods
+from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._estimating.names import warn_of_names
 from streamacc._methods.contract import Problem

@@ -9,6 +9,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -89,9 +90,9 @@ class Scan:
     def warnings(self, domain: str, examples: int) -> tuple[Notice, ...]:
         """What the scan saw of a domain that its counts do not show."""
         not_exclusive = (NOT_EXCLUSIVE,) if self._decoders[domain].not_exclusive(examples) else ()
-        return self.repeats[domain].warnings + not_exclusive + self.of_decoder(domain)
+        return self.repeats[domain].warnings + not_exclusive + self.decoder_warnings(domain)
 
-    def of_decoder(self, domain: str) -> tuple[Notice, ...]:
+    def decoder_warnings(self, domain: str) -> tuple[Notice, ...]:
         return self._decoders[domain].warnings
 
     def examples(self, blocks: Iterable[Batches]) -> Iterator[list[Examples]]:
@@ -103,7 +104,8 @@ class Scan:
             whole = defaultdict(list)
             for batch in (batch for batch in block if not batch.partial):
                 whole[batch.domain].append(self._decoded(self._unrepeated(batch)))
-            yield [each for d, all_ in whole.items() for each in self._decoders[d].watched(all_)]
+            watched = (self._decoders[domain].watched(own) for domain, own in whole.items())
+            yield list(chain.from_iterable(watched))
         for domain, join in self._joins.items():
             for ids, rows in join.slices():
                 columns = join.columns(rows)

@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +15,12 @@ from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
 from streamacc._methods.evidence import HABIT, UNUSABLE_LABELS
 from streamacc._records.attributes import tags_of
-from streamacc._records.batch import TRUTH, Coded, Examples, taken
+from streamacc._records.batch import TRUTH, Coded, Examples
 from streamacc._results import Notice
 from streamacc._summaries.cells import (
     ALSO_RIGHT_BIN,
     NO_OUTPUT,
     Cells,
-    Floats,
     Ints,
     bins_of,
     labels_of,
@@ -31,11 +29,8 @@ from streamacc._summaries.cells import (
 from streamacc._summaries.key import TableKey, linked_column
 from streamacc._summaries.segments import Tags
 from streamacc._summaries.table import Table, aligned
-from streamacc._units import DAY
 
 _MOST_WAITING_CELLS = 2**21
-_MOST_PERIODS = 10_000
-_FIRST_MONDAY = 4 * DAY
 
 
 class DatasetTotals:
@@ -178,72 +173,3 @@ def _side_by_side(columns: Mapping[str, Cells]) -> tuple[tuple[str, ...], Cells]
 def _rows(table: Table, classifiers: Sequence[str], cells: Cells) -> Ints:
     cells = aligned(classifiers, cells, table.classifiers, NO_OUTPUT)
     return table.rows_of(without_bins(cells) if table.unbinned else cells)
-
-
-@dataclass(frozen=True)
-class Every:
-    """Periods of so many seconds or calendar months, counted from 1970. Weeks start on Monday."""
-
-    length: float
-    in_months: bool = False
-
-    def numbers(self, times: Floats) -> Ints:
-        if self.in_months:
-            times = times.astype("M8[s]").astype("M8[M]").astype(np.float64)
-        return np.floor((times - self._origin) / self.length).astype(np.int64)
-
-    def start(self, number: int) -> float:
-        start = self._origin + number * self.length
-        return (
-            float(np.datetime64(int(start), "M").astype("M8[s]").astype(int))
-            if self.in_months
-            else start
-        )
-
-    @property
-    def _origin(self) -> float:
-        return 0 if self.length % (7 * DAY) else _FIRST_MONDAY
-
-
-class Periods:
-    """Those that have examples."""
-
-    def __init__(self, config: Config, every: Every) -> None:
-        self._config, self._every = config, every
-        self.totals: dict[int, DatasetTotals] = {}
-        self._waiting = 0
-
-    def add(self, examples: Examples) -> None:
-        if examples.times is None or not len(examples.cells):
-            return
-        numbers = self._every.numbers(examples.times)
-        order = np.argsort(numbers, kind="stable")
-        for rows in np.split(order, 1 + np.flatnonzero(np.diff(numbers[order]))):
-            self._totals_of(int(numbers[rows[0]])).add(_some(examples, rows))
-        self._waiting += examples.cells.size
-        if self._waiting > 8 * _MOST_WAITING_CELLS:
-            self._waiting = 0
-            for totals in self.totals.values():
-                totals.settle()
-
-    def _totals_of(self, number: int) -> DatasetTotals:
-        if number not in self.totals:
-            if len(self.totals) >= _MOST_PERIODS:
-                raise InputError(f"--every: over {_MOST_PERIODS:,} periods; choose a longer one")
-            period = self._every.start(number), self._every.start(number + 1)
-            self.totals[number] = DatasetTotals(self._config, period)
-        return self.totals[number]
-
-
-def _some(examples: Examples, rows: Ints) -> Examples:
-    """With only what is counted."""
-    return replace(
-        examples,
-        cells=examples.cells.take(rows, axis=0),
-        ids=taken(examples.ids, rows),
-        truth=None if examples.truth is None else examples.truth[rows],
-        segments={field: taken(column, rows) for field, column in examples.segments.items()},
-        order=(),
-        context={},
-        times=None,
-    )

@@ -27,10 +27,11 @@ from streamacc._files.text import Text
 from streamacc._files.times import seconds_of
 from streamacc._records.batch import Batch, Batches
 from streamacc._records.decoding import converted, json_decoder
-from streamacc._records.reader import Mapper, TopicReader
+from streamacc._records.mapper import Mapper
+from streamacc._records.reader import TopicReader
 from streamacc._records.record import Record
 from streamacc._records.rejection import Rejection
-from streamacc._records.shapes import RECENT_RECORDS, Habits, batch_of, is_batch
+from streamacc._records.shapes import RECENT_RECORDS, ListHabits, batch_of, is_batch
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any]]]  # each with its line
 
@@ -172,7 +173,7 @@ class RecordFile:
         self._options = options
         self._left_out = {*options.ignore, options.truth}
         self._count = 0
-        self._habits: dict[str, Habits] = defaultdict(Habits)  # by domain
+        self._habits: dict[str, ListHabits] = defaultdict(ListHabits)  # by domain
 
     def batches(self, objects: Objects, to_records: ToRecords) -> Iterator[Batches]:
         head = list(islice(objects := iter(objects), RECENT_RECORDS))

@@ -118,13 +118,13 @@ class _WrittenReference:
         scan = Scan(surveyed)
         apart = list(chain.from_iterable(scan.examples([block])))
         if not (repeated := scan.repeated()):
-            return apart, scan.of_decoder(domain)
+            return apart, scan.decoder_warnings(domain)
         scan = Scan(surveyed, repeated)
         joined = list(chain.from_iterable(scan.examples([block])))
         unlike = scan.repeats[domain].of_different_examples
         for notice in (NOT_OF_EXAMPLES,) if unlike else scan.repeats[domain].warnings:
             log.warning("%s: %s", self.name, notice.message)
-        return apart if unlike else joined, scan.of_decoder(domain)
+        return apart if unlike else joined, scan.decoder_warnings(domain)
 
     def _check(self, reference: Reference, config: Config, domain: str) -> None:
         examples, needed = reference.table.examples, max(1, config.estimation.min_examples)

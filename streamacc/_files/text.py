@@ -1,5 +1,6 @@
 """Opens a file or a pipe and reads its lines: as text, or as bytes while they come."""
 
+import codecs
 import gzip
 import io
 import re
@@ -20,7 +21,6 @@ Opener: TypeAlias = Callable[[Path], IO[bytes]]
 
 _WAIT_SECONDS = 0.1
 _CODEC = re.compile(r"\.(snappy|gz|zstd?|lz4|br)$")  # as in part-0.zstd.parquet
-_BYTE_ORDER_MARK = re.compile("^\ufeff".encode(), re.MULTILINE)
 _JSON_ARRAY = re.compile(r"\s*\[\s*[]{]")
 
 
@@ -88,11 +88,8 @@ class Text:
         try:
             lines = self._stream.read(size)
             last = self._stream.readline(self.longest_line + 1)
-            lines += last
-            if "\ufeff" in lines:
-                lines = _unmarked(lines.encode(errors="surrogatepass")).decode(
-                    errors="surrogatepass"
-                )
+            # Files that were run together have a byte-order mark where each of them began.
+            lines = (lines + last).removeprefix("\ufeff").replace("\n\ufeff", "\n")
             if self.line == 1 and _JSON_ARRAY.match(lines):
                 self.is_array, lines, last = True, lines + self._stream.read(), ""
         except UnicodeError:
@@ -107,11 +104,6 @@ class Text:
     def _not_text(self, line: int) -> InputError:
         way_out = 'name its --encoding, such as cp1252 or utf-16, or save it as "CSV UTF-8"'
         return self.error(line, f"this is not {self._encoding.upper()} text; {way_out}")
-
-
-def _unmarked(lines: bytes) -> bytes:
-    """Files that were run together have a byte-order mark where each of them began."""
-    return _BYTE_ORDER_MARK.sub(b"", lines)
 
 
 def _first_that_is_not_text(lines: str) -> int:
@@ -137,7 +129,7 @@ def arriving_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes] | Non
         for line in lines:
             number += 1
             if line.strip():
-                yield number, _unmarked(line)
+                yield number, line.removeprefix(codecs.BOM_UTF8)
 
 
 def _chunks(path: Path) -> Iterator[bytes | None]:

@@ -88,6 +88,8 @@ def checked_name(name: str, kind: str, longest: int) -> str:
 
 
 class Incoming(NamedTuple):
+    """A record as it comes. kafka-python's own fits too, and so needs no copy."""
+
     topic: str
     partition: int
     offset: int
@@ -95,9 +97,6 @@ class Incoming(NamedTuple):
     value: bytes | None
     key: bytes | None = None
     headers: list[tuple[str, bytes | None]] = []  # noqa: RUF012 - never changed
-
-
-Origin: TypeAlias = Incoming  # or kafka-python's own record, which fits and so needs no copy
 
 
 class AnswerRecord(msgspec.Struct):

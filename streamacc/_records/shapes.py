@@ -47,7 +47,7 @@ class Ambiguous(Rejection):
     """Lists that are a batch or one example's scores. Later records may yet show which."""
 
 
-class Habits:
+class ListHabits:
     """How each producer in a domain writes lists with no id. It is known by its classifiers.
 
     Some batches look like scores by class, and the reverse. Rejecting just those would bias the
@@ -72,11 +72,13 @@ class Habits:
 
 
 def batch_of(
-    record: Record, settings: DomainSettings, limits: Limits, habits: Habits | None = None
+    record: Record, settings: DomainSettings, limits: Limits, habits: ListHabits | None = None
 ) -> Batch:
     """The examples of a record of any shape."""
     outputs, ids = record.outputs, [record.id]
-    if outputs is not None and (batch := is_batch(record, outputs, settings, habits or Habits())):
+    if outputs is not None and (
+        batch := is_batch(record, outputs, settings, habits or ListHabits())
+    ):
         ids, columns = _columns(record, outputs, limits)
     else:
         written = single_output(record) if outputs is None else outputs
@@ -114,7 +116,7 @@ def single_output(record: Record) -> dict[str, Any]:
 
 
 def is_batch(
-    record: Record, outputs: Mapping[str, Any], settings: DomainSettings, habits: Habits
+    record: Record, outputs: Mapping[str, Any], settings: DomainSettings, habits: ListHabits
 ) -> bool:
     """With no id to tell, lists are a batch unless they can be scores for the classes."""
     if record.ids is not None or record.id is not None:
