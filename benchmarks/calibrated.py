@@ -77,7 +77,7 @@ def print_table(title: str, cbpe: dict[str, float], sets: dict[str, dict]) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=20, help="of labels; a multiple of 4")
+    parser.add_argument("--draws", type=int, default=40, help="of labels; a multiple of 4")
     draws = parser.parse_args().draws
     nannyml_python()
     sets = [Shifted.load(name) for name in (*TUNED_ON, *HELD_OUT)]
