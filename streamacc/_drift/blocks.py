@@ -29,7 +29,7 @@ from streamacc._summaries.cells import (
 )
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table, aligned
-from streamacc._wire.monitors import Block, Shares
+from streamacc._wire.monitors import PatternBlock, Shares
 
 _TRUTH = "\x00"  # no classifier has this name, and it sorts first
 _NEGLIGIBLE = 1e-3  # of an example
@@ -169,7 +169,7 @@ class WeightedPatterns:
 
 def learnt_block(
     start: float, end: float, span: Table, window: Table, solution: Solution | None, classes: int
-) -> Block:
+) -> PatternBlock:
     """A span of the window, with the classes that the window's solution gives its patterns."""
     hard, shares = span.hard(), []
     posterior = np.zeros((len(hard), classes))
@@ -182,7 +182,7 @@ def learnt_block(
 
 
 @lru_cache(maxsize=256)  # many domains may share one
-def reference_block(reference: Reference) -> Block | None:
+def reference_block(reference: Reference) -> PatternBlock | None:
     """A reference, with its true classes. It has no dates, and stands for traffic of any time."""
     table, classes = reference.table, reference.classes
     if not len(table):
@@ -193,14 +193,14 @@ def reference_block(reference: Reference) -> Block | None:
     return _block(0, math.inf, WeightedPatterns.of(hard, posterior), shares)
 
 
-def merged(earlier: Block, later: Block, classes: int) -> Block:
+def merged(earlier: PatternBlock, later: PatternBlock, classes: int) -> PatternBlock:
     rows, shares = WeightedPatterns.sum([patterns_in(earlier), patterns_in(later)]), []
     if earlier.shares or later.shares:
         shares = summed([*shares_in(earlier, classes), *shares_in(later, classes)])
     return _block(earlier.start, later.end, rows, shares)
 
 
-def patterns_in(block: Block) -> WeightedPatterns:
+def patterns_in(block: PatternBlock) -> WeightedPatterns:
     return WeightedPatterns(
         block.classifiers,
         np.frombuffer(block.cells, "<u2").reshape(-1, len(block.classifiers)),
@@ -210,14 +210,14 @@ def patterns_in(block: Block) -> WeightedPatterns:
     )
 
 
-def shares_in(block: Block, classes: int) -> list[Shares]:
+def shares_in(block: PatternBlock, classes: int) -> list[Shares]:
     rows = patterns_in(block)
     return block.shares or shares_of(rows.classifiers, rows.cells, rows.weight, classes)
 
 
-def _block(start: float, end: float, rows: WeightedPatterns, shares: list[Shares]) -> Block:
+def _block(start: float, end: float, rows: WeightedPatterns, shares: list[Shares]) -> PatternBlock:
     fitting = BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
     rows = rows.thinned(min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64)
     cells, truth = (each.astype("<u2").tobytes() for each in (rows.cells, rows.truth))
     weight, variance = (each.astype("<f8").tobytes() for each in (rows.weight, rows.variance))
-    return Block(start, end, rows.classifiers, cells, truth, weight, variance, shares)
+    return PatternBlock(start, end, rows.classifiers, cells, truth, weight, variance, shares)

@@ -19,7 +19,7 @@ from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem
 from streamacc._summaries.table import Table
-from streamacc._wire.monitors import Block
+from streamacc._wire.monitors import PatternBlock
 
 FEWEST_EXAMPLES = 100  # on either side of a comparison
 _FEW_PATTERNS = 32  # with more, a test of them all could miss what the judge would find
@@ -30,7 +30,11 @@ class Comparison:
     """It serves for as long as the baseline and the window's `versions` stay the same."""
 
     def __init__(
-        self, blocks: Sequence[Block], window: Table, settings: DomainSettings, false_alarms: float
+        self,
+        blocks: Sequence[PatternBlock],
+        window: Table,
+        settings: DomainSettings,
+        false_alarms: float,
     ) -> None:
         self.versions = Versions.of(window)
         self.errors: dict[str, float] = {}  # in the baseline, where its classes are known

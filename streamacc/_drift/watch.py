@@ -24,7 +24,7 @@ from streamacc._results import Drift, Estimate, Notice, Segment
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.entries import Entries, Store
-from streamacc._wire.monitors import Block, DriftState, GapBlock
+from streamacc._wire.monitors import DriftState, GapBlock, PatternBlock
 
 Panes = Sequence[tuple[float, float, Table]]  # start, end and counts
 
@@ -52,8 +52,8 @@ class _Baseline:
 
     def __init__(self, span: float, classes: int) -> None:
         self._span, self._classes = span, classes
-        self.waiting: Entries[Any] = Entries("waiting", Block if classes else GapBlock)
-        self.eras: Entries[Any] = Entries("era", Block if classes else GapBlock)
+        self.waiting: Entries[Any] = Entries("waiting", PatternBlock if classes else GapBlock)
+        self.eras: Entries[Any] = Entries("era", PatternBlock if classes else GapBlock)
 
     def learn(self, start: float, end: float, span: Table, window: Observation) -> None:
         table, solution = window.table, window.solution
@@ -99,7 +99,7 @@ class Findings:
 class Watch(Store):
     """`first` is the baseline until one has been learnt, or an operator resets it."""
 
-    def __init__(self, settings: DomainSettings, first: Block | None = None) -> None:
+    def __init__(self, settings: DomainSettings, first: PatternBlock | None = None) -> None:
         self._settings = settings
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)

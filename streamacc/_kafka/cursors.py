@@ -19,7 +19,7 @@ from streamacc._counting.join.stream import Watermarks
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.reader import Membership, by_topic, is_undated, latest_records
 from streamacc._kafka.topics import stored_messages
-from streamacc._wire.counts import Gap, OffsetNote, Progress, Source
+from streamacc._wire.counts import Gap, InputPartition, OffsetNote, Progress
 from streamacc._wire.framing import VERSION
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Cursors(dict[TopicPartition, Cursor]):
         notes = {p: OffsetNote(VERSION, now, c.watermark, c.offset) for p, c in self.items()}
         return {p: (self[p].offset, msgspec.json.encode(n).decode()) for p, n in notes.items()}
 
-    def checkpoint(self) -> list[tuple[Source, str, int]]:
+    def checkpoint(self) -> list[tuple[InputPartition, str, int]]:
         """For the counts topic."""
         return [((t, number), self._topic_ids[t], c.offset) for (t, number), c in self.items()]
 

@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import msgspec
 
 from streamacc._errors import InputError, StreamaccError
-from streamacc._labels.audit.worklist import Key, Reply, Status, Worklist
+from streamacc._labels.audit.worklist import Key, Reply, ReplyStatus, Worklist
 from streamacc._views.page.rendering import render
 from streamacc._web.server import Response, guarded
 
@@ -22,7 +22,7 @@ class _Turn(msgspec.Struct):
 
     person: str
     key: Key | None = None  # the example that is on their screen, or that they go back to
-    status: Status | None = None  # what becomes of it
+    status: ReplyStatus | None = None  # what becomes of it
     label: str = ""
     reopen_skipped: bool = False
 

@@ -12,7 +12,7 @@ from streamacc._summaries.key import TableKey
 from streamacc._wire.framing import StoredTable, key_of, table_key
 from streamacc._wire.monitors import Rejected, Sample, StoredRows
 
-Source: TypeAlias = tuple[str, int]  # a topic and a partition
+InputPartition: TypeAlias = tuple[str, int]  # a topic and a partition
 
 
 class Gap(NamedTuple):
@@ -134,10 +134,10 @@ class Progress(_Message, frozen=True, tag="progress"):
 
     run: str
     # When each of the run's sources was last known to hold nothing unread; 0 if never.
-    caught_up: list[tuple[Source, float]]
+    caught_up: list[tuple[InputPartition, float]]
     partitions: dict[str, int]  # of every source topic, whoever reads them
     # The offsets of this commit, each with its topic's id; only in the topic's first partition.
-    offsets: list[tuple[Source, str, int]] | None = None
+    offsets: list[tuple[InputPartition, str, int]] | None = None
 
     @property
     def key(self) -> bytes:

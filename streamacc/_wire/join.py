@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamacc._wire.counts import Source
+from streamacc._wire.counts import InputPartition
 from streamacc._wire.framing import MOST_BYTES, pack, partition_of
 
 
@@ -35,7 +35,7 @@ class Pieces(msgspec.Struct, frozen=True, tag="pieces"):
 class Watermark(msgspec.Struct, frozen=True, tag="stream_time"):
     """Follows a commit's pieces: how far in time each of the run's inputs has been read."""
 
-    reached: list[tuple[Source, float]]
+    reached: list[tuple[InputPartition, float]]
     partitions: dict[str, int]  # of every input topic, whoever reads them
 
 

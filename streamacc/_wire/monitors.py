@@ -152,7 +152,7 @@ class Shares(msgspec.Struct, frozen=True, array_like=True, gc=False):
     high: list[float]
 
 
-class Block(Entry):
+class PatternBlock(Entry):
     """WeightedPatterns as little-endian arrays: cells and classes of 16 bits, and doubles.
 
     A span with no solution has no rows. `shares` are stored where the rows cannot give them.

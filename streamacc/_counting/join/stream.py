@@ -21,7 +21,7 @@ import msgspec
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._summaries.key import TableKey, linked_column
-from streamacc._wire.counts import Source
+from streamacc._wire.counts import InputPartition
 from streamacc._wire.framing import MOST_BYTES, key_of, pack, table_key, unpack
 from streamacc._wire.join import Example, JoinMessage, Piece, Watermark
 
@@ -67,10 +67,12 @@ class Watermarks:
     """A time for each input partition, gathered from the several instances that read them."""
 
     def __init__(self) -> None:
-        self._times: dict[Source, float] = {}
+        self._times: dict[InputPartition, float] = {}
         self._partitions: Mapping[str, int] = {}
 
-    def update(self, times: Iterable[tuple[Source, float]], partitions: Mapping[str, int]) -> None:
+    def update(
+        self, times: Iterable[tuple[InputPartition, float]], partitions: Mapping[str, int]
+    ) -> None:
         self._times.update(times)
         self._partitions = partitions
 

@@ -14,7 +14,7 @@ from streamacc._records.batch import TRUTH
 from streamacc._units import MINUTE
 
 Key: TypeAlias = tuple[str, str]  # a domain and an id
-Status: TypeAlias = Literal["open", "skipped", "labelled"]
+ReplyStatus: TypeAlias = Literal["open", "skipped", "labelled"]
 
 _LEASE = 10 * MINUTE
 # People who run a process each cannot see each other's leases, so each draws from this many.
@@ -22,7 +22,7 @@ _CHOICE = 40
 
 
 class Reply(NamedTuple):
-    status: Status
+    status: ReplyStatus
     label: str = ""
 
 
@@ -80,7 +80,7 @@ class Worklist:
         found = self._requests.tasks().items()
         return {key: task for key, task in found if not self._domains or key[0] in self._domains}
 
-    def progress(self) -> Counter[Status]:
+    def progress(self) -> Counter[ReplyStatus]:
         return Counter(task.reply.status for task in self.tasks().values())
 
     def lease(self, person: str, now: float, wanted: Key | None = None) -> tuple[Key, Task] | None:
