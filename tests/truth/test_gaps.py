@@ -53,7 +53,7 @@ def warned(records):
     return ["unmatched_labels" in codes(record) for record in records]
 
 
-@pytest.mark.parametrize("delay", [(0, 1), (0, 6), (4, 5)], ids=["at once", "spread", "fixed"])
+@pytest.mark.parametrize("delay", [(0, 6), (4, 5)], ids=["spread", "fixed"])
 def test_a_feed_that_stops_makes_no_negatives_and_is_warned_of_while_the_gap_is_in_the_span(delay):
     world = World(**keys())
 

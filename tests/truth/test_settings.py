@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from streamacc._config.config import parse_config
 from streamacc._estimating.restarts import restarts
+from streamacc._labels.reading import domain_reading, translation
+from streamacc._summaries.cells import cells_of
 from streamacc._wire.state import MonitorEntry
 from tests.support.stream import Stages
 
@@ -171,3 +174,16 @@ def test_an_audit_asks_again_about_an_id_that_is_used_again():
     assert (found.audit.labels, found.classifiers["hard"].audited.error) == pytest.approx(
         (200, 0.5)
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "outdated"), [({"filter": "value.live"}, False), ({"outputs": "value.new"}, True)]
+)
+def test_a_mapping_outdates_labelled_outputs_only_if_it_gives_them_otherwise(change, outdated):
+    mapping = {"domain": "'fraud'", "outputs": "value.old"}
+    configs = (
+        parse_config({"kafka": {"input_topics": ["in"]}, "inputs": {"in": keys}})
+        for keys in (mapping, mapping | change)
+    )
+    found = translation(*(domain_reading(config, "fraud") for config in configs))
+    assert found.outdated(["a"], cells_of(np.array([[1]]))).tolist() == [outdated]
