@@ -25,6 +25,9 @@ from streamacc._dataset.by_example import Mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
 from streamacc._kafka.audits import recent_records
+from streamacc._labels.champion import versions_of
+from streamacc._methods.evidence import HABIT, NON_ANSWER, UNUSABLE_LABELS
+from streamacc._results import Estimate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +59,8 @@ def _print_mistakes(args: argparse.Namespace, config: Config) -> None:
         tables = {name: t for name, t in dataset.tables.items() if args.domain in (None, name)}
         domains = domains_with("--classifier", args.classifier, tables)
         found = estimates(gold, progress)
+        for domain in domains:
+            _check_comparable(args.classifier, found[domain].view.leading)
         ranked = {d: Mistakes(dataset, d, found[d].solution, gold.labels[d]) for d in domains}
         for examples in dataset.examples(domains):
             ranked[examples.domain].add(examples, args.classifier, args.top)
@@ -67,6 +72,14 @@ def _print_mistakes(args: argparse.Namespace, config: Config) -> None:
         )
     shown = [mistake.example for mistake in mistakes]
     write_mistakes(sys.stdout, mistakes, context_columns(args, config, domains, shown))
+
+
+def _check_comparable(classifier: str, estimate: Estimate) -> None:
+    """A list of its mistakes would be one of right answers."""
+    for warning in estimate.warnings:
+        own_habit = warning.code == HABIT and versions_of(classifier, warning.classifiers)
+        if own_habit or (warning.code in (NON_ANSWER, UNUSABLE_LABELS) and not estimate.errors):
+            raise InputError(f'"{classifier}" in {estimate.domain}: {warning.message}')
 
 
 @contextmanager

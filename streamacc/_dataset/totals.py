@@ -13,7 +13,7 @@ from streamacc._errors import InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._kinds import KINDS
 from streamacc._kinds.tally import Tally
-from streamacc._methods.evidence import HABIT, UNUSABLE_LABELS
+from streamacc._methods.evidence import UNUSABLE_LABELS, having_habits
 from streamacc._records.attributes import tags_of
 from streamacc._records.batch import TRUTH, Coded, Examples
 from streamacc._results import Notice
@@ -100,8 +100,9 @@ class DatasetTotals:
     def true_errors(self, domain: str) -> dict[str, float]:
         if (table := self.labelled.get(domain)) is None:
             return {}
-        for notice in (n for n in self.warnings[domain] if n.code == UNUSABLE_LABELS):
-            raise InputError(f"{domain}: {notice.message}")
+        for notice in self.warnings[domain]:
+            if notice.code == UNUSABLE_LABELS:
+                raise InputError(f"{domain}: {notice.message}")
         if (moments := table.moments) is not None:
             found = zip(table.classifiers, moments.mean_square[0], moments.count[0], strict=True)
             return {name: math.sqrt(square) for name, square, count in found if count and name}
@@ -109,7 +110,7 @@ class DatasetTotals:
         judged = (outputs >= 0) & (truth >= 0)
         right = (outputs == truth) | (bins_of(table.cells[:, 1:]) == ALSO_RIGHT_BIN)
         wrong, seen = table.counts @ (judged & ~right), table.counts @ judged
-        habits = {n.classifiers[0] for n in self.warnings[domain] if n.code == HABIT}
+        habits = having_habits(self.warnings[domain])
         rates = zip(table.classifiers[1:], wrong.tolist(), seen.tolist(), strict=True)
         return {
             name: mistakes / count

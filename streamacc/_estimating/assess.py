@@ -11,9 +11,9 @@ from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import Recorder
-from streamacc._estimating.vetting import vetted, without_habits
+from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
-from streamacc._methods.checks import SOURCES_NEEDED, Screening, with_least_noise
+from streamacc._methods.checks import Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
     Method,
@@ -24,7 +24,7 @@ from streamacc._methods.contract import (
     Solution,
 )
 from streamacc._methods.derived import Witnesses
-from streamacc._methods.evidence import FEWEST_LABELS, HABIT, NON_ANSWER, UNUSABLE_LABELS, Evidence
+from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement
@@ -113,10 +113,8 @@ class _Case:
             self._warnings += unknown_classifiers(table, config, window.domain, window.elsewhere)
             screened = self._witnesses.problem if self._witnesses else self._problem
             self._screening = kind.screen(screened, config.estimation)
-            if not self._screening.refusal and (reason := self._misread()):
-                self._screening = replace(
-                    self._screening, refusal=Refusal("unidentifiable", reason)
-                )
+            if not self._screening.refusal and (refusal := misread(table, self._warnings)):
+                self._screening = replace(self._screening, refusal=refusal)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
             self._screening = Screening(_failure("screening", fault, [self._problem]))
             self._witnesses = None
@@ -177,15 +175,6 @@ class _Case:
     def _starts_from_agreement(self) -> bool:
         reference = self._problem.evidence.reference
         return not (reference and reference.knows(self._problem.table).any())
-
-    def _misread(self) -> str | None:
-        """Why the answers that agree are not those that mean the same."""
-        marked = any(warning.code == NON_ANSWER for warning in self._warnings)
-        habits = [warning for warning in self._warnings if warning.code == HABIT]
-        plain = {*self._problem.table.classifiers}.difference(*(w.classifiers for w in habits))
-        if habits and len(plain) < SOURCES_NEEDED:
-            return "three systems that write their answers alike are needed; see the warnings"
-        return "the systems agree on what is no answer; see `abstain`" if marked else None
 
     def _needed(self, config: Config) -> tuple[str, ...]:
         """True labels are used, whatever methods are listed."""

@@ -1,6 +1,6 @@
 """Evidence as a window may use it, and a solution without the figures that cannot be right."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import compress, starmap
@@ -9,8 +9,9 @@ from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._config.spelling import spelling
 from streamacc._kinds import KINDS
-from streamacc._methods.contract import Solution
-from streamacc._methods.evidence import HABIT, Evidence
+from streamacc._methods.checks import SOURCES_NEEDED
+from streamacc._methods.contract import Refusal, Solution
+from streamacc._methods.evidence import HABIT, NON_ANSWER, Evidence, having_habits
 from streamacc._results import Notice
 from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference
 from streamacc._summaries.segments import SegmentKey, by_field
@@ -25,7 +26,8 @@ def vetted(
     """With the config's reference. Of several versions in that, 10 comes after 9."""
     warnings: list[Notice] = []
     if labels := evidence.labels:
-        usable, notice = KINDS[config.domain(domain).kind].vetted(labels.truth, labels.cells, {})
+        settings = config.domain(domain)
+        usable, notice = KINDS[settings.kind].vetted(settings, labels.truth, labels.cells, {})
         if notice:
             evidence, warnings = replace(evidence, labels=labels[usable] or None), [notice]
     if not (reference := evidence.reference or config.reference(domain)):
@@ -33,20 +35,24 @@ def vetted(
     if respelt := _spelt_otherwise(reference.labelled.segments, table.segments):
         reference = _respelt(reference, respelt)
     warnings += starmap(Notice, reference.warnings)
-    there = by_field(reference.labelled.segments)
-    for field, here in by_field(table.segments).items():
-        ours, theirs = _lacking(here, there.get(field, {})), _lacking(there.get(field, {}), here)
-        if ours and theirs:
-            message = (
-                f'The reference has "{theirs}" under {field}, and not "{ours}", so it says nothing '
-                "of such segments by themselves. Write their values alike in both."
-            )
-            warnings.append(Notice("incomplete_reference", message))
+    warnings += _unmatched(reference.labelled.segments, table.segments)
     before = reference.table.classifiers
     last = {unversioned(name): name for name in sorted(before, key=lambda name: (len(name), name))}
     new = (name for name in table.classifiers if name not in before)
     predecessors = {name: last[unversioned(name)] for name in new if unversioned(name) in last}
     return replace(evidence, reference=reference, predecessors=predecessors), tuple(warnings)
+
+
+def misread(table: Table, warnings: tuple[Notice, ...]) -> Refusal | None:
+    """If the answers that agree are not those that mean the same."""
+    habits = having_habits(warnings)
+    if habits and len(set(table.classifiers) - habits) < SOURCES_NEEDED:
+        reason = "three systems that write their answers alike are needed; see the warnings"
+    elif any(warning.code == NON_ANSWER for warning in warnings):
+        reason = "the systems agree on what is no answer; see `abstain`"
+    else:
+        return None
+    return Refusal("unidentifiable", reason)
 
 
 def without_habits(
@@ -56,7 +62,7 @@ def without_habits(
     warnings = tuple(
         w for w in warnings if w.code != HABIT or w.classifiers[0] not in solution.forgiven
     )
-    named = {w.classifiers[0] for w in warnings if w.code == HABIT}
+    named = having_habits(warnings)
 
     def without(part: Solution) -> Solution:
         kept = [name not in named for name in part.classifiers]
@@ -65,6 +71,7 @@ def without_habits(
             classifiers=tuple(compress(part.classifiers, kept)),
             error=part.error[kept],
             stderr=part.stderr[kept],
+            joint_error=None if part.joint_error is None else part.joint_error[kept][:, kept],
             segments={key: without(segment) for key, segment in part.segments.items()},
         )
 
@@ -91,6 +98,18 @@ def _respelt(reference: Reference, renamed: _Renamed) -> Reference:
         name = names.get(key, key)
         segments[name] = segments[name] + table if name in segments else table
     return replace(reference, labelled=replace(reference.labelled, segments=segments))
+
+
+def _unmatched(reference: _Segments, window: _Segments) -> Iterator[Notice]:
+    there = by_field(reference)
+    for field, here in by_field(window).items():
+        ours, theirs = _lacking(here, there.get(field, {})), _lacking(there.get(field, {}), here)
+        if ours and theirs:
+            message = (
+                f'The reference has "{theirs}" under {field}, and not "{ours}", so it says nothing '
+                "of such segments by themselves. Write their values alike in both."
+            )
+            yield Notice("incomplete_reference", message)
 
 
 def _lacking(own: _Segments, other: _Segments) -> str | None:

@@ -62,7 +62,7 @@ class Arrays:
             columns = {name: self._columns[name][part] for name in self._roles.names}
             rows = TableRows(None, range(self.length)[part], range(self.length)[part], columns)
             batches = batches_of(rows, self._roles, self._config, self._options)
-            yield [without_truths(b, None, self._options.columns.values()) for b in batches]
+            yield [without_truths(batch, None, self._config) for batch in batches]
 
 
 def columns_of(table: Any, roles: set[str]) -> dict[str, Column]:

@@ -4,7 +4,10 @@ import logging
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
+
 from streamacc._config.config import Config
+from streamacc._config.spelling import as_number
 from streamacc._files.arrow_columns import (
     Array,
     as_figures,
@@ -26,9 +29,11 @@ from streamacc._files.rows import (
 )
 from streamacc._files.text import Text
 from streamacc._kinds import KINDS
-from streamacc._records.batch import Batches, Column
+from streamacc._records.batch import Batches, Coded, Column
+from streamacc._summaries.cells import Floats
 
 _FIGURES = "label", TRUTH_COLUMN, "probability"  # of a sheet
+_FEWEST_SUMMED = 10  # rows, among which one may well be the sum of the others
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +61,7 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
     # A row of empty cells is an example if silence has a meaning, and nothing need tell its place.
     keep_empty = any(d.missing for d in settings) and roles.id is roles.domain is None
     least = min(usual, 1 + max(read.values()))
+    sums = np.zeros(len(roles.outputs))
     for rows in CsvReader(text, header, least, keep_empty):
         if "" not in options.ignore:
             _check_unnamed(text, header, rows)
@@ -63,6 +69,12 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
             n: _column(n, rows.columns[at], roles, header, scores, verbatim)
             for n, at in read.items()
         }
+        if roles.outputs and len(rows.lines) and not verbatim:
+            numbers = [_numbers(columns[name]) for name in roles.outputs]
+            sums += [np.nansum(column) for column in numbers]
+            last = np.array([column[-1] for column in numbers])
+            if rows.numbers[-1] >= _FEWEST_SUMMED and _is_total(last, sums - last):
+                raise text.error(rows.lines[-1], "this row is a total of those above; delete it")
         unused = [name for name in lacking if not holds_any(columns[name])]
         present = roles.without(unused)
         yield batches_of(
@@ -101,6 +113,20 @@ def _column(
         return lists
     parsed = as_scores(cells) if scores and name != roles.truth else None
     return as_figures(cells, header.delimiter) if parsed is None else parsed
+
+
+def _numbers(column: Column) -> Floats:
+    """NaN stands for any other value."""
+    if isinstance(column, Coded):
+        return _numbers(column.distinct).take(column.codes)
+    if not isinstance(column, np.ndarray):
+        column = np.array([as_number(str(value)) for value in column], np.float64)
+    return np.where(np.isinf(column), np.nan, column)
+
+
+def _is_total(row: Floats, above: Floats) -> bool:
+    """A spreadsheet's sums would pass for rare classes, or for wild values."""
+    return bool((np.abs(row) > 1).any()) and np.allclose(row, above, rtol=1e-3, equal_nan=True)
 
 
 def _check_unnamed(text: Text, header: Header, rows: CsvRows) -> None:

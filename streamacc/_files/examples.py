@@ -48,9 +48,7 @@ def read_batches(
     options = replace(options, domain=domain, topic=options.topic or domain)
     with opened(path, opener) as file:
         for batches in _batches(path, file, config, options):
-            yield [
-                without_truths(batch, options.truth, options.columns.values()) for batch in batches
-            ]
+            yield [without_truths(batch, options.truth, config) for batch in batches]
 
 
 def _batches(

@@ -95,7 +95,7 @@ def _joined(
         if by_row:  # a row index, if the files have one, does better than the order of their rows
             options = replace(options, columns={ID: INDEX, **options.columns}, lenient=True)
         source = partial(read, path, options)
-        joined.append(partial(_model_file, path, source, name, lengths, options.truth))
+        joined.append(partial(_model_file, path, source, name, lengths, options.truth, config))
     return joined
 
 
@@ -105,6 +105,7 @@ def _model_file(
     name: str | None,
     lengths: dict[Path, int] | None,
     truth: str | None,
+    config: Config,
 ) -> Iterator[Batches]:
     """`name` stands in for its column's. `lengths` are of the files that are joined row by row."""
     rows, by_row = 0, False
@@ -116,7 +117,7 @@ def _model_file(
                 by_row = not batch.identified
                 rows = max(rows, int(batch.ids[-1]) + 1 if by_row else 0)
         named = ((b, {name or n: column for n, column in b.outputs.items()}) for b in batches)
-        yield [without_truths(replace(b, outputs=o, partial=True), truth) for b, o in named]
+        yield [without_truths(replace(b, outputs=o, partial=True), truth, config) for b, o in named]
     if by_row and lengths is not None:
         lengths[path] = rows
         if len(set(lengths.values())) > 1:

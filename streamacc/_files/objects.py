@@ -124,16 +124,18 @@ def mapping_for(
 
 def mapping_advice(head: Sequence[dict[str, Any]], config: Config, options: ReadOptions) -> str:
     """For objects that no mapping reads, in case that they are no table either."""
-    for topic, mapped in _mappings(config, options).items():
-        plural = "s" * any(entry.outputs for entry in config.inputs.values())
-        problem = f"inputs.{topic}.output{plural} finds nothing in its first rows"
-        try:
-            list(map(mapped, head))
-        except Rejection as rejection:
-            problem = rejection.detail
-        return f"The file is read as a table, since {problem}"
-    inner = (v for value in head[:1] for v in value.values() if isinstance(v, dict | list))
-    return "To pick outputs from nested values, map them under `inputs`" if any(inner) else ""
+    if not (mappings := _mappings(config, options)):
+        nested = any(isinstance(v, dict | list) for value in head[:1] for v in value.values())
+        return "To pick outputs from nested values, map them under `inputs`" * nested
+    topic, mapped = next(iter(mappings.items()))
+    plural = "s" * any(entry.outputs for entry in config.inputs.values())
+    problem = f"inputs.{topic}.output{plural} finds nothing in its first rows"
+    try:
+        for value in head:
+            mapped(value)
+    except Rejection as rejection:
+        problem = rejection.detail
+    return f"The file is read as a table, since {problem}"
 
 
 def _mappings(config: Config, options: ReadOptions) -> dict[str, ToRecords]:

@@ -3,45 +3,48 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from streamacc._config.config import Config
 from streamacc._config.spelling import SILENCE, as_number, spelling
 from streamacc._errors import InputError
-from streamacc._records.batch import Batch, listed
+from streamacc._kinds.decoder import NAME_OF_TRUTH
+from streamacc._records.batch import Batch, listed, taken
 
 log = logging.getLogger(__name__)
 
-_TRUTH = re.compile(
-    r"((ground|gold|true|y)[ _-]?)?truth|(gold|true)([ _-]?(label|class|answer))?|y_true"
-)
-_MAYBE_TRUTH = {"actual", "label", "real", "target"}  # a lone model's column may be named so too
+_MAYBE_TRUTH = {"actual", "gold", "label", "target"}  # a model's column may be named so too
 _PREFIX = re.compile(r".*[ _.:-]|\D*(?=\d+$)|")
-_GLANCE, _FEWEST = 50, 10  # rows
+_GLANCE, _FEWEST = 64, 10  # rows
 _ROUNDING = 0.005  # of each score
 
 
-def without_truths(batch: Batch, truth: str | None, chosen: Collection[str] = ()) -> Batch:
-    """True labels would be judged by the classifiers, and sway the verdict on each of them."""
-    beside_others = batch.truth is None and (batch.partial or len(batch.outputs) > 1)
+def without_truths(batch: Batch, truth: str | None, config: Config) -> Batch:
+    """`truth` names the true labels. Others that are named like them are left out."""
+    alone = len(batch.outputs) == 1 and not batch.partial
     for name, column in batch.outputs.items():
-        word = name.casefold()
+        maybe = name.casefold() in _MAYBE_TRUTH and batch.truth is None and not alone
         if name == truth:
             batch = replace(batch, truth=column)
-        elif name not in chosen and (
-            _TRUTH.fullmatch(word) or (beside_others and word in _MAYBE_TRUTH)
-        ):
-            if len(batch.outputs) == 1 and batch.truth is None and not batch.partial:
+        elif NAME_OF_TRUTH.fullmatch(name) or (maybe and not _in_reference(name, batch, config)):
+            if alone and batch.truth is None:
                 raise batch.error(0, f'"{name}" seems to hold true labels, and no outputs are left')
             _warn_of_truth(batch.file, name)
         else:
             continue
         batch = replace(batch, outputs={n: c for n, c in batch.outputs.items() if n != name})
     return batch
+
+
+def _in_reference(name: str, batch: Batch, config: Config) -> bool:
+    """There it stands beside the true labels, and so is a classifier."""
+    labelled = config.references.batches(config, batch.domain) if config.references else ()
+    return any(name in each.outputs for each in labelled)
 
 
 @cache
@@ -68,9 +71,12 @@ def with_scores_gathered(batch: Batch, prefixes: Sequence[str]) -> Batch:
 
 def check_not_scores(batch: Batch) -> None:
     """Refuse columns that sum to 1 in every row, as no separate classifiers' scores do."""
+    if len(batch) < _FEWEST:
+        return
     groups, glances = defaultdict(list), {}
-    for name, column in batch.outputs.items() if len(batch) >= _FEWEST else ():
-        glances[name] = np.array([as_number(str(value)) for value in column[:_GLANCE]], np.float64)
+    rows = np.arange(0, len(batch), 1 + len(batch) // _GLANCE)
+    for name, column in batch.outputs.items():
+        glances[name] = np.array([as_number(str(v)) for v in taken(column, rows)], np.float64)
         if (np.nan_to_num(glances[name], posinf=0, neginf=0) % 1).any():
             for prefix in dict.fromkeys([_PREFIX.findall(name)[0], ""]):
                 groups[prefix].append(name)

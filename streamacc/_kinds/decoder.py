@@ -1,5 +1,6 @@
 """The one decoder: a table's examples become cells, within the limits on names and their number."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,22 @@ _MOST_LAYOUTS = 256  # sparse ensembles name a different few in every record
 _OFTEN = 0.05
 RARE = 0.01  # of the true labels
 
+# True labels would be judged by the classifiers, and sway the verdict on each of them.
+NAME_OF_TRUTH = re.compile(
+    r"((ground|gold|true|y)[ _-]?)?truth|(gold|true)[ _-]?(label|class|answer)|y_true",
+    re.IGNORECASE,
+)
+_UNREAD = (
+    "This is named as true labels are, so its outputs are not read. Send true labels as late "
+    "labels or as an audit's answers; if it is a classifier, rename it."
+)
+
 _look_up = CellReader.__getitem__  # twice as quick as `[]`, on a subclass of dict
+
+
+class _Unread(CellReader):
+    def __missing__(self, value: Any) -> int:
+        return NO_OUTPUT
 
 
 class Layout:
@@ -106,7 +122,7 @@ class Decoder:
             if truth is not None:
                 if several := self._truth_reader.several:
                     cells = self.kind.accepting(cells, [several.get(t, t) for t in truth.tolist()])
-                usable, notice = self.kind.vetted(truth, cells, texts)
+                usable, notice = self.kind.vetted(self.settings, truth, cells, texts)
                 self._of_truth |= {notice.code: notice} if notice else {}
                 truth = np.where(usable, truth, NO_OUTPUT)
             watched.append(replace(examples, cells=cells, truth=truth))
@@ -116,7 +132,9 @@ class Decoder:
     @property
     def warnings(self) -> tuple[Notice, ...]:
         """Of all that has been watched, since `forget_unused`."""
-        return *self._watch.warnings(), *self._of_truth.values()
+        unread = (name for name, reader in self._readers.items() if isinstance(reader, _Unread))
+        of_names = (Notice("truth_among_outputs", _UNREAD, (name,)) for name in unread)
+        return *of_names, *self._watch.warnings(), *self._of_truth.values()
 
     def filled(self, name: str, column: Column, cells: Cells) -> Bools:
         """Which of a decoded column's `cells` were not left empty."""
@@ -176,9 +194,13 @@ class Decoder:
     def _new_reader(self, name: str) -> CellReader:
         if self.key.linked:
             domain, classifier = split_column(name)
-            return OutputReader(self._config.domain(domain), classifier)
-        checked_name(name, "classifier", self._config.limits.name_length)
-        return self.kind.reader(self.settings, name)
+            settings = self._config.domain(domain)
+        else:
+            classifier = checked_name(name, "classifier", self._config.limits.name_length)
+            settings = self.settings
+        if NAME_OF_TRUTH.fullmatch(classifier):
+            return _Unread(classifier)
+        return self.kind.reader(settings, classifier)
 
     def _truth(self, column: Column, other_classes: bool) -> Cells:
         reader, classes = self._truth_reader, self.settings.class_names
@@ -195,7 +217,7 @@ class Decoder:
             else:
                 strays.append(row)
         if len(strays) > other_classes * RARE * len(column):
-            problem = f"the true label {column[strays[0]]!r} is not {reader.expected}"
+            problem = f"the true label {str(column[strays[0]])!r} is not {reader.expected}"
             way_out = "; list the `classes`, and for scores name the `positive` one"
             problem += way_out * (self.settings.classes is None)
             raise Rejection("invalid_output", problem).at(strays[0])

@@ -103,7 +103,7 @@ class Kind:
         return cells
 
     def vetted(
-        self, truth: Cells, cells: Cells, texts: Mapping[int, str]
+        self, settings: DomainSettings, truth: Cells, cells: Cells, texts: Mapping[int, str]
     ) -> tuple[Bools, Notice | None]:
         """Which true labels can be used, and why not the others. All of them come here."""
         return np.ones(len(truth), bool), None

@@ -14,7 +14,7 @@ from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
 from streamacc._labels.champion import ChampionTest
 from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
-from streamacc._methods.evidence import HABIT, UNUSABLE_LABELS
+from streamacc._methods.evidence import UNUSABLE_LABELS, having_habits
 from streamacc._results import Audit, Audited, Estimate, Notice, Versus
 from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.wide import values_of
@@ -52,7 +52,7 @@ def weigh(
     if not audit.labels:
         return Report({}, audit)
     if not samples[0].labels.kind.right_or_wrong:
-        return _of_values(samples[0], settings.audit.confidence)
+        return _of_values(samples[0], settings)
     totals = np.sum([sample.totals for sample in samples], axis=0)
     z = NormalDist().inv_cdf((1 + settings.audit.confidence) / 2)
     error = pooled_rates(samples, ALL)
@@ -72,20 +72,21 @@ def weigh(
     return Report(audited, audit, disputed, versus=test.measure(samples) if test else {})
 
 
-def _of_values(sample: LabelSample, confidence: float) -> Report:
+def _of_values(sample: LabelSample, settings: DomainSettings) -> Report:
     labels, drawn = sample.labels, (sample.labels.probability > 0).sum()
-    labels = labels[labels.kind.vetted(labels.truth, labels.cells, {})[0]]
+    labels = labels[labels.kind.vetted(settings, labels.truth, labels.cells, {})[0]]
     errors = values_of(labels.cells) - values_of(labels.truth)[:, None]
     unseen = 1 - labels.probability * drawn / max(1, drawn + sample.unanswered)
     found = labels.classifiers, errors, labels.weight, unseen
-    return Report(audited_rmse(*found, confidence), sample.audit, heavy_tailed=heavy_tailed(*found))
+    audited = audited_rmse(*found, settings.audit.confidence)
+    return Report(audited, sample.audit, heavy_tailed=heavy_tailed(*found))
 
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
     """The record with its audited figures, and the warnings that they call for."""
     if any(warning.code == UNUSABLE_LABELS for warning in estimate.warnings):
         report = Report({}, report.audit, warnings=report.warnings)
-    habits = {w.classifiers[0] for w in estimate.warnings if w.code == HABIT}
+    habits = having_habits(estimate.warnings)
     versus = {name: v for name, v in report.versus.items() if v.champion not in habits}
     classifiers = estimate.classifiers | {
         name: replace(found, audited=report.classifiers.get(name), versus=versus.get(name))

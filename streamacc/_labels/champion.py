@@ -26,6 +26,7 @@ from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._labels.audit.design import DISAGREEMENT_SHARE
 from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, groups_of, pooled_rates
+from streamacc._methods.evidence import having_habits
 from streamacc._results import Estimate, Notice, Verdict, Versus
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
@@ -152,7 +153,8 @@ def with_bounds(
         return replace(estimate, warnings=(*estimate.warnings, Notice("no_champion", message)))
     if all(found.versus or n == test.champion for n, found in estimate.classifiers.items()):
         return estimate
-    bounds = test.bound(table)
+    habits = having_habits(estimate.warnings)
+    bounds = {n: v for n, v in test.bound(table).items() if habits.isdisjoint((n, v.champion))}
     classifiers = {
         name: found if found.versus else replace(found, versus=bounds.get(name))
         for name, found in estimate.classifiers.items()

@@ -5,14 +5,14 @@ a file holds them.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._results import Basis
+from streamacc._results import Basis, Notice
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, has_output
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import Tags, joined_tags
@@ -136,3 +136,8 @@ class Evidence:
         """The labels of the window's own examples. Undated ones are so only if none is lacking."""
         recent: Bools = labels.time > self.start
         return recent if recent.sum() == examples else recent & labels.dated
+
+
+def having_habits(warnings: Iterable[Notice]) -> set[str]:
+    """The systems that get no figure of any kind."""
+    return {name for warning in warnings if warning.code == HABIT for name in warning.classifiers}

@@ -75,10 +75,8 @@ def batch_of(
     record: Record, settings: DomainSettings, limits: Limits, habits: ListHabits | None = None
 ) -> Batch:
     """The examples of a record of any shape."""
-    outputs, ids = record.outputs, [record.id]
-    if outputs is not None and (
-        batch := is_batch(record, outputs, settings, habits or ListHabits())
-    ):
+    outputs, ids, habits = record.outputs, [record.id], habits or ListHabits()
+    if outputs is not None and (batch := is_batch(record, outputs, settings, habits)):
         ids, columns = _columns(record, outputs, limits)
     else:
         written = single_output(record) if outputs is None else outputs

@@ -139,7 +139,7 @@ def test_a_float32_is_the_same_answer_as_its_decimal():
     assert library.estimate(answers, kind="answers").pairs[0].agreement == 1
 
 
-@pytest.mark.parametrize("name", ["truth", "Ground truth", "y_true", "gold_label", "label"])
+@pytest.mark.parametrize("name", ["truth", "Ground truth", "y_true", "gold", "label"])
 def test_true_labels_are_no_classifier(name):
     wide = WIDE.assign(**{name: SAMPLE.truth})
     long = wide.melt("id", var_name="classifier", value_name="output")
@@ -147,6 +147,24 @@ def test_true_labels_are_no_classifier(name):
     for content, file in (wide, "spam.csv"), (long, "spam.csv"), (records, "spam.jsonl"):
         assert estimated(saved(content, file)) == ("spam", 200, ERRORS)
     assert library.estimate(wide).errors == ERRORS
+
+
+def test_a_reference_shows_that_label_is_a_classifier():
+    outputs = WIDE.rename(columns={"a": "label"})
+    found = library.estimate(outputs, reference=outputs.merge(TRUTH))
+    assert found.errors["label"] == pytest.approx(TRUE_ERRORS["a"], abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["classes", "values"])
+def test_a_row_of_totals_is_no_example(kind):
+    table = WIDE.assign(d=WIDE["a"].to_numpy()[::-1])
+    total = pd.concat([table, table.sum().to_frame().T.assign(id="Total")])
+    assert "line 202: this row is a total" in refusal(saved(total), "--kind", kind)
+
+
+def test_scores_that_sum_to_one_only_at_first_are_two_classifiers():
+    scores = WIDE.assign(**{n: (0.1 + 0.8 * WIDE[n]).where(WIDE["id"] >= 70, 0.5) for n in "ab"})
+    assert list(library.estimate(scores).errors) == list("abcd")
 
 
 def test_each_models_file_may_call_its_outputs_labels():
@@ -165,7 +183,7 @@ def test_labels_may_be_in_a_file_of_their_own(column):
         rows = streamacc("estimate", labels, *files, *flags, "--csv").rows
         assert {r["classifier"]: float(r["true_error"]) for r in rows} == pytest.approx(TRUE_ERRORS)
     assert "seems to hold true labels" in refusal(
-        saved(TRUTH.set_axis(["id", "gold"], axis=1), "g.csv")
+        saved(TRUTH.set_axis(["id", "gold_label"], axis=1), "g.csv")
     )
     assert "needs an id column" in refusal(saved(WIDE.drop(columns="id")), labels, *flags)
 
@@ -338,6 +356,8 @@ def test_a_refusal_of_a_reference_names_its_line_and_the_way_out():
     said = refusal(saved(live), "--reference", saved(total, "ref.csv"))
     assert "ref.csv, line 202" in said
     assert "a total" in said
+    noted = pd.concat([reference, pd.DataFrame([{"id": "Note", "a": "checked by Ann"}])])
+    assert "a note" in refusal("spam.csv", "--reference", saved(noted, "ref.csv"))
     named = reference.assign(truth=np.take(["ham", "spam"], SAMPLE.truth))
     said = refusal("spam.csv", "--reference", saved(named, "ref.csv"))
     assert all(part in said for part in ("ref.csv, line 2", "`classes`", "`positive`"))

@@ -80,6 +80,33 @@ def test_a_common_right_answer_and_one_systems_failures_take_no_figure_away(samp
     assert estimate(sample).errors == pytest.approx(true_errors(sample), abs=0.04)
 
 
+def chosen_among(words, examples=1500):
+    rng = np.random.default_rng(0)
+    truth, count = rng.integers(len(words), size=examples), len(words)
+    slips = {
+        name: (rng.random(examples) < error) * rng.integers(1, count, examples)
+        for name, error in {"truth": 0, "a": 0.1, "b": 0.15, "c": 0.2, "d": 0.3}.items()
+    }
+    return {name: [words[n] for n in (truth + slip) % count] for name, slip in slips.items()}
+
+
+@pytest.mark.parametrize("words", [["yes", "no"], ["spam", "not spam"], ["error", *range(19)]])
+def test_ordinary_choices_are_no_habit_no_failure_and_no_sign_of_copies(words):
+    sample = chosen_among(list(map(str, words)))
+    found = estimate(sample)
+    assert (found.errors, codes(found)) == (pytest.approx(true_errors(sample), abs=0.04), set())
+
+
+def test_a_failure_that_all_share_stands_out_among_choices():
+    marked = rewritten(chosen_among([str(n) for n in range(30)]), "abcd", "timeout", every=5)
+    assert '"timeout"' in message(estimate(marked), "shared_non_answer")
+
+
+def test_a_system_that_seldom_says_no_is_only_wrong():
+    sample = rewritten(rewritten(answers(600), ["truth", *"abc"], "no", 10), "d", "yes", 10)
+    assert estimate(sample).errors == pytest.approx(true_errors(sample), abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("form", "named"),
     [("${}.00", "$"), ("The answer is {}", "answer is the"), ("\\boxed{{{}}}", "boxed")],
@@ -90,6 +117,23 @@ def test_a_habit_of_writing_is_named_in_place_of_that_systems_figure(form, named
     assert found.errors == pytest.approx({name: truth[name] for name in "bcd"}, abs=0.03)
     assert named in message(found, "habit_of_writing")
     assert "item" not in message(found, "habit_of_writing").lower()
+
+
+@pytest.mark.parametrize("method", ["auto", "majority"])
+@pytest.mark.parametrize(("champion", "compared"), [("a", ""), ("b", "cd")])
+def test_no_method_or_comparison_has_a_figure_for_a_habit(method, champion, compared):
+    found = estimate(rewritten(answers(400), "a", "{} kg"), method=method, champion=champion)
+    assert list(found.errors) == list("bcd")
+    assert [name for name, each in found.classifiers.items() if each.versus] == list(compared)
+
+
+@pytest.mark.parametrize(
+    ("names", "form", "cause"), [("a", "{} kg", '"kg"'), ("bcd", "[invalid]", "`abstain`")]
+)
+def test_mistakes_names_the_fault_in_place_of_right_answers(names, form, cause, tmp_path):
+    path = write_csv(tmp_path / "d.csv", rows(outputs(rewritten(answers(400), names, form))))
+    ran = command("mistakes", path, "--kind", "answers", "--classifier", "a")
+    assert (ran.code, cause in ran.err) == (2, True)
 
 
 def test_a_system_with_a_habit_is_no_third_source():

@@ -162,3 +162,21 @@ def test_huge_real_errors_and_a_common_zero_count():
     found = streamacc.estimate(outputs(sample), kind="values", gold=as_gold(sample))
     assert figures(found, "rmse") == pytest.approx(true_errors(sample))
     assert "stray_labels" not in codes(found)
+
+
+@pytest.mark.parametrize(("offset", "settings"), [(130, {}), (500, {"abstain": ["NaN"]})])
+def test_unforeseen_zeros_count_at_the_floor_or_once_the_codes_are_listed(offset, settings):
+    sample = {name: np.abs(column).tolist() for name, column in values(300, offset=offset).items()}
+    sample = coded(sample, 0)
+    found = streamacc.estimate(outputs(sample), kind="values", gold=as_gold(sample), **settings)
+    assert figures(found, "rmse") == pytest.approx(true_errors(sample))
+
+
+@pytest.mark.parametrize("name", ["truth", "Ground_Truth"])
+def test_true_labels_among_a_streams_outputs_are_no_witness(name):
+    sample, stages = answers(300), Stages(kind="answers")
+    stages.send({"ids": list(range(300)), "outputs": outputs(sample) | {name: sample["truth"]}})
+    found = stages.step()
+    without = streamacc.estimate(outputs(sample), kind="answers")
+    assert found.errors == pytest.approx(without.errors, abs=0.001)
+    assert [(w.code, w.classifiers) for w in found.warnings] == [("truth_among_outputs", (name,))]

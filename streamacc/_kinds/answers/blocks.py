@@ -14,6 +14,8 @@ from streamacc._summaries.table import Table
 
 _LOYAL = 0.2  # the share of each one's defeats in which a twin gave the same answer
 _LOYAL_OF_FOUR = 0.3  # three tell far less than four, so the last merger needs more
+_LOYAL_OF_TWO_ANSWERS = 0.9  # between yes and no, any two that are wrong agree
+_STRAY = 0.005  # the share of examples that may have a third answer all the same
 _FEWEST_DEFEATS = 10
 _FEWEST_HEARD = 3
 
@@ -39,13 +41,14 @@ def block_sums(blocks: Ints, amounts: Floats) -> Floats:
 def find_twins(blocks: Ints, counts: Floats) -> Twins:
     twins: Twins = []
     spare = int((blocks >= 0).any(axis=0).sum()) - _FEWEST_HEARD
+    two_answers = counts @ (blocks.max(axis=1, initial=0) > 1) < _STRAY * counts.sum()
     while len(twins) < spare:
         loyalty = _loyalty(as_one(blocks, twins), counts)
         closest = enumerate(loyalty.argmax(axis=1).tolist())
         # Only those that are each other's closest, since the others' defeats change without them.
         pairs = [(j, k) for j, k in closest if j < k and loyalty[k].argmax() == j]
         left = spare - len(twins)
-        least = _LOYAL if left > 1 else _LOYAL_OF_FOUR
+        least = _LOYAL_OF_TWO_ANSWERS if two_answers else _LOYAL if left > 1 else _LOYAL_OF_FOUR
         if not (pairs := [pair for pair in pairs if loyalty[pair] >= least]):
             break
         twins += sorted(pairs, key=lambda pair: -loyalty[pair])[: max(1, left - 1)]

@@ -24,7 +24,10 @@ from streamacc._summaries.wide import PROSE_LENGTH
 _MOST_CELLS, _THINNEST = 20_000, 10
 _MOST_KEPT = 100  # texts that are still counted once there are ten times as many
 _FEWEST, _NOTABLE = 20, 0.03  # answers, and a share of a system's
-_CHOICES = 10  # if so few answers are nearly all that there are, the questions offer a choice
+_RECURRING = 10  # if answers are few and each comes so often, the questions offer a choice
+_OUTSTANDING = 3  # times as common as the average choice
+_READILY = 0.6  # of the rate at which a system follows any rival
+_VERDICTS = "yes", "no"  # answers, however seldom a system gives one of them
 _HABITUAL = 0.2  # of a system's differing answers; sound real systems reach 0.14
 
 _TERM = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]?\d+)?|[^\W\d_]+", re.IGNORECASE)
@@ -53,22 +56,29 @@ class _System:
         if same:
             return
         self.apart += 1
+        if self._follows(answer) and self._follows(rival):
+            return  # two answers in their own right, as "spam" and "not spam" are
         own, theirs = _terms(answer), _terms(rival)
         if own.strip() and theirs.strip() and (theirs in own or own in theirs):
             self.nested["add to" if len(answer) > len(rival) else "leave out a part of"] += 1
             self.extras.update({*_WORD_OR_SIGN.findall(answer)} ^ {*_WORD_OR_SIGN.findall(rival)})
 
+    def _follows(self, rival: str) -> bool:
+        """Whether it gives this answer where it is due, about as readily as any other."""
+        return self.followed[rival] > _READILY * self.rivals[rival] * (1 - self.apart / self.met)
+
     def non_answers(self) -> Iterator[str]:
-        commonest = self.rivals.most_common(_CHOICES)
-        is_open = sum(count for _, count in commonest) < 0.9 * self.met
-        for rival, count in commonest:
+        is_open = len(self.rivals) >= min(_MOST_KEPT, self.met / _RECURRING)
+        for rival, count in self.rivals.items():
+            if count < max(_FEWEST, _NOTABLE * self.met) or canonical_answer(rival) in _VERDICTS:
+                continue
             followed = self.followed[rival]
             usual = (self.met - self.apart - followed) / max(1, self.met - count)
             # Among a few choices, a sound system may well be slow to pick one.
-            seldom = (0.6 * usual if is_open else 0.1) * count
+            seldom = (_READILY * usual if is_open else 0.1) * count
             shunned = usual > 0.5 and followed + 2 * sqrt(followed + 1) < seldom
-            failure = is_open and _FAILURE.search(rival)
-            if count >= max(_FEWEST, _NOTABLE * self.met) and (shunned or failure):
+            stands_out = is_open or count > _OUTSTANDING * self.met / len(self.rivals)
+            if shunned or (stands_out and _FAILURE.search(rival)):
                 yield rival
 
     def habit(self) -> str | None:
@@ -111,7 +121,8 @@ class Habits(Watch):
             named = ", ".join(f'"{mark[:PROSE_LENGTH]}"' for mark in sorted(marks)[:5])
             message = (
                 f"Several systems often give {named}, which looks like no answer, and would count "
-                "as right where they meet. List it under `abstain`, or give true labels."
+                "as right where they meet. List it under `abstain`, or give true labels. If it is "
+                "one of a fixed set of choices, use `kind: classes`."
             )
             yield Notice(NON_ANSWER, message)
         systems = *self._by_others.items(), *self._by_truth.items()

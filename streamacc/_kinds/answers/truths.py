@@ -9,6 +9,7 @@ from datetime import date, timedelta
 import msgspec
 import numpy as np
 
+from streamacc._config.domain import DomainSettings
 from streamacc._methods.evidence import UNUSABLE_LABELS
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Cells, has_output
@@ -55,7 +56,9 @@ def before_a_spreadsheet(text: str) -> Iterator[str]:
         yield from (f"{one}/{other}", f"{one}-{other}")
 
 
-def vetted(truth: Cells, cells: Cells, texts: Mapping[int, str]) -> tuple[Bools, Notice | None]:
+def vetted(
+    settings: DomainSettings, truth: Cells, cells: Cells, texts: Mapping[int, str]
+) -> tuple[Bools, Notice | None]:
     answered = has_output(cells)
     met, right = has_output(truth) & answered.any(axis=1), is_right(cells, truth).sum(axis=1) > 0
     as_one = ((cells == cells.max(axis=1, keepdims=True)) | ~answered).all(axis=1)
@@ -73,7 +76,8 @@ def vetted(truth: Cells, cells: Cells, texts: Mapping[int, str]) -> tuple[Bools,
         message = (
             f"{most:,} true answers are {repr(text) if text else 'one and the same'}, which no "
             "system ever gives. If it means that there is no label, list it under `abstain`, or "
-            "skip those examples."
+            "skip those examples. If it is one of a fixed set of choices, list them as `classes`, "
+            "with `kind: classes`."
         )
         return ~met, Notice(UNUSABLE_LABELS, message)
     return np.ones(len(truth), bool), None

@@ -1,7 +1,8 @@
 """True values that are codes for none, such as -9999.
 
 An error can be huge and real, as with rainfall, so its size alone never makes a code. The value
-must also look like one, or come more often than all the values near it.
+must also look like one, or come more often than all the values near it. A floor or a ceiling that
+the other values run up to, as sales do to 0, is no code either.
 """
 
 import re
@@ -9,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamacc._config.domain import DomainSettings
 from streamacc._methods.evidence import STRAY_LABELS, UNUSABLE_LABELS
 from streamacc._results import Notice
 from streamacc._summaries.agreement import median_where
@@ -23,7 +25,9 @@ _FEWEST_REPEATS = 3
 _MOST_CODES = 5
 
 
-def vetted(truth: Cells, cells: Cells, texts: Mapping[int, str]) -> tuple[Bools, Notice | None]:
+def vetted(
+    settings: DomainSettings, truth: Cells, cells: Cells, texts: Mapping[int, str]
+) -> tuple[Bools, Notice | None]:
     """What is surely a code is left out. What may be real spoils the labels, as nobody can tell."""
     true, outputs, usable = values_of(truth), values_of(cells), np.ones(len(truth), bool)
     errors = np.abs(outputs - true[:, None])
@@ -37,7 +41,9 @@ def vetted(truth: Cells, cells: Cells, texts: Mapping[int, str]) -> tuple[Bools,
     coded = far | [bool(_CODE.fullmatch(f"{value:.15g}")) for value in values.tolist()]
     mean_miss, ordered = np.bincount(which, miss) / counts, np.sort(true[met])
     start, end = np.searchsorted(ordered, [values - mean_miss / 10, values + mean_miss / 10])
-    repeated = (counts >= _FEWEST_REPEATS) & (coded | (2 * counts > end - start))
+    heaped = (2 * counts > end - start) & (not settings.abstain)  # which lists the codes, if set
+    heaped[[0, -1]] &= np.diff(values)[[0, -1]] > mean_miss[[0, -1]] / 2
+    repeated = (counts >= _FEWEST_REPEATS) & (coded | heaped)
     suspect = repeated | coded & ((values < low) | (values > high))
     # One code would hide another, so each is held against the examples of none that is worse.
     worst = np.flatnonzero(suspect)[np.argsort(-mean_miss[suspect])[:_MOST_CODES]]
@@ -57,5 +63,8 @@ def vetted(truth: Cells, cells: Cells, texts: Mapping[int, str]) -> tuple[Bools,
             + "Those are left out, since it is a code for none; list such codes under `abstain`."
         )
         return ~np.isin(true, values[worst]), Notice(STRAY_LABELS, message)
-    way_out = "If that means no value, list it under `abstain`, or skip those examples."
+    way_out = (
+        "If that means no value, list it under `abstain`, or skip those examples. If it is real, "
+        "list what does mean none, as in `abstain: [NaN]`."
+    )
     return ~usable, Notice(UNUSABLE_LABELS, found + way_out)
