@@ -23,7 +23,7 @@ class World:
         self.stages, self.size = Stages(**settings), size
         self.rng, self.minute, self.prevalence = np.random.default_rng(0), 0, 0.2
         self.only_positives = settings["truth"]["reported"] == "positives"
-        self.due, self.ids_last = defaultdict(list), 10**6
+        self.due, self.ids_last, self.error = defaultdict(list), 10**6, 0.03
 
     def play(self, minutes, delay=(0, 5), arrival=lambda minute: minute, written=int):
         """Each minute's record. A label that is ready in a minute arrives then, later or never."""
@@ -31,7 +31,7 @@ class World:
 
     def _step(self, delay, arrival, written):
         truth = self.rng.random(self.size) < self.prevalence
-        outputs = (truth ^ (self.rng.random(self.size) < 0.03)).astype(int).tolist()
+        outputs = (truth ^ (self.rng.random(self.size) < self.error)).astype(int).tolist()
         ids = (np.arange(self.size) + self.size * (self.minute % self.ids_last)).tolist()
         self.stages.send({"ids": ids, "outputs": {"a": outputs, "b": outputs}})
         ready = (self.minute + self.rng.integers(*delay, self.size)).tolist()
@@ -109,10 +109,29 @@ def test_batches_and_slow_feeds_are_no_gaps(size, delay, arrival):
     assert records[-1].audit.labels == 20 * size
 
 
-def test_a_fall_in_positives_is_no_gap():
+def test_the_first_batch_of_a_feed_is_no_gap():
+    world = World(**keys(within="16m"))
+    records = world.play(30, (0, 1), lambda minute: minute + 13 - minute % 14)
+    assert not any(warned(records))
+    assert records[-1].audit.labels >= 13 * world.size
+
+
+@pytest.mark.parametrize("sample", [20_000, 4000])
+def test_a_feed_that_loses_half_of_its_reports_makes_no_negatives(sample):
+    world = World(**keys(sample=sample))
+    world.play(14)
+    records = world.play(18, arrival=lambda minute: minute if world.rng.random() < 0.5 else None)
+    assert worst(records) < 0.05
+    assert all(warned(records[-8:]))
+
+
+@pytest.mark.parametrize(
+    "change", [{"prevalence": 0.01}, {"prevalence": 0.1}, {"prevalence": 0.6}, {"error": 0.4}]
+)
+def test_a_move_in_positives_or_a_worse_model_is_no_gap(change):
     world = World(**keys())
     world.play(10)
-    world.prevalence = 0.01
+    vars(world).update(change)
     records = world.play(25)
     assert not any(warned(records))
     assert records[-1].audit.labels == 20 * world.size

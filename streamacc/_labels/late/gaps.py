@@ -5,6 +5,10 @@ the share F(b − t) − F(a − t) of its label in a silence from a to b. The s
 unusual for this feed, and the examples lack labels in proportion to that share, by a test of
 Poisson likelihoods. So a batch or a backlog, which brings those labels later, leaves no gap.
 Nor does a fall in positives, since the test must also hold among examples with like outputs.
+
+A feed may also go on with only part of its reports. Then its rate falls, and the examples with no
+report are flagged more often, by as much as the missing ones would explain. A fall in positives
+does only the first, and a model that gets worse only the second.
 """
 
 import math
@@ -15,7 +19,7 @@ import numpy as np
 from streamacc._config.monitors import TruthSettings
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.rates import ratio
-from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._wire.monitors import LabelGap, Rejected
 
 _FEWEST_DELAYS = 30
@@ -25,8 +29,12 @@ _PATIENCE = 3  # times the usual silence, which covers a weekend
 _EVIDENCE = 6  # a log likelihood ratio, beyond what the longest of so many silences has by luck
 _LOST = 0.8  # the share that a gap is tested for, which finds one with under half of its labels
 _STILL_LOST = 0.3  # and that for a known gap, which ends when about 85% of them have come
+_NEARLY_ALL = 0.9  # of an example's label
 _NEGLIGIBLE = 0.02  # of an example's label
 _NEGLIGIBLE_AT_RANDOM = 0.1  # of the labels, where a missing one is not taken for a negative
+_SHORT = 0.75  # of the usual rate of reports
+_SURE = 5  # standard errors, for the clearest of some thousands of stretches
+_CUTS = 80  # where a stretch may begin or end
 
 
 class Feed:
@@ -63,7 +71,10 @@ class Feed:
                 continue
             at = math.nextafter(b, a)
             due = self._share_by(at) - self._share_by(a)
-            if not self._lacks(due, edges[-2] if is_over else b, again=bool(before)):
+            whole = self._share_by(edges[-2] if is_over else b)
+            # A batch brings young examples all their labels, which would make the rest look short.
+            telling = whole >= (_NEARLY_ALL if is_over else 0)
+            if not self._lacks(due * telling, whole * telling, again=bool(before)):
                 continue
             overlong = len(others) > 1 and length > _PATIENCE * usual + within / 4
             sure = bool(before) or length > within
@@ -85,12 +96,32 @@ class Feed:
             if lost > max(1, tolerable * (self._labelled / self._chances)[exposed].sum()):
                 yield from self._gap(exposed.astype(np.float64), (a, b), ())
 
+    def shortfall(self, among: Bools) -> Iterator[LabelGap]:
+        """The stretch of these examples that most clearly has only part of its reports."""
+        times, weights = self._times[among], 1 / self._chances[among]
+        reported, flagged = self._labelled[among], self._flagged[among]
+        if not 0 < reported.sum() < len(reported):
+            return
+        cuts = np.searchsorted(times, times[:: 1 + len(times) // _CUTS])
+        cuts = np.unique([*cuts, len(times)])
+        first, last = (cuts[each] for each in np.triu_indices(len(cuts), 1))
+        rate, usual, fall = _contrast(reported.astype(np.float64), weights, first, last)
+        theirs, others, rise = _contrast(flagged, weights * ~reported, first, last)
+        explained = (usual - rate) * (np.average(flagged, weights=weights * reported) - others)
+        short = (rate < _SHORT * usual) & (theirs - others > explained / 2) & (rise > _SURE)
+        if (clarity := -fall * short).max() > _SURE:
+            # Its ends are found only roughly, and the loss sets in over the spread of the delays.
+            blur = np.ptp(times) / 20 + np.ptp(np.quantile(self._delays, [0.05, 0.95])) / 2
+            n = clarity.argmax()
+            start, end = float(times[first[n]] - blur), float(times[last[n] - 1] + blur)
+            yield LabelGap(start, end, start, end)
+
     def _share_by(self, moment: float) -> Floats:
         come = np.searchsorted(self._delays, moment - self._times, "right")
         return come.astype(np.float64) / len(self._delays)
 
-    def _lacks(self, due: Floats, until: float, again: bool) -> bool:
-        lost, whole = due * (_STILL_LOST if again else _LOST), self._share_by(until)
+    def _lacks(self, due: Floats, whole: Floats, again: bool) -> bool:
+        lost = due * (_STILL_LOST if again else _LOST)
         needed = 0 if again else _EVIDENCE + math.log1p(self._labelled.sum())
         return all(self._evidence(lost, whole, groups) >= needed for groups in self._groupings)
 
@@ -114,6 +145,18 @@ class Feed:
         if len(times) and times.max() >= self._times.min(initial=math.inf):
             since, until = (before[0].since, before[0].until) if before else silence
             yield LabelGap(float(times.min()), float(times.max()), since, until)
+
+
+def _contrast(
+    values: Floats, weights: Floats, first: Ints, last: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The mean inside each stretch, that outside it, and their difference in standard errors."""
+    sums = np.pad(np.cumsum([weights * values, weights], axis=1), ((0, 0), (1, 0)))
+    inside = sums[:, last] - sums[:, first]
+    outside = sums[:, -1:] - inside
+    spread = ((weights * (values - np.average(values, weights=weights))) ** 2).sum()
+    theirs, others = ratio(*inside), ratio(*outside)
+    return theirs, others, (theirs - others) * np.sqrt(ratio(inside[1] * outside[1], spread))
 
 
 def _usual(lengths: Floats) -> float:

@@ -120,26 +120,29 @@ class LateLabels:
             # Either the feed changed or the config was wrong, so the labels must say what they are.
             former = (start < times) & (times <= end)
             negative[former] = self._classes == 2 and not (matches.truth[former] == 0).any()
-        sure, unsure = self._gaps(matches, now)
+        feed = Feed(matches, self._truth, now)
+        sure, unsure = self._gaps(feed, matches)
         unseen = [*sure, *unsure, *(LabelGap(end - within, end, end, end) for end in switched)]
+        seen = ~np.any([_inside(gap, matches) for gap in unseen], axis=0)
+        short = list(feed.shortfall(overdue & negative & seen))
         # Until some report has matched, silence may only mean that the reports are not coming.
         settled, whole = overdue & (labelled.any() | ~negative), np.zeros(len(times), bool)
-        for gap in unseen:
+        for gap in *unseen, *short:
             settled &= ~_inside(gap, matches)
             whole |= _in_a_row(_inside(gap, matches) & ~negative, matches)
         settled |= whole | _in_a_row(~overdue & ~negative, matches)
         self.waiting = int((~settled).sum())
         self._missing = None
-        for gap in sure:
+        for gap in *sure, *short:
             if (lacking := _inside(gap, matches) & overdue & ~settled).any():
                 self._missing = self._missing or self._notice(gap)
                 self.waiting -= int((lacking & ~whole).sum())
                 whole |= lacking
         return settled, negative
 
-    def _gaps(self, matches: Matches, now: float) -> tuple[list[LabelGap], list[LabelGap]]:
+    def _gaps(self, feed: Feed, matches: Matches) -> tuple[list[LabelGap], list[LabelGap]]:
         """Those that are sure, and the one that a late batch may yet fill."""
-        feed, levels = Feed(matches, self._truth, now), self.memory.levels
+        levels = self.memory.levels
         found = dict(feed.silences(levels.gaps))
         sure = [gap for gap in found if found[gap]]
         if self.classifiers and len(matches.examples):
@@ -148,7 +151,8 @@ class LateLabels:
 
     def _notice(self, gap: LabelGap) -> Notice:
         rejected = any(gap.until == each.last for each in self.memory.levels.rejected.values())
-        cause = "were rejected" if rejected else "stopped coming, or were deleted unread"
+        lost = "stopped coming, wholly or in part, or were deleted unread"
+        cause = "were rejected" if rejected else lost
         since = datetime.fromtimestamp(gap.first, UTC)
         message = (
             f"Late labels {cause}. Examples from {since:%Y-%m-%d %H:%M} UTC on are left out, "
