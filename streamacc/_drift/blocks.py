@@ -167,6 +167,14 @@ class WeightedPatterns:
         return luck
 
 
+def basis_of(solution: Solution | None) -> set[str]:
+    return set(solution.basis if solution else ()) - {"agreement"}
+
+
+def hard_labeller(window: Table, solution: Solution) -> Labeller:
+    return Labeller.pooled(window, solution.posterior, without_bins(window.cells))
+
+
 def learnt_block(
     start: float, end: float, span: Table, window: Table, solution: Solution | None, classes: int
 ) -> PatternBlock:
@@ -174,11 +182,10 @@ def learnt_block(
     hard, shares = span.hard(), []
     posterior = np.zeros((len(hard), classes))
     if solution:
-        labeller = Labeller.pooled(window, solution.posterior, without_bins(window.cells))
-        posterior = labeller.posterior(hard.classifiers, hard.cells)
+        posterior = hard_labeller(window, solution).posterior(hard.classifiers, hard.cells)
     if solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
-    return _block(start, end, WeightedPatterns.of(hard, posterior), shares)
+    return _block(start, end, WeightedPatterns.of(hard, posterior), shares, basis_of(solution))
 
 
 @lru_cache(maxsize=256)  # many domains may share one
@@ -190,14 +197,15 @@ def reference_block(reference: Reference) -> PatternBlock | None:
     hard, truths = table.hard(), reference.truths / table.counts[:, None]
     posterior = Labeller.pooled(table, truths, without_bins(table.cells)).known
     shares = shares_of(table.classifiers, table.cells, table.counts, classes)
-    return _block(0, math.inf, WeightedPatterns.of(hard, posterior), shares)
+    rows = WeightedPatterns.of(hard, posterior)
+    return _block(0, math.inf, rows, shares, {"labels", "reference"})
 
 
 def merged(earlier: PatternBlock, later: PatternBlock, classes: int) -> PatternBlock:
     rows, shares = WeightedPatterns.sum([patterns_in(earlier), patterns_in(later)]), []
     if earlier.shares or later.shares:
         shares = summed([*shares_in(earlier, classes), *shares_in(later, classes)])
-    return _block(earlier.start, later.end, rows, shares)
+    return _block(earlier.start, later.end, rows, shares, {*earlier.basis} & {*later.basis})
 
 
 def patterns_in(block: PatternBlock) -> WeightedPatterns:
@@ -215,9 +223,13 @@ def shares_in(block: PatternBlock, classes: int) -> list[Shares]:
     return block.shares or shares_of(rows.classifiers, rows.cells, rows.weight, classes)
 
 
-def _block(start: float, end: float, rows: WeightedPatterns, shares: list[Shares]) -> PatternBlock:
+def _block(
+    start: float, end: float, rows: WeightedPatterns, shares: list[Shares], basis: set[str]
+) -> PatternBlock:
     fitting = BLOCK_BYTES // (2 * len(rows.classifiers) + _ROW_BYTES)
     rows = rows.thinned(min(_MOST_ROWS, fitting), seed=hash((start, end, rows.examples)) % 2**64)
     cells, truth = (each.astype("<u2").tobytes() for each in (rows.cells, rows.truth))
     weight, variance = (each.astype("<f8").tobytes() for each in (rows.weight, rows.variance))
-    return PatternBlock(start, end, rows.classifiers, cells, truth, weight, variance, shares)
+    return PatternBlock(
+        start, end, rows.classifiers, cells, truth, weight, variance, shares, tuple(sorted(basis))
+    )

@@ -11,13 +11,19 @@ from functools import cached_property
 from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.blocks import WeightedPatterns, patterns_in, shares_in
+from streamacc._drift.blocks import (
+    WeightedPatterns,
+    basis_of,
+    hard_labeller,
+    patterns_in,
+    shares_in,
+)
 from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
 from streamacc._drift.verdict import QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
-from streamacc._methods.contract import Options, Problem
+from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import PatternBlock
 
@@ -37,11 +43,12 @@ class Comparison:
         false_alarms: float,
     ) -> None:
         self.versions = Versions.of(window)
-        self.errors: dict[str, float] = {}  # in the baseline, where its classes are known
+        self._errors: dict[str, float] = {}  # in the baseline, where its classes are known
         self._baseline = blocks
         self._settings = settings
         self._false_alarms = false_alarms
-        self._panels: list[_Panel] = []
+        self._lineups: list[_Panel] = []
+        self._panels: list[_Panel] = []  # those with enough classifiers to judge each other
         rows = WeightedPatterns.sum([patterns_in(block) for block in blocks])
         if rows.examples < FEWEST_EXAMPLES:
             return
@@ -49,9 +56,20 @@ class Comparison:
             # A classifier that joined is a witness only in a baseline from after it did.
             own = rows.inherited(lineup, self.versions)
             own = own.with_deployed(lineup, max(window.examples, FEWEST_EXAMPLES))
-            self.errors |= own.errors()
+            self._errors |= own.errors()
+            self._lineups.append(panel := _Panel(lineup, own, settings, false_alarms))
             if len(lineup) >= SOURCES_NEEDED:
-                self._panels.append(_Panel(lineup, own, settings, false_alarms))
+                self._panels.append(panel)
+
+    def errors(self, window: Table, solution: Solution | None) -> dict[str, float]:
+        """In the baseline. If it was learnt with less evidence, today's gives its classes anew."""
+        if solution is None or all(basis_of(solution) <= {*b.basis} for b in self._baseline):
+            return self._errors
+        labeller, errors = hard_labeller(window, solution), dict(self._errors)
+        for table in (panel.table for panel in self._lineups if len(panel.table)):
+            posterior = labeller.posterior(table.classifiers, table.cells)
+            errors |= WeightedPatterns.of(table, posterior).errors()
+        return errors
 
     def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
@@ -82,12 +100,12 @@ class _Panel:
     false_alarms: float
 
     @cached_property
-    def _table(self) -> Table:
+    def table(self) -> Table:
         return self.baseline.table(self.lineup)
 
     def expected(self, window: Table) -> bool:
         """Whether few patterns occur, and as often as before by Pearson's test. It is cheap."""
-        table = self._table
+        table = self.table
         few = 0 < len(table) <= _FEW_PATTERNS and len(window) <= _FEW_PATTERNS
         if not few or window.classifiers != table.classifiers:
             return False
@@ -99,12 +117,12 @@ class _Panel:
 
     @cached_property
     def _counts(self) -> dict[tuple[int, ...], int]:
-        return _by_pattern(self._table)
+        return _by_pattern(self.table)
 
     @cached_property
     def judge(self) -> Judge | None:
         """None if they are too few separate sources. Copies would outvote a healthy classifier."""
-        settings, table = self.settings, self._table
+        settings, table = self.settings, self.table
         classes = len(settings.class_names)
         problem = Problem("", table, classes, settings.groups_among(table.classifiers))
         if screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal is not None:

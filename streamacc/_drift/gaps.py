@@ -90,7 +90,11 @@ class GapComparison:
         else:
             rise = settings.drift.min_error_rise * (1 - self._usual**2)
             self._measure, self._least = "error", np.sqrt(self._usual**2 + rise) - self._usual
-        self.errors = self._usual_errors(snapshots)
+        self._errors = self._usual_errors(snapshots)
+
+    def errors(self, _window: Table, _solution: Solution | None) -> dict[str, float]:
+        """As they were estimated then, since gaps keep no examples to judge anew."""
+        return self._errors
 
     def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
@@ -108,7 +112,7 @@ class GapComparison:
         name, others = self._names[suspect], np.arange(len(z)) != suspect
         witnesses = Triples.of(gaps, self._groups).separate & known
         own = witnesses[suspect]
-        if name not in self.errors or not witnesses[own][:, own].any():
+        if name not in self._errors or not witnesses[own][:, own].any():
             return SHIFTED
         moved = rise >= np.maximum(self._least / 2, _BYSTANDER * np.median(rise[suspect, own]))
         if (moved & (z >= self._sure))[others][:, others].any():

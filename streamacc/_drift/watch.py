@@ -127,7 +127,8 @@ class Watch(Store):
         enough = table.examples >= FEWEST_EXAMPLES
         verdict, errors = QUIET, {}
         if enough and (comparison := self._comparison_for(table)):
-            verdict, errors = comparison.verdict(table, self._last_verdict), comparison.errors
+            verdict = comparison.verdict(table, self._last_verdict)
+            errors = comparison.errors(table, window.solution)
             self._hold_baseline(verdict, now)
         if enough and all(warning.code != "incomplete_window" for warning in estimate.warnings):
             self._learn(window, (start + now) / 2)

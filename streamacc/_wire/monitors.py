@@ -166,6 +166,7 @@ class PatternBlock(Entry):
     weight: bytes
     variance: bytes
     shares: list[Shares] = msgspec.field(default_factory=list)
+    basis: tuple[str, ...] = ()  # what its classes rest on, besides agreement
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -156,3 +156,5 @@ def test_labels_that_raise_the_errors_are_no_drift():
         assert not codes(found)
         shop.trade(300)
     assert found.errors["a"] > before.errors["a"] + 0.1
+    assert before.classifiers["a"].drift.baseline == pytest.approx(before.errors["a"], abs=0.02)
+    assert found.classifiers["a"].drift.baseline == pytest.approx(found.errors["a"], abs=0.02)
