@@ -4,7 +4,7 @@ It begins empty at the committed offsets and writes under keys of its own. So co
 restores, and a run whose commit fails is simply thrown away.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
@@ -31,10 +31,11 @@ class Run:
         config: Config,
         name: str,
         restored: Iterable[Chunk] = (),
-        established: Iterable[str] = (),
+        established: Collection[str] = (),
         schemas: Schemas | None = None,
     ) -> None:
-        self.name = name
+        """`established` domains have outputs on some instance. The caller may add to them."""
+        self.name, self._established = name, established
         self.models: dict[str, Model] = {}
         self._config = config
         self._decode_answer = json_decoder(config.limits.record_bytes, AnswerRecord)
@@ -46,7 +47,7 @@ class Run:
         self._intake = Intake(config, self._admission)
         self._rejected = RejectedCounts(config, name, self._admission)
         self._ambiguous: list[tuple[Record, Incoming, Clock]] = []  # tried again at the commit
-        self._late_labels = LabelIntake(config, name, self._admission.has_outputs)
+        self._late_labels = LabelIntake(config, name, self._has_outputs)
         self._join = Join(config, name, restored)
         self._commit = Commit()
 
@@ -146,6 +147,9 @@ class Run:
         commit.joins = self._join.take_events()
         commit.pending_joins = self._join.pending
         return commit
+
+    def _has_outputs(self, domain: str) -> bool:
+        return domain in self._established or self._admission.has_outputs(domain)
 
     def _read_rows(self, reader: TopicReader, origin: Incoming, clock: Clock) -> None:
         """Where rows stand alone, the sound ones count even if the record is rejected."""

@@ -95,7 +95,7 @@ class CountingStage(Stage):
             log.info("counting %s", assignment)
 
             def commit() -> None:
-                if config.kafka.labels_topic is not None:
+                if config.kafka.labels_topic is not None or config.takes_late_labels:
                     state.follow(reader.arrived())
                 now = time.time()
                 try:

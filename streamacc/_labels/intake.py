@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.kind import OutputReader
@@ -184,9 +185,7 @@ class LabelIntake:
 
     def _note_rejected(self, domain: str, labels: int, time: float) -> None:
         """Its owner must know, and may have a config under which they are sound."""
-        first = domain in self._config.domains or self._has_outputs(domain)
-        known = None if first or domain in self._rejected else len(self._rejected)
-        step = Decoder(self._config, TableKey(domain), known).settings.audit.span / STEPS
+        step = self._admitted(domain, self._rejected).audit.span / STEPS
         end, before = self._rejected.get(domain, (0.0, Rejected(time, time, 0)))
         if time >= end:
             end, before = time + step, Rejected(time, time, 0)
@@ -222,11 +221,13 @@ class LabelIntake:
         id_ = checked_id(record.id, self._config.limits.name_length)
         return domain, id_, _class_of(record.label, self._domains[domain][0])
 
+    def _admitted(self, domain: str, held: Collection[str]) -> DomainSettings:
+        """Only domains with no outputs are held to limits.domains."""
+        exempt = domain in held or domain in self._config.domains or self._has_outputs(domain)
+        return Decoder(self._config, TableKey(domain), None if exempt else len(held)).settings
+
     def _truth_of(self, domain: str) -> TruthSettings:
-        first = domain in self._config.domains or self._has_outputs(domain)
-        known = None if first else len(self._domains)
-        truth = Decoder(self._config, TableKey(domain), known).settings.truth
-        if truth is None:
+        if (truth := self._admitted(domain, self._domains).truth) is None:
             message = "a late label's domain needs `truth: {reported, within}` in the config"
             raise Rejection("invalid_record", message, domain)
         return truth
