@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 from streamacc._config.config import Config
 from streamacc._config.sections import KafkaSettings
-from streamacc._counting.intake import DryRun, Interpretation
+from streamacc._counting.dry_run import DryRun, Interpretation
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.restarts import restarts
 from streamacc._files.references import with_checked_references
@@ -20,13 +20,13 @@ from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.batches import rejection_of
 from streamacc._kafka.clients.reader import is_undated, latest_records, latest_values
 from streamacc._kafka.clients.writer import try_transactions
+from streamacc._kafka.partitioning import stored_partitioning
 from streamacc._kafka.topics import (
     Inspection,
     alteration,
     check_may_create,
     inspect_topics,
     stored_messages,
-    stored_partitioning,
 )
 from streamacc._labels.intake import LabelIntake
 from streamacc._records.reader import TopicReader

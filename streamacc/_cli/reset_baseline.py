@@ -12,7 +12,7 @@ from streamacc._kafka.clients.admin import topic_sizes
 from streamacc._kafka.clients.reader import latest_values
 from streamacc._kafka.clients.writer import Producer
 from streamacc._kafka.commits import addressed
-from streamacc._kafka.topics import stored_partitioning, whole_topics
+from streamacc._kafka.partitioning import stored_partitioning, whole_topics
 from streamacc._wire.counts import Reset
 from streamacc._wire.state import StateKey
 

@@ -24,7 +24,7 @@ from streamacc._cli.file_flags import ProgressBar, add_reading_arguments, read_o
 from streamacc._config.config import Config
 from streamacc._config.mapping import input_of
 from streamacc._config.spelling import as_number
-from streamacc._counting.intake import DryRun
+from streamacc._counting.dry_run import DryRun
 from streamacc._errors import ConfigError, InputError, StreamaccError
 from streamacc._files.examples import read_files
 from streamacc._files.spool import Spool, spool_file

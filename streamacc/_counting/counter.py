@@ -13,8 +13,9 @@ from streamacc._config.fingerprint import Fingerprint
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._counting.parts import OpenPart, RowBuffer, slices
 from streamacc._kinds.decoder import Decoder
-from streamacc._labels.intake import Remembering, Sampling, example_rows
-from streamacc._labels.late.memory import Ranking
+from streamacc._labels.audit.sampling import Sampling
+from streamacc._labels.late.ranking import Ranking
+from streamacc._labels.late.remembering import Remembering, example_rows
 from streamacc._methods.posterior import likeliest, vote_shares
 from streamacc._records.attributes import Described, Fields
 from streamacc._records.batch import Batch, Examples

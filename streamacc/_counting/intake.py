@@ -1,21 +1,19 @@
-"""Admits a record's domain, and sends it on its way: into a pane's count, or to the join."""
+"""Sends a record on its way: into a pane's count, or to the join."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._counting.commit import CELLS_PER_RECORD, Commit
+from streamacc._counting.admission import Admission
+from streamacc._counting.commit import CELLS_PER_RECORD
 from streamacc._counting.counter import PaneCounter
-from streamacc._kinds.decoder import Decoder
 from streamacc._records.batch import checked_id
 from streamacc._records.mapper import SetAside
-from streamacc._records.record import Id, Record, epoch_seconds
+from streamacc._records.record import Record, epoch_seconds
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import batch_of, single_output
 from streamacc._summaries.key import TableKey, linked_column
@@ -23,55 +21,6 @@ from streamacc._wire.framing import MOST_BYTES, stored_name
 from streamacc._wire.join import Piece
 
 _CELLS_PER_PIECE = 50
-
-_MOST_CELLS_HELD = 1_000_000
-
-
-class Admission:
-    """Which domains are counted, once there are more names than limits.domains allows.
-
-    First come, first served; but a flood of names cannot take the place of a domain that the
-    config names, or of one that was `established` before this run began.
-    """
-
-    def __init__(self, config: Config, run: str, established: Iterable[str]) -> None:
-        self.domains: dict[str, PaneCounter] = {}  # by the name that records give
-        self._linked: dict[str, PaneCounter] = {}
-        self._config = config
-        self._run = run
-        self.numbers = count()  # of parts
-        self._awaited = set(established)
-        self._awaited_until = math.inf
-
-    def counter(self, key: TableKey, now: float) -> PaneCounter:
-        counters = self._linked if key.linked else self.domains
-        if key.name not in counters:
-            privileged = key.linked or self.has_outputs(key.name)
-            held = None if privileged else len(self.domains) + len(self._awaited)
-            decoder = Decoder(self._config, key, held)
-            counters[key.name] = PaneCounter(self._config, decoder, self._run, self.numbers, now)
-            if not key.linked:
-                self._awaited.discard(key.name)
-        return counters[key.name]
-
-    def has_outputs(self, domain: str) -> bool:
-        """Whether it is known to have them, or is meant to. Such a domain is never crowded out."""
-        counter = self.domains.get(domain)
-        return (
-            bool(counter and counter.used)
-            or domain in self._awaited
-            or domain in self._config.domains
-        )
-
-    def all(self) -> list[PaneCounter]:
-        return [*self.domains.values(), *self._linked.values()]
-
-    def release_idle(self, now: float) -> None:
-        self._awaited_until = min(self._awaited_until, now + self._config.longest_window)
-        if now > self._awaited_until:
-            self._awaited.clear()
-        for domain in [name for name, counter in self.domains.items() if counter.idle(now)]:
-            del self.domains[domain]
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,63 +166,3 @@ def _joinable(outputs: dict[str, Any]) -> dict[str, Any]:
     except (OverflowError, RecursionError):
         pass
     raise Rejection("too_large", "an example's outputs are too large to be joined")
-
-
-class Interpretation(NamedTuple):
-    """What a record says of its first example."""
-
-    domain: str
-    id: Id | None
-    examples: int
-    outputs: dict[str, tuple[Any, str | None]]  # as written, and what it counts as
-
-
-class DryRun:
-    """Puts records through the intake and keeps nothing, to see how they would fare."""
-
-    def __init__(self, config: Config) -> None:
-        self._limits = config.limits
-        self._admission = Admission(config, "dry_run", ())
-        self._intake = Intake(config, self._admission)
-        self._held = 0
-
-    def take(self, rows: Sequence[Record], stamped: float, now: float) -> None:
-        """Raises the Rejection that the daemon would, for the rows of one Kafka record."""
-        clock = Clock(now, now + self._limits.future, now)
-        self._held += self._intake.take_rows(rows, stamped, clock, None)
-        if self._held > _MOST_CELLS_HELD:
-            for counter in self._admission.all():
-                counter.flush(Commit(), None, now)
-            self._intake.pieces.clear()
-            self._held = 0
-
-    def taken(
-        self, rows: Sequence[Record], stamped: float, now: float, set_aside: SetAside | None
-    ) -> list[Record]:
-        """The rows that would count: all or none, unless bad ones can be set aside."""
-        if set_aside is None:
-            self.take(rows, stamped, now)
-            return list(rows)
-        sound = []
-        for row in rows:
-            try:
-                self.take([row], stamped, now)
-            except Rejection as rejection:
-                set_aside(rejection)
-            else:
-                sound.append(row)
-        return sound
-
-    def reading(self, record: Record) -> Interpretation:
-        """Of a record that has been taken."""
-        counter = self._admission.domains[record.domain]
-        batch = batch_of(record, counter.settings, self._limits, counter.habits)
-        outputs = batch.example(0) if len(batch) else dict.fromkeys(batch.outputs)
-        layout, kind = counter.decoder.layout_of(outputs), counter.decoder.kind
-        cells = np.array(layout.row(outputs), kind.cell)
-        read = kind.written(counter.settings, layout.classifiers, cells)
-        meant = {
-            classifier: (outputs.get(classifier), None if output is None else str(output))
-            for classifier, output in zip(layout.classifiers, read, strict=True)
-        }
-        return Interpretation(record.domain, next(iter(batch.ids), None), len(batch), meant)

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
-from streamacc._counting.intake import Admission, Clock
+from streamacc._counting.admission import Admission
+from streamacc._counting.intake import Clock
 from streamacc._kinds.decoder import Decoder
 from streamacc._records.record import Record, epoch_seconds
 from streamacc._records.rejection import Reason, Rejection

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 import msgspec
 
 from streamacc._config.config import Config
+from streamacc._counting.admission import Admission
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
-from streamacc._counting.intake import Admission, Clock, Intake
+from streamacc._counting.intake import Clock, Intake
 from streamacc._counting.join.stream import Chunk, Join
 from streamacc._counting.rejected import RejectedCounts
 from streamacc._labels.intake import LabelIntake, read_answer

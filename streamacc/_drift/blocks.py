@@ -167,7 +167,7 @@ class WeightedPatterns:
         return luck
 
 
-def basis_of(solution: Solution | None) -> set[str]:
+def beyond_agreement(solution: Solution | None) -> set[str]:
     return set(solution.basis if solution else ()) - {"agreement"}
 
 
@@ -185,7 +185,9 @@ def learnt_block(
         posterior = hard_labeller(window, solution).posterior(hard.classifiers, hard.cells)
     if solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
-    return _block(start, end, WeightedPatterns.of(hard, posterior), shares, basis_of(solution))
+    return _block(
+        start, end, WeightedPatterns.of(hard, posterior), shares, beyond_agreement(solution)
+    )
 
 
 @lru_cache(maxsize=256)  # many domains may share one

@@ -13,7 +13,7 @@ from scipy.special import chdtri
 from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import (
     WeightedPatterns,
-    basis_of,
+    beyond_agreement,
     hard_labeller,
     patterns_in,
     shares_in,
@@ -47,8 +47,7 @@ class Comparison:
         self._baseline = blocks
         self._settings = settings
         self._false_alarms = false_alarms
-        self._lineups: list[_Panel] = []
-        self._panels: list[_Panel] = []  # those with enough classifiers to judge each other
+        self._panels: list[_Panel] = []
         rows = WeightedPatterns.sum([patterns_in(block) for block in blocks])
         if rows.examples < FEWEST_EXAMPLES:
             return
@@ -57,23 +56,23 @@ class Comparison:
             own = rows.inherited(lineup, self.versions)
             own = own.with_deployed(lineup, max(window.examples, FEWEST_EXAMPLES))
             self._errors |= own.errors()
-            self._lineups.append(panel := _Panel(lineup, own, settings, false_alarms))
-            if len(lineup) >= SOURCES_NEEDED:
-                self._panels.append(panel)
+            self._panels.append(_Panel(lineup, own, settings, false_alarms))
 
     def errors(self, window: Table, solution: Solution | None) -> dict[str, float]:
         """In the baseline. If it was learnt with less evidence, today's gives its classes anew."""
-        if solution is None or all(basis_of(solution) <= {*b.basis} for b in self._baseline):
+        if solution is None or all(
+            beyond_agreement(solution) <= {*b.basis} for b in self._baseline
+        ):
             return self._errors
         labeller, errors = hard_labeller(window, solution), dict(self._errors)
-        for table in (panel.table for panel in self._lineups if len(panel.table)):
+        for table in (panel.table for panel in self._panels if len(panel.table)):
             posterior = labeller.posterior(table.classifiers, table.cells)
             errors |= WeightedPatterns.of(table, posterior).errors()
         return errors
 
     def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
-        if self._panels:
+        if self._panels and len(self._panels[0].lineup) >= SOURCES_NEEDED:  # all are as long
             hard = window.hard()
             if not before.alarming and self._panels[0].expected(hard):
                 return QUIET

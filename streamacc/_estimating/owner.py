@@ -126,28 +126,29 @@ class Owner:
         family = key.name if key.linked else self._family_name(domain)
         if family is None or self._partition(family) != partition:
             return None
-        refusable = domain not in self._config.domains
-        if domain not in self._admitted and not counts:
-            full = len(self._waiting) >= self._config.limits.domains
-            if refusable and full and domain not in self._waiting:
+        if key.linked or domain in self._admitted:
+            return family
+        if not counts:
+            if domain not in self._waiting and self._has_no_room(domain, self._waiting):
                 return None
             self._waiting.add(domain)
-        elif domain not in self._admitted and not key.linked:
-            if refusable and len(self._admitted) >= self._config.limits.domains:
-                if now - self._refused_at > 60:
-                    log.warning(
-                        "over limits.domains: new domains, such as %r, are left out", domain
-                    )
-                self._refused_at = now
-                if domain in self._waiting:
-                    self._missed_until[domain] = now
-                return None
-            self._admitted.add(domain)
-            self._waiting.discard(domain)
-            self._family_of[domain] = family
-            if refusable and self._refused_at:
-                self._missed_until[domain] = self._refused_at
+            return family
+        if self._has_no_room(domain, self._admitted):
+            if now - self._refused_at > 60:
+                log.warning("over limits.domains: new domains, such as %r, are left out", domain)
+            self._refused_at = now
+            if domain in self._waiting:
+                self._missed_until[domain] = now
+            return None
+        self._admitted.add(domain)
+        self._waiting.discard(domain)
+        self._family_of[domain] = family
+        if self._refused_at and domain not in self._config.domains:
+            self._missed_until[domain] = self._refused_at
         return family
+
+    def _has_no_room(self, domain: str, among: set[str]) -> bool:
+        return domain not in self._config.domains and len(among) >= self._config.limits.domains
 
     def _family_name(self, domain: str) -> str | None:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from streamacc._config.config import Config
-from streamacc._counting.intake import DryRun
+from streamacc._counting.dry_run import DryRun
 from streamacc._errors import ConfigError, InputError
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import partitions_of, topic_sizes

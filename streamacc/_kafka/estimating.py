@@ -13,9 +13,9 @@ from streamacc._estimating.board import Board, Refresh
 from streamacc._estimating.owner import Owner
 from streamacc._kafka.clients.reader import Assignment, Membership, Offsets, latest_values
 from streamacc._kafka.expiry import Expiry, Sweeper
+from streamacc._kafka.partitioning import partitioning_advice, stored_partitioning
 from streamacc._kafka.publisher import Publisher
 from streamacc._kafka.stage import Stage, ThreadDied
-from streamacc._kafka.topics import partitioning_advice, stored_partitioning
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap, Message
 from streamacc._wire.framing import FormatError, unpack

@@ -14,7 +14,8 @@ from streamacc._kafka import clients
 from streamacc._kafka.clients import TopicPartition
 from streamacc._kafka.clients.failures import WriteRefused
 from streamacc._kafka.clients.reader import Assignment, Membership, Reassigned
-from streamacc._kafka.topics import ensure_topics, settle_partitioning
+from streamacc._kafka.partitioning import settle_partitioning
+from streamacc._kafka.topics import ensure_topics
 from streamacc._telemetry import Telemetry
 from streamacc._wire.state import Partitioning
 

@@ -133,18 +133,16 @@ class LabelStore:
         losses, stored = self._audit.losses(), self._stored
         if not stored.labels.held or not stored.examples.held:
             return losses
-        latest = max(stored.examples.held.values(), key=lambda p: Rows.read(p.rows).times.max())
-        change, rows = translation(latest.reading, self._reading), Rows.read(latest.rows)
+        pages = [(page.reading, Rows.read(page.rows)) for page in stored.examples.held.values()]
+        reading, rows = max(pages, key=lambda page: page[1].times.max())
+        change = translation(reading, self._reading)
         if not self._late or not change.holds:
             return losses | {"late labels"}
         outdated = compress(rows.classifiers, change.outdated(rows.classifiers, rows.cells))
         losses |= {f"late labels of {name}" for name in outdated}
-        memory, held = (
-            self._late.memory,
-            sum(len(p.rows.tickets) for p in stored.examples.held.values()),
-        )
-        reported = memory.levels.only_positives
-        if len(memory.update(stored.latest)[0].tickets.tobytes()) < held:
+        memory, reported = self._late.memory, self._late.memory.levels.only_positives
+        examples, _ = memory.update(stored.latest)
+        if len(examples) < sum(len(rows) for _, rows in pages):
             losses.add("part of the sample for late labels")
         if memory.levels.only_positives != reported:
             losses.add("late labels that are not yet due")

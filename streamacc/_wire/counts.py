@@ -10,7 +10,7 @@ import msgspec
 from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
 from streamacc._wire.framing import StoredTable, key_of, table_key
-from streamacc._wire.monitors import Rejected, Sample, StoredRows
+from streamacc._wire.monitors import RejectedLabels, Sample, StoredRows
 
 InputPartition: TypeAlias = tuple[str, int]  # a topic and a partition
 
@@ -109,7 +109,7 @@ class Remembered(_Message, frozen=True, tag="remembered"):
     level: int  # rows of a lower rank were left out
     rows: StoredRows
     reading: str = ""
-    rejected: Rejected | None = None  # in place of rows
+    rejected: RejectedLabels | None = None  # in place of rows
 
     @property
     def key(self) -> bytes:

@@ -98,7 +98,7 @@ class LabelGap(msgspec.Struct, frozen=True, array_like=True):
     until: float
 
 
-class Rejected(msgspec.Struct, frozen=True, array_like=True):
+class RejectedLabels(msgspec.Struct, frozen=True, array_like=True):
     """So many late labels came between two times, and could not be read."""
 
     first: float
@@ -112,7 +112,9 @@ class Levels(Entry):
     only_positives: bool
     until: dict[int, float]  # up to what time each level of sampling holds
     gaps: list[LabelGap] = msgspec.field(default_factory=list)
-    rejected: dict[str, Rejected] = msgspec.field(default_factory=dict)  # by its message's key
+    rejected: dict[str, RejectedLabels] = msgspec.field(
+        default_factory=dict
+    )  # by its message's key
     switched: list[float] = msgspec.field(default_factory=list)  # when `truth.reported` changed
     ambiguous_until: float = 0  # the latest example whose id another had too recently
 

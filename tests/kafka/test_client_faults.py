@@ -24,9 +24,8 @@ from kafka.protocol.metadata import MetadataRequest
 
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients import batches, workarounds
-from streamacc._kafka.clients.admin import Admin
+from streamacc._kafka.clients.admin import Admin, Plan
 from streamacc._kafka.clients.network import Network, ProducerNetwork
-from streamacc._kafka.topics import Plan
 from tests.support.broker import HOST
 from tests.support.cluster import Link
 from tests.support.fetches import batch, checksummed, fetched, marker

@@ -7,7 +7,7 @@ import pytest
 
 from streamacc._cli.check import described
 from streamacc._config.expressions import Expression
-from streamacc._counting.intake import DryRun
+from streamacc._counting.dry_run import DryRun
 from streamacc._files.config_file import load_config
 from streamacc._kafka.clients.settings import ClientSettings
 from streamacc._labels.intake import read_answer

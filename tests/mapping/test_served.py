@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from streamacc._config.config import parse_config
-from streamacc._counting.intake import DryRun
+from streamacc._counting.dry_run import DryRun
 from streamacc._records.reader import TopicReader
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore

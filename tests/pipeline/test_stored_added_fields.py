@@ -11,7 +11,7 @@ from streamacc._config.config import parse_config
 from streamacc._counting.join.stream import Join, restored_chunks
 from streamacc._estimating.completeness import CAUSES
 from streamacc._estimating.owner import Owner
-from streamacc._kafka.topics import stored_partitioning
+from streamacc._kafka.partitioning import stored_partitioning
 from streamacc._wire.counts import Message, OffsetNote
 from streamacc._wire.framing import unpack
 from streamacc._wire.join import JoinMessage

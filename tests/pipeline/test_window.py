@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from streamacc._config.config import parse_config
-from streamacc._counting.intake import Admission
+from streamacc._counting.admission import Admission
 from streamacc._methods import registry
 from streamacc._methods.contract import Method
 from streamacc._records.rejection import Rejection

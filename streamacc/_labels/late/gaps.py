@@ -20,7 +20,7 @@ from streamacc._config.monitors import TruthSettings
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.rates import ratio
 from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
-from streamacc._wire.monitors import LabelGap, Rejected
+from streamacc._wire.monitors import LabelGap, RejectedLabels
 
 _FEWEST_DELAYS = 30
 _LONGEST_SILENCES = 8  # which are tested, besides the present one and those of known gaps
@@ -82,7 +82,7 @@ class Feed:
             if sure or not is_over:
                 yield from ((gap, sure) for gap in self._gap(due, (a, at), before))
 
-    def rejections(self, rejected: Iterable[Rejected]) -> Iterator[LabelGap]:
+    def rejections(self, rejected: Iterable[RejectedLabels]) -> Iterator[LabelGap]:
         """A few strays among many labels are no gap."""
         tolerable = _NEGLIGIBLE if self._truth.only_positives else _NEGLIGIBLE_AT_RANDOM
         rejected = list(rejected)

@@ -1,15 +1,10 @@
 """What is remembered of a domain's examples and late labels: two samples of bounded size.
 
-An id's hash is its ticket, and gives it a rank that reaches n with probability 2^(−n/8). A sample
-is all the rows whose rank is at least some level, which rises when the sample outgrows its size.
-So whoever sees an example or its label decides alike, and merging a sample twice changes nothing.
-
 Whoever raises a level, here or in counting, says up to what time it holds. Every row up to that
 time must then reach it, so each example has one known chance of being kept with its label.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,54 +13,24 @@ from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._labels.late.matching import Matches, Repeats, matched
 from streamacc._labels.late.pages import Pages
+from streamacc._labels.late.ranking import (
+    HEAD_START,
+    LEVELS_PER_HALVING,
+    Ranking,
+    levels_at,
+    plain_ranks,
+)
 from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._summaries.cells import Floats, has_output
 from streamacc._units import HOUR
 from streamacc._wire.counts import Remembered
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import LabelGap, Levels, RowsPage
 
-_LEVELS_PER_HALVING = 8
-# Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
-_HEAD_START = 4 * _LEVELS_PER_HALVING
 STEPS = 24  # in which a span expires
 _MOST_UNMERGED = 200  # pages
 _OPEN_PAGES = 16  # about as many as runs write again at each commit
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """How one kind of row is sampled: a domain's examples, or its labels."""
-
-    settings: TruthSettings
-    labels: bool
-
-    @property
-    def size(self) -> int:
-        """Labels have room for as many again, which wait for their examples."""
-        return self.settings.sample * (2 if self.labels else 1)
-
-    def ranks(self, rows: Rows) -> Ints:
-        return _plain_ranks(rows) + self._head_start(rows)
-
-    def level_to_fit(self, ranks: Ints) -> int:
-        """The lowest level that leaves no more rows than there is room for."""
-        excess = len(ranks) - self.size
-        return int(np.partition(ranks, excess - 1)[excess - 1]) + 1 if excess > 0 else 0
-
-    def _head_start(self, rows: Rows) -> Ints:
-        """Any label may be that of a flagged example."""
-        if not self.settings.only_positives:
-            return np.zeros(len(rows), np.int64)
-        flagged = (labels_of(rows.cells) == 1).any(axis=1) | self.labels
-        return np.where(flagged, _HEAD_START, 0)
-
-
-def _plain_ranks(rows: Rows) -> Ints:
-    halvings = 64 - np.log2(rows.tickets.astype(np.float64) + 1)
-    ranks: Ints = (_LEVELS_PER_HALVING * halvings).astype(np.int64)
-    return ranks
 
 
 class StoredMemory(Store):
@@ -137,10 +102,10 @@ class TruthMemory:
         until = self.levels.until
         if self._held is None or page.rejected or page.only_positives != self._truth.only_positives:
             return True
-        if page.level > _levels_at(np.array([page.end + self._early]), until)[0]:
+        if page.level > levels_at(np.array([page.end + self._early]), until)[0]:
             return True
         rows, ranking = Rows.read(page.rows), self._labels if page.labels else self._examples
-        rows = rows[ranking.ranks(rows) >= _levels_at(self._held_to(rows.times, ranking), until)]
+        rows = rows[ranking.ranks(rows) >= levels_at(self._held_to(rows.times, ranking), until)]
         entrants = rows.tickets.tobytes() + rows.times.tobytes() + rows.cells.tobytes()
         before = self._entrants.pop(page.key, b"")
         self._entrants[page.key] = entrants
@@ -161,7 +126,7 @@ class TruthMemory:
         labels = labels[wanted | (labels.times >= now - max(self._span, self._early))]
         labels = self._fitted(labels, self._labels, levels.until)
         ranks = examples.column(self._examples.ranks)
-        examples = examples[ranks >= _levels_at(examples.times, levels.until)]
+        examples = examples[ranks >= levels_at(examples.times, levels.until)]
         needed = len(examples) or len(labels) or levels.rejected
         if self._held is None:  # so that it is stored again with the pages, under today's config
             self._stored.levels.replace_all([])
@@ -187,7 +152,7 @@ class TruthMemory:
         for only_positives, level, time in raised:
             if level and time > oldest:
                 # Rows that were sampled with no head start are fair only at a level that undoes it.
-                fair = level + _HEAD_START * (ours and not only_positives)
+                fair = level + HEAD_START * (ours and not only_positives)
                 until[fair] = max(until.get(fair, 0), time)
         return replace(
             stored,
@@ -207,7 +172,7 @@ class TruthMemory:
     def _fitted(self, rows: Pages, ranking: Ranking, until: dict[int, float]) -> Pages:
         """The rows that reach their levels, with one more level in `until` if they are too many."""
         times, ranks = self._held_to(rows.times, ranking), rows.column(ranking.ranks)
-        kept = ranks >= _levels_at(times, until)
+        kept = ranks >= levels_at(times, until)
         if level := ranking.level_to_fit(ranks[kept]):
             reach = float(times.max()) + self._span / STEPS
             until[level] = max(until.get(level, 0), reach)
@@ -220,8 +185,8 @@ class TruthMemory:
             labelled.labels(self._reading),
         )
         labels = labels[np.argsort(labels.times, kind="stable")]
-        head_start = held.column(self._examples.ranks)[order] - _plain_ranks(examples)
-        odds = np.maximum(_levels_at(examples.times, levels.until) - head_start, 0)
+        head_start = held.column(self._examples.ranks)[order] - plain_ranks(examples)
+        odds = np.maximum(levels_at(examples.times, levels.until) - head_start, 0)
         # An example's time is known only to its pane.
         starts = (np.ceil(examples.times / self._pane) - 1) * self._pane
         highest, within = max(levels.until, default=0), self._truth.within
@@ -229,7 +194,7 @@ class TruthMemory:
         doubted = examples.times <= levels.ambiguous_until
         if repeats.are_other_examples() or doubted.any():
             # Only for these ids is every example kept, whatever its time and its outputs.
-            usable, odds = _plain_ranks(examples) >= highest, np.full(len(examples), highest)
+            usable, odds = plain_ranks(examples) >= highest, np.full(len(examples), highest)
             ambiguous = repeats.closer_than(within, starts)
             if (latest := float(examples.times[ambiguous].max(initial=0))) > levels.ambiguous_until:
                 self._stored.levels.put(0, replace(levels, ambiguous_until=latest))
@@ -241,21 +206,13 @@ class TruthMemory:
             found = matched(examples[usable], starts[usable], labels, self._early, math.inf)
             truth[usable], heard[usable] = found
         usable &= ~ambiguous & (has_output(examples.cells).any(axis=1) | (not classifiers))
-        telling = labels[_plain_ranks(labels) >= highest]
+        telling = labels[plain_ranks(labels) >= highest]
         return Matches(
             examples[usable].without_departed(),
-            np.exp2(-odds[usable] / _LEVELS_PER_HALVING),
+            np.exp2(-odds[usable] / LEVELS_PER_HALVING),
             truth[usable],
             heard[usable],
             int(ambiguous.sum()),
             telling.times,
             np.isin(telling.tickets, examples.tickets),
         )
-
-
-def _levels_at(times: Floats, until: dict[int, float]) -> Ints:
-    """The highest level that holds at each time."""
-    ends = sorted(until, key=until.__getitem__)
-    highest = np.maximum.accumulate([0, *reversed(ends)])[::-1]
-    levels: Ints = highest[np.searchsorted([until[level] for level in ends], times)]
-    return levels
