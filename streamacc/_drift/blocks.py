@@ -168,7 +168,7 @@ class WeightedPatterns:
 
 
 def beyond_agreement(solution: Solution | None) -> set[str]:
-    return set(solution.basis if solution else ()) - {"agreement"}
+    return {each for each in solution.basis if each != "agreement"} if solution else set()
 
 
 def hard_labeller(window: Table, solution: Solution) -> Labeller:
