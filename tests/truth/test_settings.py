@@ -69,6 +69,16 @@ def test_labels_do_not_judge_outputs_of_an_earlier_threshold(origin, change):
     assert site.change(champion="hard", **origin, **change) == set()
 
 
+def test_a_classifier_with_no_labels_yet_does_not_move_the_error_of_one_that_has_them():
+    site = Site(**LATE)
+    site.play(6)
+    site.config = Stages(**LATE, threshold=0.7).config  # with the default methods
+    site.restart()
+    found = site.play(2, labelled=False)
+    assert (found.method, found.classifiers["soft"].error) == ("calibrated", None)
+    assert found.classifiers["hard"].error == pytest.approx(0.15, abs=0.025)
+
+
 @BOTH_ORIGINS
 @pytest.mark.parametrize(
     ("change", "names"),

@@ -11,11 +11,12 @@ from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.noisy_channel import NoisyChannel
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
 from streamacc._methods.confusion import Measured
-from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
 from streamacc._methods.posterior import column_softmax
 from streamacc._metrics import Confusion
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
+    NO_OUTPUT,
     Bools,
     Cells,
     Floats,
@@ -168,15 +169,22 @@ class FromAgreement(BaseLogits):
 
 
 class FromOutputs(BaseLogits):
-    """With nothing else to go on, the outputs are taken at their word until labels say more."""
+    """With nothing else to go on, the outputs are taken at their word until labels say more.
+
+    Beside a classifier that labels have tried, an untried one is not heard. The correction was
+    learnt without it, so its word would move the other's error.
+    """
 
     basis = ()
 
-    def __init__(self, table: Table, classes: int) -> None:
+    def __init__(self, table: Table, classes: int, labels: TrueLabels | None) -> None:
         self._stated = StatedLogits(table, classes)
-        self.window = self._stated.logits(table.cells)
+        labelled = has_output(labels.cells if labels else table.cells[:0]).sum(axis=0)
+        self._tried = labelled >= FEWEST_LABELS
+        self.window = self.logits(table.cells, np.ones(len(table), np.bool_))
         self.judged = np.zeros(len(table.classifiers), np.bool_)
         self.doubt = np.full(1 + len(self.judged), UNTRIED_DOUBT)
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
-        return self._stated.logits(cells)
+        unheard = has_output(cells[:, self._tried]).any(axis=1, keepdims=True) & ~self._tried
+        return self._stated.logits(np.where(unheard, NO_OUTPUT, cells))

@@ -39,7 +39,8 @@ def solve(problem: Problem, options: Options) -> Solution:
                 agreement, tuple(check.notices(agreement.classifiers)) if check else ()
             )
         base = FromAgreement(table, agreement.posterior, len(labels))
-    found = corrected(problem, base := base or FromOutputs(table, problem.classes), labels)
+    base = base or FromOutputs(table, problem.classes, labels)
+    found = corrected(problem, base, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
     return replace(found, warnings=(*notices, *found.warnings))
 
