@@ -185,9 +185,9 @@ def learnt_block(
         posterior = hard_labeller(window, solution).posterior(hard.classifiers, hard.cells)
     if solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
-    return _block(
-        start, end, WeightedPatterns.of(hard, posterior), shares, beyond_agreement(solution)
-    )
+    all_judged = solution and {*hard.classifiers} <= {*solution.classifiers}
+    basis = beyond_agreement(solution) if all_judged else set()
+    return _block(start, end, WeightedPatterns.of(hard, posterior), shares, basis)
 
 
 @lru_cache(maxsize=256)  # many domains may share one

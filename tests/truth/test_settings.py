@@ -77,6 +77,8 @@ def test_a_classifier_with_no_labels_yet_does_not_move_the_error_of_one_that_has
     found = site.play(2, labelled=False)
     assert (found.method, found.classifiers["soft"].error) == ("calibrated", None)
     assert found.classifiers["hard"].error == pytest.approx(0.15, abs=0.025)
+    site.play(22, labelled=False)
+    assert site.play(8).classifiers["soft"].drift.baseline < 0.02
 
 
 @BOTH_ORIGINS
