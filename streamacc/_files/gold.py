@@ -133,7 +133,7 @@ class Gold:
         if domain not in self._readers:
             settings = self.dataset.config.domain(domain)
             reader = KINDS[settings.kind].reader(settings, TRUTH)
-            self._readers[domain] = cache(reader.label), reader.expected
+            self._readers[domain] = cache(reader.label), reader.expected + reader.advice
         (label_of, expected), written = self._readers[domain], sheet.cell(line, "label")
         if (label := label_of(written)) is None:
             problem = f"the label {written!r} is not {expected}"

@@ -218,6 +218,7 @@ class Decoder:
                 strays.append(row)
         if len(strays) > other_classes * RARE * len(column):
             problem = f"the true label {str(column[strays[0]])!r} is not {reader.expected}"
+            problem += reader.advice
             way_out = "; list the `classes`, and for scores name the `positive` one"
             problem += way_out * (self.settings.classes is None)
             raise Rejection("invalid_output", problem).at(strays[0])

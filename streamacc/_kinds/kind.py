@@ -30,6 +30,7 @@ class CellReader(dict[Hashable, int]):
     """
 
     expected: str  # what a true label is
+    advice: str = ""  # follows that, for those who can change the config
 
     def __init__(self, classifier: str) -> None:
         super().__init__()

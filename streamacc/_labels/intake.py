@@ -151,6 +151,6 @@ def _class_of(written: object, reader: CellReader) -> int:
     """The class that a true label names."""
     label = reader.label(written) if isinstance(written, str | int | float | list) else None
     if label is None or label < 0:
-        message = f"a true label is {reader.expected}"
+        message = f"a true label is {reader.expected}{reader.advice}"
         raise Rejection("invalid_output", message, written)
     return label

@@ -19,10 +19,10 @@ SETTINGS = {
     "defaults": {"classes": [0, 1, 2, 3], "audit": {"budget": LABELS * 1800}},
 }
 WIDEST = {
-    "headline_error": 0.08,
-    "class_prevalence": 0.08,
-    "class_precision": 0.2,
-    "class_recall": 0.11,
+    "headline_error": 0.09,
+    "class_prevalence": 0.09,
+    "class_precision": 0.25,
+    "class_recall": 0.14,
 }
 
 

@@ -128,7 +128,7 @@ def test_native_records_are_not_sent_to_a_mapped_topic(site, tmp_path):
 
 def test_a_broker_that_is_away_is_one_line(site, tmp_path):
     away = site.config["kafka"]["bootstrap_servers"] = f"127.0.0.1:{free_port()}"
-    done = site.streamacc("send", table(tmp_path / "spam.csv", 5))
+    done = site.streamacc("send", table(tmp_path / "spam.csv", 5), "--ignore", "truth")
     assert done.returncode == 1
     assert done.stderr == f"streamacc: no Kafka broker answers at {away} (connection refused)\n"
 

@@ -6,8 +6,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from streamacc._config.monitors import TruthSettings
 from streamacc._counting.run import Run
+from streamacc._labels.late.gaps import Feed
+from streamacc._labels.late.matching import Matches
+from streamacc._labels.rows import Rows
 from streamacc._records.record import Incoming
+from streamacc._summaries.cells import cells_of
 from tests.support.stream import Stages, codes
 
 
@@ -223,3 +228,23 @@ def test_what_is_stored_does_not_grow_with_versions():
         return sum(len(s.payload) for k, s in stages.state.items() if "examples" in k.name)
 
     assert stored(versions=300) < 2.5 * stored(versions=1)
+
+
+def test_a_pause_in_the_traffic_whose_last_labels_all_came_leaves_no_gap():
+    """Six bursts. Positive labels come a burst early, and the others just after their own."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        sent = 1000 + np.cumsum(rng.choice([1, 1.5, 4.5], 6))
+        after = sent + rng.uniform(0.1, 0.9, 6)
+        burst, truth = np.repeat(np.arange(6), 1000), (rng.random(6000) < 0.15).astype(int)
+        come = np.where(truth, np.append(1000, after + 0.3)[burst], after[burst])
+        come[rng.random(6000) < 0.3] = np.nan
+        rows = Rows(("a",), np.arange(6000), np.ceil(sent)[burst], cells_of(truth[:, None]))
+        known = []
+        for now in np.arange(1002, sent[-1] + 9):
+            read, heard = rows.times <= now + 1, np.where(come <= now, come, np.nan)
+            labels = np.where(np.isnan(heard), -1, truth)[read]
+            matches = Matches(rows[read], np.ones(len(labels)), labels, heard[read], 0, None, None)
+            feed = Feed(matches, TruthSettings(reported="random", within=3), now)
+            known = [gap for gap, sure in feed.silences(known) if sure]
+        assert not known, seed

@@ -58,9 +58,10 @@ class OutputReader(CellReader):
         numbers = settings.class_numbers
         stand_in = settings.missing.get(classifier)
         self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
-        self.expected = (
-            f"one of the classes: {', '.join(settings.class_names)} (what means no label goes "
-            "under `abstain`, and a class that no classifier gives under `classes`)"
+        self.expected = f"one of the classes: {', '.join(settings.class_names)}"
+        self.advice = (
+            " (what means no label goes under `abstain`, and a class that no classifier gives "
+            "under `classes`)"
         )
         self._labels = dict.fromkeys(SILENCE, self._silent)
         self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}

@@ -74,7 +74,8 @@ class Feed:
             whole = self._share_by(edges[-2] if is_over else b)
             # A batch brings young examples all their labels, which would make the rest look short.
             telling = whole >= (_NEARLY_ALL if is_over else 0)
-            if not self._lacks(due * telling, whole * telling, again=bool(before)):
+            untold = is_over and due.any() and not (due * telling).any()
+            if untold or not self._lacks(due * telling, whole * telling, again=bool(before)):
                 continue
             overlong = len(others) > 1 and length > _PATIENCE * usual + within / 4
             sure = bool(before) or length > within
