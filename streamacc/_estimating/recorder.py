@@ -199,10 +199,8 @@ class Recorder:
             truths = solution.truths
             posterior = solution.posterior if truths is None else truths / table.counts[:, None]
             joint = implied_joint_error(table.labels[:, among[1]], table.counts, posterior, overlap)
-        joint_error, closeness = (
-            np.full_like(self._agreement, np.nan),
-            -np.ones_like(self._agreement),
-        )
+        joint_error = np.full_like(self._agreement, np.nan)
+        closeness = -np.ones_like(self._agreement)
         joint_error[among] = joint
         closeness[among] = np.abs(error_correlation(solution.error, joint))
         return {

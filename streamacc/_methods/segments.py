@@ -88,6 +88,13 @@ class Split:
         """By coarse pattern."""
         return summed(truths, pattern, len(self.patterns))
 
+    def means(self, of_whole: Floats) -> Floats:
+        """For each row, the mean over the whole's examples that have its coarse pattern."""
+        counts = self.whole.counts[:, None].astype(np.float64)
+        sizes = self.totals(counts, self.pattern_of_whole)
+        means: Floats = self.totals(of_whole * counts, self.pattern_of_whole) / sizes.clip(1)
+        return means[self.pattern]
+
     def tilted(self, posterior: Floats, anchored: bool) -> Floats:
         """Each row's posterior, by the whole's and by how its segment's classifiers agree."""
         names, coarse = self.whole.classifiers, self.coarse(self.whole.cells)

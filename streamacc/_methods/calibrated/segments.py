@@ -50,10 +50,8 @@ class Fresh:
         learn: Learner,
     ) -> None:
         table, terms = problem.table, base.terms(labels, _MOST_VOTES)
-        mean, unknowns = (
-            base.window @ table.counts / table.examples,
-            terms.count(len(labels.classifiers)),
-        )
+        mean = base.window @ table.counts / table.examples
+        unknowns = terms.count(len(labels.classifiers))
         self.aged, self._shift = AgedLabels.of(labels, problem.evidence, base, mean, unknowns)
         # What the reference knows of their segments is no news of the domain.
         moves = blended([field.reference_moves(self.aged) for field in fields] or [np.zeros(1)])
@@ -160,9 +158,8 @@ class Field:
     ) -> Iterator[tuple[SegmentKey, Solution]]:
         """They add up to the domain's `truths`."""
         split = self._split
-        left = split.totals(truths, split.pattern_of_whole) - split.totals(
-            self._known, split.pattern
-        )
+        left = split.totals(truths, split.pattern_of_whole)
+        left -= split.totals(self._known, split.pattern)
         # For a window after a field is named, some examples are in none of its segments.
         rest = left.sum(axis=1) - split.totals(self._unlabelled[:, None], split.pattern)[:, 0]
         left, patterns = left.clip(0), np.arange(len(left))
@@ -173,12 +170,7 @@ class Field:
             np.append(split.pattern, patterns),
             left,
         )
-        weights = split.whole.counts[:, None].astype(np.float64)
-        logits, sizes = (
-            split.totals(each * weights, split.pattern_of_whole)
-            for each in (self._base.window.T, np.ones_like(weights))
-        )
-        base = (logits / np.maximum(sizes, 1))[split.pattern].T
+        base = split.means(self._base.window.T).T
         for at, (key, table) in enumerate(split.tables.items()):
             rows = np.flatnonzero(split.owner == at)
             own, known, counts = posterior[rows], self._known[rows], self._unlabelled[rows]

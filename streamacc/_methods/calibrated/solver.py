@@ -79,11 +79,9 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         labels = labels.for_the_rest(recent, table.examples)
     labelled = has_output(labels.cells).sum(axis=0) if labels else 0
     exact = counts @ has_output(table.cells) == 0
-    known_to_agreement = problem.agreement.classifiers if problem.agreement else table.classifiers
-    unjudged = ~np.isin(table.classifiers, known_to_agreement) & (table.answered > 0)
-    estimated = (base.judged & ~unjudged | (labelled >= FEWEST_LABELS) | exact) & (
-        table.answered > 0
-    )
+    heard = table.answered > 0
+    unjudged = heard & ~np.isin(table.classifiers, (problem.agreement or table).classifiers)
+    estimated = heard & (base.judged & ~unjudged | (labelled >= FEWEST_LABELS) | exact)
     if not estimated.any():
         raise lacking(problem)
 
