@@ -9,7 +9,7 @@ its axes from the end. It gives NaN where it is not defined.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,6 +38,30 @@ class Confusion(Mistakes):
 
 
 @dataclass(frozen=True, eq=False)
+class Priced(Confusion):
+    costs: Floats  # of a wrong output of each class
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings(Confusion):
+    """Of classes that are in order."""
+
+    values: Floats  # of the classes
+    distance: Floats  # each classifier's outputs from the truth, summed
+    squares: Floats  # of those distances
+    total: Floats  # of the true values of all the examples
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Classifiers × scores, from the highest down. One that gives no scores has no outputs."""
+
+    outputs: Floats
+    positives: Floats
+    lowest: Floats  # the least score of each column, from 0 to 1
+
+
+@dataclass(frozen=True, eq=False)
 class Noise:
     """What agreement shows of each predictor of real values."""
 
@@ -51,6 +75,16 @@ class Residuals(Noise):
     outputs: Floats
     total: Floats
     squares: Floats
+
+
+MetricTable: TypeAlias = Mistakes | Ranking | Noise
+
+
+class Scale(NamedTuple):
+    """What the config says of a domain's classes, if anything."""
+
+    values: tuple[float, ...] = ()  # if they are in order
+    costs: tuple[float, ...] = ()  # of a wrong output of each
 
 
 def error(table: Mistakes) -> Floats:
@@ -79,9 +113,49 @@ def macro_f1(table: Confusion) -> Floats:
     return _share(np.nansum(each, axis=-1), np.isfinite(each).sum(axis=-1))
 
 
+def kappa(table: Confusion) -> Floats:
+    """Cohen's kappa with the truth; for ordered classes, weighted by squared distance."""
+    if isinstance(table, Ratings):
+        apart = np.subtract.outer(table.values, table.values) ** 2
+        seen, by_chance = table.squares, (table.given @ apart * table.support).sum(axis=-1)
+    else:
+        others = table.support.sum(axis=-1, keepdims=True) - table.support
+        seen, by_chance = (table.given - table.hits).sum(-1), (table.given * others).sum(-1)
+    return (1 - _mean(seen, by_chance / np.maximum(table.outputs, _NONE))).clip(-1, 1)
+
+
+def cost(table: Priced) -> Floats:
+    """What a classifier's mistakes cost, for each example."""
+    return _mean((table.given - table.hits).clip(0) @ table.costs, table.outputs)
+
+
+def mae(table: Ratings) -> Floats:
+    """How far a classifier's rating is from the true one, on average."""
+    return _mean(table.distance, table.outputs)
+
+
+def roc_auc(table: Ranking) -> Floats:
+    """The chance that a positive example scores above a negative one."""
+    negatives = table.outputs - table.positives
+    above = table.positives.cumsum(axis=-1) - table.positives / 2
+    found, others = table.positives.sum(axis=-1), negatives.sum(axis=-1)
+    return _share(_mean((above * negatives).sum(axis=-1), others), found)
+
+
+def average_precision(table: Ranking) -> Floats:
+    """The mean, over the positive examples, of the precision at each one's score."""
+    precisions = table.positives.cumsum(axis=-1) / table.outputs.cumsum(axis=-1).clip(_NONE)
+    return _share((precisions * table.positives).sum(axis=-1), table.positives.sum(axis=-1))
+
+
 def prevalence(table: Confusion) -> Floats:
     """The share of the examples that are truly of a class."""
     return _share(table.examples, np.array(table.size))
+
+
+def mean(table: Ratings) -> Floats:
+    """The true mean rating."""
+    return _mean(table.total, np.array(table.size))
 
 
 def rmse(table: Residuals) -> Floats:
@@ -100,8 +174,8 @@ def unshared_rmse(table: Noise) -> Floats:
 
 
 def _mean(total: Floats, count: Floats) -> Floats:
-    mean: Floats = total / np.where(count > _NONE, count, np.nan)
-    return mean
+    each: Floats = total / np.where(count > _NONE, count, np.nan)
+    return each
 
 
 def _share(part: Floats, whole: Floats) -> Floats:
@@ -115,7 +189,8 @@ class Metric:
     title: str
     by_class: bool = False
     of_classifier: bool = True  # or else of a domain or a segment as a whole
-    is_share: bool = True  # or else an amount, in the unit of the outputs
+    is_share: bool = True  # or else a plain number
+    better: int = 1  # if higher is better; -1 if lower is, and 0 if neither
 
     @property
     def name(self) -> str:
@@ -134,13 +209,20 @@ class Metric:
 
 
 METRICS = (
-    Metric(error, Mistakes, "error"),
+    Metric(error, Mistakes, "error", better=-1),
     Metric(precision, Confusion, "precision", by_class=True),
     Metric(recall, Confusion, "recall", by_class=True),
     Metric(f1, Confusion, "F1", by_class=True),
     Metric(macro_f1, Confusion, "macro F1"),
-    Metric(prevalence, Confusion, "prevalence", by_class=True, of_classifier=False),
-    Metric(rmse, Residuals, "RMSE", is_share=False),
-    Metric(bias, Residuals, "bias", is_share=False),
-    Metric(unshared_rmse, Noise, "unshared RMSE", is_share=False),
+    Metric(kappa, Confusion, "kappa", is_share=False),
+    Metric(roc_auc, Ranking, "ROC AUC", is_share=False),
+    Metric(average_precision, Ranking, "average precision", is_share=False),
+    Metric(cost, Priced, "cost", is_share=False, better=-1),
+    Metric(mae, Ratings, "MAE", is_share=False, better=-1),
+    Metric(prevalence, Confusion, "prevalence", by_class=True, of_classifier=False, better=0),
+    Metric(mean, Ratings, "mean rating", of_classifier=False, is_share=False, better=0),
+    Metric(rmse, Residuals, "RMSE", is_share=False, better=-1),
+    Metric(bias, Residuals, "bias", is_share=False, better=0),
+    Metric(unshared_rmse, Noise, "unshared RMSE", is_share=False, better=-1),
 )
+METRIC_NAMED = {metric.name: metric for metric in METRICS}

@@ -161,6 +161,7 @@ class Pair(_Result, frozen=True):
     classifiers: tuple[str, str]
     agreement: float
     joint_error: float | None = None
+    kappa: float | None = None
 
 
 class Solver(_Result, frozen=True):
@@ -180,6 +181,7 @@ class Estimate(_Measured, frozen=True, kw_only=True):
     status: Status
     reason: str | None = None
     kind: Literal["answers", "values"] | None = None  # None: classes
+    metric: str | None = None  # what the domain is judged by, if the config says
     basis: tuple[Basis, ...] | None = None  # None only in a record of an earlier release
     warnings: tuple[Notice, ...]
     window: Window

@@ -122,10 +122,12 @@ def _check_paths(args: argparse.Namespace) -> None:
 def _view(totals: DatasetTotals, found: Estimated, detailed: bool) -> DomainView:
     """With the truth at hand, precision and recall are the true ones, which takes the detail."""
     domain = found.view.leading.domain
-    table, classes = totals.tables[domain], totals.config.domain(domain).class_names
+    table, settings = totals.tables[domain], totals.config.domain(domain)
     truth, detail = totals.true_errors(domain) or None, None
-    if classes and (truth or detailed) and not totals.period:
-        detail = Detail.of(table, classes, found.solution, totals.labelled.get(domain))
+    if (classes := settings.class_names) and (truth or detailed) and not totals.period:
+        detail = Detail.of(
+            table, classes, found.solution, totals.labelled.get(domain), settings.scale
+        )
     return replace(found.view, truth=truth, detail=detail)
 
 

@@ -29,6 +29,8 @@ from streamacc._summaries.table import Table
 
 log = logging.getLogger(__name__)
 
+_COSTS = "such as false_positive=5,false_negative=200"
+
 
 def add_file_arguments(
     parser: argparse.ArgumentParser, *, gold: bool, champion: bool, optional_files: bool = False
@@ -45,6 +47,9 @@ def add_file_arguments(
     add("--by", action="append", metavar="COLUMN", help="figures for each value of it; repeatable")
     if champion:
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
+    add("--metric", metavar="NAME", help="what the classifiers are judged by (default: error)")
+    add("--costs", type=_costs, metavar="COSTS", help=_COSTS)
+    add("--ordered", action="store_true", default=None, help="the classes are ratings")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
     add("--seed", type=whole_number, metavar="N", help="for random draws (default: 0)")
@@ -62,6 +67,13 @@ def _share(text: str) -> float:
     return number
 
 
+def _costs(text: str) -> dict[str, str]:
+    pairs = [each.partition("=") for each in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise argparse.ArgumentTypeError(f'"{text}" is not two costs, {_COSTS}')
+    return {name.strip(): cost for name, _, cost in pairs}
+
+
 def configured(args: argparse.Namespace, config: Config) -> Config:
     """The config with the flags laid over it."""
     if args.config is None:
@@ -69,6 +81,9 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
     keys = {
         "kind": args.kind,
         "threshold": args.threshold,
+        "metric": args.metric,
+        "costs": args.costs,
+        "ordered": args.ordered,
         "champion": args.champion,
         "segments": args.by and list(dict.fromkeys(args.by)),
         "reference": args.reference and str(args.reference.absolute()),

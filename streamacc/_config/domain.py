@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
+from streamacc._metrics import METRIC_NAMED, Confusion, Metric, Priced, Ranking, Ratings, Scale
 from streamacc._summaries.segments import MOST_COUNTED
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 
@@ -24,17 +25,20 @@ METHOD_NAMES = (
 )
 _AR_OF_AN_ORDER = re.compile("ar-([3-9]|[1-9][0-9]{1,3})")
 
+_TWO_CLASSES = "two classes, with `positive` to say which is which"
+
 _PANES = 60
 _MOST_PANES = 10_000
 
 
 class _Rules(NamedTuple):
     refused: dict[str, str]  # the keys that it cannot serve, and why
+    metrics: tuple[str, ...]  # that it can be judged by, the default first
     has_classes: bool = False
     textual: bool = False  # whether an output that looks like a number must stay as written
 
 
-_OF_CLASSES = "classes", "positive", "aliases", "missing", "range", "thresholds"
+_OF_CLASSES = "classes", "positive", "aliases", "missing", "range", "thresholds", "ordered", "costs"
 _FOR_NEITHER = dict.fromkeys(_OF_CLASSES, "it describes classes or their scores") | {
     "derived": "leave such outputs out",
     "truth": "late labels are for classes; an `audit` or a `reference` takes true ones",
@@ -44,10 +48,18 @@ _FOR_VALUES = {
     "champion": "compare the audited RMSEs instead",
     "drift.pinned": "a pin is an error rate",
 }
+_METRICS_OF_CLASSES = (
+    "error",
+    *(
+        name
+        for name, metric in METRIC_NAMED.items()
+        if issubclass(metric.reads, Confusion | Ranking)
+    ),
+)
 KIND_RULES = {
-    "classes": _Rules({}, has_classes=True),
-    "answers": _Rules(_FOR_NEITHER | _FOR_ANSWERS, textual=True),
-    "values": _Rules(_FOR_NEITHER | _FOR_VALUES),
+    "classes": _Rules({}, _METRICS_OF_CLASSES, has_classes=True),
+    "answers": _Rules(_FOR_NEITHER | _FOR_ANSWERS, ("error",), textual=True),
+    "values": _Rules(_FOR_NEITHER | _FOR_VALUES, ("rmse",)),
 }
 
 
@@ -90,6 +102,16 @@ class JoinSettings:
 
 
 @dataclass(frozen=True)
+class Costs:
+    false_positive: float | None = None
+    false_negative: float | None = None
+
+    def __post_init__(self) -> None:
+        if None in (costs := (self.false_positive, self.false_negative)) or not any(costs):
+            raise ValueError("write both, as in {false_positive: 5, false_negative: 200}")
+
+
+@dataclass(frozen=True)
 class DomainSettings:
     kind: KindName = "classes"
     threshold: Share = 0.5
@@ -98,6 +120,9 @@ class DomainSettings:
     missing: dict[str, str] = field(default_factory=dict)
     classes: tuple[str, ...] | None = None
     positive: str | None = None
+    ordered: bool = False
+    costs: Costs | None = None
+    metric: str | None = None
     aliases: dict[str, str | dict[str, str]] = field(default_factory=dict)  # or a classifier's own
     abstain: tuple[str, ...] = ()
     max_binned: int = 5
@@ -121,6 +146,7 @@ class DomainSettings:
         check_kind(self.kind, self)
         self._check_classes()
         self._check_scores()
+        self._check_metric()
         check_methods(self.methods)
         if any(len(set(group)) < 2 for group in self.groups):
             raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
@@ -159,6 +185,23 @@ class DomainSettings:
         if self.classes is None:
             return ("0", "1")
         return tuple(sorted(self.classes, key=lambda name: name == self.known_positive))
+
+    @property
+    def judged_by(self) -> Metric:
+        return METRIC_NAMED[self.metric or KIND_RULES[self.kind].metrics[0]]
+
+    @cached_property
+    def scale(self) -> Scale:
+        """Ordered classes are worth the numbers that name them, or else their places from 0."""
+        if self.costs:
+            return Scale(costs=(self.costs.false_negative or 0, self.costs.false_positive or 0))
+        if not self.ordered:
+            return Scale()
+        numbers = [
+            n for n in map(as_number, self.class_names) if n is not None and math.isfinite(n)
+        ]
+        named = len(numbers) == len(self.class_names)
+        return Scale(tuple(map(float, numbers if named else range(len(self.class_names)))))
 
     @cached_property
     def known_positive(self) -> str | None:
@@ -226,6 +269,24 @@ class DomainSettings:
             raise ValueError("classes: list at least two")
         if self.positive is not None and (len(spelt) != 2 or spelling(self.positive) not in spelt):
             raise ValueError(f'positive: "{self.positive}" must be one of exactly two `classes`')
+
+    def _check_metric(self) -> None:
+        if self.costs and (self.known_positive is None or self.ordered):
+            raise ValueError(f"costs: they need {_TWO_CLASSES}, and no `ordered`")
+        steps = [after - before for before, after in pairwise(self.scale.values)]
+        if steps and not (min(steps) > 0 or max(steps) < 0):
+            raise ValueError(f"classes: with `ordered`, put {', '.join(self.class_names)} in order")
+        known = KIND_RULES[self.kind].metrics
+        if self.metric not in (None, *known):
+            of_kind = "" if self.class_names else f", for `kind: {self.kind}`"
+            raise ValueError(f'metric: "{self.metric}" is not one of {", ".join(known)}{of_kind}')
+        metric = self.judged_by
+        if metric.reads is Priced and not self.costs:
+            raise ValueError("metric: cost needs `costs: {false_positive: 5, false_negative: 200}`")
+        if metric.reads is Ratings and not self.ordered:
+            raise ValueError(f"metric: {metric.name} needs `ordered: true`")
+        if (metric.by_class or metric.reads is Ranking) and self.known_positive is None:
+            raise ValueError(f"metric: {metric.name} needs {_TWO_CLASSES}; macro_f1 takes any")
 
     def _check_scores(self) -> None:
         for name, (low, high) in self.range.items():

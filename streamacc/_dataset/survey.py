@@ -82,6 +82,11 @@ def survey(blocks: Iterable[Batches], config: Config) -> ClassSurvey:
     for domain, columns in seen.labels.items():
         if labels := _classes(list(columns.values()), shared, domain in seen.scored):
             found[domain] = sorted((seen.written[label] for label in labels), key=_in_order)
+            if config.domain(domain).ordered and None in map(as_number, found[domain]):
+                listing = ", ".join(found[domain][:10])
+                raise InputError(
+                    f"{domain}: `ordered` needs the `classes` in their order: {listing}"
+                )
             if seen.outputs[domain] >= _TELLING_OUTPUTS:
                 _check_one_vocabulary(domain, columns, found[domain])
     if not found:
@@ -239,6 +244,8 @@ def _in_order(name: str) -> tuple[float, str]:
 
 def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[Notice]:
     hard, classes = table.hard(), settings.class_names
+    if settings.ordered:
+        return
     if None not in map(as_number, classes) and are_ratings(hard, len(classes)):
         low, high = classes[0], classes[-1]
         message = (

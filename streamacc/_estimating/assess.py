@@ -100,6 +100,7 @@ class _Case:
             settings.groups_among(table.classifiers),
             segments=_reported_segments(table, settings),
             evidence=evidence,
+            scale=settings.scale,
         )
         self._recorder = Recorder(self._problem, settings, time)
         self._warnings = tuple(dict.fromkeys(window.warnings + doubts))
@@ -150,7 +151,9 @@ class _Case:
                 if witnesses:
                     outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
                 if outcome.measured is None or segments.keys() - outcome.segments.keys():
-                    outcome = by_agreement(self._problem.table, outcome, segments)
+                    outcome = by_agreement(
+                        self._problem.table, outcome, segments, self._problem.scale
+                    )
                 outcome, warnings = without_habits(outcome, warnings)
                 doubts = warnings + self._screening.for_method(method).warnings
                 estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)

@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from streamacc._methods.confusion import confusion
 from streamacc._methods.contract import Solution
-from streamacc._metrics import METRICS, Confusion
+from streamacc._metrics import METRICS, Scale
 from streamacc._summaries.agreement import pair_counts
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.table import Table
@@ -23,11 +24,15 @@ class Detail:
     agreement: Floats  # of every pair; NaN for those that never met
     true_confusion: Mapping[str, Outcomes]
     estimated_confusion: Mapping[str, Outcomes]
+    scale: Scale = Scale()
 
     @cached_property
     def true_metrics(self) -> dict[str, dict[str, object]]:
         """For each classifier, by the names of a record's fields."""
-        return {name: _metrics(each, self.classes) for name, each in self.true_confusion.items()}
+        return {
+            name: _metrics(each, self.classes, self.scale)
+            for name, each in self.true_confusion.items()
+        }
 
     @classmethod
     def of(
@@ -36,6 +41,7 @@ class Detail:
         classes: Sequence[str],
         solution: Solution | None,
         labelled: Table | None,
+        scale: Scale,
     ) -> "Detail":
         """`labelled` has the true labels as its first column."""
         pairs = pair_counts(table.hard())
@@ -48,7 +54,7 @@ class Detail:
                 examples = table.counts[:, None] * solution.posterior
             columns = dict(zip(table.classifiers, table.labels.T, strict=True))
             estimated = {name: _confusion(columns[name], examples) for name in solution.classifiers}
-        return cls(classes, table.classifiers, agreement, true, estimated)
+        return cls(classes, table.classifiers, agreement, true, estimated, scale)
 
 
 def _true_confusion(labelled: Table, classes: int) -> dict[str, Outcomes]:
@@ -63,15 +69,13 @@ def _true_confusion(labelled: Table, classes: int) -> dict[str, Outcomes]:
     return found
 
 
-def _metrics(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, object]:
-    given, hits, support = np.zeros((3, 1, len(classes) + 1))
-    for (truth, output), examples in outcomes.items():
-        given[0, output] += examples
-        support[0, truth] += examples
-        hits[0, truth] += examples * (truth == output)
-    outputs = given.sum(axis=1)
-    table = Confusion(
-        outputs, outputs - hits.sum(), given, hits, support, support[0], support.sum()
+def _metrics(outcomes: Outcomes, classes: Sequence[str], scale: Scale) -> dict[str, object]:
+    truth, outputs = np.array(list(outcomes), np.int64).reshape(-1, 2).T
+    truths = np.zeros((len(truth), max(len(classes), truth.max(initial=0) + 1)))
+    truths[np.arange(len(truth)), truth] = list(outcomes.values())
+    # A class that no classifier gave has no cost, and no place in an order.
+    table = confusion(
+        outputs[:, None], truths, Scale() if truths[:, len(classes) :].any() else scale
     )
     values: dict[str, object] = {}
     for metric in (m for m in METRICS if m.of_classifier and isinstance(table, m.reads)):

@@ -29,6 +29,7 @@ from streamacc._results import (
     Solver,
     Window,
 )
+from streamacc._summaries.agreement import pair_kappas
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
@@ -51,6 +52,7 @@ class Recorder:
             "domain": problem.domain,
             "time": time,
             "kind": None if self._classes else settings.kind,
+            "metric": settings.metric,
             "window": Window(examples=problem.table.examples),
             "positive": self._classes[1] if settings.binary else None,
         }
@@ -106,12 +108,13 @@ class Recorder:
 
     def _figures(self, solution: Solution) -> tuple[_Fields, dict[str, _Fields]]:
         """Every metric that the solution's table serves: of the whole, and of each classifier."""
-        measured = solution.measured
-        assert measured is not None
+        assert solution.measured is not None
         whole: _Fields = {}
         stderrs = zip(solution.classifiers, solution.stderr.tolist(), strict=True)
         each: dict[str, _Fields] = {name: {"stderr": stderr} for name, stderr in stderrs}
-        for metric in (m for m in METRICS if isinstance(measured.expected, m.reads)):
+        for metric in METRICS:
+            if (measured := solution.measured.serving(metric)) is None:
+                continue
             columns = {metric.name: metric.of(measured.expected).tolist()}
             if measured.draws and metric.interval_field:
                 ends = measured.interval(metric.of, self._confidence)
@@ -132,11 +135,11 @@ class Recorder:
         if not by_class:
             if interval:
                 return None if isnan(figure[0]) else tuple(figure)
-            return None if isnan(figure) else figure
+            return _known(figure)
         named = zip(self._classes, figure, strict=True)
         if interval:
             return {name: tuple(ends) for name, ends in named if not isnan(ends[0])}
-        return {name: None if isnan(value) else value for name, value in named}
+        return {name: _known(value) for name, value in named}
 
     def _segments(
         self, tables: Mapping[SegmentKey, Table], solutions: Mapping[SegmentKey, Solution]
@@ -168,6 +171,12 @@ class Recorder:
     @cached_property
     def _agreement(self) -> Floats:
         return self._problem.pairs.rates
+
+    @cached_property
+    def _kappas(self) -> Floats:
+        if not self._classes:
+            return np.full_like(self._agreement, np.nan)
+        return pair_kappas(self._problem.hard, self._problem.pairs, self._problem.scale.values)
 
     @cached_property
     def _observed(self) -> list[tuple[str, float, float | None]]:
@@ -214,11 +223,17 @@ class Recorder:
         if len(i) > MOST_PAIRS:
             kept = np.sort(np.argsort(-closeness[i, j], kind="stable")[:MOST_PAIRS])
             i, j = i[kept], j[kept]
-        columns = i.tolist(), j.tolist(), self._agreement[i, j].tolist(), joint_error[i, j].tolist()
+        columns = i, j, self._agreement[i, j], joint_error[i, j], self._kappas[i, j]
         return tuple(
-            Pair((self._names[one], self._names[other]), agreement, None if isnan(joint) else joint)
-            for one, other, agreement, joint in zip(*columns, strict=True)
+            Pair((self._names[one], self._names[other]), agreement, _known(joint), _known(kappa))
+            for one, other, agreement, joint, kappa in zip(
+                *(c.tolist() for c in columns), strict=True
+            )
         )
+
+
+def _known(figure: float) -> float | None:
+    return None if isnan(figure) else figure
 
 
 def _merged(own: tuple[Notice, ...], general: Sequence[Notice]) -> tuple[Notice, ...]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from streamacc._metrics import Confusion, Mistakes, Noise
+from streamacc._metrics import Confusion, Metric, MetricTable, Priced, Ratings, Scale
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -26,8 +26,15 @@ _EDGE = 1e-12
 class Measured(NamedTuple):
     """What the metrics read of a domain, or of a segment. Only fresh labels justify `draws`."""
 
-    expected: Mistakes | Noise
-    draws: Mistakes | Noise | None = None
+    expected: MetricTable
+    draws: MetricTable | None = None
+    ranking: "Measured | None" = None  # the same by score, where there are scores and true labels
+
+    def serving(self, metric: Metric) -> "Measured | None":
+        """The tables that a metric reads, if there are any."""
+        if isinstance(self.expected, metric.reads):
+            return self
+        return self.ranking and self.ranking.serving(metric)
 
     def interval(self, metric: Callable[[Any], Floats], confidence: float) -> Floats:
         """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""
@@ -76,14 +83,41 @@ def _by_class(labels: Ints, amounts: Floats, classes: int) -> Floats:
     return totals.reshape(width, classes).astype(np.float64)
 
 
-def confusion(labels: Ints, truths: Floats) -> Confusion:
+def distances(values: Floats) -> Floats:
+    """How far each class is from each other, as a share of the furthest, and the square of that."""
+    apart: Floats = np.abs(np.subtract.outer(values, values)) / np.ptp(values)
+    return np.stack([apart, apart**2])
+
+
+def _by_distance(labels: Ints, amounts: Floats, apart: Floats) -> Floats:
+    """Sums an amount of each pattern and class, times how far each classifier is from that class.
+
+    The last two axes of `amounts` become those of the `distances` and of the classifiers.
+    """
+    from_output = amounts[..., None, :, :] @ apart
+    own = from_output[..., np.arange(len(labels))[:, None], labels]
+    total: Floats = (own * (labels >= 0)).sum(axis=-2)
+    return total
+
+
+def confusion(labels: Ints, truths: Floats, scale: Scale = Scale()) -> Confusion:
     """`truths` has each pattern's examples of each true class."""
     counts = truths.sum(axis=1)
     hits, support = _by_output(labels, truths)
     given = _by_class(labels, np.broadcast_to(counts[:, None], labels.shape), truths.shape[1])
     outputs = given.sum(axis=1)
     wrong = (outputs - hits.sum(axis=1)).clip(0)
-    return Confusion(outputs, wrong, given, hits, support, truths.sum(axis=0), counts.sum())
+    table = Confusion(outputs, wrong, given, hits, support, truths.sum(axis=0), counts.sum())
+    if scale.values:
+        values = np.array(scale.values)
+        gaps = _by_distance(labels, truths, distances(values))
+        return _rated(table, values, gaps, table.examples @ values)
+    return Priced(**vars(table), costs=np.array(scale.costs)) if scale.costs else table
+
+
+def _rated(table: Confusion, values: Floats, gaps: Floats, total: Floats) -> Ratings:
+    distance, squares = gaps[..., 0, :] * np.ptp(values), gaps[..., 1, :] * np.ptp(values) ** 2
+    return Ratings(**vars(table), values=values, distance=distance, squares=squares, total=total)
 
 
 class Shifts(NamedTuple):
@@ -92,20 +126,28 @@ class Shifts(NamedTuple):
     hits: Floats
     support: Floats
     examples: Floats
+    distances: Floats  # of ordered classes, as `_by_distance` sums them
     by_class: Floats  # further terms, one for each count: rows of their spread and their labels
 
 
-def shifted_counts(labels: Ints, slopes: Floats) -> tuple[Floats, Floats, Floats]:
+def shifted_counts(labels: Ints, slopes: Floats, apart: Floats) -> tuple[Floats, ...]:
     """`slopes` are those of the examples of each class: terms × classes × patterns."""
     hits = np.zeros((len(slopes), labels.shape[1], slopes.shape[1]))
     for label in np.unique(labels[labels >= 0]).tolist():
         hits[..., label] = slopes[:, label] @ (labels == label).astype(np.float64)
     support = slopes @ (labels >= 0).astype(np.float64)
-    return hits, support.swapaxes(1, 2), slopes.sum(axis=2)
+    gaps = _by_distance(labels, slopes.swapaxes(1, 2), apart) if len(apart) else hits[:, :0, 0]
+    return hits, support.swapaxes(1, 2), slopes.sum(axis=2), gaps
 
 
 def drawn(
-    labels: Ints, known: Floats, counts: Floats, posterior: Floats, by: Shifts, taught: int
+    labels: Ints,
+    known: Floats,
+    counts: Floats,
+    posterior: Floats,
+    by: Shifts,
+    taught: int,
+    scale: Scale,
 ) -> Confusion:
     """Tables that may be the true one. `counts` are of the examples with no label, and `taught`
     is how many true labels their posterior was learnt from.
@@ -127,7 +169,7 @@ def drawn(
         missed *= total / missed.sum(axis=-1, keepdims=True).clip(1)
     examples = draw.count(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0), tried)
     wrong = draw.count(rest.outputs, rest.wrong, -by.hits.sum(-1), hit_luck.sum(-1), taught, False)
-    return Confusion(
+    table = Confusion(
         outputs=sure.outputs + rest.outputs,
         wrong=sure.wrong + wrong,
         given=sure.given + rest.given,
@@ -136,6 +178,20 @@ def drawn(
         examples=sure.examples + examples,
         size=sure.size + rest.size,
     )
+    if not scale.values:
+        return Priced(**vars(table), costs=np.array(scale.costs)) if scale.costs else table
+
+    # A distance, or a rating, is drawn as a count is: as its share of the most that it could be.
+    values = np.array(scale.values)
+    apart, heights = distances(values), (values - values.min()) / np.ptp(values)
+    each = np.take_along_axis(posterior @ apart, np.maximum(labels, 0)[None], 2) * (labels >= 0)
+    gap_luck = _by_distance(labels, posterior * counts[:, None], apart**2) - counts @ each**2
+    gaps = draw.amount(rest.outputs, counts @ each, by.distances, gap_luck.clip(0), tried)
+    luck = counts @ (posterior @ heights**2 - (posterior @ heights) ** 2).clip(0)
+    shift = by.examples @ heights
+    height = draw.amount(np.array(rest.size), rest.examples @ heights, shift, luck, tried)
+    total = sure.examples @ values + rest.size * values.min() + height * np.ptp(values)
+    return _rated(table, values, _by_distance(labels, known, apart) + gaps, total)
 
 
 class _Draws:
@@ -145,7 +201,11 @@ class _Draws:
         self._terms, self._taken = _WIDER * normals(draws, terms), terms
         self._by_class, self._size = by_class, max(size, 1)
 
-    def count(
+    def count(self, among: Floats, *about: Any) -> Floats:
+        """An `amount` that is whole."""
+        return np.minimum(self.amount(among, *about).round(), among)
+
+    def amount(
         self,
         among: Floats,
         mean: Floats,
@@ -170,10 +230,8 @@ class _Draws:
         unseen = _UNSEEN * rare * np.abs(rare) / (seen + 5)
         moved = (expit(logits) + unseen).clip(0, 1)
         noise = np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
-        count: Floats = np.minimum(
-            (among * moved + self._next(mean) * noise).round().clip(0), among
-        )
-        return count
+        amount: Floats = np.clip(among * moved + self._next(mean) * noise, 0, among)
+        return amount
 
     def _next(self, like: Floats) -> Floats:
         self._taken += like.size

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from streamacc._methods.confusion import Measured
 from streamacc._methods.evidence import Evidence, TrueLabels
+from streamacc._metrics import Scale
 from streamacc._results import Basis, Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
 from streamacc._summaries.cells import Floats, Ints
@@ -94,6 +95,7 @@ class Problem:
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # those to report
     evidence: Evidence = field(default_factory=Evidence)
     agreement: Solution | None = None  # `auto`'s, where no reference knows the classifiers
+    scale: Scale = Scale()
 
     def given(self, **changes: Any) -> "Problem":
         """The same table, with the sums that have been cached for it."""

@@ -30,7 +30,7 @@ from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._methods.contract import Solution
 from streamacc._methods.posterior import Labeller, binomial_stderr, chance_wrong
-from streamacc._metrics import Mistakes
+from streamacc._metrics import Mistakes, Scale
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
 from streamacc._summaries.segments import MOST_BINNED, SegmentKey, by_field
 from streamacc._summaries.table import Table, aligned
@@ -142,7 +142,9 @@ def raked(posterior: Floats, counts: Ints | Floats, group: Ints, totals: Floats)
     return normalised
 
 
-def by_agreement(window: Table, found: Solution, segments: Mapping[SegmentKey, Table]) -> Solution:
+def by_agreement(
+    window: Table, found: Solution, segments: Mapping[SegmentKey, Table], scale: Scale = Scale()
+) -> Solution:
     """A solution that rests on agreement, with its table and its segments."""
     columns = np.flatnonzero(np.isin(window.classifiers, found.classifiers))
     answered = window.answered.astype(np.float64)
@@ -157,7 +159,7 @@ def by_agreement(window: Table, found: Solution, segments: Mapping[SegmentKey, T
     given = np.isin(np.arange(found.posterior.shape[1]), window.labels)
 
     def measured(table: Table, posterior: Floats) -> Mistakes:
-        whole = confusion(table.labels, posterior * table.counts[:, None])
+        whole = confusion(table.labels, posterior * table.counts[:, None], scale)
         wrong = whole.wrong.copy()
         wrong[columns] = of_wrong * wrong[columns] + of_right * (whole.outputs - wrong)[columns]
         if not found.models_classes:

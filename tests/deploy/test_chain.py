@@ -12,7 +12,7 @@ import pytest
 from markupsafe import escape
 from msgspec.structs import replace
 
-from streamacc._metrics import METRICS
+from streamacc._metrics import METRICS, Noise
 from streamacc._results import Notice
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.broker import HOST
@@ -33,7 +33,7 @@ MADE_UP = [
     views.refusal("warned", warnings=tuple(Notice(code, "") for code in WARNED)),
     views.segmented("42", value=DOMAIN),
     replace(views.contest(), classifiers={"next": views.contest().classifiers["next"]}),
-    replace(views.prompts(), classifiers={"judge-0": views.figures(**views.metrics(0.1, 0.02))}),
+    views.with_every_metric(views.prompts(judges=1)),
     views.sensors(),
     views.MEASURED,
 ]
@@ -151,7 +151,7 @@ def test_the_dashboard_shows_any_metric_for_the_domain_and_its_segments(incident
     panels = [p for p in DASHBOARD["panels"] if "$metric" in p["title"]]
     assert len(panels) == 2
     for panel in panels:
-        domain = "pass" if metric.is_share else "co"
+        domain = "co" if issubclass(metric.reads, Noise) else "pass"
         queries = (filled_in(t["expr"], domain, metric.name) for t in panel["targets"])
         found = [has_data(incident, query) for query in queries]
         assert all(found[:3]) if metric.interval_field else any(found)

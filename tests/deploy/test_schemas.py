@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from streamacc._kafka.audits import _ReopeningAnswer
-from streamacc._metrics import METRICS
+from streamacc._metrics import METRICS, Noise
 from streamacc._records.record import Record
 from streamacc._results import Estimate
 from streamacc._wire import published
@@ -69,7 +69,7 @@ def test_a_schema_is_valid_and_has_the_fields_that_the_code_has(name):
 def test_the_estimate_schema_checks_every_metric_in_the_domain_and_in_segments(metric):
     check = validator("estimate")
     for field, in_segment in product(filter(None, (metric.name, metric.interval_field)), (0, 1)):
-        record = (prompts() if metric.is_share else MEASURED).to_dict()
+        record = (MEASURED if issubclass(metric.reads, Noise) else prompts()).to_dict()
         check.validate(record)
         part = record["segments"][0] if in_segment else record
         (next(iter(part["classifiers"].values())) if metric.of_classifier else part)[field] = "?"

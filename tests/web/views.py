@@ -5,8 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
+from msgspec import structs
+
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.history import Point
+from streamacc._metrics import METRICS, Noise
 from streamacc._results import (
     Audit,
     Audited,
@@ -188,6 +191,23 @@ MEASURED = sensors(
     ),
     basis=("labels",),
 )
+
+
+def with_every_metric(record):
+    """Which no real domain of classes has, since costs and an order do not go together."""
+
+    def filled(part, of_classifier):
+        wanted = (m for m in METRICS if m.of_classifier == of_classifier and not m.by_class)
+        lacking = [
+            m for m in wanted if not issubclass(m.reads, Noise) and not getattr(part, m.name)
+        ]
+        fields = {m.name: 0.7 for m in lacking} | {m.interval_field: (0.6, 0.8) for m in lacking}
+        if not of_classifier:
+            fields["classifiers"] = {n: filled(c, True) for n, c in part.classifiers.items()}
+        return structs.replace(part, **fields)
+
+    segments = tuple(filled(segment, False) for segment in record.segments)
+    return structs.replace(filled(record, False), segments=segments)
 
 
 @dataclass

@@ -24,7 +24,7 @@ from streamacc._methods.calibrated.solver import as_agreed, corrected
 from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._methods.evidence import TrueLabels
-from streamacc._metrics import Confusion, Mistakes
+from streamacc._metrics import Confusion, Mistakes, Scale
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, has_output, labels_of
 from streamacc._summaries.reference import UNMET
@@ -138,7 +138,7 @@ class _FromBlocks(base_logits.BaseLogits):
         drawn = draws and Mistakes(draws.outputs, draws.wrong * wrong)
         return Measured(Mistakes(expected.outputs, expected.wrong * wrong), drawn)
 
-    def terms(self, labels: TrueLabels, most_votes: int) -> Terms:
+    def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
         return Terms(np.eye(self._classes)[-1:], np.empty(0, np.int64))
 
 

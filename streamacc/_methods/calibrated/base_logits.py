@@ -10,10 +10,10 @@ from streamacc._methods.calibrated.calibration import Calibration
 from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.noisy_channel import NoisyChannel
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
-from streamacc._methods.confusion import Measured
+from streamacc._methods.confusion import Measured, distances
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
 from streamacc._methods.posterior import column_softmax
-from streamacc._metrics import Confusion
+from streamacc._metrics import Confusion, Scale
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
     NO_OUTPUT,
@@ -58,18 +58,21 @@ class BaseLogits(ABC):
         real = (expected.given > 0) | (expected.support >= 0.5)
         return Measured(replace(expected, support=expected.support * real), draws)
 
-    def terms(self, labels: TrueLabels, most_votes: int) -> Terms:
+    def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
         """Offsets for the commonest classes, and votes for them if precision needs its own."""
         classes = len(self.window)
         seen = np.bincount(labels.truth, labels.weight, classes)
         commonest = np.sort(np.argsort(-seen, kind="stable")[:_MOST_OFFSETS])
         offsets = np.zeros((len(commonest) - 1, classes))
         offsets[:, commonest] = helmert(len(commonest))
+        terms = Terms(offsets, commonest[:0])
+        if scale.values:
+            terms = terms._replace(distances=distances(np.array(scale.values)))
         if classes == 2 and has_output(labels.cells).all():
-            return Terms(offsets, commonest[:0])
+            return terms
         if classes <= _MOST_OFFSETS and len(labels.classifiers) * classes <= most_votes:
-            return Terms(offsets, commonest)
-        return Terms(offsets, commonest[:0], by_class=True)
+            return terms._replace(split=commonest)
+        return terms._replace(by_class=True)
 
 
 class FromReference(BaseLogits):

@@ -61,9 +61,15 @@ class Terms(NamedTuple):
     offsets: Floats  # ways to move some classes against the others: offsets × classes
     split: Ints  # the classes for which each classifier has a further vote
     by_class: bool = False  # whether they leave the classes to `ByClass`
+    # Of ordered classes: by each of these, a classifier has a further vote for those near its own.
+    distances: Floats = np.empty((0, 0, 0))
+
+    @property
+    def further_votes(self) -> int:
+        return len(self.split) + len(self.distances)
 
     def count(self, classifiers: int) -> int:
-        return 2 + len(self.offsets) + classifiers * (1 + len(self.split))
+        return 2 + len(self.offsets) + classifiers * (1 + self.further_votes)
 
     def effects(self, patterns: Patterns) -> Floats:
         """Of each term on each logit: terms × classes × patterns."""
@@ -71,10 +77,12 @@ class Terms(NamedTuple):
         effects = np.zeros((self.count(labels.shape[1]), *base.shape))
         effects[0], effects[1] = base * (base > _IMPOSSIBLE), shift
         effects[2 : 2 + len(self.offsets)] = self.offsets[:, :, None]
-        votes, *by_class = np.split(effects[2 + len(self.offsets) :], 1 + len(self.split))
+        votes, *further = np.split(effects[2 + len(self.offsets) :], 1 + self.further_votes)
         votes[:] = np.ascontiguousarray(labels.T)[:, None, :] == np.arange(len(base))[:, None]
-        for own, label in zip(by_class, self.split, strict=True):
+        for own, label in zip(further, self.split, strict=False):
             own[:, label] = votes[:, label]
+        for own, apart in zip(further[len(self.split) :], self.distances, strict=True):
+            own[:] = -apart @ votes
         return effects
 
 
@@ -127,13 +135,15 @@ class Correction:
         for rows, effects in self._effects(patterns):
             chances = posterior[rows].T
             slopes = (effects - _expected(effects, chances)[:, None]) * (chances * counts[rows])
-            parts.append(shifted_counts(patterns.labels[rows], slopes))
+            parts.append(
+                shifted_counts(patterns.labels[rows], slopes, self.training.terms.distances)
+            )
         # Unlike Cholesky's, this root is not upset by a term that has no doubt.
         variances, axes = np.linalg.eigh(self.covariance)
         root = axes * np.sqrt(variances.clip(0)) @ axes.T
-        hits, support, examples = (np.tensordot(root, sum(p), 1) for p in zip(*parts, strict=True))
+        counted = (np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True))
         own = [(self.by_class.spread, self.by_class.labels)] if self.by_class else []
-        return Shifts(hits, support, examples, np.reshape(own, (-1, 2)))
+        return Shifts._make([*counted, np.reshape(own, (-1, 2))])
 
     def _effects(self, patterns: Patterns) -> Iterator[tuple[slice, Floats]]:
         at_once = max(1, _MOST_ENTRIES // (len(self.covariance) * len(patterns.base)))
@@ -163,10 +173,12 @@ def learn(sets: Sequence[TrainingSet]) -> list[Correction]:
 
 def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
     """The log likelihood, the terms' means at each place, and their covariance at present."""
-    places, (offsets, split, _) = training.places, training.terms
+    places, terms = training.places, training.terms
     answered = training.patterns.labels >= 0
     voters = answered.sum() / len(answered) if len(answered) else answered.shape[1]
-    priors = kernels.covariances(places, len(offsets), len(split), training.doubt, voters)
+    priors = kernels.covariances(
+        places, len(terms.offsets), terms.further_votes, training.doubt, voters
+    )
     size = priors.shape[1] // len(places)
     if not len(training.truth):
         return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors

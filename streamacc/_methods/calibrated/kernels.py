@@ -43,16 +43,16 @@ LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
-def covariances(places: Floats, offsets: int, split: int, doubt: Floats, voters: float) -> Floats:
+def covariances(places: Floats, offsets: int, further: int, doubt: Floats, voters: float) -> Floats:
     """Each kernel's prior, for the terms at each place in time, in the order of their effects.
 
     A change is shared among the classifiers that answer an example, of which there are `voters`.
     """
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
     width = len(doubt) - 1
-    kinds = np.repeat(np.arange(5), [1, 1, offsets, width, width * split])
+    kinds = np.repeat(np.arange(5), [1, 1, offsets, width, width * further])
     spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / voters**0.5, _CLASS_VOTE / voters**0.5])[kinds]
-    doubts = np.append(np.full(2 + offsets, doubt[0]), np.tile(doubt[1:], 1 + split))
+    doubts = np.append(np.full(2 + offsets, doubt[0]), np.tile(doubt[1:], 1 + further))
     steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
     moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
 

@@ -49,7 +49,7 @@ class Fresh:
         fields: "Sequence[Field]",
         learn: Learner,
     ) -> None:
-        table, terms = problem.table, base.terms(labels, _MOST_VOTES)
+        table, terms = problem.table, base.terms(labels, _MOST_VOTES, problem.scale)
         mean = base.window @ table.counts / table.examples
         unknowns = terms.count(len(labels.classifiers))
         self.aged, self._shift = AgedLabels.of(labels, problem.evidence, base, mean, unknowns)
@@ -73,7 +73,7 @@ class Field:
     """One field's segments. Its arrays have a row for each of the split's."""
 
     def __init__(self, problem: Problem, split: Split, base: BaseLogits, learn: Learner) -> None:
-        self._split, self._base, self._learn = split, base, learn
+        self._split, self._base, self._learn, self._scale = split, base, learn, problem.scale
         self._name, self._keys = next(iter(split.tables)).field, list(split.tables)
         self._doubt = np.full_like(base.doubt, _DOUBT)
         self._outputs = np.concatenate([table.labels for table in split.tables.values()])
@@ -99,7 +99,7 @@ class Field:
         split = Split(whole, {self._keys[at]: counted(rows[owner == at]) for at in present})
         posterior, _ = column_softmax(self._base.logits(whole.cells, np.zeros(len(whole), bool)))
         logits = _logs(split.tilted(posterior.T, anchored=True))
-        terms, sets = self._base.terms(rows, _MOST_SEGMENT_VOTES), []
+        terms, sets = self._base.terms(rows, _MOST_SEGMENT_VOTES, self._scale), []
         for at in range(len(self._keys)):
             own = rows[owner == at]
             places = split.rows_of(np.full(len(own), np.searchsorted(present, at)), own.cells)
@@ -128,7 +128,7 @@ class Field:
         logits = then + np.where(rows < 0, 0, self._start[:, rows] - now)
         patterns = Patterns.of(logits, aged.patterns.labels)
         aged = aged.believing(patterns.moved(_moves(self._by_reference, patterns, owner)))
-        terms = self._base.terms(labels, _MOST_SEGMENT_VOTES)
+        terms = self._base.terms(labels, _MOST_SEGMENT_VOTES, self._scale)
         sets = [aged.training_set(terms, self._doubt, owner == at) for at in range(len(self._keys))]
         self._by_labels = self._learn((self._name, "labels"), sets)
         self._labels = np.bincount(owner + 1, minlength=len(self._keys) + 1)[1:]
@@ -181,8 +181,8 @@ class Field:
                 shared = fresh.shifts(base[:, rows], table.labels, own, counts * borrowed)
                 apart = self._by_labels[at].shifts(self._patterns.take(rows), own, counts)
                 shifts = Shifts(*map(np.concatenate, zip(shared, apart, strict=True)))
-                draws = drawn(table.labels, known, counts, own, shifts, fresh.taught)
-            expected = confusion(table.labels, known + own * counts[:, None])
+                draws = drawn(table.labels, known, counts, own, shifts, fresh.taught, self._scale)
+            expected = confusion(table.labels, known + own * counts[:, None], self._scale)
             found = of_segment(table, own, self._base.measured(expected, draws), domain)
             basis = basis_of(self._base.basis, counts, fresh)
             yield key, replace(found, basis=basis, labels=int(self._labels[at]))

@@ -99,11 +99,11 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
 
     truths = known + posterior * counts[:, None]
-    expected, draws = confusion(table.labels, truths), None
+    expected, draws = confusion(table.labels, truths, problem.scale), None
     errors = np.nan_to_num(error(expected))
     if fresh:
         shifts = fresh.shifts(base.window, table.labels, posterior, counts)
-        draws = drawn(table.labels, known, counts, posterior, shifts, fresh.taught)
+        draws = drawn(table.labels, known, counts, posterior, shifts, fresh.taught, problem.scale)
         stderr = np.nan_to_num(error(draws)).std(axis=0)
     else:
         stderr = _stderr_by_reference(problem, posterior, errors)
