@@ -132,6 +132,10 @@ class Evidence:
     # For each new version of a model, its last version in the reference.
     predecessors: Mapping[str, str] = field(default_factory=dict)
 
+    def ages(self, labels: TrueLabels) -> Floats:
+        """Of their examples at the window's end, in windows."""
+        return np.maximum(self.end - labels.time, 0) / self.duration
+
     def in_window(self, labels: TrueLabels, examples: int) -> Bools:
         """The labels of the window's own examples. Undated ones are so only if none is lacking."""
         recent: Bools = labels.time > self.start

@@ -22,6 +22,7 @@ import numpy as np
 from streamacc._kinds.reference import reference_warnings
 from streamacc._kinds.values.agreement import Hat, moments_of, value_warnings
 from streamacc._kinds.values.audited import Scatter
+from streamacc._methods.age import unseen
 from streamacc._methods.calibrated.segments import blended
 from streamacc._methods.calibrated.solver import as_agreed, lacking
 from streamacc._methods.confusion import Measured, normals
@@ -43,6 +44,7 @@ _NEWEST = 300  # labels that are used however old they are
 _REFERENCE_SPREAD = 0.5  # from a reference's to today's
 _SEGMENT_SPREAD = 1.2  # from a domain's to one of its segments'
 _WINDOW_SPREAD = 0.5  # from that of recent labels to a window's that has none of them
+_DRIFT = 0.25  # in each doubling of age for which there are no labels
 _BORROWED = 4.0  # standard errors, past which a prior pulls no harder
 _LUCK = 4.0  # standard errors of a change, at which it is as likely real as not
 _SAMPLED = 0.4  # the share of a lucky change in the hat that the true errors had too
@@ -74,10 +76,10 @@ class _Slice:
     """A window or one of its segments, with its labelled examples."""
 
     def __init__(
-        self, problem: Problem, table: Table, labels: TrueLabels | None, own: Bools
+        self, problem: Problem, table: Table, labels: TrueLabels | None, own: Bools, lag: float
     ) -> None:
-        """`own` are the labels of its own examples."""
-        self.table, self._groups = table, problem.groups
+        """`own` are the labels of its own examples, and `lag` the doublings of age that lack any."""
+        self.table, self._groups, self._unseen = table, problem.groups, lag
         self.window = moments_of(table).select(problem.table.classifiers)
         self.hat = Hat.of(self.window, problem.groups)
         self.outputs = self.window.count.diagonal()
@@ -149,10 +151,11 @@ class _Slice:
         noise, count = normals(_DRAWS, len(self.outputs)), np.maximum(self.unlabelled, 1)
         largest = np.nan_to_num(self._scatter.largest) * (noise > 0)
         luck = np.nan_to_num(self._scatter.of_one, nan=2) / count
-        variance = belief.variance + np.log1p(luck + largest**2)
+        doubt = belief.variance + self._unseen * _DRIFT**2
+        variance = doubt + np.log1p(luck + largest**2)
         squares = expected.squares - self.squares
         # For normal errors, a mean's variance is half that of the logarithm of their mean square.
-        spread = np.sqrt(squares.clip(0) * count * (belief.variance / 2 + 1 / count))
+        spread = np.sqrt(squares.clip(0) * count * (doubt / 2 + 1 / count))
         return replace(
             expected,
             total=expected.total + spread * noise,
@@ -202,7 +205,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         oldest = min(labels.time[:_NEWEST][-1], evidence.end - evidence.duration)
         labels = labels[(labels.time >= oldest) | (labels.time > evidence.start)]
         own = evidence.in_window(labels, table.examples)
-    domain = _Slice(problem, table, labels, own)
+    ages = evidence.ages(labels) if labels else np.empty(0)
+    domain = _Slice(problem, table, labels, own, lag := unseen(ages))
     past = moments_of(reference.labelled) if reference else Moments.of((), np.empty((0, 0)))
     by_reference = domain.by(
         past, _REFERENCE_SPREAD**2, past.select(domain.names).count[1:, 0] >= FEWEST_LABELS
@@ -220,7 +224,9 @@ def solve(problem: Problem, options: Options) -> Solution:
         rows = Table.sum_segments([reference.labelled], tables) if reference else {}
         field = {}
         for at, (key, counts) in enumerate(tables.items()):
-            part = _Slice(problem, counts, labels and labels[owner == at], own[owner == at])
+            its = owner == at
+            longer = max(lag, unseen(ages, its))
+            part = _Slice(problem, counts, labels and labels[its], own[its], longer)
             prior = _moved(belief, domain, part)
             if key in rows:
                 prior = _by_rows(part, moments_of(rows[key]), belief, by_reference, prior)

@@ -96,6 +96,7 @@ class TrainingSet(NamedTuple):
     span: Ints
     places: Floats  # in time, of each span and then of the present
     doubt: Floats  # how far off the base may be: as a whole, and then for each classifier
+    unseen: float = 0.0  # doublings of age for which there are no labels
 
     def same_as(self, other: "TrainingSet") -> bool:
         mine, theirs = ([*s.patterns, *map(np.asarray, s.terms), *s[2:]] for s in (self, other))
@@ -122,7 +123,7 @@ class Correction:
         return moves + self.by_class.moves(patterns.labels) if self.by_class else moves
 
     def with_classes(self) -> "Correction":
-        patterns, terms, truth, weight, span, places, doubt = self.training
+        patterns, terms, truth, weight, span, places, doubt, _ = self.training
         if not terms.by_class:
             return self
         logits = patterns.base + self.moves(patterns, places[span])
@@ -177,7 +178,7 @@ def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
     answered = training.patterns.labels >= 0
     voters = answered.sum() / len(answered) if len(answered) else answered.shape[1]
     priors = kernels.covariances(
-        places, len(terms.offsets), terms.further_votes, training.doubt, voters
+        places, len(terms.offsets), terms.further_votes, training.doubt, voters, training.unseen
     )
     size = priors.shape[1] // len(places)
     if not len(training.truth):

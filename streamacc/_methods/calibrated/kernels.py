@@ -12,6 +12,7 @@ from streamacc._summaries.cells import Floats
 
 # The standard deviation of each kind of term, in a change of size 1.
 _SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 2.0
+_DRIFT = 0.2  # the size of a change that no label has seen, in one doubling of age
 
 
 class _Kernel(NamedTuple):
@@ -43,10 +44,14 @@ LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
-def covariances(places: Floats, offsets: int, further: int, doubt: Floats, voters: float) -> Floats:
+def covariances(
+    places: Floats, offsets: int, further: int, doubt: Floats, voters: float, unseen: float
+) -> Floats:
     """Each kernel's prior, for the terms at each place in time, in the order of their effects.
 
     A change is shared among the classifiers that answer an example, of which there are `voters`.
+    The last place is the present. Under any kernel it has drifted in the `unseen` doublings of
+    age, so that no number of old labels can rule that out.
     """
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
     width = len(doubt) - 1
@@ -62,4 +67,5 @@ def covariances(places: Floats, offsets: int, further: int, doubt: Floats, voter
     each = np.arange(len(kinds))
     priors = np.zeros((len(_KERNELS), len(places), len(kinds), len(places), len(kinds)))
     priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
+    priors[:, -1, each, -1, each] += unseen * (_DRIFT * spread * np.isin(kinds, (2, 3))) ** 2
     return priors.reshape(len(_KERNELS), len(places) * len(kinds), -1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from streamacc._methods.age import unseen
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import Correction, Patterns, Terms, TrainingSet, learn
 from streamacc._methods.evidence import Evidence, TrueLabels
@@ -29,6 +30,7 @@ class AgedLabels:
     patterns: Patterns
     span: Ints
     present: float  # its place in time, as the spans' numbers are theirs
+    ages: Floats
 
     @classmethod
     def of(
@@ -36,7 +38,8 @@ class AgedLabels:
     ) -> "tuple[AgedLabels, Floats]":
         """With the shift of a window whose mean logits are `mean`."""
         behind = (labels.time[0] - labels.time) / evidence.duration
-        gap = _rounded(np.maximum(evidence.end - labels.time[:1], 0) / evidence.duration, _AGE_STEP)
+        ages = evidence.ages(labels)
+        gap = _rounded(ages[:1], _AGE_STEP)
         unit = max(1, behind[:_FEWEST_IN_SPAN][-1])
         ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // terms - 1)]
         span, current = np.searchsorted(ends, behind / unit, "right"), behind + gap < 1
@@ -51,14 +54,14 @@ class AgedLabels:
         patterns = Patterns(logits, shifts, labels_of(labels.cells))
         # Only that share of the window is newer than the labels, and a variance goes by its square.
         ahead = gap[0] * min(1, gap[0])
-        return cls(labels, patterns, span, float(-np.log2(1 + ahead / unit))), shift
+        return cls(labels, patterns, span, float(-np.log2(1 + ahead / unit)), ages), shift
 
     def believing(self, patterns: Patterns) -> "AgedLabels":
         return replace(self, patterns=patterns)
 
     def training_set(self, terms: Terms, doubt: Floats, among: Bools | None = None) -> TrainingSet:
         rows = np.arange(len(self.span)) if among is None else np.flatnonzero(among)
-        sizes = np.bincount(self.span[rows], minlength=1)
+        sizes, lag = np.bincount(self.span[rows], minlength=1), unseen(self.ages, rows)
         entries = terms.count(len(doubt) - 1) * len(self.patterns.base)
         strides = -(-sizes // _MOST_IN_SPAN)
         strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
@@ -66,7 +69,7 @@ class AgedLabels:
         places, span = np.unique(self.span[rows], return_inverse=True)
         truth, weight = self.labels.truth[rows], _worth(self.labels.weight[rows], span)
         places = np.append(places, self.present)
-        return TrainingSet(self.patterns.take(rows), terms, truth, weight, span, places, doubt)
+        return TrainingSet(self.patterns.take(rows), terms, truth, weight, span, places, doubt, lag)
 
 
 class Learner:
