@@ -135,7 +135,7 @@ def read_answer(record: AnswerRecord, config: Config, now: float | None = None) 
     addressed = domain, config.classes_hash(domain), checked_id(record.id, longest)
     answer = partial(Answer, *addressed, reading=domain_reading(config, domain), time=now)
     if record.label is None:
-        return answer(SKIPPED)
+        return answer(SKIPPED, reopen=record.reopen)
     label = _class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
     answer = partial(answer, int(label), also=label.also if isinstance(label, Label) else ())
     if not record.outputs:

@@ -29,7 +29,7 @@ from streamacc._summaries.table import Table
 from streamacc._summaries.wide import Label
 from streamacc._wire.counts import Answer, Remembered, Sampled
 from streamacc._wire.framing import partition_of
-from streamacc._wire.monitors import SKIPPED, Sample
+from streamacc._wire.monitors import SKIPPED, UNANSWERED, Sample
 from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import EntryKind
 
@@ -82,6 +82,7 @@ class LabelStore:
             if outputs:
                 cells = change.cells(outputs[0], np.array([outputs[1]], self._kind.cell))
                 outputs = outputs[0], tuple(cells[0].tolist())
+            label = UNANSWERED if answer.reopen else label
             about = outputs, answer.segments, answer.time
             outcome = self._audit.answer(answer.id, label, now, *about)
         self._strays.append(outcome == "unknown")

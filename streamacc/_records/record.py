@@ -105,4 +105,5 @@ class AnswerRecord(msgspec.Struct):
     label: str | bool | float | list[str | bool | float] | None = None
     outputs: dict[str, Any] | None = None
     skip: bool = False
+    reopen: bool = False  # beside `skip`: an undo, after which the request is open again
     segments: Any = None  # as in a Record

@@ -90,6 +90,7 @@ class Answer(_Message, frozen=True, tag="answer"):
     reading: str = ""
     time: float | None = None  # when counting read it
     also: tuple[int, ...] = ()  # the other free answers that the label accepts
+    reopen: bool = False  # an undo, which 1.1.0 takes for the skip that it comes as
 
     @property
     def key(self) -> bytes:

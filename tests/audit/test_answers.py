@@ -42,6 +42,17 @@ def test_the_latest_of_a_skip_and_a_label_stands(stream):
     assert stream.pipeline.totals().audit_answers == {"skipped": 2, "accepted": 1, "duplicate": 1}
 
 
+def test_answers_that_are_taken_back_leave_open_requests_and_no_skips(stream):
+    for id_, answer in zip(stream.ids, [{"label": 1}, {"skip": True}] * 3, strict=False):
+        stream.answer(domain="spam", id=id_, **answer)
+    assert tally(stream) == (3, 3, 14)
+    for id_ in stream.ids[:6]:
+        stream.answer(domain="spam", id=id_, skip=True, reopen=True)
+    assert tally(stream) == (0, 0, 20)
+    assert "many_skips" not in codes(stream.refresh()["spam"])
+    assert stream.pipeline.totals().audit_answers["reopened"] == 6
+
+
 @pytest.mark.parametrize("answer", [{}, {"skip": False}, {"skip": True, "label": 1}])
 def test_an_answer_is_a_label_or_a_skip(stream, answer):
     stream.answer(domain="spam", id=stream.ids[0], **answer)

@@ -148,7 +148,7 @@ class RequestLog:
         self._index[id_] = last, item
 
     def label(self, id_: str, label: int, time: float) -> str:
-        """Set an example's label, which may be SKIPPED, and say what came of it."""
+        """Set an example's label, which may be SKIPPED or UNANSWERED, and say what came of it."""
         number, item = self._index[id_]
         page = self.pages.held[number]
         period = self.periods.held[page.period]
@@ -167,7 +167,9 @@ class RequestLog:
         cells = self._kind.accepting(self._cells(period, [item]), [label])
         item.cells = cells.astype(self._cell).tobytes()
         self.pages.put(number, page)
-        return "skipped" if item.skipped else "accepted" if before < 0 else "corrected"
+        if label < 0:
+            return "skipped" if item.skipped else "reopened"
+        return "accepted" if before < 0 else "corrected"
 
     def expire(self, now: float) -> bool:
         """Drop the periods before the span, and the oldest past the cap. Say if there were any."""

@@ -111,8 +111,8 @@ class RunningAudit:
         tags: dict[str, int] | None = None,
         time: float | None = None,
     ) -> str:
-        """Take a label or SKIPPED that came at `time`, and say what came of it. The latest wins."""
-        if self._classes and not 0 <= label < self._classes and label != SKIPPED:
+        """Take a label, SKIPPED or UNANSWERED, and say what came of it. The latest wins."""
+        if self._classes and not SKIPPED <= label < self._classes:
             raise ValueError(f"label {label} is not a class number below {self._classes}")
         self._expire(now)
         time = time or now
