@@ -139,14 +139,14 @@ class Counts:
                 "these counts read outputs differently, so they cannot be added; "
                 "give both the same settings, and the same `classes` unless they are binary"
             )
-        # A reference has no segments in a pickle of 1.1.0, or in counts that name no fields.
+        # In a pickle of 1.1.0 a reference has no segments or steps; nor segments if none are named.
         known = [counts._reference for counts in (self, other) if counts._reference]
-        wholes = [replace(reference.labelled, segments={}) for reference in known]
+        wholes = [replace(reference.labelled, segments={}, scores=None) for reference in known]
         if wholes[:1] != wholes[-1:]:
             raise InputError("these counts have different references; give one to `estimate`")
         total = object.__new__(type(self))
         total._domain, total._config = self._domain, self._config
-        total._reference = max(known, key=lambda each: len(each.labelled.segments), default=None)
+        total._reference = max(known, key=_detail, default=None)
         sheets = [counts._gold for counts in (self, other) if counts._gold]
         total._gold = SheetRows.together(sheets) if sheets else None
         tally = Tally(self._config.domain(self._domain).max_binned, self._config.limits.patterns)
@@ -186,6 +186,10 @@ class Counts:
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"
+
+
+def _detail(reference: Reference) -> tuple[int, bool]:
+    return len(reference.labelled.segments), bool(reference.labelled.scores)
 
 
 def _config(method: str | None, settings: Mapping[str, Any]) -> Config:

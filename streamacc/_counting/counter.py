@@ -22,7 +22,7 @@ from streamacc._records.batch import Batch, Examples
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import ListHabits
 from streamacc._results import SCHEMA
-from streamacc._summaries.cells import has_output, labels_of
+from streamacc._summaries.cells import coarse, has_output, labels_of
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import StoredTable, stored_name
 from streamacc._wire.published import CombinedLabel, written_classes
@@ -211,7 +211,7 @@ def _combined_labels(
         method, posterior = "majority", vote_shares(labels_of(examples.cells[rows]), len(classes))
     else:
         method = model.method
-        posterior = model.labeller().posterior(examples.classifiers, examples.cells[rows])
+        posterior = model.labeller().posterior(examples.classifiers, coarse(examples.cells[rows]))
     labels, confidences = likeliest(posterior)
     for row, label, confidence in zip(rows.tolist(), labels, confidences.tolist(), strict=True):
         yield CombinedLabel(

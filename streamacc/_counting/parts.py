@@ -10,9 +10,10 @@ import numpy as np
 from streamacc._kinds.decoder import Decoder, Layout
 from streamacc._kinds.tally import Tally
 from streamacc._records.batch import Examples
+from streamacc._summaries.cells import coarse
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
-from streamacc._wire.framing import MOST_BYTES, pattern_bytes, segment_bytes
+from streamacc._wire.framing import MOST_BYTES, pattern_bytes, score_bytes, segment_bytes
 
 # Every commit writes an open part again, whole. Past this size it is cheaper to start another.
 _SEALED_BYTES = 128_000
@@ -55,15 +56,22 @@ class OpenPart:
         new = [*self.batches, *(rows.examples(decoder, names) for names, rows in singles if names)]
         self.buffers, self.batches = {}, []
         for examples in decoder.watched(new):
-            fields = () if decoder.key.linked else decoder.settings.segments
-            self.tally.add(examples.classifiers, examples.cells, examples.values_of(fields))
+            if decoder.key.linked:
+                self.tally.add(examples.classifiers, coarse(examples.cells))
+            else:
+                segments = examples.values_of(decoder.settings.segments)
+                self.tally.add(examples.classifiers, examples.cells, segments)
         if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):
             self.not_exclusive = True
         return new
 
     @property
     def sealed(self) -> bool:
-        return _stored_bytes(self.tally.table()) > _SEALED_BYTES
+        """Score counts soon stop growing, so a new part would only repeat them."""
+        table = self.tally.table()
+        size = _stored_bytes(table)
+        scores = sum(map(score_bytes, (table, *table.segments.values())))
+        return size - scores > _SEALED_BYTES or size > MOST_BYTES
 
 
 def _by_field(names: tuple[str, ...], values: list[str | None]) -> dict[str, list[str | None]]:
@@ -75,12 +83,12 @@ def slices(table: Table) -> Iterator[Table]:
     if len(table) and _stored_bytes(table) <= MOST_BYTES:
         yield table
         return
-    yield from _slices_of_rows(table)
-    no_rows = replace(table, cells=table.cells[:0], counts=table.counts[:0], moments=None)
+    yield from _own_slices(table)
+    no_rows = _blank(table)
     held: dict[SegmentKey, Table] = {}
     size = 0
     for key, segment in table.segments.items():
-        for piece in _slices_of_rows(segment):
+        for piece in _own_slices(segment):
             if key in held or (held and size + segment_bytes(key, piece) > MOST_BYTES):
                 yield replace(no_rows, segments=held)
                 held, size = {}, 0
@@ -90,13 +98,30 @@ def slices(table: Table) -> Iterator[Table]:
         yield replace(no_rows, segments=held)
 
 
-def _slices_of_rows(table: Table) -> Iterator[Table]:
+def _own_slices(table: Table) -> Iterator[Table]:
+    """Without its segments. Scores go first, so that no row is taken for a bare label meanwhile."""
+    if _own_bytes(table) <= MOST_BYTES:
+        yield from [replace(table, segments={})] if len(table) else []
+        return
+    blank = _blank(table)
+    if scores := table.scores:
+        step = MOST_BYTES * len(scores) // scores.nbytes
+        for start in range(0, len(scores), step):
+            yield replace(blank, scores=scores[start : start + step])
     step = max(1, MOST_BYTES // pattern_bytes(table))
     for start in range(0, len(table), step):
-        rows = slice(start, start + step)
-        own = replace(table, cells=table.cells[rows], counts=table.counts[rows], segments={})
-        yield replace(own, moments=None) if start else own
+        rows, moments = slice(start, start + step), None if start else table.moments
+        yield replace(blank, cells=table.cells[rows], counts=table.counts[rows], moments=moments)
+
+
+def _blank(table: Table) -> Table:
+    cells, counts, scores = table.cells[:0], table.counts[:0], table.scores and table.scores[:0]
+    return replace(table, cells=cells, counts=counts, moments=None, segments={}, scores=scores)
+
+
+def _own_bytes(table: Table) -> int:
+    return len(table) * pattern_bytes(table) + score_bytes(table)
 
 
 def _stored_bytes(table: Table) -> int:
-    return len(table) * pattern_bytes(table) + sum(starmap(segment_bytes, table.segments.items()))
+    return _own_bytes(table) + sum(starmap(segment_bytes, table.segments.items()))

@@ -21,7 +21,7 @@ from streamacc._records.ids import Hashes, id_hashes, id_texts
 from streamacc._records.rejection import Rejection
 from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice
-from streamacc._summaries.cells import ABSENT, Cells, has_output
+from streamacc._summaries.cells import ABSENT, Cells, coarse, has_output
 from streamacc._summaries.key import TableKey
 
 _RETRIED = 0.1  # up to this share of repeated outputs, rows are pieces that fit together
@@ -46,6 +46,7 @@ class Repeats:
     def add(self, cells: Cells, first: Cells, again: int) -> None:
         self.outputs += len(cells)
         if again:
+            cells, first = coarse(cells), coarse(first)  # a score may differ a little in a retry
             self.again += again
             self.differing += int((cells != first).sum())
             self.by_chance += int((cells != first[::-1]).sum()) * again // len(cells)

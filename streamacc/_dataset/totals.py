@@ -23,6 +23,7 @@ from streamacc._summaries.cells import (
     Cells,
     Ints,
     bins_of,
+    coarse,
     labels_of,
     without_bins,
 )
@@ -162,7 +163,7 @@ class DatasetTotals:
             return 0
         join = self._links[self.config.family(domain)]
         rows = join.rows(keys)
-        columns = zip(examples.classifiers, examples.cells.T, strict=True)
+        columns = zip(examples.classifiers, coarse(examples.cells).T, strict=True)
         return sum(join.put(linked_column(domain, name), rows, cells) for name, cells in columns)
 
 

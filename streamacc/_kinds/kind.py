@@ -78,7 +78,8 @@ class Watch:
 
 class Kind:
     reader: Callable[[DomainSettings, str], CellReader]  # of one classifier's outputs
-    cell: np.dtype[np.unsignedinteger]
+    cell: np.dtype[np.unsignedinteger]  # as it is decoded
+    stored: np.dtype[np.unsignedinteger] = np.dtype("<u8")  # which leaves out a score's step
     patterns: Callable[[Sequence[str], Cells], Cells]  # the rows of a table, for decoded cells
     written: Callable[[DomainSettings, Sequence[str], Cells], Readable]  # one example, for people
     method: Callable[[str], Method | None]
@@ -90,10 +91,6 @@ class Kind:
     # What a reader must know of a figure by agreement, and a word to put before its name.
     caveat: str
     qualifier: str = ""
-
-    @property
-    def stored(self) -> np.dtype[np.unsignedinteger]:
-        return self.cell.newbyteorder("<")
 
     def truths(self, labels: Sequence[int]) -> NDArray[Any]:
         """True labels as an array. A mark for no label becomes a cell with no output."""

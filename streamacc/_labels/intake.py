@@ -22,8 +22,9 @@ from streamacc._records.attributes import Fields
 from streamacc._records.batch import TRUTH, checked_id
 from streamacc._records.record import AnswerRecord, LabelRecord
 from streamacc._records.rejection import Rejection
-from streamacc._summaries.cells import cells_of
+from streamacc._summaries.cells import cells_of, coarse
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.scores import stored_steps
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.wide import Label
 from streamacc._wire.counts import Answer, Remembered
@@ -144,7 +145,9 @@ def read_answer(record: AnswerRecord, config: Config, now: float | None = None) 
     values = zip(fields.names, fields.row(record.segments), strict=True)
     # With no `segments` at all, it is not known to be of the segment with no value.
     tags = {f: SegmentKey.of(f, value).tag for f, value in values if record.segments is not None}
-    return answer((layout.classifiers, tuple(layout.row(record.outputs))), tags or None)
+    cells = np.array(layout.row(record.outputs), layout.cell)
+    outputs = layout.classifiers, tuple(coarse(cells).tolist())
+    return answer(outputs, tags or None, steps=stored_steps(cells))
 
 
 def _class_of(written: object, reader: CellReader) -> int:

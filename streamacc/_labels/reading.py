@@ -14,7 +14,7 @@ from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings, for_version
 from streamacc._config.fingerprint import output_mappings
 from streamacc._config.spelling import spelling
-from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Bools, Cells, bins_of
+from streamacc._summaries.cells import ABSENT, CELLS_PER_CLASS, Bools, Cells, bins_of, labels_of
 
 _KEYS = "kind", "classes", "positive", "aliases", "abstain", "missing", "range"
 _KEYS_OF_SCORES = "threshold", "thresholds"
@@ -76,7 +76,7 @@ class Translation:
         if not self.renumbers:
             return cells
         starts = (np.array([-1, *self.classes]) + 1) * CELLS_PER_CLASS
-        return np.asarray(starts[cells // CELLS_PER_CLASS] + cells % CELLS_PER_CLASS, cells.dtype)
+        return np.asarray(starts[labels_of(cells) + 1] + cells % CELLS_PER_CLASS, cells.dtype)
 
     def _read_alike(self, classifier: str, scoring: bool) -> bool:
         old, new = self._old, self._new

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints
+from streamacc._summaries.scores import stored_steps, with_stored_steps
 from streamacc._summaries.segments import Tags, joined_tags, read_tags, stored_tags
 from streamacc._summaries.table import aligned
 from streamacc._wire.monitors import StoredRows
@@ -20,13 +21,14 @@ class Rows:
     classifiers: tuple[str, ...]
     tickets: NDArray[np.uint64]  # by which they are sampled: hashes of their ids, or random
     times: Floats
-    cells: Cells
+    cells: Cells  # as they were decoded, with their steps
     segments: Mapping[str, Tags] = field(default_factory=dict)
 
     @classmethod
     def read(cls, page: StoredRows) -> "Rows":
         tickets, times = np.frombuffer(page.tickets, "<u8"), np.frombuffer(page.times, "<f8")
         cells = np.frombuffer(page.cells, "<u2").reshape(len(tickets), len(page.classifiers))
+        cells = with_stored_steps(cells, page.steps)
         return cls(page.classifiers, tickets, times, cells, read_tags(page.segments))
 
     @classmethod
@@ -57,7 +59,8 @@ class Rows:
             page = self[start : start + size]
             arrays = page.tickets.astype("<u8"), page.times.astype("<f8"), page.cells.astype("<u2")
             tickets, times, cells = (array.tobytes() for array in arrays)
-            yield StoredRows(self.classifiers, tickets, times, cells, stored_tags(page.segments))
+            tags, steps = stored_tags(page.segments), stored_steps(page.cells)
+            yield StoredRows(self.classifiers, tickets, times, cells, tags, steps)
 
 
 NO_ROWS = Rows((), np.empty(0, np.uint64), np.empty(0), np.empty((0, 0), np.uint16))

@@ -19,8 +19,7 @@ from streamacc._labels.rows import Rows
 from streamacc._methods.evidence import TrueLabels, weights_of
 from streamacc._methods.posterior import chance_wrong
 from streamacc._results import Audit
-from streamacc._summaries.cells import ABSENT, Bools, Floats, Ints, labels_of
-from streamacc._summaries.table import aligned
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 
 GROUPS = 3
 ALL, POSITIVE, OTHER = range(GROUPS)
@@ -85,10 +84,9 @@ class LabelSample:
         own = self.labels.classifiers
         if own == tuple(classifiers):
             return self
-        cells = aligned(own, self.labels.cells, classifiers, ABSENT)
         return replace(
             self,
-            labels=replace(self.labels, classifiers=tuple(classifiers), cells=cells),
+            labels=self.labels.select(classifiers),
             totals=widened_totals(self.totals, own, classifiers),
             versus=None if self.versus is None else widened_totals(self.versus, own, classifiers),
         )

@@ -24,6 +24,7 @@ from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.posterior import Labeller
 from streamacc._results import Notice
+from streamacc._summaries.scores import with_stored_steps
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._summaries.wide import Label
@@ -80,8 +81,8 @@ class LabelStore:
             if label >= 0 and change.classes:
                 label = change.classes[label]
             if outputs:
-                cells = change.cells(outputs[0], np.array([outputs[1]], self._kind.cell))
-                outputs = outputs[0], tuple(cells[0].tolist())
+                cells = with_stored_steps(np.array([outputs[1]], self._kind.cell), answer.steps)
+                outputs = outputs[0], tuple(change.cells(outputs[0], cells)[0].tolist())
             label = UNANSWERED if answer.reopen else label
             about = outputs, answer.segments, answer.time
             outcome = self._audit.answer(answer.id, label, now, *about)

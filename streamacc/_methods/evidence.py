@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._results import Basis, Notice
-from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, has_output
+from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, coarse, has_output
 from streamacc._summaries.reference import Reference
+from streamacc._summaries.scores import Steps, steps_of
 from streamacc._summaries.segments import Tags, joined_tags
 from streamacc._summaries.table import aligned
 
@@ -24,6 +25,7 @@ STRAY_LABELS, UNUSABLE_LABELS = "stray_labels", "unusable_labels"
 
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge
 _LEAST_WEIGHT = 0.05  # of its own, which a label keeps though it stands for no other example
+_IN_THE_CELLS: Steps = np.empty((0, 0), np.uint16)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,11 +34,18 @@ class TrueLabels:
 
     classifiers: tuple[str, ...]
     cells: Cells  # examples × classifiers, with their confidence bins
+    # Beside each cell, with 0 where it is not known. Unless given, they are taken out of the cells.
+    steps: Steps = field(default_factory=lambda: _IN_THE_CELLS)
     truth: NDArray[Any]  # class numbers; for answers and values, wide cells as the outputs are
     weight: Floats  # inverse to its chance of a label, with a mean of 1 among those of its origin
     time: Floats  # of the example, not of its label
     dated: Bools  # if not, `time` is when its label came, and the example may be older
     segments: Mapping[str, Tags] = field(default_factory=dict)  # by field
+
+    def __post_init__(self) -> None:
+        if self.steps is _IN_THE_CELLS:
+            object.__setattr__(self, "steps", steps_of(self.cells))
+            object.__setattr__(self, "cells", coarse(self.cells))
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -50,9 +59,11 @@ class TrueLabels:
     @staticmethod
     def joined(parts: "Sequence[TrueLabels]") -> "TrueLabels":
         names = tuple(sorted({name for part in parts for name in part.classifiers}))
+        parts = [part.select(names) for part in parts]
         return TrueLabels(
             classifiers=names,
-            cells=np.concatenate([aligned(p.classifiers, p.cells, names, ABSENT) for p in parts]),
+            cells=np.concatenate([part.cells for part in parts]),
+            steps=np.concatenate([part.steps for part in parts]),
             truth=np.concatenate([part.truth for part in parts]),
             weight=np.concatenate([part.weight for part in parts]),
             time=np.concatenate([part.time for part in parts]),
@@ -70,12 +81,17 @@ class TrueLabels:
         weight[own] = rest * weight[own].sum() / (rest.sum() or 1)
         return replace(self, weight=weight)
 
+    def select(self, classifiers: Sequence[str]) -> Self:
+        """With the outputs of just these classifiers; those that it lacks are absent."""
+        cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
+        steps = aligned(self.classifiers, self.steps, classifiers, 0)
+        return replace(self, classifiers=tuple(classifiers), cells=cells, steps=steps)
+
     def among(self, classifiers: tuple[str, ...]) -> Self:
         """Those of the examples that these classifiers answered, newest first."""
-        cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
-        kept = np.flatnonzero(has_output(cells).any(axis=1))
-        newest_first = kept[np.argsort(-self.time[kept], kind="stable")]
-        return replace(self, classifiers=classifiers, cells=cells)[newest_first]
+        labels = self.select(classifiers)
+        kept = np.flatnonzero(has_output(labels.cells).any(axis=1))
+        return labels[kept[np.argsort(-self.time[kept], kind="stable")]]
 
 
 def weights_of(probability: Floats) -> Floats:

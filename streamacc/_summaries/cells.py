@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Cells: TypeAlias = NDArray[np.unsignedinteger[Any]]  # of 16 bits, except as wide.py says
+Cells: TypeAlias = NDArray[np.unsignedinteger[Any]]  # of 16 bits, but see scores.py and wide.py
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -36,9 +36,19 @@ def cells_of(labels: Ints) -> Cells:
     return np.where(labels < 0, NO_OUTPUT, (labels + 1) * CELLS_PER_CLASS).astype(np.uint16)
 
 
+def is_fine(cells: Cells) -> bool:
+    """Whether they are as the decoder gives those of classes, with room for a score's step."""
+    return cells.itemsize == np.dtype(np.uint32).itemsize
+
+
+def coarse(cells: Cells) -> Cells:
+    """Without their steps."""
+    return cells.astype(np.uint16) if is_fine(cells) else cells
+
+
 def labels_of(cells: Cells) -> Ints:
     """Class numbers, with -1 where there is no output."""
-    return (cells // CELLS_PER_CLASS).astype(np.int64) - 1
+    return (coarse(cells) // CELLS_PER_CLASS).astype(np.int64) - 1
 
 
 def has_output(cells: Cells) -> Bools:

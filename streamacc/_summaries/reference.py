@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._summaries.agreement import PairCounts, pair_counts
 from streamacc._summaries.cells import Bools, Ints, labels_of, pairs_among
@@ -57,6 +59,11 @@ class Reference:
     @cached_property
     def pairs(self) -> PairCounts:
         return pair_counts(self.table)
+
+    def score_counts(self) -> dict[str, NDArray[Any]]:
+        """Each scoring classifier's outputs, as steps × true classes."""
+        negative, positive = map(self.labelled.score_counts, (0, 1))
+        return {name: np.column_stack([negative[name], positive[name]]) for name in positive}
 
     def knows(self, window: Table) -> Bools:
         """The window's classifiers that it has enough of."""

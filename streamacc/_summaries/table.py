@@ -18,16 +18,19 @@ from streamacc._summaries.cells import (
     Cells,
     Ints,
     bins_of,
+    coarse,
     has_output,
     labels_of,
     places,
     without_bins,
 )
 from streamacc._summaries.moments import Moments
+from streamacc._summaries.scores import BARE_STEPS, CELL_OF_STEP, UNCOUNTED, ScoreCounts, has_steps
 from streamacc._summaries.segments import MOST_BINNED, MOST_COUNTED, SegmentKey, largest
 
 _CELLS_PER_WORD = 4
 _MANY_ROWS = 2000
+_DIGITS = 7  # past which a difference of weighted counts is rounding
 NO_SEGMENTS: "Mapping[SegmentKey, Table]" = {}
 
 
@@ -49,12 +52,15 @@ class Table:
     # Of a segment: at most so many more of its examples are in the pool. Of the pool: at most so
     # many of its examples have any one value that has no segment.
     missed: int = 0
+    scores: ScoreCounts | None = None  # they outlast the bins
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
         """Count rows of cells, each once or `counts` times."""
         names = tuple(sorted(classifiers))
         cells = aligned(classifiers, cells, names, ABSENT)
+        scores = ScoreCounts.of(names, cells, counts) if has_steps(cells) else None
+        cells = coarse(cells)
         if counts is None:
             cells, counts = _tallied(cells)
         if cells.size == 0:
@@ -65,7 +71,7 @@ class Table:
         starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
         cells, counts = cells[order[starts]], np.add.reduceat(counts[order], starts)
         kept = (counts != 0) & has_output(cells).any(axis=1)
-        return cls(names, cells[kept], counts[kept])
+        return cls(names, cells[kept], counts[kept], scores=scores)
 
     @classmethod
     def sum(cls, tables: Iterable["Table"], fill: int = ABSENT) -> "Table":
@@ -82,6 +88,10 @@ class Table:
         summed = cls.of(names, np.concatenate(blocks), counts)
         if moments := [table.moments for table in tables if table.moments]:
             summed = replace(summed, moments=Moments.sum(moments).select(names))
+        if scores := [table.scores for table in tables if table.scores is not None]:
+            whole = not any(table.lacks_steps for table in tables)
+            total = ScoreCounts.sum(scores, summed.classifiers) if whole else UNCOUNTED
+            summed = replace(summed, scores=total)
         if any(table.segments for table in tables):
             summed = summed.with_segments(_merged_segments(tables, fill))
         return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
@@ -100,6 +110,9 @@ class Table:
     def with_segments(self, segments: Mapping[SegmentKey, "Table"]) -> "Table":
         binned = not self.unbinned and self.scorers <= MOST_BINNED
         kept = {key: part if binned else part.hard() for key, part in segments.items() if len(part)}
+        if self.scores is not None and not self.scores.complete:
+            # A segment that an earlier release stored does not show that it ever had scores.
+            kept = {key: replace(part, scores=UNCOUNTED) for key, part in kept.items()}
         return replace(self, segments=kept)
 
     def __add__(self, other: "Table") -> "Table":
@@ -113,6 +126,7 @@ class Table:
             and np.array_equal(self.cells, other.cells)
             and self.segments == other.segments
             and self.moments == other.moments
+            and (self.scores or None) == (other.scores or None)
         )
 
     def __len__(self) -> int:
@@ -140,12 +154,37 @@ class Table:
             return 0
         return int((bins_of(self.cells) % PROSE_BIN % ALSO_RIGHT_BIN).any(axis=0).sum())
 
+    @property
+    def lacks_steps(self) -> bool:
+        """Whether it had scores with no step: of an earlier release, or of over two classes."""
+        if self.scores is None:
+            return self.unbinned or self.scorers > 0
+        return not self.scores.complete
+
+    def score_counts(self, truth: int | None = None) -> dict[str, NDArray[Any]]:
+        """Each scoring classifier's outputs by step; nothing if any part of the sum lacks steps.
+
+        A table that has the true labels as its first column can give those of one true class.
+        """
+        if not self.scores:
+            return {}
+        labels, counts = self.labels, self.scores.dense(truth)
+        rows = self.counts if truth is None else self.counts * (labels[:, 0] == truth)
+        for label, step in enumerate(BARE_STEPS):
+            scored = counts @ (labels_of(CELL_OF_STEP) == label)
+            counts[:, step] = (rows @ (labels == label) - scored).round(_DIGITS)
+        if (counts < 0).any():  # a large part comes in slices, and some are still on their way
+            return {}
+        scoring = np.flatnonzero(self.scores.dense().any(axis=1))
+        return {self.classifiers[column]: counts[column] for column in scoring.tolist()}
+
     def hard(self) -> "Table":
         """The same examples without confidence bins."""
         if not self.scorers:
             return self
         hard = Table.of(self.classifiers, without_bins(self.cells), self.counts)
-        return replace(hard, segments=self.segments, missed=self.missed)
+        scores = UNCOUNTED if self.scores is None else self.scores
+        return replace(hard, segments=self.segments, missed=self.missed, scores=scores)
 
     def binned_up_to(self, scorers: int) -> "Table":
         """Drop the bins if more than so many classifiers score, since patterns then explode."""
@@ -164,7 +203,10 @@ class Table:
         cells = aligned(self.classifiers, self.cells, classifiers, fill)
         table = Table.of(classifiers, cells, self.counts)
         moments = self.moments and self.moments.select(classifiers)
-        return replace(table, unbinned=self.unbinned, moments=moments, segments=self.segments)
+        scores = None if self.scores is None else self.scores.select(table.classifiers)
+        return replace(
+            table, unbinned=self.unbinned, moments=moments, segments=self.segments, scores=scores
+        )
 
     def rows_of(self, cells: Cells) -> Ints:
         """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""

@@ -1,18 +1,20 @@
 """How everything that we store is written: a version byte, then MessagePack."""
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import comb
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from zlib import crc32
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._errors import StreamaccError
 from streamacc._summaries.cells import Cells
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.moments import TERMS, Moments
+from streamacc._summaries.scores import ScoreCounts
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import NO_SEGMENTS, Table
 
@@ -60,6 +62,41 @@ def table_key(name: str) -> TableKey:
     return TableKey(name.removeprefix(_LINKED), linked=name.startswith(_LINKED))
 
 
+class StoredScores(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A table's score counts. Each array is little-endian, of the type that stands before it."""
+
+    place_type: Literal["u1", "u2", "u4"]
+    places: bytes
+    count_type: Literal["u1", "u2", "u4", "u8", "f8"]
+    counts: bytes
+
+    def __post_init__(self) -> None:
+        places, counts = self._arrays()
+        if len(places) != len(counts):
+            raise ValueError("the places and counts of a table's scores differ in length")
+
+    @classmethod
+    def of(cls, scores: ScoreCounts) -> "StoredScores":
+        return cls(*_typed(scores.places), *_typed(scores.counts))
+
+    def scores(self, classifiers: tuple[str, ...]) -> ScoreCounts:
+        return ScoreCounts(classifiers, *self._arrays())
+
+    def _arrays(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        places = np.frombuffer(self.places, _little_endian(self.place_type))
+        return places, np.frombuffer(self.counts, _little_endian(self.count_type))
+
+
+def _typed(array: NDArray[Any]) -> tuple[Any, bytes]:
+    name = f"{array.dtype.kind}{array.itemsize}"
+    return name, array.astype(_little_endian(name), copy=False).tobytes()
+
+
+@cache
+def _little_endian(name: str) -> np.dtype[Any]:
+    return np.dtype(f"<{name}")
+
+
 class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A table, with its arrays in little-endian order."""
 
@@ -71,6 +108,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     moments: bytes = b""  # of real values: doubles, terms × the upper triangle of the pairs
     missed: int = 0
     weighted: bool = False  # if so its counts are doubles, as only a reference's can be
+    scores: StoredScores | None = None  # 1.0.0 and 1.1.0 kept none
 
     def __post_init__(self) -> None:
         patterns, rest = divmod(len(self.counts), 8)
@@ -85,10 +123,11 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         cells, counts = table.cells.astype("<u2"), table.counts.astype("<f8" if weighted else "<i8")
         segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
         moments = table.moments.upper.astype("<f8").tobytes() if table.moments else b""
-        arrays = cells.tobytes(), counts.tobytes()
-        return cls(
-            table.classifiers, *arrays, table.unbinned, segments, moments, table.missed, weighted
-        )
+        scores = None
+        if table.scores is not None and table.scores.complete:
+            scores = StoredScores.of(table.scores)
+        rest = table.unbinned, segments, moments, table.missed, weighted, scores
+        return cls(table.classifiers, cells.tobytes(), counts.tobytes(), *rest)
 
     def table(self) -> Table:
         """An owner holds a table for each pane of each domain, so it shares all that it can."""
@@ -102,7 +141,8 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             moments = Moments.from_upper(
                 names, np.frombuffer(self.moments, "<f8").reshape(TERMS, -1)
             )
-        return Table(names, cells, counts, self.unbinned, moments, segments, self.missed)
+        scores = self.scores.scores(names) if self.scores else None
+        return Table(names, cells, counts, self.unbinned, moments, segments, self.missed, scores)
 
 
 def pattern_bytes(table: Table) -> int:
@@ -110,11 +150,16 @@ def pattern_bytes(table: Table) -> int:
     return 2 * len(table.classifiers) + 8
 
 
+def score_bytes(table: Table) -> int:
+    return 0 if table.scores is None else 25 + table.scores.nbytes
+
+
 def segment_bytes(key: SegmentKey, table: Table) -> int:
     """About what one segment takes in a StoredTable."""
     return (
         len(msgspec.msgpack.encode((key, table.classifiers)))
         + 50
+        + score_bytes(table)
         + len(table) * pattern_bytes(table)
         + (_moment_bytes(len(table.classifiers)) if table.moments else 0)
     )

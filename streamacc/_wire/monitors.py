@@ -20,6 +20,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     contexts: list[dict[str, str]] | None = None  # of each id, if the config names any field
     times: bytes = b""  # of each id's example, as doubles; 1.0.0 and 1.1.0 kept none
     segments: StoredTags | None = None
+    steps: bytes = b""  # beside the cells, of 16 bits, if any has one; 1.0.0 and 1.1.0 kept none
 
 
 VERSION = 1
@@ -46,6 +47,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     skipped: bool = False
     segments: dict[str, int] | None = None  # its tag, by field
     asked: float = 0  # an answer from before then is about an earlier example with this id
+    steps: bytes = b""  # as in a Sample
 
 
 class Page(Entry):
@@ -72,9 +74,10 @@ class StoredRows(msgspec.Struct, frozen=True, omit_defaults=True):
     times: bytes  # doubles
     cells: bytes  # rows × classifiers, of 16 bits
     segments: StoredTags | None = None
+    steps: bytes = b""  # as in a Sample
 
 
-class StoredSheet(msgspec.Struct, frozen=True):
+class StoredSheet(msgspec.Struct, frozen=True, omit_defaults=True):
     """The examples of a sheet, in a pickled `Counts`."""
 
     classifiers: tuple[str, ...]
@@ -82,6 +85,7 @@ class StoredSheet(msgspec.Struct, frozen=True):
     labels: list[int]
     probabilities: list[float]
     segments: StoredTags | None
+    steps: bytes = b""
 
 
 class RowsPage(Entry):

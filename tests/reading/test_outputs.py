@@ -10,7 +10,7 @@ from streamacc._config.config import parse_config
 from streamacc._files.arrow_columns import as_scores
 from streamacc._kinds.classes.kind import OutputReader
 from streamacc._records.rejection import Rejection
-from streamacc._summaries.cells import NO_OUTPUT, cell_of
+from streamacc._summaries.cells import NO_OUTPUT, cell_of, labels_of
 
 TOPICS = {"classes": ["101", "1", "sport"]}
 SETTINGS = [
@@ -32,7 +32,7 @@ def reader(**keys):
 
 
 def label(value, **keys):
-    return reader(**keys).read(value) // 16 - 1
+    return labels_of(np.uint32(reader(**keys).read(value)))
 
 
 def attempt(read):

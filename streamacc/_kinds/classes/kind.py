@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,13 @@ from streamacc._summaries.cells import (
     Bools,
     Cells,
     Floats,
+    Ints,
     cell_of,
+    coarse,
     labels_of,
 )
+from streamacc._summaries.scores import EDGES, fine_cell, reached_by_float32
+from streamacc._summaries.table import Table
 from streamacc._wire.published import written_classes
 
 _MOST_REMEMBERED = 256
@@ -51,8 +55,8 @@ class OutputReader(CellReader):
         self._low, self._high = bounds or (0.0, 1.0)
         if threshold is None:
             threshold = self._low + settings.threshold * (self._high - self._low)
-        self._threshold = self._scaled(_reached_by_float32(threshold))
-        self._edges, self._steps = _ladder(self._threshold)
+        self._threshold = self._scaled(reached_by_float32(threshold))
+        self._edges, self._cells = _ladder(self._threshold)
         self._takes_scores = settings.known_positive is not None
 
         numbers = settings.class_numbers
@@ -84,7 +88,7 @@ class OutputReader(CellReader):
 
     def __missing__(self, value: Hashable) -> int:
         if type(value) is float and self._plain_scores and 0 < value < 1:
-            return self._steps[bisect_right(self._edges, value)]
+            return self._cells[bisect_right(self._edges, value)]
         if isinstance(value, Decimal):
             return self._number(float(value))
         if isinstance(value, Real) and not isinstance(value, bool):
@@ -125,8 +129,8 @@ class OutputReader(CellReader):
         # Quickest is `get`, which fails at a label not yet met; `[]` fails at scores by class.
         for quick in self.get, self.__getitem__:
             with suppress(TypeError):
-                return np.fromiter(map(quick, plain), np.uint16, len(plain))
-        return np.fromiter(map(self.read, plain), np.uint16, len(plain))
+                return np.fromiter(map(quick, plain), np.uint32, len(plain))
+        return np.fromiter(map(self.read, plain), np.uint32, len(plain))
 
     @cached_property
     def number_rules(self) -> Hashable:
@@ -159,7 +163,7 @@ class OutputReader(CellReader):
 
     @cached_property
     def _ladder_as_arrays(self) -> tuple[Floats, Cells]:
-        return np.array(self._edges)[:, None], np.array(self._steps, np.uint16)
+        return np.array(self._edges), np.array(self._cells, np.uint32)
 
     @cached_property
     def _small_integers(self) -> Cells:
@@ -170,11 +174,10 @@ class OutputReader(CellReader):
         cells: Cells
         if self._takes_scores:
             scores = self._scaled(numbers) if self._ranged else numbers
-            # With so few edges, counting those passed is far quicker than a search.
-            edges, steps = self._ladder_as_arrays
-            cells = steps.take((scores >= edges).sum(axis=0, dtype=np.uint8))
+            edges, between = self._ladder_as_arrays
+            cells = between.take(edges.searchsorted(scores, "right"))
         else:
-            cells = np.zeros(len(numbers), np.uint16)
+            cells = np.zeros(len(numbers), np.uint32)
         for number, cell in self._numbers.items():
             cells[numbers == number] = cell
         cells[np.isnan(numbers)] = self._silent
@@ -190,7 +193,7 @@ class OutputReader(CellReader):
             raise self._rejection(
                 number, f"list it under `classes` or `aliases`{way_out}{_IF_NUMBERS}"
             )
-        return self._steps[bisect_right(self._edges, self._score(number))]
+        return self._cells[bisect_right(self._edges, self._score(number))]
 
     def _score(self, number: Any) -> float:
         number = float(number) if isinstance(number, Decimal) else number
@@ -243,35 +246,27 @@ class OutputReader(CellReader):
             score = scores[1] if 1 in scores else 1 - as_written(scores[0])
             return self._cell(int(score >= self._threshold), score)
         label = max(sorted(scores), key=scores.__getitem__)
-        return _scored_cell(label, scores[label])
+        return self._cell(label, scores[label])
 
     def _cell(self, label: int, score: float) -> int:
         """A bare 0 or 1 is a label, so it is one in a list or an object too."""
-        is_label = score == label and self._settings.binary and not self._ranged
-        return cell_of(label) if is_label else _scored_cell(label, score)
-
-
-def _reached_by_float32(threshold: float) -> float:
-    """A score of 0.7 that was ever a float32 is a little less, however it is stored by now."""
-    exact = math.ldexp(math.frexp(threshold)[0], 24).is_integer()
-    return threshold if exact else threshold - abs(threshold) * 2**-23
-
-
-def _scored_cell(label: int, score: float) -> int:
-    return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+        if not self._settings.binary:
+            return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
+        return cell_of(label) if score == label and not self._ranged else fine_cell(label, score)
 
 
 @lru_cache(maxsize=1024)
 def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
     """Where a binary score's cell changes, and the cells between; 0 off either end."""
-    edges = sorted({0.0, threshold, *BIN_EDGES})
-    steps = (_scored_cell(int(edge >= threshold), edge) for edge in edges)
-    return (*edges, math.nextafter(1, 2)), (0, *steps, 0)
+    edges = sorted({max(threshold, 0), *EDGES})
+    cells = (fine_cell(int(edge >= threshold), edge) for edge in edges)
+    return (*edges, math.nextafter(1, 2)), (0, *cells, 0)
 
 
 class Classes(Kind):
     reader = OutputReader
-    cell = np.dtype("H")
+    cell = np.dtype("I")
+    stored = np.dtype("<u2")
     method = staticmethod(find_method)
     screen = staticmethod(screen)
     caveat = (
@@ -280,7 +275,12 @@ class Classes(Kind):
     )
 
     def patterns(self, classifiers: Sequence[str], cells: Cells) -> Cells:
-        return cells
+        return coarse(cells)
+
+    def count(
+        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
+    ) -> Table:
+        return Table.of(classifiers, cells, cast(Ints, weights))
 
     def truths(self, labels: Sequence[int]) -> NDArray[Any]:
         return np.array(labels, np.int64)

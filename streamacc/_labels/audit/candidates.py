@@ -16,6 +16,7 @@ from streamacc._kinds.kind import Kind
 from streamacc._labels.rows import NO_ROWS, Rows, tickets_of
 from streamacc._records.batch import Column
 from streamacc._summaries.cells import CELLS_PER_CLASS, Cells, Floats, Ints, has_output
+from streamacc._summaries.scores import stored_steps, with_stored_steps
 from streamacc._summaries.segments import Tags, read_tags, stored_tags
 from streamacc._wire.monitors import Sample
 
@@ -75,6 +76,7 @@ class Sampler:
             contexts=self._contexts() or None,
             times=self._kept.times.astype("<f8").tobytes(),
             segments=stored_tags(self._kept.segments),
+            steps=stored_steps(self._kept.cells),
         )
 
     def _sift(self) -> None:
@@ -133,7 +135,8 @@ class Sampler:
     def _bytes(self) -> int:
         kept = self._kept
         texts = msgspec.msgpack.encode((kept.classifiers, self._ids, self._contexts()))
-        return len(texts) + kept.cells.nbytes + kept.times.nbytes * (1 + len(kept.segments))
+        cells = kept.cells.size * self._kind.stored.itemsize + len(stored_steps(kept.cells))
+        return len(texts) + cells + kept.times.nbytes * (1 + len(kept.segments))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +156,7 @@ class Candidates:
         for sample in samples:
             names, size, tags = sample.classifiers, len(sample.ids), read_tags(sample.segments)
             cells = np.frombuffer(sample.cells, kind.stored).reshape(size, len(names))
+            cells = with_stored_steps(cells, sample.steps)
             times = np.frombuffer(sample.times, "<f8") if sample.times else np.full(size, time)
             parts.append(Rows(names, tickets_of(sample.ids), times, cells, tags))
             numbers.append(np.frombuffer(sample.strata, np.uint8).astype(np.int64) + len(totals))

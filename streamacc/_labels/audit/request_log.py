@@ -18,7 +18,8 @@ from streamacc._kinds import KINDS
 from streamacc._labels.reading import Translation, translation
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
-from streamacc._summaries.cells import ABSENT, Cells, Floats, has_output, places
+from streamacc._summaries.cells import ABSENT, Cells, Floats, coarse, has_output, places
+from streamacc._summaries.scores import stored_steps, with_steps
 from streamacc._summaries.segments import UNTAGGED
 from streamacc._summaries.table import aligned
 from streamacc._wire.entries import Entries
@@ -71,7 +72,8 @@ class RequestLog:
             period = self.periods.held[page.period]
             cells = self._translation(period).cells(period.classifiers, self._cells(period, [item]))
             cells = self._kind.accepting(cells, [UNANSWERED])  # without its label's marks
-            same = (aligned(period.classifiers, cells, row.classifiers, ABSENT) == row.cells).all()
+            cells = aligned(period.classifiers, cells, row.classifiers, ABSENT)
+            same = (coarse(cells) == coarse(row.cells)).all()
             if same or not period.random or time < (item.time or 0):
                 return
             page.items.remove(item)
@@ -133,8 +135,9 @@ class RequestLog:
     ) -> None:
         """Add an example, as yet without its label, to a period."""
         period = self.periods.held[number]
-        cells = aligned(row.classifiers, row.cells, period.classifiers, ABSENT).astype(self._cell)
-        item = Item(id_, chance, cells.tobytes(), posterior.astype("<f4").tobytes())
+        cells = aligned(row.classifiers, row.cells, period.classifiers, ABSENT)
+        stored = cells.astype(self._cell).tobytes(), posterior.astype("<f4").tobytes()
+        item = Item(id_, chance, *stored, steps=stored_steps(cells))
         item.time, item.asked = float(row.times[0]), now if id_ in self else now - _CLOCK_SKEW
         item.segments = {field: int(tags[0]) for field, tags in row.segments.items()} or None
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
@@ -252,7 +255,9 @@ class RequestLog:
         return DrawnLabels.of(self._kind, rows, truth, probability, np.concatenate(chances))
 
     def _cells(self, period: Period, items: Sequence[Item]) -> Cells:
-        return _padded([item.cells for item in items], len(period.classifiers), self._cell)
+        width = len(period.classifiers)
+        cells = _padded([item.cells for item in items], width, self._cell)
+        return with_steps(cells, _padded([item.steps for item in items], width, np.dtype("<u2")))
 
     def _translation(self, period: Period) -> Translation:
         return translation(period.reading, self._reading)

@@ -19,6 +19,7 @@ from streamacc._methods.evidence import TrueLabels, weights_of
 from streamacc._methods.posterior import vote_shares
 from streamacc._results import Audit
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
+from streamacc._summaries.scores import stored_steps, with_steps, with_stored_steps
 from streamacc._summaries.segments import Tags, read_tags, stored_tags
 from streamacc._summaries.table import Table, aligned
 from streamacc._wire.monitors import SKIPPED, UNANSWERED, StoredSheet
@@ -93,14 +94,16 @@ class SheetRows(TrueLabels):
     def read(cls, stored: StoredSheet, kind: Kind) -> "SheetRows":
         cells = np.frombuffer(stored.cells, kind.stored).reshape(len(stored.labels), -1)
         chances, tags = np.array(stored.probabilities), read_tags(stored.segments)
-        rows = cls.of(kind, (stored.classifiers, cells), stored.labels, chances, tags)
+        outputs = stored.classifiers, with_stored_steps(cells, stored.steps)
+        rows = cls.of(kind, outputs, stored.labels, chances, tags)
         return replace(rows, cells=cells)  # with their marks of what the labels accept
 
     def stored(self) -> StoredSheet:
         cells = self.cells.astype(self.cells.dtype.newbyteorder("<")).tobytes()
         marked = zip(self.status.tolist(), self.truth.tolist(), strict=True)
         labels, chances = [status or label for status, label in marked], self.probability.tolist()
-        return StoredSheet(self.classifiers, cells, labels, chances, stored_tags(self.segments))
+        tags, steps = stored_tags(self.segments), stored_steps(with_steps(self.cells, self.steps))
+        return StoredSheet(self.classifiers, cells, labels, chances, tags, steps)
 
     @classmethod
     def together(cls, parts: Sequence["SheetRows"]) -> "SheetRows":

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import Bools, Floats, Ints, has_output, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints, coarse, has_output, labels_of
 from streamacc._wire.monitors import UNANSWERED
 
 _TOLERABLE_REUSE = 0.01  # of the examples
@@ -55,7 +55,7 @@ class Repeats:
         return self._marked(self._earlier[close]) | self._marked(self._later[close])
 
     def _differ(self, these: Ints, those: Ints) -> Bools:
-        a, b = self._examples.cells[these], self._examples.cells[those]
+        a, b = coarse(self._examples.cells[these]), coarse(self._examples.cells[those])
         differ: Bools = ((a != b) & has_output(a) & has_output(b)).any(axis=1)
         return differ
 

@@ -1,0 +1,203 @@
+"""A binary domain's scores, counted finely enough to rank by.
+
+Patterns of fine scores would explode, so beside its patterns a table counts each classifier by
+itself. Round edges cut the scores into *bins*, whose scores count as tied. A *step* is the part of
+a bin that lies in one cell, so it also says which label was given. Steps ascend with the score,
+and 0 is none. They are stored, so EDGES is part of the counts format.
+
+A decoded cell has 32 bits, with its step above the usual 16. A bare 0 or 1 carries no step, so that
+hard labels cost nothing. Its cell tells it: the lowest or the highest.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamacc._summaries.cells import (
+    ABSENT,
+    BIN_EDGES,
+    CELLS_PER_CLASS,
+    Cells,
+    Floats,
+    Ints,
+    bins_of,
+    cell_of,
+    coarse,
+    is_fine,
+    places,
+)
+
+Steps: TypeAlias = NDArray[np.uint16]
+
+_STEP_SHIFT = 16
+# Two digits each, at most 0.14 of a logit apart.
+_DECADE = [*range(10, 16), 16, 18, 20, 22, 25, 28, 30, 33, 36, *range(40, 70, 5), 70, 80, 90]
+
+
+def reached_by_float32(threshold: float) -> float:
+    """A score of 0.7 that was ever a float32 is a little less, however it is stored by now."""
+    exact = math.ldexp(math.frexp(threshold)[0], 24).is_integer()
+    beyond = 1 - 2**-24 < threshold < 1  # no float32 lies there
+    return threshold if exact or beyond else threshold - abs(threshold) * 2**-23
+
+
+def _round_edges() -> list[float]:
+    """Hundredths in the middle, then evenly by the logit, and a few for saturated models."""
+    small = [float(f"{digits}e-{power}") for power in range(3, 8) for digits in _DECADE]
+    tiny = [5e-7, 3e-7, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12, 1e-14]
+    gaps_to_one = [gap for gap in small if gap >= 1e-5] + [7e-6, 5e-6, 3e-6, 2e-6, 1e-6, *tiny]
+    middle = [hundredths / 100 for hundredths in range(10, 91)]
+    large = [round(1 - gap, 14) for gap in gaps_to_one]
+    return sorted([0.0, 1e-30, 1e-20, 1e-17, *tiny, *small, *middle, *large, 1.0])
+
+
+_ROUND = _round_edges()
+_REACHED = [reached_by_float32(edge) for edge in _ROUND]
+EDGES = tuple(sorted({*_REACHED, *BIN_EDGES}))
+
+
+def _layout() -> tuple[Cells, Ints]:
+    """Each step's cell and bin: none, a bare 0, either label from each edge on, and a bare 1."""
+    scored = [
+        (cell_of(label, 1 + bisect_right(BIN_EDGES, edge)), bisect_right(_REACHED, edge) - 1)
+        for edge in EDGES
+        for label in (0, 1)
+    ]
+    steps = np.array([(ABSENT, 0), (cell_of(0), 0), *scored, (cell_of(1), len(_ROUND) - 1)])
+    return steps[:, 0].astype(np.uint16), steps[:, 1]
+
+
+CELL_OF_STEP, BIN_OF_STEP = _layout()
+LOWEST_SCORE: Floats = np.array(_ROUND)[BIN_OF_STEP]  # of each step's bin
+STEPS = len(CELL_OF_STEP)
+BARE_STEPS = [1, STEPS - 1]  # by label
+
+
+def fine_cell(label: int, score: float) -> int:
+    """For a score of class 1, from 0 to 1."""
+    step = 2 * bisect_right(EDGES, score) + label
+    return step << _STEP_SHIFT | int(CELL_OF_STEP[step])
+
+
+def steps_of(cells: Cells) -> Steps:
+    """With those of bare labels, which mean something only for a scorer in a binary domain."""
+    steps = (cells >> _STEP_SHIFT if is_fine(cells) else np.zeros(cells.shape)).astype(np.uint16)
+    for label, step in enumerate(BARE_STEPS):
+        steps[cells == cell_of(label)] = step
+    return steps
+
+
+def with_steps(cells: Cells, steps: Steps) -> Cells:
+    """The inverse of `coarse` and `steps_of`."""
+    carried = (steps * (bins_of(cells) > 0)).astype(np.uint32) << _STEP_SHIFT
+    return (carried | cells).astype(np.uint32) if carried.any() else cells
+
+
+def stored_steps(cells: Cells) -> bytes:
+    """Stored apart from their cells, which earlier releases can then read. Empty if all are 0."""
+    return (cells >> _STEP_SHIFT).astype("<u2").tobytes() if has_steps(cells) else b""
+
+
+def with_stored_steps(cells: Cells, stored: bytes) -> Cells:
+    return with_steps(cells, np.frombuffer(stored, "<u2").reshape(cells.shape)) if stored else cells
+
+
+def has_steps(cells: Cells) -> bool:
+    return is_fine(cells) and bool(cells.max(initial=0) >> _STEP_SHIFT)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ScoreCounts:
+    """How many of each classifier's outputs carried each step. Only the counts above 0 are held.
+
+    They stand in an array of layers × classifiers × steps. Layer 0 is of examples with no true
+    label, and the others are of each true class in turn.
+    """
+
+    classifiers: tuple[str, ...]  # those of its table
+    places: NDArray[np.unsignedinteger[Any]]  # in the flattened array, ascending
+    counts: NDArray[Any]  # in the narrowest type that holds them; doubles if they are weighted
+    complete: bool = True
+
+    @classmethod
+    def of(
+        cls, classifiers: tuple[str, ...], cells: Cells, weights: NDArray[Any] | None = None
+    ) -> "ScoreCounts":
+        """Count rows of decoded cells."""
+        width = len(classifiers)
+        at = (cells >> _STEP_SHIFT) + np.arange(0, width * STEPS, STEPS)
+        if _has_truth(classifiers):
+            at += (coarse(cells[:, :1]) // CELLS_PER_CLASS).astype(np.int64) * (width * STEPS)
+        each = None if weights is None else weights.repeat(width)
+        return cls._gathered(classifiers, at.ravel(), each)
+
+    @classmethod
+    def sum(cls, parts: Sequence["ScoreCounts"], classifiers: tuple[str, ...]) -> "ScoreCounts":
+        """Of just these classifiers."""
+        at, counts = zip(*(part._among(classifiers) for part in parts), strict=True)
+        return cls._gathered(classifiers, np.concatenate(at), np.concatenate(counts))
+
+    def select(self, classifiers: tuple[str, ...]) -> "ScoreCounts":
+        return self.sum([self], classifiers) if self.complete else self
+
+    def dense(self, truth: int | None = None) -> NDArray[Any]:
+        """Classifiers × steps, of all examples or of those of one true class."""
+        size = len(self.classifiers) * STEPS
+        layers, at = np.divmod(self.places.astype(np.int64), size)
+        counts = self.counts if truth is None else self.counts * (layers == truth + 1)
+        summed = np.bincount(at, counts, size).reshape(-1, STEPS)
+        return summed if self.counts.dtype.kind == "f" else summed.astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, some: slice) -> "ScoreCounts":
+        return ScoreCounts(self.classifiers, self.places[some], self.counts[some], self.complete)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, ScoreCounts)
+            and self.classifiers == other.classifiers
+            and np.array_equal(self.places, other.places)
+            and np.array_equal(self.counts, other.counts)
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return self.places.nbytes + self.counts.nbytes
+
+    @classmethod
+    def _gathered(
+        cls, classifiers: tuple[str, ...], at: NDArray[Any], weights: NDArray[Any] | None
+    ) -> "ScoreCounts":
+        dense = np.bincount(at, weights)  # doubles hold whole numbers exactly
+        dense[::STEPS] = 0
+        (held,) = (dense > 0).nonzero()
+        counts = dense[held]
+        if weights is None or weights.dtype.kind != "f":
+            counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
+        return cls(classifiers, held.astype(np.min_scalar_type(len(dense))), counts)
+
+    def _among(self, wanted: tuple[str, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Its places and counts in the array of other classifiers."""
+        if wanted == self.classifiers:
+            return self.places, self.counts
+        rows, steps = np.divmod(self.places.astype(np.int64), STEPS)
+        layers, columns = np.divmod(rows, max(1, len(self.classifiers)))
+        columns = places(wanted, self.classifiers)[columns]
+        at = (layers * _has_truth(wanted) * len(wanted) + columns) * STEPS + steps
+        return at[columns >= 0], self.counts[columns >= 0]
+
+
+# Of a table some of whose scores were not counted by step. So is any sum that it is part of.
+UNCOUNTED = ScoreCounts((), np.empty(0, np.uint8), np.empty(0, np.uint8), complete=False)
+
+
+def _has_truth(classifiers: tuple[str, ...]) -> bool:
+    """The column of true labels has no name, so it comes first."""
+    return classifiers[:1] == ("",)
