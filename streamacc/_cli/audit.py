@@ -33,5 +33,6 @@ def main(args: argparse.Namespace, config: Config) -> int:
         found = estimates(gold, progress)
         chosen = requests(gold.dataset, found, args.budget, config.estimation.seed)
     shown = [example for asked in chosen.values() for example, _ in asked]
-    write_sheet(sys.stdout, chosen, context_columns(args, config, chosen, shown))
+    context = context_columns(args, config, chosen, shown)
+    write_sheet(sys.stdout, chosen, context, gold.dataset.config)
     return 0

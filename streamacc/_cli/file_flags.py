@@ -86,7 +86,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, optional_files: bool 
     )
     by_class = "the columns that start so are one classifier's scores by class; repeatable"
     add("--scores", action="append", default=[], metavar="PREFIX", help=by_class)
-    add("--encoding", default="utf-8", type=_encoding, metavar="NAME", help="(default: utf-8)")
+    add("--encoding", default="utf-8", type=encoding_name, metavar="NAME", help="(default: utf-8)")
 
 
 def read_options(args: argparse.Namespace, **more: Any) -> ReadOptions:
@@ -116,7 +116,7 @@ def _role(text: str) -> tuple[str, str]:
     return role.strip().lower(), " ".join(name.split())
 
 
-def _encoding(name: str) -> str:
+def encoding_name(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), name)
     except LookupError:

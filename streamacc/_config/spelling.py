@@ -16,6 +16,9 @@ _AROUND = " \"'`*“”‘’"
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d{1,4})?", re.ASCII)
 _SPACE_BESIDE_A_SIGN = re.compile(r"(?<!\w) | (?!\w)")
 
+_SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
 
 def spelling(value: Hashable) -> str:
     """The form in which classes are compared.
@@ -38,6 +41,19 @@ def as_number(text: str) -> float | None:
         return None if "_" in text else float(text)
     except ValueError:
         return None
+
+
+def plain_figure(cell: str, delimiter: str) -> str:
+    """A spreadsheet's cell, with 0,93 and 93% written as 0.93."""
+    if "," not in cell and "%" not in cell:
+        return cell
+    match = _SPREADSHEET_NUMBER.fullmatch(cell)
+    if not match or (delimiter != ";" and _MAYBE_THOUSANDS.fullmatch(cell)):
+        return cell
+    number = match[1].replace(",", ".")
+    if not match[2]:
+        return number
+    return cell if "e" in number.lower() else str(Decimal(number).scaleb(-2))
 
 
 def canonical_answer(answer: object) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamacc._config.spelling import plain_figure
 from streamacc._records.batch import Coded, Column, Texts, id_keys
 from streamacc._records.floats import widened
 
 Array = Any  # pyarrow ships no types
 
-_SPREADSHEET_NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?)\s?(%?)")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
 _LIST = re.compile(r"\[((?:[,\s]*+-?\d++\.?\d*+(?:e[+-]\d++)?){2,})\s*\]")
 _GLANCE = 64
@@ -91,9 +89,8 @@ def as_written_times(cells: Array) -> Column:
 
 
 def as_figures(cells: Array, delimiter: str) -> Coded:
-    """Cells of text, with 0,93 and 93% written as 0.93."""
     encoded = pc.dictionary_encode(cells)
-    plain = [_plain_number(cell, delimiter) for cell in encoded.dictionary.to_pylist()]
+    plain = [plain_figure(cell, delimiter) for cell in encoded.dictionary.to_pylist()]
     return Coded(plain, as_numpy(encoded.indices))
 
 
@@ -138,15 +135,3 @@ def _plain(array: Array) -> Array:
     if pa.types.is_dictionary(array.type):
         return _plain(array.dictionary).take(array.indices)
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
-
-
-def _plain_number(cell: str, delimiter: str) -> str:
-    if "," not in cell and "%" not in cell:
-        return cell
-    match = _SPREADSHEET_NUMBER.fullmatch(cell)
-    if not match or (delimiter != ";" and _MAYBE_THOUSANDS.fullmatch(cell)):
-        return cell
-    number = match[1].replace(",", ".")
-    if not match[2]:
-        return number
-    return cell if "e" in number.lower() else str(Decimal(number).scaleb(-2))

@@ -19,7 +19,6 @@ from streamacc._files.arrow_columns import (
 )
 from streamacc._files.csv_rows import CsvReader, CsvRows, Header, read_header
 from streamacc._files.rows import (
-    TRUTH_COLUMN,
     ReadOptions,
     Roles,
     TableRows,
@@ -32,7 +31,6 @@ from streamacc._kinds import KINDS
 from streamacc._records.batch import Batches, Coded, Column
 from streamacc._summaries.cells import Floats
 
-_FIGURES = "label", TRUTH_COLUMN, "probability"  # of a sheet
 _FEWEST_SUMMED = 10  # rows, among which one may well be the sum of the others
 
 log = logging.getLogger(__name__)
@@ -82,15 +80,10 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
         )
 
 
-def csv_cells(text: Text, config: Config) -> Iterator[tuple[int, dict[str, str]]]:
+def csv_cells(text: Text, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with its line, as text by column name."""
-    figures = ("probability",) if _has_free_answers(config) else _FIGURES
-    header = read_header(text)
     for rows in CsvReader(text, header, header.usual):
-        columns = [
-            as_figures(cells, header.delimiter) if name.casefold() in figures else as_values(cells)
-            for name, cells in zip(header.names, rows.columns, strict=True)
-        ]
+        columns = (cells.to_pylist() for cells in rows.columns)
         for line, row in zip(rows.lines.tolist(), zip(*columns, strict=True), strict=True):
             yield line, dict(zip(header.names, row, strict=True))
 

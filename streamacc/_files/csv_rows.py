@@ -53,7 +53,8 @@ def read_header(text: Text) -> Header:
     if not head.strip():
         raise InputError(f"{text.name} is empty")
     samples = {delimiter: _sample(head, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(samples, key=lambda delimiter: _evenness(samples[delimiter]))
+    lines = min((max(rows) for rows in samples.values() if rows), default=0)
+    delimiter = max(samples, key=lambda delimiter: _evenness(samples[delimiter], lines))
     if _is_one_column(samples[delimiter]):
         delimiter, rows = ";", samples[";"]  # so that 0,93 stays one cell
         line = next((line for line, row in rows.items() if not row[0].startswith("#")), None)
@@ -91,12 +92,19 @@ def _usual_width(rows: _Sample) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def _evenness(rows: _Sample) -> float:
-    """How many rows have the usual width. A header of another width above them breaks a tie."""
+def _evenness(rows: _Sample, lines: int) -> float:
+    """How many of the first lines are in rows of the usual width.
+
+    Rows would not do, since a wrong delimiter makes many of a text that has line breaks.
+    A header of another width above them breaks a tie.
+    """
     width, count = _usual_width(rows)
     widths = [len(row) for row in rows.values()]
+    spans = np.diff(np.minimum([0, *rows], lines))
     first = widths.index(width) if count else 0
-    return count + 0.5 * (first > 0 and widths[first - 1] >= max(2, width - 1))
+    return int(spans[np.equal(widths, width)].sum()) + 0.5 * (
+        first > 0 and widths[first - 1] >= max(2, width - 1)
+    )
 
 
 def _is_one_column(rows: _Sample) -> bool:

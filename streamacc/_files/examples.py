@@ -71,8 +71,8 @@ def _batches(
 
 def read_cells(
     path: Path, config: Config, encoding: str = "utf-8"
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows of a small table such as a sheet, each with its line, as text by column name."""
+) -> tuple[dict[int, dict[str, str]], str | None]:
+    """A small table's rows by line, as text by column name; and its delimiter, if it has one."""
     with opened(path) as file:
         if _is_parquet(path, file):
             from streamacc._files.parquet_file import ParquetFile
@@ -82,10 +82,14 @@ def read_cells(
             objects = json_objects(text)
         else:
             from streamacc._files.csv_file import csv_cells
+            from streamacc._files.csv_rows import read_header
 
-            objects = csv_cells(text, config)
-        for line, values in objects:
-            yield line, {name: "" if v is None or v != v else str(v) for name, v in values.items()}
+            header = read_header(text)
+            return dict(csv_cells(text, header)), header.delimiter
+        return {
+            line: {name: "" if v is None or v != v else str(v) for name, v in values.items()}
+            for line, values in objects
+        }, None
 
 
 def _parquet_batches(

@@ -134,7 +134,8 @@ class Gold:
             settings = self.dataset.config.domain(domain)
             reader = KINDS[settings.kind].reader(settings, TRUTH)
             self._readers[domain] = cache(reader.label), reader.expected + reader.advice
-        (label_of, expected), written = self._readers[domain], sheet.cell(line, "label")
+        label_of, expected = self._readers[domain]
+        written = sheet.label(line, self.dataset.config.domain(domain))
         if (label := label_of(written)) is None:
             problem = f"the label {written!r} is not {expected}"
             raise sheet.error(line, f"{problem}; leave it empty if there is no answer")

@@ -2,8 +2,9 @@
 
 import csv
 import os
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,16 @@ from filelock import FileLock
 
 from streamacc._config.config import Config
 from streamacc._errors import InputError, StreamaccError
-from streamacc._files.sheets import OWN_COLUMNS, Sheet, marked
+from streamacc._files.rows import AS_WRITTEN, ReadOptions
+from streamacc._files.sheets import (
+    OWN_COLUMNS,
+    SETTINGS_COLUMN,
+    SHEET_COLUMNS,
+    SKIPPED_COLUMN,
+    Sheet,
+    marked,
+    settings_cell,
+)
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
 
 _LOCK_SECONDS = 20
@@ -20,10 +30,10 @@ _LOCK_SECONDS = 20
 class SheetRequests:
     """It reads the sheet again whenever that has changed, so several processes can share it."""
 
-    def __init__(self, path: Path, config: Config) -> None:
+    def __init__(self, path: Path, config: Config, options: ReadOptions = AS_WRITTEN) -> None:
         if path.suffix.lower() != ".csv":
             raise InputError(f"{path}: answers are saved into the sheet as CSV, so name it .csv")
-        self._path, self._config = path, config
+        self._path, self._config, self._options = path, config, options
         self._version: object = None
         self._tasks: dict[Key, Task] = {}
         self.tasks()
@@ -34,27 +44,37 @@ class SheetRequests:
         except OSError as error:
             raise InputError(f"cannot read {self._path}: {error.strerror}") from None
         if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
-            sheet = Sheet.read(self._path, self._config)
-            tasks = {sheet.key(line): self._task(sheet, line) for line in sheet.rows}
+            self._sheet = sheet = Sheet.read(self._path, self._config, self._options)
+            settings = sheet.settings(self._config)
+            tasks = {
+                key: Task(sheet.probability(line), sheet.context(line), settings[key[0]])
+                for line, key in zip(sheet.rows, map(sheet.key, sheet.rows), strict=True)
+            }
             replies, _ = replies_in(sheet, tasks)
             self._tasks = {k: replace(t, reply=replies.get(k, OPEN)) for k, t in tasks.items()}
             self._version = version
         return self._tasks
 
-    def record(self, replies: Mapping[Key, Reply]) -> None:
-        with _writing(self._path), FileLock(f"{self._path}.lock", _LOCK_SECONDS):
-            sheet = Sheet.read(self._path, self._config)
-            for line in sheet.rows:
-                if (reply := replies.get(sheet.key(line))) is not None:
-                    sheet.answer(line, reply.label, reply.status == "skipped")
-            names = sheet.columns
-            rows = ([row.get(name, "") for name in names] for row in sheet.rows.values())
-            _save(self._path, [names, *rows])
-        self._version = None
+    @contextmanager
+    def editing(self) -> Iterator[dict[Key, Task]]:
+        lock = Path(f"{self._path.resolve()}.lock")
+        with _writing(self._path), FileLock(lock, _LOCK_SECONDS):
+            try:
+                self._version = None  # two saves within one tick of the clock can look alike
+                yield self.tasks()
+            finally:
+                # While we hold it: filelock takes no lock on a file that has been unlinked.
+                with suppress(OSError):  # Windows refuses, and there filelock removes it
+                    lock.unlink()
 
-    def _task(self, sheet: Sheet, line: int) -> Task:
-        settings = self._config.domain(sheet.cell(line, "domain"))
-        return Task(sheet.probability(line), sheet.context(line), settings)
+    def record(self, replies: Mapping[Key, Reply]) -> None:
+        sheet, self._version = self._sheet, None
+        for line in sheet.rows:
+            if (reply := replies.get(sheet.key(line))) is not None:
+                sheet.answer(line, reply.label, reply.status == "skipped")
+        names = sheet.columns
+        rows = ([row.get(name, "") for name in names] for row in sheet.rows.values())
+        _save(self._path, [names, *rows], sheet.delimiter or ",", self._options.encoding)
 
 
 def replies_in(sheet: Sheet, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply], list[int]]:
@@ -62,11 +82,12 @@ def replies_in(sheet: Sheet, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply
     found: dict[Key, Reply] = {}
     strays = []
     for line in sheet.rows:
-        if not ((label := sheet.cell(line, "label")) or sheet.skipped(line)):
+        if not (sheet.cell(line, "label") or sheet.skipped(line)):
             continue
         if (key := sheet.key(line)) not in tasks:
             strays.append(line)
             continue
+        label = sheet.label(line, tasks[key].settings)
         try:
             reply = tasks[key].checked(Reply("labelled" if label else "skipped", label))
         except InputError as error:
@@ -82,29 +103,50 @@ def export(path: Path, tasks: Mapping[Key, Task]) -> None:
     """Write the requests as a sheet, with a column for each field of their context."""
     fields = list(dict.fromkeys(name for task in tasks.values() for name in task.context))
     names = [f"context.{name}" if name.casefold() in OWN_COLUMNS else name for name in fields]
-    rows = [[*OWN_COLUMNS, *map(marked, names)]]
+    settings = {domain: settings_cell(task.settings) for (domain, _), task in tasks.items()}
+    stated = any(settings.values())
+    rows = [[*SHEET_COLUMNS, SKIPPED_COLUMN, *map(marked, names), *[SETTINGS_COLUMN] * stated]]
     for key, task in tasks.items():
+        cells = *map(marked, key), f"{task.probability:.6g}", "", ""
         context = (marked(task.context[n]) if n in task.context else "" for n in fields)
-        rows.append([*map(marked, key), f"{task.probability:.6g}", "", "", *context])
+        rows.append([*cells, *context, *[settings[key[0]]] * stated])
     with _writing(path):
-        _save(path, rows)
+        _save(path, rows, ",", "utf-8")
 
 
-def _save(path: Path, rows: list[list[str]]) -> None:
+def _save(path: Path, rows: list[list[str]], delimiter: str, encoding: str) -> None:
     """Whole or not at all. Spreadsheets need the byte-order mark to read more than ASCII."""
+    if encoding == "utf-8" and not all(cell.isascii() for row in rows for cell in row):
+        encoding = "utf-8-sig"
     path = path.resolve()
-    plain = all(cell.isascii() for row in rows for cell in row)
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as out:
-        csv.writer(out, lineterminator="\n").writerows(rows)
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(path)
+    try:
+        if path.exists():
+            _create_like(path, draft)
+        with draft.open("w", encoding=encoding, newline="") as out:
+            csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(rows)
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _create_like(path: Path, draft: Path) -> None:
+    """Empty, and open to the same people. So a read-only sheet cannot be saved either."""
+    draft.touch(0o600)
+    status = path.stat()
+    if os.name == "posix":
+        with suppress(PermissionError):  # only root can give a file away
+            os.chown(draft, -1, status.st_gid)
+            os.chown(draft, status.st_uid, -1)
+    shutil.copystat(path, draft)
 
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise StreamaccError(f"cannot write {path}: {error.strerror or error}") from None
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise StreamaccError(f"cannot write {path}: {cause}") from None

@@ -2,27 +2,36 @@
 
 import calendar
 import csv
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from streamacc._config.config import Config
-from streamacc._config.spelling import NO, YES, as_number, spelling
+from streamacc._config.convert import convert
+from streamacc._config.domain import DomainSettings
+from streamacc._config.spelling import NO, YES, as_number, plain_figure, spelling
 from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.by_example import Combiner, Mistake
 from streamacc._dataset.dataset import Dataset
-from streamacc._errors import InputError
+from streamacc._errors import ConfigError, InputError
 from streamacc._files.arrays import columns_of
 from streamacc._files.examples import read_cells
 from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.text import name_of
+from streamacc._kinds import KINDS
 from streamacc._records.batch import id_key
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"
-OWN_COLUMNS = (*SHEET_COLUMNS, SKIPPED_COLUMN)  # any other is context
+SETTINGS_COLUMN = "label_settings"  # a stored format: these keys of the config, as a JSON object
+_SETTINGS = "kind", "classes", "positive", "aliases", "abstain"
+_SETTINGS_OF_RATINGS = "range", "thresholds", "threshold"
+OWN_COLUMNS = (*SHEET_COLUMNS, SKIPPED_COLUMN, SETTINGS_COLUMN)  # any other is context
 
 _MARK = "'"  # a spreadsheet leaves a cell alone if it starts with this
 _FORMULA = re.compile(r"[=@'\t\r]|[+-](?![0-9.]+$)")
@@ -38,12 +47,13 @@ class Sheet:
     def __init__(
         self,
         name: str,
-        rows: Iterable[tuple[int, dict[str, str]]],
+        rows: dict[int, dict[str, str]],
         options: ReadOptions,
         unit: str,
+        delimiter: str | None = None,
     ) -> None:
         roles = {**options.columns, "label": options.truth or TRUTH_COLUMN}
-        self.name, self.unit, self.rows = name, unit, dict(rows)
+        self.name, self.unit, self.rows, self.delimiter = name, unit, rows, delimiter
         names = {name.casefold(): name for name in self.columns}
         self._names = {
             role: names[n.casefold()] for role, n in roles.items() if n.casefold() in names
@@ -51,13 +61,14 @@ class Sheet:
         self._names |= names
         if self.rows and not {"id", "label"} <= self._names.keys():
             problem = "a sheet needs the columns id and label, as `audit` writes"
-            problem += "; name others with --column id=NAME and --truth NAME" * (unit == "line")
+            if unit == "line" and options.truth:  # only then does the command have these flags
+                problem += "; name others with --column id=NAME and --truth NAME"
             raise self.error(next(iter(self.rows)), problem)
 
     @classmethod
     def read(cls, path: Path, config: Config, options: ReadOptions = AS_WRITTEN) -> "Sheet":
-        cells = read_cells(path, config, options.encoding)
-        return cls(name_of(path), cells, options, "line")
+        rows, delimiter = read_cells(path, config, options.encoding)
+        return cls(name_of(path), rows, options, "line", delimiter)
 
     @classmethod
     def of(cls, table: Any, options: ReadOptions) -> "Sheet":
@@ -70,14 +81,17 @@ class Sheet:
             raise InputError("gold: the columns differ in length; None is no label")
         texts = ([_MARK + text if text else "" for text in keys_of(c)] for c in columns.values())
         rows = (dict(zip(columns, cells, strict=True)) for cells in zip(*texts, strict=True))
-        return cls("gold", enumerate(rows), options, "row")
+        return cls("gold", dict(enumerate(rows)), options, "row")
 
     @property
     def columns(self) -> list[str]:
         return list({name: None for cells in self.rows.values() for name in cells})
 
     def cell(self, line: int, column: str) -> str:
-        return unmarked(self.rows[line].get(self._names.get(column, column), ""))
+        return unmarked(self._written(line, column))
+
+    def label(self, line: int, settings: DomainSettings) -> str:
+        return (self.cell if KINDS[settings.kind].verbatim else self._figure)(line, "label")
 
     def key(self, line: int) -> tuple[str, str]:
         return self.cell(line, "domain"), id_key(self.cell(line, "id"))
@@ -90,7 +104,7 @@ class Sheet:
 
     def probability(self, line: int) -> float:
         """0 if it has none."""
-        written = self.cell(line, "probability")
+        written = self._figure(line, "probability")
         probability = as_number(written.replace(",", ".")) or 0.0
         if written and not 0 < probability <= 1:
             problem = f'the probability "{written}" is not above 0 and at most 1'
@@ -102,6 +116,15 @@ class Sheet:
         cells = self.rows[line].items()
         return {n: unmarked(cell) for n, cell in cells if cell and n.casefold() not in OWN_COLUMNS}
 
+    def settings(self, config: Config) -> dict[str, DomainSettings]:
+        """What each domain's labels can be. A config that names classes or a kind goes first."""
+        found = {domain: config.domain(domain) for domain, _ in map(self.key, self.rows)}
+        stating = {self.key(n)[0]: n for n in reversed(self.rows) if self.cell(n, SETTINGS_COLUMN)}
+        for domain, line in stating.items():
+            if not (given := _label_settings(found[domain])).keys() & {"kind", "classes"}:
+                found[domain] = self._stated_settings(line, given)
+        return found
+
     def answer(self, line: int, label: str, skipped: bool) -> None:
         cells, column = self.rows[line], self._names.get(SKIPPED_COLUMN, SKIPPED_COLUMN)
         cells[self._names["label"]] = label and marked(label)
@@ -111,18 +134,50 @@ class Sheet:
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, {self.unit} {line}: {problem}")
 
+    def _written(self, line: int, column: str) -> str:
+        return self.rows[line].get(self._names.get(column, column), "")
+
+    def _figure(self, line: int, column: str) -> str:
+        written = self._written(line, column)
+        return unmarked(plain_figure(written, self.delimiter) if self.delimiter else written)
+
+    def _stated_settings(self, line: int, given: dict[str, Any]) -> DomainSettings:
+        try:
+            stated = msgspec.json.decode(self.cell(line, SETTINGS_COLUMN), type=dict[str, Any])
+            known = {key: stated.get(key) for key in (*_SETTINGS, *_SETTINGS_OF_RATINGS)}
+            return convert(DomainSettings, known | given, SETTINGS_COLUMN)
+        except (msgspec.DecodeError, ConfigError) as error:
+            problem = f"{SETTINGS_COLUMN} is not as `audit` wrote it ({error})"
+            raise self.error(line, f"{problem}; restore it, or pass --classes or --kind") from None
+
+
+def settings_cell(settings: DomainSettings) -> str:
+    """Empty if the labels are plain 0 and 1."""
+    keys = _label_settings(settings)
+    return json.dumps(keys, ensure_ascii=False) if keys else ""
+
+
+def _label_settings(settings: DomainSettings) -> dict[str, Any]:
+    keys, usual = (*_SETTINGS, *(_SETTINGS_OF_RATINGS if settings.range else ())), DomainSettings()
+    return {key: value for key in keys if (value := getattr(settings, key)) != getattr(usual, key)}
+
 
 def write_sheet(
     out: IO[str],
     requests: Mapping[str, Sequence[tuple[ShownExample, float]]],
     context: Sequence[str],
+    config: Config,
 ) -> None:
+    """The settings are in every row, since people sort and delete rows."""
+    settings = {domain: settings_cell(config.domain(domain)) for domain in requests}
+    stated = any(settings.values())
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*SHEET_COLUMNS, *map(inert, context)])
+    writer.writerow([*SHEET_COLUMNS, *map(inert, context), *[SETTINGS_COLUMN] * stated])
     for domain, chosen in requests.items():
         for example, chance in chosen:
             cells = marked(domain), marked(example.id), f"{chance:.6g}", ""
-            writer.writerow([*cells, *_context_cells(example, context)])
+            last = [settings[domain]] * stated
+            writer.writerow([*cells, *_context_cells(example, context), *last])
 
 
 def write_mistakes(out: IO[str], mistakes: Iterable[Mistake], context: Sequence[str]) -> None:

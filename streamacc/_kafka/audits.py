@@ -28,10 +28,11 @@ from streamacc._wire.published import AuditRequest
 
 _MOST_RECORDS = 100_000  # of each topic
 _MOST_BYTES = 20_000_000
+_PATIENCE_MS = 10_000  # a person is waiting
 
 
-class _ReopeningAnswer(AnswerRecord, omit_defaults=True):
-    reopen: bool = False  # to the daemon an undo is a skip; to us the request is open again
+class _ShortAnswer(AnswerRecord, omit_defaults=True):
+    pass
 
 
 @contextmanager
@@ -73,16 +74,27 @@ class TopicRequests:
             self._asked_again.pop(key, None)
         return dict(reversed(self._tasks.items()))
 
+    @contextmanager
+    def editing(self) -> Iterator[dict[Key, Task]]:
+        """With no broker this fails first, so nothing that was "not saved" is sent later."""
+        with clients.explained(self._config.kafka):
+            self._catch_up()
+        yield self.tasks()
+
     def record(self, replies: Mapping[Key, Reply]) -> None:
         topic, records = self._config.kafka.audit_answers_topic, []
         for key, (status, label) in replies.items():
-            answer = _ReopeningAnswer(*key, label or None, skip=not label, reopen=status == "open")
+            answer = _ShortAnswer(*key, label or None, skip=not label, reopen=status == "open")
             records.append(Outgoing(topic, key_of(*key), msgspec.json.encode(answer)))
         with clients.explained(self._config.kafka):
             self._producer.send(records)
-            # Read them back, so that an earlier answer still on its way cannot overtake them.
-            ends = self._answers.end_offsets(self._answers.partitions)
-            self._read_answers(self._answers.to_the_end(ends))
+            self._catch_up()  # so that an earlier answer still on its way cannot overtake them
+
+    def _catch_up(self) -> None:
+        ends = self._answers.end_offsets(self._answers.partitions, _PATIENCE_MS)
+        answers = list(self._answers.to_the_end(ends))
+        self._read_requests(self._requests.arrived())
+        self._read_answers(answers)
 
     def _read_requests(self, records: Iterable[Any]) -> None:
         for record in records:
@@ -100,10 +112,10 @@ class TopicRequests:
         for record in records:
             # The daemon rejects what we pass over here, and says why.
             with suppress(msgspec.DecodeError, TypeError, InputError, KeyError):
-                answer = msgspec.json.decode(record.value, type=_ReopeningAnswer)
+                answer = msgspec.json.decode(record.value, type=AnswerRecord)
                 reply = Reply("skipped") if answer.skip else Reply("labelled", str(answer.label))
                 task = self._tasks[key := (answer.domain, id_key(answer.id))]
-                reply = OPEN if answer.reopen else task.checked(reply)
+                reply = OPEN if answer.skip and answer.reopen else task.checked(reply)
                 if record.timestamp >= self._asked_again.get(key, record.timestamp):
                     self._tasks[key] = replace(task, reply=reply)
 

@@ -1,20 +1,26 @@
 """Serves the labelling page to this machine, and takes answers from that page alone."""
 
+import shlex
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from pathlib import Path
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
+from streamacc._config.spelling import spelling
 from streamacc._errors import InputError, StreamaccError
-from streamacc._labels.audit.worklist import Key, Reply, ReplyStatus, Worklist
+from streamacc._labels.audit.worklist import OPEN, Change, Key, Reply, ReplyStatus, Task, Worklist
 from streamacc._views.page.rendering import render
 from streamacc._web.server import Response, guarded
 
 _OUR_NAMES = ("localhost", "127.0.0.1", "::1")
 _MOST_BYTES = 64 * 1024
+_DIGITS = tuple("1234567890")
+_GONE = "That request has expired or been removed, so nothing was saved."
 
 
 class _Turn(msgspec.Struct):
@@ -24,14 +30,30 @@ class _Turn(msgspec.Struct):
     key: Key | None = None  # the example that is on their screen, or that they go back to
     status: ReplyStatus | None = None  # what becomes of it
     label: str = ""
+    undo: Change | None = None
     reopen_skipped: bool = False
 
 
+class _Next(msgspec.Struct):
+    task: dict[str, object] | None
+    progress: Mapping[ReplyStatus, int]
+    change: Change | None  # what the turn did, for the page to undo
+    note: str
+
+
+class _Button(msgspec.Struct):
+    label: str
+    words: str
+    keys: str  # the first is shown
+
+
 class LabelApp:
-    def __init__(self, worklist: Worklist, source: str) -> None:
+    def __init__(self, worklist: Worklist, source: Path | str) -> None:
+        """The `source` is a sheet, or the name of a topic."""
         self._worklist = worklist
         self._lock = threading.Lock()
-        self._page = Response.html(render("label.html", source=source))
+        sheet = shlex.quote(str(source)) if isinstance(source, Path) else None
+        self._page = Response.html(render("label.html", source=source, sheet=sheet))
         self._page.headers = {"X-Frame-Options": "DENY"}  # or another site could steal clicks
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
@@ -65,13 +87,32 @@ class LabelApp:
         except StreamaccError as error:
             return Response.plain(str(error), HTTPStatus.SERVICE_UNAVAILABLE)
 
-    def _take(self, turn: _Turn) -> dict[str, object]:
+    def _take(self, turn: _Turn) -> _Next:
+        worklist, change, note = self._worklist, None, ""
         if turn.reopen_skipped:
-            self._worklist.reopen_skipped()
-        if turn.key and turn.status:
-            self._worklist.reply(turn.key, Reply(turn.status, turn.label))
-        shown = None
-        if leased := self._worklist.lease(turn.person, time.monotonic(), turn.key):
-            key, task = leased
-            shown = {"key": key, "context": list(task.context.items()), "classes": task.choices}
-        return {"task": shown, "progress": self._worklist.progress()}
+            worklist.reopen_skipped()
+        elif turn.undo and (stands := worklist.undo(turn.undo)) != OPEN:
+            note = "Someone else's answer to that example stands." if stands else _GONE
+        elif turn.key and turn.status:
+            change = worklist.reply(turn.key, Reply(turn.status, turn.label))
+            note = "" if change else _GONE
+        leased = worklist.lease(turn.person, time.monotonic(), turn.key)
+        return _Next(leased and _shown(*leased), worklist.progress(), change, note)
+
+
+def _shown(key: Key, task: Task) -> dict[str, object]:
+    classes = task.choices
+    shown = {"key": key, "context": list(task.context.items())}
+    if not classes or len(classes) > len(_DIGITS):
+        box = {"hint": "The class" if classes else "The right answer", "options": classes}
+        return shown | {"buttons": [], "box": box}
+    if classes == ("0", "1"):
+        return shown | {"buttons": [_Button("0", "No", "0n"), _Button("1", "Yes", "1y")]}
+    return shown | {"buttons": list(map(_Button, classes, classes, _digits(classes)))}
+
+
+def _digits(names: Sequence[str]) -> list[str]:
+    """A class that is a digit has that key, since any other would invite slips."""
+    own = [spelling(name) for name in names]
+    free = (digit for digit in _DIGITS if digit not in own)
+    return [each if each in _DIGITS else next(free) for each in own]

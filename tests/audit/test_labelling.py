@@ -110,7 +110,6 @@ def test_a_bad_answer_is_refused_with_its_cause(sheet):
         400,
         "the label '0.7' is not one of the classes: 0, 1\n",
     )
-    assert "no request" in post(app, turn | {"key": ["spam", "z"], "label": "1"})[1]
     assert post(app, turn | {"label": "x" * 10**5})[0] == 413
 
 

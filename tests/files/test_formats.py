@@ -269,7 +269,7 @@ def test_cells_and_lines_are_those_of_pythons_reader_wherever_a_chunk_ends(
     filler = [["p" * 700, "q", "r"]] * 100  # past the lines that the header is found in
     with (folder / "t.csv").open("w", newline="") as out:
         csv.writer(out).writerows([list("abc"), *filler, *rows])
-    found = list(read_cells(folder / "t.csv", parse_config()))[100:]
+    found = list(read_cells(folder / "t.csv", parse_config())[0].items())[100:]
     assert [list(cells.values()) for _, cells in found] == rows
     spans = [1 + "".join(row).count("\n") for row in rows]
     assert [line for line, _ in found] == [102 + sum(spans[:at]) for at in range(len(rows))]

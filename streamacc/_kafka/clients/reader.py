@@ -51,8 +51,8 @@ class _Consumer:
     def first_offsets(self, partitions: list[TopicPartition]) -> Offsets:
         return dict(self._consumer.beginning_offsets(partitions, _PATIENCE_MS))
 
-    def end_offsets(self, partitions: list[TopicPartition]) -> Offsets:
-        return dict(self._consumer.end_offsets(partitions, _PATIENCE_MS))
+    def end_offsets(self, partitions: list[TopicPartition], wait_ms: int = _PATIENCE_MS) -> Offsets:
+        return dict(self._consumer.end_offsets(partitions, wait_ms))
 
     def first_since(self, partitions: list[TopicPartition], time: float) -> dict[Any, Any]:
         """The `offset` and `timestamp` of each one's first record that is not older, or None."""
@@ -99,8 +99,10 @@ class LogReader(_Consumer):
                     unread.remove(partition)
                     self._consumer.pause(partition)
             if time.monotonic() - moved > _STALLED_SECONDS:
-                raise errors.KafkaTimeoutError(f"could not read {self._topic} to its end")
+                break
         self._consumer.resume(*self.partitions)
+        if unread:
+            raise errors.KafkaTimeoutError(f"could not read {self._topic} to its end")
 
     def arrived(self, wait_ms: int = 0) -> Iterator[Any]:
         """The records that have been fetched since."""

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple, Protocol, TypeAlias
@@ -27,6 +28,14 @@ class Reply(NamedTuple):
 
 
 OPEN = Reply("open")
+
+
+class Change(NamedTuple):
+    """What one person's answer did, so that an undo takes back that and no more."""
+
+    key: Key
+    before: Reply
+    after: Reply
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,11 @@ class Requests(Protocol):
     def tasks(self) -> Mapping[Key, Task]:
         """As they stand now, the most wanted first."""
 
+    def editing(self) -> AbstractContextManager[Mapping[Key, Task]]:
+        """The tasks with everyone's latest answers, by which to decide what to record."""
+
     def record(self, replies: Mapping[Key, Reply]) -> None:
-        """Returns once a crash could not lose them."""
+        """Only while editing. Returns once a crash could not lose them."""
 
 
 class Worklist:
@@ -98,14 +110,27 @@ class Worklist:
         self._leases[person] = key, now + _LEASE
         return key, tasks[key]
 
-    def reply(self, key: Key, reply: Reply) -> None:
-        if (task := self.tasks().get(key)) is None:
-            raise InputError(
-                f'"{key[0]}" has no request for the id "{key[1]}"; it may have expired'
-            )
-        if task.changed_by(reply := task.checked(reply)):
+    def reply(self, key: Key, reply: Reply) -> Change | None:
+        """None if the request is gone."""
+        with self._requests.editing() as tasks:
+            if (task := tasks.get(key)) is None:
+                return None
+            if not task.changed_by(reply := task.checked(reply)):
+                return Change(key, task.reply, task.reply)
             self._requests.record({key: reply})
+            return Change(key, task.reply, reply)
+
+    def undo(self, change: Change) -> Reply | None:
+        """The reply that stands afterwards, which may be another's. None if the request is gone."""
+        with self._requests.editing() as tasks:
+            if (task := tasks.get(change.key)) is None:
+                return None
+            if task.reply != change.after or task.reply == change.before:
+                return task.reply
+            self._requests.record({change.key: task.checked(change.before)})
+            return change.before
 
     def reopen_skipped(self) -> None:
-        skipped = (key for key, task in self.tasks().items() if task.reply.status == "skipped")
-        self._requests.record(dict.fromkeys(skipped, OPEN))
+        with self._requests.editing():
+            skipped = (key for key, task in self.tasks().items() if task.reply.status == "skipped")
+            self._requests.record(dict.fromkeys(skipped, OPEN))

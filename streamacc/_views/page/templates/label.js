@@ -1,15 +1,15 @@
 // The server stores each answer before it shows the next example. The tab remembers only which
 // example is on its screen and what it can undo, so that a reload changes nothing.
-const MOST_BUTTONS = 10;
 const MOST_UNDOS = 200;
-const DOUBLE_CLICK_MS = 300;
-const WORDS = { 0: "No", 1: "Yes" };
+const DOUBLE_CLICK_MS = 500;
+const SLOW_MS = 1000;
 
 const $ = (id) => document.getElementById(id);
 const tab = JSON.parse(sessionStorage.getItem("tab")) ?? { person: crypto.randomUUID(), past: [] };
 let shown = null;
 let shortcuts = new Map();
 let busy = false;
+let changedAt = 0;
 let retry;
 
 function element(name, ...content) {
@@ -18,37 +18,50 @@ function element(name, ...content) {
   return made;
 }
 
-// `saved` runs once the server has stored what was done.
+function say(id, text) {
+  $(id).textContent = text;
+  $(id).hidden = !text;
+}
+
+// `saved` runs once the server has stored what was done. With nothing done, it only looks for work.
 async function turn(done, saved = () => {}) {
   if (busy) return;
   busy = true;
   clearTimeout(retry);
+  const slow = done && setTimeout(() => say("note", "Saving…"), SLOW_MS);
   try {
     const body = JSON.stringify({ person: tab.person, key: tab.key, ...done });
     const response = await fetch("turn", { method: "POST", body, signal: AbortSignal.timeout(40000) });
     if (!response.ok) throw new RangeError(await response.text());
-    const { task, progress } = await response.json();
-    saved();
-    $("trouble").hidden = true;
+    const { task, progress, change, note } = await response.json();
+    saved(change);
+    say("trouble", "");
+    if (done) {
+      say("note", note);
+      changedAt = performance.now();
+    }
     show(task, progress);
   } catch (error) {
     const cause = error instanceof RangeError ? error.message.trim() : "streamacc label is not answering";
-    $("trouble").textContent = `${done.status ? "Not saved" : "Cannot go on"}: ${cause}. Try again.`;
-    $("trouble").hidden = false;
+    say("trouble", `${done ? "Not saved" : "Cannot go on"}: ${cause}. Try again.`);
+    say("note", "");
   }
+  clearTimeout(slow);
   busy = false;
-  if (!shown) retry = setTimeout(() => turn({}), 2000);
+  if (!shown) retry = setTimeout(() => turn(), 2000);
 }
 
 function answer(status, label = "", words = label) {
-  const key = tab.key;
   if (!shown) return;
-  turn({ status, label }, () => (tab.past = [...tab.past.slice(-MOST_UNDOS), { key, words }]));
+  const key = tab.key;
+  turn({ status, label }, (change) => {
+    if (change) tab.past = [...tab.past.slice(-MOST_UNDOS), { key, words, change }];
+  });
 }
 
 function undo() {
   const last = tab.past.at(-1);
-  if (last) turn({ key: last.key, status: "open" }, () => tab.past.pop());
+  if (last) turn({ key: last.key, undo: last.change }, () => tab.past.pop());
 }
 
 function show(task, { labelled = 0, skipped = 0, open = 0 }) {
@@ -63,6 +76,8 @@ function show(task, { labelled = 0, skipped = 0, open = 0 }) {
   $("undo").disabled = !last;
   $("skip").disabled = $("task").hidden = $("choices").hidden = !task;
   $("done").hidden = Boolean(task);
+  $("finished").hidden = open > 0;
+  $("elsewhere").hidden = !open;
   $("reopen").hidden = !skipped;
   $("typed").hidden = true;
   shown = task;
@@ -71,7 +86,7 @@ function show(task, { labelled = 0, skipped = 0, open = 0 }) {
   shortcuts = new Map([["u", $("undo")], ["s", $("skip")]]);
   if (task) {
     showExample(task);
-    showChoices(task.classes);
+    showChoices(task);
   }
 }
 
@@ -88,31 +103,32 @@ function showExample({ key: [domain, id], context }) {
   requestAnimationFrame(() => $("task").classList.add("fresh"));
 }
 
-function showChoices(classes) {
-  const typed = !classes.length || classes.length > MOST_BUTTONS;
-  $("choices").replaceChildren(...(typed ? [] : classes.map(choice)));
-  $("classes").replaceChildren(...classes.map((name) => new Option(name)));
-  $("typed").hidden = !typed;
+function showChoices({ buttons, box }) {
+  $("choices").replaceChildren(...buttons.map(choice));
+  $("classes").replaceChildren(...(box?.options ?? []).map((name) => new Option(name)));
+  $("typed").hidden = !box;
   $("text").value = "";
-  $("text").placeholder = `${classes.length ? "The class" : "The right answer"} (Esc, then S or U)`;
-  $(typed ? "text" : "task").focus(); // so that the arrow keys scroll a long example
+  $("text").placeholder = `${box?.hint} (Esc, then S or U)`;
+  $(buttons.length ? "task" : "text").focus(); // so that the arrow keys scroll a long example
 }
 
-// A class that is a digit has that key, since any other would invite slips.
-function choice(name, place, classes) {
-  const key = classes.every((each) => /^\d$/.test(each)) ? name : String((place + 1) % 10);
-  const words = classes.join() === "0,1" ? WORDS[name] : name;
-  const button = element("button", element("bdi", words), " ", element("kbd", key));
-  // The second click of a double click would answer an example that nobody has read.
-  const made = performance.now();
-  button.onclick = (event) => {
-    if (event.detail < 2 || event.timeStamp - made > DOUBLE_CLICK_MS) answer("labelled", name, words);
-  };
-  shortcuts.set(key, button);
-  if (words !== name) shortcuts.set(words[0].toLowerCase(), button);
+function choice({ label, words, keys }) {
+  const button = element("button", element("bdi", words), " ", element("kbd", keys[0]));
+  button.onclick = () => answer("labelled", label, words);
+  for (const key of keys) shortcuts.set(key, button);
   return button;
 }
 
+// The second click of a double click would act on an example that nobody has read.
+function dropSecondClick(event) {
+  const second = event.detail > 1 && event.timeStamp - changedAt < DOUBLE_CLICK_MS;
+  if (second && event.target.closest("button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+addEventListener("click", dropSecondClick, { capture: true });
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") $("text").blur();
   const plain = !(event.repeat || event.ctrlKey || event.metaKey || event.altKey);
@@ -129,4 +145,4 @@ $("typed").onsubmit = (event) => {
 $("skip").onclick = () => answer("skipped", "", "skipped");
 $("undo").onclick = undo;
 $("reopen").onclick = () => turn({ reopen_skipped: true });
-turn({});
+turn();
