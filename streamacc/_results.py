@@ -155,6 +155,7 @@ class Segment(_Measured, frozen=True):
     most_examples: int | None = None  # where `examples` is only a lower bound, the upper one
     labels: int | None = None  # the fresh labels of its own, where its figures rest on any
     basis: tuple[Basis, ...] | None = None
+    label_age: int | None = None  # as an estimate's, of those labels
 
 
 class Pair(_Result, frozen=True):
@@ -183,6 +184,7 @@ class Estimate(_Measured, frozen=True, kw_only=True):
     kind: Literal["answers", "values"] | None = None  # None: classes
     metric: str | None = None  # what the domain is judged by, if the config says
     basis: tuple[Basis, ...] | None = None  # None only in a record of an earlier release
+    label_age: int | None = None  # in seconds, of the newest labelled examples that it rests on
     warnings: tuple[Notice, ...]
     window: Window
     rejected: Rejected | None = None

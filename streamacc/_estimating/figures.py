@@ -30,6 +30,7 @@ class Figure(msgspec.Struct, frozen=True, gc=False):
     start: datetime | None = None
     end: datetime | None = None
     labels: int | None = None
+    label_age: int | None = None  # in seconds
 
     @property
     def exact(self) -> bool:
@@ -60,7 +61,8 @@ def estimated(
     elif basis == "labels" and record.audit:
         labels = record.audit.labels
     whose = record.method, classifier, segment, record.window.start, record.window.end, labels
-    return _read(fields, record.positive, every_class, basis, whose)
+    age = record.label_age if part.label_age is None else part.label_age
+    return _read(fields, record.positive, every_class, basis, whose, age)
 
 
 def audited(record: Estimate, classifier: str) -> list[Figure]:
@@ -84,25 +86,26 @@ def _read(
     every_class: bool,
     basis: FigureBasis,
     whose: tuple[str, str | None, Segment | None, datetime | None, datetime | None, int | None],
+    label_age: int | None = None,
 ) -> list[Figure]:
     """`whose` has a figure's fields from `method` on."""
     figures: list[Figure] = []
     for metric, field, interval_field in _FIELDS:
         if (value := getattr(fields, field, None)) is None:
             continue
-        own, interval = basis, None
+        own, age, interval = basis, label_age, None
         if interval_field is None:
-            own = "agreement"
+            own, age = "agreement", None
         elif (interval := getattr(fields, interval_field, None)) is None and not figures:
             interval = getattr(fields, "interval", None)  # the headline's, also where that is RMSE
         if not isinstance(value, dict):
             name = positive if metric.by_class else None  # an audit has no other class
-            figures.append(Figure(metric, value, interval, own, name, *whose))
+            figures.append(Figure(metric, value, interval, own, name, *whose, age))
             continue
         for name in (positive,) if positive is not None else value if every_class else ():
             if (share := value.get(name)) is not None:
                 ends = interval.get(name) if interval else None
-                figures.append(Figure(metric, share, ends, own, name, *whose))
+                figures.append(Figure(metric, share, ends, own, name, *whose, age))
     return figures
 
 

@@ -15,6 +15,7 @@ from streamacc._methods.evidence import Evidence
 from streamacc._summaries.table import Table
 
 _MOST_GROWTH = 0.05  # in the number of examples, on which standard errors and statuses depend
+_MOST_AGEING = 0.05  # of the labels, in windows
 _AT_REST = 3  # refreshes without new counts; a shorter lull is usual in a quiet domain
 
 
@@ -43,6 +44,8 @@ class LastSolve:
         if self._table is None or evidence.labels is not self._evidence.labels:
             return False
         if evidence.degraded != self._evidence.degraded:
+            return False
+        if evidence.labels and evidence.end - self._evidence.end > _MOST_AGEING * evidence.duration:
             return False
         if table is self._table:
             return True

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
+from streamacc._methods.age import label_ages
 from streamacc._methods.checks import solution_warnings
 from streamacc._methods.contract import Problem, Refusal, Solution
 from streamacc._methods.posterior import (
@@ -73,7 +74,7 @@ class Recorder:
             warnings=warnings,
             classifiers=self._classifiers({}),
             pairs=self._pairs(np.full_like(self._agreement, np.nan), self._agreement),
-            segments=self._segments(segments, {}),
+            segments=self._segments(segments, {}, {}),
         )
 
     def solved(
@@ -85,6 +86,7 @@ class Recorder:
         seconds: float,
     ) -> Estimate:
         of_domain, of_classifiers = self._figures(solution)
+        ages = label_ages(self._problem) if "labels" in solution.basis else {}
         if self._classes:  # these measure against guessing, and only a class can be guessed
             fitted = self._among(solution.fit.classifiers)
             warnings += tuple(
@@ -99,10 +101,11 @@ class Recorder:
             method=method,
             status="ok",
             basis=solution.basis,
+            label_age=ages.get(None),
             warnings=_merged(solution.warnings, warnings),
             examples_used=int(solution.examples_used),
             classifiers=self._classifiers(of_classifiers),
-            segments=self._segments(segments, solution.segments),
+            segments=self._segments(segments, solution.segments, ages),
             solver=Solver(bool(solution.warm), int(solution.iterations), seconds),
         )
 
@@ -142,7 +145,10 @@ class Recorder:
         return {name: _known(value) for name, value in named}
 
     def _segments(
-        self, tables: Mapping[SegmentKey, Table], solutions: Mapping[SegmentKey, Solution]
+        self,
+        tables: Mapping[SegmentKey, Table],
+        solutions: Mapping[SegmentKey, Solution],
+        ages: Mapping[SegmentKey | None, int],
     ) -> tuple[Segment, ...] | None:
         segments = []
         for key, table in tables.items():
@@ -150,7 +156,7 @@ class Recorder:
             if solution := solutions.get(key):
                 whole, each = self._figures(solution)
                 labels = solution.labels if "labels" in solution.basis else None
-                whole |= {"basis": solution.basis, "labels": labels}
+                whole |= {"basis": solution.basis, "labels": labels, "label_age": ages.get(key)}
             if key.value and table.missed:
                 whole["most_examples"] = table.examples + table.missed
             heard = (

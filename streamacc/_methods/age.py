@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
-from streamacc._methods.evidence import Evidence
-from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
+from streamacc._methods.contract import Problem
+from streamacc._summaries.cells import Bools, Cells, Floats, Ints, labels_of
+from streamacc._summaries.segments import SegmentKey, by_field, owners
 from streamacc._summaries.table import Table
 
 _NEWEST = 10  # labels, whose median age is given
@@ -19,23 +20,30 @@ _LULL = 0.5  # of their usual rate: as few may come by chance, or at night
 _STEP = 0.125  # in doublings
 
 
-def is_flagged(outputs: Ints) -> Bools:
-    """Whether some classifier says positive; of free answers, whether any two differ."""
-    flagged: Bools = (outputs > 0).any(axis=1)
+def label_ages(problem: Problem) -> dict[SegmentKey | None, int]:
+    """In seconds: of the domain's labels, under None, and of each segment that has its own."""
+    labels, evidence = problem.labels, problem.evidence
+    if labels is None or math.isinf(evidence.duration):  # a whole file has no time
+        return {}
+    seconds, flagged = evidence.ages(labels) * evidence.duration, _flagged(labels.cells)
+    ages: dict[SegmentKey | None, int] = {None: _age(seconds, flagged, problem.table)}
+    for tables in by_field(problem.segments).values():
+        owner = owners(tables, labels.segments, len(labels))
+        for at, (key, table) in enumerate(tables.items()):
+            if (own := owner == at).any():
+                ages[key] = _age(seconds[own], flagged[own], table)
+    return ages
+
+
+def _age(seconds: Floats, flagged: Bools, table: Table) -> int:
+    """Flagged examples are often labelled sooner, so it goes by the kind that is commoner."""
+    typical = flagged == (2 * (table.counts @ _flagged(table.cells)) > table.examples)
+    return round(float(np.median((seconds[typical] if typical.any() else seconds)[:_NEWEST])))
+
+
+def _flagged(cells: Cells) -> Bools:
+    flagged: Bools = (labels_of(cells) == 1).any(axis=1)
     return flagged
-
-
-def label_age(times: Floats, flagged: Bools, table: Table, evidence: Evidence) -> float | None:
-    """Seconds from the newest labelled examples to the window's end. A whole file has no time.
-
-    Flagged examples are often labelled sooner than the others, so it goes by whichever of the two
-    the window has more of.
-    """
-    if math.isinf(evidence.duration) or not len(times):
-        return None
-    typical = flagged == (2 * (table.counts @ is_flagged(table.labels)) > table.examples)
-    newest = np.sort(times[typical] if typical.any() else times)[-_NEWEST:]
-    return float(max(0, round(evidence.end - np.median(newest))))
 
 
 def unseen(ages: Floats, among: Bools | Ints | slice = slice(None)) -> float:

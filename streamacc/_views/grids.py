@@ -103,8 +103,9 @@ def figure_column(
     if not known:
         return GridColumn("", "", [None] * len(figures))
     first, mixed = known[0], len(_bases([known])) > 1
+    oldest = max(known, key=lambda figure: figure.label_age or 0)
     heading = min((wording.title(figure, estimate) for figure in known), key=len)
-    note = "by the best evidence" if mixed else wording.basis_text(first)
+    note = "by the best evidence" if mixed else wording.basis_text(oldest)
     if first.basis == "truth":
         heading, note = f"true {heading}", ""
     elif sourced and not mixed and first.basis == "audit":

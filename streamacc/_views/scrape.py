@@ -29,12 +29,14 @@ _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 _MEANINGS = {
     "metric_info": "1 for each metric that this version can give.",
     "basis_info": "1 for the evidence behind the figures of a domain as a whole.",
+    "label_age_seconds": "The age of the newest labelled examples behind a domain's figures.",
     "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
     "versus_verdict": "1 for the verdict on a challenger.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
     "segment_examples": "Examples of a segment in the window.",
     "segment_most_examples": "Where a segment's examples are a lower bound, the upper one.",
     "segment_labels": "Fresh labels of a segment's own.",
+    "segment_label_age_seconds": "The age of the newest labelled examples of a segment.",
     "segment_basis_info": "1 for the evidence behind a segment's figures.",
     "coverage_ratio": "Share of the window's examples that a classifier answered.",
     "degraded": "1 while a classifier is worse than its baseline.",
@@ -87,6 +89,8 @@ def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[
         for estimate in view.estimates:
             _add_method(gauges, domain, estimate)
         _add_domain(gauges, domain, leading)
+        for record in records:
+            gauges.add("label_age_seconds", domain, record.label_age)
         if whole := [f for f in of_domain(records) if detailed or not _of_many(f, leading)]:
             gauges.add("basis_info", f"{domain},{_label('basis', whole[0].basis)}", 1)
             gauges.add_figures("", domain, whole, leading)
@@ -204,6 +208,7 @@ def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
         gauges.add("segment_examples", labels, segment.examples)
         gauges.add("segment_most_examples", labels, segment.most_examples)
         gauges.add("segment_labels", labels, segment.labels)
+        gauges.add("segment_label_age_seconds", labels, segment.label_age)
         gauges.add_figures("segment_", labels, whole, view.leading)
         for name, figures in classifiers.items():
             classifier = f"{labels},{_label('classifier', name)}"

@@ -21,7 +21,10 @@ BASES: dict[FigureBasis, str] = {
 
 
 def basis_text(figure: Figure) -> str:
-    """With the period, if that is not the window."""
+    """With the period, or the age of the labels, if they are not of the window."""
+    age = timedelta(seconds=figure.label_age or 0)
+    if figure.start and figure.end and age > figure.end - figure.start:
+        return f"by labels {duration(age)} old"
     return BASES[figure.basis] + (over(figure.start, figure.end) * (figure.basis == "audit"))
 
 
@@ -126,7 +129,10 @@ def facts(view: DomainView) -> Iterator[str]:
     if rejected := view.leading.rejected:
         yield f"{percent(rejected.share)} of the input rejected"
     if audit := view.leading.audit:
-        yield counted(audit.labels, "label") + f", {audit.pending:,} awaited" * bool(audit.pending)
+        labels, age = counted(audit.labels, "label"), view.leading.label_age
+        if age is not None:
+            labels += f", the newest {duration(timedelta(seconds=age))} old"
+        yield labels + f", {audit.pending:,} awaited" * bool(audit.pending)
     for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):
         figures, parts = list(group), []
         if len(figures) > MOST_CLASSES:

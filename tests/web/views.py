@@ -186,10 +186,12 @@ MEASURED = sensors(
             900,
             {"roof": SegmentEstimate(**_ROOF, unshared_rmse=2.0)},
             labels=12,
+            label_age=600,
             basis=("labels",),
         ),
     ),
     basis=("labels",),
+    label_age=60,
 )
 
 
