@@ -18,7 +18,7 @@ from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import DomainWindow
 from streamacc._files.arrays import Arrays
-from streamacc._files.gold import Gold, clock
+from streamacc._files.gold import Gold, Sheets, clock, written_labels
 from streamacc._files.references import is_by_domain, with_given_reference
 from streamacc._files.rows import AS_WRITTEN, ROLES, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.sheets import Sheet
@@ -235,7 +235,7 @@ def _counted(
     if (gold := settings.get("gold")) is None:
         return sources, Gold({}, count_dataset(sources, config))
     config = replace(config.overridden({"audit": {"random_labels": True}}), gold=True)
-    sheets: dict[str | None, Sheet]
+    sheets: Sheets
     if isinstance(gold, str | PathLike):
         sheets = {None: Sheet.read(Path(gold), config, options)}
     elif is_by_domain(gold):
@@ -245,7 +245,9 @@ def _counted(
     sheet = sheets.get(None) if None in tables else None
     if sheet and len({sheet.cell(line, "domain") for line in sheet.rows}) == 1:
         sheets = {sources[0].domain: sheet}  # one table has no name that a sheet could know
-    return sources, Gold(sheets, count_dataset(sources, config))
+    return sources, Gold(
+        sheets, count_dataset(sources, config, None, written_labels(sheets, config))
+    )
 
 
 def _labels(

@@ -18,7 +18,7 @@ from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.examples import read_files
-from streamacc._files.gold import Gold
+from streamacc._files.gold import Gold, Sheets, written_labels
 from streamacc._files.references import References, with_references
 from streamacc._files.rows import TRUTH_COLUMN, ReadOptions
 from streamacc._files.sheets import Sheet
@@ -103,16 +103,16 @@ def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> 
     options = replace(options, truth=args.truth or TRUTH_COLUMN)
     with rereading(args.files, progress) as opener:
         sources = read_files(args.files, config, options, opener)
-        dataset = count_dataset(sources, config, args.every)
+        sheets: Sheets = {None: Sheet.read(args.gold, config, options)} if args.gold else {}
+        dataset = count_dataset(sources, config, args.every, written_labels(sheets, config))
         if not dataset.tables:
             unless = " that the `filter` under `inputs` keeps" * any(
                 entry.filter for entry in config.inputs.values()
             )
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples{unless}")
         _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
-        sheet = Sheet.read(args.gold, config, options) if args.gold else None
-        _check_names(args, dataset, sheet.columns if sheet else [])
-        yield Gold({None: sheet} if sheet else {}, dataset)
+        _check_names(args, dataset, sheets[None].columns if sheets else [])
+        yield Gold(sheets, dataset)
 
 
 def estimates(gold: Gold, progress: ProgressBar) -> dict[str, Estimated]:

@@ -6,8 +6,15 @@ from itertools import chain, islice
 
 from streamacc._config.config import Config
 from streamacc._dataset.periods import Every, Periods
+from streamacc._dataset.ratings import with_ratings_spelt_out
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
-from streamacc._dataset.survey import ClassSurvey, doubts_of_found_classes, survey
+from streamacc._dataset.survey import (
+    NO_LABELS,
+    ClassSurvey,
+    WrittenLabels,
+    doubts_of_found_classes,
+    survey,
+)
 from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._estimating.names import warn_of_names
@@ -25,9 +32,16 @@ log = logging.getLogger(__name__)
 
 
 def count_dataset(
-    sources: Sequence[Rereadable], config: Config, every: Every | None = None
+    sources: Sequence[Rereadable],
+    config: Config,
+    every: Every | None = None,
+    gold: WrittenLabels = NO_LABELS,
 ) -> "Dataset":
-    dataset = _with_repeats_joined(_with_classes_found(sources, config, every))
+    dataset = _with_classes_found(sources, config, every, gold)
+    spelt_out = with_ratings_spelt_out(sources, dataset.config, {d: d for d in dataset.labelled})
+    if spelt_out is not sources:
+        dataset = _with_classes_found(spelt_out, config, every, gold)
+    dataset = _with_repeats_joined(dataset)
     dataset.announce(config)
     return dataset
 
@@ -46,10 +60,10 @@ def _with_repeats_joined(apart: "Dataset") -> "Dataset":
 
 
 def _with_classes_found(
-    sources: Sequence[Rereadable], config: Config, every: Every | None
+    sources: Sequence[Rereadable], config: Config, every: Every | None, gold: WrittenLabels
 ) -> "Dataset":
     """The first block nearly always shows every class, which saves a reading of the rest."""
-    glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config)
+    glimpse = survey(chain.from_iterable(islice(source(), 1) for source in sources), config, gold)
     try:
         return Dataset(sources, glimpse, every)
     except InputError as error:
@@ -58,7 +72,7 @@ def _with_classes_found(
             raise
         failure = InputError(str(error))  # without the traceback, which holds all that was read
         del cause
-    whole = survey(_blocks(sources), config)
+    whole = survey(_blocks(sources), config, gold)
     if whole.classes == glimpse.classes:
         raise failure
     return Dataset(sources, whole, every)

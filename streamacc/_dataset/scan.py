@@ -139,7 +139,9 @@ class Scan:
         try:
             if domain not in decoders:
                 decoders[domain] = Decoder(self._surveyed.config, TableKey(domain), len(decoders))
-            return decoders[domain].decode(batch, other_classes=domain in self._surveyed.classes)
+            # A rating that is no class would have no place in the order.
+            others = domain in self._surveyed.classes and not decoders[domain].settings.ordered
+            return decoders[domain].decode(batch, other_classes=others)
         except Rejection as rejection:
             if batch.file and rejection.row == len(batch) - 1 > _SOUND_ROWS:
                 batch = replace(batch, advice="If this row is a total or a note, delete it")

@@ -5,12 +5,14 @@ decoder rejects it, and so names the line and the key that would accept it.
 """
 
 import logging
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
 from streamacc._errors import InputError
 from streamacc._kinds.classes.kind import OutputReader
+from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._kinds.decoder import RARE
 from streamacc._methods.misreadings import RATINGS, are_ratings, stray_classes
 from streamacc._records.batch import TRUTH, Batch, Batches, Coded, Column, listed
@@ -30,10 +33,14 @@ from streamacc._summaries.table import Table
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
 _TRUE_LABELS = "the true label", TRUTH  # a reference's, as two classifiers
+_SHUNNED = 3  # steps at one end of a scale that judges may well never give
 _TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
 # Non-answers that go with the class, as a rule's -1 does, are agreed on like a class.
 _LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
 _LIKE_ABSTENTIONS |= {"cannot tell", "uncertain", "unclear", "unknown", "unsure"}
+
+WrittenLabels: TypeAlias = Mapping[str, Collection[str]]  # by domain; under "" those of any
+NO_LABELS: WrittenLabels = MappingProxyType({})
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +77,9 @@ def _is_score_list(output: object) -> bool:
     return isinstance(output, list | tuple | np.ndarray) and not is_ranking(output)
 
 
-def survey(blocks: Iterable[Batches], config: Config) -> ClassSurvey:
+def survey(
+    blocks: Iterable[Batches], config: Config, gold: WrittenLabels = NO_LABELS
+) -> ClassSurvey:
     seen = _Seen(config)
     for block in blocks:
         for batch in block:
@@ -80,7 +89,9 @@ def survey(blocks: Iterable[Batches], config: Config) -> ClassSurvey:
     shared = {label for domain in seen.labels.values() for label in _shared(domain.values())}
     found = {}
     for domain, columns in seen.labels.items():
-        if labels := _classes(list(columns.values()), shared, domain in seen.scored):
+        if ratings := seen.ratings(domain, [*gold.get(domain, ()), *gold.get("", ())]):
+            found[domain] = ratings
+        elif labels := _classes(list(columns.values()), shared, domain in seen.scored):
             found[domain] = sorted((seen.written[label] for label in labels), key=_in_order)
             if config.domain(domain).ordered and None in map(as_number, found[domain]):
                 listing = ", ".join(found[domain][:10])
@@ -105,6 +116,7 @@ class _Seen:
         self.written: dict[str, str] = {}
         self.twins: dict[tuple[str, str], None] = {}
         self._config = config
+        self._truths: dict[str, set[str]] = defaultdict(set)  # of ordered domains
         self._run_together: dict[tuple[str, str], str] = {}
 
     def add(self, batch: Batch) -> None:
@@ -112,6 +124,8 @@ class _Seen:
         if not settings.class_names or settings.classes or settings.aliases or settings.missing:
             return
         silence = SILENCE.union(map(spelling, settings.abstain))
+        if settings.ordered and batch.truth is not None:
+            self._truths[batch.domain].update({*map(spelling, _first_rows(batch.truth))} - silence)
         for name, column in batch.outputs.items():
             if settings.score_range(name) or _holds_scores(settings, name, column):
                 self.scored.add(batch.domain)
@@ -123,7 +137,7 @@ class _Seen:
             for value, row in _first_rows(column).items():
                 if (label := spelling(value)) in silence:
                     continue
-                if not (as_number(label) or 0.0).is_integer():
+                if not (settings.ordered or (as_number(label) or 0.0).is_integer()):
                     self.scored.add(batch.domain)
                     labels.clear()
                     break
@@ -137,8 +151,9 @@ class _Seen:
         """
         references, columns = self._config.references, dict(self.labels[domain])
         given, truths = set().union(*columns.values()), Counter[str]()
+        cut = PeoplesRatings.of(self._config.domain(domain))
         for batch in references.batches(self._config, domain) if references else ():
-            if batch.truth is not None:
+            if batch.truth is not None and not (cut and cut.tally(_first_rows(batch.truth))):
                 twice = dict.fromkeys(_TRUE_LABELS, batch.truth)
                 self.add(replace(batch, domain=domain, outputs=twice))
                 if domain not in self.scored:
@@ -155,6 +170,27 @@ class _Seen:
             # Scores have two classes, so a third label is a slip, which the decoder will name.
             if self.labels[domain].get(name, set()) > {"0", "1"}:
                 self.labels[domain][name] = {"0", "1"}
+
+    def ratings(self, domain: str, gold: Iterable[str]) -> list[str] | None:
+        """The classes of an ordered domain whose outputs are all numbers: every one that is given.
+
+        Judges shun the ends of a scale, so people's ratings count too. But one that lies far
+        out, or is alone below 0, is more likely a code for no label.
+        """
+        settings = self._config.domain(domain)
+        if not settings.ordered or domain in self.scored:
+            return None
+        columns = (own for name, own in self.labels[domain].items() if name not in _TRUE_LABELS)
+        if len(judged := _numbers(labels := set().union(*columns))) < 2:
+            return None
+        low, high = min(judged), max(judged)
+        reach = max(high - low, _SHUNNED)
+        least = low - reach if low < 0 else max(low - reach, 0)
+        people = _numbers([*self._truths[domain], *gold]) - _numbers(settings.abstain)
+        ratings = judged | {number for number in people if least <= number <= high + reach}
+        if ratings == {0, 1} or None in map(as_number, labels):
+            return None
+        return [spelling(rating) for rating in sorted(ratings)]
 
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
         column = None if name in _TRUE_LABELS else name
@@ -177,6 +213,10 @@ class _Seen:
                 "answers, set `kind: answers`"
             )
             raise batch.error(row, problem, column)
+
+
+def _numbers(labels: Iterable[str]) -> set[float]:
+    return {n for n in map(as_number, labels) if n is not None and math.isfinite(n)}
 
 
 def _holds_scores(settings: DomainSettings, name: str, column: Column) -> bool:
@@ -250,8 +290,9 @@ def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[
         low, high = classes[0], classes[-1]
         message = (
             f"The numbers from {low} to {high} are read as {len(classes)} classes, so a near miss "
-            "counts as an error. If they are ratings or scores, give each classifier's `range`, "
-            f"as in [{low}, {high}]; if they are classes, list the `classes`."
+            "counts as an error. If they are ratings, pass --ordered or set `ordered: true`; to "
+            f"cut them into pass and fail, give each classifier's `range`, as in [{low}, {high}]. "
+            "If they are plain classes, list the `classes`."
         )
         yield Notice(RATINGS, message)
         return

@@ -2,17 +2,20 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from streamacc._config.config import Config
 from streamacc._dataset.assess import Estimated, estimated, is_complete
 from streamacc._dataset.audit import LocatedExample, locate
 from streamacc._dataset.by_example import Combiner
 from streamacc._dataset.dataset import Dataset
+from streamacc._dataset.survey import WrittenLabels
 from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import InputError
 from streamacc._files.sheets import OWN_COLUMNS, Sheet
@@ -23,6 +26,8 @@ from streamacc._summaries.cells import Floats
 from streamacc._wire.monitors import SKIPPED, UNANSWERED
 
 _LEAST_REPRESENTED = 0.7
+
+Sheets: TypeAlias = Mapping[str | None, Sheet]
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +42,18 @@ class _Row(NamedTuple):
 class Gold:
     """`rows` has each domain's examples that are on the sheets, and `labels` theirs by id."""
 
-    def __init__(self, sheets: Mapping[str | None, Sheet], dataset: Dataset) -> None:
+    def __init__(self, sheets: Sheets, dataset: Dataset) -> None:
         """The sheet under None says itself which domains it is of. There may be no sheet."""
         self.dataset = dataset
         self._read: dict[str, dict[str, _Row]] = {}
         self._readers: dict[str, tuple[Callable[[str], int | None], str]] = {}
         for domain, sheet in sheets.items():
+            lines = defaultdict(list)
             for line in sheet.rows:
-                self._add(sheet, line, domain)
+                lines[self._domain_of(sheet, line, domain)].append(line)
+            for name, own in lines.items():
+                for line, label in sheet.labels(own, dataset.config.domain(name)).items():
+                    self._add(sheet, line, name, label)
             self._warn_of_context(sheet)
         self.labels = {
             domain: {
@@ -120,8 +129,8 @@ class Gold:
             problem = f'"{name}" is a column of the sheet, but counts as a classifier here'
             log.warning('%s; if it is not one, pass --context "%s"', problem, name)
 
-    def _add(self, sheet: Sheet, line: int, domain: str | None) -> None:
-        tables, (named, key) = self.dataset.tables, sheet.key(line)
+    def _domain_of(self, sheet: Sheet, line: int, domain: str | None) -> str:
+        tables, named = self.dataset.tables, sheet.cell(line, "domain")
         domain = domain or named or (next(iter(tables)) if len(tables) == 1 else "")
         if domain not in tables:
             listing = ", ".join(list(tables)[:20])
@@ -130,12 +139,14 @@ class Gold:
                 "column gives its name to the domain, so keep that name or edit the sheet's column"
             )
             raise sheet.error(line, problem)
+        return domain
+
+    def _add(self, sheet: Sheet, line: int, domain: str, written: str) -> None:
         if domain not in self._readers:
             settings = self.dataset.config.domain(domain)
             reader = KINDS[settings.kind].reader(settings, TRUTH)
             self._readers[domain] = cache(reader.label), reader.expected + reader.advice
-        label_of, expected = self._readers[domain]
-        written = sheet.label(line, self.dataset.config.domain(domain))
+        (label_of, expected), (_, key) = self._readers[domain], sheet.key(line)
         if (label := label_of(written)) is None:
             problem = f"the label {written!r} is not {expected}"
             raise sheet.error(line, f"{problem}; leave it empty if there is no answer")
@@ -150,6 +161,17 @@ class Gold:
         elif label >= 0 and label != earlier.label:
             problem = f'{sheet.unit} {earlier.line} gives "{key}" another label; keep one'
             raise sheet.error(line, problem)
+
+
+def written_labels(sheets: Sheets, config: Config) -> WrittenLabels:
+    """Those of ordered domains, among whose classes are ratings that only people give."""
+    found = defaultdict[str, set[str]](set)
+    for domain, sheet in sheets.items():
+        for named, lines in sheet.lines_by_domain().items():
+            name = domain or named
+            if (settings := config.domain(name)).ordered:
+                found[name].update(sheet.labels(lines, settings).values())
+    return found
 
 
 def clock() -> tuple[datetime, Callable[[], float]]:

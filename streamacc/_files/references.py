@@ -14,6 +14,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import as_number
+from streamacc._dataset.ratings import with_ratings_spelt_out
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey
 from streamacc._errors import InputError
@@ -112,7 +113,9 @@ class _WrittenReference:
         if others := _other_columns(batches[0], config.domain(domain)):
             log.info("%s: these columns hold no outputs: %s", self.name, ", ".join(others))
         kept = ((b, {n: c for n, c in b.outputs.items() if n not in others}) for b in batches)
-        block = [replace(batch, domain=domain, outputs=outputs) for batch, outputs in kept]
+        written = [replace(batch, domain=domain, outputs=outputs) for batch, outputs in kept]
+        (source,) = with_ratings_spelt_out([lambda: [written]], config, {domain: self.name})
+        (block,) = source()
         # As in any file, rows that share an id are one example, unless they are plainly not.
         surveyed = ClassSurvey(config, {}, [])
         scan = Scan(surveyed)

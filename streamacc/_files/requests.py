@@ -80,14 +80,17 @@ class SheetRequests:
 def replies_in(sheet: Sheet, tasks: Mapping[Key, Task]) -> tuple[dict[Key, Reply], list[int]]:
     """Its answers to these requests, and the lines that answer some other."""
     found: dict[Key, Reply] = {}
-    strays = []
+    strays, labels = [], dict[int, str]()
+    settings = {domain: task.settings for (domain, _), task in tasks.items()}
+    for domain, lines in sheet.lines_by_domain().items():
+        labels |= sheet.labels(lines, settings[domain]) if domain in settings else {}
     for line in sheet.rows:
         if not (sheet.cell(line, "label") or sheet.skipped(line)):
             continue
         if (key := sheet.key(line)) not in tasks:
             strays.append(line)
             continue
-        label = sheet.label(line, tasks[key].settings)
+        label = labels[line]
         try:
             reply = tasks[key].checked(Reply("labelled" if label else "skipped", label))
         except InputError as error:

@@ -4,6 +4,7 @@ import calendar
 import csv
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -24,6 +25,7 @@ from streamacc._files.examples import read_cells
 from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.text import name_of
 from streamacc._kinds import KINDS
+from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._records.batch import id_key
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
@@ -90,8 +92,20 @@ class Sheet:
     def cell(self, line: int, column: str) -> str:
         return unmarked(self._written(line, column))
 
-    def label(self, line: int, settings: DomainSettings) -> str:
-        return (self.cell if KINDS[settings.kind].verbatim else self._figure)(line, "label")
+    def labels(self, lines: Iterable[int], settings: DomainSettings) -> dict[int, str]:
+        """Those of all a domain's lines, since only together do they show if they are ratings."""
+        read = self.cell if KINDS[settings.kind].verbatim else self._figure
+        labels = {line: read(line, "label") for line in lines}
+        if (ratings := PeoplesRatings.of(settings)) is None:
+            return labels
+        rated = ratings.announced(ratings.tally(labels.values()), self.name)
+        return {line: ratings.spelt_out(label, rated) for line, label in labels.items()}
+
+    def lines_by_domain(self) -> dict[str, list[int]]:
+        lines = defaultdict(list)
+        for line in self.rows:
+            lines[self.cell(line, "domain")].append(line)
+        return lines
 
     def key(self, line: int) -> tuple[str, str]:
         return self.cell(line, "domain"), id_key(self.cell(line, "id"))
@@ -118,10 +132,12 @@ class Sheet:
 
     def settings(self, config: Config) -> dict[str, DomainSettings]:
         """What each domain's labels can be. A config that names classes or a kind goes first."""
-        found = {domain: config.domain(domain) for domain, _ in map(self.key, self.rows)}
-        stating = {self.key(n)[0]: n for n in reversed(self.rows) if self.cell(n, SETTINGS_COLUMN)}
-        for domain, line in stating.items():
-            if not (given := _label_settings(found[domain])).keys() & {"kind", "classes"}:
+        found = {}
+        for domain, lines in self.lines_by_domain().items():
+            found[domain] = config.domain(domain)
+            given = _label_settings(found[domain])
+            line = next((line for line in lines if self.cell(line, SETTINGS_COLUMN)), None)
+            if line is not None and not given.keys() & {"kind", "classes"}:
                 found[domain] = self._stated_settings(line, given)
         return found
 

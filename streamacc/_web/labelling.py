@@ -3,7 +3,7 @@
 import shlex
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,15 +11,14 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
-from streamacc._config.spelling import spelling
 from streamacc._errors import InputError, StreamaccError
-from streamacc._labels.audit.worklist import OPEN, Change, Key, Reply, ReplyStatus, Task, Worklist
+from streamacc._labels.audit.worklist import OPEN, Change, Key, Reply, ReplyStatus, Worklist
+from streamacc._views.page.question import Question
 from streamacc._views.page.rendering import render
 from streamacc._web.server import Response, guarded
 
 _OUR_NAMES = ("localhost", "127.0.0.1", "::1")
 _MOST_BYTES = 64 * 1024
-_DIGITS = tuple("1234567890")
 _GONE = "That request has expired or been removed, so nothing was saved."
 
 
@@ -35,16 +34,10 @@ class _Turn(msgspec.Struct):
 
 
 class _Next(msgspec.Struct):
-    task: dict[str, object] | None
+    task: Question | None
     progress: Mapping[ReplyStatus, int]
     change: Change | None  # what the turn did, for the page to undo
     note: str
-
-
-class _Button(msgspec.Struct):
-    label: str
-    words: str
-    keys: str  # the first is shown
 
 
 class LabelApp:
@@ -97,22 +90,4 @@ class LabelApp:
             change = worklist.reply(turn.key, Reply(turn.status, turn.label))
             note = "" if change else _GONE
         leased = worklist.lease(turn.person, time.monotonic(), turn.key)
-        return _Next(leased and _shown(*leased), worklist.progress(), change, note)
-
-
-def _shown(key: Key, task: Task) -> dict[str, object]:
-    classes = task.choices
-    shown = {"key": key, "context": list(task.context.items())}
-    if not classes or len(classes) > len(_DIGITS):
-        box = {"hint": "The class" if classes else "The right answer", "options": classes}
-        return shown | {"buttons": [], "box": box}
-    if classes == ("0", "1"):
-        return shown | {"buttons": [_Button("0", "No", "0n"), _Button("1", "Yes", "1y")]}
-    return shown | {"buttons": list(map(_Button, classes, classes, _digits(classes)))}
-
-
-def _digits(names: Sequence[str]) -> list[str]:
-    """A class that is a digit has that key, since any other would invite slips."""
-    own = [spelling(name) for name in names]
-    free = (digit for digit in _DIGITS if digit not in own)
-    return [each if each in _DIGITS else next(free) for each in own]
+        return _Next(leased and Question.of(*leased), worklist.progress(), change, note)

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings, for_version
 from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._kinds.kind import CellReader, Kind, Readable
 from streamacc._methods.checks import screen
 from streamacc._methods.registry import find_method
+from streamacc._records.batch import TRUTH, Column, listed
 from streamacc._records.decoding import as_written
 from streamacc._records.shapes import ScoredClass, are_exclusive, unwrapped
 from streamacc._summaries.cells import (
@@ -39,6 +41,7 @@ from streamacc._wire.published import written_classes
 _MOST_REMEMBERED = 256
 _LONGEST_OUTPUT = 1000
 _UNLISTED = "list it under `classes`, `aliases` or `abstain`"
+_IF_RATING = "list it under `classes`, or round it; for averages, set `kind: values`"
 _IF_TEXT = "; for free answers, set `kind: answers`"
 _IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kind: answers`"
 
@@ -67,6 +70,8 @@ class OutputReader(CellReader):
             " (what means no label goes under `abstain`, and a class that no classifier gives "
             "under `classes`)"
         )
+        if settings.ordered:
+            self.advice = f" (if it is a rating, {_IF_RATING})"
         self._labels = dict.fromkeys(SILENCE, self._silent)
         self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
         aliases = settings.aliases_of(classifier)
@@ -188,6 +193,9 @@ class OutputReader(CellReader):
             return self._silent
         if number in self._numbers:
             return self._numbers[number]
+        if not self._takes_scores and self._settings.ordered:
+            uncut = "a `range` is for cutting ratings in two, so remove it"
+            raise self._rejection(number, uncut if self._ranged else _IF_RATING)
         if not self._takes_scores:
             way_out = "; for a score, name the `positive` class" if self._settings.binary else ""
             raise self._rejection(
@@ -255,6 +263,38 @@ class OutputReader(CellReader):
         return cell_of(label) if score == label and not self._ranged else fine_cell(label, score)
 
 
+class RatingReader(OutputReader):
+    """Reads true labels that may be ratings, each as far as it speaks for itself."""
+
+    def __init__(self, settings: DomainSettings, ratings: PeoplesRatings) -> None:
+        super().__init__(settings, TRUTH)
+        self.clear()  # of 0 and 1, which a dict does not tell from false and true
+        self.ratings = ratings
+        if ratings.scale:
+            classes = ", ".join(
+                map(ratings.word, (0, 1)) if ratings.declared else settings.class_names
+            )
+            self.expected = f"one of the classes: {classes}, or a rating {ratings.scale}"
+        else:
+            self.advice = f" (if it is a rating: {ratings.way_out})"
+
+    def __missing__(self, value: Hashable) -> int:
+        stated = self.ratings.stated(value)
+        if (number := self.ratings.number(value) if stated is None else stated) is None:
+            return super().__missing__(value)
+        if (label := self.ratings.class_of(number, rated=stated is not None)) is None:
+            raise self._rejection(value, f"it is not {self.expected}{self.advice}")
+        return cell_of(label)
+
+    def read_all(self, values: Column) -> Cells:
+        return np.fromiter(map(self.read, listed(values)), np.uint32, len(values))
+
+
+def reader_of(settings: DomainSettings, classifier: str) -> OutputReader:
+    ratings = PeoplesRatings.of(settings) if classifier == TRUTH else None
+    return RatingReader(settings, ratings) if ratings else OutputReader(settings, classifier)
+
+
 @lru_cache(maxsize=1024)
 def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
     """Where a binary score's cell changes, and the cells between; 0 off either end."""
@@ -264,7 +304,7 @@ def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
 
 
 class Classes(Kind):
-    reader = OutputReader
+    reader = staticmethod(reader_of)
     cell = np.dtype("I")
     stored = np.dtype("<u2")
     method = staticmethod(find_method)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 from streamacc._config.domain import DomainSettings
 from streamacc._errors import InputError
 from streamacc._kinds import KINDS
+from streamacc._kinds.classes.kind import RatingReader
 from streamacc._records.batch import TRUTH
 from streamacc._units import MINUTE
 
@@ -47,11 +48,6 @@ class Task:
     settings: DomainSettings
     reply: Reply = OPEN
 
-    @property
-    def choices(self) -> tuple[str, ...]:
-        """None, where the label is a free answer or a number."""
-        return self.settings.classes or self.settings.class_names
-
     def changed_by(self, reply: Reply) -> bool:
         """Two people may have had it at once, and one's skip must not undo the other's label."""
         return reply != self.reply and not (reply.status == "skipped" and self.reply.label)
@@ -66,6 +62,8 @@ class Task:
             raise InputError("the label is empty")
         if (number := reader.label(text)) is None or number < 0:
             raise InputError(f"the label {reply.label!r} is not {reader.expected}")
+        if isinstance(reader, RatingReader):
+            return Reply("labelled", reader.ratings.kept(text, number))
         return Reply("labelled", classes[number] if classes else text)
 
 

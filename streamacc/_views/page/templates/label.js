@@ -74,7 +74,7 @@ function show(task, { labelled = 0, skipped = 0, open = 0 }) {
   const last = tab.past.at(-1);
   $("last").replaceChildren(...(last ? [element("bdi", last.key[1]), ": ", element("bdi", last.words)] : []));
   $("undo").disabled = !last;
-  $("skip").disabled = $("task").hidden = $("choices").hidden = !task;
+  $("skip").disabled = $("task").hidden = $("choices").hidden = $("ratings").hidden = !task;
   $("done").hidden = Boolean(task);
   $("finished").hidden = open > 0;
   $("elsewhere").hidden = !open;
@@ -103,7 +103,8 @@ function showExample({ key: [domain, id], context }) {
   requestAnimationFrame(() => $("task").classList.add("fresh"));
 }
 
-function showChoices({ buttons, box }) {
+function showChoices({ buttons, ratings, box }) {
+  $("ratings").replaceChildren(...ratings.map(choice));
   $("choices").replaceChildren(...buttons.map(choice));
   $("classes").replaceChildren(...(box?.options ?? []).map((name) => new Option(name)));
   $("typed").hidden = !box;
@@ -113,7 +114,7 @@ function showChoices({ buttons, box }) {
 }
 
 function choice({ label, words, keys }) {
-  const button = element("button", element("bdi", words), " ", element("kbd", keys[0]));
+  const button = element("button", element("bdi", words), " ", keys && element("kbd", keys[0]));
   button.onclick = () => answer("labelled", label, words);
   for (const key of keys) shortcuts.set(key, button);
   return button;
@@ -140,7 +141,7 @@ addEventListener("keydown", (event) => {
 });
 $("typed").onsubmit = (event) => {
   event.preventDefault();
-  answer("labelled", $("text").value);
+  answer("labelled", $("text").value + shown.box.suffix);
 };
 $("skip").onclick = () => answer("skipped", "", "skipped");
 $("undo").onclick = undo;
