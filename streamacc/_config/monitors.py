@@ -33,15 +33,15 @@ class AuditSettings:
 
 
 _SAMPLE_SIZES = range(100, 500_001)
+_SAMPLE, _SAMPLE_FOR_REPORTS = 20_000, 200_000  # few examples ever get a report
 
 
 @dataclass(frozen=True)
-class TruthSettings:
-    """Labels that come by themselves, some time after their examples."""
+class Reporting:
+    """How the labels of some examples come by themselves."""
 
-    reported: Literal["random", "positives"] | None = None
+    reported: Literal["random", "positives", "never"] | None = None
     within: Seconds = 0
-    sample: int = 20_000  # examples remembered at once
 
     def __post_init__(self) -> None:
         if self.reported is None:
@@ -49,15 +49,76 @@ class TruthSettings:
                 "reported: write `random` if all examples, or a random share, get a label; "
                 "or `positives` if just the positive ones are reported"
             )
-        if not self.within:
-            raise ValueError("within: write how long a label can take to come, such as 30d")
-        if self.sample not in _SAMPLE_SIZES:
-            least, most = _SAMPLE_SIZES[0], _SAMPLE_SIZES[-1]
-            raise ValueError(f"sample: {self.sample} is not from {least} to {most:,}")
+        if not self.within and self.reported != "never":
+            raise ValueError("within: write how long a label can take to come, such as 2h or 30d")
 
     @property
     def only_positives(self) -> bool:
         return self.reported == "positives"
+
+
+@dataclass(frozen=True)
+class FlaggedSettings(Reporting):
+    """A review queue: the examples that one classifier calls positive."""
+
+    reported: Literal["random", "positives"] | None = None
+    by: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.by:
+            raise ValueError("by: name the classifier whose positives are reviewed")
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class TruthSettings(Reporting):
+    """With `flagged`, the other keys describe the examples that were not."""
+
+    share: Share | tuple[Share, Share] | None = None  # of the positives that are ever reported
+    flagged: FlaggedSettings | None = None
+    sample: int | None = None  # examples remembered at once
+
+    def __post_init__(self) -> None:
+        if self.flagged and self.reported is None:
+            raise ValueError(
+                "reported: say how the examples that are not flagged get labels: `positives` if "
+                "positive ones are reported, `random` if a random share is labelled, or `never`"
+            )
+        super().__post_init__()
+        if self.reported == "never" and not self.flagged:
+            raise ValueError("reported: `never` is for the examples beside `flagged`; add that")
+        if self.share is not None and not self.only_positives:
+            raise ValueError(
+                f"share: it is for `reported: positives`, not `{self.reported}`; remove it"
+            )
+        if not 0 < self.shares[0] <= self.shares[1]:
+            raise ValueError(
+                "share: write a number above 0, such as 0.6, or the least and then the most that "
+                "it may be, such as [0.5, 0.7]"
+            )
+        if self.sample is not None and self.sample not in _SAMPLE_SIZES:
+            least, most = _SAMPLE_SIZES[0], _SAMPLE_SIZES[-1]
+            raise ValueError(f"sample: {self.sample} is not from {least} to {most:,}")
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """The least and the most that `share` may be."""
+        share = 1.0 if self.share is None else self.share
+        return share if isinstance(share, tuple) else (share, share)
+
+    @property
+    def longest(self) -> float:
+        """The longest that any label takes."""
+        return max(self.within, self.flagged.within if self.flagged else 0)
+
+    @property
+    def sample_size(self) -> int:
+        return self.sample or (_SAMPLE_FOR_REPORTS if self.only_positives else _SAMPLE)
+
+    @property
+    def favours_flagged(self) -> bool:
+        """Whether flagged examples have most of the labels, so that more of them are remembered."""
+        return self.reported != "random"
 
 
 _BASELINE_WINDOWS = 24

@@ -67,7 +67,7 @@ class TruthMemory:
 
     @property
     def levels(self) -> Levels:
-        return self._stored.levels.held.get(0) or Levels(self._truth.only_positives, {})
+        return self._stored.levels.held.get(0) or Levels(self._truth.favours_flagged, {})
 
     def receive(self, page: Remembered, now: float) -> None:
         readable = page.reading or page.rejected or page.classes_hash == self._classes_hash
@@ -79,7 +79,7 @@ class TruthMemory:
 
     def update(self, now: float) -> tuple[Pages, Pages]:
         step = self._span / STEPS
-        oldest = (now - self._truth.within - self._span) // step * step
+        oldest = (now - self._truth.longest - self._span) // step * step
         if self._held is None or self._inbox or oldest > self._expired_until:
             self._expired_until = max(oldest, self._expired_until)
             self._held, self._matches = self._updated(self._expired_until, now), None
@@ -100,7 +100,7 @@ class TruthMemory:
     def _is_news(self, page: Remembered) -> bool:
         """Counting samples a window, and we a far longer time, so most pages bring us nothing."""
         until = self.levels.until
-        if self._held is None or page.rejected or page.only_positives != self._truth.only_positives:
+        if self._held is None or page.rejected or page.only_positives != self._truth.favours_flagged:
             return True
         if page.level > levels_at(np.array([page.end + self._early]), until)[0]:
             return True
@@ -136,7 +136,7 @@ class TruthMemory:
         return examples, labels
 
     def _levels_since(self, oldest: float) -> Levels:
-        stored, ours = self.levels, self._truth.only_positives
+        stored, ours = self.levels, self._truth.favours_flagged
         raised = [(stored.only_positives, *each) for each in stored.until.items()]
         rejected, switched = dict(stored.rejected), list(stored.switched)
         if stored.only_positives != ours:
@@ -189,7 +189,7 @@ class TruthMemory:
         odds = np.maximum(levels_at(examples.times, levels.until) - head_start, 0)
         # An example's time is known only to its pane.
         starts = (np.ceil(examples.times / self._pane) - 1) * self._pane
-        highest, within = max(levels.until, default=0), self._truth.within
+        highest, within = max(levels.until, default=0), self._truth.longest
         repeats = Repeats(examples)
         doubted = examples.times <= levels.ambiguous_until
         if repeats.are_other_examples() or doubted.any():

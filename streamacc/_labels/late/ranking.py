@@ -28,7 +28,7 @@ class Ranking:
     @property
     def size(self) -> int:
         """Labels have room for as many again, which wait for their examples."""
-        return self.settings.sample * (2 if self.labels else 1)
+        return self.settings.sample_size * (2 if self.labels else 1)
 
     def ranks(self, rows: Rows) -> Ints:
         return plain_ranks(rows) + self._head_start(rows)
@@ -40,7 +40,7 @@ class Ranking:
 
     def _head_start(self, rows: Rows) -> Ints:
         """Any label may be that of a flagged example."""
-        if not self.settings.only_positives:
+        if not self.settings.favours_flagged:
             return np.zeros(len(rows), np.int64)
         flagged = (labels_of(rows.cells) == 1).any(axis=1) | self.labels
         return np.where(flagged, HEAD_START, 0)

@@ -34,7 +34,7 @@ class Remembering:
         self._run, self._domain, self._ranking = run, domain, ranking
         self._classes_hash = config.classes_hash(domain)
         self._reading = domain_reading(config, domain)
-        self._seconds = min(settings.window.duration, ranking.settings.within + settings.audit.span)
+        self._seconds = min(settings.window.duration, ranking.settings.longest + settings.audit.span)
         self._rows, self._level = NO_ROWS, 0
         self._written: dict[int, tuple[int, StoredRows]] = {}
 
@@ -64,7 +64,7 @@ class Remembering:
                 run=self._run,
                 domain=self._domain,
                 classes_hash=self._classes_hash,
-                only_positives=ranking.settings.only_positives,
+                only_positives=ranking.settings.favours_flagged,
                 labels=ranking.labels,
                 end=self.end,
                 number=number,
