@@ -9,7 +9,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Mapping
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from streamacc._errors import ConfigError
@@ -63,8 +63,10 @@ def _below(path: str, key: str) -> str:
 def _value(hint: Any, written: object, path: str) -> Any:
     origin, args = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        # Of a single value and pairs, the one that was written.
-        present = args[-1] if isinstance(written, Mapping) and NoneType not in args else args[0]
+        # Of a single value, a list and pairs, the one that was written.
+        shape = dict if isinstance(written, Mapping) else tuple
+        several = isinstance(written, Mapping | list | tuple)
+        present = next((arg for arg in args if several and get_origin(arg) is shape), args[0])
         return None if written is None else _value(present, written, path)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return convert(hint, written, path)

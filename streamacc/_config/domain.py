@@ -150,10 +150,9 @@ class DomainSettings:
         check_methods(self.methods)
         if any(len(set(group)) < 2 for group in self.groups):
             raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
-        if self.truth and self.truth.only_positives and self.known_positive is None:
-            raise ValueError(
-                "truth.reported: `positives` needs two classes, and `positive` to say which"
-            )
+        if self.truth and self.truth.by_flags and self.known_positive is None:
+            key = "flagged: a review queue" if self.truth.flagged else "reported: `positives`"
+            raise ValueError(f"truth.{key} needs two classes, and `positive` to say which")
         if len(set(self.segments)) < len(self.segments):
             raise ValueError("segments: list each field only once")
         if not 1 <= self.max_segments <= MOST_COUNTED:
@@ -245,6 +244,11 @@ class DomainSettings:
         """The domain's aliases, and over them the classifier's own."""
         own = for_version(self._own_aliases, classifier) or {}
         return {alias: name for alias, name in self.aliases.items() if isinstance(name, str)} | own
+
+    def flaggers_among(self, classifiers: Sequence[str]) -> tuple[str, ...]:
+        """The versions of the classifier whose positives are reviewed."""
+        flagged = self.truth and self.truth.flagged
+        return _named((flagged.by,), classifiers) if flagged else ()
 
     def derived_among(self, classifiers: Sequence[str]) -> tuple[str, ...]:
         return _named(self.derived, classifiers)

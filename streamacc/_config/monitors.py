@@ -116,6 +116,11 @@ class TruthSettings(Reporting):
         return self.sample or (_SAMPLE_FOR_REPORTS if self.only_positives else _SAMPLE)
 
     @property
+    def by_flags(self) -> bool:
+        """Whether examples that are flagged come by their labels otherwise than the rest."""
+        return bool(self.flagged) or self.only_positives
+
+    @property
     def favours_flagged(self) -> bool:
         """Whether flagged examples have most of the labels, so that more of them are remembered."""
         return self.reported != "random"

@@ -93,6 +93,8 @@ class _Case:
         kind, classes = KINDS[settings.kind], settings.class_names
         self.window, self._settings = window, settings
         evidence, doubts = vetted(window.evidence, table, config, window.domain)
+        if settings.truth and settings.truth.by_flags:
+            evidence = replace(evidence, flaggers=settings.flaggers_among(table.classifiers))
         self._problem = Problem(
             window.domain,
             table,
@@ -209,7 +211,7 @@ class _Case:
     def _has_own_labels(self) -> bool:
         """They speak for a window however small it is."""
         labels, examples = self._problem.labels, self._problem.table.examples
-        own = self._problem.evidence.in_window(labels, examples).sum() if labels else 0
+        own = labels.count @ self._problem.evidence.in_window(labels, examples) if labels else 0
         return bool(own >= min(FEWEST_LABELS, max(1, examples)))
 
 

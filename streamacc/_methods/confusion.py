@@ -4,13 +4,14 @@ An example whose label is known counts as what it is. Each of the others counts 
 each class. So only the others bring doubt: that of the chances themselves, and their own luck.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from streamacc._methods.evidence import TrueLabels
 from streamacc._metrics import Confusion, Metric, MetricTable, Priced, Ratings, Scale
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints
 from streamacc._summaries.table import Table
@@ -47,7 +48,7 @@ class Measured(NamedTuple):
         return np.where(np.isnan(values)[..., None], np.nan, ends)
 
 
-def known_truths(table: Table, cells: Cells, truth: Ints, classes: int) -> Floats:
+def known_truths(table: Table, cells: Cells, labels: TrueLabels, classes: int) -> Floats:
     """How many of each pattern's examples have a label of each class: patterns × classes.
 
     A few examples cannot show whether a silent classifier was deployed, so that is not compared.
@@ -56,7 +57,8 @@ def known_truths(table: Table, cells: Cells, truth: Ints, classes: int) -> Float
     merged = Table.of(table.classifiers, heard, table.counts)
     rows, labelled = merged.rows_of(heard), merged.rows_of(np.maximum(cells, NO_OUTPUT))
     known = np.zeros((len(merged), classes))
-    np.add.at(known, (labelled[labelled >= 0], truth[labelled >= 0]), 1)
+    found = labelled >= 0
+    np.add.at(known, (labelled[found], labels.truth[found]), labels.count[found])
     room = np.maximum(merged.counts, known.sum(axis=1))
     truths: Floats = known[rows] * (table.counts / room[rows])[:, None]
     return truths
@@ -129,6 +131,10 @@ class Shifts(NamedTuple):
     distances: Floats  # of ordered classes, as `_by_distance` sums them
     by_class: Floats  # further terms, one for each count: rows of their spread and their labels
 
+    @classmethod
+    def joined(cls, parts: Sequence["Shifts"]) -> "Shifts":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
 
 def shifted_counts(labels: Ints, slopes: Floats, apart: Floats) -> tuple[Floats, ...]:
     """`slopes` are those of the examples of each class: terms × classes × patterns."""
@@ -146,11 +152,11 @@ def drawn(
     counts: Floats,
     posterior: Floats,
     by: Shifts,
-    taught: int,
+    taught: Floats,
     scale: Scale,
 ) -> Confusion:
     """Tables that may be the true one. `counts` are of the examples with no label, and `taught`
-    is how many true labels their posterior was learnt from.
+    is how many true labels each one's posterior was learnt from.
     """
     sure, rest = confusion(labels, known), confusion(labels, posterior * counts[:, None])
     luck = posterior * (1 - posterior) * counts[:, None]
@@ -158,8 +164,11 @@ def drawn(
     draws = _DRAWS if rest.hits.size * _DRAWS <= _MOST_DRAWN else _FEWEST_DRAWS
     draw = _Draws(draws, len(by.examples), by.by_class, rest.size)
     # A mistake that no label has shown may be of any other class, and each has only its part.
-    tried = taught * (posterior.shape[1] - 1)
-    of_output = tried * rest.given / np.maximum(rest.outputs, _EDGE)[:, None]
+    rivals, each = posterior.shape[1] - 1, np.broadcast_to((taught * counts)[:, None], labels.shape)
+    of_output = rivals * _by_class(labels, each, rivals + 1)
+    of_output /= np.maximum(rest.outputs, _EDGE)[:, None]
+    seen = 1 / np.average(1 / (taught + 1), weights=counts + _EDGE) - 1
+    tried = seen * rivals
     hits = draw.count(rest.given, rest.hits, by.hits, hit_luck, of_output)
     missed = (rest.given - hits)[..., ::-1]  # of one class is a wrong output of the other
     if posterior.shape[1] > 2:
@@ -168,7 +177,7 @@ def drawn(
         missed = draw.count(others, lost, by.support - by.hits, lost_luck, tried)
         missed *= total / missed.sum(axis=-1, keepdims=True).clip(1)
     examples = draw.count(np.array(rest.size), rest.examples, by.examples, luck.sum(axis=0), tried)
-    wrong = draw.count(rest.outputs, rest.wrong, -by.hits.sum(-1), hit_luck.sum(-1), taught, False)
+    wrong = draw.count(rest.outputs, rest.wrong, -by.hits.sum(-1), hit_luck.sum(-1), seen, False)
     table = Confusion(
         outputs=sure.outputs + rest.outputs,
         wrong=sure.wrong + wrong,
@@ -211,7 +220,7 @@ class _Draws:
         mean: Floats,
         shift: Floats,
         variance: Floats,
-        seen: Floats | int,
+        seen: Floats | float,
         of_class: bool = True,
     ) -> Floats:
         """How many of so many examples have something, where labels have `seen` so many.

@@ -25,6 +25,8 @@ STRAY_LABELS, UNUSABLE_LABELS = "stray_labels", "unusable_labels"
 
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge
 _LEAST_WEIGHT = 0.05  # of its own, which a label keeps though it stands for no other example
+_ORDINARY: Floats = np.empty(0)
+UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED = range(3)  # the strata
 _IN_THE_CELLS: Steps = np.empty((0, 0), np.uint16)
 
 
@@ -41,11 +43,30 @@ class TrueLabels:
     time: Floats  # of the example, not of its label
     dated: Bools  # if not, `time` is when its label came, and the example may be older
     segments: Mapping[str, Tags] = field(default_factory=dict)  # by field
+    # Where just positives are reported, a row of class 0 is a silence. Unless given, these are
+    # as for ordinary labels.
+    count: Floats = field(default_factory=lambda: _ORDINARY)  # the like examples that a row holds
+    chance: Floats = field(default_factory=lambda: _ORDINARY)  # of a report by now, if positive
+    doubt: Floats = field(default_factory=lambda: _ORDINARY)  # in log chance: by share, by delay
 
     def __post_init__(self) -> None:
         if self.steps is _IN_THE_CELLS:
             object.__setattr__(self, "steps", steps_of(self.cells))
             object.__setattr__(self, "cells", coarse(self.cells))
+        if self.count is _ORDINARY:
+            object.__setattr__(self, "count", np.ones(len(self)))
+            object.__setattr__(self, "chance", np.ones(len(self)))
+            object.__setattr__(self, "doubt", np.zeros((len(self), 2)))
+
+    @property
+    def has_silences(self) -> bool:
+        """Whether any row is other than one example of known class."""
+        return bool((self.count > 1).any() or (self.chance < 1).any())
+
+    @property
+    def amount(self) -> int:
+        """How many ordinary labels these are worth."""
+        return round(self.count @ self.chance)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -68,6 +89,9 @@ class TrueLabels:
             weight=np.concatenate([part.weight for part in parts]),
             time=np.concatenate([part.time for part in parts]),
             dated=np.concatenate([part.dated for part in parts]),
+            count=np.concatenate([part.count for part in parts]),
+            chance=np.concatenate([part.chance for part in parts]),
+            doubt=np.concatenate([part.doubt for part in parts]),
             segments=joined_tags([(part.segments, len(part)) for part in parts]),
         )
 
@@ -76,9 +100,10 @@ class TrueLabels:
 
         Those differ from the labelled ones by whatever made a label likely.
         """
-        weight, each = self.weight.copy(), self.weight[own].sum() / max(1, examples)
-        rest = np.maximum(weight[own] - each, _LEAST_WEIGHT * weight[own])
-        weight[own] = rest * weight[own].sum() / (rest.sum() or 1)
+        weight, count = self.weight.copy(), self.count[own]
+        total = (count * weight[own]).sum()
+        rest = np.maximum(weight[own] - total / max(1, examples), _LEAST_WEIGHT * weight[own])
+        weight[own] = rest * total / ((count * rest).sum() or 1)
         return replace(self, weight=weight)
 
     def select(self, classifiers: Sequence[str]) -> Self:
@@ -147,15 +172,25 @@ class Evidence:
     degraded: tuple[str, ...] = ()  # the classifiers that drift names
     # For each new version of a model, its last version in the reference.
     predecessors: Mapping[str, str] = field(default_factory=dict)
+    # Where labels come by what is flagged: the classifiers whose positives are reviewed, if any.
+    flaggers: tuple[str, ...] | None = None
+
+    def strata(self, classifiers: Sequence[str], outputs: Ints) -> Ints:
+        """Of each row of class numbers. Within a stratum, all come by their labels alike."""
+        if self.flaggers is None:
+            return np.zeros(len(outputs), np.int64)
+        flags = outputs == 1
+        reviewed = flags[:, [name in self.flaggers for name in classifiers]].any(axis=1)
+        return np.select([reviewed, flags.any(axis=1)], [REVIEWED, FLAGGED_BY_OTHERS], UNFLAGGED)
 
     def ages(self, labels: TrueLabels) -> Floats:
         """Of their examples at the window's end, in windows."""
         return np.maximum(self.end - labels.time, 0) / self.duration
 
     def in_window(self, labels: TrueLabels, examples: int) -> Bools:
-        """The labels of the window's own examples. Undated ones are so only if none is lacking."""
-        recent: Bools = labels.time > self.start
-        return recent if recent.sum() == examples else recent & labels.dated
+        """The window's own examples of known class. Undated ones are so only if none lacks it."""
+        recent: Bools = (labels.time > self.start) & (labels.chance == 1)
+        return recent if labels.count @ recent == examples else recent & labels.dated
 
 
 def having_habits(warnings: Iterable[Notice]) -> set[str]:

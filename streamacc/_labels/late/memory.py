@@ -100,7 +100,11 @@ class TruthMemory:
     def _is_news(self, page: Remembered) -> bool:
         """Counting samples a window, and we a far longer time, so most pages bring us nothing."""
         until = self.levels.until
-        if self._held is None or page.rejected or page.only_positives != self._truth.favours_flagged:
+        if (
+            self._held is None
+            or page.rejected
+            or page.only_positives != self._truth.favours_flagged
+        ):
             return True
         if page.level > levels_at(np.array([page.end + self._early]), until)[0]:
             return True

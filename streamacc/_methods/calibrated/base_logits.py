@@ -182,7 +182,7 @@ class FromOutputs(BaseLogits):
 
     def __init__(self, table: Table, classes: int, labels: TrueLabels | None) -> None:
         self._stated = StatedLogits(table, classes)
-        labelled = has_output(labels.cells if labels else table.cells[:0]).sum(axis=0)
+        labelled = labels.count @ has_output(labels.cells) if labels else 0 * table.answered
         self._tried = labelled >= FEWEST_LABELS
         self.window = self.logits(table.cells, np.ones(len(table), np.bool_))
         self.judged = np.zeros(len(table.classifiers), np.bool_)

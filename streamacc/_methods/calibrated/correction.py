@@ -8,6 +8,9 @@ that leaves precision and recall open, a classifier has a further vote for each 
 either the classes have followed it (echo > 0) or only the scores have drifted (echo < 0). Once
 labels have shown which, the unlabelled outputs move the correction before new labels come.
 
+Where just positives are reported, each with a chance q, an example whose chance of being positive
+is p has the likelihood p·q if it was reported, and 1 − p·q if not.
+
 Labels are grouped by age into spans, and the terms are a Gaussian process over those. Each of the
 `kernels` is such a process, weighted by how well it explains the labels, in Laplace's
 approximation. All of it is a function of the labels, so there is no state to lose.
@@ -15,6 +18,7 @@ approximation. All of it is a function of the labels, so there is no state to lo
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +38,7 @@ _OWN_CHANCES = 2.0  # how many other corrections it takes to outweigh the kernel
 _IMPOSSIBLE = -100  # a logit that stands for no chance at all
 _CLASS_SPREAD = 0.35, 0.9  # the least and the most that one class is taken to be off, in logits
 _MOST_STEPS = 25
+_LEAST_SILENCE = 1e-12  # a chance
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
 
@@ -97,6 +102,8 @@ class TrainingSet(NamedTuple):
     places: Floats  # in time, of each span and then of the present
     doubt: Floats  # how far off the base may be: as a whole, and then for each classifier
     unseen: float = 0.0  # doublings of age for which there are no labels
+    chance: Floats = np.empty(0)  # q, unless it is always 1
+    chance_doubt: Floats = np.empty((0, 0))  # of log q: examples × its causes
 
     def same_as(self, other: "TrainingSet") -> bool:
         mine, theirs = ([*s.patterns, *map(np.asarray, s.terms), *s[2:]] for s in (self, other))
@@ -109,6 +116,7 @@ class Correction:
     means: Floats  # of the terms in each span, and then at present
     covariance: Floats  # at present
     still: float  # the chance that the base needs no correction
+    sensitivity: Floats  # of the terms at present, to each cause of doubt in q
     by_class: ByClass | None = None
 
     def moves(self, patterns: Patterns, places: Floats | None = None) -> Floats:
@@ -123,15 +131,24 @@ class Correction:
         return moves + self.by_class.moves(patterns.labels) if self.by_class else moves
 
     def with_classes(self) -> "Correction":
-        patterns, terms, truth, weight, span, places, doubt, _ = self.training
-        if not terms.by_class:
+        patterns, terms, truth, weight, span, places, doubt, _, chance, _ = self.training
+        if not terms.by_class or len(chance):
             return self
         logits = patterns.base + self.moves(patterns, places[span])
         spread = float(np.clip(doubt[0] / 2, *_CLASS_SPREAD))
         return replace(self, by_class=ByClass.fit(logits, patterns.labels, truth, weight, spread))
 
-    def shifts(self, patterns: Patterns, posterior: Floats, counts: Floats) -> Shifts:
-        """What the doubt in its terms does to these examples."""
+    @cached_property
+    def root(self) -> Floats:
+        """Of the covariance. Unlike Cholesky's, it is not upset by a term that has no doubt."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        root: Floats = axes * np.sqrt(variances.clip(0)) @ axes.T
+        return root
+
+    def shifts(
+        self, patterns: Patterns, posterior: Floats, counts: Floats, moves: Floats | None = None
+    ) -> Shifts:
+        """What the doubt in its terms does to these examples, or else these `moves` of them."""
         parts = []
         for rows, effects in self._effects(patterns):
             chances = posterior[rows].T
@@ -139,10 +156,8 @@ class Correction:
             parts.append(
                 shifted_counts(patterns.labels[rows], slopes, self.training.terms.distances)
             )
-        # Unlike Cholesky's, this root is not upset by a term that has no doubt.
-        variances, axes = np.linalg.eigh(self.covariance)
-        root = axes * np.sqrt(variances.clip(0)) @ axes.T
-        counted = (np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True))
+        moves = self.root if moves is None else moves
+        counted = (np.tensordot(moves, sum(each), 1) for each in zip(*parts, strict=True))
         own = [(self.by_class.spread, self.by_class.labels)] if self.by_class else []
         return Shifts._make([*counted, np.reshape(own, (-1, 2))])
 
@@ -163,17 +178,20 @@ def learn(sets: Sequence[TrainingSet]) -> list[Correction]:
         others = weights.sum(axis=1, keepdims=True) - weights
         weights, _ = column_softmax(support + np.log(own + others.clip(0)))
     corrections = []
-    for training, (_, means, covariances), each in zip(sets, fits, weights.T, strict=True):
+    for training, (_, means, covariances, moves), each in zip(sets, fits, weights.T, strict=True):
         bold, wary = (each**power / (each**power).sum() for power in (_BOLD, _WARY))
         mean = np.tensordot(bold, means, 1)
         apart = means[:, -1] - mean[-1]
         covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
-        corrections.append(Correction(training, mean, covariance, float(each[kernels.STILL])))
+        still, sensitivity = float(each[kernels.STILL]), moves.T @ bold
+        corrections.append(Correction(training, mean, covariance, still, sensitivity))
     return [correction.with_classes() for correction in corrections]
 
 
-def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
-    """The log likelihood, the terms' means at each place, and their covariance at present."""
+def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats, Floats]:
+    """The log likelihood, the terms' means at each place, and at present their covariance and
+    their sensitivity.
+    """
     places, terms = training.places, training.terms
     answered = training.patterns.labels >= 0
     voters = answered.sum() / len(answered) if len(answered) else answered.shape[1]
@@ -182,19 +200,20 @@ def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats]:
     )
     size = priors.shape[1] // len(places)
     if not len(training.truth):
-        return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors
+        return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors, priors[:, :, :0]
     past, across = priors[:, :-size, :-size], priors[:, :-size, -size:]
-    information, score = _Likelihood(training).near_mode(past[kernels.LIVELY])
+    information, score, pulls = _Likelihood(training).near_mode(past[kernels.LIVELY])
 
     # With K a prior covariance, the posterior mean is K·(I + J·K)⁻¹·h.
     systems = np.eye(len(score)) + information @ past
-    sides = np.empty((len(past), len(score), 1 + size))
-    sides[:, :, 0], sides[:, :, 1:] = score, information @ across
+    scores = np.tile(np.column_stack([score, pulls]), (len(past), 1, 1))
+    sides = np.concatenate([scores, information @ across], axis=2)
     factors, _, answers, _ = zip(*map(dgesv, systems, sides), strict=True)
     solved, pivots = np.array(answers), np.array([factor.diagonal() for factor in factors])
     support = ((past @ score) * solved[:, :, 0]).sum(axis=1) - np.log(np.abs(pivots)).sum(axis=1)
     means = (priors[:, :, :-size] @ solved[:, :, :1]).reshape(len(priors), -1, size)
-    return support / 2, means, priors[:, -size:, -size:] - across.mT @ solved[:, :, 1:]
+    covariances = priors[:, -size:, -size:] - across.mT @ solved[:, :, -size:]
+    return support / 2, means, covariances, across.mT @ solved[:, :, 1:-size]
 
 
 class _Likelihood:
@@ -206,11 +225,13 @@ class _Likelihood:
         self._observed = self._effects[:, training.truth, np.arange(len(training.truth))]
         self._edges = np.searchsorted(training.span, np.arange(len(training.places)))
 
-    def near_mode(self, prior: Floats) -> tuple[Floats, Floats]:
-        """J and h of the quadratic hᵀθ − θᵀJθ/2 that touches it where the posterior peaks."""
+    def near_mode(self, prior: Floats) -> tuple[Floats, Floats, Floats]:
+        """J and h of the quadratic hᵀθ − θᵀJθ/2 that touches it where the posterior peaks, and
+        how each cause of doubt in q would move h.
+        """
         mode, logits = np.zeros(len(prior)), self._training.patterns.base
         for steps in range(_MOST_STEPS):
-            information, slope = self._derivatives(logits)
+            information, slope, pulls = self._derivatives(logits)
             score = slope + information @ mode
             step = prior @ dgesv(np.eye(len(prior)) + information @ prior, score)[2] - mode
             each = step.reshape(-1, len(self._effects)).T[:, self._training.span]
@@ -219,20 +240,28 @@ class _Likelihood:
                 break
             share = min(1, _LONGEST_STEP / (1 + steps / 5) / longest)  # so that it cannot cycle
             mode, logits = mode + share * step, logits + share * moved
-        return information, score
+        return information, score, pulls
 
-    def _derivatives(self, logits: Floats) -> tuple[Floats, Floats]:
-        size, weight = len(self._effects), self._training.weight
+    def _derivatives(self, logits: Floats) -> tuple[Floats, Floats, Floats]:
+        training, size = self._training, len(self._effects)
         chances, _ = column_softmax(logits)
         expected = _expected(self._effects, chances)
+        residuals, weight = (self._observed - expected)[None] * training.weight, training.weight
+        if len(q := training.chance):
+            silent = np.maximum(1 - q * chances[1], _LEAST_SILENCE)
+            heard = q * chances[0] / silent  # how much of a negative label a silence is
+            pull = (expected - self._effects[:, 1]) * weight * q * chances[1] / silent
+            residuals *= np.where(training.truth, 1, heard)
+            residuals = np.concatenate([residuals, pull * training.chance_doubt.T[:, None]])
+            weight = weight * heard
         spread = (self._effects - expected[:, None]) * np.sqrt(chances * weight)
-        slope = np.add.reduceat((self._observed - expected) * weight, self._edges[:-1], axis=1)
-        information = np.zeros((slope.size, slope.size))
-        for span in range(slope.shape[1]):
+        slopes = np.add.reduceat(residuals, self._edges[:-1], axis=2).T.reshape(-1, len(residuals))
+        information = np.zeros((len(slopes), len(slopes)))
+        for span in range(len(self._edges) - 1):
             part = spread[:, :, self._edges[span] : self._edges[span + 1]].reshape(size, -1)
             block = slice(span * size, (span + 1) * size)
             information[block, block] = part @ part.T
-        return information, slope.T.ravel()
+        return information, slopes[:, 0], slopes[:, 1:]
 
 
 def _expected(effects: Floats, chances: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Corrects a domain by its fresh labels, and each segment by the labels that are its own.
+"""Corrects each segment by the labels that are its own.
 
 A segment starts from what agreement makes of it, and is corrected by its rows of the reference and
 then by its fresh labels. Those corrections are like the domain's, and start from none, so it
@@ -17,6 +17,7 @@ import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import Correction, Patterns, TrainingSet
+from streamacc._methods.calibrated.fresh import Fresh, Stratum
 from streamacc._methods.calibrated.training_set import AgedLabels, Learner
 from streamacc._methods.confusion import (
     Shifts,
@@ -35,38 +36,7 @@ from streamacc._summaries.segments import SegmentKey, owners
 from streamacc._summaries.table import Table
 
 _DOUBT = 0.4  # how far any segment is from its domain, as a size of change in `kernels`
-_MOST_VOTES, _MOST_SEGMENT_VOTES = 160, 40  # by class
-
-
-class Fresh:
-    """The correction of the domain as a whole."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        base: BaseLogits,
-        labels: TrueLabels,
-        fields: "Sequence[Field]",
-        learn: Learner,
-    ) -> None:
-        table, terms = problem.table, base.terms(labels, _MOST_VOTES, problem.scale)
-        mean = base.window @ table.counts / table.examples
-        unknowns = terms.count(len(labels.classifiers))
-        self.aged, self._shift = AgedLabels.of(labels, problem.evidence, base, mean, unknowns)
-        # What the reference knows of their segments is no news of the domain.
-        moves = blended([field.reference_moves(self.aged) for field in fields] or [np.zeros(1)])
-        expected = self.aged.believing(self.aged.patterns.moved(moves))
-        (self.correction,) = learn(None, [expected.training_set(terms, base.doubt)])
-        reference = problem.evidence.reference if "reference" in base.basis else None
-        self.taught = len(labels) + (reference.table.examples if reference else 0)
-        self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
-
-    def corrected(self, base: Floats, outputs: Ints) -> Floats:
-        """The corrected logits."""
-        return base + self.correction.moves(Patterns.of(base, outputs, self._shift))
-
-    def shifts(self, base: Floats, outputs: Ints, posterior: Floats, counts: Floats) -> Shifts:
-        return self.correction.shifts(Patterns.of(base, outputs, self._shift), posterior, counts)
+_MOST_VOTES = 40  # by class
 
 
 class Field:
@@ -78,8 +48,8 @@ class Field:
         self._doubt = np.full_like(base.doubt, _DOUBT)
         self._outputs = np.concatenate([table.labels for table in split.tables.values()])
         self._by_reference: Sequence[Correction] = ()
-        self._by_labels: Sequence[Correction] = ()
-        self._labels = np.zeros(len(self._keys), np.int64)
+        self._by_labels: Sequence[Sequence[Correction]] = ()  # by stratum, and then by segment
+        self._labels: list[Floats] = []  # how many each segment has, likewise
         self._known = np.zeros((len(split.counts), len(base.window)))
         self._unlabelled = split.counts.astype(np.float64)
         if problem.evidence.reference and "reference" in base.basis:
@@ -99,7 +69,7 @@ class Field:
         split = Split(whole, {self._keys[at]: counted(rows[owner == at]) for at in present})
         posterior, _ = column_softmax(self._base.logits(whole.cells, np.zeros(len(whole), bool)))
         logits = _logs(split.tilted(posterior.T, anchored=True))
-        terms, sets = self._base.terms(rows, _MOST_SEGMENT_VOTES, self._scale), []
+        terms, sets = self._base.terms(rows, _MOST_VOTES, self._scale), []
         for at in range(len(self._keys)):
             own = rows[owner == at]
             places = split.rows_of(np.full(len(own), np.searchsorted(present, at)), own.cells)
@@ -120,26 +90,33 @@ class Field:
 
     def learn_labels(self, fresh: Fresh, own: TrueLabels) -> None:
         """`own` are the labels of the window itself."""
-        split, aged, labels = self._split, fresh.aged, fresh.aged.labels
-        owner, now = self._owners(labels), fresh.corrected(aged.patterns.base, aged.patterns.labels)
-        then = aged.patterns.base + fresh.correction.moves(aged.patterns, aged.span.astype(float))
-        # A segment's patterns may be coarser than the domain's, and what it learns must suit them.
-        rows = split.rows_of(owner, labels.cells)
-        logits = then + np.where(rows < 0, 0, self._start[:, rows] - now)
-        patterns = Patterns.of(logits, aged.patterns.labels)
-        aged = aged.believing(patterns.moved(_moves(self._by_reference, patterns, owner)))
-        terms = self._base.terms(labels, _MOST_SEGMENT_VOTES, self._scale)
-        sets = [aged.training_set(terms, self._doubt, owner == at) for at in range(len(self._keys))]
-        self._by_labels = self._learn((self._name, "labels"), sets)
-        self._labels = np.bincount(owner + 1, minlength=len(self._keys) + 1)[1:]
-        moves = _moves(self._by_labels, self._patterns, split.owner)
-        self._posterior = column_softmax(self._patterns.base + moves)[0].T
+        split, strata = self._split, fresh.strata_of(self._outputs)
+        logits = self._patterns.base.copy()
+        self._by_labels = [self._learn_stratum(fresh, stratum) for stratum in fresh.strata]
+        for stratum, corrections in zip(fresh.strata, self._by_labels, strict=True):
+            logits += _moves(corrections, self._patterns, split.owner) * (strata == stratum.number)
+        self._posterior = column_softmax(logits)[0].T
 
         owner = self._owners(own)
         for at, table in enumerate(split.tables.values()):
             rows, labels = split.owner == at, own[owner == at]
-            known = known_truths(table, split.coarse(labels.cells), labels.truth, len(logits))
+            known = known_truths(table, split.coarse(labels.cells), labels, len(logits))
             self._known[rows], self._unlabelled[rows] = known, unlabelled(table, known)
+
+    def _learn_stratum(self, fresh: Fresh, stratum: Stratum) -> list[Correction]:
+        aged, labels = stratum.aged, stratum.aged.labels
+        owner, now = self._owners(labels), fresh.corrected(aged.patterns.base, aged.patterns.labels)
+        then = aged.patterns.base + stratum.correction.moves(aged.patterns, aged.span.astype(float))
+        # A segment's patterns may be coarser than the domain's, and what it learns must suit them.
+        rows = self._split.rows_of(owner, labels.cells)
+        logits = then + np.where(rows < 0, 0, self._start[:, rows] - now)
+        patterns = Patterns.of(logits, aged.patterns.labels)
+        aged = aged.believing(patterns.moved(_moves(self._by_reference, patterns, owner)))
+        terms = self._base.terms(fresh.labels, _MOST_VOTES, self._scale)
+        sets = [aged.training_set(terms, self._doubt, owner == at) for at in range(len(self._keys))]
+        amounts = np.bincount(owner + 1, labels.count * labels.chance, len(self._keys) + 1)
+        self._labels.append(amounts[1:].astype(np.float64))
+        return self._learn((self._name, "labels", stratum.number), sets)
 
     def moves_of_domain(self, posterior: Floats, counts: Floats) -> Floats:
         """How the segments would change the classes of the domain's unlabelled examples."""
@@ -176,19 +153,34 @@ class Field:
             own, known, counts = posterior[rows], self._known[rows], self._unlabelled[rows]
             draws = None
             if fresh:
-                # The doubt that comes of its own labels is in its own correction already.
-                borrowed = 1 - self._labels[at] / len(fresh.aged.labels)
-                shared = fresh.shifts(base[:, rows], table.labels, own, counts * borrowed)
-                apart = self._by_labels[at].shifts(self._patterns.take(rows), own, counts)
-                shifts = Shifts(*map(np.concatenate, zip(shared, apart, strict=True)))
-                draws = drawn(table.labels, known, counts, own, shifts, fresh.taught, self._scale)
+                shifts = self._shifts(fresh, at, base[:, rows], own, counts)
+                taught = fresh.taught(table.labels)
+                draws = drawn(table.labels, known, counts, own, shifts, taught, self._scale)
             expected = confusion(table.labels, known + own * counts[:, None], self._scale)
             found = of_segment(table, own, self._base.measured(expected, draws), domain)
             basis = basis_of(self._base.basis, counts, fresh)
-            yield key, replace(found, basis=basis, labels=int(self._labels[at]))
+            yield key, replace(found, basis=basis, labels=round(sum(n[at] for n in self._labels)))
+
+    def _shifts(
+        self, fresh: Fresh, at: int, base: Floats, posterior: Floats, counts: Floats
+    ) -> Shifts:
+        """Of one segment: the doubt that it has from the domain, and its own."""
+        patterns = self._patterns.take(self._split.owner == at)
+        strata, borrowed, apart = fresh.strata_of(patterns.labels), [], []
+        for stratum, own, labels in zip(fresh.strata, self._by_labels, self._labels, strict=True):
+            # The doubt that comes of its own labels is in its own correction already.
+            borrowed.append(1 - labels[at] / max(1, stratum.aged.labels.amount))
+            apart.append(own[at].shifts(patterns, posterior, counts * (strata == stratum.number)))
+        shared = fresh.shifts(base, patterns.labels, posterior, counts, borrowed)
+        return Shifts.joined([shared, *apart])
 
     def _owners(self, labels: TrueLabels) -> Ints:
         return owners(self._keys, labels.segments, len(labels))
+
+
+def reference_moves(fields: Sequence[Field], aged: AgedLabels) -> Floats:
+    """What the reference knows of the segments of these labels."""
+    return blended([field.reference_moves(aged) for field in fields] or [np.zeros(1)])
 
 
 def blended(moves: Sequence[Floats]) -> Floats:

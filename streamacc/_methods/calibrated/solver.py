@@ -1,13 +1,15 @@
 """The steps of a solve: choose base logits, correct them by fresh labels, and count the classes."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain, compress
 
 import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
+from streamacc._methods.calibrated.fresh import Fresh
 from streamacc._methods.calibrated.reference_check import ReferenceCheck
-from streamacc._methods.calibrated.segments import Field, Fresh, blended
+from streamacc._methods.calibrated.segments import Field, blended, reference_moves
 from streamacc._methods.calibrated.training_set import Learner
 from streamacc._methods.confusion import confusion, drawn, known_truths, unlabelled
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
@@ -38,7 +40,7 @@ def solve(problem: Problem, options: Options) -> Solution:
             return as_agreed(
                 agreement, tuple(check.notices(agreement.classifiers)) if check else ()
             )
-        base = FromAgreement(table, agreement.posterior, len(labels))
+        base = FromAgreement(table, agreement.posterior, labels.amount)
     base = base or FromOutputs(table, problem.classes, labels)
     found = corrected(problem, base, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
@@ -77,7 +79,7 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     if labels and own:
         recent = problem.evidence.in_window(labels, table.examples)
         labels = labels.for_the_rest(recent, table.examples)
-    labelled = has_output(labels.cells).sum(axis=0) if labels else 0
+    labelled = labels.count @ has_output(labels.cells) if labels else 0
     exact = counts @ has_output(table.cells) == 0
     heard = table.answered > 0
     unjudged = heard & ~np.isin(table.classifiers, (problem.agreement or table).classifiers)
@@ -88,7 +90,8 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     learner = Learner(problem.previous and problem.previous.state)
     fields = [Field(problem, split, base, learner) for split in Split.each(table, problem.segments)]
     before = column_softmax(base.window)[0].T
-    fresh = Fresh(problem, base, labels, fields, learner) if labels else None
+    by_reference = partial(reference_moves, fields)
+    fresh = Fresh(problem, base, labels, by_reference, learner) if labels else None
     posterior = fresh.posterior if fresh else before
     for field in fields:
         field.start_from(posterior)
@@ -103,12 +106,13 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     errors = np.nan_to_num(error(expected))
     if fresh:
         shifts = fresh.shifts(base.window, table.labels, posterior, counts)
-        draws = drawn(table.labels, known, counts, posterior, shifts, fresh.taught, problem.scale)
+        taught = fresh.taught(table.labels)
+        draws = drawn(table.labels, known, counts, posterior, shifts, taught, problem.scale)
         stderr = np.nan_to_num(error(draws)).std(axis=0)
     else:
         stderr = _stderr_by_reference(problem, posterior, errors)
     apart = base.judged & (np.abs(errors - implied_error(table, before)) > _NOTABLE + stderr)
-    apart &= bool(fresh and "reference" in base.basis and fresh.correction.still < _UNLIKELY)
+    apart &= bool(fresh and "reference" in base.basis and fresh.still < _UNLIKELY)
     warnings = naming("labels_contradict_reference", _CONTRADICTED, table.classifiers, apart)
     warnings += naming(UNSHARED, STRANGERS, table.classifiers, unjudged & ~estimated)
     found = Solution(
@@ -137,8 +141,8 @@ def _known(
         return None, np.zeros((len(table), classes))
     own = labels[problem.evidence.in_window(labels, table.examples)]
     cells = without_bins(own.cells) if table.unbinned else own.cells
-    known = known_truths(table, cells, own.truth, classes)
-    if known.sum() < _FITTING * len(own):  # part of the window is missing, and nobody knows which
+    known = known_truths(table, cells, own, classes)
+    if known.sum() < _FITTING * own.amount:  # part of the window is missing, and nobody knows which
         return own[np.zeros(len(own), bool)], np.zeros_like(known)
     return own, known
 

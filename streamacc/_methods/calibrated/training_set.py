@@ -14,6 +14,7 @@ from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 
 _SPAN_ENDS = np.array([1, 2, 4, 10, 30])  # ages, in windows
 _FEWEST_IN_SPAN = 10  # where a window has fewer labels, ages are in the time that these take
+_RIPE = 0.25  # the newest span of reports reaches an age by which this share of them has come
 _MOST_IN_SPAN = 1000  # of any but the newest
 _MOST_ENTRIES = 10_000_000  # of the newest span's effects
 _MOST_UNKNOWNS = 500  # spans × terms
@@ -37,23 +38,25 @@ class AgedLabels:
         cls, labels: TrueLabels, evidence: Evidence, base: BaseLogits, mean: Floats, terms: int
     ) -> "tuple[AgedLabels, Floats]":
         """With the shift of a window whose mean logits are `mean`."""
-        behind = (labels.time[0] - labels.time) / evidence.duration
+        behind = (labels.time[:1] - labels.time) / evidence.duration
         ages = evidence.ages(labels)
         gap = _rounded(ages[:1], _AGE_STEP)
-        unit = max(1, behind[:_FEWEST_IN_SPAN][-1])
+        unit = _unit(labels, behind)
         ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // terms - 1)]
         span, current = np.searchsorted(ends, behind / unit, "right"), behind + gap < 1
 
-        logits, weight = base.logits(labels.cells, current), _worth(labels.weight, span)
-        usual = logits @ weight / weight.sum() if base.usual is None else base.usual
-        shift = _rounded(_centred(mean - usual)[:, None], _SHIFT_STEP) * base.echoes
-        nearby = uniform_filter1d(logits * weight, _NEIGHBOURS) / uniform_filter1d(
-            weight, _NEIGHBOURS
-        )
-        shifts = np.where(current, shift, _centred(nearby - usual[:, None]) * base.echoes)
-        patterns = Patterns(logits, shifts, labels_of(labels.cells))
+        logits = base.logits(labels.cells, current)
+        shift = shifts = np.zeros((len(logits), 1))
+        if base.echoes and evidence.flaggers is None:  # a stratum's outputs are not the domain's
+            weight = _worth(labels.weight, labels.count, span)
+            usual = logits @ weight / weight.sum() if base.usual is None else base.usual
+            shift = _rounded(_centred(mean - usual)[:, None], _SHIFT_STEP)
+            nearby = uniform_filter1d(logits * weight, _NEIGHBOURS)
+            nearby /= uniform_filter1d(weight, _NEIGHBOURS)
+            shifts = np.where(current, shift, _centred(nearby - usual[:, None]))
+        patterns = Patterns.of(logits, labels_of(labels.cells), shifts)
         # Only that share of the window is newer than the labels, and a variance goes by its square.
-        ahead = gap[0] * min(1, gap[0])
+        ahead = (gap * np.minimum(1, gap)).sum()
         return cls(labels, patterns, span, float(-np.log2(1 + ahead / unit)), ages), shift
 
     def believing(self, patterns: Patterns) -> "AgedLabels":
@@ -65,11 +68,15 @@ class AgedLabels:
         entries = terms.count(len(doubt) - 1) * len(self.patterns.base)
         strides = -(-sizes // _MOST_IN_SPAN)
         strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
-        rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
+        if not self.labels.has_silences:  # those are few rows already, and reports are rare
+            rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
         places, span = np.unique(self.span[rows], return_inverse=True)
-        truth, weight = self.labels.truth[rows], _worth(self.labels.weight[rows], span)
-        places = np.append(places, self.present)
-        return TrainingSet(self.patterns.take(rows), terms, truth, weight, span, places, doubt, lag)
+        labels, places = self.labels[rows], np.append(places, self.present)
+        patterns, weight = self.patterns.take(rows), _worth(labels.weight, labels.count, span)
+        training = TrainingSet(patterns, terms, labels.truth, weight, span, places, doubt, lag)
+        if (labels.chance < 1).any():
+            return training._replace(chance=labels.chance, chance_doubt=labels.doubt)
+        return training
 
 
 class Learner:
@@ -87,9 +94,19 @@ class Learner:
         return self.learnt[name]
 
 
-def _worth(weight: Floats, span: Ints) -> Floats:
-    """The weights, scaled within each span to add up to the labels that they are worth."""
-    return weight * np.bincount(span, weight)[span] / np.bincount(span, weight**2)[span]
+def _unit(labels: TrueLabels, behind: Floats) -> float:
+    """The length of the newest span, in windows. Of reports, only the positives tell a pace."""
+    if not labels.has_silences:
+        return float(behind[:_FEWEST_IN_SPAN].max(initial=1))
+    enough = np.searchsorted(np.cumsum(labels.count * labels.truth), _FEWEST_IN_SPAN)
+    ripe = np.argmax(labels.chance >= _RIPE * labels.chance.max())
+    return float(max(1, behind.take(enough, mode="clip"), behind[ripe]))
+
+
+def _worth(weight: Floats, count: Floats, span: Ints) -> Floats:
+    """Each row's weight, scaled within each span to add up to the labels that they are worth."""
+    total = weight * count
+    return total * np.bincount(span, total)[span] / np.bincount(span, total * weight)[span]
 
 
 def _centred(logits: Floats) -> Floats:

@@ -1,0 +1,98 @@
+"""Corrects a domain as a whole by its fresh labels.
+
+Where labels come by what was flagged, each stratum has a correction of its own. Reviews are many
+and fresh, and would otherwise pass for news of the examples that nobody has looked at.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamacc._methods.calibrated.base_logits import BaseLogits
+from streamacc._methods.calibrated.correction import Correction, Patterns
+from streamacc._methods.calibrated.training_set import AgedLabels, Learner
+from streamacc._methods.confusion import Shifts
+from streamacc._methods.contract import Problem
+from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.posterior import column_softmax
+from streamacc._summaries.cells import Floats, Ints, labels_of
+
+_MOST_VOTES = 160  # by class
+
+
+class Stratum(NamedTuple):
+    number: int
+    aged: AgedLabels
+    shift: Floats  # of the window's mean logits
+    correction: Correction
+
+
+class Fresh:
+    """`outputs` are always patterns × the window's classifiers, as class numbers."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        base: BaseLogits,
+        labels: TrueLabels,
+        expected: Callable[[AgedLabels], Floats],
+        learn: Learner,
+    ) -> None:
+        """The moves that are `expected` of the labels' logits are no news of the domain."""
+        table, evidence = problem.table, problem.evidence
+        self._problem, self.labels = problem, labels
+        terms = base.terms(labels, _MOST_VOTES, problem.scale)
+        mean = base.window @ table.counts / table.examples
+        unknowns = terms.count(len(labels.classifiers))
+        here, theirs = self.strata_of(table.labels), self.strata_of(labels_of(labels.cells))
+        self.strata = []
+        for number in np.unique(here).tolist():
+            aged, shift = AgedLabels.of(labels[theirs == number], evidence, base, mean, unknowns)
+            believed = aged.believing(aged.patterns.moved(expected(aged)))
+            (correction,) = learn(number, [believed.training_set(terms, base.doubt)])
+            self.strata.append(Stratum(number, aged, shift, correction))
+        self.still = min(stratum.correction.still for stratum in self.strata)
+        self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
+
+        sizes = np.bincount(here, table.counts) / table.examples
+        amounts = np.bincount(theirs, labels.count * labels.chance, len(sizes))[: len(sizes)]
+        reference = evidence.reference if "reference" in base.basis else None
+        self._taught = amounts / np.where(sizes, sizes, 1)
+        self._taught += reference.table.examples if reference else 0
+
+    def strata_of(self, outputs: Ints) -> Ints:
+        return self._problem.evidence.strata(self._problem.table.classifiers, outputs)
+
+    def taught(self, outputs: Ints) -> Floats:
+        """How many true labels the domain would have, were all of it labelled as each one is."""
+        return self._taught.take(self.strata_of(outputs), mode="clip")
+
+    def corrected(self, base: Floats, outputs: Ints) -> Floats:
+        """The corrected logits."""
+        logits, strata = base.copy(), self.strata_of(outputs)
+        for number, _, shift, correction in self.strata:
+            logits += correction.moves(Patterns.of(base, outputs, shift)) * (strata == number)
+        return logits
+
+    def shifts(
+        self,
+        base: Floats,
+        outputs: Ints,
+        posterior: Floats,
+        counts: Floats,
+        borrowed: Sequence[float] = (1, 1, 1),
+    ) -> Shifts:
+        """`borrowed` is how much of each stratum's own doubt these examples take on.
+
+        The doubt in the chance of a report is common to all strata, and no labels lessen it.
+        """
+        own, common, strata = [], [], self.strata_of(outputs)
+        for (number, _, shift, correction), share in zip(self.strata, borrowed, strict=False):
+            patterns, among = Patterns.of(base, outputs, shift), counts * (strata == number)
+            own.append(correction.shifts(patterns, posterior, among * share))
+            if len(correction.sensitivity):
+                common.append(correction.shifts(patterns, posterior, among, correction.sensitivity))
+        if common:
+            own.append(Shifts._make(map(np.add.reduce, zip(*common, strict=True))))
+        return Shifts.joined(own)
