@@ -35,8 +35,9 @@ from streamacc._summaries.cells import (
 Steps: TypeAlias = NDArray[np.uint16]
 
 _STEP_SHIFT = 16
-# Two digits each, at most 0.14 of a logit apart.
-_DECADE = [*range(10, 16), 16, 18, 20, 22, 25, 28, 30, 33, 36, *range(40, 70, 5), 70, 80, 90]
+# The leading digits of a decade's edges: at most 2.5% apart, and at most 14%.
+_FINE = [*range(100, 200, 2), *range(200, 500, 5), *range(500, 1000, 10)]
+_ROUGH = [*range(10, 16), 16, 18, 20, 22, 25, 28, 30, 33, 36, *range(40, 70, 5), 70, 80, 90]
 
 
 def reached_by_float32(threshold: float) -> float:
@@ -47,13 +48,16 @@ def reached_by_float32(threshold: float) -> float:
 
 
 def _round_edges() -> list[float]:
-    """Hundredths in the middle, then evenly by the logit, and a few for saturated models."""
-    small = [float(f"{digits}e-{power}") for power in range(3, 8) for digits in _DECADE]
-    tiny = [5e-7, 3e-7, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12, 1e-14]
-    gaps_to_one = [gap for gap in small if gap >= 1e-5] + [7e-6, 5e-6, 3e-6, 2e-6, 1e-6, *tiny]
-    middle = [hundredths / 100 for hundredths in range(10, 91)]
-    large = [round(1 - gap, 14) for gap in gaps_to_one]
-    return sorted([0.0, 1e-30, 1e-20, 1e-17, *tiny, *small, *middle, *large, 1.0])
+    """Fine from 0.001 up, since a model of a rare class may pile its scores under any low cap.
+
+    Towards either end they go evenly by the logit, and last come a few for saturated models.
+    """
+    fine = [digits / 10**power for power in (3, 4, 5) for digits in _FINE]
+    rough = [digits / 10**power for power in range(3, 8) for digits in _ROUGH]
+    tiny = [5e-7, 3e-7, *(1 / 10**power for power in (*range(7, 21), 25, 30, 35))]
+    gaps = [gap for gap in rough if gap >= 1e-5] + [7e-6, 5e-6, 3e-6, 2e-6, 1e-6, *tiny]
+    large = [round(1 - gap, 15) for gap in gaps]
+    return sorted({0.0, *tiny, *(edge for edge in rough if edge < min(fine)), *fine, *large, 1.0})
 
 
 _ROUND = _round_edges()
@@ -76,12 +80,6 @@ CELL_OF_STEP, BIN_OF_STEP = _layout()
 LOWEST_SCORE: Floats = np.array(_ROUND)[BIN_OF_STEP]  # of each step's bin
 STEPS = len(CELL_OF_STEP)
 BARE_STEPS = [1, STEPS - 1]  # by label
-
-
-def fine_cell(label: int, score: float) -> int:
-    """For a score of class 1, from 0 to 1."""
-    step = 2 * bisect_right(EDGES, score) + label
-    return step << _STEP_SHIFT | int(CELL_OF_STEP[step])
 
 
 def steps_of(cells: Cells) -> Steps:

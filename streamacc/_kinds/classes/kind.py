@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cached_property
 from numbers import Real
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings, for_version
 from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._kinds.classes.ladder import CELLS_BY_LABEL, scored_cells
 from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._kinds.kind import CellReader, Kind, Readable
 from streamacc._methods.checks import screen
@@ -34,7 +35,7 @@ from streamacc._summaries.cells import (
     coarse,
     labels_of,
 )
-from streamacc._summaries.scores import EDGES, fine_cell, reached_by_float32
+from streamacc._summaries.scores import EDGES, reached_by_float32
 from streamacc._summaries.table import Table
 from streamacc._wire.published import written_classes
 
@@ -59,7 +60,6 @@ class OutputReader(CellReader):
         if threshold is None:
             threshold = self._low + settings.threshold * (self._high - self._low)
         self._threshold = self._scaled(reached_by_float32(threshold))
-        self._edges, self._cells = _ladder(self._threshold)
         self._takes_scores = settings.known_positive is not None
 
         numbers = settings.class_numbers
@@ -93,7 +93,7 @@ class OutputReader(CellReader):
 
     def __missing__(self, value: Hashable) -> int:
         if type(value) is float and self._plain_scores and 0 < value < 1:
-            return self._cells[bisect_right(self._edges, value)]
+            return CELLS_BY_LABEL[value >= self._threshold][bisect_right(EDGES, value)]
         if isinstance(value, Decimal):
             return self._number(float(value))
         if isinstance(value, Real) and not isinstance(value, bool):
@@ -167,10 +167,6 @@ class OutputReader(CellReader):
         return None
 
     @cached_property
-    def _ladder_as_arrays(self) -> tuple[Floats, Cells]:
-        return np.array(self._edges), np.array(self._cells, np.uint32)
-
-    @cached_property
     def _small_integers(self) -> Cells:
         return self._number_column(np.arange(256, dtype=np.float64))
 
@@ -179,8 +175,7 @@ class OutputReader(CellReader):
         cells: Cells
         if self._takes_scores:
             scores = self._scaled(numbers) if self._ranged else numbers
-            edges, between = self._ladder_as_arrays
-            cells = between.take(edges.searchsorted(scores, "right"))
+            cells = scored_cells(scores, self._threshold)
         else:
             cells = np.zeros(len(numbers), np.uint32)
         for number, cell in self._numbers.items():
@@ -201,7 +196,8 @@ class OutputReader(CellReader):
             raise self._rejection(
                 number, f"list it under `classes` or `aliases`{way_out}{_IF_NUMBERS}"
             )
-        return self._cells[bisect_right(self._edges, self._score(number))]
+        score = self._score(number)
+        return CELLS_BY_LABEL[score >= self._threshold][bisect_right(EDGES, score)]
 
     def _score(self, number: Any) -> float:
         number = float(number) if isinstance(number, Decimal) else number
@@ -260,7 +256,8 @@ class OutputReader(CellReader):
         """A bare 0 or 1 is a label, so it is one in a list or an object too."""
         if not self._settings.binary:
             return cell_of(label, 1 + bisect_right(BIN_EDGES, score))
-        return cell_of(label) if score == label and not self._ranged else fine_cell(label, score)
+        bare = score == label and not self._ranged
+        return cell_of(label) if bare else CELLS_BY_LABEL[label][bisect_right(EDGES, score)]
 
 
 class RatingReader(OutputReader):
@@ -293,14 +290,6 @@ class RatingReader(OutputReader):
 def reader_of(settings: DomainSettings, classifier: str) -> OutputReader:
     ratings = PeoplesRatings.of(settings) if classifier == TRUTH else None
     return RatingReader(settings, ratings) if ratings else OutputReader(settings, classifier)
-
-
-@lru_cache(maxsize=1024)
-def _ladder(threshold: float) -> tuple[tuple[float, ...], tuple[int, ...]]:
-    """Where a binary score's cell changes, and the cells between; 0 off either end."""
-    edges = sorted({max(threshold, 0), *EDGES})
-    cells = (fine_cell(int(edge >= threshold), edge) for edge in edges)
-    return (*edges, math.nextafter(1, 2)), (0, *cells, 0)
 
 
 class Classes(Kind):
