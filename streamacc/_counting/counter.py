@@ -173,6 +173,7 @@ class PaneCounter:
         return self._parts[pane]
 
     def _messages(self, pane: int, part: OpenPart) -> Iterator[Part]:
+        sealed = part.sealed
         for index, table in enumerate(slices(part.tally.table())):
             first = index == 0
             yield Part(
@@ -188,6 +189,7 @@ class PaneCounter:
                 closed_alone=part.closed_alone if first else 0,
                 not_exclusive=part.not_exclusive,
                 warnings=self.decoder.warnings if first else (),
+                sealed=sealed,
             )
 
     def _label(self, counted: list[Examples], model: Model | None, commit: Commit) -> None:

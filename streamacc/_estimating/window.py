@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # Panes repeat each other's patterns, so more are held than are distinct; but not without limit.
 _HELD_PER_DISTINCT = 20
 _GROWING_PANES = 2  # the newest, which change between refreshes; the others' sum is kept
+_MOST_SEALED = 4  # tables in a pane; merging each as it came would slow a restart
 _NOTABLE = 0.001  # a rejected share, below which no figure can be a tenth of a point off
 
 
@@ -33,6 +34,10 @@ class _HeldPart(NamedTuple):
     run: str
     number: int
     table: Table
+    sealed: bool
+
+    def has_key_of(self, other: "_HeldPart") -> bool:
+        return self.number == other.number and self.run == other.run
 
 
 @dataclass(slots=True)
@@ -47,8 +52,19 @@ class _Pane:
         return self.summed
 
     def put(self, new: _HeldPart) -> None:
-        others = (part for part in self.parts if part.number != new.number or part.run != new.run)
+        if any(part.sealed and part.has_key_of(new) for part in self.parts):
+            return
+        others = (part for part in self.parts if not part.has_key_of(new))
         self.parts, self.summed = (*others, new), None
+        if new.sealed:
+            self._merge_sealed()
+
+    def _merge_sealed(self) -> None:
+        """So memory does not follow the traffic. Their keys stay, in case one is read again."""
+        tables = [part.table for part in self.parts if part.sealed and part.table is not EMPTY]
+        if len(tables) > _MOST_SEALED:
+            *others, last = (p._replace(table=EMPTY) if p.sealed else p for p in self.parts)
+            self.parts = *others, last._replace(table=Table.sum(tables, NO_OUTPUT))
 
     def drop_bins(self) -> None:
         self.parts = tuple(part._replace(table=part.table.hard()) for part in self.parts)
@@ -110,7 +126,7 @@ class PaneWindow:
         table = part.table.table()
         held = table.hard() if self._unbinned(now) else table
         pane = self._panes.setdefault(shared(part.pane), _Pane())
-        pane.put(_HeldPart(shared(part.run), part.number, held))
+        pane.put(_HeldPart(shared(part.run), part.number, held, part.sealed))
         self._written = now
         if part.closed_early:
             self._closed_early_until = max(self._closed_early_until, part.end)

@@ -57,7 +57,7 @@ def has_output(cells: Cells) -> Bools:
 
 def bins_of(cells: Cells) -> Cells:
     """Confidence bins, with 0 for a hard label and for no output."""
-    return (cells % CELLS_PER_CLASS * has_output(cells)).astype(np.uint16, copy=False)
+    return ((cells & (CELLS_PER_CLASS - 1)) * has_output(cells)).astype(np.uint16, copy=False)
 
 
 def without_bins(cells: Cells) -> Cells:

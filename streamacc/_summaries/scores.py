@@ -50,9 +50,11 @@ def reached_by_float32(threshold: float) -> float:
 def _round_edges() -> list[float]:
     """Fine from 0.001 up, since a model of a rare class may pile its scores under any low cap.
 
-    Towards either end they go evenly by the logit, and last come a few for saturated models.
+    They are finer still about a half, which the scores of boosted stumps hug. Towards either end
+    they go evenly by the logit, and last come a few for saturated models.
     """
     fine = [digits / 10**power for power in (3, 4, 5) for digits in _FINE]
+    fine += [digits / 1000 for digits in (*range(480, 520), *range(520, 600, 5))]
     rough = [digits / 10**power for power in range(3, 8) for digits in _ROUGH]
     tiny = [5e-7, 3e-7, *(1 / 10**power for power in (*range(7, 21), 25, 30, 35))]
     gaps = [gap for gap in rough if gap >= 1e-5] + [7e-6, 5e-6, 3e-6, 2e-6, 1e-6, *tiny]

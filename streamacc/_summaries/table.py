@@ -109,7 +109,8 @@ class Table:
 
     def with_segments(self, segments: Mapping[SegmentKey, "Table"]) -> "Table":
         binned = not self.unbinned and self.scorers <= MOST_BINNED
-        kept = {key: part if binned else part.hard() for key, part in segments.items() if len(part)}
+        held = ((key, part) for key, part in segments.items() if len(part) or part.scores)
+        kept = {key: part if binned else part.hard() for key, part in held}
         if self.scores is not None and not self.scores.complete:
             # A segment that an earlier release stored does not show that it ever had scores.
             kept = {key: replace(part, scores=UNCOUNTED) for key, part in kept.items()}
@@ -267,6 +268,9 @@ def thinned(table: Table, patterns: int) -> Table:
 def _tallied(cells: Cells) -> tuple[Cells, Ints]:
     """Many rows as few, where each can be sorted as one number, which is far quicker."""
     if len(cells) >= _MANY_ROWS and cells.size:
+        if cells.shape[1] <= _CELLS_PER_WORD:
+            words, counts = np.unique(_row_keys(cells), return_counts=True)
+            return words.view("<u2").reshape(-1, _CELLS_PER_WORD)[:, : cells.shape[1]], counts
         digits = np.flatnonzero(np.bincount(cells.ravel()))
         if len(digits) ** cells.shape[1] < 2**63:
             digit_of = np.zeros(digits[-1] + 1, np.int64)

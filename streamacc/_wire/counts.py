@@ -52,6 +52,7 @@ class Part(_Message, frozen=True, tag="part"):
     warnings: tuple[Notice, ...] = ()  # of what only the text of its answers showed
     # By reason: whole examples, and outputs that came alone. A part with these has no counts.
     rejected: dict[str, tuple[int, int]] = {}
+    sealed: bool = False  # whether it will grow no more
 
     @property
     def key(self) -> bytes:
