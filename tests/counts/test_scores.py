@@ -18,7 +18,14 @@ from streamacc._kinds.tally import Tally
 from streamacc._records.batch import TRUTH, coded
 from streamacc._summaries.cells import BIN_EDGES, NO_OUTPUT, cell_of, cells_of, coarse
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS, steps_of
+from streamacc._summaries.scores import (
+    BIN_OF_STEP,
+    CELL_OF_STEP,
+    EDGES,
+    LOWEST_SCORE,
+    STEPS,
+    steps_of,
+)
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.framing import StoredTable, pack, unpack
@@ -76,6 +83,14 @@ def test_a_step_lies_in_the_cell_that_its_score_always_had(score, threshold):
 def test_steps_ascend_with_the_score(scores):
     steps = steps_of(decoded(sorted(scores), threshold=0.333)).astype(int)
     assert (np.diff(steps) >= 0).all()
+
+
+def test_many_numbers_read_as_each_does_alone():
+    reader = OutputReader(parse_config({"defaults": {"threshold": 0.123}}).domain("d"), "a")
+    about = [np.nextafter(EDGES, side) for side in (-1, 2)]
+    numbers = np.concatenate([EDGES, *about, [-0.0, -3, 2, np.inf, -np.inf, np.nan, -np.nan]])
+    alone = [reader.read(n) if reader.accepts(n) else 0 for n in numbers.tolist()]
+    assert reader.read_plain_numbers(numbers.tolist()).tolist() == alone
 
 
 @pytest.mark.parametrize("precision", [np.float64, np.float32])

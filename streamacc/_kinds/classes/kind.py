@@ -92,8 +92,8 @@ class OutputReader(CellReader):
         self._plain_scores = self._takes_scores and not self._ranged
 
     def __missing__(self, value: Hashable) -> int:
-        if type(value) is float and self._plain_scores and 0 < value < 1:
-            return CELLS_BY_LABEL[value >= self._threshold][bisect_right(EDGES, value)]
+        if type(value) is float and self._plain_scores and 0.0 < value < 1.0:
+            return CELLS_BY_LABEL[1 if value >= self._threshold else 0][bisect_right(EDGES, value)]
         if isinstance(value, Decimal):
             return self._number(float(value))
         if isinstance(value, Real) and not isinstance(value, bool):
