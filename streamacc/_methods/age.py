@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from streamacc._methods.contract import Problem
+from streamacc._methods.posterior import chance_wrong
 from streamacc._summaries.cells import Bools, Cells, Floats, Ints, labels_of
 from streamacc._summaries.segments import SegmentKey, by_field, owners
 from streamacc._summaries.table import Table
@@ -60,3 +61,19 @@ def unseen(ages: Floats, among: Bools | Ints | slice = slice(None)) -> float:
     steps = np.maximum(steps, np.sqrt(steps))  # within a window, only that share is unseen
     flow = np.searchsorted(own, steps) / (_LULL * rate * steps)
     return _STEP * round((1 - flow).clip(0).sum())
+
+
+def shared_mistakes(outputs: Ints, posterior: Floats, counts: Floats) -> Floats:
+    """How new mistakes that all the classifiers share would move each class: 1 × classes × patterns.
+
+    Where other classifiers make a mistake certain, a drift in the logits moves nothing. So as many
+    new ones as the best classifier has of those are spread evenly.
+    """
+    answered = counts @ (outputs >= 0)
+    errors = counts @ chance_wrong(outputs, posterior) / np.maximum(answered, 1)
+    doubted = counts @ (1 - posterior.max(axis=1)) / max(counts.sum(), 1)
+    share = max(0, errors[answered >= answered.max() / 2].min() - doubted)
+    others = posterior.T + 1e-12
+    others[posterior.argmax(axis=1), np.arange(len(counts))] = 0
+    slopes: Floats = share * counts * (others / others.sum(axis=0) - posterior.T)
+    return slopes[None]

@@ -24,6 +24,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
+from streamacc._methods.age import shared_mistakes
 from streamacc._methods.calibrated import kernels
 from streamacc._methods.calibrated.by_class import ByClass
 from streamacc._methods.confusion import Shifts, shifted_counts
@@ -156,8 +157,14 @@ class Correction:
             parts.append(
                 shifted_counts(patterns.labels[rows], slopes, self.training.terms.distances)
             )
-        moves = self.root if moves is None else moves
-        counted = (np.tensordot(moves, sum(each), 1) for each in zip(*parts, strict=True))
+        root = self.root if moves is None else moves
+        counted = [np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True)]
+        if moves is None and (unseen := self.training.unseen) and patterns.labels.shape[1] > 1:
+            slopes = shared_mistakes(patterns.labels, posterior, counts) * kernels.DRIFT
+            new = shifted_counts(
+                patterns.labels, slopes * unseen**0.5, self.training.terms.distances
+            )
+            counted = list(map(np.concatenate, zip(counted, new, strict=True)))
         own = [(self.by_class.spread, self.by_class.labels)] if self.by_class else []
         return Shifts._make([*counted, np.reshape(own, (-1, 2))])
 

@@ -12,7 +12,7 @@ from streamacc._summaries.cells import Floats
 
 # The standard deviation of each kind of term, in a change of size 1.
 _SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 2.0
-_DRIFT = 0.2  # the size of a change that no label has seen, in one doubling of age
+DRIFT = 0.2  # the size of a change that no label has seen, in one doubling of age
 
 
 class _Kernel(NamedTuple):
@@ -67,5 +67,5 @@ def covariances(
     each = np.arange(len(kinds))
     priors = np.zeros((len(_KERNELS), len(places), len(kinds), len(places), len(kinds)))
     priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
-    priors[:, -1, each, -1, each] += unseen * (_DRIFT * spread * np.isin(kinds, (2, 3))) ** 2
+    priors[:, -1, each, -1, each] += unseen * (DRIFT * spread * np.isin(kinds, (2, 3))) ** 2
     return priors.reshape(len(_KERNELS), len(places) * len(kinds), -1)

@@ -1,0 +1,83 @@
+"""A figure says how old its labels are, and its interval widens with that age."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from benchmarks import old_labels
+from streamacc._methods.age import unseen
+from streamacc._units import DAY, HOUR
+from streamacc._views import wording
+from streamacc._views.scrape import domain_metrics
+from tests.support.kinds import SIMULATIONS, outputs, rows, true_errors
+from tests.support.stream import Stages, Stream
+
+
+def test_intervals_widen_steadily_and_hold_an_attack_that_no_label_has_seen():
+    for reference, old, window in old_labels.attacks(3):
+        found = [
+            old_labels.estimate(reference, old, window, age) for age in old_labels.AGES.values()
+        ]
+        ages = [estimate.label_age for estimate in found]
+        assert ages == pytest.approx(list(old_labels.AGES.values()), abs=300)
+        intervals = [estimate.classifiers["model"].interval for estimate in found]
+        assert all(a[1] - a[0] < b[1] - b[0] for a, b in pairwise(intervals))
+        assert all(low < window.true_errors()["model"] < high for low, high in intervals[1:])
+
+
+def test_a_few_fresh_labels_do_not_make_old_ones_fresh():
+    old, steady = np.linspace(720, 888, 4000), np.linspace(0.01, 168, 4000)
+    assert unseen(steady) == unseen(steady[::100]) == 0
+    assert unseen(np.append([0.1, 0.2], old)) > 0.7 * unseen(old) > 6
+    assert unseen(np.append(steady, old)) < 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"), [("answers", {"misled": 0.04}), ("values", {"shared": 1.2})]
+)
+def test_so_it_is_with_answers_and_values(kind, change):
+    stream, simulate = (
+        Stream(defaults={"kind": kind, "audit": {"random_labels": True}}),
+        SIMULATIONS[kind],
+    )
+    before, after = simulate(2000), simulate(2000, seed=1, **change)
+    stream.send({"domain": "it", "outputs": outputs(before)})
+    for id_, row in enumerate(rows(before)[:1500]):
+        stream.answer(domain="it", id=id_, label=row["truth"], outputs=outputs(row))
+    widths, start = [], stream.now
+    for age in 2 * HOUR, DAY, 6 * DAY:
+        stream.refresh(start + age - stream.now)
+        found = stream.send({"domain": "it", "outputs": outputs(after)}).refresh(1)["it"]
+        assert found.label_age == pytest.approx(age, abs=60)
+        best = found.classifiers["a"]
+        low, high = best.interval or best.rmse_interval
+        assert age < DAY or low < true_errors(after)["a"] < high
+        widths.append(high - low)
+    assert widths == sorted(set(widths))
+
+
+def test_the_age_is_that_of_the_examples_in_each_segment_and_reaches_the_views():
+    stages = Stages(truth={"reported": "random", "within": "3h"}, segments=["land"])
+
+    def send(land):
+        ids = [f"{land}{stages.now}-{n}" for n in range(200)]
+        stages.send({"ids": ids, "outputs": {"m": [0, 1] * 100}, "segments": {"land": land}})
+        return list(zip(ids[:100], [0, 1] * 50, strict=True))
+
+    labels = send("DE")
+    stages.step(2 * HOUR)
+    labels += send("US")
+    stages.step(2 * HOUR)
+    stages.label(labels)
+    stages.step(HOUR)
+    send("DE")
+    send("US")
+    found, view = stages.step(), stages.refresh.shown["fraud"]
+    assert found.label_age == pytest.approx(3 * HOUR, abs=120)
+    ages = {segment.value: round(segment.label_age / HOUR) for segment in found.segments}
+    assert ages == {"DE": 5, "US": 3}
+    assert wording.basis_text(view.headlines["m"]) == "by labels 3 h old"
+    assert "200 labels, the newest 3 h old" in wording.facts(view)
+    scraped = b"".join(domain_metrics({"fraud": view}, detailed=True)).decode()
+    assert f'streamacc_label_age_seconds{{domain="fraud"}} {found.label_age}\n' in scraped
