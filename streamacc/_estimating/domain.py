@@ -84,7 +84,7 @@ class OwnedDomain:
         """New labels call for a solve, as new counts do."""
         if not self._config.has_true_labels(self.name):
             return
-        self._labels.judge(view.table.classifiers)
+        self._labels.judge(view.table, view.start, now)
         window, culprit = self._config.domain(self.name).window, self._drift.culprit
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration

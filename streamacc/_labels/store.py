@@ -91,11 +91,12 @@ class LabelStore:
             self._last_stray = now
         return outcome
 
-    def judge(self, classifiers: tuple[str, ...]) -> None:
+    def judge(self, window: Table, start: float, now: float) -> None:
         """Only the window's classifiers are judged, however many versions the span has seen."""
-        self._audit.classifiers = classifiers
+        self._audit.classifiers = window.classifiers
+        self._audit.see(window, start, now)
         if self._late:
-            self._late.classifiers = classifiers
+            self._late.classifiers = window.classifiers
 
     def labels(self, counted: float, now: float) -> TrueLabels | None:
         """The same object for as long as they are the same. An example has one label at most."""
@@ -128,7 +129,7 @@ class LabelStore:
             return self._audit.report(now, test) if self._settings.audit.enabled else None
         report = self._audit.report(now, test, self._late.sample(test, counted, now))
         audit = msgspec.structs.replace(report.audit, waiting=self._late.waiting)
-        return replace(report, audit=audit, warnings=(warning,) if warning else ())
+        return replace(report, audit=audit, warnings=(*report.warnings, *filter(None, [warning])))
 
     def losses(self) -> set[str]:
         """What this config costs the labels that were restored."""

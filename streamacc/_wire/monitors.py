@@ -142,6 +142,9 @@ class Period(Entry):
     versus: dict[str, bytes] = msgspec.field(default_factory=dict)  # totals against each version
     reading: str = ""  # of its cells; see `_labels/reading.py`
     classes: list[str] = msgspec.field(default_factory=list)  # as its labels number them
+    # If it is random, its traffic up to a time: by classifier, as in `_labels/vetting/mix.py`.
+    mix: dict[str, list[int]] = msgspec.field(default_factory=dict)
+    mixed_until: float = 0
 
 
 Measure: TypeAlias = Literal["classes", "scores", "disagreement"]

@@ -111,6 +111,17 @@ class RequestLog:
         for champion, more in versus.items():
             period.versus[champion] = added(period.versus.get(champion, b""), more)
 
+    def add_traffic(self, mix: Mapping[str, list[int]], until: float) -> None:
+        period = self.periods.held[self.period_for(until, until, list(mix), random=True)]
+        period.mixed_until = until
+        for name, counts in mix.items():
+            period.mix[name] = np.add(period.mix.get(name, 0), counts).tolist()
+
+    @property
+    def traffic(self) -> list[Period]:
+        """The periods that have a mix of outputs, read as ours are."""
+        return [p for p in self.periods.held.values() if p.mix and p.reading == self._reading]
+
     def totals(self, number: int, classifiers: Sequence[str], champion: str | None) -> Floats:
         """A period's totals, by themselves or against a champion, for these classifiers."""
         period = self.periods.held[number]

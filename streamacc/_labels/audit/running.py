@@ -19,11 +19,12 @@ from streamacc._labels.champion import ChampionTest, versions_of
 from streamacc._labels.reading import reading_of
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
+from streamacc._labels.vetting import traffic
 from streamacc._methods.posterior import Labeller, vote_shares
-from streamacc._results import SCHEMA, Audit
+from streamacc._results import SCHEMA, Audit, Notice
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._summaries.segments import SegmentKey
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import SKIPPED, Pace, Sample
 from streamacc._wire.published import AuditRequest
@@ -41,6 +42,7 @@ class RunningAudit:
         self._log = RequestLog(settings, reading or reading_of(settings))
         self._store = Store(self._pace, self._log.periods, self._log.pages)
         self._labels: DrawnLabels | None = None
+        self._window, self._refusal = EMPTY, tuple[Notice, ...]()
         self._report: Report | None = None
         self._reported: tuple[ChampionTest | None, LabelSample | None] = None, None
 
@@ -127,6 +129,17 @@ class RunningAudit:
             self._labels = self._report = None
         return outcome
 
+    def see(self, window: Table, start: float, now: float) -> None:
+        """Random labels are vetted against the traffic, of which each window is stored once."""
+        if not self._settings.random_labels or not len(window):
+            return
+        self._expire(now)
+        if is_new := all(period.mixed_until <= start for period in self._log.traffic):
+            self._log.add_traffic(traffic.mix_by_name(window, self._classes), now)
+        if is_new or window.examples.bit_length() != self._window.examples.bit_length():
+            self._labels = None
+        self._window = window
+
     def labels(self, now: float) -> DrawnLabels:
         """The same object for as long as the labels are the same."""
         self._expire(now)
@@ -134,7 +147,9 @@ class RunningAudit:
         wanted = self.classifiers if self._classes else ()
         names = tuple(name for name in self._log.classifiers if not wanted or name in wanted)
         if self._labels is None or self._labels.classifiers != names:
-            self._labels, self._report = self._log.labels(names), None
+            labels, parts = self._log.labels(names), [period.mix for period in self._log.traffic]
+            kept, self._refusal = traffic.usable(labels, parts, self._window, self._domain)
+            self._labels, self._report = labels[kept], None
         return self._labels
 
     def losses(self) -> set[str]:
@@ -157,7 +172,8 @@ class RunningAudit:
             samples = [self._sample(labels, test), *([late] if late else [])]
             self._report, self._reported = weigh(samples, self._domain, test), (test, late)
         pace = self._pace.held.get(0) if self._settings.budget else None
-        return replace(self._report, without_ids=pace.without_ids if pace else 0)
+        without_ids = pace.without_ids if pace else 0
+        return replace(self._report, without_ids=without_ids, warnings=self._refusal)
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries to store since the last call; None deletes one."""
@@ -221,7 +237,7 @@ class RunningAudit:
 
         start = end = None
         if answered.total():
-            covered = [period for n, period in periods if answered[n] or not period.items]
+            covered = [p for n, p in periods if answered[n] or not (p.items or p.random)]
             start = datetime.fromtimestamp(min(period.start for period in covered), UTC)
             end = datetime.fromtimestamp(max(period.end for period in covered), UTC)
         confidence = self._settings.confidence
