@@ -16,6 +16,7 @@ from streamacc._config.spelling import as_number
 from streamacc._dataset.assess import Estimated, in_one_family, with_file_defaults
 from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset, count_dataset
+from streamacc._dataset.vetting import vet_truth
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.examples import read_files
 from streamacc._files.gold import Gold, Sheets, written_labels
@@ -112,6 +113,7 @@ def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> 
             raise InputError(f"{', '.join(map(str, args.files))}: found no examples{unless}")
         _warn_of_typos(options, dataset, partial(read_files, args.files, config, opener=opener))
         _check_names(args, dataset, sheets[None].columns if sheets else [])
+        vet_truth(dataset)
         yield Gold(sheets, dataset)
 
 

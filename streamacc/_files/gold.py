@@ -17,6 +17,7 @@ from streamacc._dataset.by_example import Combiner
 from streamacc._dataset.dataset import Dataset
 from streamacc._dataset.survey import WrittenLabels
 from streamacc._dataset.totals import DatasetTotals
+from streamacc._dataset.vetting import vetted_sheet
 from streamacc._errors import InputError
 from streamacc._files.sheets import OWN_COLUMNS, Sheet
 from streamacc._kinds import KINDS
@@ -100,6 +101,7 @@ class Gold:
         )
         if rows.labels and not is_complete(rows, table):
             self._check_sample(domain, rows.probability)
+            return vetted_sheet(self.dataset, domain, rows)
         return rows
 
     def _check_sample(self, domain: str, chances: Floats) -> None:

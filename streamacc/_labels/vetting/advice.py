@@ -29,7 +29,8 @@ class Labelled(NamedTuple):
     truth: Ints
 
 
-def refusal(origin: Origin, finding: str, advice: str) -> Notice:
+def refusal(origin: Origin, finding: str, advice: str | None) -> Notice:
+    advice = advice or _NONE_FITS
     return Notice(NOT_RANDOM, f"{origin.claim}, but {finding}. They are not used. {advice}")
 
 
@@ -55,7 +56,3 @@ def fitting(origin: Origin, labels: Labelled, favoured: int | None = None) -> st
     name = labels.classifiers[by].partition("@")[0]
     config = f"truth: {{flagged: {{by: {name}, reported: random, within: 2h}}, reported: {rest}}}"
     return f"If what {name} flags is reviewed, {origin.way_out} `{config}`, with your own delays."
-
-
-def or_audit(advice: str | None) -> str:
-    return advice or _NONE_FITS

@@ -6,6 +6,7 @@ of every length, since a feed can go wrong at any time. A fault is over once lat
 claim over the fault by as much, as in Page's CUSUM test.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ _ROUNDING = 1e-6
 
 
 class Vetted(NamedTuple):
-    first: int  # of those that can be used
-    notice: Notice | None = None  # if none can, and that is sure
+    first: int  # of the blocks that can be used
+    notice: Notice | None = None  # why the earlier ones cannot
 
 
 class Fault(NamedTuple):
@@ -90,3 +91,11 @@ class Claim:
             length *= 2
         starts, stops = np.transpose(stretches)
         return starts, stops
+
+
+def after_faults(refuted: Callable[[int, float], Vetted | None], blocks: int) -> Vetted:
+    """Past the last fault that `refuted` finds from some block on, with its notice."""
+    found = Vetted(0)
+    while found.first < blocks and (later := refuted(found.first, PROOF)):
+        found = later
+    return found
