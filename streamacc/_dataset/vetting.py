@@ -17,7 +17,16 @@ from streamacc._labels.vetting.claims import PROOF_ONCE
 from streamacc._labels.vetting.mix import mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
 from streamacc._results import Notice
-from streamacc._summaries.cells import ABSENT, Bools, Cells, Floats, Ints, cell_of, has_output, labels_of
+from streamacc._summaries.cells import (
+    ABSENT,
+    Bools,
+    Cells,
+    Floats,
+    Ints,
+    cell_of,
+    has_output,
+    labels_of,
+)
 from streamacc._summaries.table import EMPTY, Table, aligned
 from streamacc._summaries.wide import values_of
 
@@ -71,7 +80,10 @@ class _File:
     ) -> Notice | None:
         sizes = [totals.tables.get(self._domain, EMPTY).examples for totals in self._parts]
         unlabelled = 1 - np.bincount(blocks, minlength=len(sizes)) / np.maximum(sizes, 1)
-        outputs, expected = (self._table.classifiers, patterns), Expected.among(examples, unlabelled)
+        outputs, expected = (
+            (self._table.classifiers, patterns),
+            Expected.among(examples, unlabelled),
+        )
         sample = RandomSample(origin, self._classes, outputs, truth, blocks, expected)
         refuted = sample.refuted(0, PROOF_ONCE)
         return refuted.notice if refuted else None
@@ -120,5 +132,5 @@ class _File:
         for each in self._dataset.examples([self._domain]):
             none = np.zeros(len(each.cells), np.uint16)
             known = has_output(none if each.truth is None else each.truth)
-            blocks = self.blocks(none if each.times is None else each.times)
+            blocks = self.blocks(np.zeros(len(none)) if each.times is None else each.times)
             yield self.patterns(self._dataset.cells(each)), known, blocks

@@ -60,11 +60,11 @@ def unseen(ages: Floats, among: Bools | Ints | slice = slice(None)) -> float:
     steps = np.exp2(np.arange(_STEP / 2, np.log2(1 + ages[-1]), _STEP)) - 1
     steps = np.maximum(steps, np.sqrt(steps))  # within a window, only that share is unseen
     flow = np.searchsorted(own, steps) / (_LULL * rate * steps)
-    return _STEP * round((1 - flow).clip(0).sum())
+    return _STEP * round(float((1 - flow).clip(0).sum()))
 
 
 def shared_mistakes(outputs: Ints, posterior: Floats, counts: Floats) -> Floats:
-    """How new mistakes that all the classifiers share would move each class: 1 × classes × patterns.
+    """How new mistakes that all classifiers share would move each class: 1 × classes × patterns.
 
     Where other classifiers make a mistake certain, a drift in the logits moves nothing. So as many
     new ones as the best classifier has of those are spread evenly.

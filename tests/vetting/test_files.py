@@ -94,7 +94,10 @@ def test_a_column_with_gaps_is_the_truth_only_if_it_is_random(way, used, tmp_pat
 
 def test_each_period_may_have_its_own_rate_of_labels(tmp_path):
     days = Batch.of(3000), Batch.of(3000, 1, positives=0.3)
-    truth = [np.where(d.luck < r, d.truth.astype(str), "") for d, r in zip(days, (0.02, 0.5), strict=True)]
+    truth = [
+        np.where(d.luck < r, d.truth.astype(str), "")
+        for d, r in zip(days, (0.02, 0.5), strict=True)
+    ]
     columns = {"prod": np.concatenate([d.scores for d in days]), "truth": np.concatenate(truth)}
     path = write_days(tmp_path / "log.csv", columns, days=2)
     assert "labels_not_random" not in shown(path, "--json", "--every", "1d")

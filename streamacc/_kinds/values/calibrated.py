@@ -78,7 +78,7 @@ class _Slice:
     def __init__(
         self, problem: Problem, table: Table, labels: TrueLabels | None, own: Bools, lag: float
     ) -> None:
-        """`own` are the labels of its own examples, and `lag` the doublings of age that lack any."""
+        """`own` are the labels of its own examples, and `lag` is as `unseen` gives it."""
         self.table, self._groups, self._unseen = table, problem.groups, lag
         self.window = moments_of(table).select(problem.table.classifiers)
         self.hat = Hat.of(self.window, problem.groups)

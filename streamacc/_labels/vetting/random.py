@@ -102,7 +102,7 @@ class RandomSample:
         return end, float(-len(given) * np.log1p(-others) * missed)
 
     def _too_few_to_trust(self, first: int) -> bool:
-        """The first labels of a review queue would give a wild figure, before they prove a thing."""
+        """The first labels of a review queue would give a wild figure before they are proof."""
         if (labels := (self._blocks >= first).sum()) >= _FEW:
             return False
         evidence = self._evidence(first, self._count)
