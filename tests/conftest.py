@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # `release` and `source` install packages, and so need a package index.
-SERVER_FIXTURES = {"broker", "browser", "registry", "release", "source"}
+SERVER_FIXTURES = {"broker", "browser", "firefox", "registry", "release", "source"}
 SERVER_TIME_LIMIT = 600  # seconds; the other tests have the limit in pyproject.toml
 
 

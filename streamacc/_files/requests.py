@@ -20,6 +20,7 @@ from streamacc._files.sheets import (
     SKIPPED_COLUMN,
     Sheet,
     marked,
+    probability_cell,
     settings_cell,
 )
 from streamacc._labels.audit.worklist import OPEN, Key, Reply, Task
@@ -110,7 +111,7 @@ def export(path: Path, tasks: Mapping[Key, Task]) -> None:
     stated = any(settings.values())
     rows = [[*SHEET_COLUMNS, SKIPPED_COLUMN, *map(marked, names), *[SETTINGS_COLUMN] * stated]]
     for key, task in tasks.items():
-        cells = *map(marked, key), f"{task.probability:.6g}", "", ""
+        cells = *map(marked, key), probability_cell(task.probability), "", ""
         context = (marked(task.context[n]) if n in task.context else "" for n in fields)
         rows.append([*cells, *context, *[settings[key[0]]] * stated])
     with _writing(path):

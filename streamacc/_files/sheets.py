@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.convert import convert
@@ -167,6 +168,11 @@ class Sheet:
             raise self.error(line, f"{problem}; restore it, or pass --classes or --kind") from None
 
 
+def probability_cell(probability: float) -> str:
+    """A spreadsheet would keep only three digits of 1.23457e-05."""
+    return np.format_float_positional(probability, 6, fractional=False, trim="-")
+
+
 def settings_cell(settings: DomainSettings) -> str:
     """Empty if the labels are plain 0 and 1."""
     keys = _label_settings(settings)
@@ -191,7 +197,7 @@ def write_sheet(
     writer.writerow([*SHEET_COLUMNS, *map(inert, context), *[SETTINGS_COLUMN] * stated])
     for domain, chosen in requests.items():
         for example, chance in chosen:
-            cells = marked(domain), marked(example.id), f"{chance:.6g}", ""
+            cells = marked(domain), marked(example.id), probability_cell(chance), ""
             last = [settings[domain]] * stated
             writer.writerow([*cells, *_context_cells(example, context), *last])
 
