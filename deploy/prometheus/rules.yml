@@ -48,6 +48,10 @@ groups:
         expr: |
           max by (job, domain) (streamacc_estimate_warning{code="unmatched_labels"})
           or 0 * domain:streamacc_watched:max
+      - record: domain:streamacc_labels_not_random:max
+        expr: |
+          max by (job, domain) (streamacc_estimate_warning{code="labels_not_random"})
+          or 0 * domain:streamacc_watched:max
       - record: classifier:streamacc_degraded:max
         expr: max by (job, domain, classifier) (streamacc_degraded)
       # A healthy segment has no series, so one that has recovered is given a 0 here.
@@ -181,6 +185,15 @@ groups:
         annotations:
           summary: "True labels for {{ $labels.domain }} match no example."
           runbook: docs/runbook.md#streamacclabelsunmatched
+          page: *page
+
+      - alert: StreamaccLabelsNotRandom
+        expr: last_over_time(domain:streamacc_labels_not_random:max[15m]) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "True labels for {{ $labels.domain }} are not what the config says."
+          runbook: docs/runbook.md#streamacclabelsnotrandom
           page: *page
 
       - alert: StreamaccClassifierSilent

@@ -302,6 +302,7 @@ tests:
       - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="unlike_reference"}', values: 1x19 stale}
       - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="labels_contradict_reference"}', values: _x20 1x19 stale}
       - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="unmatched_labels"}', values: 1x39 stale}
+      - {series: 'streamacc_estimate_warning{job="streamacc", instance="a", domain="spam", method="calibrated", code="labels_not_random"}', values: 1x39 stale}
     alert_rule_test:
       - {alertname: StreamaccReferenceOutdated, eval_time: 29m}
       - alertname: StreamaccReferenceOutdated
@@ -323,6 +324,16 @@ tests:
               runbook: docs/runbook.md#streamacclabelsunmatched
               page: ""
       - {alertname: StreamaccLabelsUnmatched, eval_time: 40m}
+      - {alertname: StreamaccLabelsNotRandom, eval_time: 29m}
+      - alertname: StreamaccLabelsNotRandom
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamacc, domain: spam}
+            exp_annotations:
+              summary: True labels for spam are not what the config says.
+              runbook: docs/runbook.md#streamacclabelsnotrandom
+              page: ""
+      - {alertname: StreamaccLabelsNotRandom, eval_time: 40m}
 
   - name: estimates that stop being refreshed are stale
     interval: 1m

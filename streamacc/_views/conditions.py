@@ -67,6 +67,15 @@ CONDITIONS = {
         ),
     ),
     "failed": Condition("bad", "Failed"),
+    "labels_not_random": Condition(
+        "doubt",
+        "Labels not used",
+        (
+            "Read the warning: it says what the labels show, and names the config that would fit.",
+            "Set `truth` to match how the labels come, or mend the feed. The warning then clears.",
+            "If people choose what to label, turn on an audit, and have them label its requests.",
+        ),
+    ),
     "labels_contradict_reference": Condition(
         "doubt",
         "Reference outdated",

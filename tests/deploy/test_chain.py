@@ -26,6 +26,7 @@ VARIABLES = {"$job": "streamacc", "$__rate_interval": "15s"}
 WARNED = {
     "outputs_shifted": "StreamaccOutputsShifted",
     "unlike_reference": "StreamaccReferenceOutdated",
+    "labels_not_random": "StreamaccLabelsNotRandom",
     "unmatched_labels": "StreamaccLabelsUnmatched",
 }
 MADE_UP = [
