@@ -178,15 +178,6 @@ groups:
           runbook: docs/runbook.md#streamaccreferenceoutdated
           page: *page
 
-      - alert: StreamaccLabelsUnmatched
-        expr: last_over_time(domain:streamacc_labels_unmatched:max[15m]) == 1
-        for: 30m
-        labels: {severity: warning}
-        annotations:
-          summary: "True labels for {{ $labels.domain }} match no example."
-          runbook: docs/runbook.md#streamacclabelsunmatched
-          page: *page
-
       - alert: StreamaccLabelsNotRandom
         expr: last_over_time(domain:streamacc_labels_not_random:max[15m]) == 1
         for: 30m
@@ -194,6 +185,15 @@ groups:
         annotations:
           summary: "True labels for {{ $labels.domain }} are not what the config says."
           runbook: docs/runbook.md#streamacclabelsnotrandom
+          page: *page
+
+      - alert: StreamaccLabelsUnmatched
+        expr: last_over_time(domain:streamacc_labels_unmatched:max[15m]) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "True labels for {{ $labels.domain }} match no example."
+          runbook: docs/runbook.md#streamacclabelsunmatched
           page: *page
 
       - alert: StreamaccClassifierSilent
