@@ -14,6 +14,8 @@ ByClass: TypeAlias = dict[str, float | None]  # None for a class with no support
 Interval: TypeAlias = tuple[float, float]
 Basis: TypeAlias = Literal["agreement", "reference", "labels"]
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
+SegmentVerdict: TypeAlias = Literal["higher", "lower", "equivalent", "undecided"]
+Lack: TypeAlias = Literal["labels", "traffic", "scores", "metric"]
 
 SCHEMA = 1
 
@@ -109,14 +111,28 @@ class Drift(_Result, frozen=True):
     since: datetime | None = None  # when it was found degraded
 
 
-class Versus(_Result, frozen=True, kw_only=True):
-    """A challenger's error less the champion's, on the examples that both answered."""
+class _Compared(_Result, frozen=True, kw_only=True):
+    metric: str | None = None  # None only in a record of an earlier release, which means error
+    difference: float | None = None  # None until there are labels
+    interval: Interval  # with no labels, what is certain
+    margin: float | None = None  # a difference that counts as none
+    lacks: Lack | None = None  # while it is undecided
+    labels_needed: int | None = None  # about how many more would decide it
+
+
+class Versus(_Compared, frozen=True, kw_only=True):
+    """A challenger's figure less the champion's."""
 
     champion: str
-    difference: float | None = None  # None until there are labels
-    interval: Interval  # with no labels, plus or minus their disagreement
     verdict: Verdict
-    labels_needed: int | None = None  # about how many more would decide it
+    paired: bool | None = None  # on the examples that both answered, or else each on its own
+
+
+class SegmentVersus(_Compared, frozen=True, kw_only=True):
+    """A segment's true pass rate, or mean rating, less that of its field's baseline."""
+
+    baseline: str
+    verdict: SegmentVerdict
 
 
 @_with_metrics(of_classifier=True)
@@ -156,6 +172,7 @@ class Segment(_Measured, frozen=True):
     labels: int | None = None  # the fresh labels of its own, where its figures rest on any
     basis: tuple[Basis, ...] | None = None
     label_age: int | None = None  # as an estimate's, of those labels
+    versus: SegmentVersus | None = None
 
 
 class Pair(_Result, frozen=True):
