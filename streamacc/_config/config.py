@@ -11,7 +11,7 @@ import msgspec
 
 from streamacc._config import mapping
 from streamacc._config.convert import as_mapping, convert, refuse_unknown
-from streamacc._config.domain import DomainSettings, WindowSettings
+from streamacc._config.domain import PEOPLE, DomainSettings, WindowSettings
 from streamacc._config.mapping import Inputs, InputSettings
 from streamacc._config.sections import (
     ConstraintSettings,
@@ -184,7 +184,10 @@ class Config(Sections):
     def _meaning(self, key: TableKey, inputs: Inputs | None) -> _Keys:
         inputs = self.inputs if inputs is None else inputs
         settings = self.settings(key)
-        meaning = {name: getattr(settings, name) for name in _MEANING if getattr(settings, name)}
+        keys = {name: getattr(settings, name) for name in _MEANING}
+        for name in "range", "thresholds":  # people's entries change no output
+            keys[name] = {whose: value for whose, value in keys[name].items() if whose != PEOPLE}
+        meaning = {name: value for name, value in keys.items() if value}
         if not settings.class_names:
             meaning["kind"] = settings.kind
         if feeding := mapping.meaning_of(inputs, "" if key.linked else key.name):

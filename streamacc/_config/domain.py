@@ -25,6 +25,8 @@ METHOD_NAMES = (
 )
 _AR_OF_AN_ORDER = re.compile("ar-([3-9]|[1-9][0-9]{1,3})")
 
+PEOPLE = "truth"  # under `range` and `thresholds`, the name of those who give true labels
+
 _TWO_CLASSES = "two classes, with `positive` to say which is which"
 
 _PANES = 60
@@ -238,7 +240,7 @@ class DomainSettings:
         """Those that a setting says something of, each with such a key."""
         by_key = {"aliases": self._own_aliases, "groups": chain.from_iterable(self.groups)}
         by_key |= {key: getattr(self, key) for key in ("derived", "range", "thresholds", "missing")}
-        return {name: key for key, names in by_key.items() for name in names}
+        return {name: key for key, names in by_key.items() for name in names if name != PEOPLE}
 
     def aliases_of(self, classifier: str = "") -> dict[str, str]:
         """The domain's aliases, and over them the classifier's own."""
@@ -293,6 +295,10 @@ class DomainSettings:
             raise ValueError(f"metric: {metric.name} needs {_TWO_CLASSES}; macro_f1 takes any")
 
     def _check_scores(self) -> None:
+        if self.ordered and self.range and self.binary:
+            raise ValueError(
+                "ordered: it takes ratings whole, and `range` cuts them in two; keep one"
+            )
         for name, (low, high) in self.range.items():
             if low >= high:
                 raise ValueError(f"range.{name}: write the lowest score, then the highest")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamacc._config.config import Config
-from streamacc._config.domain import DomainSettings
+from streamacc._config.domain import PEOPLE, DomainSettings
 from streamacc._config.spelling import as_number
 from streamacc._dataset.ratings import with_ratings_spelt_out
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
@@ -53,14 +53,16 @@ class _WrittenReference:
     def counts(self, config: Config, domain: str) -> Reference:
         """Domains that read it alike share its counts, and so all that is fitted to them."""
         own = domain if domain in self._batches else _ANY_DOMAIN
-        key = own, config.decoding_hash(domain), *config.domain(domain).segments
+        settings = config.domain(domain)
+        people = str((settings.range.get(PEOPLE), settings.thresholds.get(PEOPLE)))
+        key = own, config.decoding_hash(domain), people, *settings.segments
         if key not in self._counted:
-            classes = len(config.domain(domain).class_names)
+            classes = len(settings.class_names)
             examples, notices = self._examples(config, domain)
             doubts = tuple(
                 (n.code, n.message, n.classifiers) for n in notices if n.code != NON_ANSWER
             )
-            reference = Reference(self._labelled(examples, config.domain(domain)), classes, doubts)
+            reference = Reference(self._labelled(examples, settings), classes, doubts)
             self._check(reference, config, domain)
             self._counted[key] = reference
         return self._counted[key]

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import TruthSettings
-from streamacc._kinds.classes.kind import OutputReader
+from streamacc._kinds.classes.kind import OutputReader, RatingReader, reader_of
 from streamacc._kinds.decoder import Decoder
 from streamacc._kinds.kind import CellReader
 from streamacc._labels.late.memory import STEPS
 from streamacc._labels.late.ranking import Ranking
+from streamacc._labels.late.ratings import number_tags
 from streamacc._labels.late.remembering import BLANK, Remembering
 from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows, tickets_of
@@ -31,6 +33,11 @@ from streamacc._wire.counts import Answer, Remembered
 from streamacc._wire.monitors import SKIPPED, RejectedLabels
 
 
+class _Read(NamedTuple):
+    label: int
+    number: float | None = None  # as it came, where only the owner can tell if it is a rating
+
+
 class LabelIntake:
     """Reads the late labels of every domain."""
 
@@ -39,7 +46,7 @@ class LabelIntake:
     ) -> None:
         self._config, self._run, self._has_outputs = config, run, has_outputs
         self._domains: dict[str, tuple[OutputReader, Remembering]] = {}
-        self._arrived: dict[str, dict[tuple[str, float], int]] = {}  # by domain, id and time
+        self._arrived: dict[str, dict[tuple[str, float], _Read]] = {}  # by domain, id and time
         self._rejected: dict[str, tuple[float, RejectedLabels]] = {}  # by domain, up to what time
         self._unsent: dict[bytes, Remembered] = {}
 
@@ -61,9 +68,10 @@ class LabelIntake:
         messages = list(self._unsent.values())
         for domain, (_, remembering) in self._domains.items():
             labels = self._arrived.get(domain, {})
-            cells = cells_of(np.array(list(labels.values()), np.int64)[:, None])
+            cells = cells_of(np.array([read.label for read in labels.values()], np.int64)[:, None])
             ids, times = [id_ for id_, _ in labels], np.array([time for _, time in labels])
-            rows = Rows(("label",), tickets_of(ids), times, cells)
+            tags = number_tags([read.number for read in labels.values()])
+            rows = Rows(("label",), tickets_of(ids), times, cells, tags)
             if labels or now < remembering.end:
                 messages += remembering.offer([rows], now, example_levels.get(domain, 0))
         self._arrived, self._unsent = {}, {}
@@ -100,7 +108,7 @@ class LabelIntake:
         )
         self._unsent[note.key] = note
 
-    def _read(self, record: LabelRecord) -> tuple[str, str, int]:
+    def _read(self, record: LabelRecord) -> tuple[str, str, _Read]:
         if record.id is None or record.label is None:
             message = (
                 "a late label has a `domain`, an `id` and a `label`; `inputs` maps other shapes"
@@ -110,11 +118,11 @@ class LabelIntake:
         if domain not in self._domains:
             truth = self._truth_of(domain)
             self._domains[domain] = (
-                OutputReader(self._config.domain(domain), TRUTH),
+                reader_of(self._config.domain(domain), TRUTH),
                 Remembering(self._config, domain, self._run, Ranking(truth, labels=True)),
             )
         id_ = checked_id(record.id, self._config.limits.name_length)
-        return domain, id_, _class_of(record.label, self._domains[domain][0])
+        return domain, id_, _true_label(record.label, self._domains[domain][0])
 
     def _admitted(self, domain: str, held: Collection[str]) -> DomainSettings:
         """Only domains with no outputs are held to limits.domains."""
@@ -137,8 +145,9 @@ def read_answer(record: AnswerRecord, config: Config, now: float | None = None) 
     answer = partial(Answer, *addressed, reading=domain_reading(config, domain), time=now)
     if record.label is None:
         return answer(SKIPPED, reopen=record.reopen)
-    label = _class_of(record.label, decoder.kind.reader(decoder.settings, TRUTH))
-    answer = partial(answer, int(label), also=label.also if isinstance(label, Label) else ())
+    label, number = _true_label(record.label, decoder.kind.reader(decoder.settings, TRUTH))
+    also = label.also if isinstance(label, Label) else ()
+    answer = partial(answer, int(label), also=also, number=number)
     if not record.outputs:
         return answer()
     layout, (fields, _) = decoder.layout_of(record.outputs), Fields.of(decoder.settings)
@@ -150,10 +159,14 @@ def read_answer(record: AnswerRecord, config: Config, now: float | None = None) 
     return answer(outputs, tags or None, steps=stored_steps(cells))
 
 
-def _class_of(written: object, reader: CellReader) -> int:
-    """The class that a true label names."""
+def _true_label(written: object, reader: CellReader) -> _Read:
+    number = None
+    if isinstance(reader, RatingReader):
+        number = (ratings := reader.ratings).number(written)
+        if number is not None and ratings.scale is None and ratings.is_rating(number):
+            return _Read(0, number)  # were it rejected, the 1s among such ratings would count
     label = reader.label(written) if isinstance(written, str | int | float | list) else None
     if label is None or label < 0:
         message = f"a true label is {reader.expected}{reader.advice}"
         raise Rejection("invalid_output", message, written)
-    return label
+    return _Read(label, number)

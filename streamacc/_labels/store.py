@@ -84,7 +84,7 @@ class LabelStore:
                 cells = with_stored_steps(np.array([outputs[1]], self._kind.cell), answer.steps)
                 outputs = outputs[0], tuple(change.cells(outputs[0], cells)[0].tolist())
             label = UNANSWERED if answer.reopen else label
-            about = outputs, answer.segments, answer.time
+            about = outputs, answer.segments, answer.time, answer.number
             outcome = self._audit.answer(answer.id, label, now, *about)
         self._strays.append(outcome == "unknown")
         if self._strays[-1]:

@@ -92,6 +92,7 @@ class Answer(_Message, frozen=True, tag="answer"):
     time: float | None = None  # when counting read it
     also: tuple[int, ...] = ()  # the other free answers that the label accepts
     reopen: bool = False  # an undo, which 1.1.0 takes for the skip that it comes as
+    number: float | None = None  # the label as it came, where it may be a rating
     steps: bytes = b""  # of `outputs`, as in a Sample
 
     @property

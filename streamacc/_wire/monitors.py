@@ -48,6 +48,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     segments: dict[str, int] | None = None  # its tag, by field
     asked: float = 0  # an answer from before then is about an earlier example with this id
     steps: bytes = b""  # as in a Sample
+    number: float | None = None  # as in an Answer
 
 
 class Page(Entry):

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamacc._config.domain import DomainSettings, for_version
+from streamacc._config.domain import PEOPLE, DomainSettings, for_version
 from streamacc._config.spelling import as_number, spelling
 from streamacc._errors import InputError
+from streamacc._methods.evidence import UNUSABLE_LABELS
+from streamacc._results import Notice
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.scores import reached_by_float32
 
-PEOPLE = "truth"
 _FEW = 0.1  # other ratings for each doubtful 0 or 1, below which they may be slips
 _NO_LABEL = -1.0  # as many tools write it
 
@@ -29,6 +30,10 @@ log = logging.getLogger(__name__)
 
 class DoubtfulRatings(InputError):
     """Its message quotes no label, so that a warning may carry it."""
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(UNUSABLE_LABELS, f"The true labels are left out: {self}.")
 
 
 class RatingScale(NamedTuple):
@@ -100,7 +105,7 @@ class PeoplesRatings:
         if not (ratings := {n: count for n, count in counts.items() if self.is_rating(n)}):
             return False
         if (scale := self.scale) is None:
-            raise DoubtfulRatings(f"some true labels are ratings, but {self.way_out}")
+            raise DoubtfulRatings(f"some labels are ratings, but {self.way_out}")
         numerals = counts.keys() & self._numerals.keys()
         torn = sum(counts[n] for n in numerals if scale.cut(n) != self._numerals[n])
         given = [*ratings, *numerals]
@@ -112,7 +117,7 @@ class PeoplesRatings:
         )
         if torn and unlike_ratings and not self.declared:
             raise DoubtfulRatings(
-                f"the true labels 0 and 1 may be classes or ratings, beside other numbers {scale}; "
+                f"the labels 0 and 1 may be classes or ratings, beside other numbers {scale}; "
                 f"for ratings write {_declaration(scale.low, scale.high)}, and for classes "
                 f"{_declaration(0, 1)}; list any code for no label under `abstain`"
             )

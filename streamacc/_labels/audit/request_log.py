@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
+from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.reading import Translation, translation
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
+from streamacc._results import Notice
 from streamacc._summaries.cells import ABSENT, Cells, Floats, coarse, has_output, places
 from streamacc._summaries.scores import stored_steps, with_steps
 from streamacc._summaries.segments import UNTAGGED
@@ -40,7 +42,7 @@ class RequestLog:
         self.pages = Entries("page", Page)
         self._settings = settings.audit
         self._classes = len(settings.class_names)
-        self._champion = settings.champion
+        self._champion, self._ratings = settings.champion, PeoplesRatings.of(settings)
         self._restored = False
         self._index: dict[str, tuple[int, Item]] = {}
 
@@ -161,7 +163,7 @@ class RequestLog:
         self.pages.put(last, page)
         self._index[id_] = last, item
 
-    def label(self, id_: str, label: int, time: float) -> str:
+    def label(self, id_: str, label: int, time: float, bare: float | None = None) -> str:
         """Set an example's label, which may be SKIPPED or UNANSWERED, and say what came of it."""
         number, item = self._index[id_]
         page = self.pages.held[number]
@@ -174,9 +176,9 @@ class RequestLog:
                 self.periods.put(page.period, period)
             label = period.classes.index(name)
         before = SKIPPED if item.skipped and item.label == UNANSWERED else item.label
-        if before == label or time < item.asked:
+        if (before, item.number) == (label, bare) or time < item.asked:
             return "duplicate"
-        item.skipped = label == SKIPPED
+        item.skipped, item.number = label == SKIPPED, bare
         item.label = UNANSWERED if item.skipped else int(label)
         cells = self._kind.accepting(self._cells(period, [item]), [label])
         item.cells = cells.astype(self._cell).tobytes()
@@ -209,15 +211,19 @@ class RequestLog:
             skipped += sum(unlabelled)
         return counts, skipped
 
-    def labels(self, classifiers: Sequence[str]) -> DrawnLabels:
-        """Every label that judges one of these classifiers."""
+    def labels(self, classifiers: Sequence[str]) -> tuple[DrawnLabels, tuple[Notice, ...]]:
+        """Every label that judges one of these classifiers; or none, and why."""
         periods = self.periods.held
         labelled = [
             (periods[page.period], [item for item in page.items if item.label != UNANSWERED])
             for _, page in self.pages.in_order()
         ]
-        labels = self._columns(labelled, classifiers)
-        return labels[np.flatnonzero(has_output(labels.cells).any(axis=1))]
+        try:
+            labels = self._columns(labelled, classifiers, self._ratings)
+        except DoubtfulRatings as doubt:
+            return self._columns([], classifiers), (doubt.notice,)
+        judging = has_output(labels.cells).any(axis=1) & (labels.truth != UNANSWERED)
+        return labels[np.flatnonzero(judging)], ()
 
     def outdated(self) -> set[str] | None:
         """The classifiers that the latest labels no longer judge; None if they mean nothing."""
@@ -240,7 +246,10 @@ class RequestLog:
         return tuple(sorted({name for period in periods for name in period.classifiers}))
 
     def _columns(
-        self, pages: Sequence[tuple[Period, list[Item]]], classifiers: Sequence[str]
+        self,
+        pages: Sequence[tuple[Period, list[Item]]],
+        classifiers: Sequence[str],
+        ratings: PeoplesRatings | None = None,
     ) -> DrawnLabels:
         width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
         blocks, chances = [np.empty((0, len(classifiers)), self._cell)], [np.empty((0, width))]
@@ -263,6 +272,8 @@ class RequestLog:
         tickets, cells = tickets_of([item.id for item in items]), np.concatenate(blocks)
         rows = Rows(tuple(classifiers), tickets, np.array(times, np.float64), cells, tags)
         truth = self._kind.truths(labels)
+        if ratings:
+            truth = ratings.settled(truth, np.array([item.number for item in items], np.float64))
         return DrawnLabels.of(self._kind, rows, truth, probability, np.concatenate(chances))
 
     def _cells(self, period: Period, items: Sequence[Item]) -> Cells:

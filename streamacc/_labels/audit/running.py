@@ -112,6 +112,7 @@ class RunningAudit:
         outputs: tuple[Sequence[str], Sequence[int]] | None = None,
         tags: dict[str, int] | None = None,
         time: float | None = None,
+        number: float | None = None,
     ) -> str:
         """Take a label, SKIPPED or UNANSWERED, and say what came of it. The latest wins."""
         if self._classes and not SKIPPED <= label < self._classes:
@@ -124,7 +125,7 @@ class RunningAudit:
             row = Rows(names, tickets_of([id]), np.array([time]), cells, segments)
             if has_output(cells).any():
                 self._log.offer(id, row)
-        outcome = self._log.label(id, label, time) if id in self._log else "unknown"
+        outcome = self._log.label(id, label, time, number) if id in self._log else "unknown"
         if outcome not in ("unknown", "duplicate"):
             self._labels = self._report = None
         return outcome
@@ -147,8 +148,10 @@ class RunningAudit:
         wanted = self.classifiers if self._classes else ()
         names = tuple(name for name in self._log.classifiers if not wanted or name in wanted)
         if self._labels is None or self._labels.classifiers != names:
-            labels, parts = self._log.labels(names), [period.mix for period in self._log.traffic]
-            kept, self._refusal = traffic.usable(labels, parts, self._window, self._domain)
+            labels, doubts = self._log.labels(names)
+            parts = [period.mix for period in self._log.traffic]
+            kept, refusal = traffic.usable(labels, parts, self._window, self._domain)
+            self._refusal = *doubts, *refusal
             self._labels, self._report = labels[kept], None
         return self._labels
 
