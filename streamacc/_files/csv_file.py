@@ -82,10 +82,15 @@ def csv_batches(text: Text, config: Config, options: ReadOptions) -> Iterator[Ba
 
 def csv_cells(text: Text, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with its line, as text by column name."""
+    # People write notes in columns that have no name, and each must survive a save.
+    names = [
+        n if header.names.index(n) == at else f"column {at + 1}"
+        for at, n in enumerate(header.names)
+    ]
     for rows in CsvReader(text, header, header.usual):
         columns = (cells.to_pylist() for cells in rows.columns)
         for line, row in zip(rows.lines.tolist(), zip(*columns, strict=True), strict=True):
-            yield line, dict(zip(header.names, row, strict=True))
+            yield line, dict(zip(names, row, strict=True))
 
 
 def _has_free_answers(config: Config) -> bool:

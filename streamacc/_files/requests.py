@@ -69,6 +69,8 @@ class SheetRequests:
                     lock.unlink()
 
     def record(self, replies: Mapping[Key, Reply]) -> None:
+        if not replies:
+            return
         sheet, self._version = self._sheet, None
         for line in sheet.rows:
             if (reply := replies.get(sheet.key(line))) is not None:

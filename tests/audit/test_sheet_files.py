@@ -80,6 +80,12 @@ def test_a_save_leaves_all_but_the_answer_as_it_was(tmp_path):
     assert (sorted(tmp_path.iterdir()), link.is_symlink()) == ([link, sheet], True)
 
 
+def test_notes_in_columns_with_no_name_survive_a_save(tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text("id,label,probability,,\na,,1,odd,ask\nb,,1,,\n")
+    Worklist(SheetRequests(sheet, parse_config())).reply(("", "b"), Reply("labelled", "1"))
+    assert sheet.read_text().splitlines()[1:] == ["a,,1,odd,ask", "b,1,1,,"]
+
+
 @pytest.mark.parametrize(
     ("mine", "theirs", "stands"),
     [
