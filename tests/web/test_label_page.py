@@ -282,5 +282,7 @@ def test_firefox_labels_by_keys_clicks_and_typing(firefox, tmp_path):
         element("undo").click()
         assert after("0 skipped") == second
         element("text").send_keys("1", Keys.ENTER)
-        after("2 labelled")
-    assert labels_in(sheet) == {first: "yes", second: "1 of 100"}
+        third = after("2 labelled")
+        firefox.actions.sequence("key", "keys").send_keys("10" + Keys.ENTER).perform()
+        after("3 labelled")
+    assert labels_in(sheet) == {first: "yes", second: "1 of 100", third: "10 of 100"}

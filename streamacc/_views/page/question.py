@@ -73,4 +73,4 @@ def _keys(names: Sequence[str]) -> list[str]:
     """A class that is a digit has that key, since any other would invite slips."""
     own = [spelling(name) for name in names]
     free = (digit for digit in _DIGITS if digit not in own)
-    return [each if each in _DIGITS else next(free, "") for each in own]
+    return [each if each in _DIGITS else next(free, "t") for each in own]  # of 0 to 10, ten

@@ -9,6 +9,7 @@ const tab = JSON.parse(sessionStorage.getItem("tab")) ?? { person: crypto.random
 let shown = null;
 let shortcuts = new Map();
 let busy = false;
+let typing = false;
 let changedAt = 0;
 let retry;
 
@@ -110,12 +111,16 @@ function showChoices({ buttons, ratings, box }) {
   $("typed").hidden = !box;
   $("text").value = "";
   $("text").placeholder = `${box?.hint} (Esc, then S or U)`;
-  $(buttons.length ? "task" : "text").focus(); // so that the arrow keys scroll a long example
+  // Whoever types ratings goes on typing. Otherwise the arrow keys scroll a long example.
+  $(box && (typing || !buttons.length) ? "text" : "task").focus();
 }
 
 function choice({ label, words, keys }) {
-  const button = element("button", element("bdi", words), " ", keys && element("kbd", keys[0]));
-  button.onclick = () => answer("labelled", label, words);
+  const button = element("button", element("bdi", words), " ", element("kbd", keys[0].toUpperCase()));
+  button.onclick = () => {
+    typing = false;
+    answer("labelled", label, words);
+  };
   for (const key of keys) shortcuts.set(key, button);
   return button;
 }
@@ -141,6 +146,7 @@ addEventListener("keydown", (event) => {
 });
 $("typed").onsubmit = (event) => {
   event.preventDefault();
+  typing = true;
   answer("labelled", $("text").value + shown.box.suffix);
 };
 $("skip").onclick = () => answer("skipped", "", "skipped");
