@@ -1,14 +1,37 @@
-"""Settles whether a column of true labels holds ratings, which only the whole of it can show."""
+"""What only the whole of the input shows of ratings: which are given, and what 0 and 1 mean."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from streamacc._config.config import Config
+from streamacc._config.spelling import as_number, spelling
 from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._records.batch import Batch, Batches, Coded, Rereadable, listed
+
+_SHUNNED = 3  # steps at one end of a scale that judges may well never give
+
+
+def ratings_given(outputs: Collection[str], labels: Iterable[str]) -> list[str] | None:
+    """In their order; None if the outputs are not all numbers, or there are only 0 and 1.
+
+    Judges shun the ends of a scale, so people's labels count too. But one that lies far out, or is
+    alone below 0, is more likely a code for no label.
+    """
+    if None in map(as_number, outputs) or len(judged := _numbers(outputs)) < 2:
+        return None
+    low, high = min(judged), max(judged)
+    reach = max(high - low, _SHUNNED)
+    least = low - reach if low < 0 else max(low - reach, 0)
+    ratings = judged | {number for number in _numbers(labels) if least <= number <= high + reach}
+    return None if ratings == {0, 1} else [spelling(rating) for rating in sorted(ratings)]
+
+
+def _numbers(labels: Iterable[str]) -> set[float]:
+    return {n for n in map(as_number, labels) if n is not None and math.isfinite(n)}
 
 
 def with_ratings_spelt_out(

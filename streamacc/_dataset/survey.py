@@ -5,7 +5,6 @@ decoder rejects it, and so names the line and the key that would accept it.
 """
 
 import logging
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
@@ -19,6 +18,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import NO, SILENCE, YES, as_number, spelling
+from streamacc._dataset.ratings import ratings_given
 from streamacc._errors import InputError
 from streamacc._kinds.classes.kind import OutputReader
 from streamacc._kinds.classes.ratings import PeoplesRatings
@@ -33,7 +33,6 @@ from streamacc._summaries.table import Table
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\W_]+(?=[^\W_])")
 _TRUE_LABELS = "the true label", TRUTH  # a reference's, as two classifiers
-_SHUNNED = 3  # steps at one end of a scale that judges may well never give
 _TELLING_OUTPUTS = 300  # with fewer, a classifier may well not have given every class yet
 # Non-answers that go with the class, as a rule's -1 does, are agreed on like a class.
 _LIKE_ABSTENTIONS = {"-1", "abstain", "error", "invalid", "none", "refused", "skip", "timeout"}
@@ -125,7 +124,7 @@ class _Seen:
             return
         silence = SILENCE.union(map(spelling, settings.abstain))
         if settings.ordered and batch.truth is not None:
-            self._truths[batch.domain].update({*map(spelling, _first_rows(batch.truth))} - silence)
+            self._truths[batch.domain].update(map(spelling, _first_rows(batch.truth)))
         for name, column in batch.outputs.items():
             if settings.score_range(name) or _holds_scores(settings, name, column):
                 self.scored.add(batch.domain)
@@ -172,25 +171,13 @@ class _Seen:
                 self.labels[domain][name] = {"0", "1"}
 
     def ratings(self, domain: str, gold: Iterable[str]) -> list[str] | None:
-        """The classes of an ordered domain whose outputs are all numbers: every one that is given.
-
-        Judges shun the ends of a scale, so people's ratings count too. But one that lies far
-        out, or is alone below 0, is more likely a code for no label.
-        """
+        """The classes of an ordered domain, if its outputs are all numbers."""
         settings = self._config.domain(domain)
         if not settings.ordered or domain in self.scored:
             return None
         columns = (own for name, own in self.labels[domain].items() if name not in _TRUE_LABELS)
-        if len(judged := _numbers(labels := set().union(*columns))) < 2:
-            return None
-        low, high = min(judged), max(judged)
-        reach = max(high - low, _SHUNNED)
-        least = low - reach if low < 0 else max(low - reach, 0)
-        people = _numbers([*self._truths[domain], *gold]) - _numbers(settings.abstain)
-        ratings = judged | {number for number in people if least <= number <= high + reach}
-        if ratings == {0, 1} or None in map(as_number, labels):
-            return None
-        return [spelling(rating) for rating in sorted(ratings)]
+        people = {*self._truths[domain], *map(spelling, gold)} - {*map(spelling, settings.abstain)}
+        return ratings_given(set().union(*columns), people)
 
     def _check(self, batch: Batch, name: str, row: int, value: Hashable, label: str) -> None:
         column = None if name in _TRUE_LABELS else name
@@ -213,10 +200,6 @@ class _Seen:
                 "answers, set `kind: answers`"
             )
             raise batch.error(row, problem, column)
-
-
-def _numbers(labels: Iterable[str]) -> set[float]:
-    return {n for n in map(as_number, labels) if n is not None and math.isfinite(n)}
 
 
 def _holds_scores(settings: DomainSettings, name: str, column: Column) -> bool:
