@@ -15,6 +15,7 @@ import numpy as np
 
 from streamacc._summaries.cells import Floats
 
+SELF = 1
 _NONE = 1e-6  # examples
 
 
@@ -59,6 +60,7 @@ class Ranking:
     outputs: Floats
     positives: Floats
     lowest: Floats  # the least score of each column, from 0 to 1
+    variance: Floats | float = 0.0  # of the positives, by luck
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +146,11 @@ def roc_auc(table: Ranking) -> Floats:
 
 def average_precision(table: Ranking) -> Floats:
     """The mean, over the positive examples, of the precision at each one's score."""
-    precisions = table.positives.cumsum(axis=-1) / table.outputs.cumsum(axis=-1).clip(_NONE)
-    return _share((precisions * table.positives).sum(axis=-1), table.positives.sum(axis=-1))
+    # Where a score has a positive, it has more of them than was expected before that was known.
+    found, surplus = table.positives, SELF * table.variance / table.positives.clip(_NONE)
+    precisions = (found.cumsum(axis=-1) + surplus) / table.outputs.cumsum(axis=-1).clip(_NONE)
+    shares = found / (found.sum(axis=-1, keepdims=True) + surplus).clip(_NONE)
+    return _share((precisions * shares).sum(axis=-1), shares.sum(axis=-1))
 
 
 def prevalence(table: Confusion) -> Floats:

@@ -29,6 +29,7 @@ class Measured(NamedTuple):
 
     expected: MetricTable
     draws: MetricTable | None = None
+    centre: MetricTable | None = None  # if the draws are coarser: `expected`, as coarse as they
     ranking: "Measured | None" = None  # the same by score, where there are scores and true labels
 
     def serving(self, metric: Metric) -> "Measured | None":
@@ -37,9 +38,14 @@ class Measured(NamedTuple):
             return self
         return self.ranking and self.ranking.serving(metric)
 
+    def drawn(self, metric: Callable[[Any], Floats]) -> Floats:
+        if self.centre is None:
+            return metric(self.draws)
+        return (metric(self.draws) + metric(self.expected) - metric(self.centre)).clip(0, 1)
+
     def interval(self, metric: Callable[[Any], Floats], confidence: float) -> Floats:
         """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""
-        values, draws = metric(self.expected), metric(self.draws)
+        values, draws = metric(self.expected), self.drawn(metric)
         draws = np.sort(np.broadcast_to(draws, (len(draws), *values.shape)), axis=0)  # NaN is last
         defined = np.isfinite(draws).sum(axis=0, keepdims=True)
         outside = np.floor(defined * (1 - confidence) / 2).astype(np.int64)

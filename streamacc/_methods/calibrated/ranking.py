@@ -1,0 +1,183 @@
+"""How many of a classifier's outputs at each score are positive, for the metrics of ranking.
+
+Patterns hold scores in only ten bins. Their positives are shared out among the finer steps in the
+shape of the reference's curve, and fresh labels then bend that curve. The positives on either side
+of the threshold stay as the patterns have them, so these figures agree with precision and recall.
+A draw likewise takes its two totals from the patterns' draws, and adds the doubt in the shape.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from streamacc._methods.calibrated import score_curves
+from streamacc._methods.calibrated.score_curves import CELL, SIDE, Curve, Labelled, levelled
+from streamacc._methods.confusion import Measured, normals
+from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
+from streamacc._metrics import Confusion, Ranking
+from streamacc._summaries.cells import Bools, Floats, bins_of, without_bins
+from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS
+from streamacc._summaries.table import Table
+
+_GROUPS = 16  # of scores, in a draw
+_REMEMBERED = 100  # labels of the rarer class, after which older ones fade
+_FEWEST_OF_A_CLASS = 3  # labels, for a classifier that the reference cannot rank
+_FIRST_NORMAL = 600  # past those that the patterns' draws begin with
+_EDGE = 1e-9
+_HARD_CELL = without_bins(CELL_OF_STEP).astype(np.int64)
+
+
+class Taught(NamedTuple):
+    """The fresh labels of the domain, or of one segment."""
+
+    labels: TrueLabels
+    positive: Floats  # what each would be expected to say, were its example of today
+    own: TrueLabels  # those of the window's examples
+    lag: float  # how far the curve may have moved since them
+
+    def among(self, labels: Bools, own: Bools) -> "Taught":
+        return Taught(self.labels[labels], self.positive[labels], self.own[own], self.lag)
+
+    def known(self, column: int, outputs: Floats) -> Floats:
+        """A classifier's outputs whose class is known: classes × steps."""
+        known = np.zeros((2, STEPS))
+        np.add.at(known, (self.own.truth, self.own.steps[:, column]), self.own.count)
+        fitting: Floats = known * np.minimum(outputs / known.sum(axis=0).clip(_EDGE), 1)
+        return fitting
+
+    def by_step(self, column: int) -> Labelled:
+        """Each side of the threshold is weighed by itself, since it has a level of its own."""
+        labels, steps = self.labels, self.labels.steps[:, column]
+        rarer = labels.count * (labels.truth == (2 * labels.count @ labels.truth < labels.count.sum()))
+        newer = (rarer.cumsum() - rarer)[np.searchsorted(-labels.time, -labels.time)]
+        each, side = labels.weight * np.exp(-newer / _REMEMBERED) * (steps > 0), SIDE[steps]
+        weight = each * labels.count
+        weight *= (np.bincount(side, weight) / np.bincount(side, weight * each).clip(_EDGE))[side]
+        sums = (np.bincount(steps, weight * of, STEPS) for of in (labels.chance, self.positive))
+        return Labelled._make(sums)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """One classifier's outputs by step."""
+
+    outputs: Floats
+    found: Floats  # those known to be positive
+    rest: Floats  # those with no label
+    chances: Floats
+    curve: Curve
+
+    @property
+    def sums(self) -> tuple[Floats, Floats, Floats]:
+        """As a Ranking has them."""
+        expected = self.rest * self.chances
+        return self.outputs, self.found + expected, expected * (1 - self.chances)
+
+
+def ranked(
+    counted: Table,
+    patterns: Table,
+    truths: Floats,
+    draws: Confusion | None,
+    taught: Taught | None,
+    starts: Mapping[str, Curve],
+) -> tuple[Measured | None, dict[str, Curve]]:
+    """Also gives each classifier's curve, for its segments to start from.
+
+    `truths` are of the `patterns`, which may be coarser than those that were `counted`.
+    """
+    names, counts = patterns.classifiers, counted.score_counts()
+    each = {
+        column: scores
+        for column, name in enumerate(names)
+        if name in counts
+        and (scores := _shared_out(counts[name], patterns, column, truths, taught, starts.get(name)))
+    }
+    if not each:
+        return None, {}
+    sums = np.zeros((3, len(names), STEPS))
+    for column, scores in each.items():
+        sums[:, column] = scores.sums
+    measured = Measured(by_bin(*sums))
+    if draws:
+        centre, drawn = (np.zeros((n, len(names), _GROUPS)) for n in (3, len(draws.hits)))
+        for column, scores in each.items():
+            hits, given = draws.hits[:, column], draws.given[column]
+            sides = np.column_stack([given[0] - hits[:, 0], hits[:, 1]])
+            centre[:, column], drawn[:, column] = _drawn(scores, sides)
+        measured = measured._replace(draws=Ranking(centre[0], drawn), centre=Ranking(*centre))
+    return measured, {names[column]: scores.curve for column, scores in each.items()}
+
+
+def by_bin(outputs: Floats, positives: Floats, variance: Floats | float = 0.0) -> Ranking:
+    """From arrays of classifiers × steps."""
+    (held,) = outputs.any(axis=0).nonzero()
+    (firsts,) = np.diff(BIN_OF_STEP[held], prepend=-1).nonzero()
+    by_step = np.array(np.broadcast_arrays(outputs, positives, variance))[..., held]
+    outputs, positives, variance = np.add.reduceat(by_step, firsts, axis=-1)[..., ::-1]
+    return Ranking(outputs, positives, variance, LOWEST_SCORE[held[firsts]][::-1])
+
+
+def _shared_out(
+    outputs: Floats,
+    patterns: Table,
+    column: int,
+    truths: Floats,
+    taught: Taught | None,
+    start: Curve | None,
+) -> _Scores | None:
+    """None if nothing but the classifier's own word would tell how well it ranks."""
+    known = taught.known(column, outputs) if taught else np.zeros((2, STEPS))
+    rest, labelled = outputs - known.sum(axis=0), taught and taught.by_step(column)
+    if rest.any() and not (start or (labelled and _telling(labelled))):
+        return None
+    cells, curve = patterns.cells[:, column], start or score_curves.STATED
+    cell = CELL if bins_of(cells).any() else _HARD_CELL
+    by_cell = np.bincount(cells, truths[:, 1], cell.max() + 1).astype(np.float64)
+    curve = curve._replace(logits=levelled(curve.logits, outputs, cell, by_cell))
+    if taught and labelled:
+        prior = score_curves.TRIED if start else score_curves.UNTRIED
+        bent = score_curves.fitted(curve.logits, outputs, labelled, prior, 2, taught.lag)
+        curve = Curve(bent.logits, np.vstack([bent.doubt, curve.doubt]))
+    sides = np.bincount(patterns.labels[:, column] + 1, truths[:, 1], 3)[1:]
+    logits = levelled(curve.logits, rest, SIDE, sides - np.bincount(SIDE, known[1]))
+    return _Scores(outputs, known[1], rest, expit(logits), curve)
+
+
+def _telling(labels: Labelled) -> bool:
+    examples, positives = labels.examples.sum(), labels.positives.sum()
+    rarer = min(positives, examples - positives)
+    return bool(examples >= FEWEST_LABELS and rarer >= _FEWEST_OF_A_CLASS)
+
+
+def _drawn(scores: _Scores, sides: Floats) -> tuple[Floats, Floats]:
+    """Its `sums` in a few groups of scores, and draws of those groups' positives.
+
+    `sides` are draws of the positives below the threshold and above it.
+    """
+    outputs, positives, luck = scores.sums
+    mass = outputs / outputs.sum() + 2 * positives / max(positives.sum(), _EDGE)
+    mass = np.bincount(BIN_OF_STEP, mass)
+    above = 1 - (mass.cumsum() - mass / 2) / mass.sum()
+    group = (_GROUPS * above).astype(np.int64).clip(0, _GROUPS - 1)[BIN_OF_STEP]
+    member = np.eye(2 * _GROUPS)[SIDE * _GROUPS + group]
+    size, mean, variance = np.array([scores.rest, positives - scores.found, luck]) @ member
+    share = (mean / size.clip(_EDGE)).clip(_EDGE, 1 - _EDGE)
+
+    # Luck multiplies a group's odds by a lognormal factor, which keeps its count within bounds.
+    own = np.log1p(variance / (size * share * (1 - share)).clip(_EDGE) ** 2).clip(max=4)
+    moves = (scores.curve.doubt * luck) @ member / variance.clip(_EDGE)
+    moves = np.vstack([moves, np.diag(np.sqrt(own))])
+    noise = normals(len(sides), len(moves), _FIRST_NORMAL) @ moves + own * (share - 0.5)
+    odds, size = np.exp(logit(share) + noise).reshape(-1, 2, _GROUPS), size.reshape(2, _GROUPS)
+    wanted = sides - np.bincount(SIDE, scores.found)
+    wanted = wanted.clip(_EDGE) / (size.sum(axis=1) - wanted).clip(_EDGE)
+    for _ in range(3):
+        negatives = size / (1 + odds)
+        have = (negatives * odds).sum(axis=-1).clip(_EDGE) / negatives.sum(axis=-1).clip(_EDGE)
+        odds *= (wanted / have)[..., None]
+    *sums, found = (np.bincount(group, each, _GROUPS) for each in (*scores.sums, scores.found))
+    return np.array(sums), found + (size * odds / (1 + odds)).sum(axis=1)
