@@ -81,7 +81,7 @@ def main() -> None:
     draws = parser.parse_args().draws
     nannyml_python()
     sets = [Shifted.load(name) for name in (*TUNED_ON, *HELD_OUT)]
-    cbpe = {shifted.name: shifted.mad(shifted.by_cbpe()) for shifted in sets}
+    cbpe = {shifted.name: shifted.mad(1 - shifted.by_cbpe("accuracy")[0]) for shifted in sets}
     alone = {shifted.name: measured(shifted.one_at_a_time(), draws) for shifted in sets}
     print_table("One model at a time", cbpe, alone)
     together = {s.name: measured([s], draws) for s in sets if len(s.classifiers) > 1}

@@ -1,9 +1,9 @@
 """NannyML's CBPE on a reference and a file of outputs, with a period for each day.
 
-    python benchmarks/cbpe.py reference.csv outputs.csv
+    python benchmarks/cbpe.py reference.csv outputs.csv [metric ...]
 
-It prints each classifier's estimated error by period, as JSON. NannyML pins old libraries, so this
-runs in an environment of its own, and imports nothing of ours.
+It prints each classifier's estimates as JSON, by metric and period; the default metric is accuracy.
+NannyML pins old libraries, so this runs in an environment of its own, and imports nothing of ours.
 """
 
 import json
@@ -16,14 +16,14 @@ import nannyml
 import pandas as pd
 
 
-def estimated_errors(reference: pd.DataFrame, outputs: pd.DataFrame, name: str) -> list[float]:
+def estimates(reference: pd.DataFrame, outputs: pd.DataFrame, name: str, metrics: list) -> list:
     estimator = nannyml.CBPE(
         y_pred_proba=name,
         y_pred="predicted",
         y_true="truth",
         timestamp_column_name="timestamp",
         chunk_period="D",
-        metrics=["accuracy"],
+        metrics=metrics,
         problem_type="classification_binary",
     )
 
@@ -33,10 +33,10 @@ def estimated_errors(reference: pd.DataFrame, outputs: pd.DataFrame, name: str) 
 
     estimator.fit(predicted(reference))
     found = estimator.estimate(predicted(outputs)).filter(period="analysis").to_df()
-    return (1 - found["accuracy", "value"]).tolist()
+    return [found[metric, "value"].tolist() for metric in metrics]
 
 
 if __name__ == "__main__":
-    reference, outputs = (pd.read_csv(path, parse_dates=["timestamp"]) for path in sys.argv[1:])
-    names = outputs.columns.drop("timestamp")
-    print(json.dumps({name: estimated_errors(reference, outputs, name) for name in names}))
+    reference, outputs = (pd.read_csv(path, parse_dates=["timestamp"]) for path in sys.argv[1:3])
+    names, metrics = outputs.columns.drop("timestamp"), sys.argv[3:] or ["accuracy"]
+    print(json.dumps({name: estimates(reference, outputs, name, metrics) for name in names}))

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
+from benchmarks.datasets import NO_DATA, Labelled, data_folder
+from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audit import sheet
 from streamacc._methods import calibrated
@@ -22,6 +23,7 @@ from streamacc._summaries.reference import Reference
 WINDOWS = 20
 CBPE = Path(__file__).with_name("cbpe.py")
 NO_NANNYML = "set NANNYML_PYTHON to a Python that has NannyML (see docs/calibrated.md)"
+_READER = KINDS["classes"].reader(DomainSettings(), "model")
 
 
 def nannyml_python() -> str:
@@ -71,7 +73,8 @@ class Shifted:
 
     @cached_property
     def whole(self) -> Labelled:
-        return Labelled(self.name, self.classifiers, score_cells(self.scores, 0.5), self.truth)
+        cells = np.column_stack([_READER.read_all(column) for column in self.scores.T])
+        return Labelled(self.name, self.classifiers, cells, self.truth)
 
     @cached_property
     def reference(self) -> Reference:
@@ -143,12 +146,13 @@ class Shifted:
         weights = np.tril(memory ** np.abs(ages))
         return weights @ shares / weights.sum(axis=1, keepdims=True)
 
-    def by_cbpe(self) -> np.ndarray:
+    def by_cbpe(self, *metrics: str) -> np.ndarray:
+        """Metrics × windows × classifiers."""
         columns = dict(zip(self.classifiers, self.scores.T, strict=True))
         before = {n: c[: self.first_live] for n, c in (columns | {"truth": self.truth}).items()}
         live = {name: column[self.first_live :] for name, column in columns.items()}
         with tempfile.TemporaryDirectory() as folder:
             reference = write_days(Path(folder, "reference.csv"), before, days=6)
             outputs = write_days(Path(folder, "outputs.csv"), live, WINDOWS)
-            printed = subprocess.check_output([nannyml_python(), CBPE, reference, outputs])
-        return np.column_stack([json.loads(printed)[name] for name in self.classifiers])
+            printed = subprocess.check_output([nannyml_python(), CBPE, reference, outputs, *metrics])
+        return np.stack([json.loads(printed)[name] for name in self.classifiers], axis=-1)
