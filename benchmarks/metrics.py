@@ -50,7 +50,7 @@ def figures(solutions: list) -> np.ndarray:
 
 
 def compared(shifted: Shifted, draws: int) -> np.ndarray:
-    """Rows: CBPE's gap in points, ours by the reference and with labels, and intervals that hold."""
+    """Rows: the gaps of CBPE, of the reference and with labels; and the intervals that hold."""
     models, theirs = shifted.one_at_a_time(), shifted.by_cbpe(*NAMES).T
     rows = []
     for first, (model, cbpe) in enumerate(zip(models, theirs, strict=True)):

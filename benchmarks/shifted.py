@@ -154,5 +154,7 @@ class Shifted:
         with tempfile.TemporaryDirectory() as folder:
             reference = write_days(Path(folder, "reference.csv"), before, days=6)
             outputs = write_days(Path(folder, "outputs.csv"), live, WINDOWS)
-            printed = subprocess.check_output([nannyml_python(), CBPE, reference, outputs, *metrics])
+            printed = subprocess.check_output(
+                [nannyml_python(), CBPE, reference, outputs, *metrics]
+            )
         return np.stack([json.loads(printed)[name] for name in self.classifiers], axis=-1)

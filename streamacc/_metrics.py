@@ -8,14 +8,13 @@ its axes from the end. It gives NaN where it is not defined.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamacc._summaries.cells import Floats
 
-SELF = 1
 _NONE = 1e-6  # examples
 
 
@@ -59,8 +58,8 @@ class Ranking:
 
     outputs: Floats
     positives: Floats
-    lowest: Floats  # the least score of each column, from 0 to 1
     variance: Floats | float = 0.0  # of the positives, by luck
+    lowest: Floats = field(default_factory=lambda: np.empty(0))  # each column's least score
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +146,7 @@ def roc_auc(table: Ranking) -> Floats:
 def average_precision(table: Ranking) -> Floats:
     """The mean, over the positive examples, of the precision at each one's score."""
     # Where a score has a positive, it has more of them than was expected before that was known.
-    found, surplus = table.positives, SELF * table.variance / table.positives.clip(_NONE)
+    found, surplus = table.positives, table.variance / table.positives.clip(_NONE)
     precisions = (found.cumsum(axis=-1) + surplus) / table.outputs.cumsum(axis=-1).clip(_NONE)
     shares = found / (found.sum(axis=-1, keepdims=True) + surplus).clip(_NONE)
     return _share((precisions * shares).sum(axis=-1), shares.sum(axis=-1))

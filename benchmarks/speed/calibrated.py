@@ -80,7 +80,7 @@ def periods(folder: Path, python: str) -> None:
         ours, printed = cpu_of(sys.executable, "-m", "streamacc", "estimate", live, *flags)
         theirs, expected = cpu_of(python, CBPE, reference, live)
         errors = [json.loads(line)["classifiers"]["a"]["error"] for line in printed.splitlines()]
-        np.testing.assert_allclose(errors, json.loads(expected)["a"], atol=0.015)
+        np.testing.assert_allclose(errors, 1 - np.array(json.loads(expected)["a"][0]), atol=0.015)
         work = f"CBPE ÷ estimate --every, {_ROWS:,} rows × {models}"
         report(work, theirs / ours, "≥", 4, f"{theirs:.1f} s ÷ {ours:.1f} s")
 

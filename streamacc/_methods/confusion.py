@@ -41,7 +41,8 @@ class Measured(NamedTuple):
     def drawn(self, metric: Callable[[Any], Floats]) -> Floats:
         if self.centre is None:
             return metric(self.draws)
-        return (metric(self.draws) + metric(self.expected) - metric(self.centre)).clip(0, 1)
+        moved: Floats = metric(self.draws) + metric(self.expected) - metric(self.centre)
+        return moved.clip(0, 1)
 
     def interval(self, metric: Callable[[Any], Floats], confidence: float) -> Floats:
         """The middle of the draws in which a figure is defined, and the figure itself: … × 2."""

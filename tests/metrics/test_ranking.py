@@ -66,7 +66,10 @@ def test_a_reference_follows_a_shift_of_the_scores(model):
 def test_segments_whose_low_scores_differ_have_their_own_prevalence():
     parts = {"DE": under_two_percent(20_000, 1, mean=-2.5), "FR": under_two_percent(20_000, 2)}
     before, was = under_two_percent(30_000, 3, mean=-1.8)
-    outputs = {"m": np.concatenate([s for s, _ in parts.values()]), "land": np.repeat([*parts], 20_000)}
+    outputs = {
+        "m": np.concatenate([s for s, _ in parts.values()]),
+        "land": np.repeat([*parts], 20_000),
+    }
     found = streamacc.estimate(outputs, reference={"m": before, "truth": was}, segments=["land"])
     for segment in found.segments:
         assert segment.prevalence["1"] == pytest.approx(parts[segment.value][1].mean(), abs=0.02)

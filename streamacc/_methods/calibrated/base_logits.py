@@ -1,6 +1,7 @@
 """What is believed of each pattern before fresh labels, from the best that there is to go on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.linalg import helmert
 from streamacc._methods.calibrated.calibration import Calibration
 from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.noisy_channel import NoisyChannel
+from streamacc._methods.calibrated.score_curves import ReferenceCurve, reference_curves
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
 from streamacc._methods.confusion import Measured, distances
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
@@ -43,11 +45,19 @@ class BaseLogits(ABC):
     judged: Bools  # the classifiers whose error it can tell with no labels
     doubt: Floats  # of the whole, and then of each classifier
     usual: Floats | None = None  # the mean logits, if they are known
+    curves: Mapping[str, ReferenceCurve] = {}  # of the scores that the reference speaks for
     echoes = True  # whether a move of the mean logits can tell anything
 
     @abstractmethod
     def logits(self, cells: Cells, current: Bools) -> Floats:
         """Of other examples, of which the `current` ones are as recent as the window."""
+
+    def of_labels(self, labels: TrueLabels, current: Bools) -> Floats:
+        return self.logits(labels.cells, current)
+
+    def lift(self, counted: Table, cells: Cells) -> Floats:
+        """What the finer scores of a table add to the logits of its patterns."""
+        return np.zeros((len(self.window), len(cells)))
 
     def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
         """The patterns and the class numbers of rows whose first cell is the truth."""
@@ -87,6 +97,10 @@ class FromReference(BaseLogits):
         self._channels: dict[int, NoisyChannel] = {}
         self.usual = calibration.mean_logits()
         self.window = calibration.logits(table.cells[:, self._trusted], table.counts)
+        curves = reference_curves(calibration.reference)
+        self.curves = {name: curves[name] for name in calibration.classifiers if name in curves}
+        self._lifting = [] if table.unbinned else [*map(self._names.index, self.curves)]
+        self.window += self.lift(table, table.cells)
         self.judged = self._trusted.copy()
         if formers:
             self._fit_channels(table, formers, classes)
@@ -101,6 +115,24 @@ class FromReference(BaseLogits):
         if not self._trusted.all():
             self._add_others(logits, cells, current)
         return logits
+
+    def of_labels(self, labels: TrueLabels, current: Bools) -> Floats:
+        each = [self.curves[self._names[j]].lift_of_step[labels.steps[:, j]] for j in self._lifting]
+        return self.logits(labels.cells, current) + self._shared(each, labels.cells)
+
+    def lift(self, counted: Table, cells: Cells) -> Floats:
+        """Scores can move a long way within a coarse bin, above all within the lowest."""
+        counts = counted.score_counts() if self._lifting else {}
+        named = ((self._names[column], cells[:, column]) for column in self._lifting)
+        each = [self.curves[n].lift_of_cell(counts[n])[own] for n, own in named if n in counts]
+        return self._shared(each, cells)
+
+    def _shared(self, lifts: list[Floats], cells: Cells) -> Floats:
+        """Their mean, since scorers mostly go by the same evidence: as logits of both classes."""
+        if not lifts:
+            return np.zeros((len(self.window), len(cells)))
+        scorers = has_output(cells[:, self._lifting]).sum(axis=1)
+        return np.outer([-0.5, 0.5], np.sum(lifts, axis=0) / np.maximum(scorers, 1))
 
     def _fit_channels(self, table: Table, formers: dict[str, str | None], classes: int) -> None:
         posterior, _ = column_softmax(self.window)

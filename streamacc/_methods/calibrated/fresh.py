@@ -64,6 +64,19 @@ class Fresh:
     def strata_of(self, outputs: Ints) -> Ints:
         return self._problem.evidence.strata(self._problem.table.classifiers, outputs)
 
+    def as_of_today(self) -> Floats:
+        """What each label of two classes would be expected to say, were its example of today."""
+        labels, today = self.labels, self.labels.truth.astype(np.float64)
+        strata = self.strata_of(labels_of(labels.cells))
+        for number, aged, _, correction in self.strata:
+            base, outputs = aged.patterns.base, aged.patterns.labels
+            then = base + correction.moves(aged.patterns, aged.span.astype(np.float64))
+            now, before = (
+                column_softmax(each)[0][1] for each in (self.corrected(base, outputs), then)
+            )
+            today[strata == number] += aged.labels.chance * (now - before)
+        return today
+
     def taught(self, outputs: Ints) -> Floats:
         """How many true labels the domain would have, were all of it labelled as each one is."""
         return self._taught.take(self.strata_of(outputs), mode="clip")

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import expit, logit, ndtri, softmax
 
-from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.cells import Cells, Floats, Ints, labels_of
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS
 
@@ -24,6 +24,7 @@ CELL = CELL_OF_STEP.astype(np.int64)
 _BUMPS, _BUMP_WIDTH, _BUMP_SIZE = np.arange(-2.5, 3), 0.7, 0.7
 _LEVEL = 5.0  # the prior spread of a level, which is as good as free
 _WARY = 0.5  # a power of the weights: the spread gives the less likely τ more than their due
+_WALK = 0.05  # of each β, for each doubling of the labels' age
 _SATURATED = 1e-4  # beyond it, a score says more of the model than of the class
 _MOST_STEPS, _SETTLED, _LONGEST_STEP = 30, 0.01, 2.0
 _EDGE = 1e-12
@@ -53,8 +54,10 @@ class Labelled(NamedTuple):
     positives: Floats
 
 
-def fitted(start: Floats, outputs: Floats, labels: Labelled, prior: Prior, levels: int) -> Curve:
-    """With two `levels`, each side of the threshold has its own."""
+def fitted(
+    start: Floats, outputs: Floats, labels: Labelled, prior: Prior, levels: int, lag: float = 0
+) -> Curve:
+    """With two `levels`, each side of the threshold has its own. `lag` is as `age.unseen` gives."""
     shapes, seen = _shapes(outputs), labels.examples > 0
     effects = np.vstack([_LEVEL * np.eye(levels)[:, SIDE % levels], shapes])
     sizes = np.array(prior.sizes)[:, None] ** (np.arange(len(effects)) >= levels)
@@ -77,7 +80,7 @@ def fitted(start: Floats, outputs: Floats, labels: Labelled, prior: Prior, level
     support += np.log(prior.chances) - np.log(sizes).sum(axis=1)
     mean, wary = softmax(support) @ means, softmax(_WARY * support)
     covariance = covariances.T @ wary + ((means - mean).T * wary) @ (means - mean)
-    root = np.linalg.cholesky(covariance[levels:, levels:])
+    root = np.linalg.cholesky(covariance[levels:, levels:] + lag * _WALK**2 * np.eye(len(shapes)))
     return Curve(start + mean @ effects, root.T @ shapes)
 
 
@@ -91,13 +94,12 @@ def _shapes(outputs: Floats) -> Floats:
 
 def levelled(logits: Floats, outputs: Floats, group: Ints, positives: Floats) -> Floats:
     """Moves each group of steps up or down, until its outputs hold so many positives."""
-    wanted = _logit_of_share(positives, np.bincount(group, outputs))
+    size = sums_by(group, outputs)
+    wanted = _logit_of_share(positives, size)
     for _ in range(_MOST_STEPS):
         chances = expit(logits)
-        found, variance = (
-            np.bincount(group, outputs * chances * each) for each in (1, 1 - chances)
-        )
-        size = np.bincount(group, outputs)
+        found = sums_by(group, outputs * chances)
+        variance = sums_by(group, outputs * chances * (1 - chances))
         # The logit of a group's share moves more slowly than its steps', the more they differ.
         pace = variance * size / (found * (size - found)).clip(_EDGE)
         gaps = (wanted - _logit_of_share(found, size)) * (size > 0)
@@ -105,6 +107,10 @@ def levelled(logits: Floats, outputs: Floats, group: Ints, positives: Floats) ->
         if np.abs(gaps).max() < _SETTLED**2:
             break
     return logits
+
+
+def sums_by(group: Ints | Cells, amounts: Floats, groups: int = 0) -> Floats:
+    return np.bincount(group, amounts, groups).astype(np.float64, copy=False)
 
 
 def _logit_of_share(part: Floats, whole: Floats) -> Floats:
@@ -120,18 +126,18 @@ class ReferenceCurve:
         outputs = truths.sum(axis=1)
         fit = fitted(STATED.logits, outputs, Labelled(outputs, truths[:, 1]), UNTRIED, levels=1)
         self.curve = STATED._replace(logits=fit.logits)
-        self._usual, self._seen = self._by_cell(outputs), np.bincount(CELL, outputs) > 0
+        self._usual, self._seen = self._by_cell(outputs), sums_by(CELL, outputs) > 0
         self.lift_of_step = (fit.logits - self._usual[CELL]) * self._seen[CELL]
 
     def lift_of_cell(self, outputs: Floats) -> Floats:
         """For a window that has these outputs by step."""
-        both = self._seen & (np.bincount(CELL, outputs) > 0)
+        both = self._seen & (sums_by(CELL, outputs) > 0)
         lift: Floats = (self._by_cell(outputs) - self._usual) * both
         return lift
 
     def _by_cell(self, outputs: Floats) -> Floats:
-        positives = np.bincount(CELL, outputs * expit(self.curve.logits))
-        return _logit_of_share(positives, np.bincount(CELL, outputs))
+        positives = sums_by(CELL, outputs * expit(self.curve.logits))
+        return _logit_of_share(positives, sums_by(CELL, outputs))
 
 
 _of_references: WeakKeyDictionary[Reference, dict[str, ReferenceCurve]] = WeakKeyDictionary()

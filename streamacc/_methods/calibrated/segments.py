@@ -18,6 +18,7 @@ import numpy as np
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import Correction, Patterns, TrainingSet
 from streamacc._methods.calibrated.fresh import Fresh, Stratum
+from streamacc._methods.calibrated.ranking import Ranker
 from streamacc._methods.calibrated.training_set import AgedLabels, Learner
 from streamacc._methods.confusion import (
     Shifts,
@@ -33,7 +34,7 @@ from streamacc._methods.segments import Split, of_segment, raked
 from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, owners
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import EMPTY, Table
 
 _DOUBT = 0.4  # how far any segment is from its domain, as a size of change in `kernels`
 _MOST_VOTES = 40  # by class
@@ -45,6 +46,7 @@ class Field:
     def __init__(self, problem: Problem, split: Split, base: BaseLogits, learn: Learner) -> None:
         self._split, self._base, self._learn, self._scale = split, base, learn, problem.scale
         self._name, self._keys = next(iter(split.tables)).field, list(split.tables)
+        self._counted = problem.segments
         self._doubt = np.full_like(base.doubt, _DOUBT)
         self._outputs = np.concatenate([table.labels for table in split.tables.values()])
         self._by_reference: Sequence[Correction] = ()
@@ -73,7 +75,9 @@ class Field:
         for at in range(len(self._keys)):
             own = rows[owner == at]
             places = split.rows_of(np.full(len(own), np.searchsorted(present, at)), own.cells)
-            patterns = Patterns.of(logits[:, places], labels_of(own.cells))
+            theirs = reference.labelled.segments.get(self._keys[at], EMPTY)
+            lift = self._base.lift(theirs, self._split.coarse(own.cells))
+            patterns = Patterns.of(logits[:, places] + lift, labels_of(own.cells))
             when = np.zeros(len(own), np.int64), np.zeros(1 + bool(len(own)))
             sets.append(TrainingSet(patterns, terms, own.truth, own.weight, *when, self._doubt))
         self._by_reference = self._learn((self._name, "reference"), sets)
@@ -83,7 +87,10 @@ class Field:
 
     def start_from(self, posterior: Floats) -> None:
         """The domain's posterior."""
-        self._start = _logs(self._split.tilted(posterior, anchored=True))
+        split, lift = self._split, self._base.lift
+        own = [lift(self._counted[key], table.cells) for key, table in split.tables.items()]
+        shared = lift(split.whole, np.concatenate([t.cells for t in split.tables.values()]))
+        self._start = _logs(split.tilted(posterior, anchored=True)) + np.hstack(own) - shared
         start = Patterns.of(self._start, self._outputs)
         self._patterns = start.moved(_moves(self._by_reference, start, self._split.owner))
         self._posterior = column_softmax(self._patterns.base)[0].T
@@ -131,7 +138,7 @@ class Field:
         return moves
 
     def solutions(
-        self, domain: Solution, truths: Floats, fresh: Fresh | None
+        self, domain: Solution, truths: Floats, fresh: Fresh | None, ranker: Ranker
     ) -> Iterator[tuple[SegmentKey, Solution]]:
         """They add up to the domain's `truths`."""
         split = self._split
@@ -147,7 +154,7 @@ class Field:
             np.append(split.pattern, patterns),
             left,
         )
-        base = split.means(self._base.window.T).T
+        base, rankers = split.means(self._base.window.T).T, ranker.by_segment(self._keys)
         for at, (key, table) in enumerate(split.tables.items()):
             rows = np.flatnonzero(split.owner == at)
             own, known, counts = posterior[rows], self._known[rows], self._unlabelled[rows]
@@ -156,8 +163,10 @@ class Field:
                 shifts = self._shifts(fresh, at, base[:, rows], own, counts)
                 taught = fresh.taught(table.labels)
                 draws = drawn(table.labels, known, counts, own, shifts, taught, self._scale)
-            expected = confusion(table.labels, known + own * counts[:, None], self._scale)
-            found = of_segment(table, own, self._base.measured(expected, draws), domain)
+            truths = known + own * counts[:, None]
+            measured = self._base.measured(confusion(table.labels, truths, self._scale), draws)
+            ranking, _ = rankers[at].ranked(self._counted[key], table, truths, draws)
+            found = of_segment(table, own, measured._replace(ranking=ranking), domain)
             basis = basis_of(self._base.basis, counts, fresh)
             yield key, replace(found, basis=basis, labels=round(sum(n[at] for n in self._labels)))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
 from streamacc._methods.calibrated.fresh import Fresh
+from streamacc._methods.calibrated.ranking import Ranker
 from streamacc._methods.calibrated.reference_check import ReferenceCheck
 from streamacc._methods.calibrated.segments import Field, blended, reference_moves
 from streamacc._methods.calibrated.training_set import Learner
@@ -115,6 +116,8 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     apart &= bool(fresh and "reference" in base.basis and fresh.still < _UNLIKELY)
     warnings = naming("labels_contradict_reference", _CONTRADICTED, table.classifiers, apart)
     warnings += naming(UNSHARED, STRANGERS, table.classifiers, unjudged & ~estimated)
+    ranker = Ranker.of(problem, base, fresh, own)
+    ranking, ranker = ranker.ranked(table, table, truths, draws)
     found = Solution(
         classifiers=tuple(compress(table.classifiers, estimated)),
         error=errors[estimated],
@@ -122,13 +125,13 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         posterior=posterior,
         examples_used=table.examples,
         basis=basis_of(base.basis, counts, labels),
-        measured=base.measured(expected, draws),
+        measured=base.measured(expected, draws)._replace(ranking=ranking),
         truths=truths,
         before_labels=problem.agreement.posterior if problem.agreement else before,
         warnings=warnings,
         state=learner.learnt,
     )
-    solved = (field.solutions(found, truths, fresh) for field in fields)
+    solved = (field.solutions(found, truths, fresh, ranker) for field in fields)
     return replace(found, segments=dict(chain.from_iterable(solved)))
 
 

@@ -45,7 +45,7 @@ class AgedLabels:
         ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // terms - 1)]
         span, current = np.searchsorted(ends, behind / unit, "right"), behind + gap < 1
 
-        logits = base.logits(labels.cells, current)
+        logits = base.of_labels(labels, current)
         shift = shifts = np.zeros((len(logits), 1))
         if base.echoes and evidence.flaggers is None:  # a stratum's outputs are not the domain's
             weight = _worth(labels.weight, labels.count, span)
