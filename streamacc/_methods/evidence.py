@@ -67,7 +67,7 @@ class TrueLabels:
     @property
     def amount(self) -> int:
         """How many ordinary labels these are worth."""
-        return round(self.count @ self.chance)
+        return round(float(self.count @ self.chance))
 
     def __len__(self) -> int:
         return len(self.truth)

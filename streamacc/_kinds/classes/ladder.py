@@ -9,6 +9,7 @@ from streamacc._summaries.scores import CELL_OF_STEP, EDGES, STEPS, with_steps
 
 # By the number of edges that a score has reached, and then by label. 0 off either end.
 _CELLS = np.pad(with_steps(CELL_OF_STEP, np.arange(STEPS, dtype=np.uint16))[2:-1], (2, 4))
+CELLS_BY_LABEL: tuple[tuple[int, ...], ...]
 CELLS_BY_LABEL = tuple(_CELLS[0::2].tolist()), tuple(_CELLS[1::2].tolist())
 _EDGES = np.array([*EDGES, math.nextafter(1, 2), math.nan])  # only NaN reaches the last
 

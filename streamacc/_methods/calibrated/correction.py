@@ -107,8 +107,10 @@ class TrainingSet(NamedTuple):
     chance_doubt: Floats = np.empty((0, 0))  # of log q: examples × its causes
 
     def same_as(self, other: "TrainingSet") -> bool:
-        mine, theirs = ([*s.patterns, *map(np.asarray, s.terms), *s[2:]] for s in (self, other))
-        return all(map(np.array_equal, mine, theirs))
+        mine, theirs = ([*s.patterns, *s.terms, *s[2:]] for s in (self, other))
+        return all(
+            np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(mine, theirs, strict=True)
+        )
 
 
 @dataclass(frozen=True, eq=False)

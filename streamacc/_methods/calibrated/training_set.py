@@ -70,8 +70,8 @@ class AgedLabels:
         strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
         if not self.labels.has_silences:  # those are few rows already, and reports are rare
             rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
-        places, span = np.unique(self.span[rows], return_inverse=True)
-        labels, places = self.labels[rows], np.append(places, self.present)
+        spans, span = np.unique(self.span[rows], return_inverse=True)
+        labels, places = self.labels[rows], np.append(spans, self.present).astype(np.float64)
         patterns, weight = self.patterns.take(rows), _worth(labels.weight, labels.count, span)
         training = TrainingSet(patterns, terms, labels.truth, weight, span, places, doubt, lag)
         if (labels.chance < 1).any():
