@@ -197,7 +197,7 @@ class OutputReader(CellReader):
                 number, f"list it under `classes` or `aliases`{way_out}{_IF_NUMBERS}"
             )
         score = self._score(number)
-        return CELLS_BY_LABEL[score >= self._threshold][bisect_right(EDGES, score)]
+        return CELLS_BY_LABEL[int(score >= self._threshold)][bisect_right(EDGES, score)]
 
     def _score(self, number: Any) -> float:
         number = float(number) if isinstance(number, Decimal) else number
