@@ -65,8 +65,11 @@ class DrawnLabels(TrueLabels):
 
 def counted_once(origins: Sequence[DrawnLabels]) -> TrueLabels:
     """An example that two origins have labelled keeps the label of the first."""
-    first, *others = origins
-    return TrueLabels.joined([first, *(o[~np.isin(o.tickets, first.tickets)] for o in others)])
+    parts, taken = [], np.empty(0, np.uint64)
+    for origin in origins:
+        parts.append(origin[~np.isin(origin.tickets, taken)])
+        taken = np.append(taken, origin.tickets)
+    return TrueLabels.joined(parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 
-import msgspec
 import numpy as np
 
 from streamacc._config.config import Config
@@ -15,6 +14,7 @@ from streamacc._kinds import KINDS
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audited import Report
 from streamacc._labels.champion import ChampionTest
+from streamacc._labels.late.feeds import beside_late
 from streamacc._labels.late.labels import LateLabels
 from streamacc._labels.late.memory import StoredMemory
 from streamacc._labels.reading import domain_reading, translation
@@ -100,7 +100,7 @@ class LabelStore:
 
     def labels(self, counted: float, now: float) -> TrueLabels | None:
         """The same object for as long as they are the same. An example has one label at most."""
-        origins = [self._late.labels(counted, now)] if self._late else []
+        origins = list(self._late.labels(counted, now)) if self._late else []
         origins += [self._audit.labels(now)] if self._settings.audit.enabled else []
         if (origins := list(filter(len, origins))) != self._joined[0]:
             self._joined = origins, counted_once(origins) if origins else None
@@ -128,8 +128,8 @@ class LabelStore:
             # The warning pages people, and this domain may send spare labels on purpose.
             return self._audit.report(now, test) if self._settings.audit.enabled else None
         report = self._audit.report(now, test, self._late.sample(test, counted, now))
-        audit = msgspec.structs.replace(report.audit, waiting=self._late.waiting)
-        return replace(report, audit=audit, warnings=(*report.warnings, *filter(None, [warning])))
+        report = beside_late(report, self._late.audit(counted, now), self._settings)
+        return replace(report, warnings=(*report.warnings, *filter(None, [warning])))
 
     def losses(self) -> set[str]:
         """What this config costs the labels that were restored."""

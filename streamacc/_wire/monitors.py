@@ -122,6 +122,7 @@ class Levels(Entry):
     )  # by its message's key
     switched: list[float] = msgspec.field(default_factory=list)  # when `truth.reported` changed
     ambiguous_until: float = 0  # the latest example whose id another had too recently
+    flagged_gaps: list[LabelGap] = msgspec.field(default_factory=list)  # those of the reviews
 
 
 class DriftState(Entry):

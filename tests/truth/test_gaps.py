@@ -244,7 +244,9 @@ def test_a_pause_in_the_traffic_whose_last_labels_all_came_leaves_no_gap():
         for now in np.arange(1002, sent[-1] + 9):
             read, heard = rows.times <= now + 1, np.where(come <= now, come, np.nan)
             labels = np.where(np.isnan(heard), -1, truth)[read]
-            matches = Matches(rows[read], np.ones(len(labels)), labels, heard[read], 0, None, None)
+            found = np.ones(len(labels)), labels, heard[read]
+            kinds = np.zeros(len(labels), bool), truth[read], np.ones(len(labels), bool)
+            matches = Matches(rows[read], *found, 0, None, None, *kinds)
             feed = Feed(matches, TruthSettings(reported="random", within=3), now)
             known = [gap for gap, sure in feed.silences(known) if sure]
         assert not known, seed

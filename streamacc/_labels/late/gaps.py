@@ -1,7 +1,7 @@
 """The examples whose labels could not have been seen, because the feed stopped or was rejected.
 
-Matched labels give F, the share of labels that come within each delay. An example of time t was due
-the share F(b − t) − F(a − t) of its label in a silence from a to b. The silence is a gap if it is
+The curve of `delays` gives F, the share of labels that come by each age. An example of time t was
+due the share F(b − t) − F(a − t) of its label in a silence from a to b. That is a gap if it is
 unusual for this feed, and the examples lack labels in proportion to that share, by a test of
 Poisson likelihoods. So a batch or a backlog, which brings those labels later, leaves no gap.
 Nor does a fall in positives, since the test must also hold among examples with like outputs.
@@ -16,10 +16,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from streamacc._config.monitors import TruthSettings
+from streamacc._config.monitors import Reporting
+from streamacc._labels.late.delays import Delays
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.rates import ratio
-from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
+from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._wire.monitors import LabelGap, RejectedLabels
 
 _FEWEST_DELAYS = 30
@@ -40,18 +41,15 @@ _CUTS = 80  # where a stretch may begin or end
 class Feed:
     """The labels have all been read up to `now`."""
 
-    def __init__(self, matches: Matches, truth: TruthSettings, now: float) -> None:
+    def __init__(self, matches: Matches, truth: Reporting, now: float) -> None:
         self._times, self._chances = matches.examples.times, matches.chances
         self._truth, self._now = truth, now
         self._labelled = labelled = ~np.isnan(matches.heard)
-        said = labels_of(matches.examples.cells)
-        self._flagged = flagged = (said == 1).sum(axis=1) / np.maximum((said >= 0).sum(axis=1), 1)
-        self._groupings = np.zeros(len(said), np.int64), np.rint(2 * flagged).astype(np.int64)
-        # Young examples can show only the short delays.
-        overdue = labelled & (self._times <= now - truth.within)
-        telling = overdue if overdue.sum() >= _FEWEST_DELAYS else labelled
-        self._delays = np.sort((matches.heard - self._times)[telling]) if telling.any() else [0.0]
-        self._heard = np.unique(matches.heard[labelled])
+        self._flagged = flagged = matches.suspicion
+        self._groupings = np.zeros(len(flagged), np.int64), np.rint(2 * flagged).astype(np.int64)
+        times, heard = self._times[labelled], matches.heard[labelled]
+        self._delays = heard - times if labelled.any() else np.zeros(1)
+        self._curve, self._heard = Delays(times, heard, truth.within, now), np.unique(heard)
 
     def silences(self, known: Sequence[LabelGap]) -> Iterator[tuple[LabelGap, bool]]:
         """The gaps, each with whether it is sure: the present silence may end with a batch."""
@@ -91,23 +89,24 @@ class Feed:
             a, b = math.nextafter(each.first, 0), each.last
             lost = sum(other.labels for other in rejected if other.first <= b and a < other.last)
             # Those that were rejected may have been quicker or slower than any that has matched.
-            reach = self._delays[-1] if self._labelled.sum() >= _FEWEST_DELAYS else None
+            reach = self._delays.max() if self._labelled.sum() >= _FEWEST_DELAYS else None
             exposed = self._times >= a - (self._truth.within if reach is None else reach)
-            exposed &= self._times <= b - min(self._delays[0], 0)
+            exposed &= self._times <= b - self._delays.min(initial=0)
             if lost > max(1, tolerable * (self._labelled / self._chances)[exposed].sum()):
                 yield from self._gap(exposed.astype(np.float64), (a, b), ())
 
-    def shortfall(self, among: Bools) -> Iterator[LabelGap]:
-        """The stretch of these examples that most clearly has only part of its reports."""
-        times, weights = self._times[among], 1 / self._chances[among]
+    def shortfall(self, due: Floats) -> Iterator[LabelGap]:
+        """The stretch that most clearly lacks part of the reports that are `due`."""
+        among = due > 0
+        times, weights, due = self._times[among], 1 / self._chances[among], due[among]
         reported, flagged = self._labelled[among], self._flagged[among]
         if not 0 < reported.sum() < len(reported):
             return
         cuts = np.searchsorted(times, times[:: 1 + len(times) // _CUTS])
         cuts = np.unique([*cuts, len(times)])
         first, last = (cuts[each] for each in np.triu_indices(len(cuts), 1))
-        rate, usual, fall = _contrast(reported.astype(np.float64), weights, first, last)
-        theirs, others, rise = _contrast(flagged, weights * ~reported, first, last)
+        rate, usual, fall = _contrast(reported / due, weights * due, first, last)
+        theirs, others, rise = _contrast(flagged, weights * (due - reported), first, last)
         explained = (usual - rate) * (np.average(flagged, weights=weights * reported) - others)
         short = (rate < _SHORT * usual) & (theirs - others > explained / 2) & (rise > _SURE)
         if (clarity := -fall * short).max() > _SURE:
@@ -118,8 +117,7 @@ class Feed:
             yield LabelGap(start, end, start, end)
 
     def _share_by(self, moment: float) -> Floats:
-        come = np.searchsorted(self._delays, moment - self._times, "right")
-        return come.astype(np.float64) / len(self._delays)
+        return self._curve.share_by(moment - self._times)
 
     def _lacks(self, due: Floats, whole: Floats, again: bool) -> bool:
         lost = due * (_STILL_LOST if again else _LOST)

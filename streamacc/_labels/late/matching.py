@@ -5,10 +5,11 @@ Then a label could belong to either of two examples that are less than `within` 
 counts. That does not depend on their labels, and the examples that are left are a fair sample.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamacc._config.domain import DomainSettings
 from streamacc._labels.rows import Rows
 from streamacc._summaries.cells import Bools, Floats, Ints, coarse, has_output, labels_of
 from streamacc._wire.monitors import UNANSWERED
@@ -27,6 +28,31 @@ class Matches:
     ambiguous: int  # examples that are left out because others have their ids
     label_times: Floats  # of the labels whose example was sure to be kept, oldest first
     label_found: Bools
+    # These two go by all the outputs that it had, those of departed classifiers included.
+    flagged: Bools  # whether it went to the review queue
+    suspicion: Floats  # the share of its outputs that are positive
+    judged: Bools  # if not, its outputs are gone, and it only shows how labels come
+    timed: bool = True  # if not, `heard` only stands in for times that nobody recorded
+
+    def __getitem__(self, rows: Bools) -> "Matches":
+        if rows.all():
+            return self
+        names = "examples", "chances", "truth", "heard", "flagged", "suspicion", "judged"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+
+def suspicion(examples: Rows) -> Floats:
+    said = labels_of(examples.cells)
+    share: Floats = (said == 1).sum(axis=1) / np.maximum((said >= 0).sum(axis=1), 1)
+    return share
+
+
+def queued(settings: DomainSettings, examples: Rows) -> Ints:
+    """1 if an example was flagged for review, 0 if it was passed, and -1 if neither."""
+    flaggers = settings.flaggers_among(examples.classifiers)
+    said = labels_of(examples.cells[:, [name in flaggers for name in examples.classifiers]])
+    verdicts: Ints = said.max(axis=1, initial=-1)
+    return verdicts
 
 
 class Repeats:

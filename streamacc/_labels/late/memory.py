@@ -5,13 +5,14 @@ time must then reach it, so each example has one known chance of being kept with
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
-from streamacc._labels.late.matching import Matches, Repeats, matched
+from streamacc._labels.late.matching import Matches, Repeats, matched, queued, suspicion
 from streamacc._labels.late.pages import Pages
 from streamacc._labels.late.ranking import (
     HEAD_START,
@@ -22,7 +23,7 @@ from streamacc._labels.late.ranking import (
 )
 from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import Floats, has_output
+from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._units import HOUR
 from streamacc._wire.counts import Remembered
 from streamacc._wire.entries import Entries, Store
@@ -52,7 +53,7 @@ class TruthMemory:
     def __init__(
         self, config: Config, domain: str, truth: TruthSettings, stored: StoredMemory
     ) -> None:
-        settings = config.domain(domain)
+        self._settings = settings = config.domain(domain)
         self._truth, self._stored = truth, stored
         self._classes_hash = config.classes_hash(domain)
         self._reading = domain_reading(config, domain)
@@ -92,19 +93,16 @@ class TruthMemory:
             self._matches = classifiers, self._match(*held, classifiers)
         return self._matches[1]
 
-    def record(self, gaps: list[LabelGap]) -> None:
+    def record(self, gaps: list[LabelGap], flagged_gaps: list[LabelGap]) -> None:
         """A gap outlasts the labels that showed it."""
-        if gaps != self.levels.gaps:
-            self._stored.levels.put(0, replace(self.levels, gaps=gaps))
+        if (levels := replace(self.levels, gaps=gaps, flagged_gaps=flagged_gaps)) != self.levels:
+            self._stored.levels.put(0, levels)
 
     def _is_news(self, page: Remembered) -> bool:
         """Counting samples a window, and we a far longer time, so most pages bring us nothing."""
         until = self.levels.until
-        if (
-            self._held is None
-            or page.rejected
-            or page.only_positives != self._truth.favours_flagged
-        ):
+        switched = page.only_positives != self._truth.favours_flagged
+        if self._held is None or page.rejected or switched:
             return True
         if page.level > levels_at(np.array([page.end + self._early]), until)[0]:
             return True
@@ -209,14 +207,20 @@ class TruthMemory:
             truth, heard = np.zeros(len(examples), np.int64), np.zeros(len(examples))
             found = matched(examples[usable], starts[usable], labels, self._early, math.inf)
             truth[usable], heard[usable] = found
-        usable &= ~ambiguous & (has_output(examples.cells).any(axis=1) | (not classifiers))
+        # Whether an example was reviewed must show in the outputs that are left of it.
+        verdicts = held.column(partial(queued, self._settings))[order]
+        judged = has_output(examples.cells).any(axis=1) | (not classifiers)
+        judged &= queued(self._settings, examples) == verdicts
         telling = labels[plain_ranks(labels) >= highest]
         return Matches(
-            examples[usable].without_departed(),
-            np.exp2(-odds[usable] / LEVELS_PER_HALVING),
-            truth[usable],
-            heard[usable],
+            examples.without_departed(),
+            np.exp2(-odds / LEVELS_PER_HALVING),
+            truth,
+            heard,
             int(ambiguous.sum()),
             telling.times,
             np.isin(telling.tickets, examples.tickets),
-        )
+            verdicts == 1,
+            held.column(suspicion)[order],
+            judged,
+        )[usable & ~ambiguous]

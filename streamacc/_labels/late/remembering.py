@@ -34,9 +34,8 @@ class Remembering:
         self._run, self._domain, self._ranking = run, domain, ranking
         self._classes_hash = config.classes_hash(domain)
         self._reading = domain_reading(config, domain)
-        self._seconds = min(
-            settings.window.duration, ranking.settings.longest + settings.audit.span
-        )
+        remembered = ranking.settings.longest + settings.audit.span
+        self._seconds = min(settings.window.duration, remembered)
         self._rows, self._level = NO_ROWS, 0
         self._written: dict[int, tuple[int, StoredRows]] = {}
 

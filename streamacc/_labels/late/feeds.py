@@ -1,0 +1,180 @@
+"""A domain's matched labels as evidence, for the daemon and for files.
+
+They come in one feed, or in two: the reviews of what a classifier flags, and the labels of the
+rest. Each is settled by itself, in its own time.
+"""
+
+import math
+from dataclasses import replace
+from datetime import UTC, datetime
+from statistics import NormalDist
+
+import numpy as np
+from msgspec import structs
+
+from streamacc._config.domain import DomainSettings
+from streamacc._config.monitors import TruthSettings
+from streamacc._kinds import KINDS
+from streamacc._labels.audited import Report
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.late.matching import Matches
+from streamacc._labels.late.merging import merged
+from streamacc._labels.late.settling import Settling
+from streamacc._labels.rates import ratio
+from streamacc._labels.sample import DrawnLabels, LabelSample
+from streamacc._results import Audit, Notice
+from streamacc._summaries.cells import Bools, Floats
+from streamacc._wire.monitors import UNANSWERED, Levels
+
+_RANGE_REACH = NormalDist().inv_cdf(0.95)  # a range of shares is taken for a 90% interval
+_NEARLY_ALL = 0.99  # of the reviews
+
+
+class Feeds:
+    """Its arrays have a row for each of the matches' examples. A period is (start, end]."""
+
+    def __init__(
+        self,
+        matches: Matches,
+        settings: DomainSettings,
+        truth: TruthSettings,
+        now: float,
+        levels: Levels,
+    ) -> None:
+        self.notice = _of_flagger(matches, settings, truth)
+        if self.notice:
+            matches = matches[np.zeros(len(matches.truth), bool)]
+        self._matches, self._settings, self._within = matches, settings, truth.longest
+        self._times, flagged = matches.examples.times, matches.flagged
+        self.reviews = self.rest = None
+        self._feeds: list[tuple[Bools, Settling]] = []
+        if queue := truth.flagged:
+            reviewed = matches[flagged]
+            if truth.only_positives and not queue.only_positives:
+                reviewed = _without_reports(reviewed, queue.within)
+            self.reviews = Settling(reviewed, queue, now, levels, levels.flagged_gaps)
+            self._feeds.append((flagged, self.reviews))
+        if truth.reported != "never":
+            self.rest = Settling(
+                matches[~flagged], truth, now, levels, levels.gaps, settings.binary
+            )
+            self._feeds.append((~flagged, self.rest))
+        self.waiting = sum(feed.waiting for _, feed in self._feeds)
+        self.notice = next((feed.notice for _, feed in self._feeds if feed.notice), self.notice)
+
+        self._truth = np.full(len(flagged), UNANSWERED)
+        self._of_reports = np.zeros(len(flagged), bool)
+        self._due, self._curve_doubt = np.zeros((2, len(flagged)))
+        for own, feed in self._feeds:
+            self._truth[own], self._of_reports[own] = feed.truth, feed.of_reports
+            self._due[own], self._curve_doubt[own] = feed.due, feed.doubt
+        least, self._share = truth.shares[0], sum(truth.shares) / 2
+        self._share_doubt = math.log(self._share / least) / _RANGE_REACH
+        self._is_whole = self.rest is not None and least == 1  # so that `audited` can be told
+
+    def labels(self, period: tuple[float, float], edges: Floats) -> list[DrawnLabels]:
+        """Those of a period's examples. No row stands for examples on both sides of an edge."""
+        counted = self._during(period) & (self._due > 0) & (self._truth != UNANSWERED)
+        found, suspected = [], self._matches.suspicion > 0
+        for own, _ in self._feeds:
+            if (known := counted & own & ~self._of_reports).any():
+                found.append(self._drawn(self._latest(known, period)))
+            for alike in suspected, ~suspected:  # so that weights are even within each
+                if (reports := counted & own & self._of_reports & alike).any():
+                    found.append(merged(self._reports(reports), self._within, edges))
+        return found
+
+    def sample(self, period: tuple[float, float], test: ChampionTest | None) -> LabelSample | None:
+        """The examples of the times at which every feed is settled, if they show all classes."""
+        settled = self._during(period) & (self._due == 1) & self._is_whole
+        for own, feed in self._feeds:
+            if own.any() and not own.all():
+                nearest = np.searchsorted(self._times[own], self._times[~own])
+                settled[~own] &= feed.due.take(nearest, mode="clip") == 1
+        settled = self._latest(settled, period)
+        labelled, probability = settled & (self._truth != UNANSWERED), self._matches.chances.copy()
+        for own, _ in self._feeds:
+            if (settled & own).any():
+                probability[own] *= labelled[settled & own].mean()
+        if not labelled.any() or not probability[settled].all():
+            return None
+        examples = self._drawn(settled)
+        labels = replace(examples, probability=probability[settled])[labelled[settled]]
+        champion = test.column(examples.classifiers) if test else None
+        totals = examples.totals(), None if champion is None else examples.totals(champion)
+        return LabelSample(labels, self._audit(labelled), 0, *totals)
+
+    def audit(self, period: tuple[float, float]) -> Audit:
+        """The labels that have come and that count."""
+        came = (self._truth != UNANSWERED) & (~self._of_reports | (self._truth == 1))
+        audit = self._audit(self._during(period) & (self._due > 0) & came)
+        return structs.replace(audit, waiting=self.waiting)
+
+    def _audit(self, labelled: Bools) -> Audit:
+        times = self._times[labelled]
+        ends = (datetime.fromtimestamp(t, UTC) for t in (*times[:1], *times[-1:]) if t)
+        return Audit(len(times), 0, self._settings.audit.confidence, *ends)
+
+    def _during(self, period: tuple[float, float]) -> Bools:
+        during: Bools = (period[0] < self._times) & (self._times <= period[1])
+        return during & self._matches.judged
+
+    def _latest(self, rows: Bools, period: tuple[float, float]) -> Bools:
+        """A period with no end is the present, which looks back for a span."""
+        if period[1] < math.inf:
+            return rows
+        latest: Bools = self._times > self._times[rows].max(initial=0) - self._settings.audit.span
+        return rows & latest
+
+    def _drawn(self, rows: Bools) -> DrawnLabels:
+        examples, chances = self._matches.examples[rows], self._matches.chances[rows]
+        no_model = np.zeros((len(examples), len(self._settings.class_names)))
+        kind = KINDS[self._settings.kind]
+        return DrawnLabels.of(kind, examples, self._truth[rows], chances, no_model)
+
+    def _reports(self, rows: Bools) -> DrawnLabels:
+        due, shared = self._due[rows], ~self._matches.flagged[rows]
+        doubt = np.column_stack([self._share_doubt * shared, ratio(self._curve_doubt[rows], due)])
+        chance = np.where(shared, self._share * due, due)
+        return replace(self._drawn(rows), chance=chance, doubt=doubt)
+
+
+def beside_late(report: Report, late: Audit, settings: DomainSettings) -> Report:
+    """The report of a domain that has `truth`. Some `late` labels may be in no audited figure."""
+    audit, truth = report.audit, settings.truth
+    assert truth
+    if truth.reported == "never":  # its audit leaves out what was flagged
+        report = Report({}, audit)
+    if not report.classifiers and (truth.flagged or truth.shares[0] < 1):
+        spans = [time for each in (audit, late) for time in (each.start, each.end) if time]
+        start, end = min(spans, default=None), max(spans, default=None)
+        audit = structs.replace(audit, labels=audit.labels + late.labels, start=start, end=end)
+    return replace(report, audit=structs.replace(audit, waiting=late.waiting))
+
+
+def _of_flagger(matches: Matches, settings: DomainSettings, truth: TruthSettings) -> Notice | None:
+    """Without it, reviews would pass for the labels of the other examples."""
+    names = matches.examples.classifiers
+    if not truth.flagged or not names or settings.flaggers_among(names):
+        return None
+    message = (
+        f'`truth.flagged.by` names "{truth.flagged.by}", which gave no output, so no late label '
+        f"is used. The classifiers are {', '.join(names[:10])}."
+    )
+    return Notice("unmatched_labels", message)
+
+
+def _without_reports(reviewed: Matches, within: float) -> Matches:
+    """A flagged example that nobody reviewed may be reported, which would make precision too high.
+
+    A negative label can only be a review, so those show whether reviews are slower than is said.
+    """
+    delays = reviewed.heard - reviewed.examples.times
+    negative = delays[reviewed.truth == 0]
+    slowest = np.quantile(negative, _NEARLY_ALL, method="higher") if len(negative) else 0
+    late = delays > max(within, slowest)
+    truth, heard = (
+        np.where(late, UNANSWERED, reviewed.truth),
+        np.where(late, np.nan, reviewed.heard),
+    )
+    return replace(reviewed, truth=truth, heard=heard)
