@@ -104,7 +104,7 @@ class Counts:
         self._domain, self._config = window.domain, gold.dataset.config
         self._table, self._warnings = window.table, window.warnings
         self._reference = self._config.reference(window.domain)
-        self._gold = gold.rows.get(window.domain)
+        self._gold, self._late = gold.rows.get(window.domain), gold.late
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -122,11 +122,11 @@ class Counts:
             if config.references:
                 config.references.check(config, [self._domain])
             known = config.reference(self._domain)
-        method = method or (CALIBRATED if known or self._gold else None)
+        method = method or (CALIBRATED if known or self._gold or self._late else None)
         config = self._config.overridden({"methods": _config(method, {}).methods(self._domain)})
         window = DomainWindow(self._domain, self._table, {}, self._warnings, Evidence(known))
         sheets = {self._domain: self._gold} if self._gold else {}
-        ((_, found),) = estimated([window], {}, config, sheets, clock())
+        ((_, found),) = estimated([window], {}, config, sheets, self._late, clock())
         return found.view.leading
 
     def __add__(self, other: Self) -> Self:
@@ -134,6 +134,7 @@ class Counts:
             return NotImplemented
         if not (self._table and other._table):
             return self if self._table else other
+        self._refuse_late("added", other)
         if self._config.decoding_hash(self._domain) != other._config.decoding_hash(other._domain):
             raise InputError(
                 "these counts read outputs differently, so they cannot be added; "
@@ -145,7 +146,7 @@ class Counts:
         if wholes[:1] != wholes[-1:]:
             raise InputError("these counts have different references; give one to `estimate`")
         total = object.__new__(type(self))
-        total._domain, total._config = self._domain, self._config
+        total._domain, total._config, total._late = self._domain, self._config, {}
         total._reference = max(known, key=_detail, default=None)
         sheets = [counts._gold for counts in (self, other) if counts._gold]
         total._gold = SheetRows.together(sheets) if sheets else None
@@ -160,10 +161,11 @@ class Counts:
 
     def __getstate__(self) -> bytes:
         """In the versioned format, so that a pickle does not depend on our private classes."""
+        self._refuse_late("pickled")
         known = vars(self._config.domain(self._domain)) | vars(self._config.estimation)
         settings = {key: known[key] for key in _DOMAIN_KEYS + _ESTIMATION_KEYS}
         settings["limits"] = {"classes": self._config.limits.classes}
-        del settings["reference"]
+        del settings["reference"], settings["truth"]
         if self._reference:
             settings["reference"] = pack(StoredTable.of(self._reference.labelled))
         if self._gold:
@@ -177,12 +179,17 @@ class Counts:
         self._domain, settings, stored = unpack(state, tuple[str, dict[str, Any], StoredTable])
         labelled, warnings = settings.pop("reference", None), settings.pop("warnings", ())
         gold = settings.pop("gold", None)
-        self._config, self._table = _config(None, settings), stored.table()
+        self._config, self._table, self._late = _config(None, settings), stored.table(), {}
         kind = KINDS[self._config.domain(self._domain).kind]
         self._gold = gold and SheetRows.read(unpack(gold, StoredSheet), kind)
         classes = len(self._config.domain(self._domain).class_names)
         self._reference = labelled and Reference(unpack(labelled, StoredTable).table(), classes)
         self._warnings = tuple(Notice(code, said, tuple(names)) for code, said, names in warnings)
+
+    def _refuse_late(self, done: str, *others: Self) -> None:
+        if any(counts._late for counts in (self, *others)):
+            problem = f"counts with late labels cannot be {done}, since those are judged together"
+            raise InputError(f"{problem}; give the whole log and its labels to `estimate`")
 
     def __repr__(self) -> str:
         return f"<Counts of {self.examples:,} examples by {', '.join(self.classifiers)}>"
@@ -227,6 +234,7 @@ def _counted(
     options = ReadOptions(
         columns={role: str(name) for role, name in columns.items()},
         scores=[scores] if isinstance(scores, str) else list(scores),
+        any_times=config.takes_late_labels,
     )
     config = with_given_reference(config, settings.get("reference"), options)
     if config.references:  # the tables may well have the same columns

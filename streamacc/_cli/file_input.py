@@ -101,7 +101,8 @@ def counted(args: argparse.Namespace, config: Config, progress: ProgressBar) -> 
     """The files, with their labels if there are any. They can be read again while this lasts."""
     options = read_options(args, truth=args.truth, times=args.every is not None)
     config = with_references(config, args.config, options)
-    options = replace(options, truth=args.truth or TRUTH_COLUMN)
+    late = config.gold and config.takes_late_labels
+    options = replace(options, truth=args.truth or TRUTH_COLUMN, any_times=late)
     with rereading(args.files, progress) as opener:
         sources = read_files(args.files, config, options, opener)
         sheets: Sheets = {None: Sheet.read(args.gold, config, options)} if args.gold else {}

@@ -9,12 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._config.config import Config
+from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import Limits
 from streamacc._estimating.assess import DomainWindow, assess
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.finish import finish
 from streamacc._labels.audit.sheet import SheetRows
+from streamacc._labels.audited import Report, weigh
+from streamacc._labels.champion import ChampionTest
+from streamacc._labels.late.feeds import Feeds, beside_late
 from streamacc._methods.contract import Solution
+from streamacc._methods.evidence import TrueLabels
+from streamacc._results import Audit
 from streamacc._summaries.cells import has_output
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
@@ -53,17 +59,22 @@ def estimated(
     linked: Mapping[str, Table],
     config: Config,
     sheets: Mapping[str, SheetRows],
+    late: Mapping[str, Feeds],
     clock: tuple[datetime, Callable[[], float]],
     period: tuple[float, float] | None = None,
 ) -> Iterator[tuple[str, Estimated]]:
     """Each domain as it is done. A `period` may use the labels of the examples before its end."""
     start, end = period or (-math.inf, math.inf)
+    after = math.nextafter(start, -math.inf)
     families: dict[str, dict[str, DomainWindow]] = {}
     for window in windows:
-        if rows := sheets.get(window.domain):
-            evidence = replace(window.evidence, labels=rows[rows.time < end].labels or None)
+        rows, feeds = sheets.get(window.domain), late.get(window.domain)
+        if rows or feeds:
+            origins: list[TrueLabels] = [rows[rows.time < end].labels] if rows else []
+            origins += feeds.labels((start - feeds.reach, end), np.array([after])) if feeds else []
+            labels = TrueLabels.joined(origins) or None if origins else None
+            evidence = replace(window.evidence, labels=labels)
             if period:
-                after = math.nextafter(start, -math.inf)
                 evidence = replace(evidence, start=after, end=end, duration=end - start)
             window = replace(window, evidence=evidence)
         families.setdefault(config.family(window.domain), {})[window.domain] = window
@@ -77,5 +88,25 @@ def estimated(
                 if is_complete(own, table):
                     own = replace(own, probability=np.ones(len(own)), weight=np.ones(len(own)))
                 report = own.report(table, solution.without_labels if solution else None, settings)
+            if feeds := late.get(domain):
+                report = _with_late(report, feeds, (start, end), table, settings)
+            elif report and settings.truth and not is_complete(own, table):
+                report = beside_late(report, Audit(0, 0, settings.audit.confidence), settings)
             view = finish(found, table, settings, report, period)
             yield domain, Estimated(view, solution, found[0].segments)
+
+
+def _with_late(
+    report: Report | None,
+    feeds: Feeds,
+    period: tuple[float, float],
+    table: Table,
+    settings: DomainSettings,
+) -> Report:
+    """`report` is that of an audit's sheet, which stands if there is one."""
+    test = ChampionTest.of(settings, table, watched=False)
+    if report is None and (sample := feeds.sample(period, test)):
+        report = weigh([sample], settings, test)
+    report = report or Report({}, Audit(0, 0, settings.audit.confidence))
+    report = beside_late(report, feeds.audit(period), settings)
+    return replace(report, warnings=(*report.warnings, *filter(None, [feeds.notice])))

@@ -12,6 +12,7 @@ from streamacc._errors import InputError
 from streamacc._kinds import KINDS
 from streamacc._kinds.values.audited import discord
 from streamacc._labels.audit import design, sheet
+from streamacc._labels.audit.sampling import reviewed_anyway
 from streamacc._labels.champion import ChampionTest
 from streamacc._methods.posterior import vote_shares
 from streamacc._records.batch import Examples
@@ -82,10 +83,12 @@ def _chosen(
 
 
 def _table_rows(dataset: Dataset) -> dict[str, Ints]:
-    """The row in its domain's table of every example, in order; -1 if it has no output."""
+    """The row in its domain's table of every example, in order; -1 if it needs no label."""
     parts: dict[str, list[Any]] = defaultdict(list)
     for examples in dataset.examples(dataset.tables):
-        parts[examples.domain].append(dataset.rows(examples).astype(np.int32))  # half the memory
+        rows = dataset.rows(examples).astype(np.int32)  # half the memory
+        rows[reviewed_anyway(dataset.config.domain(examples.domain), examples)] = -1
+        parts[examples.domain].append(rows)
     return {domain: np.concatenate(parts.pop(domain)) for domain in dataset.tables}
 
 

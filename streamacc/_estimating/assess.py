@@ -11,6 +11,7 @@ from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import Recorder
+from streamacc._estimating.unreviewed import Unreviewed
 from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
 from streamacc._methods.checks import Screening, with_least_noise
@@ -54,7 +55,7 @@ class DomainWindow:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """The record, and the solution behind it if its status is `ok`."""
+    """The record, and the solution behind it if all its figures are known."""
 
     estimate: Estimate
     solution: Solution | None
@@ -159,14 +160,25 @@ class _Case:
                 outcome, warnings = without_habits(outcome, warnings)
                 doubts = warnings + self._screening.for_method(method).warnings
                 estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
-                self._found[name] = Assessment(estimate, outcome, segments, name in self._listed)
+                found = Assessment(estimate, outcome, segments, name in self._listed)
+                self._found[name] = self._beside_queue(found) if method.uses_evidence else found
                 return
+            except Refusal as refusal:
+                outcome = refusal
             except Exception as fault:  # noqa: BLE001 - as above
                 outcome = _failure(name, fault, [self._problem])
         estimate = self._recorder.refused(
             name, outcome, warnings + self._screening.warnings, segments
         )
         self._found[name] = Assessment(estimate, None, segments, name in self._listed)
+
+    def _beside_queue(self, found: Assessment) -> Assessment:
+        """Drift and audits get no solution whose classes are a guess."""
+        if not ((truth := self._settings.truth) and truth.flagged and found.solution):
+            return found
+        unreviewed = Unreviewed(self._problem, found.solution, truth)
+        solution = None if unreviewed.only_precision else found.solution
+        return replace(found, estimate=unreviewed.applied(found.estimate), solution=solution)
 
     def assessments(self) -> list[Assessment]:
         """Beside `calibrated`, a default method that has nothing to say is left out."""

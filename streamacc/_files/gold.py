@@ -15,6 +15,7 @@ from streamacc._dataset.assess import Estimated, estimated, is_complete
 from streamacc._dataset.audit import LocatedExample, locate
 from streamacc._dataset.by_example import Combiner
 from streamacc._dataset.dataset import Dataset
+from streamacc._dataset.late import LateLabel, feeds_of
 from streamacc._dataset.survey import WrittenLabels
 from streamacc._dataset.totals import DatasetTotals
 from streamacc._dataset.vetting import vetted_sheet
@@ -41,20 +42,23 @@ class _Row(NamedTuple):
 
 
 class Gold:
-    """`rows` has each domain's examples that are on the sheets, and `labels` theirs by id."""
+    """`rows` has each domain's examples that are on the sheets, and `labels` theirs by id.
+
+    In a domain that has `truth`, the labels that no audit asked for are `late` ones.
+    """
 
     def __init__(self, sheets: Sheets, dataset: Dataset) -> None:
         """The sheet under None says itself which domains it is of. There may be no sheet."""
         self.dataset = dataset
         self._read: dict[str, dict[str, _Row]] = {}
         self._readers: dict[str, tuple[Callable[[str], int | None], str]] = {}
+        self._came: dict[str, list[LateLabel]] = defaultdict(list)
         for domain, sheet in sheets.items():
             lines = defaultdict(list)
             for line in sheet.rows:
                 lines[self._domain_of(sheet, line, domain)].append(line)
             for name, own in lines.items():
-                for line, label in sheet.labels(own, dataset.config.domain(name)).items():
-                    self._add(sheet, line, name, label)
+                self._take(sheet, name, sheet.labels(own, dataset.config.domain(name)))
             self._warn_of_context(sheet)
         self.labels = {
             domain: {
@@ -62,16 +66,19 @@ class Gold:
             }
             for domain in dataset.tables
         }
+        for domain, came in self._came.items():
+            self.labels[domain] |= {c.id: c.label for c in sorted(came, key=lambda c: c.time or 0)}
         if sheets and not any(self.labels.values()):
             name = next(iter(sheets.values())).name
             raise InputError(f"{name} has no labels; fill in some of its label column")
         located = locate(dataset, self._read) if sheets else {}
         self.rows = {domain: self._rows(domain, found) for domain, found in located.items()}
+        self.late = {domain: feeds_of(dataset, domain, came) for domain, came in self._came.items()}
 
     def estimated(self, totals: DatasetTotals) -> Iterator[tuple[str, Estimated]]:
         """Each domain as it is done: of the whole dataset, or of one of its periods."""
-        windows = totals.windows()
-        return estimated(windows, totals.linked, totals.config, self.rows, clock(), totals.period)
+        counts = totals.windows(), totals.linked, totals.config
+        return estimated(*counts, self.rows, self.late, clock(), totals.period)
 
     def combiners(self, found: Mapping[str, Estimated]) -> dict[str, Combiner]:
         """For the domains that have an estimate."""
@@ -115,6 +122,9 @@ class Gold:
                     "`defaults: {audit: {random_labels: true}}`"
                 )
                 raise row.sheet.error(row.line, problem)
+        truth = self.dataset.config.domain(domain).truth
+        if truth and truth.reported == "never":
+            return  # its audit leaves out what was flagged
         if chances.all() and (share := (1 / chances).sum() / examples) < _LEAST_REPRESENTED:
             log.warning(
                 "the sheet stands for only %s of %s, which biases the audit; "
@@ -143,7 +153,20 @@ class Gold:
             raise sheet.error(line, problem)
         return domain
 
-    def _add(self, sheet: Sheet, line: int, domain: str, written: str) -> None:
+    def _take(self, sheet: Sheet, domain: str, labels: Mapping[int, str]) -> None:
+        """If every example has a label, it does not matter how they came."""
+        late = self.dataset.config.domain(domain).truth is not None
+        if late:
+            labelled = {sheet.key(line) for line, written in labels.items() if written}
+            late = len(labelled) < self.dataset.tables[domain].examples
+        for line, written in labels.items():
+            key, label = self._labelled(sheet, line, domain, written)
+            if not late or sheet.probability(line):
+                self._add(sheet, line, domain, key, label)
+            elif label >= 0:
+                self._came[domain].append(LateLabel(key, label, sheet.time(line)))
+
+    def _labelled(self, sheet: Sheet, line: int, domain: str, written: str) -> tuple[str, int]:
         if domain not in self._readers:
             settings = self.dataset.config.domain(domain)
             reader = KINDS[settings.kind].reader(settings, TRUTH)
@@ -156,6 +179,9 @@ class Gold:
             label = SKIPPED if sheet.skipped(line) else UNANSWERED
         if not key:
             raise sheet.error(line, "the id is empty")
+        return key, label
+
+    def _add(self, sheet: Sheet, line: int, domain: str, key: str, label: int) -> None:
         read = self._read.setdefault(domain, {})
         earlier = read.get(key)
         if earlier is None or earlier.label == UNANSWERED or earlier.label < 0 <= label:

@@ -224,7 +224,8 @@ class RecordFile:
             raise Rejection("invalid_record", f'a batch needs a "{options.truth}" for each example')
         if options.times and record.timestamp is None:
             raise Rejection("invalid_timestamp", "periods need a timestamp in every record")
-        time = seconds_of(record.timestamp) if options.times else 0.0
+        dated = (options.times or options.any_times) and record.timestamp is not None
+        time = seconds_of(record.timestamp) if dated else 0.0
         classifier = record.classifier if batch.partial else None
         identified = None not in batch.ids
         examples = gathered[record.domain, classifier, identified]
@@ -258,7 +259,7 @@ class RecordFile:
             partial=classifier is not None,
             segments=examples.segments,
             context=examples.context,
-            times=np.array(examples.times) if self._options.times else None,
+            times=np.array(examples.times) if any(examples.times) else None,
             identified=identified,
         )
 

@@ -27,6 +27,7 @@ class ReadOptions:
     ignore: Collection[str] = ()
     truth: str | None = None
     times: bool = False  # whether each example's time is wanted
+    any_times: bool = False  # whether it is read where there is one
     encoding: str = "utf-8"
     domain: str | None = None  # of rows that name none; by default, the file's name
     topic: str = ""  # whose mapping is tried first; by default, the domain
@@ -83,7 +84,7 @@ def find_roles(
         raise columns.lack(TIMESTAMP, "periods need a timestamp column")
     if not (outputs := [output] if output else columns.left) and truth is None:
         raise columns.error("no column is left to be a classifier")
-    timestamp = found[TIMESTAMP] if options.times else None
+    timestamp = found[TIMESTAMP] if options.times or options.any_times else None
     return Roles(found[ID], found[DOMAIN], timestamp, truth, classifier, outputs, segments, context)
 
 

@@ -23,11 +23,13 @@ from streamacc._dataset.dataset import Dataset
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.arrays import columns_of
 from streamacc._files.examples import read_cells
-from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions, keys_of
+from streamacc._files.rows import AS_WRITTEN, TIMESTAMP, TRUTH_COLUMN, ReadOptions, keys_of
 from streamacc._files.text import name_of
+from streamacc._files.times import seconds_of
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.ratings import PeoplesRatings
 from streamacc._records.batch import id_key
+from streamacc._records.rejection import Rejection
 
 SHEET_COLUMNS = ("domain", "id", "probability", "label")
 SKIPPED_COLUMN = "skipped"
@@ -77,7 +79,7 @@ class Sheet:
     def of(cls, table: Any, options: ReadOptions) -> "Sheet":
         """A table in memory, whose ids are never marked."""
         try:
-            columns = columns_of(table, {*OWN_COLUMNS, *options.columns.values()})
+            columns = columns_of(table, {*OWN_COLUMNS, TIMESTAMP, *options.columns.values()})
         except InputError as error:
             raise InputError("gold: give a table with the columns id and label") from error
         if len(set(map(len, columns.values()))) > 1:
@@ -126,6 +128,13 @@ class Sheet:
             way_out = "keep the one that `audit` wrote, with all its digits"
             raise self.error(line, f"{problem}; {way_out}")
         return probability
+
+    def time(self, line: int) -> float | None:
+        """When its label came, if it says."""
+        try:
+            return seconds_of(written) if (written := self.cell(line, TIMESTAMP)) else None
+        except Rejection as rejection:
+            raise self.error(line, rejection.detail) from None
 
     def context(self, line: int) -> dict[str, str]:
         cells = self.rows[line].items()

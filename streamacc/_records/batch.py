@@ -186,6 +186,15 @@ class Examples:
     def keys(self) -> list[str]:
         return id_keys(self.ids)
 
+    def take(self, rows: Ints) -> "Examples":
+        """These rows, of what a stream keeps."""
+        segments, context = (
+            {name: taken(column, rows) for name, column in columns.items()}
+            for columns in (self.segments, self.context)
+        )
+        kept = self.domain, self.classifiers, self.cells[rows], taken(self.ids, rows)
+        return Examples(*kept, segments=segments, context=context)
+
     def values_of(self, fields: Iterable[str]) -> dict[str, Coded]:
         """These fields of `segments`, with None throughout for one that is lacking."""
         given, size = self.segments, len(self.cells)

@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 from datetime import UTC, datetime
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 from msgspec import structs
@@ -29,9 +30,11 @@ from streamacc._wire.monitors import UNANSWERED, Levels
 _RANGE_REACH = NormalDist().inv_cdf(0.95)  # a range of shares is taken for a 90% interval
 _NEARLY_ALL = 0.99  # of the reviews
 
+Period: TypeAlias = tuple[float, float] | None  # None is the present
+
 
 class Feeds:
-    """Its arrays have a row for each of the matches' examples. A period is (start, end]."""
+    """Its arrays have a row for each of the matches' examples."""
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class Feeds:
         if self.notice:
             matches = matches[np.zeros(len(matches.truth), bool)]
         self._matches, self._settings, self._within = matches, settings, truth.longest
+        self.reach = truth.longest + settings.audit.span  # how far back labels bear on a window
         self._times, flagged = matches.examples.times, matches.flagged
         self.reviews = self.rest = None
         self._feeds: list[tuple[Bools, Settling]] = []
@@ -59,32 +63,33 @@ class Feeds:
                 matches[~flagged], truth, now, levels, levels.gaps, settings.binary
             )
             self._feeds.append((~flagged, self.rest))
-        self.waiting = sum(feed.waiting for _, feed in self._feeds)
         self.notice = next((feed.notice for _, feed in self._feeds if feed.notice), self.notice)
 
         self._truth = np.full(len(flagged), UNANSWERED)
-        self._of_reports = np.zeros(len(flagged), bool)
+        self._of_reports, self._waiting = np.zeros((2, len(flagged)), bool)
         self._due, self._curve_doubt = np.zeros((2, len(flagged)))
         for own, feed in self._feeds:
             self._truth[own], self._of_reports[own] = feed.truth, feed.of_reports
             self._due[own], self._curve_doubt[own] = feed.due, feed.doubt
+            self._waiting[own] = feed.waiting
         least, self._share = truth.shares[0], sum(truth.shares) / 2
         self._share_doubt = math.log(self._share / least) / _RANGE_REACH
         self._is_whole = self.rest is not None and least == 1  # so that `audited` can be told
 
-    def labels(self, period: tuple[float, float], edges: Floats) -> list[DrawnLabels]:
+    def labels(self, period: Period, edges: Floats) -> list[DrawnLabels]:
         """Those of a period's examples. No row stands for examples on both sides of an edge."""
         counted = self._during(period) & (self._due > 0) & (self._truth != UNANSWERED)
         found, suspected = [], self._matches.suspicion > 0
         for own, _ in self._feeds:
             if (known := counted & own & ~self._of_reports).any():
                 found.append(self._drawn(self._latest(known, period)))
-            for alike in suspected, ~suspected:  # so that weights are even within each
-                if (reports := counted & own & self._of_reports & alike).any():
-                    found.append(merged(self._reports(reports), self._within, edges))
+            reports = counted & own & self._of_reports
+            # They are apart so that weights are even within each.
+            each = (rows for rows in (reports & suspected, reports & ~suspected) if rows.any())
+            found += (merged(self._reports(rows), self._within, edges) for rows in each)
         return found
 
-    def sample(self, period: tuple[float, float], test: ChampionTest | None) -> LabelSample | None:
+    def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
         settled = self._during(period) & (self._due == 1) & self._is_whole
         for own, feed in self._feeds:
@@ -104,24 +109,26 @@ class Feeds:
         totals = examples.totals(), None if champion is None else examples.totals(champion)
         return LabelSample(labels, self._audit(labelled), 0, *totals)
 
-    def audit(self, period: tuple[float, float]) -> Audit:
+    def audit(self, period: Period) -> Audit:
         """The labels that have come and that count."""
         came = (self._truth != UNANSWERED) & (~self._of_reports | (self._truth == 1))
-        audit = self._audit(self._during(period) & (self._due > 0) & came)
-        return structs.replace(audit, waiting=self.waiting)
+        during = self._during(period)
+        audit = self._audit(during & (self._due > 0) & came)
+        return structs.replace(audit, waiting=int((during & self._waiting).sum()))
 
     def _audit(self, labelled: Bools) -> Audit:
         times = self._times[labelled]
         ends = (datetime.fromtimestamp(t, UTC) for t in (*times[:1], *times[-1:]) if t)
         return Audit(len(times), 0, self._settings.audit.confidence, *ends)
 
-    def _during(self, period: tuple[float, float]) -> Bools:
-        during: Bools = (period[0] < self._times) & (self._times <= period[1])
+    def _during(self, period: Period) -> Bools:
+        start, end = period or (-math.inf, math.inf)
+        during: Bools = (start <= self._times) & (self._times < end)
         return during & self._matches.judged
 
-    def _latest(self, rows: Bools, period: tuple[float, float]) -> Bools:
-        """A period with no end is the present, which looks back for a span."""
-        if period[1] < math.inf:
+    def _latest(self, rows: Bools, period: Period) -> Bools:
+        """The present looks back for a span."""
+        if period:
             return rows
         latest: Bools = self._times > self._times[rows].max(initial=0) - self._settings.audit.span
         return rows & latest

@@ -20,7 +20,7 @@ from streamacc._config.monitors import Reporting
 from streamacc._labels.late.delays import Delays
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.rates import ratio
-from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._wire.monitors import LabelGap, RejectedLabels
 
 _FEWEST_DELAYS = 30
@@ -33,6 +33,7 @@ _STILL_LOST = 0.3  # and that for a known gap, which ends when about 85% of them
 _NEARLY_ALL = 0.9  # of an example's label
 _NEGLIGIBLE = 0.02  # of an example's label
 _NEGLIGIBLE_AT_RANDOM = 0.1  # of the labels, where a missing one is not taken for a negative
+_TELLING = 0.25  # of its reports, before which a young example says little of their rate
 _SHORT = 0.75  # of the usual rate of reports
 _SURE = 5  # standard errors, for the clearest of some thousands of stretches
 _CUTS = 80  # where a stretch may begin or end
@@ -95,9 +96,11 @@ class Feed:
             if lost > max(1, tolerable * (self._labelled / self._chances)[exposed].sum()):
                 yield from self._gap(exposed.astype(np.float64), (a, b), ())
 
-    def shortfall(self, due: Floats) -> Iterator[LabelGap]:
-        """The stretch that most clearly lacks part of the reports that are `due`."""
-        among = due > 0
+    def shortfall(self, among: Bools) -> Iterator[LabelGap]:
+        """The stretch of these examples that most clearly lacks part of the reports due so far."""
+        due = self._share_by(self._curve.delivered) * self._curve.is_whole
+        due[self._times <= self._now - self._truth.within] = 1
+        among = among & (due >= _TELLING)
         times, weights, due = self._times[among], 1 / self._chances[among], due[among]
         reported, flagged = self._labelled[among], self._flagged[among]
         if not 0 < reported.sum() < len(reported):
@@ -155,7 +158,11 @@ def _contrast(
     outside = sums[:, -1:] - inside
     spread = ((weights * (values - np.average(values, weights=weights))) ** 2).sum()
     theirs, others = ratio(*inside), ratio(*outside)
-    return theirs, others, (theirs - others) * np.sqrt(ratio(inside[1] * outside[1], spread))
+    return (
+        theirs,
+        others,
+        (theirs - others) * np.sqrt(ratio(inside[1] * outside[1], spread).clip(0)),
+    )
 
 
 def _usual(lengths: Floats) -> float:

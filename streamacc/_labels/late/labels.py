@@ -1,6 +1,5 @@
 """A domain's late labels at its owner, worked out again only when something has changed."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -19,7 +18,6 @@ from streamacc._wire.monitors import UNANSWERED
 
 _TOLERABLE_UNMATCHED = 0.1
 _LATEST_LABELS = 200
-_PRESENT = -math.inf, math.inf
 
 
 class LateLabels:
@@ -44,13 +42,13 @@ class LateLabels:
     def sample(self, test: ChampionTest | None, counted: float, now: float) -> LabelSample | None:
         feeds = self._feeds(counted, now)
         if self._sampled != (feeds, test):
-            self._sampled, sample = (feeds, test), feeds.sample(_PRESENT, test)
+            self._sampled, sample = (feeds, test), feeds.sample(None, test)
             if not _alike(sample, self._sample):
                 self._sample = sample
         return self._sample
 
     def audit(self, counted: float, now: float) -> Audit:
-        return self._feeds(counted, now).audit(_PRESENT)
+        return self._feeds(counted, now).audit(None)
 
     def warning(self, counted: float, now: float) -> Notice | None:
         """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
@@ -62,10 +60,8 @@ class LateLabels:
                 "than one example. Those examples are left out. Give each an id of its own."
             )
             return Notice("unmatched_labels", message)
-        times = matches.label_times
-        missed = ~matches.label_found[
-            (times > now - self._settings.audit.span) & (times <= counted)
-        ]
+        times, span = matches.label_times, self._settings.audit.span
+        missed = ~matches.label_found[(times > now - span) & (times <= counted)]
         if (
             len(missed)
             and min(missed.mean(), missed[-_LATEST_LABELS:].mean()) > _TOLERABLE_UNMATCHED
@@ -88,10 +84,7 @@ class LateLabels:
     def _feeds(self, counted: float, now: float) -> Feeds:
         matches, read = self.memory.matches(self.classifiers, now), min(counted, now)
         waits = [feed.within for feed in (self._truth, self._truth.flagged) if feed]
-        state = (
-            matches,
-            np.searchsorted(matches.examples.times, read - np.array(waits), "right").tolist(),
-        )
+        state = matches, [int((matches.examples.times <= read - wait).sum()) for wait in waits]
         if self._settled and self._settled[0] == state:
             return self._settled[1]
         feeds = Feeds(matches, self._settings, self._truth, read, self.memory.levels)
@@ -100,7 +93,7 @@ class LateLabels:
             self.memory.record(*(feed.gaps if feed else [] for feed in (feeds.rest, feeds.reviews)))
         window = self._settings.window
         panes = np.arange(window.oldest_pane(now), window.pane_at(now) + 1) * window.pane_seconds
-        labels = feeds.labels(_PRESENT, panes)
+        labels = feeds.labels(None, panes)
         if len(labels) != len(self._labels) or not all(map(_alike, labels, self._labels)):
             self._labels = labels
         return feeds

@@ -23,7 +23,7 @@ from streamacc._labels.late.ranking import (
 )
 from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._summaries.cells import Floats, has_output
 from streamacc._units import HOUR
 from streamacc._wire.counts import Remembered
 from streamacc._wire.entries import Entries, Store

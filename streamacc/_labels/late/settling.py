@@ -65,7 +65,7 @@ class Settling:
             # What a model flags is often looked into sooner, so it has a curve of its own.
             for alike in matches.suspicion > 0, matches.suspicion == 0:
                 self._count_young(self.of_reports & seen & alike, overdue)
-        short = list(feed.shortfall(self.due * self.of_reports))
+        short = list(feed.shortfall(self.of_reports & seen))
         for gap in short:
             self.due[_inside(gap, times)] = 0
         for among in ~overdue, *(_inside(gap, times) for gap in (*unseen, *short)):
@@ -79,7 +79,7 @@ class Settling:
             lost |= lacking & overdue
             if lacking.any():
                 self.notice = self.notice or _notice(gap, rejected=gap in rejections)
-        self.waiting = int(((self.due < 1) & ~lost & matches.judged).sum())
+        self.waiting = (self.due < 1) & ~lost
 
     def _count_young(self, among: Bools, overdue: Bools) -> None:
         times, heard = self.matches.examples.times, self.matches.heard

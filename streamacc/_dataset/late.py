@@ -1,0 +1,86 @@
+"""Matches a file's late labels with its examples. All are at hand, so none is sampled away."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamacc._dataset.dataset import Dataset
+from streamacc._errors import InputError
+from streamacc._labels.late.feeds import Feeds
+from streamacc._labels.late.matching import Matches, matched, queued, suspicion
+from streamacc._labels.rows import Rows, tickets_of
+from streamacc._summaries.cells import cells_of, has_output
+from streamacc._wire.monitors import Levels
+
+log = logging.getLogger(__name__)
+
+_TOLERABLE_UNMATCHED = 0.1
+
+
+class LateLabel(NamedTuple):
+    id: str
+    label: int
+    time: float | None  # when it came
+
+
+def feeds_of(dataset: Dataset, domain: str, labels: Sequence[LateLabel]) -> Feeds:
+    """The labels are taken to have been gathered when the last of them, or of the examples, came.
+
+    Examples with no time are all taken to be older than `within`.
+    """
+    settings, examples = dataset.config.domain(domain), _examples(dataset, domain)
+    truth = settings.truth
+    assert truth
+    ids, classes, times = zip(*labels, strict=True)
+    dated = bool(examples.times.any())
+    timed = dated and None not in times
+    moments = np.array(times) if timed else np.zeros(len(ids))
+    came = Rows(("label",), tickets_of(ids), moments, cells_of(np.array(classes)[:, None]))
+    came = came[np.argsort(came.times, kind="stable")]
+    _check_ids(domain, examples, came)
+    found, heard = matched(examples, examples.times, came, math.inf, math.inf)
+    # A label that bears the time of its example says nothing of when it came.
+    timed = timed and bool(np.mean((heard == examples.times)[found >= 0]) < 0.5)
+    if not timed:
+        heard = np.where(found >= 0, examples.times, np.nan)
+    if dated and not timed and truth.within:
+        log.warning(
+            "%r: labels may yet come for the examples of the last `truth.within`, so those rest on "
+            "the earlier ones; to use theirs too, say when each label came in a column `timestamp`",
+            domain,
+        )
+    now = max(examples.times[-1], np.nanmax(heard)) if dated else 2 * truth.longest
+    kinds = queued(settings, examples) == 1, suspicion(examples), np.ones(len(examples), bool)
+    unsampled = np.ones(len(examples)), found, heard, 0, np.empty(0), np.empty(0, bool)
+    matches = Matches(examples, *unsampled, *kinds, timed=timed)
+    return Feeds(matches, settings, truth, float(now), Levels(truth.favours_flagged, {}))
+
+
+def _examples(dataset: Dataset, domain: str) -> Rows:
+    """Those that have an output, oldest first."""
+    parts, names = [], dataset.tables[domain].classifiers
+    for each in dataset.examples([domain]):
+        times = np.zeros(len(each.cells)) if each.times is None else each.times
+        rows = Rows(names, tickets_of(each.keys), times, dataset.cells(each), dataset.tags(each))
+        parts.append(rows[has_output(rows.cells).any(axis=1)])
+    rows = Rows.joined(parts)
+    return rows[np.argsort(rows.times, kind="stable")]
+
+
+def _check_ids(domain: str, examples: Rows, labels: Rows) -> None:
+    if len(np.unique(examples.tickets)) < len(examples):
+        problem = "some examples have no id, or share one"
+        raise InputError(f"{domain}: {problem}; late labels need an id for each example")
+    missed = 1 - np.isin(labels.tickets, examples.tickets).mean()
+    if missed == 1:
+        raise InputError(f"{domain}: no label has the id of an example; write the ids alike")
+    if missed > _TOLERABLE_UNMATCHED:
+        log.warning(
+            "%r: %s of the labels match no example; that does no harm if they are of another "
+            "time, but see that the ids are written alike",
+            domain,
+            f"{missed:.0%}",
+        )
