@@ -65,7 +65,7 @@ def _examples(dataset: Dataset, domain: str) -> Rows:
     for each in dataset.examples([domain]):
         times = np.zeros(len(each.cells)) if each.times is None else each.times
         rows = Rows(names, tickets_of(each.keys), times, dataset.cells(each), dataset.tags(each))
-        parts.append(rows[has_output(rows.cells).any(axis=1)])
+        parts.append(rows[np.flatnonzero(has_output(rows.cells).any(axis=1))])
     rows = Rows.joined(parts)
     return rows[np.argsort(rows.times, kind="stable")]
 

@@ -65,7 +65,7 @@ class Unreviewed:
                 field: {estimate.positive: by_class[estimate.positive]}
                 for field in ("precision", "precision_interval")
                 if name in self._flaggers
-                and estimate.positive in (by_class := getattr(figures, field) or ())
+                and estimate.positive in (by_class := getattr(figures, field) or {})
             }
             return replace(_without_figures(figures), stderr=None, **kept)
 

@@ -45,7 +45,9 @@ class Delays:
         least = longest.min(initial=0) - instant
         shortest = np.clip(since[some] - times, least, longest - instant)
         levels = np.linspace(0, 1, _QUANTILES)
-        ends = np.quantile([shortest, longest], levels, 1, method="nearest") if len(times) else []
+        ends = np.empty(0)
+        if len(times):
+            ends = np.quantile([shortest, longest], levels, 1, method="nearest")
         self._knots = np.union1d(ends, [least, *np.linspace(0, within, _EVEN_KNOTS)])
         self._ready = self._below(longest) - self._below(shortest)
         ages = np.where(overdue[some] | (not self.is_whole), within, moments[-1] - times)
@@ -59,7 +61,8 @@ class Delays:
         """The standard error of `share_by`, by the Bayesian bootstrap."""
         weights = np.random.default_rng(0).exponential(size=(len(self._ready), _RESAMPLES))
         errors = self._fitted(weights).std(axis=1, ddof=1)
-        return np.interp(ages, self._knots, errors)
+        doubt: Floats = np.interp(ages, self._knots, errors)
+        return doubt
 
     def _below(self, delays: Floats) -> Floats:
         """How much of each stretch between two knots is below each delay."""

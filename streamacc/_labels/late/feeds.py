@@ -118,8 +118,11 @@ class Feeds:
 
     def _audit(self, labelled: Bools) -> Audit:
         times = self._times[labelled]
-        ends = (datetime.fromtimestamp(t, UTC) for t in (*times[:1], *times[-1:]) if t)
-        return Audit(len(times), 0, self._settings.audit.confidence, *ends)
+        audit = Audit(len(times), 0, self._settings.audit.confidence)
+        if not times.any():
+            return audit
+        start, end = (datetime.fromtimestamp(time, UTC) for time in times[[0, -1]])
+        return structs.replace(audit, start=start, end=end)
 
     def _during(self, period: Period) -> Bools:
         start, end = period or (-math.inf, math.inf)

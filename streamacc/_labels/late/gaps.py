@@ -98,8 +98,8 @@ class Feed:
 
     def shortfall(self, among: Bools) -> Iterator[LabelGap]:
         """The stretch of these examples that most clearly lacks part of the reports due so far."""
-        due = self._share_by(self._curve.delivered) * self._curve.is_whole
-        due[self._times <= self._now - self._truth.within] = 1
+        overdue = self._times <= self._now - self._truth.within
+        due = np.where(overdue, 1, self._share_by(self._curve.delivered) * self._curve.is_whole)
         among = among & (due >= _TELLING)
         times, weights, due = self._times[among], 1 / self._chances[among], due[among]
         reported, flagged = self._labelled[among], self._flagged[among]
@@ -108,8 +108,9 @@ class Feed:
         cuts = np.searchsorted(times, times[:: 1 + len(times) // _CUTS])
         cuts = np.unique([*cuts, len(times)])
         first, last = (cuts[each] for each in np.triu_indices(len(cuts), 1))
-        rate, usual, fall = _contrast(reported / due, weights * due, first, last)
-        theirs, others, rise = _contrast(flagged, weights * (due - reported), first, last)
+        stretches = first, last, overdue[among]  # what is usual must not depend on the curve
+        rate, usual, fall = _contrast(reported / due, weights * due, *stretches)
+        theirs, others, rise = _contrast(flagged, weights * (due - reported), *stretches)
         explained = (usual - rate) * (np.average(flagged, weights=weights * reported) - others)
         short = (rate < _SHORT * usual) & (theirs - others > explained / 2) & (rise > _SURE)
         if (clarity := -fall * short).max() > _SURE:
@@ -150,19 +151,17 @@ class Feed:
 
 
 def _contrast(
-    values: Floats, weights: Floats, first: Ints, last: Ints
+    values: Floats, weights: Floats, first: Ints, last: Ints, usual: Bools
 ) -> tuple[Floats, Floats, Floats]:
-    """The mean inside each stretch, that outside it, and their difference in standard errors."""
-    sums = np.pad(np.cumsum([weights * values, weights], axis=1), ((0, 0), (1, 0)))
+    """The mean in each stretch, that of the `usual` rows outside, and the z of their difference."""
+    terms = np.array([weights * values, weights])
+    sums, usual_sums = (np.pad(t.cumsum(axis=1), ((0, 0), (1, 0))) for t in (terms, terms * usual))
     inside = sums[:, last] - sums[:, first]
-    outside = sums[:, -1:] - inside
+    outside = usual_sums[:, -1:] - usual_sums[:, last] + usual_sums[:, first]
     spread = ((weights * (values - np.average(values, weights=weights))) ** 2).sum()
     theirs, others = ratio(*inside), ratio(*outside)
-    return (
-        theirs,
-        others,
-        (theirs - others) * np.sqrt(ratio(inside[1] * outside[1], spread).clip(0)),
-    )
+    precision = ratio(inside[1] * outside[1], spread).clip(0)
+    return theirs, others, (theirs - others) * np.sqrt(precision)
 
 
 def _usual(lengths: Floats) -> float:

@@ -92,8 +92,8 @@ class LateLabels:
         if self.classifiers and len(matches.examples):
             self.memory.record(*(feed.gaps if feed else [] for feed in (feeds.rest, feeds.reviews)))
         window = self._settings.window
-        panes = np.arange(window.oldest_pane(now), window.pane_at(now) + 1) * window.pane_seconds
-        labels = feeds.labels(None, panes)
+        panes = np.arange(window.oldest_pane(now), window.pane_at(now) + 1, dtype=np.float64)
+        labels = feeds.labels(None, panes * window.pane_seconds)
         if len(labels) != len(self._labels) or not all(map(_alike, labels, self._labels)):
             self._labels = labels
         return feeds
