@@ -36,6 +36,9 @@ from streamacc._summaries.table import Table
 
 _GROUPS = 16  # of scores, in a draw
 _REMEMBERED = 100  # labels of the rarer class, after which older ones fade
+_WALK = 0.05  # of each term of a curve's shape, for each doubling of the labels' age
+_BENT, _MOST_MOVE = 0.22, 2.0  # the same for each logit by which its level has moved, up to so many
+_INFORMATION = 0.1  # that one label has of such a term
 _FEWEST_OF_A_CLASS = 3  # labels, for a classifier that the reference cannot rank
 _FIRST_NORMAL = 600  # past those that the patterns' draws begin with
 _EDGE = 1e-9
@@ -148,7 +151,10 @@ class Ranker(NamedTuple):
         curve = curve._replace(logits=levelled(curve.logits, outputs, cell, by_cell))
         if taught and labelled:
             prior = score_curves.TRIED if start else score_curves.UNTRIED
-            bent = score_curves.fitted(curve.logits, outputs, labelled, prior, 2, taught.lag)
+            stray = _WALK**2 * taught.lag
+            if start:
+                stray += _unsettled(curve.logits - start.logits, outputs, known.sum())
+            bent = score_curves.fitted(curve.logits, outputs, labelled, prior, 2, stray)
             curve = Curve(bent.logits, np.vstack([bent.doubt, curve.doubt]))
         sides = sums_by(patterns.labels[:, column] + 1, truths[:, 1], 3)[1:]
         logits = levelled(curve.logits, rest, SIDE, sides - sums_by(SIDE, known[1]))
@@ -176,6 +182,12 @@ def by_bin(outputs: Floats, positives: Floats, variance: Floats | float = 0.0) -
     by_step = np.array(np.broadcast_arrays(outputs, positives, variance))[..., held]
     outputs, positives, variance = np.add.reduceat(by_step, firsts, axis=-1)[..., ::-1]
     return Ranking(outputs, positives, variance, LOWEST_SCORE[held[firsts]][::-1])
+
+
+def _unsettled(moves: Floats, outputs: Floats, labels: float) -> float:
+    """A curve whose level has moved may have bent as well, which only the window's labels show."""
+    variance = _BENT**2 * min(np.average(moves**2, weights=outputs), _MOST_MOVE**2)
+    return float(variance / (1 + _INFORMATION * labels * variance))
 
 
 def _telling(labels: Labelled) -> bool:

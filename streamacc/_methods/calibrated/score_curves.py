@@ -24,7 +24,6 @@ CELL = CELL_OF_STEP.astype(np.int64)
 _BUMPS, _BUMP_WIDTH, _BUMP_SIZE = np.arange(-2.5, 3), 0.7, 0.7
 _LEVEL = 5.0  # the prior spread of a level, which is as good as free
 _WARY = 0.5  # a power of the weights: the spread gives the less likely τ more than their due
-_WALK = 0.05  # of each β, for each doubling of the labels' age
 _SATURATED = 1e-4  # beyond it, a score says more of the model than of the class
 _MOST_STEPS, _SETTLED, _LONGEST_STEP = 30, 0.01, 2.0
 _EDGE = 1e-12
@@ -55,9 +54,12 @@ class Labelled(NamedTuple):
 
 
 def fitted(
-    start: Floats, outputs: Floats, labels: Labelled, prior: Prior, levels: int, lag: float = 0
+    start: Floats, outputs: Floats, labels: Labelled, prior: Prior, levels: int, stray: float = 0
 ) -> Curve:
-    """With two `levels`, each side of the threshold has its own. `lag` is as `age.unseen` gives."""
+    """With two `levels`, each side of the threshold has its own.
+
+    `stray` is the variance by which each β may have changed since the labels.
+    """
     shapes, seen = _shapes(outputs), labels.examples > 0
     effects = np.vstack([_LEVEL * np.eye(levels)[:, SIDE % levels], shapes])
     sizes = np.array(prior.sizes)[:, None] ** (np.arange(len(effects)) >= levels)
@@ -80,7 +82,7 @@ def fitted(
     support += np.log(prior.chances) - np.log(sizes).sum(axis=1)
     mean, wary = softmax(support) @ means, softmax(_WARY * support)
     covariance = covariances.T @ wary + ((means - mean).T * wary) @ (means - mean)
-    root = np.linalg.cholesky(covariance[levels:, levels:] + lag * _WALK**2 * np.eye(len(shapes)))
+    root = np.linalg.cholesky(covariance[levels:, levels:] + stray * np.eye(len(shapes)))
     return Curve(start + mean @ effects, root.T @ shapes)
 
 
