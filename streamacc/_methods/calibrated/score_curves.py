@@ -127,7 +127,7 @@ class ReferenceCurve:
         """`truths` are steps × true classes."""
         outputs = truths.sum(axis=1)
         fit = fitted(STATED.logits, outputs, Labelled(outputs, truths[:, 1]), UNTRIED, levels=1)
-        self.curve = STATED._replace(logits=fit.logits)
+        self.curve = fit
         self._usual, self._seen = self._by_cell(outputs), sums_by(CELL, outputs) > 0
         self.lift_of_step = (fit.logits - self._usual[CELL]) * self._seen[CELL]
 
