@@ -6,6 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streamacc
+from tests.support.stream import PANE, Stream
 
 
 def scored(examples, seed=0, mean=-1.5, spread=1.5):
@@ -134,3 +135,34 @@ def test_many_scorers_keep_them_though_their_patterns_lose_their_bins():
     found = streamacc.estimate(outputs, reference=before | {"truth": was})
     for name, figures in found.classifiers.items():
         assert figures.roc_auc == pytest.approx(roc_auc_score(truth, outputs[name]), abs=0.025)
+
+
+def test_the_daemon_gives_the_figures_of_a_file(tmp_path):
+    scores, truth = scored(2000)
+    reference = tmp_path / "validation.csv"
+    np.savetxt(reference, np.c_[scores, truth], "%.6f,%d", header="m,truth", comments="")
+    live, lands = scored(900, seed=1, mean=-0.5)[0], ["DE", "FR", "IT"] * 300
+    stream = Stream(domains={"fraud": {"reference": str(reference), "segments": ["land"]}})
+    for score, land in zip(live, lands, strict=True):
+        stream.send({"domain": "fraud", "outputs": {"m": score}, "segments": {"land": land}})
+    published = stream.refresh(after=PANE)["fraud"]
+    of_file = streamacc.estimate(
+        {"m": live, "land": lands}, reference=str(reference), segments=["land"]
+    )
+    parts = zip([published, *published.segments], [of_file, *of_file.segments], strict=True)
+    for ours, theirs in ((a.classifiers["m"], b.classifiers["m"]) for a, b in parts):
+        assert 0.7 < ours.roc_auc == pytest.approx(theirs.roc_auc)
+        assert 0.5 < ours.average_precision == pytest.approx(theirs.average_precision)
+
+
+def test_a_reference_does_not_vouch_for_a_model_that_has_changed_alone():
+    def judged(examples, seed):
+        rng = np.random.default_rng(seed)
+        truth = (rng.random(examples) < 0.2).astype(int)
+        return {name: expit(rng.normal(4 * truth - 3.4, 2)) for name in "abcd"}, truth
+
+    (before, truth), (outputs, _) = judged(3000, 0), judged(3000, 1)
+    outputs["a"] = outputs["a"][::-1]
+    found = streamacc.estimate(outputs, reference=before | {"truth": truth}).classifiers
+    assert found["a"].roc_auc is None
+    assert found["b"].roc_auc == pytest.approx(roc_auc_score(truth, before["b"]), abs=0.02)
