@@ -109,4 +109,5 @@ def _with_late(
         report = weigh([sample], settings, test)
     report = report or Report({}, Audit(0, 0, settings.audit.confidence))
     report = beside_late(report, feeds.audit(period), settings)
-    return replace(report, warnings=(*report.warnings, *filter(None, [feeds.notice])))
+    warnings = filter(None, [feeds.refusal, feeds.notice])
+    return replace(report, warnings=(*report.warnings, *warnings))

@@ -10,7 +10,7 @@ import numpy as np
 from streamacc._dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._labels.late.feeds import Feeds
-from streamacc._labels.late.matching import Matches, matched, queued, suspicion
+from streamacc._labels.late.matching import Matches, matched, once_positive, queued, suspicion
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._wire.monitors import Levels
@@ -55,8 +55,9 @@ def feeds_of(dataset: Dataset, domain: str, labels: Sequence[LateLabel]) -> Feed
     now = max(examples.times[-1], np.nanmax(heard)) if dated else 2 * truth.longest
     kinds = queued(settings, examples) == 1, suspicion(examples), np.ones(len(examples), bool)
     unsampled = np.ones(len(examples)), found, heard, 0, np.empty(0), np.empty(0, bool)
-    matches = Matches(examples, *unsampled, *kinds, timed=timed)
-    return Feeds(matches, settings, truth, float(now), Levels(truth.favours_flagged, {}))
+    matches = Matches(examples, *unsampled, *kinds, once_positive(examples, came), timed=timed)
+    levels = Levels(truth.favours_flagged, {})
+    return Feeds(matches, settings, truth, float(now), levels, watched=False)
 
 
 def _examples(dataset: Dataset, domain: str) -> Rows:

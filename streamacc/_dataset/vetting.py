@@ -12,7 +12,7 @@ from streamacc._dataset.dataset import Dataset
 from streamacc._dataset.totals import DatasetTotals
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.sheet import LABELLED, SheetRows
-from streamacc._labels.vetting.advice import Origin
+from streamacc._labels.vetting.advice import Labelled, Origin
 from streamacc._labels.vetting.claims import PROOF_ONCE
 from streamacc._labels.vetting.mix import mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
@@ -76,16 +76,12 @@ class _File:
         self._ends = [totals.period[1] for totals in dataset.periods if totals.period][:-1]
 
     def refusal(
-        self, origin: Origin, examples: Floats, patterns: Cells, truth: Ints, blocks: Ints
+        self, origin: Origin, counts: Floats, patterns: Cells, truth: Ints, blocks: Ints
     ) -> Notice | None:
         sizes = [totals.tables.get(self._domain, EMPTY).examples for totals in self._parts]
-        unlabelled = 1 - np.bincount(blocks, minlength=len(sizes)) / np.maximum(sizes, 1)
-        outputs, expected = (
-            (self._table.classifiers, patterns),
-            Expected.among(examples, unlabelled),
-        )
-        sample = RandomSample(origin, self._classes, outputs, truth, blocks, expected)
-        refuted = sample.refuted(0, PROOF_ONCE)
+        expected = Expected.among(counts, np.array(sizes, np.float64))
+        labels = Labelled(self._table.classifiers, patterns, truth, blocks)
+        refuted = RandomSample(origin, self._classes, labels, expected).refuted(0, PROOF_ONCE)
         return refuted.notice if refuted else None
 
     def blocks(self, times: Floats) -> Ints:

@@ -129,7 +129,8 @@ class LabelStore:
             return self._audit.report(now, test) if self._settings.audit.enabled else None
         report = self._audit.report(now, test, self._late.sample(test, counted, now))
         report = beside_late(report, self._late.audit(counted, now), self._settings)
-        return replace(report, warnings=(*report.warnings, *filter(None, [warning])))
+        warnings = filter(None, [self._late.refusal(counted, now), warning])
+        return replace(report, warnings=(*report.warnings, *warnings))
 
     def losses(self) -> set[str]:
         """What this config costs the labels that were restored."""

@@ -36,6 +36,8 @@ WAYS = {
     "all": lambda b: b.luck < 1,
     "random": lambda b: b.luck < 0.1,
     "positives": lambda b: b.truth == 1,
+    "positives and a sample": lambda b: (b.truth == 1) | (b.luck < 0.1),
+    "half of the reviews": lambda b: b.flagged & (b.luck < 0.5),
     "reviews": lambda b: b.flagged,
     "reviews and reports": lambda b: b.flagged | (b.truth == 1),
     "reviews and a sample": lambda b: b.flagged | (b.luck < 0.1),

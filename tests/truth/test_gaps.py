@@ -246,7 +246,7 @@ def test_a_pause_in_the_traffic_whose_last_labels_all_came_leaves_no_gap():
             labels = np.where(np.isnan(heard), -1, truth)[read]
             found = np.ones(len(labels)), labels, heard[read]
             kinds = np.zeros(len(labels), bool), truth[read], np.ones(len(labels), bool)
-            matches = Matches(rows[read], *found, 0, None, None, *kinds)
+            matches = Matches(rows[read], *found, 0, None, None, *kinds, labels == 1)
             feed = Feed(matches, TruthSettings(reported="random", within=3), now)
             known = [gap for gap, sure in feed.silences(known) if sure]
         assert not known, seed

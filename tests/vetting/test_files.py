@@ -51,7 +51,7 @@ def test_labels_of_one_class_are_refused_though_the_outputs_say_nothing():
     batch = Batch.of(2000, positives=0.1, skill=0)
     counts = streamacc.Counts({"prod": batch.scores}, gold=gold(batch.truth == 1, batch.truth))
     found = pickle.loads(pickle.dumps(counts)).estimate()
-    assert "every one of them is 1" in warning(found)
+    assert "every label is 1" in warning(found)
     assert not found.errors
 
 

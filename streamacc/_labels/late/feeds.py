@@ -23,6 +23,7 @@ from streamacc._labels.late.merging import merged
 from streamacc._labels.late.settling import Settling
 from streamacc._labels.rates import ratio
 from streamacc._labels.sample import DrawnLabels, LabelSample
+from streamacc._labels.vetting.feeds import REST, REVIEWS, Vetter
 from streamacc._results import Audit, Notice
 from streamacc._summaries.cells import Bools, Floats
 from streamacc._wire.monitors import UNANSWERED, Levels
@@ -43,6 +44,7 @@ class Feeds:
         truth: TruthSettings,
         now: float,
         levels: Levels,
+        watched: bool = True,
     ) -> None:
         self.notice = _of_flagger(matches, settings, truth)
         if self.notice:
@@ -72,6 +74,7 @@ class Feeds:
             self._truth[own], self._of_reports[own] = feed.truth, feed.of_reports
             self._due[own], self._curve_doubt[own] = feed.due, feed.doubt
             self._waiting[own] = feed.waiting
+        self.refusal = self._vet(truth, watched)
         least, self._share = truth.shares[0], sum(truth.shares) / 2
         self._share_doubt = math.log(self._share / least) / _RANGE_REACH
         self._is_whole = self.rest is not None and least == 1  # so that `audited` can be told
@@ -92,10 +95,10 @@ class Feeds:
     def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
         settled = self._during(period) & (self._due == 1) & self._is_whole
-        for own, feed in self._feeds:
+        for own, _ in self._feeds:
             if own.any() and not own.all():
                 nearest = np.searchsorted(self._times[own], self._times[~own])
-                settled[~own] &= feed.due.take(nearest, mode="clip") == 1
+                settled[~own] &= self._due[own].take(nearest, mode="clip") == 1
         settled = self._latest(settled, period)
         labelled, probability = settled & (self._truth != UNANSWERED), self._matches.chances.copy()
         for own, _ in self._feeds:
@@ -115,6 +118,18 @@ class Feeds:
         during = self._during(period)
         audit = self._audit(during & (self._due > 0) & came)
         return structs.replace(audit, waiting=int((during & self._waiting).sum()))
+
+    def _vet(self, truth: TruthSettings, watched: bool) -> Notice | None:
+        """Leave out the labels that are not what the config says."""
+        notices, classes = [], self._settings.class_names
+        for own, feed in self._feeds:
+            key = (REVIEWS if feed is self.reviews else REST) if truth.flagged else None
+            refused, notice = Vetter(key, classes, watched).refused(feed)
+            self._due[np.flatnonzero(own)[refused]] = 0
+            notices.append(notice)
+        if truth.reported == "never":
+            notices.append(Vetter(REST, classes, watched).of_unreported(self._matches))
+        return next(filter(None, notices), None)
 
     def _audit(self, labelled: Bools) -> Audit:
         times = self._times[labelled]

@@ -50,6 +50,9 @@ class LateLabels:
     def audit(self, counted: float, now: float) -> Audit:
         return self._feeds(counted, now).audit(None)
 
+    def refusal(self, counted: float, now: float) -> Notice | None:
+        return self._feeds(counted, now).refusal
+
     def warning(self, counted: float, now: float) -> Notice | None:
         """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
         missing = self._feeds(counted, now).notice

@@ -32,12 +32,14 @@ class Matches:
     flagged: Bools  # whether it went to the review queue
     suspicion: Floats  # the share of its outputs that are positive
     judged: Bools  # if not, its outputs are gone, and it only shows how labels come
+    once_positive: Bools  # whether any of its labels was, though a later one may have withdrawn it
     timed: bool = True  # if not, `heard` only stands in for times that nobody recorded
 
     def __getitem__(self, rows: Bools) -> "Matches":
         if rows.all():
             return self
-        names = "examples", "chances", "truth", "heard", "flagged", "suspicion", "judged"
+        names = ["examples", "chances", "truth", "heard"]
+        names += ["flagged", "suspicion", "judged", "once_positive"]
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
@@ -45,6 +47,10 @@ def suspicion(examples: Rows) -> Floats:
     said = labels_of(examples.cells)
     share: Floats = (said == 1).sum(axis=1) / np.maximum((said >= 0).sum(axis=1), 1)
     return share
+
+
+def once_positive(examples: Rows, labels: Rows) -> Bools:
+    return np.isin(examples.tickets, labels.tickets[labels_of(labels.cells).ravel() == 1])
 
 
 def queued(settings: DomainSettings, examples: Rows) -> Ints:

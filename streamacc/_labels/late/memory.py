@@ -12,7 +12,14 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
-from streamacc._labels.late.matching import Matches, Repeats, matched, queued, suspicion
+from streamacc._labels.late.matching import (
+    Matches,
+    Repeats,
+    matched,
+    once_positive,
+    queued,
+    suspicion,
+)
 from streamacc._labels.late.pages import Pages
 from streamacc._labels.late.ranking import (
     HEAD_START,
@@ -223,4 +230,5 @@ class TruthMemory:
             verdicts == 1,
             held.column(suspicion)[order],
             judged,
+            once_positive(examples, labels),
         )[usable & ~ambiguous]

@@ -11,18 +11,16 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._labels.sample import DrawnLabels
 from streamacc._labels.vetting import mix
-from streamacc._labels.vetting.advice import Origin
+from streamacc._labels.vetting.advice import Labelled, Origin
 from streamacc._labels.vetting.random import Expected, RandomSample, scaled
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats
 from streamacc._summaries.table import Table
 
-_ORIGIN = Origin(
-    "Labels that nobody asked for are a random sample by `audit.random_labels`",
-    "send them as late labels, with",
-)
+_ORIGIN = Origin("`audit.random_labels` is set", "send them as late labels, with")
 _TOLERABLE = 3.0  # a ratio of odds
-_BLOCKS, _FEWEST_JUDGED = 1000, 80  # in a span
+_BLOCKS = 1000  # in a span
+_FEWEST_JUDGED = 80  # blocks: labellers may work through one kind of example at a time
 _FEWEST_EXAMPLES = 200  # for a part of the span to count by itself
 _LUCK = 1.5  # standard errors of a mix
 
@@ -44,24 +42,25 @@ def usable(
         return np.ones(len(labels), bool), ()
     names, own = labels.classifiers, labels[unasked]
     _, blocks = np.unique(own.time // (settings.audit.span / _BLOCKS), return_inverse=True)
-    groups = mix.groups(classes := len(settings.class_names))
+    classes = len(settings.class_names)
     traffic = [*traffic, mix_by_name(window, classes)] if len(window) else traffic
-    most = _commonest(np.array([[part.get(n, [0] * groups) for n in names] for part in traffic]))
+    silent = [0] * mix.groups(classes)
+    most = _commonest(np.array([[part.get(name, silent) for name in names] for part in traffic]))
     most = np.broadcast_to(most, (blocks.max() + 1, *most.shape))
-    expected = Expected(np.zeros_like(most), most, np.ones(len(most)), _FEWEST_JUDGED)
-    outputs = names, own.kind.patterns(names, own.cells)
-    sample = RandomSample(_ORIGIN, settings.class_names, outputs, own.truth, blocks, expected)
-    first, notice = sample.vetted()
+    expected = Expected(np.zeros_like(most), most, np.full(len(most), np.inf), _FEWEST_JUDGED)
+    labelled = Labelled(names, own.kind.patterns(names, own.cells), own.truth, blocks)
+    first, notice = RandomSample(_ORIGIN, settings.class_names, labelled, expected).watched()
     kept = ~unasked
     kept[unasked] = blocks >= first
     return kept, (notice,) if notice else ()
 
 
 def _commonest(parts: Floats) -> Floats:
+    """The largest share of each group that is tolerable, by any part or by all together."""
     parts = np.concatenate([parts, parts.sum(axis=0, keepdims=True)])
     outputs = mix.out_of(parts)
-    counts = outputs >= np.minimum(_FEWEST_EXAMPLES, outputs[-1])
+    large = outputs >= np.minimum(_FEWEST_EXAMPLES, outputs[-1])
     shares = (np.sqrt(parts) + _LUCK / 2) ** 2 / np.maximum(outputs, 1e-9)
-    most = scaled((shares * counts).max(axis=0).clip(0, 1), _TOLERABLE)
+    most = scaled((shares * large).max(axis=0).clip(0, 1), _TOLERABLE)
     most[:, [mix.ANSWERED, mix.AGREED]] = 1  # a label need not bring every classifier's output
     return most
