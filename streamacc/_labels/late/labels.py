@@ -57,6 +57,8 @@ class LateLabels:
         """Both the span's labels and the latest must miss, so that a mended feed soon clears."""
         missing = self._feeds(counted, now).notice
         matches = self.memory.matches(self.classifiers, now)
+        if matches.refusal:
+            return matches.refusal
         if matches.ambiguous:
             message = (
                 "Ids are used again within `truth.within`, so a late label could belong to more "

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._labels.rows import Rows
+from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints, coarse, has_output, labels_of
 from streamacc._wire.monitors import UNANSWERED
 
@@ -34,6 +35,7 @@ class Matches:
     judged: Bools  # if not, its outputs are gone, and it only shows how labels come
     once_positive: Bools  # whether any of its labels was, though a later one may have withdrawn it
     timed: bool = True  # if not, `heard` only stands in for times that nobody recorded
+    refusal: Notice | None = None  # why there are none, if the labels cannot be read
 
     def __getitem__(self, rows: Bools) -> "Matches":
         if rows.all():

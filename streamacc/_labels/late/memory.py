@@ -4,6 +4,7 @@ Whoever raises a level, here or in counting, says up to what time it holds. Ever
 time must then reach it, so each example has one known chance of being kept with its label.
 """
 
+import dataclasses
 import math
 from functools import partial
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
+from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.late.matching import (
     Matches,
     Repeats,
@@ -28,6 +30,7 @@ from streamacc._labels.late.ranking import (
     levels_at,
     plain_ranks,
 )
+from streamacc._labels.late.ratings import with_ratings_settled
 from streamacc._labels.reading import domain_reading
 from streamacc._labels.rows import Rows
 from streamacc._summaries.cells import Floats, has_output
@@ -64,6 +67,7 @@ class TruthMemory:
         self._truth, self._stored = truth, stored
         self._classes_hash = config.classes_hash(domain)
         self._reading = domain_reading(config, domain)
+        self._ratings = PeoplesRatings.of(settings)
         self._span, self._pane = settings.audit.span, settings.window.pane_seconds
         self._early = max(settings.window.duration, config.limits.future, HOUR)  # a label can wait
         self._examples, self._labels = Ranking(truth, labels=False), Ranking(truth, labels=True)
@@ -188,11 +192,13 @@ class TruthMemory:
         return rows[kept & (ranks >= level)]
 
     def _match(self, held: Pages, labelled: Pages, classifiers: tuple[str, ...]) -> Matches:
+        try:
+            labels = with_ratings_settled(labelled.labels(self._reading), self._ratings)
+        except DoubtfulRatings as doubt:  # its examples go too, or they would pass for unlabelled
+            none = self._match(Pages([]), Pages([]), classifiers)
+            return dataclasses.replace(none, refusal=doubt.notice)
         order, levels = np.lexsort((held.tickets, held.times)), self.levels
-        examples, labels = (
-            held.outputs(classifiers, self._reading)[order],
-            labelled.labels(self._reading),
-        )
+        examples = held.outputs(classifiers, self._reading)[order]
         labels = labels[np.argsort(labels.times, kind="stable")]
         head_start = held.column(self._examples.ranks)[order] - plain_ranks(examples)
         odds = np.maximum(levels_at(examples.times, levels.until) - head_start, 0)
