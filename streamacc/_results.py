@@ -102,6 +102,15 @@ class Audit(_Result, frozen=True):
     waiting: int = 0  # remembered examples whose late labels may yet come
 
 
+class Change(_Result, frozen=True, rename={"class_name": "class"}):
+    """A figure that got worse."""
+
+    metric: str  # or `positive_rate`, the share of its outputs that are of the class
+    baseline: float  # what it would be in the baseline, with the window's mix of classes
+    value: float
+    class_name: str | None = None
+
+
 class Drift(_Result, frozen=True):
     """A classifier against its baseline error; `measures` names what got worse."""
 
@@ -109,6 +118,8 @@ class Drift(_Result, frozen=True):
     degraded: bool
     measures: tuple[str, ...] = ()
     since: datetime | None = None  # when it was found degraded
+    basis: Basis | None = None  # the strongest evidence that shows it
+    changes: tuple[Change, ...] = ()  # the gravest first
 
 
 class _Compared(_Result, frozen=True, kw_only=True):
