@@ -118,16 +118,19 @@ class Decoder:
             reader.texts = {}
         watched = []
         for examples in counted:
-            cells, truth = examples.cells, examples.truth
-            if truth is not None:
-                if several := self._truth_reader.several:
-                    cells = self.kind.accepting(cells, [several.get(t, t) for t in truth.tolist()])
-                usable, notice = self.kind.vetted(self.settings, truth, cells, texts)
-                self._of_truth |= {notice.code: notice} if notice else {}
-                truth = np.where(usable, truth, NO_OUTPUT)
-            watched.append(replace(examples, cells=cells, truth=truth))
+            watched.append(self._vetted(examples, texts))
             self._watch.add(watched[-1], texts)
         return watched
+
+    def _vetted(self, examples: Examples, texts: Mapping[int, str]) -> Examples:
+        cells, truth = examples.cells, examples.truth
+        if truth is None:
+            return examples
+        if several := self._truth_reader.several:
+            cells = self.kind.accepting(cells, [several.get(t, t) for t in truth.tolist()])
+        usable, notice = self.kind.vetted(self.settings, truth, cells, texts)
+        self._of_truth |= {notice.code: notice} if notice else {}
+        return replace(examples, cells=cells, truth=np.where(usable, truth, NO_OUTPUT))
 
     @property
     def warnings(self) -> tuple[Notice, ...]:

@@ -130,10 +130,11 @@ class ScoreCounts:
     ) -> "ScoreCounts":
         """Count rows of decoded cells."""
         width = len(classifiers)
-        at = (cells >> _STEP_SHIFT) + np.arange(0, width * STEPS, STEPS)
+        at = np.right_shift(cells.T, _STEP_SHIFT, order="C", dtype=np.int64)  # long rows are quick
+        at += np.arange(width)[:, None] * STEPS
         if _has_truth(classifiers):
-            at += (coarse(cells[:, :1]) // CELLS_PER_CLASS).astype(np.int64) * (width * STEPS)
-        each = None if weights is None else weights.repeat(width)
+            at += (coarse(cells[:, 0]) // CELLS_PER_CLASS).astype(np.int64) * (width * STEPS)
+        each = None if weights is None else np.tile(weights, width)
         return cls._gathered(classifiers, at.ravel(), each)
 
     @classmethod
