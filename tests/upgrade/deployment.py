@@ -16,6 +16,7 @@ NAMES = ("a", "b", "c")
 ROUND = 200  # examples in each domain
 AUDIT = {"audit": {"budget": 100 * 1800}}
 SEGMENTS = {"segments": ["land"]}
+SCORED = "audited", "late"  # the domains whose batches hold scores
 SETTINGS = {
     "kafka": {"partitions": 2},
     "window": {"duration": "20m", "pane": "2s"},
@@ -69,6 +70,7 @@ class Site(Deployment):
         self._truth = {}  # by domain and id
         self._lands = Counter()
         self._late_labels = 0
+        self._last_scores = {}  # by domain, those of the latest round
         self.outputs = defaultdict(list)  # by domain, a row for each example that counts
         self.answers = {}  # by domain and id
 
@@ -146,6 +148,19 @@ class Site(Deployment):
                 assert [found["error"], *found["interval"]] == pytest.approx([error] * 3, abs=1e-5)
         return True
 
+    def check_ranking(self):
+        """Once the window holds only the last round, and the labels are of every round."""
+        leading = self.leading()
+        for domain in self._domains.keys() & SCORED:
+            assert all("roc_auc" in c for c in leading[domain]["classifiers"].values()), domain
+        if late := leading.get("late"):
+            truth = np.array([self._truth["late", f"{self._rounds}-{n}"] for n in range(ROUND)])
+            for name, scores in zip(NAMES, self._last_scores["late"].T, strict=True):
+                in_order = np.sign(scores[truth == 1, None] - scores[truth == 0])
+                found, true = late["classifiers"][name]["roc_auc"], (in_order.mean() + 1) / 2
+                assert found == pytest.approx(true, abs=0.04), (name, found, true)
+        return True
+
     def _check_outputs(self, domain, record):
         columns = dict(zip(NAMES, np.array(self.outputs[domain]).T, strict=True))
         if self._domains[domain].get("kind") == "values":
@@ -221,7 +236,11 @@ class Site(Deployment):
             self._late_labels += len(self.send(labels, self._outcomes))
 
     def _send_batch(self, domain, ids, rows, **fields):
-        outputs = dict(zip(NAMES, rows.T.tolist(), strict=False))
+        given = rows
+        if domain in SCORED:
+            given = (self._random.integers(1, 25, rows.shape) + 75 * rows) / 100
+            self._last_scores[domain] = given
+        outputs = dict(zip(NAMES, given.T.tolist(), strict=False))
         if domain == "late":  # its labels count in the order of their examples' times
             fields["timestamp"] = self._start + 5 * self._rounds
         record = {"domain": domain, "ids": ids, "outputs": outputs, **fields}

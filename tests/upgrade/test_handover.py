@@ -74,6 +74,8 @@ def test_this_tree_takes_over_from_the_release(hand_over, release, broker, tmp_p
         records = [record for _, record in site.read(site.output) if record]
         assert {warning for record in records for warning in warnings(record)} == set()
         assert complaints(old) + complaints(new) == []
+        # Every window still holds scores that the release counted, in ten bins.
+        assert not any("roc_auc" in path for record in records for path in paths(record))
         for domain, rows in site.outputs.items():
             sizes = [e["window"]["examples"] for e in records if e["domain"] == domain]
             assert max(sizes) == len(rows), domain
@@ -91,6 +93,8 @@ def test_labels_outlast_the_counts_that_brought_them(release, broker, tmp_path):
         eventually(lambda: new.metric("streamacc_window_examples", domain="lone") == ROUND)
         site.check_labels()
         check_each_label_is_known(site, new)
+        site.answer(1)
+        eventually(site.check_ranking)
 
 
 def expire(site, topic):

@@ -112,7 +112,16 @@ def test_every_record_has_its_fields(release, name):
 
 def test_counts_that_the_release_pickled_open_and_add(release):
     outputs = {"a": [1, 0, 1, 1] * 50, "b": [0.9, 0.2, 0.4, None] * 50, "c": [1, 0, 0, 1] * 50}
-    program = f"import pickle, streamacc; print(pickle.dumps(streamacc.Counts({outputs})).hex())"
-    old, new = pickle.loads(bytes.fromhex(release.run("-c", program))), Counts(outputs)
+    reference = outputs | {"truth": [1, 0, 0, 1, 1] * 40}
+    keys = {"reference": reference} if release.version >= (1, 1) else {}
+    counts = f"streamacc.Counts({outputs}, **{keys})"
+    program = f"import pickle, streamacc; print(pickle.dumps({counts}).hex())"
+    old, new = pickle.loads(bytes.fromhex(release.run("-c", program))), Counts(outputs, **keys)
     assert (old + new).examples == 400
     assert old.estimate("majority").classifiers == new.estimate("majority").classifiers
+
+    given = None if keys else reference
+    again = pickle.loads(pickle.dumps(old + new))
+    for counts in old, old + new, again + new, new:
+        scorer = counts.estimate(reference=given).classifiers["b"]
+        assert (scorer.error is not None, scorer.roc_auc is not None) == (True, counts is new)
