@@ -7,7 +7,17 @@ from pathlib import Path
 
 from tests.support.broker import Broker
 
-PARTS = ("throughput", "formats", "scale", "many", "solvers", "files", "calibrated", "soak")
+PARTS = (
+    "throughput",
+    "release",
+    "formats",
+    "scale",
+    "many",
+    "solvers",
+    "files",
+    "calibrated",
+    "soak",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
