@@ -191,6 +191,11 @@ class DomainSettings:
     def judged_by(self) -> Metric:
         return METRIC_NAMED[self.metric or KIND_RULES[self.kind].metrics[0]]
 
+    @property
+    def watched_metrics(self) -> list[Metric]:
+        """Those that its classifiers are judged by."""
+        return [metric for metric in [self.judged_by] if metric.of_classifier and metric.better]
+
     @cached_property
     def scale(self) -> Scale:
         """Ordered classes are worth the numbers that name them, or else their places from 0."""
@@ -309,6 +314,12 @@ class DomainSettings:
                     f"thresholds.{name}: {threshold:g} is outside the classifier's scores, "
                     f"{low:g} to {high:g}; `range` declares others"
                 )
+
+
+def last_version(name: str, among: Sequence[str]) -> str | None:
+    """The name itself, or else the last version of its model. 10 comes after 9."""
+    versions = (other for other in among if unversioned(other) == unversioned(name))
+    return max(versions, key=lambda other: (other == name, len(other), other), default=None)
 
 
 def unversioned(classifier: str) -> str:

@@ -137,6 +137,8 @@ class DriftSettings:
     min_error_rise: Share = 0.03
     min_recall_drop: Share = 0.15
     min_precision_drop: Share = 0.15
+    min_metric_drop: Share = 0.05  # in another metric that the domain is judged by
+    min_loss_rise: float = 0.25  # of cost, MAE or RMSE: a share of its baseline
     min_positive_rate_change: Share = 0.5  # as a share of the larger rate: halved, or doubled
     min_gap_rise: float = 0.2  # of real values: a share of the usual RMS gap between two
     min_output_shift: Share = 0.15  # of the outputs, where too few classifiers answer to compare

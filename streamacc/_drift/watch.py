@@ -115,6 +115,14 @@ class Watch(Store):
         """The classifier that the others found degraded at the last look."""
         return self._state.culprit if self._settings.drift.enabled else None
 
+    @property
+    def reset_at(self) -> float:
+        return self._state.reset_at
+
+    @property
+    def on_first_baseline(self) -> bool:
+        return not self._baseline.eras.held and self.reset_at == -math.inf
+
     def look(
         self, estimate: Estimate, window: Observation, pins: dict[str, float], false_alarms: float
     ) -> Findings:
@@ -175,7 +183,7 @@ class Watch(Store):
     def _comparison_for(self, window: Table) -> _Comparison | None:
         if self._comparison is None or self._comparison.versions != Versions.of(window):
             blocks = [era for _, era in self._baseline.eras.in_order()]
-            if not blocks and self._first and self._state.reset_at == -math.inf:
+            if self._first and self.on_first_baseline:
                 blocks = [self._first]
             compare = Comparison if self._settings.class_names else GapComparison
             self._comparison = None
@@ -215,7 +223,9 @@ class Watch(Store):
             return
         start, end = new[0][0], new[-1][1]
         self._stored.put(0, replace(state, learnt_until=end))
-        if state.alarmed_since is None or window.now - state.alarmed_since >= self._span:
+        # A lasting shift becomes the new normal, but not one that a classifier was named for.
+        shifted_for = math.inf if state.alarmed_since is None else window.now - state.alarmed_since
+        if shifted_for >= self._span and not state.culprit:
             self._baseline.learn(start, end, Table.sum(p[2] for p in new), window)
 
     def _expire(self, now: float) -> None:

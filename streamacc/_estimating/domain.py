@@ -7,6 +7,8 @@ from functools import partial
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
+from streamacc._drift.blocks import beyond_agreement
+from streamacc._drift.figures import FigureMonitor, Founded
 from streamacc._drift.monitors import DriftMonitor, SegmentMonitor
 from streamacc._drift.watch import Observation
 from streamacc._estimating.assess import Assessment, DomainWindow
@@ -21,6 +23,7 @@ from streamacc._methods.evidence import Evidence
 from streamacc._methods.posterior import Labeller
 from streamacc._results import Notice
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.table import Table
 from streamacc._wire.counts import Answer, DomainMessage, Part, Reset
 from streamacc._wire.framing import MOST_BYTES, pattern_bytes
 from streamacc._wire.state import Durable, Model, MonitorEntry, Published, State, StateKey
@@ -39,7 +42,8 @@ class OwnedDomain:
         self._drift = DriftMonitor(config, domain)
         self._monitors = self._drift, SegmentMonitor(config, domain)
         self._history = HistoryKeeper(config, domain)
-        self._durable: list[Durable] = [*self._monitors, self._labels, self._history]
+        self._figures = FigureMonitor(config, domain, self._drift)
+        self._durable: list[Durable] = [*self._monitors, self._figures, self._labels, self._history]
         self._outdated: list[StateKey] = []
         self._evidence = Evidence()
         self._last = LastSolve()
@@ -152,9 +156,18 @@ class OwnedDomain:
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
         monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
+        founded = self._founded(table, counted, now)
+        monitors.append(partial(self._figures.observe, window=observed, founded=founded))
         return finish(
             found, table, settings, report, (view.start, now), warnings, monitors, view.rejected
         )
+
+    def _founded(self, table: Table, counted: float, now: float) -> Founded | None:
+        for found in self._last.assessments:
+            if found.solution and beyond_agreement(found.solution):
+                labels = partial(self._labels.comparable, counted, now)
+                return Founded(table, found.segments, found.solution, labels)
+        return None
 
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
         estimates = shown.estimates

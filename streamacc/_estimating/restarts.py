@@ -16,6 +16,7 @@ _WHAT_IS_KEPT = {
     "drift": "drift baseline",
     "audit": "audit labels",
     "segments": "segment baselines",
+    "figures": "drift baseline",
 }
 
 

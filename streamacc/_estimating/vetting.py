@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import compress, starmap
 
 from streamacc._config.config import Config
-from streamacc._config.domain import unversioned
+from streamacc._config.domain import last_version
 from streamacc._config.spelling import spelling
 from streamacc._kinds import KINDS
 from streamacc._methods.checks import SOURCES_NEEDED
@@ -23,7 +23,7 @@ _NOTABLE = 0.1  # of a field's examples
 def vetted(
     evidence: Evidence, table: Table, config: Config, domain: str
 ) -> tuple[Evidence, tuple[Notice, ...]]:
-    """With the config's reference. Of several versions in that, 10 comes after 9."""
+    """With the config's reference."""
     warnings: list[Notice] = []
     if labels := evidence.labels:
         settings = config.domain(domain)
@@ -36,10 +36,8 @@ def vetted(
         reference = _respelt(reference, respelt)
     warnings += starmap(Notice, reference.warnings)
     warnings += _unmatched(reference.labelled.segments, table.segments)
-    before = reference.table.classifiers
-    last = {unversioned(name): name for name in sorted(before, key=lambda name: (len(name), name))}
-    new = (name for name in table.classifiers if name not in before)
-    predecessors = {name: last[unversioned(name)] for name in new if unversioned(name) in last}
+    known = {name: last_version(name, reference.table.classifiers) for name in table.classifiers}
+    predecessors = {name: last for name, last in known.items() if last and last != name}
     return replace(evidence, reference=reference, predecessors=predecessors), tuple(warnings)
 
 

@@ -106,6 +106,15 @@ class LabelStore:
             self._joined = origins, counted_once(origins) if origins else None
         return self._joined[1]
 
+    def comparable(self, counted: float, now: float) -> TrueLabels | None:
+        """Labels whose weights make the examples of each time a fair sample of its traffic."""
+        truth = self._settings.truth
+        if self._late and truth and truth.by_flags:
+            return self._late.comparable(counted, now)
+        if not (labels := self.labels(counted, now)):
+            return None
+        return labels[self._kind.vetted(self._settings, labels.truth, labels.cells, {})[0]]
+
     def requests(
         self,
         window: Table,

@@ -124,6 +124,19 @@ def confusion(labels: Ints, truths: Floats, scale: Scale = Scale()) -> Confusion
     return Priced(**vars(table), costs=np.array(scale.costs)) if scale.costs else table
 
 
+def square_confusion(counts: Floats, scale: Scale) -> Confusion:
+    """From classifiers × true classes × outputs. The examples are those of the first classifier."""
+    given, support, hits = counts.sum(axis=1), counts.sum(axis=2), counts.diagonal(0, 1, 2)
+    outputs = given.sum(axis=1)
+    wrong = (outputs - hits.sum(axis=1)).clip(0)
+    table = Confusion(outputs, wrong, given, hits, support, support[0], outputs[0])
+    if scale.values:
+        values = np.array(scale.values)
+        gaps = np.tensordot(distances(values), counts, ([1, 2], [1, 2]))
+        return _rated(table, values, gaps, table.examples @ values)
+    return Priced(**vars(table), costs=np.array(scale.costs)) if scale.costs else table
+
+
 def _rated(table: Confusion, values: Floats, gaps: Floats, total: Floats) -> Ratings:
     distance, squares = gaps[..., 0, :] * np.ptp(values), gaps[..., 1, :] * np.ptp(values) ** 2
     return Ratings(**vars(table), values=values, distance=distance, squares=squares, total=total)

@@ -17,11 +17,11 @@ _NUDGE = 1e-7  # of the examples
 class Slopes:
     """Of a metric of each classifier, as each count in a table of classes grows.
 
-    A metric that is by class is taken for the positive one.
+    A metric that is by class is taken for the class `label`, by default the positive one.
     """
 
-    def __init__(self, metric: Metric, table: Confusion) -> None:
-        self._metric, self._table = metric, table
+    def __init__(self, metric: Metric, table: Confusion, label: int = 1) -> None:
+        self._metric, self._table, self._label = metric, table, label
         self._figures = self._read(table)
         self._given, self._hit, self._support, self._example = (
             np.array([self._along(count, one) for one in np.eye(len(table.examples))]).T
@@ -51,7 +51,7 @@ class Slopes:
 
     def _read(self, table: Confusion) -> Floats:
         figures = self._metric.of(table)
-        judged = figures[..., 1] if self._metric.by_class else figures
+        judged = figures[..., self._label] if self._metric.by_class else figures
         return np.broadcast_to(judged, table.outputs.shape)
 
 

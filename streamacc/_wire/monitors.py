@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from streamacc._summaries.segments import SegmentKey
+
 StoredTags: TypeAlias = dict[str, bytes]  # by field: each row's tag, little-endian
 
 
@@ -131,6 +133,27 @@ class DriftState(Entry):
     alarmed_since: float | None = None
     culprit: str | None = None
     raised: dict[str, float] = msgspec.field(default_factory=dict)  # by culprit or warning's code
+
+
+class Standing(Entry):
+    """One classifier's baseline by one kind of evidence, and its alarm. See `_drift/standing.py`.
+
+    Outcomes are deflated little-endian 32-bit floats: weights and squares × classes × outcomes.
+    """
+
+    segment: SegmentKey | None
+    check: str
+    classifier: str
+    born: float
+    seen_at: float
+    usual: bytes = b""
+    waiting: list[bytes] = msgspec.field(default_factory=list)  # to join it, oldest first
+    learnt_at: float = -math.inf
+    raised: dict[str, float] = msgspec.field(default_factory=dict)  # as in `recall/1`: its end
+    since: float = 0
+    severe: bool = False
+    cleared_at: float = -math.inf  # no change is looked for before it
+    trusted_from: float = -math.inf  # labels before it are of a fault
 
 
 class Period(Entry):

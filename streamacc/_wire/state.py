@@ -8,7 +8,9 @@ import numpy as np
 from streamacc._methods.posterior import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
-EntryKind: TypeAlias = Literal["listing", "model", "audit", "drift", "history", "segments"]
+EntryKind: TypeAlias = Literal[
+    "listing", "model", "audit", "drift", "history", "segments", "figures"
+]
 
 
 class StateKey(NamedTuple):

@@ -94,16 +94,8 @@ class Feeds:
 
     def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
-        settled = self._during(period) & (self._due == 1) & self._is_whole
-        for own, _ in self._feeds:
-            if own.any() and not own.all():
-                nearest = np.searchsorted(self._times[own], self._times[~own])
-                settled[~own] &= self._due[own].take(nearest, mode="clip") == 1
-        settled = self._latest(settled, period)
-        labelled, probability = settled & (self._truth != UNANSWERED), self._matches.chances.copy()
-        for own, _ in self._feeds:
-            if (settled & own).any():
-                probability[own] *= labelled[settled & own].mean()
+        settled = self._latest(self._in_every_feed(self._due == 1, period), period) & self._is_whole
+        labelled, probability = self._labelled(settled)
         if not labelled.any() or not probability[settled].all():
             return None
         examples = self._drawn(settled)
@@ -111,6 +103,33 @@ class Feeds:
         champion = test.column(examples.classifiers) if test else None
         totals = examples.totals(), None if champion is None else examples.totals(champion)
         return LabelSample(labels, self._audit(labelled), 0, *totals)
+
+    def comparable(self) -> DrawnLabels | None:
+        """Of the times at which every feed tells something, weighted as one sample."""
+        counted = self._in_every_feed(self._due > 0, None)
+        labelled, probability = self._labelled(counted)
+        if self.rest is None or not labelled.any() or not probability[counted].all():
+            return None
+        labels, ordinary = self._reports(labelled), ~self._of_reports[labelled]
+        chance, doubt = np.where(ordinary, 1, labels.chance), labels.doubt * ~ordinary[:, None]
+        return replace(labels, weight=1 / probability[labelled], chance=chance, doubt=doubt)
+
+    def _in_every_feed(self, due: Bools, period: Period) -> Bools:
+        """Those that are due, as the other feed's examples of their time are."""
+        rows = self._during(period) & due
+        for own, _ in self._feeds:
+            if own.any() and not own.all():
+                nearest = np.searchsorted(self._times[own], self._times[~own])
+                rows[~own] &= due[own].take(nearest, mode="clip")
+        return rows
+
+    def _labelled(self, rows: Bools) -> tuple[Bools, Floats]:
+        """Those of them that have a label, and each example's chance of being one."""
+        labelled, probability = rows & (self._truth != UNANSWERED), self._matches.chances.copy()
+        for own, _ in self._feeds:
+            if (rows & own).any():
+                probability[own] *= labelled[rows & own].mean()
+        return labelled, probability
 
     def audit(self, period: Period) -> Audit:
         """The labels that have come and that count."""

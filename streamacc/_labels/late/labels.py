@@ -39,6 +39,9 @@ class LateLabels:
         self._feeds(counted, now)
         return self._labels
 
+    def comparable(self, counted: float, now: float) -> DrawnLabels | None:
+        return self._feeds(counted, now).comparable()
+
     def sample(self, test: ChampionTest | None, counted: float, now: float) -> LabelSample | None:
         feeds = self._feeds(counted, now)
         if self._sampled != (feeds, test):
