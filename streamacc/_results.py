@@ -106,7 +106,7 @@ class Change(_Result, frozen=True, rename={"class_name": "class"}):
     """A figure that got worse."""
 
     metric: str  # or `positive_rate`, the share of its outputs that are of the class
-    baseline: float  # what it would be in the baseline, with the window's mix of classes
+    baseline: float  # as it was, or would have been with the window's mix of classes
     value: float
     class_name: str | None = None
 

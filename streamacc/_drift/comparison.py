@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
@@ -24,10 +25,13 @@ from streamacc._drift.verdict import QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._metrics import Confusion, precision, recall
+from streamacc._results import Change
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import PatternBlock
 
 FEWEST_EXAMPLES = 100  # on either side of a comparison
+_TINY = 1e-12
 _FEW_PATTERNS = 32  # with more, a test of them all could miss what the judge would find
 _CLOSER_LOOKS = 0.05  # the share of unchanged windows that go on to the judge
 
@@ -80,6 +84,37 @@ class Comparison:
                 rows = WeightedPatterns.of(hard)
                 return gravest([judge.judge(rows, before) for judge in judges], before)
         return self._outputs.judge(window, before)
+
+    def changes(
+        self, verdict: DriftVerdict, window: Table, solution: Solution | None
+    ) -> tuple[Change, ...]:
+        """For each measure by class in which the culprit got worse, the class that shows it most."""
+        name, names = verdict.culprit or "", self._settings.class_names
+        rows = next(panel.baseline for panel in self._panels if name in panel.lineup)
+        said, column = rows.labels([name])[0], window.classifiers.index(name)
+        hits, support, given = (
+            np.bincount(of[among], rows.weight[among], len(names))
+            for of, among in (
+                (said, said == rows.truth),
+                (rows.truth, said >= 0),
+                (said, said >= 0),
+            )
+        )
+        outputs = WeightedPatterns.of(window.hard()).output_counts([name], len(names))[0]
+        pairs = {"positive_rate": (given / given.sum(), outputs / outputs.sum())}
+        table = solution.measured.expected if solution and solution.measured else None
+        if isinstance(table, Confusion):
+            pairs["recall"] = hits / support.clip(_TINY), recall(table)[column]
+            pairs["precision"] = hits / given.clip(_TINY), precision(table)[column]
+        changes = []
+        for measure in filter(pairs.__contains__, verdict.measures):
+            before, now = pairs[measure]
+            moves = np.nan_to_num(before - now)
+            if measure == "positive_rate":
+                moves = np.abs(moves) / np.maximum(before, now).clip(_TINY)
+            if moves[most := int(moves.argmax())] > 0:
+                changes.append(Change(measure, float(before[most]), float(now[most]), names[most]))
+        return tuple(changes)
 
     @cached_property
     def _outputs(self) -> OutputWatch:

@@ -219,12 +219,12 @@ class FigureMonitor(Store):
         usual = usual or standing.usual
         if "labels" in basis and look.pin is not None:
             look = replace(look, pin=np.inf)  # a pin is of the figure by labels
-        baseline = look.leniently(Outcomes.unpacked(usual, shape), window.weight.sum(axis=0))
+        baseline = Outcomes.unpacked(usual, shape)
         if not tells:
             standing = structs.replace(standing, raised={}, since=0)
         elif due and window.examples.sum() >= FEWEST_EXAMPLES:
             standing = look.by_reference(standing, window, baseline)
-        return standing, baseline
+        return standing, look.at_mix(baseline)
 
     def _siblings(self, key: _Key) -> list[Standing]:
         """The other versions of its model, oldest first."""

@@ -82,7 +82,7 @@ class Look:
         figures = self.measures.of(usual.at(self.mix).reshape(-1, *self.measures.shape))
         return self._pinned(figures).reshape(*usual.weight.shape[:-2], -1)
 
-    def leniently(self, usual: Outcomes, outputs: Floats) -> Floats:
+    def _leniently(self, usual: Outcomes, outputs: Floats) -> Floats:
         """The worst figures that a change in the mix of classes alone could have led to."""
         figures = self.measures.of(np.array([usual.at(self.mix), *usual.explaining(outputs)]))
         return self._pinned(self.measures.worst(figures))
@@ -120,11 +120,11 @@ class Look:
             own = max(own + since[0], first or own, key=lambda each: each.examples.sum())
         return structs.replace(after, usual=own.packed(), learnt_at=self.now)
 
-    def by_reference(self, standing: Standing, window: Outcomes, baseline: Floats) -> Standing:
-        """`window` is as the reference alone reads it. `baseline` is for the published figures."""
+    def by_reference(self, standing: Standing, window: Outcomes, known: Outcomes) -> Standing:
+        """`window` is as the reference alone reads it. `known` is the best-founded baseline."""
         usual = Outcomes.unpacked(standing.usual, self.measures.shape)
-        own = replace(self, mix=window.weight.sum(axis=1))
-        before = own.leniently(usual, window.weight.sum(axis=0))
+        own, outputs = replace(self, mix=window.weight.sum(axis=1)), window.weight.sum(axis=0)
+        before, baseline = own._leniently(usual, outputs), self._leniently(known, outputs)
         gravity = self.measures.gravity(before, self.measures.of(window.weight[None])[0])
         after = self._held(standing, baseline, gravity >= LINGER)
         if standing.raised and not after.raised:

@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.blocks import learnt_block, merged
+from streamacc._drift.blocks import beyond_agreement, learnt_block, merged
 from streamacc._drift.comparison import FEWEST_EXAMPLES, Comparison
 from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Solution
-from streamacc._results import Drift, Estimate, Notice, Segment
+from streamacc._results import Change, Drift, Estimate, Notice, Segment
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 from streamacc._wire.entries import Entries, Store
@@ -96,6 +96,20 @@ class Findings:
         return replace(record, classifiers=figures)
 
 
+def _rise_from(
+    baseline: float, verdict: DriftVerdict, solution: Solution | None
+) -> tuple[Change, ...]:
+    """Of the culprit's error, or of what stands for that in its kind."""
+    measure = verdict.measures[0]
+    if not solution or measure not in ("error", "unshared_rmse"):
+        return ()
+    errors = dict(zip(solution.classifiers, solution.error.tolist(), strict=True))
+    if (error := errors.get(verdict.culprit or "", 0)) <= baseline:
+        return ()
+    whole = measure != "error" and beyond_agreement(solution)
+    return (Change("rmse" if whole else measure, baseline, error),)
+
+
 class Watch(Store):
     """`first` is the baseline until one has been learnt, or an operator resets it."""
 
@@ -134,19 +148,26 @@ class Watch(Store):
             self._comparison, self._false_alarms = None, false_alarms
         enough = table.examples >= FEWEST_EXAMPLES
         verdict, errors = QUIET, {}
-        if enough and (comparison := self._comparison_for(table)):
+        if comparison := self._comparison_for(table) if enough else None:
             verdict = comparison.verdict(table, self._last_verdict)
             errors = comparison.errors(table, window.solution)
             self._hold_baseline(verdict, now)
         if enough and all(warning.code != "incomplete_window" for warning in estimate.warnings):
             self._learn(window, (start + now) / 2)
 
+        named = verdict.culprit
         verdict = with_pins(verdict, window.solution, pins, self._settings.drift)
         since = self._date_alarms(verdict, now) if enough or verdict.alarming else {}
         drifts = {name: Drift(error, degraded=False) for name, error in (errors | pins).items()}
         if culprit := verdict.culprit:
-            baseline = drifts[culprit].baseline
-            drifts[culprit] = Drift(baseline, True, verdict.measures, since[culprit])
+            baseline, solution = drifts[culprit].baseline, window.solution
+            changes = _rise_from(baseline, verdict, solution)
+            if named and isinstance(comparison, Comparison):
+                changes += comparison.changes(verdict, table, solution)
+            basis = solution.basis[-1] if solution and not named else "agreement"
+            drifts[culprit] = Drift(
+                baseline, True, verdict.measures, since[culprit], basis, changes
+            )
         warning = verdict.warning
         return Findings(drifts, warning and replace(warning, since=since[warning.code]))
 
