@@ -16,12 +16,22 @@ from streamacc._results import (
     SegmentEstimate,
     SegmentVersus,
     Solver,
+    Threshold,
     Versus,
     Window,
 )
 
 if TYPE_CHECKING:
-    from streamacc._library import Counts, Labels, estimate, estimate_domains, label, label_domains
+    from streamacc._library import (
+        Counts,
+        Labels,
+        Thresholds,
+        estimate,
+        estimate_domains,
+        label,
+        label_domains,
+        thresholds,
+    )
 else:
     # The estimators take half a second to load, so they wait until they are asked for.
     def __getattr__(name):
@@ -50,10 +60,13 @@ __all__ = [
     "SegmentVersus",
     "Solver",
     "StreamaccError",
+    "Threshold",
+    "Thresholds",
     "Versus",
     "Window",
     "estimate",
     "estimate_domains",
     "label",
     "label_domains",
+    "thresholds",
 ]

@@ -17,6 +17,8 @@ from streamacc._dataset.assess import estimated, in_one_family, with_file_defaul
 from streamacc._dataset.dataset import Dataset, count_dataset
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.assess import DomainWindow
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.thresholds import why_none
 from streamacc._files.arrays import Arrays
 from streamacc._files.gold import Gold, Sheets, clock, written_labels
 from streamacc._files.references import is_by_domain, with_given_reference
@@ -27,7 +29,7 @@ from streamacc._kinds.tally import Tally
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._methods.contract import Options
 from streamacc._methods.evidence import Evidence
-from streamacc._results import Estimate, Notice
+from streamacc._results import Estimate, Notice, Threshold
 from streamacc._summaries.reference import Reference
 from streamacc._wire.framing import StoredTable, pack, unpack
 from streamacc._wire.monitors import StoredSheet
@@ -46,6 +48,15 @@ class Labels:
     confidence: NDArray[np.float64]
     estimate: Estimate
     ids: list[Any] | None = None  # if the table has them
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """What each threshold would give. The estimate has their `basis`, and any warnings."""
+
+    rows: list[Threshold]  # by classifier, and then ascending
+    best: dict[str, Threshold]  # by classifier
+    estimate: Estimate
 
 
 def estimate(outputs: Any, method: str | None = None, **settings: Any) -> Estimate:
@@ -69,6 +80,15 @@ def label(outputs: Any, method: str | None = None, **settings: Any) -> Labels:
     """Combine each example's outputs into one label. Raises InputError if there is no estimate."""
     (labels,) = _labels({None: outputs}, method, settings).values()
     return labels
+
+
+def thresholds(outputs: Any, **settings: Any) -> Thresholds:
+    """What each threshold would give each classifier that has scores, and which is best.
+
+    That is by cost if `costs` are given, and otherwise by F1. It takes what `estimate` takes, and
+    raises InputError if there are no scores, or neither a `reference` nor `gold`.
+    """
+    return Counts(outputs, **settings).thresholds()
 
 
 def estimate_domains(
@@ -116,6 +136,19 @@ class Counts:
         return self._table.examples
 
     def estimate(self, method: str | None = None, reference: Any = None) -> Estimate:
+        return self._view(method, reference).leading
+
+    def thresholds(self, reference: Any = None) -> Thresholds:
+        view = self._view(None, reference)
+        if not (rows := view.thresholds.rows() if view.thresholds else []):
+            settings = self._config.domain(self._domain)
+            way_out = "give true labels of both classes as `reference` or `gold`"
+            raise InputError(
+                f"no thresholds: {why_none(view.records, self._table, settings, way_out)}"
+            )
+        return Thresholds(rows, {row.classifier: row for row in rows if row.best}, view.leading)
+
+    def _view(self, method: str | None, reference: Any) -> DomainView:
         known = self._reference
         if reference is not None:
             config = with_given_reference(self._config, reference, AS_WRITTEN)
@@ -127,7 +160,7 @@ class Counts:
         window = DomainWindow(self._domain, self._table, {}, self._warnings, Evidence(known))
         sheets = {self._domain: self._gold} if self._gold else {}
         ((_, found),) = estimated([window], {}, config, sheets, self._late, clock())
-        return found.view.leading
+        return found.view
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Counts):

@@ -182,6 +182,23 @@ class Pair(_Result, frozen=True):
     kappa: float | None = None
 
 
+class Threshold(_Result, frozen=True):
+    """What a classifier would give, were scores from `threshold` up its positives."""
+
+    domain: str
+    classifier: str
+    threshold: float  # in the units of its scores
+    flagged: float  # the share of its outputs
+    precision: float | None  # None if nothing is flagged
+    recall: float
+    f1: float
+    cost: float | None = None  # for each example, where the domain has `costs`
+    best: bool = False  # by cost if there is one, and otherwise by F1
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
 class Solver(_Result, frozen=True):
     warm: bool
     iterations: int

@@ -21,14 +21,15 @@ from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail
-from streamacc._estimating.history import Point
+from streamacc._estimating.truth import Truth
 from streamacc._files.sheets import write_labels
 from streamacc._views.page.report import render_report
 from streamacc._views.spreadsheet import write_results
 from streamacc._views.terminal import render, render_periods, stdout_console
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, each: str = "") -> None:
+    """`each` is what another command that takes these flags prints a line for."""
     add_file_arguments(parser, gold=True, champion=True)
     add = parser.add_argument
     default = "repeatable (default: auto, or calibrated with true labels)"
@@ -37,11 +38,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--json", action="store_true", help="print one estimate record a line, not tables")
-    add("--csv", action="store_true", help="print a row for each classifier, not tables")
+    add("--json", action="store_true", help=f"print one {each or 'estimate record'} a line")
+    add("--csv", action="store_true", help=f"print a row for each {each or 'classifier'}")
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
+    views, _ = estimated_views(args, config)
+    if args.csv:
+        write_results(sys.stdout, views)
+    elif args.json:
+        for view in views:
+            print(*(estimate.to_json() for estimate in view.estimates), sep="\n")
+    elif args.every:
+        stdout_console().print(render_periods(_by_domain(views)))
+    else:
+        stdout_console().print(render({view.leading.domain: view for view in views}))
+    return 0
+
+
+def estimated_views(
+    args: argparse.Namespace, config: Config
+) -> tuple[list[DomainView], DatasetTotals]:
+    """Of each period and domain. This also writes the files that the flags ask for."""
     _check_paths(args)
     if args.every and args.labels_out:
         raise ConfigError("--labels-out labels a whole file, so leave out --every")
@@ -64,26 +82,18 @@ def main(args: argparse.Namespace, config: Config) -> int:
                 write_labels(out, dataset, gold.combiners(found[0][1]))
     detailed = bool(args.report)
     views = [_view(totals, each[d], detailed) for totals, each in found for d in totals.tables]
-    _show(args, views, [warning.getMessage() for warning in warnings])
-    return 0
+    if args.report:
+        sections = {domain: _over_time(each) for domain, each in _by_domain(views).items()}
+        with _created(args.report) as out:
+            out.write(render_report(sections, [warning.getMessage() for warning in warnings]))
+    return views, dataset
 
 
-def _show(args: argparse.Namespace, views: Sequence[DomainView], warnings: Sequence[str]) -> None:
+def _by_domain(views: Sequence[DomainView]) -> dict[str, list[DomainView]]:
     by_domain: dict[str, list[DomainView]] = {}
     for view in sorted(views, key=lambda view: view.leading.domain):
         by_domain.setdefault(view.leading.domain, []).append(view)
-    if args.report:
-        with _created(args.report) as out:
-            out.write(render_report({d: _over_time(v) for d, v in by_domain.items()}, warnings))
-    if args.csv:
-        write_results(sys.stdout, views)
-    elif args.json:
-        for view in views:
-            print(*(estimate.to_json() for estimate in view.estimates), sep="\n")
-    elif args.every:
-        stdout_console().print(render_periods(by_domain))
-    else:
-        stdout_console().print(render({view.leading.domain: view for view in views}))
+    return by_domain
 
 
 def _every(text: str) -> Every:
@@ -120,21 +130,29 @@ def _check_paths(args: argparse.Namespace) -> None:
 
 
 def _view(totals: DatasetTotals, found: Estimated, detailed: bool) -> DomainView:
-    """With the truth at hand, precision and recall are the true ones, which takes the detail."""
+    """With what only a file has: its column of true labels, and the detail for a report."""
     domain = found.view.leading.domain
     table, settings = totals.tables[domain], totals.config.domain(domain)
-    truth, detail = totals.true_errors(domain) or None, None
-    if (classes := settings.class_names) and (truth or detailed) and not totals.period:
-        detail = Detail.of(
-            table, classes, found.solution, totals.labelled.get(domain), settings.scale
+    view, classes = (
+        replace(found.view, truth=totals.true_errors(domain) or None),
+        settings.class_names,
+    )
+    if classes and view.truth:
+        true = Truth(totals.labelled[domain], settings)
+        view = replace(
+            view,
+            true_metrics=true,
+            thresholds=true.thresholds(domain, table.examples) or view.thresholds,
         )
-    return replace(found.view, truth=truth, detail=detail)
+    if classes and detailed and not totals.period:
+        view = replace(view, detail=Detail.of(table, classes, found.solution))
+    return view
 
 
 def _over_time(periods: Sequence[DomainView]) -> DomainView:
     """The last period that has figures, after all the others."""
     latest = next((view for view in reversed(periods) if view.headlines), periods[-1])
-    return replace(latest, history=tuple(Point.of(view.records, view.truth) for view in periods))
+    return replace(latest, history=tuple(view.point() for view in periods))
 
 
 @contextmanager

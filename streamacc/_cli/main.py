@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "run the daemon, on Kafka or on a file of records",
     "demo": "watch a simulated classifier go bad, with no broker needed",
     "estimate": "estimate error rates from files of outputs",
+    "thresholds": "list what each threshold on a classifier's scores would give, and the best",
     "audit": "print the examples of a file that are most worth labelling",
     "label": "answer an audit's requests on a page, or through a spreadsheet",
     "mistakes": "print the examples on which a classifier is most probably wrong",

@@ -11,9 +11,11 @@ from types import SimpleNamespace
 from streamacc._estimating import figures
 from streamacc._estimating.detail import Detail
 from streamacc._estimating.figures import Figure
-from streamacc._estimating.history import Point
+from streamacc._estimating.history import WHOLE, Point
+from streamacc._estimating.thresholds import Thresholds
+from streamacc._estimating.truth import Truth
 from streamacc._kinds import kind_named
-from streamacc._metrics import error, rmse
+from streamacc._metrics import Metric, error, rmse
 from streamacc._results import Estimate
 from streamacc._telemetry import Durations, Telemetry
 from streamacc._wire.published import AuditRequest
@@ -28,6 +30,8 @@ class DomainView:
     detail: Detail | None = None  # likewise
     # The record of `calibrated`, where there are true labels and `methods` leaves it out.
     unlisted: Estimate | None = None
+    thresholds: Thresholds | None = None
+    true_metrics: Truth | None = None  # beside `truth`, for classes
 
     @property
     def leading(self) -> Estimate:
@@ -46,24 +50,59 @@ class DomainView:
         return self.records if used else self.estimates
 
     @cached_property
-    def headlines(self) -> dict[str, Figure]:
-        return figures.headlines(self.records)
+    def metric(self) -> Metric | None:
+        """What the classifiers are judged by; None for their error, and while none has that."""
+        wanted = figures.judged_by(self.leading)
+        if wanted is None or figures.of_classifiers(self.records, wanted):
+            return wanted
+        true = (figures.of_metric(self.true_figures(name), wanted) for name in self.truth or ())
+        return wanted if any(true) else None
 
-    def true_figures(self, classifier: str) -> list[Figure]:
+    @cached_property
+    def headlines(self) -> dict[str, Figure]:
+        return figures.of_classifiers(self.records, self.metric)
+
+    @cached_property
+    def domain_headline(self) -> Figure | None:
+        return figures.domain_headline(self.records)
+
+    @cached_property
+    def true_headlines(self) -> dict[str, Figure]:
+        each = ((n, figures.of_metric(self.true_figures(n), self.metric)) for n in self.truth or ())
+        return {name: figure for name, figure in each if figure}
+
+    @property
+    def true_domain_headline(self) -> Figure | None:
+        metric = figures.judged_by(self.leading)
+        return figures.of_metric(self.true_figures(None), metric) if metric else None
+
+    def true_figures(self, classifier: str | None) -> list[Figure]:
+        """Of a classifier, or else of the domain as a whole."""
+        known = self.true_metrics
+        if classifier is None:
+            return figures.true(
+                self.leading, None, SimpleNamespace(**known.of_domain if known else {})
+            )
         if not self.truth or classifier not in self.truth:
             return []
         metric = error if kind_named(self.leading.kind).right_or_wrong else rmse
-        values = dict(self.detail.true_metrics.get(classifier, {})) if self.detail else {}
+        values = dict(known.of_classifiers.get(classifier, {})) if known else {}
         values[metric.__name__] = self.truth[classifier]
         return figures.true(self.leading, classifier, SimpleNamespace(**values))
 
     def ranking(self) -> dict[str, Figure | None]:
         """The classifiers, best first: by the truth where a file has it, or else by headline."""
-        found = {
-            name: next(iter(self.true_figures(name)), self.headlines.get(name))
-            for name in sorted(self.leading.classifiers)
-        }
-        return dict(sorted(found.items(), key=lambda each: each[1].value if each[1] else inf))
+        known = self.headlines | self.true_headlines
+        found = {name: known.get(name) for name in sorted(self.leading.classifiers)}
+        return dict(sorted(found.items(), key=lambda each: each[1].badness if each[1] else inf))
+
+    def point(self) -> Point:
+        """For a chart of a file's periods."""
+        charted = self.metric == figures.charted(self.leading)
+        truth = {name: figure.value for name, figure in self.true_headlines.items() if charted}
+        if whole := self.true_domain_headline:
+            truth[WHOLE] = whole.value
+        return Point.of(self.records, truth)
 
 
 class Board:

@@ -7,13 +7,14 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from streamacc._metrics import METRICS, Metric
+from streamacc._metrics import METRIC_NAMED, METRICS, Metric
 from streamacc._results import Basis, Estimate, Interval, Segment
 
 # An audit is a mean over days. The truth is a column that only a file can have.
 FigureBasis: TypeAlias = Literal["truth", "audit"] | Basis
 BEST_FIRST: tuple[FigureBasis, ...] = "truth", "labels", "audit", "reference", "agreement"
 Records: TypeAlias = Sequence[Estimate]  # a domain's, the leading one first
+DEFAULT_METRICS = "error", "rmse"
 
 _FIELDS = [(metric, metric.name, metric.interval_field) for metric in METRICS]
 
@@ -33,6 +34,11 @@ class Figure(msgspec.Struct, frozen=True, gc=False):
     label_age: int | None = None  # in seconds
 
     @property
+    def badness(self) -> float:
+        """To sort by, with the best first."""
+        return -self.value if self.metric.better > 0 else self.value
+
+    @property
     def exact(self) -> bool:
         """An interval closes once all the examples that bear on it have their labels."""
         rounding = 1e-9 if self.metric.is_share else 0
@@ -50,8 +56,8 @@ def estimated(
 ) -> list[Figure]:
     """What a record says of a classifier, or else of the domain or the segment as a whole.
 
-    They are in the order of METRICS, so a classifier's first is its headline. What is by class
-    is of the positive class alone; where there is none, it is left out unless asked for.
+    They are in the order of METRICS, so a classifier's first is its error, or the like of that.
+    What is by class is of the positive class alone; with none, it is left out unless asked for.
     """
     part = segment or record
     fields = part if classifier is None else part.classifiers.get(classifier)
@@ -74,10 +80,10 @@ def audited(record: Estimate, classifier: str) -> list[Figure]:
     return _read(found.audited, record.positive, False, "audit", whose)
 
 
-def true(record: Estimate, classifier: str, values: object) -> list[Figure]:
+def true(record: Estimate, classifier: str | None, values: object) -> list[Figure]:
     """From what a file's column of true labels gives, in fields named as a record's."""
     whose = record.method, classifier, None, record.window.start, record.window.end, None
-    return _read(values, record.positive, False, "truth", whose)
+    return _read(values, record.positive, classifier is None, "truth", whose)
 
 
 def _read(
@@ -97,7 +103,7 @@ def _read(
         if interval_field is None:
             own, age = "agreement", None
         elif (interval := getattr(fields, interval_field, None)) is None and not figures:
-            interval = getattr(fields, "interval", None)  # the headline's, also where that is RMSE
+            interval = getattr(fields, "interval", None)  # the first one's, also where that is RMSE
         if not isinstance(value, dict):
             name = positive if metric.by_class else None  # an audit has no other class
             figures.append(Figure(metric, value, interval, own, name, *whose, age))
@@ -130,10 +136,33 @@ def of_classifier(records: Records, name: str, every_class: bool = False) -> lis
     return best if best and best[0].basis == "labels" else audited(records[0], name) or best
 
 
-def headlines(records: Records) -> dict[str, Figure]:
-    """The figure that each classifier is judged by. One that has none is left out."""
-    each = ((name, of_classifier(records, name)) for name in records[0].classifiers)
-    return {name: found[0] for name, found in each if found}
+def judged_by(record: Estimate) -> Metric | None:
+    """The domain's `metric`, unless that leads anyway."""
+    return None if record.metric in DEFAULT_METRICS else METRIC_NAMED.get(record.metric or "")
+
+
+def of_metric(figures: Sequence[Figure], metric: Metric | None) -> Figure | None:
+    """With no metric, the first."""
+    return next((figure for figure in figures if metric in (None, figure.metric)), None)
+
+
+def of_classifiers(records: Records, metric: Metric | None = None) -> dict[str, Figure]:
+    """Each one's figure of that metric, or else its error. One that has none is left out."""
+    names = records[0].classifiers
+    each = ((name, of_metric(of_classifier(records, name), metric)) for name in names)
+    return {name: figure for name, figure in each if figure}
+
+
+def charted(record: Estimate) -> Metric | None:
+    """What a history holds of each classifier. No error stands in for it, as one does in tables."""
+    metric = judged_by(record)
+    return metric if metric and metric.of_classifier else None
+
+
+def domain_headline(records: Records) -> Figure | None:
+    """Of a domain whose `metric` is of no classifier, such as a pass rate."""
+    metric = judged_by(records[0])
+    return of_metric(of_domain(records), metric) if metric else None
 
 
 def of_domain(records: Records) -> list[Figure]:

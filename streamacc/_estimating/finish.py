@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
+from streamacc._estimating.thresholds import Thresholds
 from streamacc._labels.audited import Report, with_audit
 from streamacc._labels.champion import with_bounds
 from streamacc._results import Estimate, Notice, Rejected, Window
@@ -46,4 +47,5 @@ def finish(
     if report:
         leading = with_audit(leading, report)
     leading = with_bounds(leading, table, settings, watched=monitors is not None)
-    return DomainView((leading, *others), unlisted=unlisted)
+    thresholds = Thresholds.of(assessments, table, settings)
+    return DomainView((leading, *others), unlisted=unlisted, thresholds=thresholds)

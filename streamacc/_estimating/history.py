@@ -11,12 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._config.config import Config
-from streamacc._estimating.figures import Records, headlines
+from streamacc._estimating.figures import (
+    DEFAULT_METRICS,
+    Records,
+    charted,
+    domain_headline,
+    of_classifiers,
+)
 from streamacc._summaries.cells import Floats
 from streamacc._units import DAY, MINUTE
 from streamacc._wire.entries import Entries
 from streamacc._wire.monitors import StoredHistory
 from streamacc._wire.state import EntryKind
+
+WHOLE = ""  # among the classifiers, the domain itself, where its `metric` is of none of them
 
 _MOST_CLASSIFIERS = 64
 _THINNED_EVERY = 6  # points
@@ -35,7 +43,9 @@ class Point:
 
     @classmethod
     def of(cls, estimates: Records, truth: Mapping[str, float] | None = None) -> "Point":
-        found = headlines(estimates)
+        found = of_classifiers(estimates, charted(estimates[0]))
+        if whole := domain_headline(estimates):
+            found[WHOLE] = whole
         return cls(
             estimates[0].window.end or estimates[0].time,
             {name: headline.value for name, headline in found.items()},
@@ -95,13 +105,13 @@ class History:
         return History(self.classifiers, times[kept], self.figures[kept])
 
     def _fitted_to(self, point: Point) -> "History":
-        """With room for the point's figures. The worst classifiers have first claim on it."""
+        """With room for the point's figures. The highest have first claim on it."""
         width = 3 if point.intervals else self.figures.shape[2]
         if point.errors.keys() <= set(self.classifiers) and width == self.figures.shape[2]:
             return self
         drawn = np.isfinite(self.figures[:, :, 0]).sum(axis=0)
         columns = {name: j for j, name in enumerate(self.classifiers) if drawn[j]}
-        worst_first = sorted(point.errors, key=lambda name: -point.errors[name])
+        worst_first = sorted(point.errors, key=lambda name: (name != WHOLE, -point.errors[name]))
         names = tuple(dict.fromkeys([*worst_first, *columns]))[:_MOST_CLASSIFIERS]
         figures = np.full((len(self.times), len(names), width), np.nan, np.float32)
         for j, name in enumerate(names):
@@ -124,11 +134,14 @@ class HistoryKeeper:
     kind: EntryKind = "history"
 
     def __init__(self, config: Config, domain: str) -> None:
-        self.config_hash = config.classes_hash(domain)  # a new threshold is worth seeing
+        settings = config.domain(domain)
+        # A new threshold is worth seeing, but one line cannot join the figures of two metrics.
+        self.config_hash = config.classes_hash(domain)
+        if settings.metric not in (None, *DEFAULT_METRICS):
+            self.config_hash += f" {settings.metric}"
         self.history = _NO_HISTORY
         self._stored_until = -math.inf
         # A silent domain is forgotten with its baseline, or passing names would pile up for a day.
-        settings = config.domain(domain)
         self._longest_silence = min(DAY, settings.drift.longest_silence(settings.window.duration))
 
     def record(self, estimates: Records) -> History:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, basis_of, estimated
+from streamacc._estimating.figures import Figure, basis_of, estimated, of_classifier, of_metric
 from streamacc._kinds import kind_named
 from streamacc._results import ClassifierEstimate, Drift, Estimate, Notice, Segment, SegmentEstimate
 
@@ -186,7 +186,7 @@ class Change(NamedTuple):
     now: Figure | None  # what the baseline is compared with
     rose: bool  # whether that is among what got worse
     others: list[str]  # what else did
-    overruled: bool  # whether better evidence gives another figure than `now`
+    overruled: Figure | None  # what better evidence gives in place of `now`
 
 
 class Alarm(NamedTuple):
@@ -233,8 +233,8 @@ def _changes(view: DomainView, places: Iterable[tuple[Segment | None, str]]) -> 
         now = next(iter(named or figures), None)
         others = [m.replace("_", " ") for m in drift.measures if not now or m != now.metric.name]
         rose = now is not None and now.value > drift.baseline and bool(named or not others)
-        headline = None if segment else view.headlines.get(name)
-        overruled = headline is not None and (now is None or headline.basis != now.basis)
+        best = None if segment else of_metric(of_classifier(view.records, name), None)
+        overruled = best if best and (now is None or best.basis != now.basis) else None
         yield Change(name, segment, drift, now, rose, others, overruled)
 
 

@@ -14,14 +14,18 @@ from streamacc._estimating.figures import (
     basis_of,
     estimated,
     of_classifier,
+    of_metric,
     of_segments,
 )
-from streamacc._metrics import METRICS
-from streamacc._results import Estimate, Segment, Versus
-from streamacc._views import wording
+from streamacc._metrics import METRICS, Metric
+from streamacc._results import Estimate, Segment, SegmentVersus, Versus
+from streamacc._views import verdicts, wording
 from streamacc._views.conditions import is_degraded
 
-_VERDICT_TONES = {"better": "good", "worse": "bad"}
+# After the headline, what teams decide by comes first, since a narrow screen drops the last.
+_FIRST = "mean", "mae", "precision", "recall", "roc_auc", "error", "f1", "average_precision"
+_ORDER = *_FIRST, *(metric.name for metric in METRICS)
+_ORDER_WITH_COSTS = "cost", "recall", "roc_auc", *_ORDER
 
 
 class GridCell(NamedTuple):
@@ -31,6 +35,7 @@ class GridCell(NamedTuple):
     aside: str = ""
     tone: str = ""
     precise: str = ""  # the text with a further digit, for those who compare methods
+    heat: float = 0  # up to 1 for the worst of its table
 
 
 class GridColumn(NamedTuple):
@@ -51,31 +56,43 @@ def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
 
     Lesser evidence comes last.
     """
-    leading = view.leading
+    leading, metric = view.leading, view.metric
     truths = [view.true_figures(name) for name in names]
     best = [of_classifier(view.records, name) for name in names]
-    headlines = [found[:1] for found in best]
+    headlines = [_lead(found, metric) for found in best]
     overruled = any(headline.method != leading.method for headline in view.headlines.values())
     peers, lesser = list[GridColumn](), list[GridColumn]()
-    audit = [audited(leading, name)[:1] for name in names]
+    audits = (audited(leading, name) for name in names)
+    audit = [_lead(found, metric) or found[:1] for found in audits]
     # A file's audit is of the same labels and examples as a record that rests on labels.
     if audit != headlines and (
         basis_of(leading) != "labels" or (leading.audit and leading.audit.end)
     ):
         lesser += _columns(audit, leading, sourced=True)
-    for source in ([estimated(record, name)[:1] for name in names] for record in view.cited):
+    for record in view.cited:
+        source = [_lead(estimated(record, name), metric) for name in names]
         if source != headlines:
             beside = peers if overruled or _bases(source) == _bases(headlines) else lesser
             beside += _columns(source, leading, sourced=True)
-    details = [found[1:] for found in (truths if any(found[1:] for found in truths) else best)]
+    details = [_rest(found, metric) for found in (truths if view.true_metrics else best)]
+    others, observed = [*_columns(details, leading), *lesser], _observed(view, names)
     columns = [
-        *_columns([found[:1] for found in truths], leading, sourced=True),
+        *_columns([_lead(found, metric) for found in truths], leading, sourced=True),
         *_columns(headlines, leading, sourced=True),
         *_minor(peers),
-        _versus(leading, names),
-        *_minor([*_columns(details, leading), *lesser, *_observed(view, names)]),
+        _versus(leading, [leading.classifiers[name].versus for name in names]),
+        *_minor([*observed, *others] if view.domain_headline else [*others, *observed]),
     ]
     return Grid("classifier", names, [column for column in columns if any(column.cells)])
+
+
+def _lead(figures: Sequence[Figure], metric: Metric | None) -> list[Figure]:
+    return [found] if (found := of_metric(figures, metric)) else []
+
+
+def _rest(figures: Sequence[Figure], metric: Metric | None) -> list[Figure]:
+    lead = of_metric(figures, metric)
+    return [figure for figure in figures if figure is not lead]
 
 
 def _bases(rows: Sequence[Sequence[Figure]]) -> set[str]:
@@ -92,7 +109,9 @@ def _columns(
     """One for each metric and class. `sourced` ones name their method, to be told apart."""
     by_key = [{(figure.metric, figure.class_name): figure for figure in row} for row in rows]
     keys = dict.fromkeys(key for row in by_key for key in row)
-    ordered = sorted(keys, key=lambda key: METRICS.index(key[0]))
+    priced = "cost" in (estimate.metric, *(metric.name for metric, _ in keys))
+    order = _ORDER_WITH_COSTS if priced else _ORDER
+    ordered = sorted(keys, key=lambda key: order.index(key[0].name))
     return [figure_column([row.get(key) for row in by_key], estimate, sourced) for key in ordered]
 
 
@@ -121,23 +140,27 @@ def figure_column(
     return GridColumn(heading, note, [cell(figure) if figure else None for figure in figures])
 
 
-def _versus(leading: Estimate, names: Sequence[str]) -> GridColumn:
-    found = [leading.classifiers[name].versus for name in names]
-    champion = next((versus.champion for versus in found if versus), "")
+def _versus(leading: Estimate, found: Sequence[Versus | SegmentVersus | None]) -> GridColumn:
+    if (first := next(filter(None, found), None)) is None:
+        return GridColumn("", "", [])
+    rival = first.champion if isinstance(first, Versus) else first.baseline
+    metric = verdicts.metric_of(first)
+    unit = "in points" if metric.is_share else f"in {metric.title}"
     span = wording.over(leading.audit.start, leading.audit.end) if leading.audit else ""
     cells = [_verdict(versus) if versus else None for versus in found]
-    return GridColumn(f"against {champion}", f"in points{span}", cells)
+    return GridColumn(f"against {rival}", unit + span, cells)
 
 
-def _verdict(versus: Versus) -> GridCell:
-    aside, tone = wording.difference_text(versus), _VERDICT_TONES.get(versus.verdict, "quiet")
+def _verdict(versus: Versus | SegmentVersus) -> GridCell:
+    aside, tone = verdicts.difference_text(versus), verdicts.tone_of(versus)
     return GridCell(versus.verdict, versus.difference or 0, aside=aside, tone=tone)
 
 
 def _observed(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
     """What is counted and needs no method, where it tells something."""
     found = [view.leading.classifiers[name] for name in names]
-    if not view.headlines or any(f.drift and "positive_rate" in f.drift.measures for f in found):
+    drifted = any(f.drift and "positive_rate" in f.drift.measures for f in found)
+    if not view.headlines or view.domain_headline or drifted:
         yield _shares("positive rate", [f.positive_rate for f in found])
     if not view.headlines or any(f.coverage < 1 for f in found):
         yield _shares("coverage", [f.coverage for f in found])
@@ -164,11 +187,15 @@ class FieldGrids(NamedTuple):
 
 def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids]:
     """Degraded segments and classifiers come first. Other segments go by name."""
-    leading = view.leading
-    watched = {(s.field, s.value, s.pooled): s.classifiers for s in leading.segments or ()}
+    leading, metric = view.leading, view.metric
+    by_key = {(s.field, s.value, s.pooled): s for s in leading.segments or ()}
+
+    def watched(segment: Segment) -> Segment:
+        """Only the leading record has drift and verdicts."""
+        return by_key.get((segment.field, segment.value, segment.pooled), segment)
 
     def culprits(segment: Segment) -> set[str]:
-        found = watched.get((segment.field, segment.value, segment.pooled), {})
+        found = watched(segment).classifiers
         return {name for name in found if is_degraded(found[name])}
 
     def place(s: Segment) -> tuple[str, bool, bool, bool, str]:
@@ -179,18 +206,19 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
         segments, wholes, parts = zip(*group, strict=True)
         values = [wording.segment_value(segment) for segment in segments]
         own = _columns(wholes, leading)
+        if len(own) > wording.MOST_CLASSES:
+            own = _columns([[f for f in row if not f.class_name] for row in wholes], leading)
         counts = [GridCell(wording.segment_size(each), each.examples) for each in segments]
         sizes = [GridColumn("examples", "", counts, bool(own))]
         sizes.append(count_column("labels", [segment.labels for segment in segments]))
-        sizes += [] if len(own) > wording.MOST_CLASSES else [*own[:1], *_minor(own[1:])]
+        versus = _versus(leading, [watched(segment).versus for segment in segments])
+        sizes += [*own[:1], versus, *_minor(own[1:])]
 
         pairs = [(n, name) for n, part in enumerate(parts) for name in names if part.get(name)]
         figures = [parts[n][name] for n, name in pairs]
-        first = figure_column([found[0] for found in figures], leading)
+        first = _shaded([of_metric(found, metric) for found in figures], leading)
         marked = {
-            (n, name): cell._replace(tone="bad", aside=f"degraded {cell.aside}".strip())
-            if cell and name in culprits(segments[n])
-            else cell
+            (n, name): _degraded(cell) if name in culprits(segments[n]) else cell
             for (n, name), cell in zip(pairs, first.cells, strict=True)
         }
         to_blame = set().union(*map(culprits, segments))
@@ -201,11 +229,25 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
         details = [
             GridColumn("classifier", "", [GridCell(name) for _, name in pairs]),
             first._replace(cells=list(marked.values())),
-            *_minor(_columns([found[1:] for found in figures], leading)),
+            *_minor(_columns([_rest(found, metric) for found in figures], leading)),
         ]
         yield FieldGrids(
             Grid(field, values, [column for column in sizes if any(column.cells)]),
             Grid(field, values, [column for column in across if any(column.cells)]),
             f"{first.heading} {first.note}".strip(),
-            Grid(field, [values[n] for n, _ in pairs], details),
+            Grid(field, [values[n] for n, _ in pairs], [c for c in details if any(c.cells)]),
         )
+
+
+def _shaded(figures: Sequence[Figure | None], estimate: Estimate) -> GridColumn:
+    """By how far each figure is from perfect."""
+    column = figure_column(figures, estimate)
+    faults = [f.badness + (f.metric.better > 0) if f else 0 for f in figures]
+    worst = max(faults, default=0) or 1
+    cells = zip(column.cells, faults, strict=True)
+    return column._replace(cells=[cell and cell._replace(heat=n / worst) for cell, n in cells])
+
+
+def _degraded(cell: GridCell | None) -> GridCell:
+    cell = cell or GridCell("–", 0)
+    return cell._replace(tone="bad", aside=f"degraded {cell.aside}".strip())

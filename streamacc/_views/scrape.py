@@ -15,13 +15,22 @@ import msgspec
 from prometheus_client import CollectorRegistry, ProcessCollector, core, generate_latest
 from prometheus_client.registry import Collector
 
+from streamacc._config.domain import KIND_RULES
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import Figure, of_classifier, of_domain, of_segments
 from streamacc._metrics import METRICS, bias, error, rmse
 from streamacc._records.rejection import REASONS
-from streamacc._results import ClassifierEstimate, Estimate, Interval, Segment
+from streamacc._results import (
+    ClassifierEstimate,
+    Estimate,
+    Interval,
+    Segment,
+    SegmentVersus,
+    Versus,
+)
 from streamacc._telemetry import JOIN_EVENTS, SOLVE_BUCKETS, Totals
 from streamacc._views.conditions import degraded_segments
+from streamacc._views.verdicts import metric_of
 from streamacc._views.wording import bases
 
 _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
@@ -32,6 +41,7 @@ _MEANINGS = {
     "label_age_seconds": "The age of the newest labelled examples behind a domain's figures.",
     "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
     "versus_verdict": "1 for the verdict on a challenger.",
+    "segment_versus_verdict": "1 for the verdict on a segment against its baseline.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
     "segment_examples": "Examples of a segment in the window.",
     "segment_most_examples": "Where a segment's examples are a lower bound, the upper one.",
@@ -45,10 +55,12 @@ _MEANINGS = {
     "window_rejected_ratio": "Share of a window's input that was rejected, if any was.",
     "agreement_shifted": "1 while agreement has changed in a way that no one classifier explains.",
     "leading_method_info": "1 for the domain's leading method.",
+    "leading_metric_info": "1 for the metric that the domain is judged by.",
     "estimate_status": "1 for the status of the latest estimate.",
     "estimate_warning": "1 for each warning on the latest estimate.",
     "last_estimate_timestamp_seconds": "The time of the latest estimate.",
     "pair_agreement_ratio": "How often two classifiers agree.",
+    "pair_kappa": "Cohen's kappa between two classifiers.",
     "pair_joint_error_ratio": "How often two classifiers are both wrong, by the leading method.",
 }
 
@@ -63,7 +75,14 @@ def _gauges(name: str, meaning: str, is_share: bool = True) -> tuple[str, str, s
 
 
 _AUDITED = _gauges("audited_error", "A classifier's error rate by true labels.")
-_VERSUS = _gauges("versus_difference", "A challenger's error rate less the champion's.")
+_VERSUS = {
+    (scope, is_share): _gauges(f"{scope}versus_difference", meaning, is_share)
+    for scope, meaning in (
+        ("", "A challenger's figure less the champion's."),
+        ("segment_", "A segment's figure less its baseline's."),
+    )
+    for is_share in (True, False)
+}
 # Where the plain name is that of every method's figure, the best founded is the "headline".
 _BY_METHOD = {
     m: _gauges(m.name, f"{m.meaning} By one method.", m.is_share)[0]
@@ -98,9 +117,7 @@ def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[
             labels = f"{domain},{_label('classifier', classifier)}"
             gauges.add_figures("", labels, of_classifier(records, classifier, detailed), leading)
             _add_classifier(gauges, labels, found)
-        for segment, classifier in degraded_segments(leading):
-            labels = f"{domain},{_segment_labels(segment)},{_label('classifier', classifier)}"
-            gauges.add("segment_degraded", labels, 1)
+        _add_segment_verdicts(gauges, domain, leading)
         if detailed:
             _add_segments(gauges, domain, view)
             _add_pairs(gauges, domain, leading)
@@ -130,6 +147,12 @@ class _Gauges:
                 own = f"{labels},{_label('basis', figure.basis)}"
             if names := _BEST.get(key):
                 self.add_ranged(names, own, figure.value, figure.interval)
+
+    def add_versus(self, scope: str, labels: str, versus: Versus | SegmentVersus) -> None:
+        self.add_ranged(
+            _VERSUS[scope, metric_of(versus).is_share], labels, versus.difference, versus.interval
+        )
+        self.add(f"{scope}versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
 
     def add_ranged(
         self, names: tuple[str, str, str], labels: str, value: float | None, ends: Interval | None
@@ -175,6 +198,8 @@ def _add_method(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
 
 def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     gauges.add("leading_method_info", f"{domain},{_label('method', estimate.method)}", 1)
+    metric = estimate.metric or KIND_RULES[estimate.kind or "classes"].metrics[0]
+    gauges.add("leading_metric_info", f"{domain},{_label('metric', metric)}", 1)
     gauges.add("window_examples", domain, estimate.window.examples)
     if estimate.rejected:
         gauges.add("window_rejected_ratio", domain, estimate.rejected.share)
@@ -191,15 +216,23 @@ def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -
     if (audited := figures.audited) and audited.error is not None:
         gauges.add_ranged(_AUDITED, labels, audited.error, audited.interval)
     if versus := figures.versus:
-        labels = f"{labels},{_label('champion', versus.champion)}"
-        gauges.add_ranged(_VERSUS, labels, versus.difference, versus.interval)
-        gauges.add("versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
+        gauges.add_versus("", f"{labels},{_label('champion', versus.champion)}", versus)
 
 
 def _segment_labels(segment: Segment) -> str:
     """A user's value can be any text, so the pooled segment has a label of its own."""
     value = 'pooled="true"' if segment.pooled else _label("value", segment.value or "")
     return f"{_label('field', segment.field)},{value}"
+
+
+def _add_segment_verdicts(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    for segment, classifier in degraded_segments(estimate):
+        labels = f"{domain},{_segment_labels(segment)},{_label('classifier', classifier)}"
+        gauges.add("segment_degraded", labels, 1)
+    for segment in estimate.segments or ():
+        if versus := segment.versus:
+            labels = f"{domain},{_segment_labels(segment)},{_label('baseline', versus.baseline)}"
+            gauges.add_versus("segment_", labels, versus)
 
 
 def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
@@ -222,6 +255,7 @@ def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
         first, second = pair.classifiers
         labels = f"{domain},{_label('classifier', first)},{_label('other', second)}"
         gauges.add("pair_agreement_ratio", labels, pair.agreement)
+        gauges.add("pair_kappa", labels, pair.kappa)
         gauges.add("pair_joint_error_ratio", labels, pair.joint_error)
 
 

@@ -1,7 +1,8 @@
 """Writes estimates as CSV: a row for each classifier of each record, and of each segment."""
 
 import csv
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import IO, Any
 
 import msgspec
@@ -10,7 +11,7 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import estimated
 from streamacc._files.sheets import inert
 from streamacc._metrics import METRICS, Metric
-from streamacc._results import Estimate, Segment
+from streamacc._results import Estimate, Segment, SegmentVersus, Threshold, Versus
 
 # Programs may read these by position, so every other column comes after them.
 _FIRST_COLUMNS = (
@@ -20,30 +21,48 @@ _FIRST_COLUMNS = (
     *("precision", "recall", "f1", "true_error", "segment_field", "segment_value"),
     *("segment_pooled", "start", "end", "warnings", "reason", "basis", "labels"),
 )
+_OF_VERSUS = "champion", "baseline", "paired", "lacks", "labels_needed"
+_LAST_COLUMNS = "metric", "versus_metric", "difference_low", "difference_high", *_OF_VERSUS
 
 
 def write_results(out: IO[str], views: Iterable[DomainView]) -> None:
     """Where listed methods leave out the best-founded figures, those come after theirs."""
     columns = (*_FIRST_COLUMNS, *(column for metric in METRICS for column in _columns(metric)))
-    names = list(dict.fromkeys((*columns, "most_examples")))
-    writer = csv.DictWriter(out, names, lineterminator="\n")
+    true = (f"true_{metric.name}" for metric in METRICS if metric.interval_field)
+    names = dict.fromkeys((*columns, "most_examples", *_LAST_COLUMNS, *true))
+    _write(out, names, (row for v in views for record in v.cited for row in _rows(record, v)))
+
+
+def write_thresholds(out: IO[str], thresholds: Iterable[Threshold]) -> None:
+    """A threshold keeps all its digits."""
+    rows = (
+        msgspec.structs.asdict(row) | {"threshold": Decimal(repr(row.threshold))}
+        for row in thresholds
+    )
+    _write(out, Threshold.__struct_fields__, rows)
+
+
+def _write(out: IO[str], names: Iterable[str], rows: Iterable[dict[str, Any]]) -> None:
+    writer = csv.DictWriter(out, list(names), lineterminator="\n")
     writer.writeheader()
-    for view in views:
-        for row in (row for record in view.cited for row in _rows(record, view.truth or {})):
-            writer.writerow({name: _cell(value) for name, value in row.items()})
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
 
 def _columns(metric: Metric) -> list[str]:
     return [metric.name, *(f"{metric.name}_{e}" for e in ("low", "high") if metric.interval_field)]
 
 
-def _rows(record: Estimate, truth: Mapping[str, float]) -> Iterator[dict[str, Any]]:
-    shared = {name: getattr(record, name) for name in ("domain", "method", "status", "reason")}
+def _rows(record: Estimate, view: DomainView) -> Iterator[dict[str, Any]]:
+    shared = {n: getattr(record, n) for n in ("domain", "method", "status", "reason", "metric")}
     shared |= msgspec.to_builtins(record.window)
+    classes = None, record.positive
     for name in record.classifiers or [""]:
         concerning = (w for w in record.warnings if not w.classifiers or name in w.classifiers)
         codes = " ".join(dict.fromkeys(warning.code for warning in concerning))
-        yield shared | _figures(record, name) | {"true_error": truth.get(name), "warnings": codes}
+        figures = *view.true_figures(name), *view.true_figures(None)
+        true = {f"true_{f.metric.name}": f.value for f in figures if f.class_name in classes}
+        own = {"true_error": (view.truth or {}).get(name), "warnings": codes}  # or a true RMSE
+        yield shared | _figures(record, name) | true | own
     for segment in record.segments or ():
         part: dict[str, Any] = {"segment_field": segment.field, "segment_value": segment.value}
         part["most_examples"] = segment.most_examples
@@ -61,8 +80,8 @@ def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dic
     if audited := getattr(found, "audited", None):
         row |= {"audited_error": audited.error, "audited_rmse": audited.rmse}
         row["audited_low"], row["audited_high"] = audited.interval
-    if versus := getattr(found, "versus", None):
-        row |= {"difference": versus.difference, "verdict": versus.verdict}
+    if versus := segment.versus if segment else getattr(found, "versus", None):
+        row |= _compared(versus)
     own = estimated(record, name, segment)
     for figure in (*own, *estimated(record, None, segment)):
         row |= zip(_columns(figure.metric), (figure.value, *(figure.interval or ())), strict=False)
@@ -72,7 +91,15 @@ def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dic
     return row
 
 
+def _compared(versus: Versus | SegmentVersus) -> dict[str, Any]:
+    row = {name: getattr(versus, name, None) for name in (*_OF_VERSUS, "difference", "verdict")}
+    row["difference_low"], row["difference_high"] = versus.interval
+    return row | {"versus_metric": versus.metric}
+
+
 def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.6g}"
     return inert(value) if isinstance(value, str) else value

@@ -13,15 +13,18 @@ from rich.table import Table
 from rich.text import Text
 
 from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import Figure, of_metric
 from streamacc._kinds import kind_named
+from streamacc._metrics import Metric
 from streamacc._results import Drift
-from streamacc._views import grids, wording
+from streamacc._views import grids, thresholds, verdicts, wording
 from streamacc._views.conditions import Note, is_degraded, notes
 from streamacc._views.grids import FieldGrids, Grid, GridCell, GridColumn, figure_column
 
 _UNBOUNDED = 10_000  # a width that no table reaches
 _READABLE = 120  # a width that the eye can follow
 _MOST_DETAILED = 24  # rows of classifiers in segments
+_MOST_VERDICTS = 6  # in words; the tables have them all
 _SIDE_BY_SIDE = 4  # classifiers in one table of periods
 _STYLES = {"bad": "red", "good": "green", "doubt": "yellow"}
 
@@ -48,10 +51,32 @@ def render_periods(views: Mapping[str, Sequence[DomainView]]) -> RenderableType:
     return Group(*parts, *(Text(caveat, "dim") for caveat in caveats))
 
 
+def render_thresholds(views: Sequence[DomainView]) -> RenderableType:
+    """A short table for each classifier that has thresholds."""
+    parts: list[RenderableType] = []
+    for view in views:
+        if not (found := view.thresholds):
+            continue
+        examples = wording.counted(view.leading.window.examples, "example")
+        parts.append(_heading(view, examples, thresholds.basis_text(found)))
+        for name in found.classifiers:
+            choice = found.choice(name)
+            advice = thresholds.advice(choice, found.criterion)
+            parts += [Text(), Text.assemble((printable(name), "bold"), " ", advice)]
+            parts.append(_Fitted(thresholds.grid(choice)))
+        parts += [*map(_note, thresholds.doubts(view)), Text()]
+    said = [thresholds.CAVEATS.get(view.thresholds.basis) for view in views if view.thresholds]
+    said.append("--json and --csv list every threshold. Set one under `thresholds` in the config.")
+    return Group(*parts, *(Text(words, "dim") for words in dict.fromkeys(said) if words))
+
+
 def _domain(view: DomainView) -> Iterator[RenderableType]:
     """The headlines' evidence is said once. Only a column that has other evidence names it."""
     leading, names = view.leading, list(view.ranking())
     yield _heading(view, *wording.facts(view))
+    for whole in filter(None, (view.true_domain_headline, view.domain_headline)):
+        yield _claim(whole, view)
+    yield from _verdicts(verdicts.of_segments(leading))
     said = set(map(wording.basis_text, view.headlines.values()))
     if usual := said.pop() if len(said) == 1 else "":
         yield Text(f"{'Estimates' if view.truth else 'Figures'} {usual}", "dim")
@@ -61,15 +86,24 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), usual, degraded)
     for field in grids.segment_grids(view, names):
         yield from _segments(field, usual, alone=len(names) == 1)
-    for name, figures in leading.classifiers.items():
-        if (versus := figures.versus) and versus.labels_needed:
-            needed, contest = f"{versus.labels_needed:,}", f"{name} against {versus.champion}"
-            words = f"About {needed} more labels would decide {contest}"
-            if versus.difference is None:  # the figure supposes that there is none
-                words += " if they are equal, and far fewer if not"
-            yield Text(printable(f"{words}."))
+    yield from _verdicts(verdicts.of_challengers(leading))
+    if kappas := wording.pair_kappas(view):
+        yield Text(printable(kappas))
     yield from map(_note, notes(view))
     yield Text()
+
+
+def _claim(figure: Figure, view: DomainView) -> Text:
+    title, ends = wording.metric_title(figure.metric, view.leading), wording.interval_text(figure)
+    value = wording.value_text(figure) + f" [{ends}]" * bool(ends)
+    said = printable(f"{title[0].upper()}{title[1:]}: ")
+    return Text.assemble(said, (value, "bold"), f", {wording.basis_text(figure)}")
+
+
+def _verdicts(found: Sequence[verdicts.Verdict]) -> Iterator[Text]:
+    for *words, reasons, tone in found[:_MOST_VERDICTS]:
+        claim = printable(" ".join(words) + "."), f"bold {_STYLES.get(tone, '')}"
+        yield Text.assemble(claim, " ", printable(reasons))
 
 
 def _heading(view: DomainView, *facts: str) -> Text:
@@ -200,7 +234,8 @@ def _scores(views: Mapping[str, DomainView]) -> Iterator[Text]:
 
 
 def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
-    every = [headline for view in periods for headline in view.headlines.values()]
+    metric = next((view.metric for view in periods if view.metric), None)
+    every = [f for view in periods if view.metric == metric for f in view.headlines.values()]
     about = [wording.counted(len(periods), "period")]
     if used := [wording.BASES[basis] for basis in wording.bases(every)]:
         about.append(f"{figure_column(every, periods[0].leading).heading} {wording.listed(used)}")
@@ -211,8 +246,12 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     sizes = grids.count_column("examples", [view.leading.window.examples for view in periods])
     starts = _written([view.leading.window.start or view.leading.time for view in periods])
     names = sorted({name for view in periods for name in view.leading.classifiers})
+    if wholes := [column for column in _of_domain_over_time(periods) if any(column.cells)]:
+        yield _Fitted(Grid("from (UTC)", starts, [sizes, *wholes]))
     for first in range(0, len(names), _SIDE_BY_SIDE):
-        some = (c for name in names[first:][:_SIDE_BY_SIDE] for c in _over_time(periods, name))
+        some = (
+            c for name in names[first:][:_SIDE_BY_SIDE] for c in _over_time(periods, name, metric)
+        )
         yield _Fitted(Grid("from (UTC)", starts, [sizes, *some, *noted]))
     repeats = Counter(note.notice.code for each in said for note in each)
     for code, note in {note.notice.code: note for each in said for note in each}.items():
@@ -220,12 +259,20 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     yield Text()
 
 
-def _over_time(periods: Sequence[DomainView], name: str) -> Iterator[GridColumn]:
+def _of_domain_over_time(periods: Sequence[DomainView]) -> Iterator[GridColumn]:
+    yield figure_column([view.domain_headline for view in periods], periods[0].leading)
+    yield figure_column([view.true_domain_headline for view in periods], periods[0].leading)
+
+
+def _over_time(
+    periods: Sequence[DomainView], name: str, metric: Metric | None
+) -> Iterator[GridColumn]:
+    """A period that lacks the metric has a gap, and not its error."""
     leading = periods[0].leading
-    headlines = figure_column([view.headlines.get(name) for view in periods], leading)
-    yield GridColumn(name, "", headlines.cells)
+    headlines = [view.headlines.get(name) if view.metric == metric else None for view in periods]
+    yield GridColumn(name, "", figure_column(headlines, leading).cells)
     if any(view.truth for view in periods):
-        truths = [next(iter(view.true_figures(name)), None) for view in periods]
+        truths = [of_metric(view.true_figures(name), metric) for view in periods]
         yield GridColumn(name, "true", figure_column(truths, leading).cells)
 
 

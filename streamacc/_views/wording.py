@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import BEST_FIRST, Figure, FigureBasis, of_domain
+from streamacc._estimating.figures import BEST_FIRST, Figure, FigureBasis, judged_by, of_domain
 from streamacc._kinds import kind_named
-from streamacc._results import Estimate, Segment, Versus
+from streamacc._metrics import Metric, Ranking
+from streamacc._results import Estimate, Segment
 
 MOST_CLASSES = 12  # that are each given a figure
 
@@ -40,7 +41,8 @@ def caveats(views: Iterable[DomainView]) -> list[str]:
     """What a reader must know before trusting a headline."""
     found = []
     for view in views:
-        used = bases(view.headlines.values())
+        found += _lacking_metric(view)
+        used = bases(filter(None, (view.domain_headline, *view.headlines.values())))
         if "reference" in used:
             found.append("By the reference: this holds while the data is like the reference.")
         if "agreement" in used:
@@ -50,6 +52,20 @@ def caveats(views: Iterable[DomainView]) -> list[str]:
         elif (audit := view.leading.audit) and audit.labels:
             found.append(f"Ranges are {audit.confidence:.0%} intervals.")
     return list(dict.fromkeys(found))
+
+
+def _lacking_metric(view: DomainView) -> list[str]:
+    metric = judged_by(view.leading)
+    if not (metric and view.headlines) or view.metric or view.domain_headline:
+        return []
+    needs = "scores, and a reference or true labels" if metric.reads is Ranking else "true labels"
+    return [f"The error leads while there is no {metric.title}, which may need {needs}."]
+
+
+def metric_title(metric: Metric, estimate: Estimate) -> str:
+    """That of a domain names its class, since people ask for the rate of passes, or of fraud."""
+    named = metric.by_class and not metric.of_classifier and estimate.positive not in (None, "1")
+    return f"{metric.title} of {estimate.positive}" if named else metric.title
 
 
 def title(figure: Figure, estimate: Estimate) -> str:
@@ -71,9 +87,13 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"
 
 
+def number(metric: Metric, value: float) -> str:
+    return percent(value) if metric.is_share else amount(value)
+
+
 def value_text(figure: Figure, value: float | None = None) -> str:
     """Its value, or another in its unit."""
-    return (percent if figure.metric.is_share else amount)(figure.value if value is None else value)
+    return number(figure.metric, figure.value if value is None else value)
 
 
 def interval_text(figure: Figure) -> str:
@@ -83,15 +103,18 @@ def interval_text(figure: Figure) -> str:
     return low.removesuffix("%") + (" to " if low.startswith("-") else "–") + high
 
 
-def difference_text(versus: Versus) -> str:
-    low, high = (100 * end for end in versus.interval)
-    if versus.difference is None:
-        return f"within {max(-low, high):.1f}"
-    return f"{100 * versus.difference:+.1f} ({low:+.1f} to {high:+.1f})"
+def pair_kappas(view: DomainView) -> str:
+    """Teams that judge by kappa, or that use judges, ask how far those agree beyond chance."""
+    metric = judged_by(view.leading)
+    pairs = sorted((p.kappa, p.classifiers) for p in view.leading.pairs if p.kappa is not None)
+    if not (pairs and metric and (metric.name == "kappa" or not metric.of_classifier)):
+        return ""
+    least, most = (f"{kappa:.2f} ({listed(names)})" for kappa, names in (pairs[0], pairs[-1]))
+    return "Kappa between classifiers: " + (f"from {least} to {most}." if pairs[1:] else f"{most}.")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def listed(words: Sequence[str]) -> str:
@@ -124,7 +147,7 @@ def segment_size(segment: Segment) -> str:
 
 
 def facts(view: DomainView) -> Iterator[str]:
-    """What the window holds."""
+    """What the window holds, but for a headline of the domain's own."""
     yield counted(view.leading.window.examples, "example")
     if rejected := view.leading.rejected:
         yield f"{percent(rejected.share)} of the input rejected"
@@ -135,6 +158,8 @@ def facts(view: DomainView) -> Iterator[str]:
         yield labels + f", {audit.pending:,} awaited" * bool(audit.pending)
     for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):
         figures, parts = list(group), []
+        if view.domain_headline in figures:
+            continue
         if len(figures) > MOST_CLASSES:
             yield f"{len(figures)} classes"
             continue

@@ -34,7 +34,7 @@ MADE_UP = [
     views.refusal("warned", warnings=tuple(Notice(code, "") for code in WARNED)),
     views.segmented("42", value=DOMAIN),
     replace(views.contest(), classifiers={"next": views.contest().classifiers["next"]}),
-    views.with_every_metric(views.prompts(judges=1)),
+    views.compared(views.with_every_metric(views.prompts(judges=1))),
     views.sensors(),
     views.MEASURED,
 ]
@@ -142,16 +142,16 @@ def test_every_query_of_the_dashboard_returns_data(incident):
     queries = [t["expr"] for panel in DASHBOARD["panels"] for t in panel.get("targets", ())]
     assert len(queries) > 30
     for query in queries:
-        made_up = re.search("segment|versus|rmse|_lower|_upper", query)
+        made_up = re.search("segment|versus|rmse|cost|roc_auc|_lower|_upper", query)
         domains = DOMAINS if made_up else [DOMAIN]
         assert any(has_data(incident, filled_in(query, domain)) for domain in domains), query
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_the_dashboard_shows_any_metric_for_the_domain_and_its_segments(incident, metric):
-    panels = [p for p in DASHBOARD["panels"] if "$metric" in p["title"]]
-    assert len(panels) == 2
-    for panel in panels:
+    panels = [p for p in DASHBOARD["panels"] if re.search(r"\$(metric|judged_by)", p["title"])]
+    assert len(panels) == 3
+    for panel in panels if metric.interval_field else panels[1:]:
         domain = "co" if issubclass(metric.reads, Noise) else "pass"
         queries = (filled_in(t["expr"], domain, metric.name) for t in panel["targets"])
         found = [has_data(incident, query) for query in queries]
@@ -167,12 +167,14 @@ def test_the_dashboard_s_variables_offer_the_job_the_domain_and_the_metric(incid
     assert offered == {
         "job": ["streamacc"],
         "domain": DOMAINS,
+        "judged_by": ["error"],
         "metric": sorted(m.name for m in METRICS),
     }
 
 
 def filled_in(query, domain=DOMAIN, metric="error"):
-    for variable, value in (VARIABLES | {"${domain:raw}": domain, "${metric}": metric}).items():
+    chosen = {"${domain:raw}": domain, "${metric}": metric, "${judged_by}": metric}
+    for variable, value in (VARIABLES | chosen).items():
         query = query.replace(variable, value)
     return query
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from streamacc._estimating.figures import headlines, of_classifier, of_domain, of_segments
+from streamacc._estimating.figures import of_classifier, of_classifiers, of_domain, of_segments
 from streamacc._results import Audited, ClassifierEstimate
 from tests.web.views import (
     MEASURED,
@@ -43,12 +43,12 @@ CASES = {
 
 @pytest.mark.parametrize(("records", "error", "basis"), CASES.values(), ids=CASES)
 def test_all_of_a_classifier_s_figures_come_from_the_best_founded_source(records, error, basis):
-    assert headlines(records)["a"].value == error
+    assert of_classifiers(records)["a"].value == error
     assert {figure.basis for figure in of_classifier(records, "a")} == {basis}
 
 
 def test_a_classifier_with_no_figure_has_no_headline():
-    assert headlines([record(None)]) == {}
+    assert of_classifiers([record(None)]) == {}
 
 
 def test_an_audited_figure_has_its_own_period_and_labels():
@@ -60,7 +60,7 @@ def test_an_audited_figure_has_its_own_period_and_labels():
 def test_unshared_error_rests_on_agreement_whatever_else_the_record_does():
     bases = {figure.metric.name: figure.basis for figure in of_classifier([MEASURED], "roof")}
     assert bases == {"rmse": "labels", "bias": "labels", "unshared_rmse": "agreement"}
-    assert headlines([sensors(basis=("labels",))])["roof"].basis == "agreement"
+    assert of_classifiers([sensors(basis=("labels",))])["roof"].basis == "agreement"
 
 
 def test_the_prevalence_and_the_segments_come_from_the_best_founded_record():

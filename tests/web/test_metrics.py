@@ -17,6 +17,7 @@ from tests.web.views import (
     MEASURED,
     NOW,
     Daemon,
+    compared,
     contest,
     estimate,
     figures,
@@ -26,6 +27,7 @@ from tests.web.views import (
     segmented,
     sensors,
     view,
+    with_every_metric,
 )
 
 SHIFTED = Notice("agreement_shifted", "agreement has changed")
@@ -197,7 +199,9 @@ def everything():
     watched = estimate(AWKWARD_NAMES[2], dict.fromkeys(AWKWARD_NAMES, WATCHED), **doubts)
     totals = Totals(solves={"ar": Durations()}, lag={("in", 0): 3}, audit_answers=Counter(used=1))
     many = prompts("topic", classes="abc")
-    shown = watched, many, prompts(), contest(), segmented(), sensors(), MEASURED
+    contests = contest(), contest("costly", metric="cost")
+    arms = compared(with_every_metric(prompts())), compared(prompts("rated"), metric="mean")
+    shown = watched, many, *arms, *contests, segmented(), sensors(), MEASURED
     return Scrape(Daemon(list(map(view, shown)), totals), detailed_metrics=True)
 
 

@@ -19,6 +19,7 @@ from streamacc._results import (
     Pair,
     Segment,
     SegmentEstimate,
+    SegmentVersus,
     Versus,
     Window,
 )
@@ -70,7 +71,9 @@ def estimate(domain="spam", classifiers=None, **changes):
         "window": Window(start=NOW - timedelta(hours=1), end=NOW, examples=20_733),
         "positive": "1",
         "prevalence": {"0": 0.75, "1": 0.25},
-        "pairs": tuple(Pair((a, b), right[a] * right[b], 0.01) for a, b in combinations(right, 2)),
+        "pairs": tuple(
+            Pair((a, b), right[a] * right[b], 0.01, 0.5) for a, b in combinations(right, 2)
+        ),
     }
     return Estimate(domain=domain, classifiers=classifiers, **usual | changes)
 
@@ -114,9 +117,10 @@ def incident(domain="fraud"):
     return replace(shown, history=history)
 
 
-def contest(domain="churn"):
+def contest(domain="churn", **changes):
     """A champion and its challenger, with fresh labels."""
     versus = Versus(champion="prod", difference=-0.077, interval=(-0.1, -0.05), verdict="better")
+    versus = structs.replace(versus, **changes)
     classifiers = {
         "prod": figures(0.278, interval=(0.245, 0.31)),
         "next": figures(0.201, interval=(0.17, 0.235), versus=versus),
@@ -163,6 +167,16 @@ def prompts(domain="pass", judges=2, arms="AB", classes="01"):
     classifiers = {name: figures(**found) for name, found in each(0.35).items()}
     whole = BY_LABELS | shares(0.26) | {"positive": "1" if classes == "01" else None}
     return estimate(domain, classifiers, segments=segments, audit=WEEK_S_AUDIT, **whole)
+
+
+def compared(record, **changes):
+    """With a verdict on its second segment."""
+    usual = {"metric": "prevalence", "difference": -0.01, "interval": (-0.05, 0.03)}
+    versus = SegmentVersus(baseline="A", **{"verdict": "undecided"} | usual | changes)
+    first, second, *others = record.segments
+    return structs.replace(
+        record, segments=(first, structs.replace(second, versus=versus), *others)
+    )
 
 
 def sensors(domain="no2", **changes):

@@ -1,7 +1,7 @@
-"""Lays out errors over time, and who agrees with whom."""
+"""Lays out figures over time, what thresholds would give, and who agrees with whom."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple, TypeVar
@@ -9,10 +9,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.history import Point
+from streamacc._estimating.figures import charted, judged_by
+from streamacc._estimating.history import WHOLE, Point
+from streamacc._estimating.thresholds import Choice
 from streamacc._kinds import kind_named
+from streamacc._metrics import Metric
+from streamacc._results import Pair, Threshold
 from streamacc._summaries.cells import Floats
 from streamacc._units import DAY, HOUR, MINUTE
+from streamacc._views import thresholds, wording
+from streamacc._views.grids import figure_column
 
 _MOST_LINES = 8  # the style sheet has this many colours
 _MOST_TICKS = 8
@@ -38,19 +44,16 @@ class Line(NamedTuple):
 class HistoryChart:
     """Coordinates run from 0 to 100, so the chart fits any screen."""
 
-    def __init__(self, points: Sequence[Point], names: Sequence[str], shares: bool) -> None:
-        """Draws the first few of `names`, and then those that have left, such as an old version.
-
-        The points are at two times at least.
-        """
-        self.start = points[0].time
+    def __init__(
+        self, points: Sequence[Point], wanted: Sequence[str], measure: str, shares: bool
+    ) -> None:
+        """Draws the first few that are `wanted`. The points are at two times at least."""
+        self.start, self.measure, self.of_domain = points[0].time, measure, WHOLE in wanted
         self._start, self._end = points[0].time.timestamp(), points[-1].time.timestamp()
-        known = {name for point in points for name in (*point.errors, *point.truth)}
-        wanted = [name for name in names if name in known] + sorted(known.difference(names))
         drawn = sorted(wanted[:_MOST_LINES])  # colours go by name, to hold still as ranks change
         self.left_out = len(wanted) - len(drawn)
-        step, self._top = _axis(points, drawn)
-        levels = (step * n for n in range(round(self._top / step) + 1))
+        levels = _levels(points, drawn)
+        self._bottom, self._top = levels[0], levels[-1]
         self.levels = [(self.y(v), f"{100 * v:.3g}%" if shares else f"{v:,.6g}") for v in levels]
         self.ticks = list(self._ticks())
         self.lines = [self._line(points, name) for name in drawn]
@@ -60,16 +63,29 @@ class HistoryChart:
     def of(
         cls, view: DomainView, names: Sequence[str], points: Sequence[Point]
     ) -> "HistoryChart | None":
-        if not points or points[0].time >= points[-1].time:
+        """Of these classifiers, and then of those that have left, such as an old version."""
+        known = _drawable(points) - {WHOLE}
+        wanted = [name for name in names if name in known] + sorted(known.difference(names))
+        if metric := charted(view.leading):
+            measure, shares = metric.title, metric.is_share
+        else:
+            measure = figure_column([*view.headlines.values()], view.leading).heading or "error"
+            shares = kind_named(view.leading.kind).right_or_wrong
+        return cls(points, wanted, measure, shares) if wanted else None
+
+    @classmethod
+    def of_whole(cls, view: DomainView, points: Sequence[Point]) -> "HistoryChart | None":
+        """Of a domain whose `metric` is of no classifier."""
+        metric = judged_by(view.leading)
+        if metric is None or WHOLE not in _drawable(points):
             return None
-        chart = cls(points, names, kind_named(view.leading.kind).right_or_wrong)
-        return chart if chart.lines else None
+        return cls(points, [WHOLE], wording.metric_title(metric, view.leading), metric.is_share)
 
     def x(self, time: datetime) -> float:
         return round(100 * (time.timestamp() - self._start) / (self._end - self._start), 2)
 
-    def y(self, error: float) -> float:
-        return round(100 * (1 - min(1, error / self._top)), 2)
+    def y(self, value: float) -> float:
+        return _down((value - self._bottom) / (self._top - self._bottom))
 
     def _line(self, points: Sequence[Point], name: str) -> Line:
         def path(places: Sequence[tuple[datetime, float]]) -> str:
@@ -98,17 +114,31 @@ class HistoryChart:
                 yield self.x(time), f"{time:%H:%M:%S}" if step < MINUTE else f"{time:%H:%M}"
 
 
-def _axis(points: Sequence[Point], names: Sequence[str]) -> tuple[float, float]:
-    """A round step, and the top. The wide intervals of the first labels may run off it."""
-    errors = [
+def _drawable(points: Sequence[Point]) -> set[str]:
+    if not points or points[0].time >= points[-1].time:
+        return set()
+    return {name for point in points for name in (*point.errors, *point.truth)}
+
+
+def _down(height: float) -> float:
+    """From the top of a chart, which a line may not leave."""
+    return round(100 * (1 - min(1, max(height, 0))), 2)
+
+
+def _levels(points: Sequence[Point], names: Sequence[str]) -> list[float]:
+    """The wide intervals of the first labels may run off them."""
+    values = [
         f[n] for point in points for f in (point.errors, point.truth) for n in names if n in f
     ]
     highs = [point.intervals[n][1] for point in points for n in names if n in point.intervals]
-    highest = max(errors, default=0) or 0.01
-    highest = min(max([highest, *highs]), 1.3 * highest)
-    unit = 10 ** math.floor(math.log10(highest / 5))
-    step = next(unit * n for n in (1, 2, 5, 10, 20) if 5 * unit * n >= highest)
-    return step, step * math.ceil(highest / step - 1e-6)
+    highest = max([0, *values]) or 0.01
+    return _round_levels(min([0, *values]), min(max([highest, *highs]), 1.3 * highest))
+
+
+def _round_levels(low: float, high: float) -> list[float]:
+    unit = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(unit * n for n in (1, 2, 5, 10, 20) if 5 * unit * n >= high - low)
+    return [step * n for n in range(math.floor(low / step), math.ceil(high / step - 1e-6) + 1)]
 
 
 def _stretches(
@@ -120,14 +150,66 @@ def _stretches(
             yield [(point.time, figures(point)[name]) for point in run]
 
 
+_THRESHOLD_TICKS = 7
+_MOST_CURVES = 12
+_COSTS_DRAWN = 4  # times the least, past which a threshold is out of the question
+
+
+class ThresholdChart:
+    """Thresholds run across, spaced by `thresholds.places`. Cost has its own axis."""
+
+    def __init__(self, name: str, choice: Choice, criterion: Metric) -> None:
+        self.name, self.advice = name, thresholds.advice(choice, criterion)
+        self.grid, rows = thresholds.grid(choice), thresholds.every(choice)
+        self._x = dict(zip(rows, (100 * thresholds.places(rows)).round(2).tolist(), strict=True))
+        self.best, self.now = self._x[choice.best], self._x[choice.now]
+        ticks = (rows[at] for at in thresholds.spread_out(rows, _THRESHOLD_TICKS))
+        self.ticks = list(self._apart(ticks))
+        self.costs: list[tuple[float, str]] = []
+        self.lines = {title: self._line(title, 1) for title in ("precision", "recall")}
+        if choice.best.cost is None:
+            self.lines["F1"] = self._line("f1", 1)
+            return
+        dearest = max(row.cost or 0 for row in rows)
+        drawn = max(_COSTS_DRAWN * choice.best.cost, choice.now.cost or 0) or dearest
+        levels = _round_levels(0, min(drawn, dearest) or 1)
+        self.costs = [(_down(level / levels[-1]), f"{level:,.6g}") for level in levels]
+        self.lines["cost"] = self._line("cost", levels[-1])
+
+    @classmethod
+    def each(cls, view: DomainView, names: Sequence[str]) -> "list[ThresholdChart]":
+        """Of the first few that have thresholds."""
+        if (found := view.thresholds) is None:
+            return []
+        scorers = sorted(found.classifiers, key=list(names).index)[:_MOST_CURVES]
+        return [cls(name, found.choice(name), found.criterion) for name in scorers]
+
+    def _line(self, metric: str, top: float) -> str:
+        """It may run above the chart, which cuts it off."""
+        values = ((x, getattr(row, metric)) for row, x in self._x.items())
+        return " ".join(f"{x},{100 * (1 - v / top):.2f}" for x, v in values if v is not None)
+
+    def _apart(self, rows: Iterable[Threshold]) -> Iterator[tuple[float, str]]:
+        """Those whose numbers have room."""
+        free = -math.inf
+        for row in rows:
+            text = thresholds.written(row)
+            if self._x[row] - len(text) >= free:
+                free = self._x[row] + len(text)
+                yield self._x[row], text
+
+
 _MOST_NUMBERED = 12  # beyond that, cells are too small to hold numbers
 _MOST_ROWS = 120
 _SHADES = 10
 
 
 class AgreementMap:
-    def __init__(self, names: Sequence[str], agreement: Floats, left_out: int) -> None:
+    def __init__(
+        self, names: Sequence[str], agreement: Floats, left_out: int, pairs: Sequence[Pair]
+    ) -> None:
         self.names, self.left_out = names, left_out
+        self.kappas = {frozenset(p.classifiers): p.kappa for p in pairs if p.kappa is not None}
         self.numbered = len(names) <= _MOST_NUMBERED
         known = np.sort(agreement[~np.isnan(agreement)])
         self.lowest, self.highest = float(known[0]), float(known[-1])
@@ -150,12 +232,17 @@ class AgreementMap:
         if grouped:
             order = order[_alike_together(agreement[np.ix_(order, order)])]
         shown = [wanted[j] for j in order]
-        return cls(shown, agreement[np.ix_(order, order)], len(names) - len(shown))
+        return cls(
+            shown, agreement[np.ix_(order, order)], len(names) - len(shown), view.leading.pairs
+        )
 
     def cell(self, row: int, column: int) -> tuple[float, float] | None:
         """The agreement, and its shade from 0 to 1."""
         share = float(self._agreement[row, column])
         return None if np.isnan(share) else (share, round(float(self._heat[row, column]), 2))
+
+    def kappa(self, row: int, column: int) -> float | None:
+        return self.kappas.get(frozenset((self.names[row], self.names[column])))
 
     def paths(self) -> list[tuple[float, str]]:
         """One SVG path for all the cells of each shade."""

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from streamacc._views import conditions, grids, wording
+from streamacc._views import conditions, grids, thresholds, verdicts, wording
 
 
 def render(template: str, **context: object) -> str:
@@ -54,3 +54,4 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {"anchor": _anchor, "capitalised": _capitalised}
 _TEMPLATES.globals |= {"asset": _asset, "asset_hash": _asset_hash, "link": _link}
 _TEMPLATES.globals |= {"words": wording, "grids": grids, "conditions": conditions}
+_TEMPLATES.globals |= {"verdicts": verdicts, "thresholds": thresholds}

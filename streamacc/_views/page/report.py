@@ -6,16 +6,18 @@ from statistics import fmean
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.detail import Outcomes
-from streamacc._estimating.figures import basis_of
+from streamacc._estimating.figures import basis_of, judged_by
+from streamacc._estimating.truth import Outcomes
 from streamacc._views.conditions import notes
-from streamacc._views.page.charts import AgreementMap, HistoryChart
+from streamacc._views.page.charts import AgreementMap, HistoryChart, ThresholdChart
 from streamacc._views.page.rendering import render
 
 
 def render_report(views: Mapping[str, DomainView], warnings: Sequence[str] = ()) -> str:
     """Every domain, in a file that needs no server. The warnings are about the input."""
-    return render("report.html", sections=list(map(_Section, views.values())), warnings=warnings)
+    by_error = not any(judged_by(view.leading) for view in views.values())
+    sections = list(map(_Section, views.values()))
+    return render("report.html", sections=sections, warnings=warnings, by_error=by_error)
 
 
 class _Miss(NamedTuple):
@@ -34,35 +36,47 @@ class _Section:
         self.best = next(iter(self.ranked.values()), None)
         self.agreement = AgreementMap.of(view, self.names, grouped=True)
         self.chart = HistoryChart.of(view, self.names, list(view.history))
+        self.whole_chart = HistoryChart.of_whole(view, list(view.history))
+        self.curves = ThresholdChart.each(view, self.names)
+        self.whole = view.true_domain_headline or view.domain_headline
         drawn = *self.ranked.values(), *view.headlines.values()
-        self.longest_bar = max((max((f.value, *(f.interval or ()))) for f in drawn), default=0) or 1
+        self._longest = max((max((f.value, *(f.interval or ()))) for f in drawn), default=0)
+
+    def length(self, value: float) -> float:
+        """Of a bar, in percent of the longest."""
+        return round(100 * value / self._longest, 1) if value > 0 else 0
 
     @cached_property
     def rivals(self) -> list[str]:
         """The others whose intervals reach into that of the best."""
         if self.best is None or self.best.interval is None or self.best.exact:
             return []
-        reach, others = self.best.interval[1], list(self.ranked.items())[1:]
-        return [name for name, other in others if other.interval and other.interval[0] <= reach]
+        low, high = self.best.interval
+        others = [
+            (name, each.interval) for name, each in self.ranked.items() if each is not self.best
+        ]
+        return [name for name, ends in others if ends and ends[0] <= high and ends[1] >= low]
 
     @cached_property
     def miss(self) -> _Miss | None:
-        truth = self.view.truth or {}
-        errors = {n: h.value for n, h in self.view.headlines.items() if n in truth}
-        if not errors:
+        truth = {name: figure.badness for name, figure in self.view.true_headlines.items()}
+        found = {name: h.badness for name, h in self.view.headlines.items() if name in truth}
+        if not found:
             return None
-        pick = min(errors, key=lambda name: (errors[name], truth[name]))
-        gap = fmean(abs(error - truth[name]) for name, error in errors.items())
-        return _Miss(gap, pick, 1 + sum(error < truth[pick] for error in truth.values()))
+        pick = min(found, key=lambda name: (found[name], truth[name]))
+        gap = fmean(abs(estimated - truth[name]) for name, estimated in found.items())
+        return _Miss(gap, pick, 1 + sum(other < truth[pick] for other in truth.values()))
 
     @cached_property
     def confusion(self) -> Mapping[str, Outcomes]:
         """The true matrices; or the leading method's, unless better evidence has overruled it."""
         if (detail := self.view.detail) is None:
             return {}
+        if self.view.true_metrics:
+            return self.view.true_metrics.outcomes
         basis = basis_of(self.view.leading)
         overruled = any(headline.basis != basis for headline in self.view.headlines.values())
-        return detail.true_confusion or ({} if overruled else detail.estimated_confusion)
+        return {} if overruled else detail.estimated_confusion
 
     def row_shares(self, name: str, truth: int) -> dict[int, float]:
         """What became of the examples of one true class, by output."""

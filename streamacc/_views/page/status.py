@@ -4,11 +4,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from math import inf
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure
+from streamacc._estimating.figures import Figure, judged_by
 from streamacc._estimating.history import Point
+from streamacc._metrics import METRICS
 from streamacc._views.conditions import (
     RANKS,
     Change,
@@ -18,7 +20,7 @@ from streamacc._views.conditions import (
     is_degraded,
     notes,
 )
-from streamacc._views.page.charts import AgreementMap, HistoryChart
+from streamacc._views.page.charts import AgreementMap, HistoryChart, ThresholdChart
 from streamacc._views.page.rendering import render
 
 _ROWS = 500
@@ -28,12 +30,12 @@ class Row(NamedTuple):
     name: str
     condition: str
     view: DomainView
-    worst: Figure | None  # the headline of the classifier to look at first
+    worst: Figure | None  # the domain's own headline, or that of the classifier to look at first
 
     @classmethod
     def of(cls, view: DomainView) -> "Row":
         worst = next(filter(None, map(view.headlines.get, worst_first(view))), None)
-        return cls(view.leading.domain, condition_of(view), view, worst)
+        return cls(view.leading.domain, condition_of(view), view, view.domain_headline or worst)
 
     @property
     def change(self) -> Change | None:
@@ -61,26 +63,28 @@ class Listing:
         first = _by_name(query.get("from", "") if self.by_name else "")
         self.skipped = sum(_by_name(row.name) < first for row in rows) if first[1] else 0
         self.rows = rows[self.skipped : self.skipped + _ROWS]
+        self.by_error = not any(judged_by(row.view.leading) for row in self.rows)
         self.previous = rows[max(0, self.skipped - _ROWS)].name if self.skipped else None
         self.next = rows[self.skipped + _ROWS].name if self.skipped + _ROWS < len(rows) else None
 
 
 def worst_first(view: DomainView) -> list[str]:
-    """The classifiers: the degraded ones, and then by error."""
+    """The classifiers: the degraded ones, and then by their headlines."""
     leading, found = view.leading, view.headlines
     in_segments = {name for _, name in degraded_segments(leading)}
 
     def place(name: str) -> tuple[bool, bool, float, str]:
-        error = found[name].value if name in found else 0
-        return not is_degraded(leading.classifiers[name]), name not in in_segments, -error, name
+        merit = -found[name].badness if name in found else inf
+        return not is_degraded(leading.classifiers[name]), name not in in_segments, merit, name
 
     return sorted(leading.classifiers, key=place)
 
 
-def _worst_first(row: Row) -> tuple[int, float, str]:
-    """Errors in real values have units of their own, so they are not compared."""
-    error = row.worst.value if row.worst and row.worst.metric.is_share else 0
-    return RANKS[row.condition], -error, row.name
+def _worst_first(row: Row) -> tuple[int, float, float, str]:
+    """Unlike metrics are not compared, and nor are real values, which have units of their own."""
+    if row.worst is None or not (row.worst.metric.is_share and row.worst.metric.better):
+        return RANKS[row.condition], inf, 0, row.name
+    return RANKS[row.condition], METRICS.index(row.worst.metric), -row.worst.badness, row.name
 
 
 def _by_name(name: str) -> tuple[str, str]:
@@ -124,6 +128,8 @@ def _domain(view: DomainView, span: str | None) -> dict[str, object]:
         "notes": [n for n in notes(view) if n.refusal or n.notice.code not in RANKS],
         "since": since,
         "chart": HistoryChart.of(view, names, points),
+        "whole_chart": HistoryChart.of_whole(view, points),
+        "curves": ThresholdChart.each(view, sorted(names)),
         "spans": spans,
         "span": chosen,
         "asked_span": span if span in _SPANS else None,

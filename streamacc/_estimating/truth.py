@@ -1,0 +1,110 @@
+"""What a file's column of true labels shows, by the metrics that a record has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamacc._config.domain import DomainSettings
+from streamacc._estimating.thresholds import Thresholds
+from streamacc._methods.calibrated.ranking import by_bin
+from streamacc._methods.confusion import Measured, confusion
+from streamacc._metrics import METRICS, Confusion, MetricTable, Ranking, Scale
+from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.scores import STEPS
+from streamacc._summaries.table import Table
+
+Outcomes: TypeAlias = Mapping[tuple[int, int], float]  # examples, by true class and by output
+Fields: TypeAlias = dict[str, object]  # named as a record's
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Of a domain of classes. A class that no classifier gave is numbered after the others."""
+
+    labelled: Table  # with the true labels as its first column
+    settings: DomainSettings
+
+    @cached_property
+    def outcomes(self) -> dict[str, Outcomes]:
+        classes, (truth, outputs, counts) = len(self.settings.class_names), self._judged
+        found: dict[str, Outcomes] = {}
+        for name, said in zip(self._names, outputs.T, strict=True):
+            sums = np.bincount((truth * classes + said)[said >= 0], counts[said >= 0])
+            found[name] = {divmod(int(n), classes): float(sums[n]) for n in np.flatnonzero(sums)}
+        return found
+
+    @cached_property
+    def of_classifiers(self) -> dict[str, Fields]:
+        found = {}
+        for column, (name, outcomes) in enumerate(self.outcomes.items()):
+            truth, said = np.array(list(outcomes), np.int64).reshape(-1, 2).T
+            table = self._confusion(truth, said[:, None], np.array(list(outcomes.values())))
+            found[name] = self._fields(table, 0) | self._fields(self._ranking, column)
+        return found
+
+    @cached_property
+    def of_domain(self) -> Fields:
+        truth, _, counts = self._judged
+        sums = np.bincount(truth, counts)
+        classes = np.flatnonzero(sums)
+        return self._fields(self._confusion(classes, 0 * classes[:, None], sums[classes]), None)
+
+    def thresholds(self, domain: str, examples: int) -> Thresholds | None:
+        if self._ranking is None:
+            return None
+        truth, outputs, counts = (each[self._judged[0] < 2] for each in self._judged)
+        measured = Measured(
+            self._confusion(truth, outputs, counts), ranking=Measured(self._ranking)
+        )
+        table, labels = self.labelled.select(self._names), int(counts.sum())
+        found = Thresholds(
+            domain, self.settings, table, measured, "truth", labels if labels < examples else None
+        )
+        return found if found.classifiers else None
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self.labelled.classifiers[1:]
+
+    @cached_property
+    def _judged(self) -> tuple[Ints, Ints, Ints]:
+        """The true class, the outputs and the count of each pattern that has both."""
+        labels = self.labelled.labels
+        kept = (labels[:, 0] >= 0) & (labels[:, 1:] >= 0).any(axis=1)
+        truth = np.minimum(labels[kept, 0], len(self.settings.class_names))
+        return truth, labels[kept, 1:], self.labelled.counts[kept]
+
+    @cached_property
+    def _ranking(self) -> Ranking | None:
+        negative, positive = map(self.labelled.score_counts, (0, 1))
+        if not (negative and positive):
+            return None
+        others, found = (
+            np.array([counts.get(name, np.zeros(STEPS)) for name in self._names], np.float64)
+            for counts in (negative, positive)
+        )
+        return by_bin(others + found, found) if (others + found).any() else None
+
+    def _confusion(self, truth: Ints, outputs: Ints, counts: Floats | Ints) -> Confusion:
+        classes = len(self.settings.class_names)
+        truths = np.zeros((len(truth), max(classes, truth.max(initial=0) + 1)))
+        truths[np.arange(len(truth)), truth] = counts
+        # A class that no classifier gave has no cost, and no place in an order.
+        scale = Scale() if truths[:, classes:].any() else self.settings.scale
+        return confusion(outputs, truths, scale)
+
+    def _fields(self, table: MetricTable | None, column: int | None) -> Fields:
+        """Of one of the table's classifiers, or else of the whole."""
+        fields: Fields = {}
+        for metric in METRICS:
+            if isinstance(table, metric.reads) and metric.of_classifier == (column is not None):
+                found = metric.of(table) if column is None else metric.of(table)[column]
+                known: Any = np.where(np.isnan(found), np.array(None), found).tolist()
+                classes = self.settings.class_names
+                fields[metric.name] = (
+                    dict(zip(classes, known, strict=False)) if metric.by_class else known
+                )
+        return fields

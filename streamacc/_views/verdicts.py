@@ -1,0 +1,141 @@
+"""Comparisons in words: of challengers with their champion, and of segments with a baseline."""
+
+from typing import NamedTuple
+
+from streamacc._metrics import METRIC_NAMED, Metric
+from streamacc._results import Estimate, Segment, SegmentVersus, Versus
+from streamacc._views import wording
+
+TONES = {"better": "good", "worse": "bad"}
+
+_RELATIONS = {
+    "better": "is better than the champion,",
+    "worse": "is worse than the champion,",
+    "equivalent": "is as good as the champion,",
+    "undecided": "is undecided against the champion,",
+}
+_OF_SEGMENTS = {
+    "higher": "has a higher {} than",
+    "lower": "has a lower {} than",
+    "equivalent": "has the same {} as",
+    "undecided": "is undecided against",
+}
+_ORDER = "better", "higher", "undecided", "equivalent", "lower", "worse"
+_LACKS = {
+    "labels": "More labels would decide it.",
+    "traffic": "It needs more examples, since labels for all of these would not decide it.",
+    "scores": "That metric needs scores from both.",
+    "metric": (
+        "But one gives some class far less often than the other, which error hardly shows; "
+        "set the metric to recall, F1 or cost."
+    ),
+}
+
+
+class Verdict(NamedTuple):
+    """The first three make a sentence, in which the subject and the rival are users' names."""
+
+    subject: str
+    relation: str
+    rival: str
+    reasons: str
+    tone: str
+
+
+def of_challengers(estimate: Estimate) -> list[Verdict]:
+    """Those that have won come first, the best of all at the top."""
+
+    def place(each: tuple[str, Versus]) -> tuple[int, float, str]:
+        name, versus = each
+        gain = abs(versus.difference or 0) if versus.verdict == "better" else 0
+        return _ORDER.index(versus.verdict), -gain, name
+
+    found = [(name, each.versus) for name, each in estimate.classifiers.items() if each.versus]
+    return [
+        Verdict(name, _RELATIONS[v.verdict], v.champion, _reasons(v, estimate), tone_of(v))
+        for name, v in sorted(found, key=place)
+    ]
+
+
+def of_segments(estimate: Estimate) -> list[Verdict]:
+    def verdict(segment: Segment, versus: SegmentVersus) -> Verdict:
+        relation = _OF_SEGMENTS[versus.verdict].format(_title(versus, estimate))
+        subject = f"{segment.field} {wording.segment_value(segment)}"
+        return Verdict(subject, relation, versus.baseline, _reasons(versus, estimate), "quiet")
+
+    found = [(segment, segment.versus) for segment in estimate.segments or () if segment.versus]
+    found.sort(key=lambda each: (each[1].verdict in ("undecided", "equivalent"), each[0].value))
+    return [verdict(*each) for each in found]
+
+
+def tone_of(versus: Versus | SegmentVersus) -> str:
+    return TONES.get(versus.verdict, "quiet")
+
+
+def metric_of(versus: Versus | SegmentVersus) -> Metric:
+    return METRIC_NAMED[versus.metric or "error"]
+
+
+def difference_text(versus: Versus | SegmentVersus) -> str:
+    """For a table. Shares differ by points."""
+    low, high = versus.interval
+    if versus.difference is None:
+        return f"within {_size(versus, max(-low, high))}" if _is_bounded(versus) else ""
+    return f"{_signed(versus, versus.difference)} ({_ends(versus)})"
+
+
+def _reasons(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
+    (low, high), unit = versus.interval, " points" * metric_of(versus).is_share
+    said = []
+    if versus.difference is not None:
+        size, way = _size(versus, versus.difference), "higher" if versus.difference > 0 else "lower"
+        gap = f"{size}{unit} {way}" if versus.difference else "no different"
+        ends = "" if _size(versus, high - low) == _size(versus, 0) else f" ({_ends(versus)})"
+        said.append(f"Its {_title(versus, estimate)} is {gap}{ends}.")
+    elif _is_bounded(versus):
+        certain = "With no labels, all that is certain is that their errors are"
+        said.append(f"{certain} {difference_text(versus)}{unit}.")
+    if versus.verdict == "equivalent" and versus.margin:
+        said.append(f"Up to {_size(versus, versus.margin)}{unit} counts as no difference.")
+    if versus.verdict == "undecided":
+        if (low > 0 or high < 0) and versus.lacks != "metric":
+            said.append("That may yet be luck: a verdict must hold for more traffic than this.")
+        said.append(_lack(versus))
+    if isinstance(versus, Versus) and versus.paired is False:
+        said.append("Each has its own traffic, so this is fair only if that is split at random.")
+    return " ".join(filter(None, said))
+
+
+def _lack(versus: Versus | SegmentVersus) -> str:
+    if versus.lacks not in (None, "labels") or not versus.labels_needed:
+        return _LACKS.get(versus.lacks or "", "")
+    about = f"About {wording.counted(versus.labels_needed, 'more label')} would decide it"
+    if versus.difference is not None:
+        return f"{about}."
+    if _is_bounded(versus):
+        return f"{about} if they are equal, and far fewer if not."
+    return f"{about} if they are far apart."
+
+
+def _is_bounded(versus: Versus | SegmentVersus) -> bool:
+    """With no labels, two errors still differ by no more than the share of disagreements."""
+    return metric_of(versus).name == "error" and versus.interval[1] < 1
+
+
+def _title(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
+    return wording.metric_title(metric_of(versus), estimate)
+
+
+def _ends(versus: Versus | SegmentVersus) -> str:
+    return " to ".join(_signed(versus, end) for end in versus.interval)
+
+
+def _signed(versus: Versus | SegmentVersus, gap: float) -> str:
+    return "+-"[gap < 0] + _size(versus, gap)
+
+
+def _size(versus: Versus | SegmentVersus, gap: float) -> str:
+    if not metric_of(versus).is_share:
+        return wording.amount(abs(gap))
+    reach = max(map(abs, versus.interval))
+    return f"{100 * abs(gap):.{2 if 0 < reach < 0.01 or 0 < abs(gap) < 0.0005 else 1}f}"
