@@ -10,7 +10,14 @@ import numpy as np
 from streamacc._dataset.dataset import Dataset
 from streamacc._errors import InputError
 from streamacc._labels.late.feeds import Feeds
-from streamacc._labels.late.matching import Matches, matched, once_positive, queued, suspicion
+from streamacc._labels.late.matching import (
+    Matches,
+    is_among,
+    matched,
+    once_positive,
+    queued,
+    suspicion,
+)
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._summaries.cells import cells_of, has_output
 from streamacc._wire.monitors import Levels
@@ -72,10 +79,10 @@ def _examples(dataset: Dataset, domain: str) -> Rows:
 
 
 def _check_ids(domain: str, examples: Rows, labels: Rows) -> None:
-    if len(np.unique(examples.tickets)) < len(examples):
+    if not np.diff(np.sort(examples.tickets)).all():
         problem = "some examples have no id, or share one"
         raise InputError(f"{domain}: {problem}; late labels need an id for each example")
-    missed = 1 - np.isin(labels.tickets, examples.tickets).mean()
+    missed = 1 - is_among(labels.tickets, examples.tickets).mean()
     if missed == 1:
         raise InputError(f"{domain}: no label has the id of an example; write the ids alike")
     if missed > _TOLERABLE_UNMATCHED:

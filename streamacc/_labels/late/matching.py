@@ -8,6 +8,7 @@ counts. That does not depend on their labels, and the examples that are left are
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._labels.rows import Rows
@@ -43,6 +44,13 @@ class Matches:
         names = ["examples", "chances", "truth", "heard"]
         names += ["flagged", "suspicion", "judged", "once_positive"]
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+
+def is_among(tickets: NDArray[np.uint64], others: NDArray[np.uint64]) -> Bools:
+    """As `np.isin`, which is many times slower on hashes."""
+    others = np.sort(others)
+    among: Bools = np.searchsorted(others, tickets, "right") > np.searchsorted(others, tickets)
+    return among
 
 
 def suspicion(examples: Rows) -> Floats:

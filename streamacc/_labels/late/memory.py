@@ -17,6 +17,7 @@ from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.late.matching import (
     Matches,
     Repeats,
+    is_among,
     matched,
     once_positive,
     queued,
@@ -135,7 +136,7 @@ class TruthMemory:
         examples, labels = self._merged(self._examples), self._merged(self._labels)
         self._inbox = {}
         examples = self._fitted(examples[examples.times > oldest], self._examples, levels.until)
-        wanted = np.isin(labels.tickets, examples.tickets) & (labels.times > oldest - self._early)
+        wanted = is_among(labels.tickets, examples.tickets) & (labels.times > oldest - self._early)
         labels = labels[wanted | (labels.times >= now - max(self._span, self._early))]
         labels = self._fitted(labels, self._labels, levels.until)
         ranks = examples.column(self._examples.ranks)
@@ -232,7 +233,7 @@ class TruthMemory:
             heard,
             int(ambiguous.sum()),
             telling.times,
-            np.isin(telling.tickets, examples.tickets),
+            is_among(telling.tickets, examples.tickets),
             verdicts == 1,
             held.column(suspicion)[order],
             judged,
