@@ -60,7 +60,7 @@ def suspicion(examples: Rows) -> Floats:
 
 
 def once_positive(examples: Rows, labels: Rows) -> Bools:
-    return np.isin(examples.tickets, labels.tickets[labels_of(labels.cells).ravel() == 1])
+    return is_among(examples.tickets, labels.tickets[labels_of(labels.cells).ravel() == 1])
 
 
 def queued(settings: DomainSettings, examples: Rows) -> Ints:

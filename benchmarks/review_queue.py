@@ -1,0 +1,168 @@
+"""Precision and recall from a review queue, and from reports that trickle in.
+
+    python -m benchmarks.review_queue [--runs N] [--only WORD]
+    python -m benchmarks.review_queue --million
+
+Both stages of the daemon run on the traffic's clock, with a window of a day and no reference. The
+first `within` passes, recall is steady for two weeks, and then an attack disguises 47% of the
+positives. Each day's record is compared with the true figures of its window.
+"""
+
+import argparse
+import math
+import time
+import tracemalloc
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from benchmarks.shifted import Shifted
+from streamacc._units import DAY
+from tests.support.fraud import QUEUE, Fraud, Watched, fixed, weekly
+
+STEADY_DAYS = 14
+_load = cache(Shifted.load)
+
+
+def slow(rng, times):
+    """Few come at first: the median is 12 days, and the longest 20."""
+    return times + 20 * DAY * rng.beta(3, 2, len(times))
+
+
+def quick(rng, times):
+    return times + DAY * np.minimum(rng.exponential(1.5, len(times)), 8)
+
+
+def hotel(rng, day, size):
+    """Each day is drawn from its own sixtieth of the bookings, which are in order of time."""
+    shifted = _load("hotel")
+    rows = rng.choice(np.array_split(np.arange(len(shifted.truth)), 60)[day], size)
+    return shifted.scores[rows, 0], shifted.truth[rows] == 1
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    world: Fraud
+    within: int  # days
+    stated: float | list[float] | None = None  # the config's share, unless it is the true one
+
+    def watched(self) -> Watched:
+        share = self.stated or self.world.share
+        truth = {"flagged": QUEUE, "reported": "positives", "within": f"{self.within}d"}
+        return Watched(truth=truth | {"share": share})
+
+
+CASES = (
+    Case("Half in 3 days, all in 12; share 0.6", Fraud(), 12),
+    Case("The same; share 0.52, stated as [0.5, 0.7]", Fraud(share=0.52), 12, [0.5, 0.7]),
+    Case("Mostly in 2 days; share 0.3", Fraud(share=0.3, arrival=quick), 8),
+    Case("Mostly after 10 days; share 0.9", Fraud(share=0.9, arrival=slow), 20),
+    Case("A weekly batch; share 0.8", Fraud(share=0.8, arrival=weekly), 14),
+    Case("After 5 days exactly; share 0.5", Fraud(share=0.5, arrival=fixed), 12),
+    Case("Hotel: half in 3 days, all in 12; share 0.6", Fraud(2000, traffic=hotel), 12),
+    Case("Hotel: a weekly batch; share 0.4", Fraud(2000, 0.4, weekly, traffic=hotel), 14),
+)
+MILLION = Case("A million a day", Fraud(1_000_000), 30)
+
+
+@dataclass(frozen=True)
+class Figure:
+    true: float
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, true: float, values, intervals) -> "Figure":
+        return cls(true, values["1"], *intervals["1"]) if values else cls(true, *[math.nan] * 3)
+
+    @property
+    def gap(self) -> float:
+        return 100 * abs(self.value - self.true)
+
+    @property
+    def holds(self) -> bool:
+        return self.low <= self.true <= self.high
+
+
+@dataclass(frozen=True)
+class Reading:
+    precision: Figure
+    recall: Figure
+    alarmed: bool
+
+
+def readings(watched: Watched, world: Fraud, days: int) -> Iterator[Reading]:
+    flagged = truth = np.empty(0, bool)
+    for day, record in watched.watch(world.days(days)):
+        flagged, truth = (
+            np.append(before, today)[-record.window.examples :]
+            for before, today in ((flagged, day.flagged), (truth, day.truth))
+        )
+        found = record.classifiers["prod"]
+        yield Reading(
+            Figure.of(truth[flagged].mean(), found.precision, found.precision_interval),
+            Figure.of(flagged[truth].mean(), found.recall, found.recall_interval),
+            bool(record.warnings or (found.drift and found.drift.degraded)),
+        )
+
+
+def row(case: Case, runs: int) -> list[str]:
+    attack, first, steady, falls = case.within + STEADY_DAYS, [], [], []
+    for seed in range(runs):
+        world = replace(case.world, attack=attack, seed=seed)
+        days = list(readings(case.watched(), world, attack + case.within * 3 // 4))
+        first.append(days[0].precision.gap)
+        steady += days[case.within : attack]
+        falls.append(days_to_show(days[case.within : attack], days[attack:]))
+    return [f"{np.mean(first):.1f}", *summary(steady), f"{max(falls):g} of {case.within}"]
+
+
+def summary(steady: list[Reading]) -> list[str]:
+    recalls = [day.recall for day in steady]
+    return [
+        f"{np.mean([recall.gap for recall in recalls]):.1f}",
+        f"±{50 * np.mean([recall.high - recall.low for recall in recalls]):.1f}",
+        f"{np.mean([recall.holds for recall in recalls]):.0%}",
+        str(sum(day.alarmed for day in steady)),
+    ]
+
+
+def days_to_show(before: list[Reading], after: list[Reading]) -> float:
+    """Until the figure has gone half of the way by which recall truly fell."""
+    fall = np.mean([d.recall.true for d in before]) - np.mean([d.recall.true for d in after])
+    halfway = np.mean([day.recall.value for day in before]) - fall / 2
+    return next((n for n, day in enumerate(after, 1) if day.recall.value <= halfway), math.inf)
+
+
+def million() -> None:
+    watched, steady = MILLION.watched(), MILLION.within + STEADY_DAYS
+    world = replace(MILLION.world, attack=steady)
+    days = list(readings(watched, world, steady + MILLION.within // 2))
+    gap, reach, held, alarms = summary(days[MILLION.within : steady])
+    print(f"Recall is {gap} points off. Its intervals are {reach}, and hold {held} of the time.")
+    print(f"Half of the fall shows in {days_to_show(days[30:steady], days[steady:])} days.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default="", help="the cases whose name has this")
+    parser.add_argument("--million", action="store_true", help="a million examples a day")
+    args = parser.parse_args()
+    if args.million:
+        return million()
+    print(
+        "| Reports | Precision's gap, day 1 | Recall's gap | Its interval | Held | False alarms "
+        "| Days until half of the fall shows |\n" + "|---" * 7 + "|"
+    )
+    for case in CASES:
+        if args.only in case.name:
+            print(f"| {' | '.join([case.name, *row(case, args.runs)])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
