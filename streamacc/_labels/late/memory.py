@@ -184,13 +184,13 @@ class TruthMemory:
         return Pages(read).distinct(latest=ranking.labels)
 
     def _fitted(self, rows: Pages, ranking: Ranking, until: dict[int, float]) -> Pages:
-        """The rows that reach their levels, with one more level in `until` if they are too many."""
+        """The rows that reach their levels, with more levels in `until` if they are too many."""
         times, ranks = self._held_to(rows.times, ranking), rows.column(ranking.ranks)
         kept = ranks >= levels_at(times, until)
-        if level := ranking.level_to_fit(ranks[kept]):
-            reach = float(times.max()) + self._span / STEPS
-            until[level] = max(until.get(level, 0), reach)
-        return rows[kept & (ranks >= level)]
+        raised = ranking.levels_to_fit(ranks[kept], times[kept], self._span / STEPS)
+        for level, end in raised.items():
+            until[level] = max(until.get(level, 0), end)
+        return rows[kept & (ranks >= levels_at(times, raised))]
 
     def _match(self, held: Pages, labelled: Pages, classifiers: tuple[str, ...]) -> Matches:
         try:

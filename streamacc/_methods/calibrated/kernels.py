@@ -61,9 +61,12 @@ def covariances(
     steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
     moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
 
-    since = places < jump
+    # A jump came at any moment of the span before those that show all of it.
+    partly = (jump < places) & (places < jump + 1)
+    since = (places < jump) + partly / 2
+    jumped = since[:, :, None] * since[:, None, :] + np.eye(len(places)) * partly[:, None] / 12
     fading = np.exp(-np.abs(places[:, None] - places) / memory[:, None])
-    alike = np.where(jump[:, None] > 0, since[:, :, None] & since[:, None, :], fading)
+    alike = np.where(jump[:, None] > 0, jumped, fading)
     each = np.arange(len(kinds))
     priors = np.zeros((len(_KERNELS), len(places), len(kinds), len(places), len(kinds)))
     priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
