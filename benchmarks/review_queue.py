@@ -1,7 +1,6 @@
 """Precision and recall from a review queue, and from reports that trickle in.
 
     python -m benchmarks.review_queue [--runs N] [--only WORD]
-    python -m benchmarks.review_queue --million
 
 Both stages of the daemon run on the traffic's clock, with a window of a day and no reference. The
 first `within` passes, recall is steady for two weeks, and then an attack disguises 47% of the
@@ -10,11 +9,11 @@ positives. Each day's record is compared with the true figures of its window.
 
 import argparse
 import math
-import time
 import tracemalloc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -36,9 +35,15 @@ def quick(rng, times):
 
 
 def hotel(rng, day, size):
-    """Each day is drawn from its own sixtieth of the bookings, which are in order of time."""
+    """Real scores of bookings, of which 3% are positive. Each day is drawn from all of them."""
     shifted = _load("hotel")
-    rows = rng.choice(np.array_split(np.arange(len(shifted.truth)), 60)[day], size)
+    rows = rng.choice(len(shifted.truth), size)
+    return shifted.scores[rows, 0], shifted.truth[rows] == 1
+
+
+def hotel_in_order(rng, day, size):
+    """Each booking once, in order of time, so recall is as unsteady as it really was."""
+    shifted, rows = _load("hotel"), np.arange(day * size, (day + 1) * size)
     return shifted.scores[rows, 0], shifted.truth[rows] == 1
 
 
@@ -55,6 +60,7 @@ class Case:
         return Watched(truth=truth | {"share": share})
 
 
+MILLION = Case("A million a day; half in 3 days; share 0.6", Fraud(1_000_000), 30)
 CASES = (
     Case("Half in 3 days, all in 12; share 0.6", Fraud(), 12),
     Case("The same; share 0.52, stated as [0.5, 0.7]", Fraud(share=0.52), 12, [0.5, 0.7]),
@@ -62,10 +68,11 @@ CASES = (
     Case("Mostly after 10 days; share 0.9", Fraud(share=0.9, arrival=slow), 20),
     Case("A weekly batch; share 0.8", Fraud(share=0.8, arrival=weekly), 14),
     Case("After 5 days exactly; share 0.5", Fraud(share=0.5, arrival=fixed), 12),
-    Case("Hotel: half in 3 days, all in 12; share 0.6", Fraud(2000, traffic=hotel), 12),
-    Case("Hotel: a weekly batch; share 0.4", Fraud(2000, 0.4, weekly, traffic=hotel), 14),
+    Case("Hotel: half in 3 days, all in 12; share 0.6", Fraud(10_000, traffic=hotel), 12),
+    Case("Hotel: a weekly batch; share 0.4", Fraud(10_000, 0.4, weekly, traffic=hotel), 14),
+    Case("Hotel, in order: 900 a day", Fraud(900, traffic=hotel_in_order), 12),
+    MILLION,
 )
-MILLION = Case("A million a day", Fraud(1_000_000), 30)
 
 
 @dataclass(frozen=True)
@@ -138,30 +145,38 @@ def days_to_show(before: list[Reading], after: list[Reading]) -> float:
     return next((n for n, day in enumerate(after, 1) if day.recall.value <= halfway), math.inf)
 
 
-def million() -> None:
-    watched, steady = MILLION.watched(), MILLION.within + STEADY_DAYS
-    world = replace(MILLION.world, attack=steady)
-    days = list(readings(watched, world, steady + MILLION.within // 2))
-    gap, reach, held, alarms = summary(days[MILLION.within : steady])
-    print(f"Recall is {gap} points off. Its intervals are {reach}, and hold {held} of the time.")
-    print(f"Half of the fall shows in {days_to_show(days[30:steady], days[steady:])} days.")
+def megabytes(case: Case) -> tuple[float, float]:
+    """What both stages hold with a full sample, and the most that they take in a day's work."""
+    days = case.within + 8
+    watching = case.watched().watch(replace(case.world, per_day=20_000).days(days))
+    tracemalloc.start()
+    for _ in islice(watching, days - 1):
+        tracemalloc.reset_peak()
+    next(watching)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return held / 1e6, peak / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose name has this")
-    parser.add_argument("--million", action="store_true", help="a million examples a day")
     args = parser.parse_args()
-    if args.million:
-        return million()
     print(
         "| Reports | Precision's gap, day 1 | Recall's gap | Its interval | Held | False alarms "
         "| Days until half of the fall shows |\n" + "|---" * 7 + "|"
     )
     for case in CASES:
         if args.only in case.name:
-            print(f"| {' | '.join([case.name, *row(case, args.runs)])} |", flush=True)
+            runs = 1 if case is MILLION else args.runs
+            print(f"| {' | '.join([case.name, *row(case, runs)])} |", flush=True)
+    if args.only in MILLION.name:
+        print(
+            "\nA full sample holds {:.0f} MB, and takes {:.0f} MB at most.".format(
+                *megabytes(MILLION)
+            )
+        )
 
 
 if __name__ == "__main__":

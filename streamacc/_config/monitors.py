@@ -33,7 +33,7 @@ class AuditSettings:
 
 
 _SAMPLE_SIZES = range(100, 500_001)
-_SAMPLE, _SAMPLE_FOR_REPORTS = 20_000, 200_000  # few examples ever get a report
+_SAMPLE, _SAMPLE_FOR_REPORTS = 20_000, 100_000  # few examples ever get a report
 
 
 @dataclass(frozen=True)

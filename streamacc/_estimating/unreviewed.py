@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from streamacc._config.monitors import TruthSettings
 from streamacc._methods.contract import Problem, Refusal, Solution
-from streamacc._methods.evidence import FEWEST_LABELS, REVIEWED
+from streamacc._methods.evidence import FEWEST_LABELS, REVIEWED, UNREVIEWED
 from streamacc._metrics import METRICS
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.cells import labels_of
 
-_CODE = "unreviewed_examples"
 _FEWEST_REPORTS = 5
 _FIGURES = {field for metric in METRICS for field in (metric.name, metric.interval_field) if field}
 
@@ -49,7 +48,7 @@ class Unreviewed:
             message = f"Recall and error rest on an audit of {self._labels:,} {rest}."
         else:
             return estimate
-        estimate = replace(estimate, warnings=(*estimate.warnings, Notice(_CODE, message)))
+        estimate = replace(estimate, warnings=(*estimate.warnings, Notice(UNREVIEWED, message)))
         return self._stripped(estimate) if self.only_precision else estimate
 
     def _consequence(self) -> str:

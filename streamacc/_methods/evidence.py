@@ -23,6 +23,7 @@ from streamacc._summaries.table import aligned
 NON_ANSWER, HABIT = "shared_non_answer", "habit_of_writing"
 STRAY_LABELS, UNUSABLE_LABELS = "stray_labels", "unusable_labels"
 NOT_RANDOM = "labels_not_random"
+UNREVIEWED = "unreviewed_examples"  # says what is known of the examples outside a review queue
 
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge
 _LEAST_WEIGHT = 0.05  # of its own, which a label keeps though it stands for no other example

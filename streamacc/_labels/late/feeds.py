@@ -24,12 +24,15 @@ from streamacc._labels.late.settling import Settling
 from streamacc._labels.rates import ratio
 from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._labels.vetting.feeds import REST, REVIEWS, Vetter
+from streamacc._methods.evidence import UNREVIEWED
 from streamacc._results import Audit, Notice
 from streamacc._summaries.cells import Bools, Floats
-from streamacc._wire.monitors import UNANSWERED, Levels
+from streamacc._wire.monitors import UNANSWERED, LabelGap, Levels
 
 _RANGE_REACH = NormalDist().inv_cdf(0.95)  # a range of shares is taken for a 90% interval
 _NEARLY_ALL = 0.99  # of the reviews
+_UNSTATED_SHARE = 0.4, 0.999  # the least that it is taken to be, and the likeliest
+_FEWEST_DELAYS, _QUICKER = 20, 10  # a queue's labels come so many times sooner than reports
 
 Period: TypeAlias = tuple[float, float] | None  # None is the present
 
@@ -52,38 +55,42 @@ class Feeds:
         self._matches, self._settings, self._within = matches, settings, truth.longest
         self.reach = truth.longest + settings.audit.span  # how far back labels bear on a window
         self._times, flagged = matches.examples.times, matches.flagged
-        self.reviews = self.rest = None
-        self._feeds: list[tuple[Bools, Settling]] = []
+        self._truth = np.full(len(flagged), UNANSWERED)
+        self._of_reports, self._waiting = np.zeros((2, len(flagged)), bool)
+        self._due, self._curve_doubt = np.zeros((2, len(flagged)))
+        self._feeds: list[Bools] = []  # the examples of each
+        self.refusal: Notice | None = None  # of labels that are not what the config says
+        self.gaps: list[LabelGap] = []
+        self.flagged_gaps: list[LabelGap] = []
+
         if queue := truth.flagged:
             reviewed = matches[flagged]
             if truth.only_positives and not queue.only_positives:
                 reviewed = _without_reports(reviewed, queue.within)
-            self.reviews = Settling(reviewed, queue, now, levels, levels.flagged_gaps)
-            self._feeds.append((flagged, self.reviews))
-        if truth.reported != "never":
-            self.rest = Settling(
-                matches[~flagged], truth, now, levels, levels.gaps, settings.binary
-            )
-            self._feeds.append((~flagged, self.rest))
-        self.notice = next((feed.notice for _, feed in self._feeds if feed.notice), self.notice)
+            reviews = Settling(reviewed, queue, now, levels, levels.flagged_gaps)
+            self._add(flagged, reviews, Vetter(REVIEWS, settings.class_names, watched))
+            self.flagged_gaps = reviews.gaps
+        vetter = Vetter(REST if queue else None, settings.class_names, watched)
+        if truth.reported == "never":
+            self.refusal = self.refusal or vetter.of_unreported(matches)
+        else:
+            rest = Settling(matches[~flagged], truth, now, levels, levels.gaps, settings.binary)
+            self._add(~flagged, rest, vetter)
+            self.gaps = rest.gaps
 
-        self._truth = np.full(len(flagged), UNANSWERED)
-        self._of_reports, self._waiting = np.zeros((2, len(flagged)), bool)
-        self._due, self._curve_doubt = np.zeros((2, len(flagged)))
-        for own, feed in self._feeds:
-            self._truth[own], self._of_reports[own] = feed.truth, feed.of_reports
-            self._due[own], self._curve_doubt[own] = feed.due, feed.doubt
-            self._waiting[own] = feed.waiting
-        self.refusal = self._vet(truth, watched)
         least, self._share = truth.shares[0], sum(truth.shares) / 2
+        self._is_whole = truth.reported != "never" and least == 1  # so that `audited` can be told
+        self._shared = ~flagged  # the examples that `share` is of
+        if not self.refusal and (queue_like := _of_unstated_share(matches, truth)):
+            (least, self._share), self._shared = _UNSTATED_SHARE, matches.suspicion == 0
+            self.notice = self.notice or queue_like
         self._share_doubt = math.log(self._share / least) / _RANGE_REACH
-        self._is_whole = self.rest is not None and least == 1  # so that `audited` can be told
 
     def labels(self, period: Period, edges: Floats) -> list[DrawnLabels]:
         """Those of a period's examples. No row stands for examples on both sides of an edge."""
         counted = self._during(period) & (self._due > 0) & (self._truth != UNANSWERED)
         found, suspected = [], self._matches.suspicion > 0
-        for own, _ in self._feeds:
+        for own in self._feeds:
             if (known := counted & own & ~self._of_reports).any():
                 found.append(self._drawn(self._latest(known, period)))
             reports = counted & own & self._of_reports
@@ -95,13 +102,13 @@ class Feeds:
     def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
         settled = self._during(period) & (self._due == 1) & self._is_whole
-        for own, _ in self._feeds:
+        for own in self._feeds:
             if own.any() and not own.all():
                 nearest = np.searchsorted(self._times[own], self._times[~own])
                 settled[~own] &= self._due[own].take(nearest, mode="clip") == 1
         settled = self._latest(settled, period)
         labelled, probability = settled & (self._truth != UNANSWERED), self._matches.chances.copy()
-        for own, _ in self._feeds:
+        for own in self._feeds:
             if (settled & own).any():
                 probability[own] *= labelled[settled & own].mean()
         if not labelled.any() or not probability[settled].all():
@@ -119,17 +126,13 @@ class Feeds:
         audit = self._audit(during & (self._due > 0) & came)
         return structs.replace(audit, waiting=int((during & self._waiting).sum()))
 
-    def _vet(self, truth: TruthSettings, watched: bool) -> Notice | None:
-        """Leave out the labels that are not what the config says."""
-        notices, classes = [], self._settings.class_names
-        for own, feed in self._feeds:
-            key = (REVIEWS if feed is self.reviews else REST) if truth.flagged else None
-            refused, notice = Vetter(key, classes, watched).refused(feed)
-            self._due[np.flatnonzero(own)[refused]] = 0
-            notices.append(notice)
-        if truth.reported == "never":
-            notices.append(Vetter(REST, classes, watched).of_unreported(self._matches))
-        return next(filter(None, notices), None)
+    def _add(self, own: Bools, feed: Settling, vetter: Vetter) -> None:
+        refused, refusal = vetter.refused(feed)
+        self._feeds.append(own)
+        self._truth[own], self._of_reports[own] = feed.truth, feed.of_reports
+        self._due[own], self._curve_doubt[own] = feed.due * ~refused, feed.doubt
+        self._waiting[own] = feed.waiting
+        self.notice, self.refusal = self.notice or feed.notice, self.refusal or refusal
 
     def _audit(self, labelled: Bools) -> Audit:
         times = self._times[labelled]
@@ -158,7 +161,7 @@ class Feeds:
         return DrawnLabels.of(kind, examples, self._truth[rows], chances, no_model)
 
     def _reports(self, rows: Bools) -> DrawnLabels:
-        due, shared = self._due[rows], ~self._matches.flagged[rows]
+        due, shared = self._due[rows], self._shared[rows]
         doubt = np.column_stack([self._share_doubt * shared, ratio(self._curve_doubt[rows], due)])
         chance = np.where(shared, self._share * due, due)
         return replace(self._drawn(rows), chance=chance, doubt=doubt)
@@ -187,6 +190,24 @@ def _of_flagger(matches: Matches, settings: DomainSettings, truth: TruthSettings
         f"is used. The classifiers are {', '.join(names[:10])}."
     )
     return Notice("unmatched_labels", message)
+
+
+def _of_unstated_share(matches: Matches, truth: TruthSettings) -> Notice | None:
+    """Where flagged examples are plainly looked into, the others are seldom all reported."""
+    if not truth.only_positives or truth.share is not None or truth.flagged:
+        return None
+    delays = (matches.heard - matches.examples.times)[matches.truth == 1]
+    suspected = matches.suspicion[matches.truth == 1] > 0
+    if min(suspected.sum(), (~suspected).sum()) < _FEWEST_DELAYS:
+        return None
+    if _QUICKER * np.median(np.abs(delays[suspected])) >= np.median(delays[~suspected]):
+        return None
+    message = (
+        "Flagged examples get their labels far sooner than others, as from a review queue. Recall "
+        "is too high unless every missed positive is reported. Describe the queue under "
+        "`truth.flagged`, and write the share that is as `truth.share`, which may be 1."
+    )
+    return Notice(UNREVIEWED, message)
 
 
 def _without_reports(reviewed: Matches, within: float) -> Matches:

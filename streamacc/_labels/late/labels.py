@@ -87,15 +87,20 @@ class LateLabels:
         return missing
 
     def _feeds(self, counted: float, now: float) -> Feeds:
+        if self.memory.has_changed(now):
+            self._settled = self._sampled = (
+                None  # so that the old are freed before the new are made
+            )
         matches, read = self.memory.matches(self.classifiers, now), min(counted, now)
         waits = [feed.within for feed in (self._truth, self._truth.flagged) if feed]
         state = matches, [int((matches.examples.times <= read - wait).sum()) for wait in waits]
         if self._settled and self._settled[0] == state:
             return self._settled[1]
+        self._settled = self._sampled = None
         feeds = Feeds(matches, self._settings, self._truth, read, self.memory.levels)
         self._settled = state, feeds
         if self.classifiers and len(matches.examples):
-            self.memory.record(*(feed.gaps if feed else [] for feed in (feeds.rest, feeds.reviews)))
+            self.memory.record(feeds.gaps, feeds.flagged_gaps)
         window = self._settings.window
         panes = np.arange(window.oldest_pane(now), window.pane_at(now) + 1, dtype=np.float64)
         labels = feeds.labels(None, panes * window.pane_seconds)

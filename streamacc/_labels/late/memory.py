@@ -98,6 +98,11 @@ class TruthMemory:
             self._held, self._matches = self._updated(self._expired_until, now), None
         return self._held
 
+    def has_changed(self, now: float) -> bool:
+        """Whether something has come or expired since the last `matches`."""
+        self.update(now)
+        return self._matches is None
+
     def matches(self, classifiers: tuple[str, ...], now: float) -> Matches:
         """The same object until something has come or expired."""
         held = self.update(now)
@@ -187,7 +192,8 @@ class TruthMemory:
         """The rows that reach their levels, with more levels in `until` if they are too many."""
         times, ranks = self._held_to(rows.times, ranking), rows.column(ranking.ranks)
         kept = ranks >= levels_at(times, until)
-        raised = ranking.levels_to_fit(ranks[kept], times[kept], self._span / STEPS)
+        window, step = self._settings.window.duration, self._span / STEPS
+        raised = ranking.levels_to_fit(ranks[kept], times[kept], window, step)
         for level, end in raised.items():
             until[level] = max(until.get(level, 0), end)
         return rows[kept & (ranks >= levels_at(times, raised))]

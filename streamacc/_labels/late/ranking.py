@@ -16,7 +16,7 @@ from streamacc._summaries.cells import Floats, Ints, labels_of
 LEVELS_PER_HALVING = 8
 # Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
 HEAD_START = 4 * LEVELS_PER_HALVING
-_YOUNG = 1 / 8  # of `within`: the age at which an example is half as likely to be kept
+_YOUNG = 1 / 12  # of `within`: examples up to this age, or in the window, are kept alike
 _SPARE = 1 / 16  # of the size, which thinning by age frees, since it rewrites every page
 
 
@@ -40,7 +40,9 @@ class Ranking:
         excess = len(ranks) - self.size
         return int(np.partition(ranks, excess - 1)[excess - 1]) + 1 if excess > 0 else 0
 
-    def levels_to_fit(self, ranks: Ints, times: Floats, ahead: float) -> dict[int, float]:
+    def levels_to_fit(
+        self, ranks: Ints, times: Floats, window: float, ahead: float
+    ) -> dict[int, float]:
         """Each with the time up to which it holds. The lowest holds for a while `ahead`.
 
         Where reports count as they come, the young examples tell of the present and have few
@@ -48,11 +50,13 @@ class Ranking:
         """
         if len(ranks) <= self.size:
             return {}
-        latest = float(times.max())
-        if self.labels or not self.settings.only_positives:
+        latest, within = float(times.max()), self.settings.within
+        young = max(window, _YOUNG * within)
+        if self.labels or not self.settings.only_positives or within <= young:
             return {self.level_to_fit(ranks): latest + ahead}
-        steps = np.arange(1, LEVELS_PER_HALVING * np.log2(1 + 1 / _YOUNG))
-        ends = latest - _YOUNG * self.settings.within * (np.exp2(steps / LEVELS_PER_HALVING) - 1)
+        ends = latest - young * np.exp2(
+            np.arange(0, np.log2(within / young), 1 / LEVELS_PER_HALVING)
+        )
         by_age = dict(enumerate([latest + ahead, *ends.tolist()]))
         excess = len(ranks) - int(self.size * (1 - _SPARE))
         least = int(np.partition(ranks - levels_at(times, by_age), excess - 1)[excess - 1]) + 1
