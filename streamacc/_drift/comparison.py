@@ -88,7 +88,7 @@ class Comparison:
     def changes(
         self, verdict: DriftVerdict, window: Table, solution: Solution | None
     ) -> tuple[Change, ...]:
-        """For each measure by class in which the culprit got worse, the class that shows it most."""
+        """For each measure by class in which the culprit got worse, the class that moved most."""
         name, names = verdict.culprit or "", self._settings.class_names
         rows = next(panel.baseline for panel in self._panels if name in panel.lineup)
         said, column = rows.labels([name])[0], window.classifiers.index(name)

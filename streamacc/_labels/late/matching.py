@@ -8,6 +8,7 @@ counts. That does not depend on their labels, and the examples that are left are
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._labels.rows import Rows
@@ -45,6 +46,13 @@ class Matches:
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
+def is_among(tickets: NDArray[np.uint64], others: NDArray[np.uint64]) -> Bools:
+    """As `np.isin`, which is many times slower on hashes."""
+    others = np.sort(others)
+    among: Bools = np.searchsorted(others, tickets, "right") > np.searchsorted(others, tickets)
+    return among
+
+
 def suspicion(examples: Rows) -> Floats:
     said = labels_of(examples.cells)
     share: Floats = (said == 1).sum(axis=1) / np.maximum((said >= 0).sum(axis=1), 1)
@@ -52,7 +60,7 @@ def suspicion(examples: Rows) -> Floats:
 
 
 def once_positive(examples: Rows, labels: Rows) -> Bools:
-    return np.isin(examples.tickets, labels.tickets[labels_of(labels.cells).ravel() == 1])
+    return is_among(examples.tickets, labels.tickets[labels_of(labels.cells).ravel() == 1])
 
 
 def queued(settings: DomainSettings, examples: Rows) -> Ints:

@@ -17,6 +17,7 @@ from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.late.matching import (
     Matches,
     Repeats,
+    is_among,
     matched,
     once_positive,
     queued,
@@ -97,6 +98,11 @@ class TruthMemory:
             self._held, self._matches = self._updated(self._expired_until, now), None
         return self._held
 
+    def has_changed(self, now: float) -> bool:
+        """Whether something has come or expired since the last `matches`."""
+        self.update(now)
+        return self._matches is None
+
     def matches(self, classifiers: tuple[str, ...], now: float) -> Matches:
         """The same object until something has come or expired."""
         held = self.update(now)
@@ -135,7 +141,7 @@ class TruthMemory:
         examples, labels = self._merged(self._examples), self._merged(self._labels)
         self._inbox = {}
         examples = self._fitted(examples[examples.times > oldest], self._examples, levels.until)
-        wanted = np.isin(labels.tickets, examples.tickets) & (labels.times > oldest - self._early)
+        wanted = is_among(labels.tickets, examples.tickets) & (labels.times > oldest - self._early)
         labels = labels[wanted | (labels.times >= now - max(self._span, self._early))]
         labels = self._fitted(labels, self._labels, levels.until)
         ranks = examples.column(self._examples.ranks)
@@ -183,13 +189,14 @@ class TruthMemory:
         return Pages(read).distinct(latest=ranking.labels)
 
     def _fitted(self, rows: Pages, ranking: Ranking, until: dict[int, float]) -> Pages:
-        """The rows that reach their levels, with one more level in `until` if they are too many."""
+        """The rows that reach their levels, with more levels in `until` if they are too many."""
         times, ranks = self._held_to(rows.times, ranking), rows.column(ranking.ranks)
         kept = ranks >= levels_at(times, until)
-        if level := ranking.level_to_fit(ranks[kept]):
-            reach = float(times.max()) + self._span / STEPS
-            until[level] = max(until.get(level, 0), reach)
-        return rows[kept & (ranks >= level)]
+        window, step = self._settings.window.duration, self._span / STEPS
+        raised = ranking.levels_to_fit(ranks[kept], times[kept], window, step)
+        for level, end in raised.items():
+            until[level] = max(until.get(level, 0), end)
+        return rows[kept & (ranks >= levels_at(times, raised))]
 
     def _match(self, held: Pages, labelled: Pages, classifiers: tuple[str, ...]) -> Matches:
         try:
@@ -232,7 +239,7 @@ class TruthMemory:
             heard,
             int(ambiguous.sum()),
             telling.times,
-            np.isin(telling.tickets, examples.tickets),
+            is_among(telling.tickets, examples.tickets),
             verdicts == 1,
             held.column(suspicion)[order],
             judged,
