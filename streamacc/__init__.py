@@ -7,6 +7,7 @@ from streamacc._errors import ConfigError, InputError, StreamaccError
 from streamacc._results import (
     Audit,
     Audited,
+    Breach,
     ClassifierEstimate,
     Drift,
     Estimate,
@@ -36,6 +37,7 @@ else:
 __all__ = [
     "Audit",
     "Audited",
+    "Breach",
     "ClassifierEstimate",
     "ConfigError",
     "Counts",

@@ -15,6 +15,7 @@ Interval: TypeAlias = tuple[float, float]
 Basis: TypeAlias = Literal["agreement", "reference", "labels"]
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 SegmentVerdict: TypeAlias = Literal["higher", "lower", "equivalent", "undecided"]
+Bound: TypeAlias = Literal["min", "max"]
 Lack: TypeAlias = Literal["labels", "traffic", "scores", "metric"]
 
 SCHEMA = 1
@@ -122,6 +123,31 @@ class Drift(_Result, frozen=True):
     changes: tuple[Change, ...] = ()  # the gravest first
 
 
+class SegmentName(_Result, frozen=True):
+    """As in `Segment`."""
+
+    field: str
+    value: str | None
+    pooled: bool = False
+
+
+class Breach(_Result, frozen=True, kw_only=True, rename={"class_name": "class"}):
+    """A figure that misses its objective. It stands until the figure is clear of the limit."""
+
+    metric: str
+    classifier: str | None = None
+    class_name: str | None = None
+    segment: SegmentName | None = None
+    value: float
+    interval: Interval | None = None
+    bound: Bound
+    limit: float
+    since: datetime | None = None  # a file has no such time
+    basis: Basis
+    labels: int | None = None
+    label_age: int | None = None  # in seconds
+
+
 class _Compared(_Result, frozen=True, kw_only=True):
     metric: str | None = None  # None only in a record of an earlier release, which means error
     difference: float | None = None  # None until there are labels
@@ -223,6 +249,7 @@ class Estimate(_Measured, frozen=True, kw_only=True):
     pairs: tuple[Pair, ...]
     dependence: float | None = None
     segments: tuple[Segment, ...] | None = None
+    breaches: tuple[Breach, ...] | None = None  # None where there are no objectives
     audit: Audit | None = None
     solver: Solver | None = None
 
