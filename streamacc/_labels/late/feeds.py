@@ -101,21 +101,8 @@ class Feeds:
 
     def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
-<<<<<<< HEAD
         settled = self._latest(self._in_every_feed(self._due == 1, period), period) & self._is_whole
         labelled, probability = self._labelled(settled)
-=======
-        settled = self._during(period) & (self._due == 1) & self._is_whole
-        for own in self._feeds:
-            if own.any() and not own.all():
-                nearest = np.searchsorted(self._times[own], self._times[~own])
-                settled[~own] &= self._due[own].take(nearest, mode="clip") == 1
-        settled = self._latest(settled, period)
-        labelled, probability = settled & (self._truth != UNANSWERED), self._matches.chances.copy()
-        for own in self._feeds:
-            if (settled & own).any():
-                probability[own] *= labelled[settled & own].mean()
->>>>>>> next
         if not labelled.any() or not probability[settled].all():
             return None
         examples = self._drawn(settled)
@@ -137,7 +124,7 @@ class Feeds:
     def _in_every_feed(self, due: Bools, period: Period) -> Bools:
         """Those that are due, as the other feed's examples of their time are."""
         rows = self._during(period) & due
-        for own, _ in self._feeds:
+        for own in self._feeds:
             if own.any() and not own.all():
                 nearest = np.searchsorted(self._times[own], self._times[~own])
                 rows[~own] &= due[own].take(nearest, mode="clip")
@@ -146,7 +133,7 @@ class Feeds:
     def _labelled(self, rows: Bools) -> tuple[Bools, Floats]:
         """Those of them that have a label, and each example's chance of being one."""
         labelled, probability = rows & (self._truth != UNANSWERED), self._matches.chances.copy()
-        for own, _ in self._feeds:
+        for own in self._feeds:
             if (rows & own).any():
                 probability[own] *= labelled[rows & own].mean()
         return labelled, probability
