@@ -54,6 +54,7 @@ everywhere = pytest.mark.parametrize("estimate", [in_the_daemon, in_a_log])
         (POSITIVES, "reviews", QUEUE + "never}`"),
         (POSITIVES, "reviews and reports", QUEUE + "positives, within: 30d}`"),
         (POSITIVES, "random", "`truth.reported: random`"),
+        (POSITIVES, "confirmed reviews", "reported: positives, within: 2h}, reported: never}`"),
         (queue(RANDOM, NEVER), "confirmed reviews", "`truth.flagged.reported: positives`"),
         (queue(POSITIVES, NEVER), "half of the reviews", "`truth.flagged.reported: random`"),
     ],
@@ -134,6 +135,16 @@ def test_a_feed_that_goes_wrong_is_left_out_until_it_is_mended(truth, sound, fau
     assert not found.errors
     assert "labels_not_random" not in codes(found := after_minutes(6, sound))
     assert found.errors["prod"] == pytest.approx(before.errors["prod"], abs=0.015)
+
+
+@pytest.mark.parametrize("truth", [RANDOM, POSITIVES, queue(RANDOM, NEVER)])
+def test_the_warning_is_back_after_a_window_with_no_traffic(truth):
+    stages = Stages(truth=truth)
+    played(stages, Batch.of(3000), "reviews and reports")
+    stages.step(900)
+    stages.restart()
+    stages.step()
+    assert warning(played(stages, Batch.of(10, 1), "reviews and reports"))
 
 
 def test_labels_count_once_the_config_is_mended():

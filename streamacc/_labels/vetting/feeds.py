@@ -14,6 +14,7 @@ from streamacc._labels.late.matching import Matches
 from streamacc._labels.late.settling import Settling
 from streamacc._labels.vetting.advice import Labelled, Origin
 from streamacc._labels.vetting.claims import PROOF, PROOF_ONCE, Claim, Verdict, past_faults
+from streamacc._labels.vetting.cliff import cliff
 from streamacc._labels.vetting.mix import mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
 from streamacc._results import Notice
@@ -42,6 +43,8 @@ class Vetter:
         """Its examples up to the end of the last fault. It has both kinds after a new config."""
         matches, settled = feed.matches, feed.due == 1
         rows, notice = np.zeros(len(settled), bool), None
+        if not matches.examples.classifiers:
+            return Refused(rows, notice)
         if (among := settled & ~feed.of_reports & matches.judged).any():
             examples = _Examples(matches[among])
             rows[among], notice = self._applied(self._as_random(examples), examples)
@@ -54,9 +57,10 @@ class Vetter:
 
     def of_unreported(self, matches: Matches) -> Notice | None:
         """Under `never`, where the labels of unflagged examples are in any case passed over."""
+        if not matches.examples.classifiers:
+            return None
         examples, unflagged = _Examples(matches), ~matches.flagged
-        finding = "of the labels are of examples that were not flagged"
-        verdict = self._few_are(unflagged, examples, unflagged, "never", finding)
+        verdict = self._few_are(unflagged, examples, "never", "are of unflagged examples")
         return self._applied(verdict, examples).notice
 
     def _applied(self, verdict: Verdict, examples: "_Examples") -> Refused:
@@ -72,46 +76,55 @@ class Vetter:
         return past_faults(sample.refuted, sample.blocks, PROOF_ONCE)
 
     def _as_reports(self, examples: "_Examples", settled: Bools) -> Verdict:
-        """Negative labels show that these are something else, in which positives may be silent."""
-        matches = examples.matches
-        withdrawn = (matches.truth == 0) & matches.once_positive
-        negative, finding = (matches.truth == 0) & ~withdrawn, "of the labels are negative"
-        verdict = self._few_are(negative, examples, ~withdrawn, "positives", finding)
-        if verdict.notice and len(times := matches.examples.times[negative & settled]):
-            meanwhile = (times[0] <= matches.examples.times) & (matches.examples.times <= times[-1])
-            if self._negatives_are_spare(matches[settled & meanwhile]):
+        verdicts = self._of_negatives(examples, settled), self._of_cliff(examples, settled)
+        return max(verdicts, key=lambda verdict: verdict.usable_from)
+
+    def _of_cliff(self, examples: "_Examples", settled: Bools) -> Verdict:
+        if self.key or not (found := cliff(examples.matches, settled, self._proof)):
+            return Verdict()
+        (name, end), origin = found, self._origin("positives")
+        finding = f"no report is of an example that {name} passed, however narrowly"
+        notice = origin.refusal(finding, origin.of_queue(name, "positives", "never"))
+        return Verdict(int(examples.block[end - 1]) + 1, notice)
+
+    def _of_negatives(self, examples: "_Examples", settled: Bools) -> Verdict:
+        """Negative labels show that these are no reports, so that positives may be silent."""
+        negative, times = examples.truth == 0, examples.matches.examples.times
+        verdict = self._few_are(negative, examples, "positives", "are negative")
+        if verdict.notice and len(theirs := times[negative & settled]):
+            meanwhile = settled & (theirs[0] <= times) & (times <= theirs[-1])
+            if self._negatives_are_spare(_Examples(examples.matches[meanwhile])):
                 return Verdict()
         return verdict
 
-    def _negatives_are_spare(self, matches: Matches) -> bool:
+    def _negatives_are_spare(self, examples: "_Examples") -> bool:
         """Whether no example is silent, or the silent ones look just like those called negative.
 
         At first they do in a random sample too, so that must have been ruled out.
         """
-        if (matches.truth < 0).mean() < _STRAY:
+        if examples.labelled.mean() > 1 - _STRAY:
             return True
-        everything = self._sample(_Examples(matches))
-        negatives = self._sample(_Examples(matches[matches.truth != 1]))
+        everything = self._sample(examples)
+        negatives = self._sample(_Examples(examples.matches[examples.truth != 1]))
         return negatives.has_their_mix(self._proof / 2) and not everything.has_their_mix(
             self._proof
         )
 
-    def _few_are(
-        self, odd: Bools, examples: "_Examples", telling: Bools, reported: str, finding: str
-    ) -> Verdict:
-        """Whether few labels are of `odd` examples. The `telling` ones show what would fit."""
+    def _few_are(self, odd: Bools, examples: "_Examples", reported: str, finding: str) -> Verdict:
+        """Whether few labels are of `odd` examples."""
         if not (odd := odd & examples.labelled).any():
             return Verdict()
         seen, tried = examples.counts(odd)[:, None], examples.counts(examples.labelled)[:, None]
         claim = Claim(seen, tried, np.zeros_like(seen), np.full_like(seen, _STRAY))
-        origin, labels = self._origin(reported), examples.labels(telling)
+        origin, labels = self._origin(reported), examples.labels(odd | (reported != "never"))
         otherwise = f"If they are a random sample, write `truth.{self.key or REST}: random`."
 
         def refuted(first: int, proof: float) -> Verdict | None:
             if (fault := claim.fault(first, proof)) is None:
                 return None
             advice = origin.fitting(labels.between(fault.start, fault.end)) or otherwise
-            return Verdict(fault.end, origin.refusal(f"{fault.seen:.1%} {finding}", advice))
+            notice = origin.refusal(f"{fault.seen:.1%} of the labels {finding}", advice)
+            return Verdict(fault.end, notice)
 
         return past_faults(refuted, examples.blocks, self._proof)
 
@@ -135,6 +148,8 @@ class _Examples:
 
     def __init__(self, matches: Matches) -> None:
         self.matches, self.labelled = matches, matches.truth >= 0
+        # A report that was withdrawn still came because it was positive.
+        self.truth = np.where(self.labelled & matches.once_positive, 1, matches.truth)
         self.patterns, times = coarse(matches.examples.cells), matches.examples.times
         size = max(_FEWEST_IN_BLOCK, len(times) // _MOST_BLOCKS)
         starts = np.unique(times[::size])
@@ -145,5 +160,5 @@ class _Examples:
         return np.bincount(self.block, rows, self.blocks).astype(np.float64)
 
     def labels(self, among: Bools | bool = True) -> Labelled:
-        names, truth = self.matches.examples.classifiers, self.matches.truth
-        return Labelled(names, self.patterns, truth, self.block).where(self.labelled & among)
+        names = self.matches.examples.classifiers
+        return Labelled(names, self.patterns, self.truth, self.block).where(self.labelled & among)

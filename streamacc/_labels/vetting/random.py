@@ -17,7 +17,7 @@ from streamacc._summaries.cells import Floats
 _TOLERABLE = 1.1  # a ratio between the rates of labels in a group and outside it
 _FEW = 20  # labels, short of which a lesser doubt holds them back
 _ODD_ALONE = 0.1  # evidence in each label, by which those of one class wait for another
-_RARE = 0.01  # a share of positives that may be real, however many examples are flagged
+_RARE = 0.001  # a share of positives that may be real, however many examples are flagged
 _MIXED = -1
 
 
@@ -120,8 +120,9 @@ class RandomSample:
 
     def _share_of_others(self, start: int, end: int, label: int) -> float:
         """The least that is credible. Classifiers may be far off, so if they say q, it is q²/2."""
-        given = self._expected.most[start:end, :, mix.group_of(label)]
-        others = (1 - np.average(given, axis=0, weights=self._sizes[start:end]).max()) ** 2 / 2
+        own = np.s_[start:end, mix.group_of(label) :: self._groups]
+        outputs, given = self._claim.tried[own], self._claim.most[own]
+        others = ((outputs * (1 - given)).sum() / max(1, outputs.sum())) ** 2 / 2
         if len(self._classes) == 2:
             others = max(others, self._expected.negatives) if label else min(others, _RARE)
         return float(others)
