@@ -10,7 +10,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
-from streamacc._methods.age import label_ages
+from streamacc._methods.age import Ages, label_ages
 from streamacc._methods.checks import solution_warnings
 from streamacc._methods.contract import Problem, Refusal, Solution
 from streamacc._methods.posterior import (
@@ -101,7 +101,7 @@ class Recorder:
             method=method,
             status="ok",
             basis=solution.basis,
-            label_age=ages.get(None),
+            label_age=ages.get(None, Ages()).labels,
             warnings=_merged(solution.warnings, warnings),
             examples_used=int(solution.examples_used),
             classifiers=self._classifiers(of_classifiers),
@@ -148,7 +148,7 @@ class Recorder:
         self,
         tables: Mapping[SegmentKey, Table],
         solutions: Mapping[SegmentKey, Solution],
-        ages: Mapping[SegmentKey | None, int],
+        ages: Mapping[SegmentKey | None, Ages],
     ) -> tuple[Segment, ...] | None:
         segments = []
         for key, table in tables.items():
@@ -156,7 +156,11 @@ class Recorder:
             if solution := solutions.get(key):
                 whole, each = self._figures(solution)
                 labels = solution.labels if "labels" in solution.basis else None
-                whole |= {"basis": solution.basis, "labels": labels, "label_age": ages.get(key)}
+                whole |= {
+                    "basis": solution.basis,
+                    "labels": labels,
+                    "label_age": ages.get(key, Ages()).labels,
+                }
             if key.value and table.missed:
                 whole["most_examples"] = table.examples + table.missed
             heard = (

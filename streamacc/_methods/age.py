@@ -6,14 +6,15 @@ the logarithm of time, so a figure's variance grows by as much with each doublin
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._methods.contract import Problem
+from streamacc._methods.evidence import FLAGGED_BY_OTHERS, REVIEWED, UNFLAGGED, TrueLabels
 from streamacc._methods.posterior import chance_wrong
-from streamacc._summaries.cells import Bools, Cells, Floats, Ints, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._summaries.segments import SegmentKey, by_field, owners
-from streamacc._summaries.table import Table
 
 _NEWEST = 10  # labels, whose median age is given
 _ENOUGH = 20  # labels a window, past which more of them are no fresher
@@ -21,33 +22,57 @@ _LULL = 0.5  # of their usual rate: as few may come by chance, or at night
 _STEP = 0.125  # in doublings
 
 
-def label_ages(problem: Problem) -> dict[SegmentKey | None, int]:
-    """In seconds: of the domain's labels, under None, and of each segment that has its own."""
+class Ages(NamedTuple):
+    """In seconds. Reviews are fresher than other labels, and tell only of what was flagged."""
+
+    labels: int | None = None
+    reviews: int | None = None
+
+
+def label_ages(problem: Problem) -> dict[SegmentKey | None, Ages]:
+    """Of the domain's labels, under None, and of each segment's own."""
     labels, evidence = problem.labels, problem.evidence
     if labels is None or math.isinf(evidence.duration):  # a whole file has no time
         return {}
-    seconds, flagged = evidence.ages(labels) * evidence.duration, _flagged(labels.cells)
-    ages: dict[SegmentKey | None, int] = {None: _age(seconds, flagged, problem.table)}
+    seconds = evidence.ages(labels) * evidence.duration
+    strata = evidence.strata(labels.classifiers, labels_of(labels.cells))
+    dated = np.zeros(len(labels), bool)
+    for stratum in np.unique(strata):
+        dated[strata == stratum] = have_come(labels[strata == stratum])
+
+    def ages(own: Bools) -> Ages:
+        unflagged, by_others, reviewed = (
+            _age(seconds[own & (strata == each)])
+            for each in (UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED)
+        )
+        return Ages(by_others if unflagged is None else unflagged, reviewed)
+
+    found: dict[SegmentKey | None, Ages] = {None: ages(dated)}
     for tables in by_field(problem.segments).values():
         owner = owners(tables, labels.segments, len(labels))
-        for at, (key, table) in enumerate(tables.items()):
-            if (own := owner == at).any():
-                ages[key] = _age(seconds[own], flagged[own], table)
-    return ages
+        found |= {key: ages(dated & (owner == at)) for at, key in enumerate(tables)}
+    return found
 
 
-def _age(seconds: Floats, flagged: Bools, table: Table) -> int:
-    """Flagged examples are often labelled sooner, so it goes by the kind that is commoner."""
-    typical = flagged == (2 * (table.counts @ _flagged(table.cells)) > table.examples)
-    return round(float(np.median((seconds[typical] if typical.any() else seconds)[:_NEWEST])))
+def _age(seconds: Floats) -> int | None:
+    return round(float(np.median(seconds[:_NEWEST]))) if len(seconds) else None
 
 
-def _flagged(cells: Cells) -> Bools:
-    flagged: Bools = (labels_of(cells) == 1).any(axis=1)
-    return flagged
+def have_come(labels: TrueLabels) -> Bools:
+    """The rows that labels are as old as. A young example's silence says next to nothing.
+
+    So those are the reports, or if they are few, the examples by whose age most of them have come.
+    """
+    if not labels.has_silences:
+        return np.ones(len(labels), bool)
+    reports: Bools = labels.truth == 1
+    if labels.count @ reports >= _NEWEST:
+        return reports
+    ripe: Bools = labels.chance >= labels.chance[labels.time.argmin()] / 2
+    return reports | ripe
 
 
-def unseen(ages: Floats, among: Bools | Ints | slice = slice(None)) -> float:
+def unseen(ages: Floats, among: Bools | slice = slice(None)) -> float:
     """Doublings of age for which some of the labels are lacking. Ages are in windows, ascending.
 
     Each age counts by how far the labels up to it fall short of a steady flow. So a few fresh

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from streamacc._methods.age import unseen
 from streamacc._methods.calibrated import score_curves
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.fresh import Fresh
@@ -104,7 +103,7 @@ class Ranker(NamedTuple):
         starts = {name: each.curve for name, each in base.curves.items()}
         if not (fresh and problem.table.scores and own is not None):
             return cls(starts)
-        lag = max(unseen(stratum.aged.ages) for stratum in fresh.strata)
+        lag = max(stratum.aged.lag() for stratum in fresh.strata)
         return cls(starts, _Taught(fresh.labels, fresh.as_of_today(), own, lag))
 
     def by_segment(self, keys: Sequence[SegmentKey]) -> "list[Ranker]":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from streamacc._methods.age import unseen
+from streamacc._methods.age import have_come, unseen
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import Correction, Patterns, Terms, TrainingSet, learn
 from streamacc._methods.evidence import Evidence, TrueLabels
@@ -62,9 +62,14 @@ class AgedLabels:
     def believing(self, patterns: Patterns) -> "AgedLabels":
         return replace(self, patterns=patterns)
 
+    def lag(self, among: Bools | None = None) -> float:
+        """Doublings of age for which there are no labels, or none of these."""
+        come = have_come(self.labels)
+        return unseen(self.ages[come], slice(None) if among is None else among[come])
+
     def training_set(self, terms: Terms, doubt: Floats, among: Bools | None = None) -> TrainingSet:
         rows = np.arange(len(self.span)) if among is None else np.flatnonzero(among)
-        sizes, lag = np.bincount(self.span[rows], minlength=1), unseen(self.ages, rows)
+        sizes, lag = np.bincount(self.span[rows], minlength=1), self.lag(among)
         entries = terms.count(len(doubt) - 1) * len(self.patterns.base)
         strides = -(-sizes // _MOST_IN_SPAN)
         strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
