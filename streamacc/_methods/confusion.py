@@ -13,14 +13,15 @@ from scipy.special import expit, logit, ndtri
 
 from streamacc._methods.evidence import TrueLabels
 from streamacc._metrics import Confusion, Metric, MetricTable, Priced, Ratings, Scale
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints
+from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints
 from streamacc._summaries.table import Table
 
 _DRAWS, _FEWEST_DRAWS = 500, 100
 _MOST_DRAWN = 1_000_000  # numbers in one array of draws
 _NORMALS = 1021  # columns, after which they repeat
 _WIDER = 1.1  # since no model has quite the form of the truth
-_UNSEEN = 0.7  # times χ², in labels
+_UNSEEN, _UNSEEN_OF_CLASS = 0.7, 0.5  # times χ², in labels
+_PRIOR_LABELS = 5
 _EDGE = 1e-12
 
 
@@ -103,10 +104,10 @@ def _by_distance(labels: Ints, amounts: Floats, apart: Floats) -> Floats:
 
     The last two axes of `amounts` become those of the `distances` and of the classifiers.
     """
-    from_output = amounts[..., None, :, :] @ apart
-    own = from_output[..., np.arange(len(labels))[:, None], labels]
-    total: Floats = (own * (labels >= 0)).sum(axis=-2)
-    return total
+    flat = amounts.reshape(*amounts.shape[:-2], -1)
+    from_output = np.pad(apart, ((0, 0), (0, 1), (0, 0)))  # the last row is of no output
+    each = [flat @ from_output[:, said].reshape(len(apart), -1).T for said in labels.T]
+    return np.stack(each, axis=-1)
 
 
 def confusion(labels: Ints, truths: Floats, scale: Scale = Scale()) -> Confusion:
@@ -237,13 +238,15 @@ class _Draws:
         """
         share = (mean / np.maximum(among, _EDGE)).clip(_EDGE, 1 - _EDGE)
         spread = np.maximum(among, _EDGE) * share * (1 - share)
-        logits = logit(share) + np.tensordot(self._terms, shift, 1) / spread
+        logits = logit(share) + _skewed(np.tensordot(self._terms, shift, 1) / spread, share)
         for prior, labels in self._by_class if of_class else ():
             own = variance / spread / np.sqrt(prior**-2 + labels * variance / self._size)
             # The first factor keeps the mean share, lest a mean over classes be drawn towards ½.
             logits = logits * np.sqrt(1 + np.pi / 8 * own**2) + own * self._next(mean)
+        doubt = np.square(shift).sum(axis=0) / np.maximum(among, _EDGE) ** 2
         rare = self._next(mean)
-        unseen = _UNSEEN * rare * np.abs(rare) / (seen + 5)
+        unseen = rare * np.abs(rare) / (seen + _PRIOR_LABELS)
+        unseen *= _of_class(rare > 0, share, doubt, seen) if of_class else _UNSEEN
         moved = (expit(logits) + unseen).clip(0, 1)
         noise = np.sqrt(among * moved * (1 - moved) * np.minimum(variance / spread, 1))
         amount: Floats = np.clip(among * moved + self._next(mean) * noise, 0, among)
@@ -254,6 +257,28 @@ class _Draws:
         return normals(len(self._terms), like.size, self._taken - like.size).reshape(
             -1, *like.shape
         )
+
+
+def _skewed(moves: Floats, share: Floats) -> Floats:
+    """Labels rule out a rare thing being common sooner than normal logits would.
+
+    So away from the edge it moves as a gamma variable does, whose cube root is normal.
+    """
+    inwards = (moves * (1 - 2 * share) / 3).clip(_EDGE)
+    skewed: Floats = moves * np.log1p(inwards) / inwards
+    return skewed
+
+
+def _of_class(upwards: Bools, share: Floats, doubt: Floats, seen: Floats | float) -> Floats:
+    """How much of the allowance for unseen mistakes the count of a class needs.
+
+    A class can lose only the examples that it has, however few of them have labels. And once
+    labels have shown a few mistakes, the terms' `doubt`, a variance of the share, covers the rest.
+    """
+    side = np.where(upwards, 1 - share, share)
+    room = side * (seen + _PRIOR_LABELS) / (side * seen + _PRIOR_LABELS)
+    needed: Floats = _UNSEEN_OF_CLASS * room / (1 + doubt * seen**2)
+    return needed
 
 
 def normals(draws: int, columns: int, first: int = 0) -> Floats:

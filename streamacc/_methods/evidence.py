@@ -67,8 +67,14 @@ class TrueLabels:
 
     @property
     def amount(self) -> int:
-        """How many ordinary labels these are worth."""
+        """How many ordinary labels these come to."""
         return round(float(self.count @ self.chance))
+
+    @property
+    def worth(self) -> float:
+        """How many evenly drawn labels would show as much of a mistake that may be anywhere."""
+        total = self.count * self.chance * self.weight
+        return float(total.sum() ** 2 / (total @ self.weight or 1))
 
     def __len__(self) -> int:
         return len(self.truth)

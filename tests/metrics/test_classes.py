@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn import metrics
 
 import streamacc
@@ -83,10 +84,11 @@ def test_agreement_gives_kappa_and_cost_but_no_interval():
         assert figures.kappa_interval is figures.cost_interval is figures.mae is None
 
 
-def test_a_few_labels_give_intervals_of_ratings_that_hold():
+def test_a_few_labels_give_narrow_intervals_of_ratings_that_hold():
+    """By the labels alone, the three intervals would be 0.32, 0.16 and 0.10 wide."""
     outputs, truth = ratings()
-    held, rng = [], np.random.default_rng(1)
-    for _ in range(20):
+    held, widths, means, rng = [], [], [], np.random.default_rng(1)
+    for _ in range(30):
         rows = rng.choice(len(truth), 150, replace=False)
         found = streamacc.estimate(outputs, gold=gold(truth, rows), ordered=True)
         best, weighted = found.classifiers["a"], {"weights": "quadratic"}
@@ -96,7 +98,31 @@ def test_a_few_labels_give_intervals_of_ratings_that_hold():
             (best.kappa_interval, metrics.cohen_kappa_score(truth, outputs["a"], **weighted)),
         )
         held.append([low <= value <= high for (low, high), value in true])
-    assert np.mean(held, axis=0).min() >= 0.8
+        widths.append([high - low for (low, high), _ in true])
+        means.append(found.mean)
+    assert np.mean(held, axis=0).min() >= 0.85
+    assert (np.mean(widths, axis=0) < [0.2, 0.18, 0.11]).all()
+    assert np.mean(means) == pytest.approx(truth.mean(), abs=0.03)  # the judges are 0.55 too kind
+
+
+@pytest.mark.parametrize("highest", [1, 0.018])
+def test_precision_follows_the_labels_of_flagged_examples_however_many_they_are(highest):
+    rng = np.random.default_rng(0)
+    truth = rng.random(30_000) < 0.015
+    scores = highest * expit(rng.normal(-6 + 6 * truth, 2))
+    flagged = scores >= 0.3 * highest
+    chances = np.where(flagged, 160 / flagged.sum(), 40 / (~flagged).sum())
+    gaps, widths = [], []
+    for _ in range(5):
+        (rows,) = np.nonzero(rng.random(len(truth)) < chances)
+        sheet = gold(truth.astype(int), rows) | {"probability": chances[rows]}
+        found = streamacc.estimate({"m": scores}, gold=sheet, threshold=0.3 * highest)
+        figures, true = found.classifiers["m"], truth[flagged].mean()
+        gaps.append([figures.precision["1"] - true, figures.audited.precision - true])
+        widths.append(np.ptp(figures.precision_interval["1"]))
+    ours, audited = np.abs(gaps).mean(axis=0)
+    assert ours < audited + 0.01
+    assert max(widths) < 0.13
 
 
 def test_named_classes_are_worth_their_places():

@@ -101,7 +101,7 @@ def test_labels_show_a_model_whose_scores_have_turned_to_noise(model, with_refer
 def test_intervals_from_a_few_labels_hold(model):
     scores, truth = model(5000)
     counts, held = true_figures(truth, scores), []
-    for seed in range(30):
+    for seed in range(80):
         figures = streamacc.estimate({"m": scores}, gold=gold(truth, 150, seed)).classifiers["m"]
         ends = figures.roc_auc_interval, figures.average_precision_interval
         held.append([low <= true <= high for (low, high), true in zip(ends, counts, strict=True)])

@@ -35,6 +35,8 @@ REFERENCE_DOUBT = 6.0  # over the root of its examples
 AGREEMENT_DOUBT = 1.8
 UNTRIED_DOUBT = 2.5
 _MOST_OFFSETS = 12  # classes that get one
+# Judges are often all too kind. This lets one offset lean the whole scale, as far as labels need.
+_LENIENCY = 10.0
 _FLOOR = 1e-12
 _MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
 
@@ -77,7 +79,9 @@ class BaseLogits(ABC):
         offsets[:, commonest] = helmert(len(commonest))
         terms = Terms(offsets, commonest[:0])
         if scale.values:
-            terms = terms._replace(distances=distances(np.array(scale.values)))
+            values = np.array(scale.values)
+            leniency = _LENIENCY * (values - values.mean()) / np.ptp(values)
+            terms = Terms(np.vstack([offsets, leniency]), terms.split, distances=distances(values))
         if classes == 2 and has_output(labels.cells).all():
             return terms
         if classes <= _MOST_OFFSETS and len(labels.classifiers) * classes <= most_votes:

@@ -38,6 +38,7 @@ _BOLD, _WARY = 2.0, 0.5
 _OWN_CHANCES = 2.0  # how many other corrections it takes to outweigh the kernels' prior chances
 _IMPOSSIBLE = -100  # a logit that stands for no chance at all
 _CLASS_SPREAD = 0.35, 0.9  # the least and the most that one class is taken to be off, in logits
+_NEARNESS = 3.0  # a vote for the nearby classes, against a plain one, from end to end of a scale
 _MOST_STEPS = 25
 _LEAST_SILENCE = 1e-12  # a chance
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
@@ -88,7 +89,7 @@ class Terms(NamedTuple):
         for own, label in zip(further, self.split, strict=False):
             own[:, label] = votes[:, label]
         for own, apart in zip(further[len(self.split) :], self.distances, strict=True):
-            own[:] = -apart @ votes
+            own[:] = -_NEARNESS * apart @ votes
         return effects
 
 

@@ -1,7 +1,8 @@
 """Corrects a domain as a whole by its fresh labels.
 
 Where labels come by what was flagged, each stratum has a correction of its own. Reviews are many
-and fresh, and would otherwise pass for news of the examples that nobody has looked at.
+and fresh, and would otherwise pass for news of the examples that nobody has looked at. And where an
+audit favours flagged examples, their weights would be too small to teach anything.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints, labels_of
 
 _MOST_VOTES = 160  # by class
+_REFERENCE_WORTH = 100  # fresh labels at most, against a kind of mistake that is new since
 
 
 class Stratum(NamedTuple):
@@ -56,10 +58,10 @@ class Fresh:
         self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
 
         sizes = np.bincount(here, table.counts) / table.examples
-        amounts = np.bincount(theirs, labels.count * labels.chance, len(sizes))[: len(sizes)]
+        worth = np.array([labels[theirs == number].worth for number in range(len(sizes))])
         reference = evidence.reference if "reference" in base.basis else None
-        self._taught = amounts / np.where(sizes, sizes, 1)
-        self._taught += reference.table.examples if reference else 0
+        least = min(reference.table.examples, _REFERENCE_WORTH) if reference else 0
+        self._taught: Floats = np.maximum(worth / np.where(sizes, sizes, 1), least)
 
     def strata_of(self, outputs: Ints) -> Ints:
         return self._problem.evidence.strata(self._problem.table.classifiers, outputs)

@@ -20,11 +20,12 @@ from streamacc._methods.posterior import chance_wrong, column_softmax, implied_e
 from streamacc._methods.segments import Split
 from streamacc._metrics import error
 from streamacc._results import Notice
-from streamacc._summaries.cells import Floats, has_output, without_bins
+from streamacc._summaries.cells import Floats, has_output, labels_of, without_bins
 
 _FITTING = 0.9  # the share of a window's labels that its counts must have room for
 _UNLIKELY = 0.01  # a chance that the reference still holds, below which labels contradict it
 _NOTABLE = 0.02  # a gap in error
+_FAVOURED = 3  # times as likely to get a label, from which flagged examples are a stratum
 
 _CONTRADICTED = (
     "Fresh labels give these another error than the reference does. The figures follow the labels; "
@@ -43,6 +44,9 @@ def solve(problem: Problem, options: Options) -> Solution:
             )
         base = FromAgreement(table, agreement.posterior, labels.amount)
     base = base or FromOutputs(table, problem.classes, labels)
+    if labels and problem.classes == 2 and _favour_flagged(labels):
+        flaggers = problem.evidence.flaggers or ()
+        problem = problem.given(evidence=replace(problem.evidence, flaggers=flaggers))
     found = corrected(problem, base, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
     return replace(found, warnings=(*notices, *found.warnings))
@@ -133,6 +137,13 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     )
     solved = (field.solutions(found, truths, fresh, ranker) for field in fields)
     return replace(found, segments=dict(chain.from_iterable(solved)))
+
+
+def _favour_flagged(labels: TrueLabels) -> bool:
+    flagged, weight = (labels_of(labels.cells) == 1).any(axis=1), labels.weight
+    if flagged.all() or not flagged.any():
+        return False
+    return bool(weight[~flagged].mean() > _FAVOURED * weight[flagged].mean())
 
 
 def _known(

@@ -10,6 +10,7 @@ from streamacc._methods.age import have_come, unseen
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import Correction, Patterns, Terms, TrainingSet, learn
 from streamacc._methods.evidence import Evidence, TrueLabels
+from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 
 _SPAN_ENDS = np.array([1, 2, 4, 10, 30])  # ages, in windows
@@ -18,6 +19,7 @@ _RIPE = 0.25  # the newest span of reports reaches an age by which this share of
 _MOST_IN_SPAN = 1000  # of any but the newest
 _MOST_ENTRIES = 10_000_000  # of the newest span's effects
 _MOST_UNKNOWNS = 500  # spans × terms
+_UNSEEN_MISTAKES = 0.1  # in a span
 _NEIGHBOURS = 25  # the labels that stand for the outputs of an earlier time
 # What moves with every refresh is rounded, so that most refreshes find the same set.
 _AGE_STEP, _SHIFT_STEP = 0.25, 0.05
@@ -77,7 +79,8 @@ class AgedLabels:
             rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
         spans, span = np.unique(self.span[rows], return_inverse=True)
         labels, places = self.labels[rows], np.append(spans, self.present).astype(np.float64)
-        patterns, weight = self.patterns.take(rows), _worth(labels.weight, labels.count, span)
+        patterns = self.patterns.take(rows)
+        weight = _worth(labels.weight, labels.count, span, _surprises(labels, patterns, span))
         training = TrainingSet(patterns, terms, labels.truth, weight, span, places, doubt, lag)
         if (labels.chance < 1).any():
             return training._replace(chance=labels.chance, chance_doubt=labels.doubt)
@@ -108,10 +111,24 @@ def _unit(labels: TrueLabels, behind: Floats) -> float:
     return float(max(1, behind.take(enough, mode="clip"), behind[ripe]))
 
 
-def _worth(weight: Floats, count: Floats, span: Ints) -> Floats:
-    """Each row's weight, scaled within each span to add up to the labels that they are worth."""
+def _surprises(labels: TrueLabels, patterns: Patterns, span: Ints) -> Floats | float:
+    """The square of each label's residual, and its part of a mistake that none has shown."""
+    if labels.has_silences:
+        return 1.0
+    expected = column_softmax(patterns.base)[0][labels.truth, np.arange(len(labels))]
+    surprises: Floats = (1 - expected) ** 2 + _UNSEEN_MISTAKES / np.bincount(span)[span]
+    return surprises
+
+
+def _worth(weight: Floats, count: Floats, span: Ints, surprise: Floats | float = 1.0) -> Floats:
+    """Each row's weight, scaled within each span to add up to the labels that they are worth.
+
+    Uneven weights cost less where the surprises fall on the light ones, as an audit intends.
+    """
     total = weight * count
-    return total * np.bincount(span, total)[span] / np.bincount(span, total * weight)[span]
+    worth, noise = (np.bincount(span, total * surprise * each) for each in (1, weight))
+    scaled: Floats = total * (worth / noise.clip(1e-300))[span]
+    return scaled
 
 
 def _centred(logits: Floats) -> Floats:
