@@ -36,7 +36,7 @@ class _Scored(NamedTuple):
         width = (np.median(self.logits[self.caught]) - threshold) / 2
         band = np.digitize(self.logits, threshold + width * np.arange(-1, 3))
         below, near, far = (self.where(band == number) for number in (1, 2, 3))
-        nearer, further = near.caught @ (1 / near.chances), far.caught @ (1 / far.chances)
+        nearer, further = (float(each.caught @ (1 / each.chances)) for each in (near, far))
         if not (len(below.logits) and 0 < further <= _STEEPEST * nearer):
             return 0.0
         if (rate := near.caught.mean()) > _SURE:
