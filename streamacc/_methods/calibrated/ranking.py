@@ -141,7 +141,8 @@ class Ranker(NamedTuple):
         """None if nothing but the classifier's own word would tell how well it ranks."""
         taught, start = self.taught, self.starts.get(patterns.classifiers[column])
         known = taught.known(column, outputs) if taught else np.zeros((2, STEPS))
-        rest, labelled = outputs - known.sum(axis=0), taught and taught.by_step(column)
+        rest = (outputs - known.sum(axis=0)).round(9).clip(0)
+        labelled = taught and taught.by_step(column)
         if rest.any() and not (start or (labelled and _telling(labelled))):
             return None
         cells, curve = patterns.cells[:, column], start or score_curves.STATED
