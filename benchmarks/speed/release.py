@@ -9,7 +9,7 @@ from benchmarks.speed.throughput import compare
 from tests.upgrade.conftest import Release
 
 _SINGLES = 600_000
-_BATCH, _BATCHES = 500, 12_000
+_BATCH, _BATCHES = 500, 40_000
 _LANDS = [f"land {number}" for number in range(50)]
 _TARGET = 0.9
 
