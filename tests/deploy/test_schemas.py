@@ -9,9 +9,8 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from streamacc._kafka.audits import _ReopeningAnswer
 from streamacc._metrics import METRICS, Noise
-from streamacc._records.record import Record
+from streamacc._records.record import AnswerRecord, Record
 from streamacc._results import Estimate
 from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
@@ -26,7 +25,7 @@ SHAPES = {
     "dead-letter": published.DeadLetter,
     "label": published.CombinedLabel,
     "audit-request": published.AuditRequest,
-    "audit-answer": _ReopeningAnswer,  # with the field that only labellers read
+    "audit-answer": AnswerRecord,
 }
 ACCEPTED = [
     {"domain": "pair", "id": 17, "outputs": {"a": 0.93, "b": False, "c": None}, "other": "field"},
