@@ -10,6 +10,7 @@ equal models are watched, with a look after every label, for a verdict that one 
 import argparse
 import csv
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 from statistics import NormalDist
 
@@ -18,26 +19,34 @@ import numpy as np
 from benchmarks.audit import asked, sample_of, settings_of, sheet_of
 from benchmarks.datasets import NO_DATA, Labelled, data_folder, score_cells
 from streamacc._labels.audit.running import RunningAudit
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
+from streamacc._labels.comparing.verdicts import Verdicts
 from streamacc._results import Versus
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR
 
 LABELS = 100
-MARGIN = 0.01
 Z = NormalDist().inv_cdf(0.95)
 
 
-def pairs() -> Iterator[Labelled]:
-    """The live rows of every two models of a set, in order of time."""
+@cache
+def score_pairs() -> list[tuple[str, tuple[str, str], np.ndarray, np.ndarray]]:
+    """For every two models of a set: its name, theirs, their live scores, and the truth."""
     if (folder := data_folder()) is None:
         raise SystemExit(NO_DATA)
+    found = []
     for path in sorted((folder / "shift").glob("*.csv")):
         rows = [r for r in csv.DictReader(path.read_text().splitlines()) if r["period"] == "live"]
         truth = np.array([int(row["truth"]) for row in rows])
         for names in combinations(sorted(rows[0].keys() - {"period", "truth", "segment"}), 2):
             scores = np.array([[float(row[name] or "nan") for name in names] for row in rows])
-            yield Labelled(path.stem, names, score_cells(scores, 0.5), truth)
+            found.append((path.stem, names, scores, truth))
+    return found
+
+
+def pairs() -> Iterator[Labelled]:
+    for name, models, scores, truth in score_pairs():
+        yield Labelled(name, models, score_cells(scores, 0.5), truth)
 
 
 def gaps(domain: Labelled) -> np.ndarray:
@@ -50,8 +59,9 @@ def gaps(domain: Labelled) -> np.ndarray:
 def versus_in_file(domain: Labelled, labels: int, seed: int) -> Versus:
     champion, challenger = domain.classifiers
     filled = sheet_of(domain, *asked(domain, None, labels, seed, champion=0))
-    report = filled.report(domain.table, None, settings_of(domain, champion))
-    return report.versus[challenger]
+    comparison = Comparison.of(settings_of(domain, champion), domain.table, watched=False)
+    report = filled.report(domain.table, None, comparison.settings)
+    return Verdicts(comparison, domain.table, report.differences).of_challenger(challenger)
 
 
 def looks(
@@ -61,15 +71,15 @@ def looks(
     champion, challenger = domain.classifiers
     settings = settings_of(domain, champion, budget=labels / panes, span=panes * HOUR)
     audit = RunningAudit(settings, seed)
-    test, answered = ChampionTest(champion, MARGIN, 0.9, watched=True), 0
+    comparison, answered = Comparison.of(settings, domain.table, watched=True), 0
     for hour, pane in enumerate(np.array_split(np.arange(len(domain.truth)), panes * spans)):
         end = (hour + 1) * HOUR
         sample = sample_of(domain.rows(pane), map(str, pane), seed * panes * spans + hour, end)
         for request in audit.draw(end - HOUR, end, [sample], None, {}, end):
             audit.answer(request.id, int(domain.truth[int(request.id)]), end)
             answered += 1
-            if not answered % every and (found := audit.report(end, test).versus):
-                yield found[challenger]
+            if not answered % every and (found := audit.report(end, comparison).differences):
+                yield Verdicts(comparison, domain.table, found).of_challenger(challenger)
 
 
 def versus_in_stream(domain: Labelled, labels: int, seed: int) -> Versus:

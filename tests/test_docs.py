@@ -44,6 +44,7 @@ def shell(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples/spam.csv", tmp_path / "outputs.csv")
     write_table(tmp_path / "answers.csv", kinds.outputs(kinds.answers(200)))
+    write_table(tmp_path / "judged.csv", {"prompt": [*"AB"] * 150, "judge": [0, 1, 1] * 100})
     write_table(tmp_path / "sensors.csv", kinds.outputs(kinds.values(200)))
     write_table(tmp_path / "validation.csv", kinds.values(200, seed=1))
     (tmp_path / "config.yaml").write_text("http: {port: 0}")

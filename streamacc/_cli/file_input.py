@@ -24,7 +24,7 @@ from streamacc._files.references import References, with_references
 from streamacc._files.rows import TRUTH_COLUMN, ReadOptions
 from streamacc._files.sheets import Sheet
 from streamacc._kinds import KINDS
-from streamacc._labels.champion import versions_of
+from streamacc._labels.comparing.plan import versions_of
 from streamacc._records.batch import Rereadable
 from streamacc._summaries.table import Table
 
@@ -37,7 +37,7 @@ def add_file_arguments(
     parser: argparse.ArgumentParser, *, gold: bool, champion: bool, optional_files: bool = False
 ) -> None:
     add_reading_arguments(parser, optional_files)
-    parser.set_defaults(gold=None, champion=None, every=None)
+    parser.set_defaults(gold=None, champion=None, compare=None, every=None)
     add = parser.add_argument
     shown = "it is no classifier, but what a person needs to see of an example; repeatable"
     add("--context", action="append", default=[], metavar="COLUMN", help=shown)
@@ -48,6 +48,8 @@ def add_file_arguments(
     add("--by", action="append", metavar="COLUMN", help="figures for each value of it; repeatable")
     if champion:
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
+        meaning = "compare the pass rate at each other value of the column with this one's"
+        add("--compare", type=_baseline, action="append", metavar="COLUMN=VALUE", help=meaning)
     add("--metric", metavar="NAME", help="what the classifiers are judged by (default: error)")
     add("--costs", type=_costs, metavar="COSTS", help=_COSTS)
     add("--ordered", action="store_true", default=None, help="the classes are ratings")
@@ -75,6 +77,13 @@ def _costs(text: str) -> dict[str, str]:
     return {name.strip(): cost for name, _, cost in pairs}
 
 
+def _baseline(text: str) -> tuple[str, str]:
+    column, _, value = text.partition("=")
+    if not (column.strip() and value.strip()):
+        raise argparse.ArgumentTypeError(f'"{text}" is not a column and a value, such as prompt=A')
+    return column.strip(), value.strip()
+
+
 def configured(args: argparse.Namespace, config: Config) -> Config:
     """The config with the flags laid over it."""
     if args.config is None:
@@ -86,6 +95,7 @@ def configured(args: argparse.Namespace, config: Config) -> Config:
         "costs": args.costs,
         "ordered": args.ordered,
         "champion": args.champion,
+        "compare": args.compare and dict(args.compare),
         "segments": args.by and list(dict.fromkeys(args.by)),
         "reference": args.reference and str(args.reference.absolute()),
         "audit": {"context": list(dict.fromkeys(args.context))} if args.context else None,
@@ -153,6 +163,15 @@ def _check_names(args: argparse.Namespace, dataset: Dataset, of_sheet: list[str]
     for column in args.by or ():
         if not any(key.field == column and key.value for t in tables for key in t.segments):
             raise ConfigError(f'--by: "{column}" is empty, {unknown}')
+    for column, value in args.compare or ():
+        values = {key.value for t in tables for key in t.segments if key.field == column} - {None}
+        if not values:
+            raise ConfigError(f'--compare: "{column}" is empty, {unknown}')
+        if value != dict(args.compare)[column]:
+            raise ConfigError(f"--compare: name one value of {column}; all the others face it")
+        if value not in values:
+            known = ", ".join(sorted(map(str, values))[:20])
+            raise ConfigError(f'--compare: "{value}" is not one of the values of {column}: {known}')
     if args.champion is not None:
         domains_with("--champion", args.champion, dataset.tables)
 

@@ -25,7 +25,7 @@ from streamacc._dataset.by_example import Mistakes
 from streamacc._errors import ConfigError, InputError
 from streamacc._files.sheets import write_mistakes
 from streamacc._kafka.audits import recent_records
-from streamacc._labels.champion import versions_of
+from streamacc._labels.comparing.plan import versions_of
 from streamacc._methods.evidence import HABIT, NON_ANSWER, UNUSABLE_LABELS
 from streamacc._results import Estimate
 

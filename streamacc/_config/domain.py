@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._metrics import METRIC_NAMED, Confusion, Metric, Priced, Ranking, Ratings, Scale
-from streamacc._summaries.segments import MOST_COUNTED
+from streamacc._summaries.segments import MOST_COUNTED, SegmentKey
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
 
 KindName: TypeAlias = Literal["classes", "answers", "values"]
@@ -43,6 +43,7 @@ class _Rules(NamedTuple):
 _OF_CLASSES = "classes", "positive", "aliases", "missing", "range", "thresholds", "ordered", "costs"
 _FOR_NEITHER = dict.fromkeys(_OF_CLASSES, "it describes classes or their scores") | {
     "derived": "leave such outputs out",
+    "compare": "it compares pass rates or ratings; use `segments`",
     "truth": "late labels are for classes; an `audit` or a `reference` takes true ones",
 }
 _FOR_ANSWERS = {"groups": "keep one system of each group, or audit them"}
@@ -136,7 +137,8 @@ class DomainSettings:
     family: str | None = None
     reference: str | None = None  # a path
     champion: str | None = None
-    margin: Share = 0.01  # a difference from the champion's error that counts as none
+    compare: dict[str, str] = field(default_factory=dict)  # each field's baseline value
+    margin: Real | None = None  # a difference that counts as none, in the metric's units
     methods: tuple[str, ...] | None = None
     window: WindowSettings = field(default_factory=WindowSettings)
     join: JoinSettings = field(default_factory=JoinSettings)
@@ -159,8 +161,9 @@ class DomainSettings:
             raise ValueError("segments: list each field only once")
         if not 1 <= self.max_segments <= MOST_COUNTED:
             raise ValueError(f"max_segments: write a number from 1 to {MOST_COUNTED}")
-        if self.margin <= 0:
-            raise ValueError("margin: write a share above 0, such as 0.01 for one point of error")
+        self._check_comparisons()
+        # A field that is compared need not be listed as well.
+        object.__setattr__(self, "segments", tuple(dict.fromkeys((*self.segments, *self.compare))))
         if self.join_timeout >= self.window.duration:
             raise ValueError("join.timeout: keep it below window.duration, or joins end too late")
         own = ((f"aliases.{name}", aliases) for name, aliases in self._own_aliases.items())
@@ -190,6 +193,10 @@ class DomainSettings:
     @property
     def judged_by(self) -> Metric:
         return METRIC_NAMED[self.metric or KIND_RULES[self.kind].metrics[0]]
+
+    @cached_property
+    def baselines(self) -> dict[str, SegmentKey]:
+        return {name: SegmentKey.of(name, value) for name, value in self.compare.items()}
 
     @cached_property
     def scale(self) -> Scale:
@@ -293,6 +300,17 @@ class DomainSettings:
             raise ValueError(f"metric: {metric.name} needs `ordered: true`")
         if (metric.by_class or metric.reads is Ranking) and self.known_positive is None:
             raise ValueError(f"metric: {metric.name} needs {_TWO_CLASSES}; macro_f1 takes any")
+
+    def _check_comparisons(self) -> None:
+        if self.margin is not None and self.margin <= 0:
+            raise ValueError("margin: write a number above 0, such as 0.01 for one point of error")
+        if (self.margin or 0) > 1 and self.judged_by.is_share and not self.ordered:
+            raise ValueError("margin: write a share up to 1, such as 0.01 for one point of error")
+        if self.compare and self.known_positive is None and not self.ordered:
+            raise ValueError(f"compare: it needs {_TWO_CLASSES}, or else `ordered: true`")
+        for name, baseline in self.baselines.items():
+            if baseline.value is None:
+                raise ValueError(f"compare.{name}: write the value to compare the others with")
 
     def _check_scores(self) -> None:
         if self.ordered and self.range and self.binary:

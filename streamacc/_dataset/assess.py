@@ -16,7 +16,7 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.finish import finish
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._labels.audited import Report, weigh
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.late.feeds import Feeds, beside_late
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
@@ -104,9 +104,9 @@ def _with_late(
     settings: DomainSettings,
 ) -> Report:
     """`report` is that of an audit's sheet, which stands if there is one."""
-    test = ChampionTest.of(settings, table, watched=False)
-    if report is None and (sample := feeds.sample(period, test)):
-        report = weigh([sample], settings, test)
+    comparison = Comparison.of(settings, table, watched=False)
+    if report is None and (sample := feeds.sample(period, comparison)):
+        report = weigh([sample], settings, comparison)
     report = report or Report({}, Audit(0, 0, settings.audit.confidence))
     report = beside_late(report, feeds.audit(period), settings)
     warnings = filter(None, [feeds.refusal, feeds.notice])

@@ -13,7 +13,7 @@ from streamacc._kinds import KINDS
 from streamacc._kinds.values.audited import discord
 from streamacc._labels.audit import design, sheet
 from streamacc._labels.audit.sampling import reviewed_anyway
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._methods.posterior import vote_shares
 from streamacc._records.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
@@ -75,10 +75,18 @@ def _chosen(
     spread = None
     if found.segments:
         tagged = ((dataset.tags(each), len(each.cells)) for each in dataset.examples([domain]))
-        spread = np.concatenate([design.spread(*each, found.segments) for each in tagged])
-    test = ChampionTest.of(settings, table, watched=False)
+        spread = np.concatenate(
+            [design.spread(*each, found.segments, settings.baselines) for each in tagged]
+        )
+    comparison = Comparison.of(settings, table, watched=False)
     return sheet.choose(
-        labels, uncertainty, rows, spread, test.column(names) if test else None, budget, seed
+        labels,
+        uncertainty,
+        rows,
+        spread,
+        comparison.column(names) if comparison else None,
+        budget,
+        seed,
     )
 
 

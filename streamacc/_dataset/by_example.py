@@ -16,7 +16,7 @@ from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset
 from streamacc._errors import ConfigError
 from streamacc._kinds import KINDS
-from streamacc._labels.champion import versions_of
+from streamacc._labels.comparing.plan import versions_of
 from streamacc._methods.contract import Solution
 from streamacc._methods.posterior import chance_wrong, likeliest
 from streamacc._records.batch import Examples

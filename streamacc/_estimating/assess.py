@@ -14,6 +14,7 @@ from streamacc._estimating.recorder import Recorder
 from streamacc._estimating.unreviewed import Unreviewed
 from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
+from streamacc._labels.comparing.plan import arms_of
 from streamacc._methods.checks import Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
@@ -25,7 +26,7 @@ from streamacc._methods.contract import (
     Solution,
 )
 from streamacc._methods.derived import Witnesses
-from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence
+from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence, TrueLabels
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement
@@ -61,6 +62,7 @@ class Assessment:
     solution: Solution | None
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
     listed: bool = True  # if not, it is only for the views
+    labels: TrueLabels | None = None  # the fresh ones that its domain had
 
 
 def assess(
@@ -149,6 +151,7 @@ class _Case:
         if witnesses := None if method.uses_evidence else self._witnesses:
             warnings += witnesses.warnings
         segments = self._problem.segments if name in (self._listed[0], CALIBRATED) else {}
+        listed, labels = name in self._listed, self._problem.evidence.labels
         if isinstance(outcome, Solution):
             try:
                 if witnesses:
@@ -160,7 +163,7 @@ class _Case:
                 outcome, warnings = without_habits(outcome, warnings)
                 doubts = warnings + self._screening.for_method(method).warnings
                 estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
-                found = Assessment(estimate, outcome, segments, name in self._listed)
+                found = Assessment(estimate, outcome, segments, listed, labels)
                 self._found[name] = self._beside_queue(found) if method.uses_evidence else found
                 return
             except Refusal as refusal:
@@ -170,7 +173,7 @@ class _Case:
         estimate = self._recorder.refused(
             name, outcome, warnings + self._screening.warnings, segments
         )
-        self._found[name] = Assessment(estimate, None, segments, name in self._listed)
+        self._found[name] = Assessment(estimate, None, segments, listed, labels)
 
     def _beside_queue(self, found: Assessment) -> Assessment:
         """Drift and audits get no solution whose classes are a guess."""
@@ -243,6 +246,9 @@ def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentK
     fitting = max(1, MOST_BYTES // (each * len(settings.segments)))
     enough = {key: size for key, size in sizes.items() if size >= FEWEST_SHOWN or not key.value}
     shown = largest(enough, min(settings.max_segments, fitting))
+    if arms := arms_of(settings, window):
+        shown |= largest({arm: sizes[arm] for arm in arms}, fitting)
+        shown |= set(settings.baselines.values())
     tables = Table.sum_segments([window], shown)
     named = (key for key in tables if key.field in settings.segments)
     return {key: tables[key] for key in sorted(named, key=place)}

@@ -15,7 +15,7 @@ from streamacc._estimating.finish import finish
 from streamacc._estimating.history import HistoryKeeper
 from streamacc._estimating.last_solve import LastSolve
 from streamacc._estimating.window import PaneWindow, WindowView
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.store import LabelStore
 from streamacc._methods.evidence import Evidence
 from streamacc._methods.posterior import Labeller
@@ -148,7 +148,7 @@ class OwnedDomain:
         if incomplete and all(warning.code != incomplete.code for warning in warnings):
             warnings = (incomplete, *warnings)
         out.requests += self._labels.requests(table, solution, segments, counted, now)
-        report = self._labels.report(ChampionTest.of(settings, table, watched=True), counted, now)
+        report = self._labels.report(Comparison.of(settings, table, watched=True), counted, now)
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
         monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]

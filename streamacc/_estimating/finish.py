@@ -10,7 +10,10 @@ from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.thresholds import Thresholds
 from streamacc._labels.audited import Report, with_audit
-from streamacc._labels.champion import with_bounds
+from streamacc._labels.comparing.plan import Comparison
+from streamacc._labels.comparing.review_queue import beside_reviews
+from streamacc._labels.comparing.verdicts import Verdicts
+from streamacc._methods.evidence import UNUSABLE_LABELS
 from streamacc._results import Estimate, Notice, Rejected, Window
 from streamacc._summaries.table import Table
 
@@ -44,8 +47,14 @@ def finish(
     leading, *others = estimates
     for monitor in monitors or ():
         leading = monitor(leading)
+    if report and any(warning.code == UNUSABLE_LABELS for warning in leading.warnings):
+        report = Report({}, report.audit, warnings=report.warnings)
     if report:
         leading = with_audit(leading, report)
-    leading = with_bounds(leading, table, settings, watched=monitors is not None)
+    if comparison := Comparison.of(settings, table, watched=monitors is not None):
+        found = report.differences if report else {}
+        if comparison.beside_reviews and not found and (labels := assessments[0].labels):
+            found = beside_reviews(comparison, table, labels)
+        leading = Verdicts(comparison, table, found).added_to(leading)
     thresholds = Thresholds.of(assessments, table, settings)
     return DomainView((leading, *others), unlisted=unlisted, thresholds=thresholds)

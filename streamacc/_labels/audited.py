@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.differences import Differences, differences
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
-from streamacc._methods.evidence import UNUSABLE_LABELS, having_habits
-from streamacc._results import Audit, Audited, Estimate, Notice, Versus
+from streamacc._methods.evidence import having_habits
+from streamacc._results import Audit, Audited, Estimate, Notice
 from streamacc._summaries.cells import Floats, has_output
 from streamacc._summaries.wide import values_of
 
@@ -34,13 +35,13 @@ class Report:
     # For classifiers that the model misjudged over the audit's span: the errors still credible.
     disputed: dict[str, tuple[float, float]] = field(default_factory=dict)
     without_ids: float = 0.0  # the share of recent examples that could not be asked about
-    versus: dict[str, Versus] = field(default_factory=dict)  # of the challengers that have labels
+    differences: Differences = field(default_factory=dict)
     heavy_tailed: tuple[str, ...] = ()  # predictors of values whose intervals are too narrow
     warnings: tuple[Notice, ...] = ()
 
 
 def weigh(
-    samples: Sequence[LabelSample], settings: DomainSettings, test: ChampionTest | None = None
+    samples: Sequence[LabelSample], settings: DomainSettings, comparison: Comparison | None = None
 ) -> Report:
     """Correct the model's totals by the labels. Only the first sample has a model, or requests."""
     classifiers = sorted({name for sample in samples for name in sample.labels.classifiers})
@@ -69,7 +70,8 @@ def weigh(
         if counts[j]
     }
     disputed = _disputed(classifiers, error, samples[0].totals, settings.audit.tolerance)
-    return Report(audited, audit, disputed, versus=test.measure(samples) if test else {})
+    compared = differences(samples, comparison) if comparison else {}
+    return Report(audited, audit, disputed, differences=compared)
 
 
 def _of_values(sample: LabelSample, settings: DomainSettings) -> Report:
@@ -84,12 +86,9 @@ def _of_values(sample: LabelSample, settings: DomainSettings) -> Report:
 
 def with_audit(estimate: Estimate, report: Report) -> Estimate:
     """The record with its audited figures, and the warnings that they call for."""
-    if any(warning.code == UNUSABLE_LABELS for warning in estimate.warnings):
-        report = Report({}, report.audit, warnings=report.warnings)
     habits = having_habits(estimate.warnings)
-    versus = {name: v for name, v in report.versus.items() if v.champion not in habits}
     classifiers = estimate.classifiers | {
-        name: replace(found, audited=report.classifiers.get(name), versus=versus.get(name))
+        name: replace(found, audited=report.classifiers.get(name))
         for name, found in estimate.classifiers.items()
         if name not in habits
     }

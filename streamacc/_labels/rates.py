@@ -67,10 +67,11 @@ def wrong_rates(
     unseen: Floats,
     expected: Floats,
     expected_variance: Floats,
+    room: tuple[Floats, Floats] | None = None,
 ) -> Rates:
     """Estimate each group's rate. The first three arguments are labelled examples × groups.
 
-    `wrong` is 1 or 0, or ½ for a tie between two classifiers.
+    `wrong` is from 0 to 1. Another label could move it down and up by `room`, or else to the ends.
     `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
     `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
     """
@@ -88,17 +89,18 @@ def wrong_rates(
     leverage = share + ratio(noise * x * x, spread + typical)
     variance = _sum(noise * residual**2 / np.maximum(1 - leverage, 0.5))
 
-    def slope(turned: Floats, gain: Floats) -> Floats:
-        """The variance gained for each unit of rate, as these labels turn the other way."""
-        mass = _sum(share * turned)
+    def slope(turned: Floats, way: int) -> Floats:
+        """The variance gained for each unit of rate, as the labels turn so far that way."""
+        mass, gain = _sum(share * turned), turned + 2 * way * residual
         return np.where(mass > 0, ratio(_sum(noise * turned * gain), mass), bend)
 
+    down, up = room or (wrong, 1 - wrong)
     return Rates(
         labels=member.sum(axis=0),
         value=np.clip(plain + trust * (expected - modelled), 0, 1),
         variance=variance + trust**2 * expected_variance,
-        slope_down=slope(wrong, 1 - 2 * residual),
-        slope_up=slope(1 - wrong, 1 + 2 * residual),
+        slope_down=slope(down, -1),
+        slope_up=slope(up, 1),
         bend=bend,
     )
 

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._kinds.kind import Kind
+from streamacc._labels.comparing.plan import Comparison
+from streamacc._labels.comparing.traffic import Traffic
 from streamacc._labels.rates import Rates, ratio, wrong_rates
 from streamacc._labels.rows import Rows
 from streamacc._methods.evidence import TrueLabels, weights_of
@@ -23,6 +25,7 @@ from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 
 GROUPS = 3
 ALL, POSITIVE, OTHER = range(GROUPS)
+ENDLESS = 1e-6  # the probability of a random label whose population has no known size
 TOTALS = 4  # of a group: its size, its expected loss, and the variance of each
 
 
@@ -81,6 +84,23 @@ class LabelSample:
     unanswered: int  # drawn as the labels were, and taken to be a random part of the draw
     totals: Floats
     versus: Floats | None = None  # the totals against the champion, if it has met the champion
+    traffic: Traffic | None = None  # for any other comparison
+
+    @classmethod
+    def among(
+        cls,
+        examples: DrawnLabels,
+        labels: DrawnLabels,
+        audit: Audit,
+        comparison: Comparison | None,
+    ) -> "LabelSample":
+        """Where the totals are known from a larger sample of `examples`."""
+        versus = traffic = None
+        if comparison and (champion := comparison.column(examples.classifiers)) is not None:
+            versus = examples.totals(champion)
+        if comparison and comparison.needs_traffic:
+            traffic = Traffic.of_sample(comparison, examples, 1 / examples.probability)
+        return cls(labels, audit, 0, examples.totals(), versus, traffic)
 
     def widened(self, classifiers: Sequence[str]) -> "LabelSample":
         """The same, for a list of classifiers that includes its own."""

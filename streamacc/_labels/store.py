@@ -13,7 +13,7 @@ from streamacc._config.config import Config
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audited import Report
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.late.feeds import beside_late
 from streamacc._labels.late.labels import LateLabels
 from streamacc._labels.late.memory import StoredMemory
@@ -121,13 +121,13 @@ class LabelStore:
             labeller = Labeller.fit(window, solution.posterior) if solution else None
             yield from self._audit.draw(start, end, samples, labeller, segments, now)
 
-    def report(self, test: ChampionTest | None, counted: float, now: float) -> Report | None:
+    def report(self, comparison: Comparison | None, counted: float, now: float) -> Report | None:
         self._expire(now)
         warning = self._warning(counted, now)
         if not self._late:
             # The warning pages people, and this domain may send spare labels on purpose.
-            return self._audit.report(now, test) if self._settings.audit.enabled else None
-        report = self._audit.report(now, test, self._late.sample(test, counted, now))
+            return self._audit.report(now, comparison) if self._settings.audit.enabled else None
+        report = self._audit.report(now, comparison, self._late.sample(comparison, counted, now))
         report = beside_late(report, self._late.audit(counted, now), self._settings)
         warnings = filter(None, [self._late.refusal(counted, now), warning])
         return replace(report, warnings=(*report.warnings, *warnings))

@@ -133,6 +133,14 @@ class DriftState(Entry):
     raised: dict[str, float] = msgspec.field(default_factory=dict)  # by culprit or warning's code
 
 
+class TrafficBlock(msgspec.Struct, array_like=True):
+    """Some panes of a period, as `_labels/comparing/traffic.py` totals them."""
+
+    first_item: int  # how many requests the period had before it
+    end: float
+    totals: dict[str, bytes]  # little-endian doubles: strata × COLUMNS
+
+
 class Period(Entry):
     start: float
     end: float
@@ -147,6 +155,8 @@ class Period(Entry):
     # If it is random, its traffic up to a time: by classifier, as in `_labels/vetting/mix.py`.
     mix: dict[str, list[int]] = msgspec.field(default_factory=dict)
     mixed_until: float = 0
+    compared: str = ""  # what its blocks were counted for; 1.0.0 and 1.1.0 kept none
+    blocks: list[TrafficBlock] = msgspec.field(default_factory=list)
 
 
 Measure: TypeAlias = Literal["classes", "scores", "disagreement"]

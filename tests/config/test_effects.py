@@ -70,6 +70,7 @@ EFFECTS = {
     "defaults: {join: {remember: 1s}}": "",
     "defaults: {join: {whole_records: true}}": "defaults: {join: {timeout: 110s}}",
     "defaults: {champion: c00}": "",
+    "defaults: {compare: {country: DE}}": "defaults: {segments: [country]}",
     "defaults: {margin: 1}": "defaults: {champion: c00}",
     "defaults: {truth: {reported: random, within: 1m}}": "",
     "defaults: {audit: {context: [text]}}": "",

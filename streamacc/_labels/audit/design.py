@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamacc._labels.comparing.plan import split
 from streamacc._labels.sample import groups_of
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.segments import SegmentKey, Tags, by_field, owners
@@ -17,6 +18,7 @@ _EVEN_SHARE = 0.65
 # With a champion, this share is set aside for the examples on which a challenger contradicts it.
 DISAGREEMENT_SHARE = 0.6
 _SEGMENTS_SHARE = 0.25  # is shared evenly among a field's segments, however small
+_SIDES_SHARE = 0.9  # likewise among arms, or a champion and the challengers that it never meets
 _AT_ONCE = 2**20
 
 
@@ -29,22 +31,45 @@ def interest(uncertainty: Floats, labels: Ints, counts: Floats, champion: int | 
         )
     if champion is None:
         return worth
-    _, positive, other = groups_of(labels, champion)
-    contested = np.sqrt((positive | other).sum(axis=1))
+    answered, (_, positive, other) = labels >= 0, groups_of(labels, champion)
+    if (apart := split(answered, counts, champion)).any():
+        sides = answered[:, [champion, *np.flatnonzero(apart)]]
+        worth = worth * (1 - _SIDES_SHARE + sides @ _lifts(counts @ sides, counts.sum()))
+    contested = np.sqrt(((positive | other) & ~apart).sum(axis=1))
     if not counts @ contested > 0:
         return worth
     focus: Floats = contested * counts.sum() / (counts @ contested)
     return worth + DISAGREEMENT_SHARE * (focus - worth)
 
 
-def spread(tags: Mapping[str, Tags], examples: int, segments: Mapping[SegmentKey, Table]) -> Floats:
+def spread(
+    tags: Mapping[str, Tags],
+    examples: int,
+    segments: Mapping[SegmentKey, Table],
+    baselines: Mapping[str, SegmentKey],
+) -> Floats:
     """A factor for each example's interest, under which small segments get requests too."""
-    evenly = []
-    for tables in by_field(segments).values():
+    evenly, compared = [], []
+    for field, tables in by_field(segments).items():
         sizes = np.array([table.examples for table in tables.values()])
-        evenly.append(np.append(sizes.mean() / sizes, 1)[owners(tables, tags, examples)])
-    factor: Floats = 1 + _SEGMENTS_SHARE * (np.mean(evenly or [np.ones(examples)], axis=0) - 1)
-    return factor
+        baseline = baselines.get(field)
+        rivals = [key for key in tables if key.value and key != baseline]
+        if baseline and baseline in tables and rivals:
+            arms = [baseline, *rivals]
+            lifts = _lifts(np.array([tables[arm].examples for arm in arms]), sizes.sum())
+            compared.append(1 - _SIDES_SHARE + np.append(lifts, 0)[owners(arms, tags, examples)])
+        else:
+            each = np.append(sizes.mean() / sizes, 1)[owners(tables, tags, examples)]
+            evenly.append(1 + _SEGMENTS_SHARE * (each - 1))
+    factor: Floats = np.mean(evenly or [np.ones(examples)], axis=0)
+    return factor * np.mean(compared, axis=0) if compared else factor
+
+
+def _lifts(sizes: Floats, examples: float) -> Floats:
+    """For each side's examples. The first side is compared with k others, so it gets √k parts."""
+    parts = np.append(np.sqrt(len(sizes) - 1), np.ones(len(sizes) - 1))
+    lifts: Floats = _SIDES_SHARE * parts / parts.sum() * examples / sizes
+    return lifts
 
 
 def chances(worth: Floats, counts: Floats, budget: float) -> Floats:

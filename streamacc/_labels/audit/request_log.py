@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
+from streamacc._labels.audit import blocks
 from streamacc._labels.reading import Translation, translation
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
@@ -43,6 +44,7 @@ class RequestLog:
         self._settings = settings.audit
         self._classes = len(settings.class_names)
         self._champion, self._ratings = settings.champion, PeoplesRatings.of(settings)
+        self._compared = blocks.compared(settings)
         self._restored = False
         self._index: dict[str, tuple[int, Item]] = {}
 
@@ -90,7 +92,7 @@ class RequestLog:
         alike = [n for n, period in self.periods.held.items() if period.random == random]
         if not alike or self._full(self.periods.held[max(alike)], start):
             new = Period(start, end, random, champion=self._champion, reading=self._reading)
-            new.classes = list(self._class_names)
+            new.classes, new.compared = list(self._class_names), self._compared
             alike.append(self.periods.add(new))
         period = self.periods.held[max(alike)]
         period.end = max(period.end, end)
@@ -130,18 +132,24 @@ class RequestLog:
         change, names = self._translation(period), period.classifiers
         if period.reading == self._reading and champion is None:
             return _totals(period.totals, period, classifiers)
-        items = [
-            i for page in self.pages.held.values() if page.period == number for i in page.items
-        ]
+        items = self._items(number)
         column = None if champion is None else classifiers.index(champion)
         other_champion = champion is not None and period.champion != self._champion
         if (change.renumbers or other_champion) and not period.random:
             # They were counted otherwise, so its requests must stand for its examples.
-            return self._columns([(period, items)], classifiers).totals(column)
+            return self.requests(number, classifiers).totals(column)
         stored = period.totals if champion is None else period.versus.get(champion, b"")
         outdated = set(compress(names, change.outdated(names, self._cells(period, items))))
         kept = [name not in outdated and champion not in outdated for name in classifiers]
         return np.where(np.reshape(kept, (-1, 1, 1)), _totals(stored, period, classifiers), 0.0)
+
+    def counted_alike(self, period: Period) -> bool:
+        """Whether its blocks are as we would count them."""
+        return (period.reading, period.compared) == (self._reading, self._compared)
+
+    def requests(self, number: int, classifiers: Sequence[str]) -> DrawnLabels:
+        """Those of a period, answered or not."""
+        return self._columns([(self.periods.held[number], self._items(number))], classifiers)
 
     def write(
         self, number: int, id_: str, row: Rows, chance: float, posterior: Floats, now: float
@@ -252,14 +260,14 @@ class RequestLog:
         ratings: PeoplesRatings | None = None,
     ) -> DrawnLabels:
         width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
-        blocks, chances = [np.empty((0, len(classifiers)), self._cell)], [np.empty((0, width))]
+        parts, chances = [np.empty((0, len(classifiers)), self._cell)], [np.empty((0, width))]
         items, times, labels = list[Item](), list[float](), list[int]()
         for period, own in pages:
             change, names = self._translation(period), period.classifiers
             if not change.holds or (numbers := change.numbers(period.classes)) is None:
                 continue
             cells = change.cells(names, self._cells(period, own))
-            blocks.append(aligned(names, cells, classifiers, ABSENT))
+            parts.append(aligned(names, cells, classifiers, ABSENT))
             stated = [item.posterior for item in own]
             posterior = _padded(stated, len(change.classes) or width, np.dtype("<f4"))
             chances.append(posterior @ np.eye(width)[change.classes] if numbers else posterior)
@@ -269,12 +277,15 @@ class RequestLog:
         probability = np.array([item.probability for item in items], np.float64)
         each = [item.segments or {} for item in items]
         tags = {f: np.array([e.get(f, UNTAGGED) for e in each], "u4") for f in set().union(*each)}
-        tickets, cells = tickets_of([item.id for item in items]), np.concatenate(blocks)
+        tickets, cells = tickets_of([item.id for item in items]), np.concatenate(parts)
         rows = Rows(tuple(classifiers), tickets, np.array(times, np.float64), cells, tags)
         truth = self._kind.truths(labels)
         if ratings:
             truth = ratings.settled(truth, np.array([item.number for item in items], np.float64))
         return DrawnLabels.of(self._kind, rows, truth, probability, np.concatenate(chances))
+
+    def _items(self, number: int) -> list[Item]:
+        return [i for page in self.pages.held.values() if page.period == number for i in page.items]
 
     def _cells(self, period: Period, items: Sequence[Item]) -> Cells:
         width = len(period.classifiers)
@@ -298,13 +309,13 @@ class RequestLog:
         self.reindex()
 
     def _full(self, period: Period, time: float) -> bool:
-        totals_bytes = len(period.totals) + sum(map(len, period.versus.values()))
+        totals_bytes = sum(map(len, (period.totals, *period.versus.values()))) + blocks.size(period)
         return (
             time - period.start >= self._settings.span / _PERIODS
             or period.items >= self._settings.max_labels / _PERIODS
             or len("".join(period.classifiers).encode()) + totals_bytes >= _MOST_NAME_BYTES
             or period.champion != self._champion
-            or period.reading != self._reading
+            or not self.counted_alike(period)
         )
 
 

@@ -11,14 +11,15 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
-from streamacc._labels.audit import design
+from streamacc._labels.audit import blocks, design
 from streamacc._labels.audit.candidates import Candidates
 from streamacc._labels.audit.request_log import RequestLog
 from streamacc._labels.audited import Report, weigh
-from streamacc._labels.champion import ChampionTest, versions_of
+from streamacc._labels.comparing.plan import Comparison, champion_of, versions_of
+from streamacc._labels.comparing.traffic import Totals, Traffic, sampled
 from streamacc._labels.reading import reading_of
 from streamacc._labels.rows import Rows, tickets_of
-from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
+from streamacc._labels.sample import ENDLESS, GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
 from streamacc._labels.vetting import traffic
 from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._results import SCHEMA, Audit, Notice
@@ -44,7 +45,7 @@ class RunningAudit:
         self._labels: DrawnLabels | None = None
         self._window, self._refusal = EMPTY, tuple[Notice, ...]()
         self._report: Report | None = None
-        self._reported: tuple[ChampionTest | None, LabelSample | None] = None, None
+        self._reported: tuple[Comparison | None, LabelSample | None] = None, None
 
     @property
     def drawn_until(self) -> float:
@@ -84,11 +85,15 @@ class RunningAudit:
         versions = versions_of(self._domain.champion, names)
         versus = {names[column]: totals(column) for column in versions}
         self._log.count(period, names, totals(), versus)
+        arms = [key for key in segments if key.value and key.field in self._domain.compare]
+        if versions or arms:
+            traffic = sampled(self._domain, arms, rows, pane.counts)
+            blocks.add(self._log.periods.held[period], traffic, float(rows.times.max()))
 
         requests = []
-        champion = max(versions, key=lambda j: pane.counts @ (labels[:, j] >= 0), default=None)
+        champion = champion_of(self._domain.champion, names, pane.counts @ (labels >= 0))
         uncertainty = self._kind.uncertainty(names, rows.cells, pane.counts, posterior)
-        spread = design.spread(rows.segments, len(rows), segments)
+        spread = design.spread(rows.segments, len(rows), segments, self._domain.baselines)
         interest = design.interest(uncertainty, labels, pane.counts, champion) * spread
         ranks = design.ranks(labels, interest, spread)
         chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
@@ -167,13 +172,16 @@ class RunningAudit:
         return older | {f"audit labels of {name}" for name in outdated or ()}
 
     def report(
-        self, now: float, test: ChampionTest | None = None, late: LabelSample | None = None
+        self, now: float, comparison: Comparison | None = None, late: LabelSample | None = None
     ) -> Report:
         """What the answers say, together with the domain's late labels."""
         labels = self.labels(now)
-        if self._report is None or self._reported != (test, late):
-            samples = [self._sample(labels, test), *([late] if late else [])]
-            self._report, self._reported = weigh(samples, self._domain, test), (test, late)
+        if self._report is None or self._reported != (comparison, late):
+            samples = [self._sample(labels, comparison), *([late] if late else [])]
+            self._report, self._reported = (
+                weigh(samples, self._domain, comparison),
+                (comparison, late),
+            )
         pace = self._pace.held.get(0) if self._settings.budget else None
         without_ids = pace.without_ids if pace else 0
         return replace(self._report, without_ids=without_ids, warnings=self._refusal)
@@ -223,7 +231,7 @@ class RunningAudit:
         if self._pace.held and self.drawn_until <= now - self._settings.span:
             self._pace.drop(0)
 
-    def _sample(self, labels: DrawnLabels, test: ChampionTest | None) -> LabelSample:
+    def _sample(self, labels: DrawnLabels, comparison: Comparison | None) -> LabelSample:
         """A period counts by the share of its requests that were answered, since labels lag."""
         periods, (answered, skipped) = self._log.periods.in_order(), self._log.answered()
         asked = sum(period.items for _, period in periods if not period.random)
@@ -246,6 +254,22 @@ class RunningAudit:
         confidence = self._settings.confidence
         audit = Audit(answered.total(), unanswered - skipped, confidence, start, end, skipped)
         versus = None
-        if test and test.champion in labels.classifiers:
-            versus = totals(test.champion)
-        return LabelSample(labels, audit, unanswered, totals(None), versus)
+        if comparison and comparison.champion in labels.classifiers:
+            versus = totals(comparison.champion)
+        traffic = None
+        if comparison and comparison.needs_traffic and len(labels):
+            traffic = self._traffic(labels, comparison, shares)
+        return LabelSample(labels, audit, unanswered, totals(None), versus, traffic)
+
+    def _traffic(self, labels: DrawnLabels, comparison: Comparison, shares: list[float]) -> Traffic:
+        """Where it was not counted for these comparisons, the labels must stand for it."""
+        found, arms = list[tuple[float, Totals]](), comparison.arms
+        for (number, period), share in zip(self._log.periods.in_order(), shares, strict=True):
+            if self._log.counted_alike(period):
+                found += blocks.read(period, share)
+            elif not period.random and len(asked := self._log.requests(number, labels.classifiers)):
+                totals = sampled(self._domain, arms, asked, share / asked.probability)
+                found.append((asked.time.max(), totals))
+        if not found:
+            return Traffic.of_sample(comparison, labels, np.full(len(labels), 1 / ENDLESS))
+        return Traffic.of(found)

@@ -12,7 +12,8 @@ from streamacc._kinds import KINDS
 from streamacc._kinds.kind import Kind
 from streamacc._labels.audit import design
 from streamacc._labels.audited import Report, weigh
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
+from streamacc._labels.comparing.traffic import Traffic
 from streamacc._labels.rows import Rows
 from streamacc._labels.sample import DrawnLabels, LabelSample, totals_of
 from streamacc._methods.evidence import TrueLabels, weights_of
@@ -127,12 +128,14 @@ class SheetRows(TrueLabels):
         if not (labelled := (rows >= 0) & (self.status == LABELLED)).any():
             return None
         own, tickets = self[labelled], np.flatnonzero(labelled).astype(np.uint64)
-        drawn, believed = Rows(names, tickets, own.time, cells[labelled]), posterior[rows[labelled]]
-        labels = DrawnLabels.of(kind, drawn, own.truth, own.probability, believed)
+        drawn = Rows(names, tickets, own.time, cells[labelled], own.segments)
+        labels = DrawnLabels.of(kind, drawn, own.truth, own.probability, posterior[rows[labelled]])
+        labels = replace(labels, steps=own.select(names).steps)
         pending, skipped = (int((self.status[rows >= 0] == s).sum()) for s in (UNANSWERED, SKIPPED))
         audit = Audit(len(labels), pending, settings.audit.confidence, skipped=skipped)
-        test = ChampionTest.of(settings, table, watched=False)
+        comparison = Comparison.of(settings, table, watched=False)
         totals = partial(totals_of, outputs, posterior, table.counts.astype(np.float64), None)
-        versus = totals(test.column(names)) if test else None
-        sample = LabelSample(labels, audit, pending + skipped, totals(), versus)
-        return weigh([sample], settings, test)
+        versus = totals(comparison.column(names)) if comparison else None
+        traffic = Traffic.of_table(comparison, table) if comparison else None
+        sample = LabelSample(labels, audit, pending + skipped, totals(), versus, traffic)
+        return weigh([sample], settings, comparison)

@@ -17,7 +17,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audited import Report
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.late.merging import merged
 from streamacc._labels.late.settling import Settling
@@ -99,7 +99,7 @@ class Feeds:
             found += (merged(self._reports(rows), self._within, edges) for rows in each)
         return found
 
-    def sample(self, period: Period, test: ChampionTest | None) -> LabelSample | None:
+    def sample(self, period: Period, comparison: Comparison | None) -> LabelSample | None:
         """The examples of the times at which every feed is settled, if they show all classes."""
         settled = self._during(period) & (self._due == 1) & self._is_whole
         for own in self._feeds:
@@ -115,9 +115,7 @@ class Feeds:
             return None
         examples = self._drawn(settled)
         labels = replace(examples, probability=probability[settled])[labelled[settled]]
-        champion = test.column(examples.classifiers) if test else None
-        totals = examples.totals(), None if champion is None else examples.totals(champion)
-        return LabelSample(labels, self._audit(labelled), 0, *totals)
+        return LabelSample.among(examples, labels, self._audit(labelled), comparison)
 
     def audit(self, period: Period) -> Audit:
         """The labels that have come and that count."""

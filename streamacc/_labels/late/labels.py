@@ -8,7 +8,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.late.feeds import Feeds
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.late.memory import StoredMemory, TruthMemory
@@ -32,17 +32,19 @@ class LateLabels:
         self._settled: tuple[tuple[Matches, list[int]], Feeds] | None = None  # and from what
         self._labels: list[DrawnLabels] = []
         self._sample: LabelSample | None = None
-        self._sampled: tuple[Feeds, ChampionTest | None] | None = None  # what it is of
+        self._sampled: tuple[Feeds, Comparison | None] | None = None  # what it is of
 
     def labels(self, counted: float, now: float) -> list[DrawnLabels]:
         """The same objects while they are the same."""
         self._feeds(counted, now)
         return self._labels
 
-    def sample(self, test: ChampionTest | None, counted: float, now: float) -> LabelSample | None:
+    def sample(
+        self, comparison: Comparison | None, counted: float, now: float
+    ) -> LabelSample | None:
         feeds = self._feeds(counted, now)
-        if self._sampled != (feeds, test):
-            self._sampled, sample = (feeds, test), feeds.sample(None, test)
+        if self._sampled != (feeds, comparison):
+            self._sampled, sample = (feeds, comparison), feeds.sample(None, comparison)
             if not _alike(sample, self._sample):
                 self._sample = sample
         return self._sample

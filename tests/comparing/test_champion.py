@@ -1,7 +1,5 @@
 """Challengers against a champion, on a sheet and in the daemon."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,8 @@ from benchmarks import champion as benchmark
 from benchmarks.audit import CLASSES, asked, sample_of, settings_of
 from benchmarks.datasets import Labelled
 from streamacc._labels.audit.running import RunningAudit
-from streamacc._labels.champion import ChampionTest
+from streamacc._labels.comparing.differences import differences
+from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.rows import Rows
 from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._results import Audit
@@ -134,9 +133,10 @@ def test_labels_from_before_a_promotion_judge_the_old_champion_against_the_new()
         before.answer(request.id, int(data.truth[int(request.id)]), HOUR)
     for key, value in before.changes().items():
         after.restore(key, value)
-    (versus,) = after.report(HOUR, ChampionTest("b", 0.01, 0.9, watched=True)).versus.values()
-    assert versus.verdict == "worse"
-    assert versus.difference == pytest.approx(-benchmark.gaps(data).mean(), abs=0.015)
+    comparison = Comparison.of(settings_of(data, "b"), data.table, watched=True)
+    found = after.report(HOUR, comparison).differences["a"]
+    assert found.sure[0] > 0
+    assert found.value == pytest.approx(-benchmark.gaps(data).mean(), abs=0.015)
 
 
 def test_random_labels_compare_examples_that_have_no_ids():
@@ -155,8 +155,7 @@ def test_an_audit_and_late_labels_of_the_same_examples_do_not_halve_their_luck()
     rows = Rows(data.classifiers, np.arange(200), np.zeros(200), data.cells)
     labels = DrawnLabels.of(CLASSES, rows, data.truth, np.ones(200), np.zeros((200, 2)))
     census = LabelSample(labels, Audit(200, 0, 0.9), 0, labels.totals(), labels.totals(0))
-    test = ChampionTest("a", 0.01, 0.9, watched=False)
-    for margin in np.linspace(0.01, 0.2, 40):
-        once, twice = (replace(test, margin=margin).measure([census] * n)["b"] for n in (1, 2))
-        assert once.verdict == twice.verdict
-    assert once.verdict == "equivalent"
+    comparison = Comparison.of(settings_of(data, "a"), data.table, watched=False)
+    once, twice = (differences([census] * n, comparison)["b"] for n in (1, 2))
+    assert once.sure == pytest.approx(twice.sure)
+    assert once.sure[0] < once.value < once.sure[1]

@@ -1,0 +1,1 @@
+"""Challengers against a champion, and segments against a baseline, by true labels."""
