@@ -59,6 +59,11 @@ def feeds_of(dataset: Dataset, domain: str, labels: Sequence[LateLabel]) -> Feed
             "the earlier ones; to use theirs too, say when each label came in a column `timestamp`",
             domain,
         )
+    if truth.only_positives and truth.share is None and not timed:
+        log.warning(
+            "%r: every positive is taken to be reported; write the share that is as `truth.share`",
+            domain,
+        )
     now = max(examples.times[-1], np.nanmax(heard)) if dated else 2 * truth.longest
     kinds = queued(settings, examples) == 1, suspicion(examples), np.ones(len(examples), bool)
     unsampled = np.ones(len(examples)), found, heard, 0, np.empty(0), np.empty(0, bool)

@@ -74,7 +74,10 @@ class Unreviewed:
 
         pairs = tuple(replace(pair, joint_error=None) for pair in estimate.pairs)
         segments = estimate.segments and tuple(map(stripped, estimate.segments))
-        return replace(stripped(estimate), pairs=pairs, dependence=None, segments=segments)
+        warnings = tuple(each for each in estimate.warnings if each.code != "weakly_identified")
+        return replace(
+            stripped(estimate), pairs=pairs, dependence=None, segments=segments, warnings=warnings
+        )
 
 
 def _without_figures(part: _Part) -> _Part:

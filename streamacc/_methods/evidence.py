@@ -50,6 +50,8 @@ class TrueLabels:
     count: Floats = field(default_factory=lambda: _ORDINARY)  # the like examples that a row holds
     chance: Floats = field(default_factory=lambda: _ORDINARY)  # of a report by now, if positive
     doubt: Floats = field(default_factory=lambda: _ORDINARY)  # in log chance: by share, by delay
+    # On a whole file, the share of the unlabelled examples that are too young to have had labels.
+    too_young: Floats = field(default_factory=lambda: _ORDINARY)
 
     def __post_init__(self) -> None:
         if self.steps is _IN_THE_CELLS:
@@ -59,6 +61,7 @@ class TrueLabels:
             object.__setattr__(self, "count", np.ones(len(self)))
             object.__setattr__(self, "chance", np.ones(len(self)))
             object.__setattr__(self, "doubt", np.zeros((len(self), 2)))
+            object.__setattr__(self, "too_young", np.zeros(len(self)))
 
     @property
     def has_silences(self) -> bool:
@@ -75,6 +78,12 @@ class TrueLabels:
         """How many evenly drawn labels would show as much of a mistake that may be anywhere."""
         total = self.count * self.chance * self.weight
         return float(total.sum() ** 2 / (total @ self.weight or 1))
+
+    @property
+    def written(self) -> Floats:
+        """How many labels each row holds. A silence is one only if it shows the class."""
+        written: Floats = self.count * ((self.chance == 1) | (self.truth == 1))
+        return written
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -100,6 +109,7 @@ class TrueLabels:
             count=np.concatenate([part.count for part in parts]),
             chance=np.concatenate([part.chance for part in parts]),
             doubt=np.concatenate([part.doubt for part in parts]),
+            too_young=np.concatenate([part.too_young for part in parts]),
             segments=joined_tags([(part.segments, len(part)) for part in parts]),
         )
 

@@ -35,6 +35,9 @@ _UNSTATED_SHARE = 0.4, 0.999  # the least that it is taken to be, and the likeli
 _FEWEST_DELAYS, _QUICKER = 20, 10  # a queue's labels come so many times sooner than reports
 
 Period: TypeAlias = tuple[float, float] | None  # None is the present
+_WHOLE_FILE = -math.inf, math.inf
+_FULL_PART = 0.25  # the share of its reports with which an example is weighted up in full
+_KNOWN_PART = 0.05  # the weight of an example of known class, in the figure for the others
 
 
 class Feeds:
@@ -79,24 +82,28 @@ class Feeds:
             self.gaps = rest.gaps
 
         least, self._share = truth.shares[0], sum(truth.shares) / 2
-        self._is_whole = truth.reported != "never" and least == 1  # so that `audited` can be told
         self._shared = ~flagged  # the examples that `share` is of
         if not self.refusal and (queue_like := _of_unstated_share(matches, truth)):
             (least, self._share), self._shared = _UNSTATED_SHARE, matches.suspicion == 0
             self.notice = self.notice or queue_like
+        self._is_whole = truth.reported != "never" and least == 1  # so that `audited` can be told
         self._share_doubt = math.log(self._share / least) / _RANGE_REACH
 
     def labels(self, period: Period, edges: Floats) -> list[DrawnLabels]:
         """Those of a period's examples. No row stands for examples on both sides of an edge."""
         counted = self._during(period) & (self._due > 0) & (self._truth != UNANSWERED)
-        found, suspected = [], self._matches.suspicion > 0
+        suspected = self._matches.suspicion > 0
+        found: list[DrawnLabels] = []
         for own in self._feeds:
+            parts = []
             if (known := counted & own & ~self._of_reports).any():
-                found.append(self._drawn(self._latest(known, period)))
+                parts.append(self._drawn(self._latest(known, period)))
             reports = counted & own & self._of_reports
             # They are apart so that weights are even within each.
             each = (rows for rows in (reports & suspected, reports & ~suspected) if rows.any())
-            found += (merged(self._reports(rows), self._within, edges) for rows in each)
+            parts += (merged(self._reports(rows, period), self._within, edges) for rows in each)
+            too_young = self._too_young(own) if period == _WHOLE_FILE else 0
+            found += (replace(part, too_young=np.full(len(part), too_young)) for part in parts)
         return found
 
     def sample(self, period: Period, comparison: Comparison | None) -> LabelSample | None:
@@ -141,7 +148,7 @@ class Feeds:
         return structs.replace(audit, start=start, end=end)
 
     def _during(self, period: Period) -> Bools:
-        start, end = period or (-math.inf, math.inf)
+        start, end = period or _WHOLE_FILE
         during: Bools = (start <= self._times) & (self._times < end)
         return during & self._matches.judged
 
@@ -158,11 +165,23 @@ class Feeds:
         kind = KINDS[self._settings.kind]
         return DrawnLabels.of(kind, examples, self._truth[rows], chances, no_model)
 
-    def _reports(self, rows: Bools) -> DrawnLabels:
+    def _reports(self, rows: Bools, period: Period) -> DrawnLabels:
+        """A whole file has one figure, in which its young examples must have their full part."""
         due, shared = self._due[rows], self._shared[rows]
         doubt = np.column_stack([self._share_doubt * shared, ratio(self._curve_doubt[rows], due)])
         chance = np.where(shared, self._share * due, due)
-        return replace(self._drawn(rows), chance=chance, doubt=doubt)
+        labels = replace(self._drawn(rows), chance=chance, doubt=doubt)
+        if period != _WHOLE_FILE:
+            return labels
+        weight = np.where(chance < 1, 1 / np.maximum(due, _FULL_PART), _KNOWN_PART)
+        return replace(labels, weight=weight)
+
+    def _too_young(self, own: Bools) -> float:
+        """The share of a feed's examples of unknown class that no label stands for."""
+        shown = (self._due == 1) & (self._truth != UNANSWERED)
+        shown &= ~(self._of_reports & self._shared) | (self._share == 1)
+        unknown = self._due[own & ~shown]
+        return float(1 - np.minimum(unknown / _FULL_PART, 1).mean()) if len(unknown) else 0.0
 
 
 def beside_late(report: Report, late: Audit, settings: DomainSettings) -> Report:
@@ -171,7 +190,7 @@ def beside_late(report: Report, late: Audit, settings: DomainSettings) -> Report
     assert truth
     if truth.reported == "never":  # its audit leaves out what was flagged
         report = Report({}, audit)
-    if not report.classifiers and (truth.flagged or truth.shares[0] < 1):
+    if not report.classifiers and truth.by_flags:
         spans = [time for each in (audit, late) for time in (each.start, each.end) if time]
         start, end = min(spans, default=None), max(spans, default=None)
         audit = structs.replace(audit, labels=audit.labels + late.labels, start=start, end=end)

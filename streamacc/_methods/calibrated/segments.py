@@ -52,6 +52,7 @@ class Field:
         self._by_reference: Sequence[Correction] = ()
         self._by_labels: Sequence[Sequence[Correction]] = ()  # by stratum, and then by segment
         self._labels: list[Floats] = []  # how many each segment has, likewise
+        self._written = np.zeros(len(split.tables))  # of those, the ones that are no silence
         self._known = np.zeros((len(split.counts), len(base.window)))
         self._unlabelled = split.counts.astype(np.float64)
         if problem.evidence.reference and "reference" in base.basis:
@@ -123,6 +124,7 @@ class Field:
         sets = [aged.training_set(terms, self._doubt, owner == at) for at in range(len(self._keys))]
         amounts = np.bincount(owner + 1, labels.count * labels.chance, len(self._keys) + 1)
         self._labels.append(amounts[1:].astype(np.float64))
+        self._written += np.bincount(owner + 1, labels.written, len(self._keys) + 1)[1:]
         return self._learn((self._name, "labels", stratum.number), sets)
 
     def moves_of_domain(self, posterior: Floats, counts: Floats) -> Floats:
@@ -168,7 +170,7 @@ class Field:
             ranking, _ = rankers[at].ranked(self._counted[key], table, truths, draws)
             found = of_segment(table, own, measured._replace(ranking=ranking), domain)
             basis = basis_of(self._base.basis, counts, fresh)
-            yield key, replace(found, basis=basis, labels=round(sum(n[at] for n in self._labels)))
+            yield key, replace(found, basis=basis, labels=round(self._written[at]))
 
     def _shifts(
         self, fresh: Fresh, at: int, base: Floats, posterior: Floats, counts: Floats

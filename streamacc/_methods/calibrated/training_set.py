@@ -16,6 +16,7 @@ from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 _SPAN_ENDS = np.array([1, 2, 4, 10, 30])  # ages, in windows
 _FEWEST_IN_SPAN = 10  # where a window has fewer labels, ages are in the time that these take
 _RIPE = 0.25  # the newest span of reports reaches an age by which this share of them has come
+_FILES_END = 10  # doublings of age, by whose drift mistakes may double at a file's unlabelled end
 _MOST_IN_SPAN = 1000  # of any but the newest
 _MOST_ENTRIES = 10_000_000  # of the newest span's effects
 _MOST_UNKNOWNS = 500  # spans × terms
@@ -66,6 +67,8 @@ class AgedLabels:
 
     def lag(self, among: Bools | None = None) -> float:
         """Doublings of age for which there are no labels, or none of these."""
+        if among is None and (too_young := self.labels.too_young.max(initial=0)):
+            return _FILES_END * float(too_young) ** 2
         come = have_come(self.labels)
         return unseen(self.ages[come], slice(None) if among is None else among[come])
 
