@@ -156,6 +156,14 @@ class Standing(Entry):
     trusted_from: float = -math.inf  # labels before it are of a fault
 
 
+class TrafficBlock(msgspec.Struct, array_like=True):
+    """Some panes of a period, as `_labels/comparing/traffic.py` totals them."""
+
+    first_item: int  # how many requests the period had before it
+    end: float
+    totals: dict[str, bytes]  # little-endian doubles: strata × COLUMNS
+
+
 class Period(Entry):
     start: float
     end: float
@@ -170,6 +178,8 @@ class Period(Entry):
     # If it is random, its traffic up to a time: by classifier, as in `_labels/vetting/mix.py`.
     mix: dict[str, list[int]] = msgspec.field(default_factory=dict)
     mixed_until: float = 0
+    compared: str = ""  # what its blocks were counted for; 1.0.0 and 1.1.0 kept none
+    blocks: list[TrafficBlock] = msgspec.field(default_factory=list)
 
 
 Measure: TypeAlias = Literal["classes", "scores", "disagreement"]

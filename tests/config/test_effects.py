@@ -70,6 +70,7 @@ EFFECTS = {
     "defaults: {join: {remember: 1s}}": "",
     "defaults: {join: {whole_records: true}}": "defaults: {join: {timeout: 110s}}",
     "defaults: {champion: c00}": "",
+    "defaults: {compare: {country: DE}}": "defaults: {segments: [country]}",
     "defaults: {margin: 1}": "defaults: {champion: c00}",
     "defaults: {truth: {reported: random, within: 1m}}": "",
     "defaults: {audit: {context: [text]}}": "",
@@ -92,6 +93,8 @@ EFFECTS = {
 # These need a broker, a port, a terminal or the real clock, and are tested with those.
 AT_THE_EDGES = (
     "defaults.reference",
+    "defaults.drift.min_metric_drop",  # these two need hours of labels: see tests/drift
+    "defaults.drift.min_loss_rise",
     "schema_registry",
     "kafka.",
     "http.",

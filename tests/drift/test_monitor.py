@@ -85,12 +85,20 @@ def test_a_bad_classifier_is_named_for_as_long_as_it_stays_bad():
     assert drift_of(records, "c01").baseline == pytest.approx(0.1, abs=0.015)
 
 
-def test_a_change_that_outlasts_the_baselines_span_becomes_the_baseline():
+def test_a_classifier_that_stays_bad_stays_named_past_the_baselines_span():
     stream = settled(baseline="4h")
-    assert alarms(stream.run(ONE_BAD, 4.5)[-1:]) == {"c01"}
-    records = stream.run(ONE_BAD, 2.5)
-    assert not alarms(records[-1:])
-    assert drift_of(records, "c01").baseline == pytest.approx(0.2, abs=0.03)
+    drift = drift_of(stream.run(ONE_BAD, 10), "c01")
+    assert (drift.degraded, drift.basis) == (True, "agreement")
+    assert drift.changes[0].metric == "error"
+    assert drift.changes[0].baseline == drift.baseline == pytest.approx(0.1, abs=0.02)
+    assert drift.changes[0].value == pytest.approx(0.2, abs=0.03)
+    assert not alarms(stream.run(HEALTHY, 2)[-1:])
+
+
+def test_a_lasting_shift_that_blames_nobody_becomes_the_baseline():
+    stream, shifted = settled(baseline="4h"), worsened(HEALTHY, [0, 1])
+    assert alarms(stream.run(shifted, 4.5)[-1:]) == {SHIFTED}
+    assert not alarms(stream.run(shifted, 2.5)[-1:])
 
 
 @pytest.mark.parametrize("width", [3, 4])

@@ -57,7 +57,7 @@ def test_a_healthy_ensemble_is_quiet_and_is_still_watched_on_a_baseline_of_its_o
 def test_a_lone_model_is_held_to_the_reference_and_a_healthy_one_is_quiet(stream_of):
     assert not raised(run(stream_of([0]), lambda data: only(data, [0]), range(1, 7)))
     records = run(stream_of([0]), lambda data: stuck(only(data, [0])), range(1, 7))
-    assert all(raised([record]) == {OUTPUTS_SHIFTED} for record in records)
+    assert all(raised([record]) == {"c00", OUTPUTS_SHIFTED} for record in records)
 
 
 def test_a_reference_that_was_reset_is_no_baseline_after_a_long_silence(stream_of):

@@ -7,13 +7,16 @@ from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from scipy.special import expit, logit
 
 from streamacc._config.config import parse_config
+from streamacc._drift.figures import FigureMonitor
 from streamacc._files.references import with_references
 from streamacc._records.record import Incoming
 from streamacc._replay import LocalPipeline
+from streamacc._wire.counts import Reset
 from tests.support.stream import START
 
 HOUR = 3600  # and a window
@@ -90,6 +93,22 @@ class Production:
     def run(self, hours):
         """The leading record of each refresh."""
         return [self._step() for _ in range(round(hours * self.steps))]
+
+    def restart(self):
+        """A new owner takes over the alarms and baselines, from what is stored of them."""
+        domain = self.pipeline._owner._families["fraud"].domain("fraud")
+        stored = domain._figures._stored.held.items()
+        self.restore({f"standing/{n}": msgspec.msgpack.encode(each) for n, each in stored})
+
+    def restore(self, entries):
+        domain = self.pipeline._owner._families["fraud"].domain("fraud")
+        monitor = FigureMonitor(self.config, "fraud", domain._drift)
+        for key, value in entries.items():
+            monitor.restore(key, value)
+        domain._durable[domain._durable.index(domain._figures)] = domain._figures = monitor
+
+    def reset_baseline(self):
+        self.pipeline._owner.receive(0, Reset(domain="fraud", time=self.now), self.now)
 
     def _step(self):
         phase = self.cycle * math.sin(2 * math.pi * (self.now - START) / (24 * HOUR))

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from streamacc._methods.age import unseen
 from streamacc._methods.calibrated import score_curves
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.fresh import Fresh
@@ -104,7 +103,7 @@ class Ranker(NamedTuple):
         starts = {name: each.curve for name, each in base.curves.items()}
         if not (fresh and problem.table.scores and own is not None):
             return cls(starts)
-        lag = max(unseen(stratum.aged.ages) for stratum in fresh.strata)
+        lag = max(stratum.aged.lag() for stratum in fresh.strata)
         return cls(starts, _Taught(fresh.labels, fresh.as_of_today(), own, lag))
 
     def by_segment(self, keys: Sequence[SegmentKey]) -> "list[Ranker]":
@@ -142,7 +141,8 @@ class Ranker(NamedTuple):
         """None if nothing but the classifier's own word would tell how well it ranks."""
         taught, start = self.taught, self.starts.get(patterns.classifiers[column])
         known = taught.known(column, outputs) if taught else np.zeros((2, STEPS))
-        rest, labelled = outputs - known.sum(axis=0), taught and taught.by_step(column)
+        rest = (outputs - known.sum(axis=0)).round(9).clip(0)
+        labelled = taught and taught.by_step(column)
         if rest.any() and not (start or (labelled and _telling(labelled))):
             return None
         cells, curve = patterns.cells[:, column], start or score_curves.STATED

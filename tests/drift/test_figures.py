@@ -1,0 +1,174 @@
+"""One model is named when its figures by a reference or by labels get worse."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from streamacc._drift.outcomes import Outcomes, surety
+from tests.support.production import Model, Production, degraded
+from tests.support.stream import Stream
+
+MODEL = Model.scoring()
+RARE = Model.scoring(prevalence=0.015, separation=3, told=0.1)
+QUEUE = {"flagged": {"by": "m", "reported": "random", "within": "1h"}}
+QUEUE |= {"reported": "positives", "within": "1h", "share": 0.6}
+WHOLE = "m", None
+
+
+def settled(model, folder, hours=2, **keys):
+    production = Production(model, folder, **{"hourly": 1000, "steps": 2} | keys)
+    assert not any(map(degraded, production.run(hours)))
+    return production
+
+
+def change(drift, metric, class_name=None):
+    (found,) = (c for c in drift.changes if (c.metric, c.class_name) == (metric, class_name))
+    return found.baseline, found.value
+
+
+@pytest.mark.parametrize("labels", [{}, {"labelled": 0.6, "truth": QUEUE}], ids=["all", "queue"])
+def test_lost_recall_of_a_rare_class_is_named_until_it_is_mended(labels, tmp_path):
+    production = settled(RARE, tmp_path, hourly=6000, **labels)
+    production.model = RARE.mistaking(0.5, among=[1])
+    drift = degraded(production.run(2.5)[-1])[WHOLE]
+    assert (drift.basis, drift.measures[0]) == ("labels", "recall")
+    assert change(drift, "recall", "1") == pytest.approx((0.78, 0.39), abs=0.13)
+    production.model = RARE
+    assert not degraded(production.run(2.5)[-1])
+
+
+@pytest.mark.parametrize("labelled", [0, 1])
+def test_a_change_in_the_mix_of_classes_blames_no_model(labelled, tmp_path):
+    production = settled(MODEL, tmp_path, hourly=2000, labelled=labelled)
+    healthy = production.run(0.5)[0].classifiers["m"]
+    production.tilt = -2.5
+    rarer = production.run(2)
+    assert rarer[-1].classifiers["m"].precision["1"] < healthy.precision["1"] - 0.1
+    production.tilt = 2.5
+    assert not any(map(degraded, rarer + production.run(2)))
+
+
+def test_labels_that_show_what_was_always_so_raise_nothing():
+    stream = Stream(defaults={"audit": {"random_labels": True}}, window={"duration": "10m"})
+    rng, records = np.random.default_rng(0), []
+    for step in range(10):
+        truth = rng.random(300) < 0.5
+        shared = truth ^ (rng.random(300) < 0.2)
+        outputs = {name: (shared ^ (rng.random(300) < 0.02)).tolist() for name in "abc"}
+        stream.send({"domain": "d", "outputs": outputs})
+        for row in range(100 * (step > 4)):
+            own = {name: column[row] for name, column in outputs.items()}
+            stream.answer(domain="d", id=f"{step}-{row}", label=bool(truth[row]), outputs=own)
+        records.append(stream.refresh(300)["d"])
+    assert records[4].errors["a"] < 0.05 < 0.15 < records[-1].errors["a"]
+    assert not any(map(degraded, records))
+
+
+def test_a_dead_class_among_dozens_is_named(tmp_path):
+    model = Model.of_classes()
+    production = settled(model, tmp_path)
+    production.model = model.without_class(30)
+    drift = degraded(production.run(2)[-1])[WHOLE]
+    assert change(drift, "recall", "30") == pytest.approx((0.9, 0), abs=0.1)
+    assert drift.changes[0].class_name == "30"
+
+
+@pytest.mark.parametrize(("release", "named"), [(MODEL.mistaking(0.15), {"m@2"}), (MODEL, set())])
+def test_a_canary_is_held_to_the_version_that_it_replaces(release, named, tmp_path):
+    production = settled(MODEL, tmp_path, hourly=3000)
+    production.canary = "m@2", release, 0.1
+    assert {name for name, _ in degraded(production.run(2.5)[-1])} == named
+
+
+def test_a_release_is_held_to_a_version_that_has_left_before_its_labels_come():
+    production = settled(MODEL, None, truth={"reported": "random", "within": "2h"}, labelled=0.5)
+    production.run(2)
+    production.name, production.model = "m@2", MODEL.mistaking(0.2)
+    record = production.run(3.5)[-1]
+    assert list(record.classifiers) == ["m@2"]
+    assert change(degraded(record)["m@2", None], "error") == pytest.approx((0.12, 0.27), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("labelled", "fault", "basis"),
+    [(1, MODEL.mistaking(0.35), "labels"), (0, Model.scoring(separation=1), "reference")],
+)
+def test_a_small_segment_is_named_alone(labelled, fault, basis, tmp_path):
+    production = settled(MODEL, tmp_path, 2.5, hourly=3000, labelled=labelled, segments=["land"])
+    production.in_brazil = fault
+    alarms = degraded(production.run(2.5)[-1])
+    assert {place: drift.basis for place, drift in alarms.items()} == {("m", "BR"): basis}
+
+
+@pytest.mark.parametrize(
+    ("keys", "least"),
+    [
+        ({"metric": "roc_auc"}, "min_metric_drop"),
+        ({"metric": "cost", "costs": {"false_positive": 1, "false_negative": 9}}, "min_loss_rise"),
+    ],
+)
+def test_the_domains_own_metric_is_watched(keys, least):
+    blunt = dict.fromkeys(["min_error_rise", "min_recall_drop", "min_precision_drop"], 1)
+    found = []
+    for drift in blunt, blunt | {least: 1}:
+        production = settled(MODEL, None, drift=drift, **keys)
+        production.model = MODEL.mistaking(0.2, among=[1])
+        found.append([each.measures for each in degraded(production.run(2)[-1]).values()])
+    assert found == [[(keys["metric"],)], []]
+
+
+def test_a_pin_holds_from_the_first_labels():
+    production = Production(MODEL, hourly=1000, steps=2, drift={"pinned": {"m": 0.05}})
+    drift = degraded(production.run(1.5)[-1])[WHOLE]
+    assert change(drift, "error") == pytest.approx((0.05, 0.12), abs=0.03)
+
+
+def test_an_alarm_outlasts_its_baseline_its_labels_and_a_restart_but_not_a_reset():
+    production = settled(MODEL, None, hourly=400, drift={"baseline": "2h"}, audit={"span": "3h"})
+    production.model = MODEL.mistaking(0.3)
+    first = degraded(production.run(2)[-1])[WHOLE]
+    production.restart()
+    assert {degraded(record)[WHOLE].since for record in production.run(7)} == {first.since}
+    production.reset_baseline()
+    assert not any(map(degraded, production.run(3)))
+
+
+def test_a_stored_alarm_still_stands():
+    """Of MODEL with 30% more mistakes, as first stored. Never regenerate the sample."""
+    stored = msgspec.msgpack.decode(Path(__file__).with_name("figures-1.msgpack").read_bytes())
+    production = settled(MODEL.mistaking(0.3), None)
+    production.restore(stored)
+    drift = degraded(production.run(0.5)[-1])[WHOLE]
+    assert change(drift, "error") == pytest.approx((0.12, 0.35), abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["answers", "values"])
+def test_labels_name_a_lone_system_of_any_kind(kind):
+    keys = {"kind": kind, "audit": {"random_labels": True}}
+    stream, rng, records = (
+        Stream(defaults=keys, window={"duration": "10m"}),
+        np.random.default_rng(0),
+        [],
+    )
+    for step, noise in enumerate([0.4] * 5 + [1.0] * 3):
+        truth = rng.integers(1000, size=150)
+        said = (truth + rng.normal(0, noise, 150)).round(0 if kind == "answers" else 3).tolist()
+        stream.send({"domain": "d", "outputs": {"m": said}})
+        for row, (label, output) in enumerate(zip(truth.tolist(), said, strict=True)):
+            stream.answer(domain="d", id=f"{step}-{row}", label=label, outputs={"m": output})
+        records.append(stream.refresh(300)["d"])
+    assert not any(map(degraded, records[:5]))
+    assert degraded(records[-1])[WHOLE].measures == ("error" if kind == "answers" else "rmse",)
+
+
+@pytest.mark.parametrize(("labels", "error"), [(10, 0.01), (40, 0.1), (300, 0.002)])
+def test_luck_is_no_surer_than_a_normal_tail_allows_however_few_the_mistakes(labels, error):
+    rng, mix = np.random.default_rng(0), np.array([0.7, 0.3])
+    chances = (mix[:, None] * [[1 - error, error], [error, 1 - error]]).ravel()
+    before, after = (
+        Outcomes(*[rng.multinomial(size, chances, 50_000).reshape(-1, 2, 2) * 1.0] * 2)
+        for size in (20 * labels, labels)
+    )
+    assert (surety(before, after, mix, 1 - np.eye(2)) > 3.1).mean() < 0.002
