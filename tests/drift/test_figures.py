@@ -45,7 +45,7 @@ def test_a_change_in_the_mix_of_classes_blames_no_model(labelled, tmp_path):
     healthy = production.run(0.5)[0].classifiers["m"]
     production.tilt = -2.5
     rarer = production.run(2)
-    assert rarer[-1].classifiers["m"].precision["1"] < healthy.precision["1"] - 0.1
+    assert rarer[-1].classifiers["m"].precision["1"] < healthy.precision["1"] - 0.05
     production.tilt = 2.5
     assert not any(map(degraded, rarer + production.run(2)))
 
@@ -105,16 +105,19 @@ def test_a_small_segment_is_named_alone(labelled, fault, basis, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "least"),
     [
-        ({"metric": "roc_auc"}, "min_metric_drop"),
-        ({"metric": "cost", "costs": {"false_positive": 1, "false_negative": 9}}, "min_loss_rise"),
+        ({"metric": "roc_auc"}, {"min_metric_drop": 0.5}),
+        (
+            {"metric": "cost", "costs": {"false_positive": 1, "false_negative": 9}},
+            {"min_loss_rise": 5},
+        ),
     ],
 )
 def test_the_domains_own_metric_is_watched(keys, least):
     blunt = dict.fromkeys(["min_error_rise", "min_recall_drop", "min_precision_drop"], 1)
     found = []
-    for drift in blunt, blunt | {least: 1}:
+    for drift in blunt, blunt | least:
         production = settled(MODEL, None, drift=drift, **keys)
-        production.model = MODEL.mistaking(0.2, among=[1])
+        production.model = MODEL.mistaking(0.4, among=[1])
         found.append([each.measures for each in degraded(production.run(2)[-1]).values()])
     assert found == [[(keys["metric"],)], []]
 

@@ -1,0 +1,137 @@
+"""Whether one model's faults are named, with a reference and late labels, and healthy twins are not.
+
+    STREAMACC_DATA=path/to/data python -m benchmarks.alarms [--runs N] [--days N]
+
+Each stream goes through both stages of the daemon, with a window of an hour.
+"""
+
+import argparse
+import csv
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from benchmarks.datasets import data_folder
+from benchmarks.shifted import Shifted
+from tests.support.production import Model, Production, degraded
+
+HEALTHY_HOURS, DUE_HOURS, WINDOWS = 4, 1, 2
+HOURS_A_RELEASE, CANARY_HOURS = 72, 6
+REAL = "api_sentiment", "census_employment", "rain_australia", "spam"
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    start: Callable[[Production], None]
+    alarm: tuple[str, str | None]  # the classifier, and the segment
+    change: tuple[str, str | None]  # the metric, and the class
+    keys: dict = field(default_factory=dict)
+
+
+def real(name: str, seed: int) -> Model:
+    shifted = Shifted.load(name)
+    truth = shifted.truth
+    scores = shifted.scores[:, seed % len(shifted.classifiers)]
+    return Model(scores, truth, np.bincount(truth) / len(truth))
+
+
+def real_classes() -> Model:
+    """No real set here has dozens of classes, so ten copies of one with four stand side by side."""
+    with (data_folder() / "sets" / "emocontext.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    name = next(column for column in rows[0] if column not in ("id", "truth"))
+    names, numbers = np.unique(
+        [[r[name], r["truth"]] for r in rows if r[name]], return_inverse=True
+    )
+    said, truth = np.concatenate([numbers.reshape(-1, 2) + len(names) * n for n in range(10)]).T
+    return Model(said, truth, np.bincount(truth) / len(truth))
+
+
+def worse_by(model: Model, points: float) -> Model:
+    error = ((model.outputs >= 0.5) != model.truth).mean()
+    return model.mistaking(points / 100 / (1 - 2 * error))
+
+
+def scenarios(data: str, seed: int) -> Iterator[tuple[Model, Fault]]:
+    def setting(attribute: str, value: object) -> Callable[[Production], None]:
+        return lambda production: setattr(production, attribute, value)
+
+    if data == "real":
+        model, many = real(REAL[seed % len(REAL)], seed // len(REAL)), real_classes()
+        rare = replace(model, mix=np.array([0.985, 0.015]))
+    else:
+        model, many, rare = Model.scoring(), Model.of_classes(), Model.scoring(0.015, 3, 0.1)
+    lost = setting("model", rare.mistaking(0.5, among=[1]))
+    reports = {"truth": {"reported": "positives", "within": "1h"}, "hourly": 10_000}
+    yield rare, Fault("Half the recall, at 1.5%", lost, ("m", None), ("recall", "1"), reports)
+    dead = 7 * seed % len(many.mix)
+    died = setting("model", many.without_class(dead))
+    yield many, Fault("A dead class of 40", died, ("m", None), ("recall", str(dead)))
+    canary = setting("canary", ("m@2", worse_by(model, 8), 0.1))
+    yield model, Fault("A canary, 8 points worse", canary, ("m@2", None), ("error", None))
+    brazil, by_land = setting("in_brazil", worse_by(model, 16)), {"segments": ["land"]}
+    yield model, Fault("A segment, 16 points worse", brazil, ("m", "BR"), ("error", None), by_land)
+
+
+def started(model: Model, fault: Fault, seed: int, folder: str) -> Production:
+    production = Production(model, folder, seed=seed, **{"hourly": 4000} | fault.keys)
+    production.cycle = 0.5
+    return production
+
+
+def named(production: Production, fault: Fault) -> tuple[bool, bool]:
+    """Rightly and in time; and whether any healthy classifier or segment was named."""
+    early = any(map(degraded, production.run(HEALTHY_HOURS)))
+    fault.start(production)
+    right = wrong = False
+    for alarms in map(degraded, production.run(DUE_HOURS + WINDOWS)):
+        changes = alarms[fault.alarm].changes if fault.alarm in alarms else ()
+        right |= fault.change in [(change.metric, change.class_name) for change in changes]
+        wrong |= bool(alarms.keys() - {fault.alarm, (fault.alarm[0], None)})
+    return right, early or wrong
+
+
+def false_alarms(production: Production, days: float) -> int:
+    """A new version that is just as good comes every three days, first as a canary."""
+    alarms, alarmed = 0, False
+    for hour in range(round(24 * days)):
+        release, since = divmod(hour, HOURS_A_RELEASE)
+        if since == HOURS_A_RELEASE - CANARY_HOURS:
+            production.canary = f"m@{release + 2}", production.model, 0.1
+        elif release and not since:
+            production.name, production.canary = f"m@{release + 1}", None
+        for record in production.run(1):
+            alarms += bool(degraded(record)) and not alarmed
+            alarmed = bool(degraded(record))
+    return alarms
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=12, help="of each fault")
+    parser.add_argument("--days", type=float, default=30, help="of each healthy twin")
+    parser.add_argument("--data", nargs="+", default=["simulated", "real"])
+    args = parser.parse_args()
+    print("| Fault | Outputs | Named in time | A healthy one named | Alarms of its twin |")
+    print("|---" * 5 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        for data in args.data:
+            runs = zip(*(scenarios(data, seed) for seed in range(max(1, args.runs))), strict=True)
+            for each in runs:
+                found = [
+                    named(started(model, fault, seed, folder), fault)
+                    for seed, (model, fault) in enumerate(each)
+                ]
+                right, wrong = np.mean(found, axis=0)
+                twin = false_alarms(started(*each[0], args.runs, folder), args.days)
+                print(
+                    f"| {each[0][1].name} | {data} | {right:.0%} | {wrong:.0%} | {twin} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()
