@@ -20,6 +20,7 @@ from streamacc._methods.evidence import Evidence
 from streamacc._results import Estimate
 from streamacc._summaries.reference import Reference
 from streamacc._units import DAY, HOUR
+from tests.support import fraud as queue
 
 AGES = {"An hour": HOUR, "A day": DAY, "A week": 7 * DAY, "A month": 30 * DAY}
 _CONFIG = parse_config({"estimation": {"methods": ["calibrated"]}})
@@ -66,14 +67,46 @@ def scored(trials: list[Trial], age: float) -> str:
     return f"{100 * np.mean(widths):.1f} ({np.mean(held):.0%})"
 
 
+def beside_a_queue(seed: int, days: int, per_day: int = 10_000) -> list[tuple[float, Estimate]]:
+    """The true error and the daemon's record, for the last steady day and each of an attack's."""
+    steady = 14
+
+    def traffic(rng, day, size):
+        scores, truth = queue.simulated(rng, day, size)
+        return scores, truth | ((rng.random(size) < 0.006) & (day >= steady))
+
+    truth = {"flagged": queue.QUEUE, "reported": "positives", "within": "12d", "share": 0.6}
+    world = queue.Fraud(per_day, traffic=traffic, seed=seed)
+    records = list(queue.Watched(truth=truth).watch(world.days(steady + days)))[steady - 1 :]
+    return [((day.flagged != day.truth).mean(), record) for day, record in records]
+
+
+def print_queue(runs: int, days: int = 4) -> None:
+    print("\n| Day of the attack | True error | Figure | Interval | Held | `label_age` |")
+    print("|---" * 6 + "|")
+    each = (beside_a_queue(seed, days) for seed in range(runs))
+    for day, found in enumerate(zip(*each, strict=True)):
+        truths, records = zip(*found, strict=True)
+        figures = [record.classifiers["prod"] for record in records]
+        errors = [(truth, f.error, *f.interval) for truth, f in zip(truths, figures, strict=True)]
+        held = np.mean([low <= truth <= high for truth, _, low, high in errors])
+        true, error, low, high = 100 * np.median(errors, axis=0)
+        age = np.median([record.label_age for record in records]) / DAY
+        cells = f"{true:.1f} | {error:.1f} | [{low:.1f}, {high:.1f}] | {held:.0%} | {age:.1f} days"
+        print(f"| {day or 'Before'} | {cells} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=40, help="of the simulated attack")
-    sets = {"An attack": attacks(parser.parse_args().draws)}
+    parser.add_argument("--runs", type=int, default=12, help="of that attack beside a review queue")
+    args = parser.parse_args()
+    sets = {"An attack": attacks(args.draws)}
     sets |= {f"`{name}`": shifts(name) for name in (*TUNED_ON, *HELD_OUT)}
     print("| |", " | ".join(AGES), "|\n" + "|---" * (1 + len(AGES)) + "|")
     for name, trials in ((name, list(each)) for name, each in sets.items()):
         print(f"| {name} |", " | ".join(scored(trials, age) for age in AGES.values()), "|")
+    print_queue(args.runs)
 
 
 if __name__ == "__main__":

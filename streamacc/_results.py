@@ -144,6 +144,7 @@ class ClassifierEstimate(_Measured, frozen=True, kw_only=True):
     interval: Interval | None = None
     coverage: float
     positive_rate: float | None = None
+    review_age: int | None = None  # if its flags are reviewed: the `label_age` of its precision
     audited: Audited | None = None
     versus: Versus | None = None
     drift: Drift | None = None
@@ -156,6 +157,7 @@ class SegmentEstimate(_Measured, frozen=True, kw_only=True):
     error: float | None = None
     stderr: float | None = None
     interval: Interval | None = None
+    review_age: int | None = None
     drift: Drift | None = None
 
 

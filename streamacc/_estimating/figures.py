@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from streamacc._metrics import METRIC_NAMED, METRICS, Metric
 from streamacc._results import Basis, Estimate, Interval, Segment
@@ -68,7 +69,30 @@ def estimated(
         labels = record.audit.labels
     whose = record.method, classifier, segment, record.window.start, record.window.end, labels
     age = record.label_age if part.label_age is None else part.label_age
-    return _read(fields, record.positive, every_class, basis, whose, age)
+    if basis == "labels" and age is None and review_age(record) is not None:
+        basis = "reference" if "reference" in (record.basis or ()) else "agreement"
+    figures = _read(fields, record.positive, every_class, basis, whose, age)
+    return _with_reviews(figures, record, fields, classifier)
+
+
+def review_age(record: Estimate) -> int | None:
+    ages = (each.review_age for each in record.classifiers.values())
+    return next((age for age in ages if age is not None), None)
+
+
+def _with_reviews(
+    figures: list[Figure], record: Estimate, fields: object, classifier: str | None
+) -> list[Figure]:
+    """Reviews give the precision of what they review. All else needs the other labels too."""
+    whole = record.classifiers.get(classifier or "")
+    if whole is None or whole.review_age is None:
+        return figures
+    own = getattr(fields, "review_age", None)
+    age = whole.review_age if own is None else own
+    return [
+        replace(each, basis="labels", label_age=age) if each.metric.name == "precision" else each
+        for each in figures
+    ]
 
 
 def audited(record: Estimate, classifier: str) -> list[Figure]:
@@ -77,7 +101,10 @@ def audited(record: Estimate, classifier: str) -> list[Figure]:
         return []
     start, end = (record.audit.start, record.audit.end) if record.audit else (None, None)
     whose = record.method, classifier, None, start, end, found.audited.labels
-    return _read(found.audited, record.positive, False, "audit", whose)
+    age, window = None, record.window
+    if end and window.start and window.end and end < window.start:
+        age = round((window.end - end).total_seconds())
+    return _read(found.audited, record.positive, False, "audit", whose, age)
 
 
 def true(record: Estimate, classifier: str | None, values: object) -> list[Figure]:

@@ -85,8 +85,8 @@ class Recorder:
         segments: Mapping[SegmentKey, Table],
         seconds: float,
     ) -> Estimate:
-        of_domain, of_classifiers = self._figures(solution)
         ages = label_ages(self._problem) if "labels" in solution.basis else {}
+        of_domain, of_classifiers = self._figures(solution, ages.get(None, Ages()))
         if self._classes:  # these measure against guessing, and only a class can be guessed
             fitted = self._among(solution.fit.classifiers)
             warnings += tuple(
@@ -101,7 +101,6 @@ class Recorder:
             method=method,
             status="ok",
             basis=solution.basis,
-            label_age=ages.get(None, Ages()).labels,
             warnings=_merged(solution.warnings, warnings),
             examples_used=int(solution.examples_used),
             classifiers=self._classifiers(of_classifiers),
@@ -109,12 +108,14 @@ class Recorder:
             solver=Solver(bool(solution.warm), int(solution.iterations), seconds),
         )
 
-    def _figures(self, solution: Solution) -> tuple[_Fields, dict[str, _Fields]]:
+    def _figures(self, solution: Solution, ages: Ages) -> tuple[_Fields, dict[str, _Fields]]:
         """Every metric that the solution's table serves: of the whole, and of each classifier."""
         assert solution.measured is not None
-        whole: _Fields = {}
+        whole: _Fields = {"label_age": ages.labels}
         stderrs = zip(solution.classifiers, solution.stderr.tolist(), strict=True)
         each: dict[str, _Fields] = {name: {"stderr": stderr} for name, stderr in stderrs}
+        for name in each.keys() & (self._problem.evidence.flaggers or ()):
+            each[name]["review_age"] = ages.reviews
         for metric in METRICS:
             if (measured := solution.measured.serving(metric)) is None:
                 continue
@@ -154,13 +155,9 @@ class Recorder:
         for key, table in tables.items():
             whole, each = dict[str, Any](basis=()), dict[str, _Fields]()
             if solution := solutions.get(key):
-                whole, each = self._figures(solution)
+                whole, each = self._figures(solution, ages.get(key, Ages()))
                 labels = solution.labels if "labels" in solution.basis else None
-                whole |= {
-                    "basis": solution.basis,
-                    "labels": labels,
-                    "label_age": ages.get(key, Ages()).labels,
-                }
+                whole |= {"basis": solution.basis, "labels": labels}
             if key.value and table.missed:
                 whole["most_examples"] = table.examples + table.missed
             heard = (

@@ -39,6 +39,7 @@ _MEANINGS = {
     "metric_info": "1 for each metric that this version can give.",
     "basis_info": "1 for the evidence behind the figures of a domain as a whole.",
     "label_age_seconds": "The age of the newest labelled examples behind a domain's figures.",
+    "review_age_seconds": "The age of the newest reviewed examples that a classifier flagged.",
     "error_stderr_ratio": "Sampling noise in the error rate. It leaves out the method's bias.",
     "versus_verdict": "1 for the verdict on a challenger.",
     "segment_versus_verdict": "1 for the verdict on a segment against its baseline.",
@@ -210,6 +211,7 @@ def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
 
 def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -> None:
     gauges.add("coverage_ratio", labels, figures.coverage)
+    gauges.add("review_age_seconds", labels, figures.review_age)
     gauges.add("positive_ratio", labels, figures.positive_rate)
     if figures.drift:
         gauges.add("degraded", labels, int(figures.drift.degraded))

@@ -5,7 +5,14 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import BEST_FIRST, Figure, FigureBasis, judged_by, of_domain
+from streamacc._estimating.figures import (
+    BEST_FIRST,
+    Figure,
+    FigureBasis,
+    judged_by,
+    of_domain,
+    review_age,
+)
 from streamacc._kinds import kind_named
 from streamacc._metrics import Metric, Ranking
 from streamacc._results import Estimate, Segment
@@ -24,9 +31,12 @@ BASES: dict[FigureBasis, str] = {
 def basis_text(figure: Figure) -> str:
     """With the period, or the age of the labels, if they are not of the window."""
     age = timedelta(seconds=figure.label_age or 0)
+    if figure.basis == "audit":
+        ended = f", until {duration(age)} ago" if age else ""
+        return BASES["audit"] + over(figure.start, figure.end) + ended
     if figure.start and figure.end and age > figure.end - figure.start:
         return f"by labels {duration(age)} old"
-    return BASES[figure.basis] + (over(figure.start, figure.end) * (figure.basis == "audit"))
+    return BASES[figure.basis]
 
 
 def over(start: datetime | None, end: datetime | None) -> str:
@@ -156,6 +166,8 @@ def facts(view: DomainView) -> Iterator[str]:
         if age is not None:
             labels += f", the newest {duration(timedelta(seconds=age))} old"
         yield labels + f", {audit.pending:,} awaited" * bool(audit.pending)
+    if (age := review_age(view.leading)) is not None:
+        yield f"the newest reviews {duration(timedelta(seconds=age))} old"
     for metric, group in groupby(of_domain(view.records), lambda figure: figure.metric):
         figures, parts = list(group), []
         if view.domain_headline in figures:

@@ -1,16 +1,22 @@
 """A figure says how old its labels are, and its interval widens with that age."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from benchmarks import old_labels
+from benchmarks.shifted import write_days
+from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import audited, of_classifier, of_segments
+from streamacc._files.references import with_references
 from streamacc._methods.age import unseen
 from streamacc._units import DAY, HOUR
 from streamacc._views import wording
 from streamacc._views.scrape import domain_metrics
 from tests.support.kinds import SIMULATIONS, outputs, rows, true_errors
+from tests.support.labelled import Batch
 from tests.support.stream import Stages, Stream
 
 
@@ -79,5 +85,44 @@ def test_the_age_is_that_of_the_examples_in_each_segment_and_reaches_the_views()
     assert ages == {"DE": 5, "US": 3}
     assert wording.basis_text(view.headlines["m"]) == "by labels 3 h old"
     assert "200 labels, the newest 3 h old" in wording.facts(view)
+    assert wording.basis_text(audited(found, "m")[0]) == "by audit, over 2 h, until 3 h ago"
     scraped = b"".join(domain_metrics({"fraud": view}, detailed=True)).decode()
     assert f'streamacc_label_age_seconds{{domain="fraud"}} {found.label_age}\n' in scraped
+
+
+def test_beside_a_queue_an_attack_is_in_the_interval_before_most_of_its_reports_have_come():
+    """The error rises from 1.7% to 2.3%. Labels that had to be 12 days old said [1.5%, 1.9%]."""
+    (_, before), _, *attacked = old_labels.beside_a_queue(seed=0, days=3, per_day=5000)
+    assert before.errors["prod"] == pytest.approx(0.017, abs=0.003)
+    for true, record in attacked:
+        low, high = record.classifiers["prod"].interval
+        assert low < min(true, 0.023) < max(true, 0.023) < high
+        assert record.classifiers["prod"].review_age < 4 * HOUR < DAY < record.label_age
+
+    view, age = DomainView((record,)), record.classifiers["prod"].review_age
+    said = {f.metric.name: wording.basis_text(f) for f in of_classifier([record], "prod")}
+    assert said["precision"] == "by fresh labels"
+    assert said["recall"] == said["error"]
+    assert re.fullmatch(r"by labels \d+ (h|days) old", said["recall"])
+    assert f"the newest reviews {round(age / HOUR)} h old" in wording.facts(view)
+    scraped = b"".join(domain_metrics({"fraud": view}, detailed=True)).decode()
+    assert f'streamacc_review_age_seconds{{domain="fraud",classifier="prod"}} {age}\n' in scraped
+
+
+def test_reviews_alone_make_only_precision_fresh(tmp_path):
+    old, batch, path = Batch.of(2000, 1), Batch.of(2000), tmp_path / "reference.csv"
+    write_days(path, {"prod": old.scores, "truth": old.truth}, days=1)
+    truth = {"flagged": {"by": "prod", "reported": "random", "within": "1m"}, "reported": "never"}
+    stages = Stages(truth=truth, reference=str(path), segments=["land"])
+    stages.config = with_references(stages.config)
+    stages.restart()
+    stages.send(batch.record | {"segments": {"land": "DE"}})
+    stages.label(batch.labels("reviews"))
+    stages.step(HOUR)
+    stages.send(Batch.of(2000, 2).record | {"segments": {"land": "DE"}})
+    found = stages.step()
+    assert (found.label_age, found.segments[0].classifiers["prod"].review_age) == (None, HOUR)
+    ((_, _, in_segment),) = of_segments([found])
+    for figures in of_classifier([found], "prod"), in_segment["prod"]:
+        said = {figure.metric.name: wording.basis_text(figure) for figure in figures}
+        assert (said["precision"], said["recall"]) == ("by labels 60 min old", "by the reference")

@@ -35,6 +35,7 @@ WATCHED = figures(
     0.25,
     audited=Audited(0.3, (0.2, 0.4), 200, precision=0.6, recall=0.5),
     drift=Drift(0.1, degraded=True),
+    review_age=7200,
 )
 BY_TOPIC = {"news": 0.5, "sport": 0.25, "other": None}
 TOPIC = estimate(
