@@ -103,12 +103,26 @@ def test_labels_that_are_what_it_says_give_the_error(estimate, truth, way):
     assert found.errors["prod"] == pytest.approx(error, abs=0.006)
 
 
-def test_a_report_that_is_withdrawn_is_no_review():
-    stages, batch = Stages(truth=POSITIVES), Batch.of(8000)
+@pytest.mark.parametrize(("way", "warned"), [("reviews", True), ("all", False)])
+def test_a_queue_is_noticed_before_within_has_passed(way, warned):
+    assert bool(warning(played(Stages(truth=POSITIVES), Batch.of(2000), way))) == warned
+
+
+def test_a_model_that_misses_nothing_is_believed():
+    batch = Batch.of(8000, positives=0.1, skill=7)
+    gold = {"id": np.flatnonzero(batch.truth), "label": batch.truth[batch.truth == 1]}
+    found = streamacc.estimate({"prod": batch.scores}, gold=gold, truth=POSITIVES)
+    assert found.classifiers["prod"].recall["1"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("truth", [POSITIVES, RANDOM])
+def test_a_report_that_is_withdrawn_is_still_a_report(truth):
+    stages, batch = Stages(truth=truth), Batch.of(8000)
     played(stages, batch, "positives")
     stages.label((id_, 0) for id_, _ in batch.labels("positives")[:40])
     found = stages.step(180)
-    assert (warning(found), found.basis) == ("", ("labels",))
+    assert ("labels" in found.basis) == (truth is POSITIVES)
+    assert ("every label is 1" in warning(found)) == (truth is RANDOM)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from streamacc._methods.evidence import NOT_RANDOM
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Cells, Ints, labels_of
 
-_NEARLY_ALL = 0.95
+NEARLY_ALL = 0.95
 _NONE_FITS = (
     "No config fits labels that are chosen in this way. Label a random sample, or the examples "
     "that an audit asks for."
@@ -53,7 +53,7 @@ class Origin(NamedTuple):
         # Only a review finds negatives, so they show whose flags are reviewed.
         reviewed = flags[negative].mean(axis=0)
         by = int(np.lexsort((flags.mean(axis=0), reviewed))[-1])
-        if reviewed[by] >= _NEARLY_ALL:
+        if reviewed[by] >= NEARLY_ALL:
             rest = "never" if flags[:, by].all() else "positives, within: 30d"
             return self.of_queue(labels.classifiers[by], "random", rest)
         if favoured is not None:
