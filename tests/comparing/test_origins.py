@@ -1,9 +1,11 @@
 """Arms and canaries get their verdicts from labels of every origin."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+from jsonschema import validate
 
 import streamacc as library
 from benchmarks import split_traffic
@@ -13,6 +15,7 @@ from tests.support.commands import streamacc, write_csv
 from tests.support.labelled import Batch
 from tests.support.stream import Stages
 
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/estimate.json").read_text())
 COMPARE = {"compare": {"prompt": "A"}}
 
 
@@ -137,6 +140,7 @@ def test_a_sheet_spends_its_requests_on_a_small_arm_and_decides(tmp_path):
     assert 40 <= sum(split.prompt[int(row["id"])] == 4 for row in rows) <= 55
     write_csv(sheet, [row | {"label": split.truth[int(row["id"])]} for row in rows])
     ran = streamacc("estimate", outputs, "--compare", "prompt=A", "--gold", sheet, "--json")
+    validate(ran.records[0], SCHEMA)
     baseline, arm = ran.records[0]["segments"]
     assert "versus" not in baseline
     assert arm["versus"]["verdict"] == "lower"
@@ -146,6 +150,23 @@ def test_a_sheet_spends_its_requests_on_a_small_arm_and_decides(tmp_path):
     assert '"a" is not one of the values of prompt: A, B' in refused.err
     refused = streamacc("estimate", outputs, "--compare", "prompt=A", "--compare", "prompt=B")
     assert "name one value of prompt" in refused.err
+
+
+def test_a_files_reviews_and_its_sheet_of_the_rest_compare_together(tmp_path):
+    prod, better = (Batch.of(2000, positives=0.3, skill=skill) for skill in (2.2, 4))
+    outputs, reviews, sheet = (tmp_path / f"{name}.csv" for name in ("log", "reviews", "sheet"))
+    scores = zip(prod.ids, prod.scores, better.scores, strict=True)
+    write_csv(outputs, [{"id": id_, "prod": old, "next": new} for id_, old, new in scores])
+    write_csv(reviews, [{"id": id_, "label": label} for id_, label in prod.labels("reviews")])
+    config = tmp_path / "config.yaml"
+    config.write_text(json.dumps({"defaults": {"truth": QUEUE | {"reported": "never"}}}))
+    flags = outputs, "-c", config, "--champion", "prod", "--metric", "recall"
+    rows = streamacc("audit", *flags, "--budget", 200).rows
+    write_csv(sheet, [row | {"label": prod.truth[int(row["id"])]} for row in rows])
+    record = streamacc("estimate", *flags, "--gold", reviews, "--gold", sheet, "--json").records[0]
+    found = record["classifiers"]["next"]["versus"]
+    true = true_difference("recall", np.column_stack([prod.scores, better.scores]), prod.truth)
+    assert (found["verdict"], found["difference"]) == ("better", pytest.approx(true, abs=0.06))
 
 
 def test_ordered_classes_compare_the_mean_rating():

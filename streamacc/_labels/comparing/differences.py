@@ -41,8 +41,10 @@ from streamacc._results import Interval
 from streamacc._summaries.cells import Bools, Floats
 from streamacc._summaries.segments import SegmentKey
 
-_TOGETHER = np.ones((2, 4), bool)
-_APART = np.eye(2, dtype=bool)
+# Which strata each of the two sides has.
+_SHARED = np.ones((2, 4), bool)
+_ONE_EACH = np.eye(2, dtype=bool)
+_TWO_EACH = _ONE_EACH.repeat(2, axis=1)
 
 
 @dataclass(frozen=True)
@@ -78,24 +80,26 @@ def _by_disagreements(
 ) -> Differences:
     """All the challengers at once, as columns."""
     totals = _totals(samples, champion)
-    both, (sizes, _, variances, _) = totals[:, ALL, 0], totals[:, [POSITIVE, OTHER]].T
+    both = totals[:, ALL, 0]
+    sizes, _, size_variances, _ = totals[:, [POSITIVE, OTHER]].T  # groups × classifiers
     wins = [pooled_rates(samples, group, champion) for group in (POSITIVE, OTHER)]
     rates, shares = np.array([_known(each) for each in wins]), ratio(sizes, both)
     value = (shares * (2 * rates - 1)).sum(axis=0)
-    noise = (ratio(variances, both * both) * (2 * rates - 1) ** 2).sum(axis=0)
+    # Variances besides the labels': of the counted sample, and of which examples came.
+    noise = (ratio(size_variances, both * both) * (2 * rates - 1) ** 2).sum(axis=0)
     luck = ratio(sizes.sum(axis=0), both * _distinct_examples(samples, both))
 
-    def interval(z: float | Floats, variance: Floats) -> list[Interval]:
+    def intervals(z: float | Floats, variance: Floats) -> list[Interval]:
         ends = np.array([each.interval(z) for each in wins]).swapaxes(0, 1)
         down, up = np.sqrt(((2 * shares * (ends - rates)) ** 2).sum(axis=1) + z * z * variance)
         return list(zip((value - down).tolist(), (value + up).tolist(), strict=True))
 
     labels, among = (wins[0].labels + wins[1].labels).tolist(), len(comparison.challengers)
-    at_hand = interval(comparison.interval_z, noise)
-    sure = interval(np.array([comparison.verdict_z(n, among) for n in labels]), noise + luck)
-    spent, examples = sum(sample.audit.labels for sample in samples), sizes.sum(axis=0).tolist()
+    at_hand = intervals(comparison.interval_z, noise)
+    sure = intervals(np.array([comparison.verdict_z(n, among) for n in labels]), noise + luck)
+    spent, disagreed = sum(sample.audit.labels for sample in samples), sizes.sum(axis=0).tolist()
     return {
-        name: Difference(float(value[j]), at_hand[j], sure[j], n, spent, examples[j] / n)
+        name: Difference(float(value[j]), at_hand[j], sure[j], n, spent, disagreed[j] / n)
         for j, name in enumerate(samples[0].labels.classifiers)
         if name in wanted and (n := labels[j])
     }
@@ -107,7 +111,7 @@ def _of_challenger(
     champion, challenger = (samples[0].labels.classifiers[j] for j in columns)
     key, metric = challenger_key(champion, challenger), comparison.metric
     apart = challenger in comparison.unpaired
-    own, sides = (UNPAIRED, _APART.repeat(2, axis=1)) if apart else (PAIRED, _TOGETHER)
+    own, sides = (UNPAIRED, _TWO_EACH) if apart else (PAIRED, _SHARED)
 
     def cut(sample: LabelSample) -> Cut | None:
         if not sample.traffic or key not in sample.traffic.totals:
@@ -150,7 +154,7 @@ def _of_arm(
         leanings = leaning(settings, labels.cells, traffic.binned)
         return Cut(member, totals, np.where(counted, leanings, np.nan))
 
-    if (strata := _strata(samples, comparison, _APART, cut)) is None:
+    if (strata := _strata(samples, comparison, _ONE_EACH, cut)) is None:
         return None
     unit = float(np.ptp(settings.scale.values or (0, 1)))
     return _of_means(strata, heights(settings)[strata.labels.truth], unit, comparison, among)
@@ -162,6 +166,8 @@ def _strata(
     sides: Bools,
     cut: Callable[[LabelSample], Cut | None],
 ) -> Strata | None:
+    """Beside a review queue, each is cut in two: the examples that it leaves, and its own."""
+
     def by_review(sample: LabelSample) -> Cut | None:
         labels, whole = sample.labels, cut(sample)
         queued = reviewed(comparison.settings, labels.classifiers, labels.outputs)[:, None]
@@ -182,13 +188,14 @@ def _of_means(
     shares, signs = strata.shares * unit, np.where(strata.sides[1], 1, -1)
     at_hand = strata.rates(values, of_traffic=False)
     rates = _known(at_hand)
-    value, means = float(signs * shares @ rates), strata.sides @ (strata.shares * rates)
+    value = float(signs * shares @ rates)
+    side_mean = strata.sides @ (strata.shares * rates) @ strata.sides
+    by_size = unit * (rates - side_mean) / strata.wholes  # how one more example would move it
 
     def interval(z: float, of_traffic: bool) -> Interval:
         ends = np.array((strata.rates(values, True) if of_traffic else at_hand).interval(z))
         moves = signs * shares * (ends - rates)
-        apart = unit * (rates - means @ strata.sides) / strata.wholes
-        noise = z * z * (apart**2 @ strata.variances(of_traffic))
+        noise = z * z * (by_size**2 @ strata.variances(of_traffic))
         down, up = (math.sqrt(each @ each + noise) for each in (moves.min(0), moves.max(0)))
         return value - down, value + up
 

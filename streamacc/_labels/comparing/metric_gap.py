@@ -158,10 +158,11 @@ def _patterns(strata: Strata, columns: list[int], metric: Metric, classes: int) 
         outputs, truth = np.searchsorted(kept, outputs), np.searchsorted(kept, truth)
         classes = len(kept)
     outputs = np.where(strata.sides.T[stratum], outputs, -1)
-    distinct, pattern = np.unique(np.column_stack([stratum, outputs]), axis=0, return_inverse=True)
-    pattern, truths, real = pattern.ravel(), np.zeros((len(distinct), classes)), len(labels)
+    keys = np.column_stack([stratum, outputs]) @ (outputs.max() + 2) ** np.array([2, 1, 0])
+    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    truths, real = np.zeros((len(first), classes)), len(labels)
     np.add.at(truths, (pattern, truth), weight)
-    return _Patterns(distinct[:, 0], distinct[:, 1:], truths, pattern[:real], truth[:real])
+    return _Patterns(stratum[first], outputs[first], truths, pattern[:real], truth[:real])
 
 
 def _ranking(ranks: Ints, truths: Floats) -> Ranking:
