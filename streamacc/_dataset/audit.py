@@ -12,12 +12,15 @@ from streamacc._errors import InputError
 from streamacc._kinds import KINDS
 from streamacc._kinds.values.audited import discord
 from streamacc._labels.audit import design, sheet
+from streamacc._labels.audit.aim import Aim
 from streamacc._labels.audit.sampling import reviewed_anyway
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._methods.posterior import vote_shares
 from streamacc._records.batch import Examples
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.wide import values_of
+
+_GRADES = 16
 
 
 class ShownExample(NamedTuple):
@@ -45,7 +48,7 @@ def requests(
     chosen: dict[str, tuple[Ints, Floats]] = {}
     for domain, rows in _table_rows(dataset).items():
         chosen[domain] = rows[:0], np.empty(0)
-        if len(dataset.tables[domain]):
+        if (rows >= 0).any():
             chosen[domain] = _chosen(dataset, domain, found[domain], rows, budget, seed)
     shown = _examples_at(dataset, {domain: places for domain, (places, _) in chosen.items()})
     # Ids that cannot be told apart must be refused before anyone labels them.
@@ -62,8 +65,14 @@ def _chosen(
 ) -> tuple[Ints, Floats]:
     table, settings = dataset.tables[domain], dataset.config.domain(domain)
     kind, names, labels = KINDS[settings.kind], table.classifiers, table.labels
-    if table.moments:  # its patterns say nothing of the values, so each example is a row
-        blocks = map(dataset.cells, dataset.examples([domain]))
+    aim = Aim.of(table, found.solution, settings)
+    blocks = map(dataset.cells, dataset.examples([domain]))
+    if aim and table.score_counts():  # the scores part the examples of one pattern
+        uncertainty = np.concatenate([_graded(aim.uncertainty(names, cells)) for cells in blocks])
+        labels, uncertainty, rows = _regrouped(labels, uncertainty, rows)
+    elif aim:
+        uncertainty = aim.uncertainty(names, table.cells)
+    elif table.moments:  # its patterns say nothing of the values, so each example is a row
         uncertainty = np.concatenate([discord(values_of(cells), table.moments) for cells in blocks])
         counted = rows >= 0
         uncertainty, rows = uncertainty[counted], np.where(counted, counted.cumsum() - 1, -1)
@@ -79,15 +88,26 @@ def _chosen(
             [design.spread(*each, found.segments, settings.baselines) for each in tagged]
         )
     comparison = Comparison.of(settings, table, watched=False)
-    return sheet.choose(
-        labels,
-        uncertainty,
-        rows,
-        spread,
-        comparison.column(names) if comparison else None,
-        budget,
-        seed,
-    )
+    champion = comparison.column(names) if comparison else None
+    return sheet.choose(labels, uncertainty, rows, spread, champion, budget, seed, bool(aim))
+
+
+def _graded(uncertainty: Floats) -> Floats:
+    """To a few binary digits, so that many examples are alike."""
+    fraction, exponent = np.frexp(uncertainty)
+    graded: Floats = np.ldexp(np.round(fraction * _GRADES) / _GRADES, exponent)
+    return graded
+
+
+def _regrouped(labels: Ints, uncertainty: Floats, rows: Ints) -> tuple[Ints, Floats, Ints]:
+    """Splits the rows by their examples' uncertainty. Gives each new row's labels and uncertainty,
+    and each example's new row.
+    """
+    counted, regrouped = rows >= 0, np.full(len(rows), -1)
+    grades, grade = np.unique(uncertainty[counted], return_inverse=True)
+    pairs, regrouped[counted] = np.unique(grade * len(labels) + rows[counted], return_inverse=True)
+    grade, row = np.divmod(pairs, len(labels))
+    return labels[row], grades[grade], regrouped
 
 
 def _table_rows(dataset: Dataset) -> dict[str, Ints]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._kinds import KINDS
+from streamacc._labels.audit.aim import Aim
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audited import Report
 from streamacc._labels.comparing.plan import Comparison
@@ -119,7 +120,8 @@ class LabelStore:
         for end, start in final if self._settings.audit.enabled else ():
             samples = list(self._samples.pop((end, start)).values())
             labeller = Labeller.fit(window, solution.posterior) if solution else None
-            yield from self._audit.draw(start, end, samples, labeller, segments, now)
+            aim = Aim.of(window, solution, self._settings)
+            yield from self._audit.draw(start, end, samples, labeller, segments, now, aim)
 
     def report(self, comparison: Comparison | None, counted: float, now: float) -> Report | None:
         self._expire(now)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamacc._labels.comparing.plan import split
+from streamacc._labels.rates import ratio
 from streamacc._labels.sample import groups_of
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.segments import SegmentKey, Tags, by_field, owners
@@ -15,6 +16,7 @@ from streamacc._wire.monitors import Pace
 
 # Spread evenly whatever the model believes, since its confident mistakes are what we look for.
 _EVEN_SHARE = 0.65
+_AIMED_EVEN_SHARE = 0.5  # where the rest go to the domain's own metric
 # With a champion, this share is set aside for the examples on which a challenger contradicts it.
 DISAGREEMENT_SHARE = 0.6
 _SEGMENTS_SHARE = 0.25  # is shared evenly among a field's segments, however small
@@ -22,13 +24,13 @@ _SIDES_SHARE = 0.9  # likewise among arms, or a champion and the challengers tha
 _AT_ONCE = 2**20
 
 
-def interest(uncertainty: Floats, labels: Ints, counts: Floats, champion: int | None) -> Floats:
+def interest(
+    uncertainty: Floats, labels: Ints, counts: Floats, champion: int | None, aimed: bool
+) -> Floats:
     """How much each row's label is worth, as a multiple of the average example's."""
-    worth = np.ones(len(counts))
+    worth, even = np.ones(len(counts)), _AIMED_EVEN_SHARE if aimed else _EVEN_SHARE
     if counts @ uncertainty > 0:
-        worth = _EVEN_SHARE + (1 - _EVEN_SHARE) * uncertainty * counts.sum() / (
-            counts @ uncertainty
-        )
+        worth = even + (1 - even) * uncertainty * counts.sum() / (counts @ uncertainty)
     if champion is None:
         return worth
     answered, (_, positive, other) = labels >= 0, groups_of(labels, champion)
@@ -80,7 +82,7 @@ def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
     certain = np.cumsum(counts[order]) - counts[order]
     rest = np.cumsum((counts * worth)[order][::-1])[::-1]
     # Each guess at how many rows are certain gives a scale; wrong guesses give smaller ones.
-    scale = float(((budget - certain) / rest).max())
+    scale = float(ratio(budget - certain, rest).max())
     return np.minimum(1, scale * worth)
 
 

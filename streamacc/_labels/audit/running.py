@@ -12,6 +12,7 @@ import numpy as np
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audit import blocks, design
+from streamacc._labels.audit.aim import Aim
 from streamacc._labels.audit.candidates import Candidates
 from streamacc._labels.audit.request_log import RequestLog
 from streamacc._labels.audited import Report, weigh
@@ -60,6 +61,7 @@ class RunningAudit:
         labeller: Labeller | None,
         segments: Mapping[SegmentKey, Table],
         now: float,
+        aim: Aim | None = None,
     ) -> list[AuditRequest]:
         """The requests of a finished pane. One that was drawn from before has none."""
         self._expire(now)
@@ -92,9 +94,12 @@ class RunningAudit:
 
         requests = []
         champion = champion_of(self._domain.champion, names, pane.counts @ (labels >= 0))
-        uncertainty = self._kind.uncertainty(names, rows.cells, pane.counts, posterior)
+        if aim:
+            uncertainty = aim.uncertainty(names, rows.cells)
+        else:
+            uncertainty = self._kind.uncertainty(names, rows.cells, pane.counts, posterior)
         spread = design.spread(rows.segments, len(rows), segments, self._domain.baselines)
-        interest = design.interest(uncertainty, labels, pane.counts, champion) * spread
+        interest = design.interest(uncertainty, labels, pane.counts, champion, bool(aim)) * spread
         ranks = design.ranks(labels, interest, spread)
         chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
         for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):

@@ -36,6 +36,7 @@ def choose(
     champion: int | None,
     budget: int,
     seed: int,
+    aimed: bool = False,
 ) -> tuple[Ints, Floats]:
     """The chosen examples, in order, and their chances.
 
@@ -43,7 +44,8 @@ def choose(
     output, and `spread` its factor if there are segments.
     """
     counts = np.bincount(rows + 1, minlength=len(labels) + 1)[1:].astype(np.float64)
-    worth, factor = design.interest(uncertainty, labels, counts, champion), np.ones(len(labels))
+    worth = design.interest(uncertainty, labels, counts, champion, aimed)
+    factor = np.ones(len(labels))
     if spread is not None:  # a row's examples are no longer all alike
         factors, which = np.unique(spread, return_inverse=True)
         strata, stratum, sizes = np.unique(rows * len(factors) + which, False, True, True)
