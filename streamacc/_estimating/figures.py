@@ -169,8 +169,10 @@ def judged_by(record: Estimate) -> Metric | None:
 
 
 def of_metric(figures: Sequence[Figure], metric: Metric | None) -> Figure | None:
-    """With no metric, the first."""
-    return next((figure for figure in figures if metric in (None, figure.metric)), None)
+    """With no metric, the error or the like of that; a review queue may give only a precision."""
+    if metric is None:
+        return figures[0] if figures and not figures[0].metric.by_class else None
+    return next((figure for figure in figures if figure.metric is metric), None)
 
 
 def of_classifiers(records: Records, metric: Metric | None = None) -> dict[str, Figure]:

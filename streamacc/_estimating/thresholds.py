@@ -55,6 +55,7 @@ class Thresholds:
     settings: DomainSettings
     table: Table
     measured: Measured  # it has a row for each of the table's classifiers
+    classifiers: Sequence[str]  # those that have a ROC AUC, and so scores and both classes
     basis: FigureBasis
     labels: int | None = None  # of a column of true labels that has gaps
 
@@ -63,21 +64,15 @@ class Thresholds:
         cls, assessments: Sequence[Assessment], table: Table, settings: DomainSettings
     ) -> "Thresholds | None":
         for each in assessments:
-            if each.solution and (measured := each.solution.measured) and measured.ranking:
-                record = each.estimate
-                return cls(record.domain, settings, table, measured, basis_of(record))
+            record, measured = each.estimate, each.solution and each.solution.measured
+            ranked = [name for name, its in record.classifiers.items() if its.roc_auc is not None]
+            if measured and ranked:
+                return cls(record.domain, settings, table, measured, ranked, basis_of(record))
         return None
 
     @property
     def criterion(self) -> Metric:
         return METRIC_NAMED["cost" if self.settings.costs else "f1"]
-
-    @property
-    def classifiers(self) -> list[str]:
-        """Those with scores, whose examples are of both classes."""
-        outputs, positives = self._ranking.outputs.sum(axis=1), self._ranking.positives.sum(axis=1)
-        mixed = np.minimum(positives, outputs - positives) > _ROUNDING
-        return [self.table.classifiers[column] for column in np.flatnonzero(mixed)]
 
     def rows(self) -> list[Threshold]:
         return [row for name in self.classifiers for row in self.choice(name).rows]
@@ -174,12 +169,14 @@ def why_none(records: Records, table: Table, settings: DomainSettings, way_out: 
             return "an earlier release counted these scores too coarsely; count them again"
         return "the classifiers give only labels, and a threshold needs their scores"
     record = next((each for each in records if each.method == CALIBRATED), records[0])
-    if refused := [notice.message for notice in record.warnings if notice.code == NOT_RANDOM]:
-        return refused[0]
+    if said := [each.message for each in record.warnings if each.code == NOT_RANDOM]:
+        return said[0]
     if record.method == CALIBRATED and record.reason:
         return record.reason
     if basis_of(record) == "agreement":
         return f"scores alone cannot show what a threshold would give; {way_out}"
+    if not record.errors:
+        return f"reviews tell only of flagged examples, and a threshold needs the rest; {way_out}"
     return (
         "a threshold needs examples of both classes: in a reference that has the classifier's "
         f"scores, or among {FEWEST_LABELS} or more true labels; {way_out}"

@@ -53,17 +53,17 @@ class Truth:
         return self._fields(self._confusion(classes, 0 * classes[:, None], sums[classes]), None)
 
     def thresholds(self, domain: str, examples: int) -> Thresholds | None:
-        if self._ranking is None:
+        each = self.of_classifiers.items() if self._ranking else ()
+        ranked = [name for name, its in each if its["roc_auc"] is not None]
+        if not (self._ranking and ranked):
             return None
         truth, outputs, counts = (each[self._judged[0] < 2] for each in self._judged)
         measured = Measured(
             self._confusion(truth, outputs, counts), ranking=Measured(self._ranking)
         )
         table, labels = self.labelled.select(self._names), int(counts.sum())
-        found = Thresholds(
-            domain, self.settings, table, measured, "truth", labels if labels < examples else None
-        )
-        return found if found.classifiers else None
+        some = labels if labels < examples else None
+        return Thresholds(domain, self.settings, table, measured, ranked, "truth", some)
 
     @property
     def _names(self) -> tuple[str, ...]:

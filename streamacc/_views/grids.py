@@ -24,8 +24,9 @@ from streamacc._views.conditions import is_degraded
 
 # After the headline, what teams decide by comes first, since a narrow screen drops the last.
 _FIRST = "mean", "mae", "precision", "recall", "roc_auc", "error", "f1", "average_precision"
-_ORDER = *_FIRST, *(metric.name for metric in METRICS)
+_ORDER = *_FIRST, "kappa", *(metric.name for metric in METRICS)
 _ORDER_WITH_COSTS = "cost", "recall", "roc_auc", *_ORDER
+_MOST_BESIDE = 5  # metrics beside the headline
 
 
 class GridCell(NamedTuple):
@@ -43,6 +44,7 @@ class GridColumn(NamedTuple):
     note: str  # the evidence, and the period if that is not the window
     cells: Sequence[GridCell | None]
     minor: bool = False  # whether a narrow screen can do without it
+    spare: bool = False  # whether any page can, until it is asked for more
 
 
 class Grid(NamedTuple):
@@ -63,7 +65,7 @@ def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
     overruled = any(headline.method != leading.method for headline in view.headlines.values())
     peers, lesser = list[GridColumn](), list[GridColumn]()
     audits = (audited(leading, name) for name in names)
-    audit = [_lead(found, metric) or found[:1] for found in audits]
+    audit = [_lead(found, metric) or _lead(found, None) for found in audits]
     # A file's audit is of the same labels and examples as a record that rests on labels.
     if audit != headlines and (
         basis_of(leading) != "labels" or (leading.audit and leading.audit.end)
@@ -75,7 +77,9 @@ def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
             beside = peers if overruled or _bases(source) == _bases(headlines) else lesser
             beside += _columns(source, leading, sourced=True)
     details = [_rest(found, metric) for found in (truths if view.true_metrics else best)]
-    others, observed = [*_columns(details, leading), *lesser], _observed(view, names)
+    each = enumerate(_columns(details, leading))
+    others = [*(column._replace(spare=n >= _MOST_BESIDE) for n, column in each), *lesser]
+    observed = _observed(view, names)
     columns = [
         *_columns([_lead(found, metric) for found in truths], leading, sourced=True),
         *_columns(headlines, leading, sourced=True),

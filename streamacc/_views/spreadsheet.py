@@ -8,7 +8,7 @@ from typing import IO, Any
 import msgspec
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import estimated
+from streamacc._estimating.figures import estimated, of_metric
 from streamacc._files.sheets import inert
 from streamacc._metrics import METRICS, Metric
 from streamacc._results import Estimate, Segment, SegmentVersus, Threshold, Versus
@@ -85,8 +85,9 @@ def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dic
     own = estimated(record, name, segment)
     for figure in (*own, *estimated(record, None, segment)):
         row |= zip(_columns(figure.metric), (figure.value, *(figure.interval or ())), strict=False)
+    if error := of_metric(own, None):
+        row |= zip(("interval_low", "interval_high"), error.interval or (), strict=False)
     if own:
-        row |= zip(("interval_low", "interval_high"), own[0].interval or (), strict=False)
         row["labels"] = own[0].labels
     return row
 

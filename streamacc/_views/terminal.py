@@ -202,7 +202,7 @@ class _Blocks:
 def _table(grid: Grid, degraded: Sequence[str] = (), between: str = " ") -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     table.add_column(Text(printable(grid.heading)), overflow="fold")
-    for heading, note, cells, _ in grid.columns:
+    for heading, note, cells, *_ in grid.columns:
         lines = Text.assemble(printable(heading), (f"\n{note}" if note else "", "dim not bold"))
         numbers = not any(cell and cell.value is None for cell in cells)
         table.add_column(lines, justify="right" if numbers else "left", overflow="fold")

@@ -6,7 +6,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import streamacc
 from tests.support.commands import streamacc as command
-from tests.support.commands import write_csv
+from tests.support.commands import write_columns
 from tests.support.labelled import Batch
 
 COSTS = {"false_positive": 5, "false_negative": 200}
@@ -83,13 +83,8 @@ def test_where_flagging_never_pays_the_best_threshold_flags_nothing():
     assert (best.flagged, best.precision, best.threshold) == (0, None, 0.9)
 
 
-def file_of(path, **columns):
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return write_csv(path, [dict(zip(columns, row, strict=True)) for row in rows])
-
-
 def test_the_command_prints_lines_rows_or_a_short_table(tmp_path):
-    path = file_of(tmp_path / "f.csv", m=LIVE.scores, rule=1 * LIVE.flagged, truth=LIVE.truth)
+    path = write_columns(tmp_path / "f.csv", m=LIVE.scores, rule=1 * LIVE.flagged, truth=LIVE.truth)
     ran = command("thresholds", path, *FLAG, "--json")
     (best,) = (line for line in ran.records if line.get("best"))
     names = "flagged", "precision", "recall", "f1", "cost"
@@ -119,14 +114,14 @@ def test_the_command_prints_lines_rows_or_a_short_table(tmp_path):
     ],
 )
 def test_it_says_why_there_are_none(columns, words, tmp_path):
-    ran = command("thresholds", file_of(tmp_path / "f.csv", **columns))
+    ran = command("thresholds", write_columns(tmp_path / "f.csv", **columns))
     assert (ran.code, ran.out) == (2, "")
     assert words in ran.err
 
 
 def test_a_scorer_that_the_reference_lacks_is_named_and_the_library_refuses_too(tmp_path):
-    live = file_of(tmp_path / "f.csv", m=LIVE.scores, new=LIVE.scores**2)
-    past = file_of(tmp_path / "past.csv", m=PAST.scores, truth=PAST.truth)
+    live = write_columns(tmp_path / "f.csv", m=LIVE.scores, new=LIVE.scores**2)
+    past = write_columns(tmp_path / "past.csv", m=PAST.scores, truth=PAST.truth)
     ran = command("thresholds", live, "--reference", past, "--json")
     assert {line["classifier"] for line in ran.records} == {"m"}
     assert "no thresholds for new in f" in ran.err

@@ -63,6 +63,11 @@ def write_csv(path, rows):
     return path
 
 
+def write_columns(path, **columns):
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return write_csv(path, [dict(zip(columns, row, strict=True)) for row in rows])
+
+
 def read_csv(path):
     with path.open(encoding="utf-8", newline="") as lines:
         return list(csv.DictReader(lines))

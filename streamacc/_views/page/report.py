@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import basis_of, judged_by
 from streamacc._estimating.truth import Outcomes
+from streamacc._views import verdicts
 from streamacc._views.conditions import notes
 from streamacc._views.page.charts import AgreementMap, HistoryChart, ThresholdChart
 from streamacc._views.page.rendering import render
@@ -39,8 +40,18 @@ class _Section:
         self.whole_chart = HistoryChart.of_whole(view, list(view.history))
         self.curves = ThresholdChart.each(view, self.names)
         self.whole = view.true_domain_headline or view.domain_headline
+        self.verdicts = verdicts.of_segments(view.leading) + verdicts.of_challengers(view.leading)
         drawn = *self.ranked.values(), *view.headlines.values()
         self._longest = max((max((f.value, *(f.interval or ()))) for f in drawn), default=0)
+
+    @property
+    def verdicts_lead(self) -> bool:
+        """They answer what was asked, unless none is decided or the true labels say more."""
+        leading = self.view.leading
+        found = (each.versus for each in leading.classifiers.values())
+        decided = any(versus and versus.verdict != "undecided" for versus in found)
+        compares = any(segment.versus for segment in leading.segments or ())
+        return compares or (decided and not (self.view.truth or self.whole))
 
     def length(self, value: float) -> float:
         """Of a bar, in percent of the longest."""
