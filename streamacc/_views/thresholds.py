@@ -44,10 +44,10 @@ def advice(choice: Choice, criterion: Metric) -> str:
     best, now = choice.best, choice.now
     there, here = (wording.number(criterion, getattr(row, criterion.name)) for row in (best, now))
     if best == now:
-        return f"is best at its present threshold, {written(now)}: {criterion.title} {there}."
+        return f"does best at its present threshold, {written(now)}: {criterion.title} {there}."
     nothing = "" if best.flagged else ", which flags nothing"
     present = f"against {here} at the present {written(now)}"
-    return f"is best at {written(best)}{nothing}: {criterion.title} {there}, {present}."
+    return f"does best at a threshold of {written(best)}{nothing}: {criterion.title} {there}, {present}."
 
 
 def places(rows: list[Threshold]) -> Floats:

@@ -1,5 +1,7 @@
 """What is listed for a threshold is what setting it then gives."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
@@ -77,6 +79,27 @@ def test_by_a_reference_setting_the_best_gives_about_what_was_listed(factor):
     assert listed(best) == pytest.approx(after, rel=0.1)
 
 
+def test_counts_that_were_pickled_and_added_give_the_same_thresholds():
+    reference = {"m": PAST.scores, "truth": PAST.truth}
+    parts = (streamacc.Counts({"m": part}, costs=COSTS) for part in np.split(LIVE.scores, 2))
+    total = sum(pickle.loads(pickle.dumps(part)) for part in parts)
+    whole = streamacc.thresholds({"m": LIVE.scores}, costs=COSTS, reference=reference)
+    assert total.thresholds(reference).rows == whole.rows
+
+
+def test_reviews_of_the_flagged_alone_give_a_precision_but_no_error_and_no_thresholds(tmp_path):
+    config = tmp_path / "config.yaml"
+    queue = "{flagged: {by: m, reported: random, within: 2h}, reported: never}"
+    config.write_text(f"defaults: {{truth: {queue}}}")
+    reviews = {"id": LIVE.ids[LIVE.flagged], "label": LIVE.truth[LIVE.flagged]}
+    flags = "-c", config, "--gold", write_columns(tmp_path / "reviews.csv", **reviews)
+    path = write_columns(tmp_path / "f.csv", id=LIVE.ids, m=LIVE.scores)
+    (row,) = command("estimate", path, *flags, "--csv").rows
+    assert float(row["precision"]) == pytest.approx(reviews["label"].mean(), abs=1e-6)
+    assert (row["error"], row["interval_low"]) == ("", "")
+    assert "reviews tell only of flagged examples" in command("thresholds", path, *flags).err
+
+
 def test_where_flagging_never_pays_the_best_threshold_flags_nothing():
     costs = {"false_positive": 1000, "false_negative": 1}
     best = streamacc.thresholds({"m": LIVE.luck * 0.9}, gold=GOLD, costs=costs).best["m"]
@@ -99,7 +122,7 @@ def test_the_command_prints_lines_rows_or_a_short_table(tmp_path):
     assert float(by_f1["f1"]) == max(float(row["f1"]) for row in rows)
 
     table = command("thresholds", path, *FLAG).out
-    assert f"m is best at {best['threshold']}: cost {best['cost']:.2f}, against" in table
+    assert f"threshold of {best['threshold']}: cost {best['cost']:.2f}, against" in table
     assert len(table.splitlines()) < 25
 
 

@@ -53,7 +53,7 @@ def test_a_fraud_team_sees_cost_recall_and_auc_at_once_and_the_best_threshold(sc
     expect(kappa).to_be_visible()
 
     curve, best = screen.locator(".curve", has_text="timid"), fraud.thresholds.choice("timid").best
-    expect(curve).to_contain_text(f"timid is best at {best.threshold}: cost {best.cost:#.3g}")
+    expect(curve).to_contain_text(f"threshold of {best.threshold}: cost {best.cost:#.3g}")
     points = curve.locator("polyline").last.get_attribute("points").split()
     across, down = np.array([point.split(",") for point in points], float).T
     plot, mark = (curve.locator(part).bounding_box() for part in (".plot", ".mark.good"))
