@@ -47,7 +47,8 @@ def advice(choice: Choice, criterion: Metric) -> str:
         return f"does best at its present threshold, {written(now)}: {criterion.title} {there}."
     nothing = "" if best.flagged else ", which flags nothing"
     present = f"against {here} at the present {written(now)}"
-    return f"does best at a threshold of {written(best)}{nothing}: {criterion.title} {there}, {present}."
+    place = f"a threshold of {written(best)}{nothing}"
+    return f"does best at {place}: {criterion.title} {there}, {present}."
 
 
 def places(rows: list[Threshold]) -> Floats:

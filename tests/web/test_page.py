@@ -159,7 +159,7 @@ def test_each_warning_is_said_once_and_an_alarm_has_its_time_and_steps(page):
     )
     expect(page.locator(".alarm")).to_contain_text("Since 11:48:00 UTC, 12 min ago. bert: The mix")
     expect(page.locator(".alarm li")).to_have_count(3)
-    expect(page.get_by_title("bert and rules agree on 76.0%")).to_have_text("76")
+    expect(page.get_by_title("bert and rules agree on 76.0%")).to_have_text("76 0.50")
 
 
 def test_awkward_names_stay_text_everywhere_and_fit(screen):
