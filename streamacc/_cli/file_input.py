@@ -50,8 +50,10 @@ def add_file_arguments(
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
         meaning = "compare the pass rate at each other value of the column with this one's"
         add("--compare", type=_baseline, action="append", metavar="COLUMN=VALUE", help=meaning)
-    add("--metric", metavar="NAME", help="what the classifiers are judged by (default: error)")
+    add("--metric", metavar="NAME", help="what the domain is judged by (default: error)")
     add("--costs", type=_costs, metavar="COSTS", help=_COSTS)
+    add("--classes", type=_names, metavar="A,B,C", help="in their order (default: those found)")
+    add("--positive", metavar="CLASS", help="which of two --classes is the positive one")
     add("--ordered", action="store_true", default=None, help="the classes are ratings")
     add("--kind", choices=KINDS, help="what the outputs are (default: classes)")
     add("--threshold", type=_share, metavar="T", help="the least positive score (default: 0.5)")
@@ -68,6 +70,10 @@ def _share(text: str) -> float:
     if (number := as_number(text)) is None or not 0 <= number <= 1:
         raise argparse.ArgumentTypeError(f'"{text}" is not a number from 0 to 1, such as 0.5')
     return number
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _costs(text: str) -> dict[str, str]:
@@ -87,12 +93,16 @@ def _baseline(text: str) -> tuple[str, str]:
 def configured(args: argparse.Namespace, config: Config) -> Config:
     """The config with the flags laid over it."""
     if args.config is None:
+        if args.positive and not args.classes:
+            raise ConfigError("--positive: name both classes too, as in --classes fail,pass")
         config = in_one_family(config)
     keys = {
         "kind": args.kind,
         "threshold": args.threshold,
         "metric": args.metric,
         "costs": args.costs,
+        "classes": args.classes,
+        "positive": args.positive,
         "ordered": args.ordered,
         "champion": args.champion,
         "compare": args.compare and dict(args.compare),

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from streamacc._config.config import CALIBRATED
 from streamacc._config.domain import DomainSettings, for_version
 from streamacc._estimating.assess import Assessment
-from streamacc._estimating.figures import FigureBasis, Records, basis_of
+from streamacc._estimating.figures import FigureBasis, Records, basis_of, estimated
 from streamacc._methods.confusion import Measured
 from streamacc._methods.evidence import FEWEST_LABELS, NOT_RANDOM
 from streamacc._metrics import (
@@ -67,7 +67,8 @@ class Thresholds:
             record, measured = each.estimate, each.solution and each.solution.measured
             ranked = [name for name, its in record.classifiers.items() if its.roc_auc is not None]
             if measured and ranked:
-                return cls(record.domain, settings, table, measured, ranked, basis_of(record))
+                basis = estimated(record, ranked[0])[0].basis
+                return cls(record.domain, settings, table, measured, ranked, basis)
         return None
 
     @property

@@ -23,7 +23,7 @@ _OF_SEGMENTS = {
 _ORDER = "better", "higher", "undecided", "equivalent", "lower", "worse"
 _LACKS = {
     "labels": "More labels would decide it.",
-    "traffic": "It needs more examples, since labels for all of these would not decide it.",
+    "traffic": "It needs more examples, since labels for all of these would hardly decide it.",
     "scores": "That metric needs scores from both.",
     "metric": (
         "But one gives some class far less often than the other, which error hardly shows; "
@@ -91,7 +91,8 @@ def _reasons(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
         size, way = _size(versus, versus.difference), "higher" if versus.difference > 0 else "lower"
         gap = f"{size}{unit} {way}" if versus.difference else "no different"
         ends = "" if _size(versus, high - low) == _size(versus, 0) else f" ({_ends(versus)})"
-        said.append(f"Its {_title(versus, estimate)} is {gap}{ends}.")
+        it = "It" if versus.verdict in ("higher", "lower") else f"Its {_title(versus, estimate)}"
+        said.append(f"{it} is {gap}{ends}.")
     elif _is_bounded(versus):
         certain = "With no labels, all that is certain is that their errors are"
         said.append(f"{certain} {difference_text(versus)}{unit}.")
@@ -99,7 +100,7 @@ def _reasons(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
         said.append(f"Up to {_size(versus, versus.margin)}{unit} counts as no difference.")
     if versus.verdict == "undecided":
         if (low > 0 or high < 0) and versus.lacks != "metric":
-            said.append("That may yet be luck: a verdict must hold for more traffic than this.")
+            said.append("That may yet be luck: a verdict asks for more than the interval does.")
         said.append(_lack(versus))
     if isinstance(versus, Versus) and versus.paired is False:
         said.append("Each has its own traffic, so this is fair only if that is split at random.")

@@ -145,6 +145,6 @@ def test_a_verdict_between_segments_is_on_the_first_screen_and_its_names_stay_te
         screen.goto(url)
     expect(on_first_screen(screen.locator(".versus"))).to_have_text(
         f"prompt {views.AWKWARD_NAMES[0]} has a lower prevalence than A. "
-        "Its prevalence is 4.0 points lower (-7.0 to -1.0)."
+        "It is 4.0 points lower (-7.0 to -1.0)."
     )
     assert fits_sideways(screen)
