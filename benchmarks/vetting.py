@@ -18,11 +18,15 @@ from benchmarks.calibrated import HELD_OUT, TUNED_ON
 from benchmarks.datasets import Labelled, baselines, load
 from benchmarks.shifted import Shifted
 from streamacc._config.config import parse_config
+from streamacc._kinds import KINDS
 from streamacc._kinds.classes.ladder import scored_cells
 from streamacc._labels.late.feeds import Feeds
 from streamacc._labels.late.matching import Matches, queued, suspicion
 from streamacc._labels.rows import Rows
-from streamacc._summaries.cells import labels_of
+from streamacc._labels.sample import DrawnLabels
+from streamacc._labels.vetting import traffic
+from streamacc._summaries.cells import coarse, labels_of
+from streamacc._summaries.table import Table
 from streamacc._units import DAY, HOUR
 from streamacc._wire.monitors import Levels
 
@@ -45,6 +49,7 @@ class Feed:
         self.settings, self.times, self.labelled = config.domain("it"), times, labelled
         tickets, every = np.arange(len(times), dtype=np.uint64), np.ones(len(times), bool)
         rows = Rows(examples.classifiers, tickets, times, examples.cells)
+        self._mixes = {}
         self._matches = Matches(
             examples=rows,
             chances=every * 1.0,
@@ -66,6 +71,25 @@ class Feed:
     def is_used(self, until: float) -> bool:
         """In the daemon, which may hold labels back with no warning."""
         return self._seen(until, watched=True).audit(None).labels > 0
+
+    def is_refused_as_answers(self, until: float) -> bool:
+        """Under `audit.random_labels`, which has only the traffic of each hour to compare with."""
+        rows, truth = self._matches.examples, self._matches.truth
+        hours = range(max(0, int((until - _SPAN) // HOUR)), int(until // HOUR))
+        own = self.labelled & (until - _SPAN < self.times) & (self.times <= until)
+        unasked, no_model = np.zeros(own.sum()), np.zeros((own.sum(), 2))
+        labels = DrawnLabels.of(KINDS["classes"], rows[own], truth[own], unasked, no_model)
+        mixes = [self._mix(hour) for hour in hours]
+        return bool(traffic.usable(labels, mixes, self._window(until), self.settings)[1])
+
+    def _window(self, end: float) -> Table:
+        rows = self._matches.examples[(end - HOUR < self.times) & (self.times <= end)]
+        return Table.of(rows.classifiers, coarse(rows.cells))
+
+    def _mix(self, hour: int) -> dict:
+        if hour not in self._mixes:
+            self._mixes[hour] = traffic.mix_by_name(self._window(HOUR * (hour + 1)), 2)
+        return self._mixes[hour]
 
     def _seen(self, until: float, watched: bool) -> Feeds:
         span = self._matches[(until - _SPAN < self.times) & (self.times <= until)]
@@ -112,6 +136,7 @@ class World:
 
 STEADY, REVIEWED = World(RANDOM), World(QUEUE, rate=lambda _: 0.8)
 NIGHTLY = replace(STEADY, positives=lambda t: np.where(at_night(t), 0.1, 0.01))
+SMALL = replace(NIGHTLY, rate=lambda t: 0.9 * in_office_hours(t), per_day=300)
 SOUND = {
     "A tenth of the examples": STEADY,
     "One positive in 5,000": replace(STEADY, positives=lambda _: 0.0002),
@@ -119,9 +144,6 @@ SOUND = {
     "Ten times the positives at night": NIGHTLY,
     "The same, labelled only in office hours": replace(
         NIGHTLY, rate=lambda t: 0.3 * in_office_hours(t)
-    ),
-    "The same, with 300 examples a day": replace(
-        NIGHTLY, rate=lambda t: 0.9 * in_office_hours(t), per_day=300
     ),
     "Attacks of a day, with 30% positives and five times the labels": replace(
         STEADY,
@@ -159,26 +181,34 @@ FAULTS = {
 
 
 def sound_feeds(days: int, looks: int) -> Iterator[list[str]]:
-    """Looks are spread evenly, but for one after each of the first 50 labels."""
+    """One look after each of the first 50 labels, and the others evenly spread."""
     for seed, (name, world) in enumerate(SOUND.items()):
         feed = world.feed(days, seed)
         times = [*feed.times[feed.labelled][:50], *np.linspace(HOUR, days * DAY, looks)]
-        yield [name, f"{sum(map(feed.is_refused, times))} of {len(times):,}"]
+        as_answers = sum(map(feed.is_refused_as_answers, times)) if world.truth is RANDOM else ""
+        yield [name, f"{len(times):,}", str(sum(map(feed.is_refused, times))), str(as_answers)]
+    # The verdict changes only when an example comes or goes, so more looks would find no more.
+    feed = SMALL.feed(days // 2, len(SOUND))
+    name = f"Office hours and 300 examples a day, after every example for {days // 2} days"
+    yield [name, f"{len(feed.times):,}", str(sum(map(feed.is_refused, feed.times))), ""]
 
 
-def labels_until(feed: Feed, start: float, refused: bool) -> float:
+def labels_until(feed: Feed, is_refused: Callable, start: float, refused: bool) -> float:
     """How many labels come after that time before the warning is raised, or clears."""
     times = feed.times[feed.labelled & (start <= feed.times) & (feed.times < start + _SPAN)]
     counts = np.unique(np.geomspace(1, len(times), 40).astype(int)).tolist()
-    return next((n for n in counts if feed.is_refused(times[n - 1]) == refused), math.inf)
+    return next((n for n in counts if is_refused(feed, times[n - 1]) == refused), math.inf)
 
 
 def faulty_feeds(draws: int) -> Iterator[list[str]]:
     for name, (world, fault) in FAULTS.items():
         feeds = [world.feed(21, seed, fault) for seed in range(draws)]
-        raised = [labels_until(feed, _SPAN, refused=True) for feed in feeds]
-        cleared = [labels_until(feed, 2 * _SPAN, refused=False) for feed in feeds]
-        yield [name, *(f"{np.median(n):.0f} ({max(n):.0f})" for n in (raised, cleared))]
+        cells = []
+        for way in [Feed.is_refused, Feed.is_refused_as_answers][: 1 + (world.truth is RANDOM)]:
+            raised = [labels_until(feed, way, _SPAN, refused=True) for feed in feeds]
+            cleared = [labels_until(feed, way, 2 * _SPAN, refused=False) for feed in feeds]
+            cells.append(f"{np.median(raised):.0f}, {np.median(cleared):.0f}")
+        yield [name, *cells, ""][:3]
 
 
 def real_sets() -> Iterator[Labelled]:
@@ -240,8 +270,13 @@ def main() -> None:
     parser.add_argument("--looks", type=int, default=1000, help="at it, in that time")
     parser.add_argument("--draws", type=int, default=5, help="of each fault, and each set's labels")
     args = parser.parse_args()
-    print_table(["Sound labels", "Looks that refuse them"], sound_feeds(args.days, args.looks))
-    headings = ["A fault", "Labels until the warning", "Sound labels until it clears"]
+    headings = ["Sound labels", "Looks", "Warnings, as late labels", "As `random_labels`"]
+    print_table(headings, sound_feeds(args.days, args.looks))
+    headings = [
+        "Labels until the warning, and until it clears",
+        "As late labels",
+        "As `random_labels`",
+    ]
     print_table(headings, faulty_feeds(args.draws))
     print_table(["Not used in the daemon, on a file", *map(str, SIZES)], real_outputs(args.draws))
 

@@ -1,8 +1,13 @@
 """Labels on the answers topic that `audit.random_labels` calls random."""
 
+from pathlib import Path
+
+import msgspec
 import pytest
 
 from streamacc._units import HOUR
+from streamacc._wire.framing import unpack
+from streamacc._wire.state import State, StateKey
 from tests.support.labelled import WAYS, Batch
 from tests.support.stream import Stages, codes
 
@@ -37,6 +42,17 @@ def test_it_outlasts_a_restart_and_clears_when_the_feed_is_mended():
     stages.step(HOUR)
     found = played(stages, mended := Batch.of(3000, 1), "random")
     assert (codes(found), found.audit.labels) == (set(), len(mended.labels("random")))
+
+
+def test_the_stored_mix_of_the_traffic_still_opens():
+    """Never regenerate the sample. It has 30 reviews, and the mix of their 2,000 examples."""
+    stored = msgspec.msgpack.decode(Path(__file__).with_name("traffic-1.msgpack").read_bytes())
+    stages = Stages(audit={"random_labels": True})
+    stages.state = {StateKey.unpack(key): unpack(value, State) for key, value in stored}
+    stages.now += HOUR
+    stages.restart()
+    stages.send({"outputs": {"prod": 0.9}})
+    assert "labels_not_random" in codes(stages.step())
 
 
 def test_labels_that_lag_behind_a_change_in_the_traffic_are_used():

@@ -103,6 +103,15 @@ def test_labels_that_are_what_it_says_give_the_error(estimate, truth, way):
     assert found.errors["prod"] == pytest.approx(error, abs=0.006)
 
 
+def test_not_even_the_first_labels_of_one_class_give_a_figure():
+    """Half of the examples are positive, so these look much like a random sample."""
+    stages = Stages(truth=RANDOM)
+    for seed in range(25):
+        found = played(stages, Batch.of(16, seed, positives=0.5, skill=3.5), "positives")
+        assert not found.errors
+    assert "`truth: {reported: positives, within: 30d}`" in warning(found)
+
+
 @pytest.mark.parametrize(("way", "warned"), [("reviews", True), ("all", False)])
 def test_a_queue_is_noticed_before_within_has_passed(way, warned):
     assert bool(warning(played(Stages(truth=POSITIVES), Batch.of(2000), way))) == warned

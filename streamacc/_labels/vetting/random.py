@@ -16,7 +16,7 @@ from streamacc._summaries.cells import Floats
 
 _TOLERABLE = 1.1  # a ratio between the rates of labels in a group and outside it
 _FEW = 20  # labels, short of which a lesser doubt holds them back
-_ODD_ALONE = 0.1  # evidence in each label, by which those of one class wait for another
+_ODD_ALONE = 0.04  # evidence in each label, by which those of one class wait for another
 _RARE = 0.001  # a share of positives that may be real, however many examples are flagged
 _MIXED = -1
 
@@ -84,9 +84,10 @@ class RandomSample:
 
     def _can_be_trusted(self, first: int) -> bool:
         """The first labels of a review queue would give a wild figure before they are proof."""
-        if not (labels := self._sizes[first:].sum()):
+        truth = self._labels.between(first, self.blocks).truth
+        if not (labels := len(truth)):
             return False
-        if self._of_one_class(first, _ODD_ALONE * labels):
+        if (truth == truth[0]).all() and self._of_one_class(first, _ODD_ALONE * labels):
             return False
         evidence = self._evidence(first, self.blocks)
         evidence[:, mix.FIRST_BIN : mix.FIRST_CLASS] = 0  # some bin is always a rare one
