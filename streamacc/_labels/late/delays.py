@@ -42,7 +42,8 @@ class Delays:
             self.delivered = float(since[heard.argmax()])
 
         some = slice(None, None, 1 + len(times) // _MOST_LABELS)
-        times, instant = times[some], _INSTANT * within
+        self.instant = instant = _INSTANT * within  # over which F rises for labels of one delay
+        times = times[some]
         longest = np.minimum(heard[some] - times, within)
         least = longest.min(initial=0) - instant
         shortest = np.clip(since[some] - times, least, longest - instant)

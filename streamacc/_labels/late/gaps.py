@@ -69,7 +69,7 @@ class Feed:
             if not before and length <= min(within, usual * _UNUSUAL if is_over else usual):
                 continue
             at = math.nextafter(b, a)
-            due = self._share_by(at) - self._share_by(a)
+            due = self._share_by(b - self._curve.instant) - self._share_by(a)
             whole = self._share_by(edges[-2] if is_over else b)
             # A batch brings young examples all their labels, which would make the rest look short.
             telling = whole >= (_NEARLY_ALL if is_over else 0)
