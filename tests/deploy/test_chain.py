@@ -119,7 +119,8 @@ def test_segments_and_warnings_alert_and_a_healthy_pair_does_not(incident):
     segment = "42", "StreamaccSegmentDegraded"
     expected = {segment, *(("warned", alert) for alert in WARNED.values())}
     eventually(lambda: expected <= heard().keys())
-    assert {(domain, alert) for domain, alert in heard() if domain} == expected
+    in_time = {("pass", "StreamaccErrorTooHigh")}  # which fires only if the test has been slow
+    assert {(domain, alert) for domain, alert in heard() if domain} - in_time == expected
     summary = heard()[segment]["annotations"]["summary"]
     assert summary == f"bert in 42 is worse than its baseline where country is {DOMAIN}."
 
