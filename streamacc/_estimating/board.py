@@ -80,9 +80,8 @@ class DomainView:
         """Of a classifier, or else of the domain as a whole."""
         known = self.true_metrics
         if classifier is None:
-            return figures.true(
-                self.leading, None, SimpleNamespace(**known.of_domain if known else {})
-            )
+            whole = known.of_domain if known else {}
+            return figures.true(self.leading, None, SimpleNamespace(**whole))
         if not self.truth or classifier not in self.truth:
             return []
         metric = error if kind_named(self.leading.kind).right_or_wrong else rmse

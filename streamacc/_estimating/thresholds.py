@@ -124,15 +124,14 @@ class Thresholds:
             flagged, found = np.append(0, flagged), np.append(0, found)
         low, high = self.settings.score_range(name) or (0, 1)
         gaps = -np.diff(edges, append=-np.inf)
+        sums = zip(flagged.cumsum(), found.cumsum(), strict=True)
         counts = {}
-        for edge, gap, *sums in np.array(
-            [edges, gaps, flagged.cumsum(), found.cumsum()]
-        ).T.tolist():
+        for edge, gap, from_there_up in zip(edges.tolist(), gaps, sums, strict=True):
             threshold = self._in_range(name, edge)
             # Near the ends of a `range`, edges are closer than a threshold can tell apart.
             reached = (reached_by_float32(threshold) - low) / (high - low)
             if abs(reached - reached_by_float32(edge)) <= _ROUNDING * gap:
-                counts[threshold] = sums[0], sums[1]
+                counts[threshold] = from_there_up
         if (steps := self.table.score_counts().get(name)) is None or steps[BARE_STEPS[0]]:
             counts.pop(low, None)  # a bare 0 is a label, which no threshold flags
         return counts
