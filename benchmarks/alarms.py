@@ -1,4 +1,4 @@
-"""Whether one model's faults are named, with a reference and late labels, and healthy twins are not.
+"""Whether one model's faults are named, by a reference and late labels, and its twins are not.
 
     STREAMACC_DATA=path/to/data python -m benchmarks.alarms [--runs N] [--days N]
 
@@ -51,8 +51,11 @@ def real_classes() -> Model:
 
 
 def worse_by(model: Model, points: float) -> Model:
-    error = ((model.outputs >= 0.5) != model.truth).mean()
-    return model.mistaking(points / 100 / (1 - 2 * error))
+    def error(of: Model) -> float:
+        wrong = (of.outputs >= 0.5) != of.truth
+        return of.mix @ (np.bincount(of.truth, wrong) / np.bincount(of.truth))
+
+    return model.mistaking(points / 100 / (error(model.mistaking(1)) - error(model)))
 
 
 def scenarios(data: str, seed: int) -> Iterator[tuple[Model, Fault]]:

@@ -35,7 +35,7 @@ from streamacc._wire.state import EntryKind
 R = TypeVar("R", Estimate, Segment)
 
 _LOOKS = 12  # in a window
-_FALSE_ALARMS = 5e-5  # at one look, for a domain; and as many again for all its segments
+_FALSE_ALARMS = 2e-4  # at one look, for a domain; and as many again for all its segments
 _MOST_RETIRED = 2  # versions of a model
 _REFERENCE = "reference"
 
