@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
+from streamacc._config.objectives import Objective, check_objectives
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._metrics import METRIC_NAMED, Confusion, Metric, Priced, Ranking, Ratings, Scale
 from streamacc._summaries.segments import MOST_COUNTED, SegmentKey
@@ -126,6 +127,7 @@ class DomainSettings:
     ordered: bool = False
     costs: Costs | None = None
     metric: str | None = None
+    objectives: dict[str, Objective | None] = field(default_factory=dict)  # by metric
     aliases: dict[str, str | dict[str, str]] = field(default_factory=dict)  # or a classifier's own
     abstain: tuple[str, ...] = ()
     max_binned: int = 5
@@ -151,6 +153,7 @@ class DomainSettings:
         self._check_classes()
         self._check_scores()
         self._check_metric()
+        check_objectives(self.objectives)
         check_methods(self.methods)
         if any(len(set(group)) < 2 for group in self.groups):
             raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
@@ -197,7 +200,9 @@ class DomainSettings:
     @property
     def watched_metrics(self) -> list[Metric]:
         """Those that its classifiers are judged by."""
-        return [metric for metric in [self.judged_by] if metric.of_classifier and metric.better]
+        aimed_at = (METRIC_NAMED[name] for name, objective in self.objectives.items() if objective)
+        metrics = dict.fromkeys([self.judged_by, *aimed_at])
+        return [metric for metric in metrics if metric.of_classifier and metric.better]
 
     @cached_property
     def baselines(self) -> dict[str, SegmentKey]:

@@ -32,7 +32,7 @@ from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, largest
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.framing import MOST_BYTES
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,8 @@ class Assessment:
     solution: Solution | None
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
     listed: bool = True  # if not, it is only for the views
-    labels: TrueLabels | None = None  # the fresh ones that its domain had
+    table: Table = field(default_factory=lambda: EMPTY)
+    evidence: Evidence = field(default_factory=Evidence)  # as far as it was fit to use
 
 
 def assess(
@@ -151,7 +152,7 @@ class _Case:
         if witnesses := None if method.uses_evidence else self._witnesses:
             warnings += witnesses.warnings
         segments = self._problem.segments if name in (self._listed[0], CALIBRATED) else {}
-        listed, labels = name in self._listed, self._problem.evidence.labels
+        listed = name in self._listed
         if isinstance(outcome, Solution):
             try:
                 if witnesses:
@@ -163,7 +164,7 @@ class _Case:
                 outcome, warnings = without_habits(outcome, warnings)
                 doubts = warnings + self._screening.for_method(method).warnings
                 estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
-                found = Assessment(estimate, outcome, segments, listed, labels)
+                found = Assessment(estimate, outcome, segments, listed)
                 self._found[name] = self._beside_queue(found) if method.uses_evidence else found
                 return
             except Refusal as refusal:
@@ -173,7 +174,7 @@ class _Case:
         estimate = self._recorder.refused(
             name, outcome, warnings + self._screening.warnings, segments
         )
-        self._found[name] = Assessment(estimate, None, segments, listed, labels)
+        self._found[name] = Assessment(estimate, None, segments, listed)
 
     def _beside_queue(self, found: Assessment) -> Assessment:
         """Drift and audits get no solution whose classes are a guess."""
@@ -186,7 +187,8 @@ class _Case:
     def assessments(self) -> list[Assessment]:
         """Beside `calibrated`, a default method that has nothing to say is left out."""
         names = [name for name in self.methods if name in self._listed or name == CALIBRATED]
-        leading, *others = map(self._found.__getitem__, names)
+        table, evidence = self._problem.table, self._problem.evidence
+        leading, *others = (replace(self._found[n], table=table, evidence=evidence) for n in names)
         if not self._settings.methods and names[0] == CALIBRATED:
             others = [found for found in others if found.estimate.status in ("ok", "failed")]
         return [leading, *others]

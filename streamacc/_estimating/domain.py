@@ -16,6 +16,7 @@ from streamacc._estimating.board import DomainView, Refresh
 from streamacc._estimating.finish import finish
 from streamacc._estimating.history import HistoryKeeper
 from streamacc._estimating.last_solve import LastSolve
+from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._estimating.window import PaneWindow, WindowView
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.store import LabelStore
@@ -43,7 +44,9 @@ class OwnedDomain:
         self._monitors = self._drift, SegmentMonitor(config, domain)
         self._history = HistoryKeeper(config, domain)
         self._figures = FigureMonitor(config, domain, self._drift)
-        self._durable: list[Durable] = [*self._monitors, self._figures, self._labels, self._history]
+        self._objectives = Objectives(config.domain(domain), watched=True)
+        keepers = self._figures, self._labels, self._history, self._objectives
+        self._durable: list[Durable] = [*self._monitors, *keepers]
         self._outdated: list[StateKey] = []
         self._evidence = Evidence()
         self._last = LastSolve()
@@ -158,9 +161,8 @@ class OwnedDomain:
         monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
         founded = self._founded(table, counted, now)
         monitors.append(partial(self._figures.observe, window=observed, founded=founded))
-        return finish(
-            found, table, settings, report, (view.start, now), warnings, monitors, view.rejected
-        )
+        watching = monitors, view.rejected, self._objectives
+        return finish(found, table, settings, report, (view.start, now), warnings, *watching)
 
     def _founded(self, table: Table, counted: float, now: float) -> Founded | None:
         for found in self._last.assessments:

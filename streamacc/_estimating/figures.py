@@ -200,9 +200,11 @@ def of_domain(records: Records) -> list[Figure]:
     return next(filter(None, each), [])
 
 
-def of_segments(records: Records) -> Iterator[tuple[Segment, list[Figure], _Each]]:
+def of_segments(
+    records: Records, every_class: bool = False
+) -> Iterator[tuple[Segment, list[Figure], _Each]]:
     """Each segment of the best-founded record that has any: its figures, and its classifiers'."""
     record = next((r for r in _best_founded_first(records) if r.segments), records[0])
     for segment in record.segments or ():
-        each = {name: estimated(record, name, segment) for name in segment.classifiers}
+        each = {name: estimated(record, name, segment, every_class) for name in segment.classifiers}
         yield segment, estimated(record, None, segment, every_class=True), each

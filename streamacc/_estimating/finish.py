@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
+from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._estimating.thresholds import Thresholds
 from streamacc._labels.audited import Report, with_audit
 from streamacc._labels.comparing.plan import Comparison
@@ -27,6 +28,7 @@ def finish(
     warnings: tuple[Notice, ...] = (),
     monitors: Iterable[Callable[[Estimate], Estimate]] | None = None,
     rejected: Rejected | None = None,
+    objectives: Objectives | None = None,
 ) -> DomainView:
     """`report` is that of the domain's labels. Only a window that is watched has `monitors`."""
     estimates = [assessment.estimate for assessment in assessments]
@@ -53,8 +55,10 @@ def finish(
         leading = with_audit(leading, report)
     if comparison := Comparison.of(settings, table, watched=monitors is not None):
         found = report.differences if report else {}
-        if comparison.beside_reviews and not found and (labels := assessments[0].labels):
+        if comparison.beside_reviews and not found and (labels := assessments[0].evidence.labels):
             found = beside_reviews(comparison, table, labels)
         leading = Verdicts(comparison, table, found).added_to(leading)
+    records = leading, *others, *filter(None, [unlisted])
+    leading = (objectives or Objectives(settings)).judged(records, assessments)
     thresholds = Thresholds.of(assessments, table, settings)
     return DomainView((leading, *others), unlisted=unlisted, thresholds=thresholds)

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from streamacc._results import Breach
 from streamacc._summaries.segments import SegmentKey
 
 StoredTags: TypeAlias = dict[str, bytes]  # by field: each row's tag, little-endian
@@ -225,6 +226,10 @@ class GapBlock(Entry):
     start: float
     end: float
     snapshots: list[Snapshot]
+
+
+class StoredBreach(Entry):
+    breach: Breach  # as it began
 
 
 class StoredHistory(Entry):

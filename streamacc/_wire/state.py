@@ -9,7 +9,7 @@ from streamacc._methods.posterior import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
 EntryKind: TypeAlias = Literal[
-    "listing", "model", "audit", "drift", "history", "segments", "figures"
+    "listing", "model", "audit", "drift", "history", "segments", "figures", "objectives"
 ]
 
 

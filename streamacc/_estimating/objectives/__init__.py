@@ -1,0 +1,1 @@
+"""Holds the best-founded figures to the limits that the config sets."""

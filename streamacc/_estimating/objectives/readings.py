@@ -1,0 +1,79 @@
+"""Pairs each limit of a domain's objectives with the figures that it is for."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from streamacc._config.domain import DomainSettings, unversioned
+from streamacc._config.spelling import spelling
+from streamacc._estimating.figures import Figure, Records, of_classifier, of_domain, of_segments
+from streamacc._results import Bound, Breach, SegmentName
+
+
+class Reading(NamedTuple):
+    figure: Figure
+    bound: Bound
+    limit: float
+
+    def margin(self, value: float) -> float:
+        """How far a value is within the limit. It is negative for one that misses it."""
+        return value - self.limit if self.bound == "min" else self.limit - value
+
+    @property
+    def missed(self) -> bool:
+        return self.margin(self.figure.value) < 0
+
+    def breach(self) -> Breach:
+        figure, segment = self.figure, self.figure.segment
+        return Breach(
+            metric=figure.metric.name,
+            classifier=figure.classifier,
+            class_name=figure.class_name,
+            segment=SegmentName(segment.field, segment.value, segment.pooled) if segment else None,
+            value=figure.value,
+            interval=figure.interval,
+            bound=self.bound,
+            limit=self.limit,
+            basis="labels" if figure.basis in ("audit", "truth") else figure.basis,
+            labels=figure.labels,
+            label_age=figure.label_age,
+        )
+
+
+def readings(records: Records, settings: DomainSettings) -> list[Reading]:
+    """The domain's, and then its segments'."""
+    return [
+        Reading(figure, bound, limit)
+        for figure in _figures(records)
+        if (objective := settings.objectives.get(figure.metric.name))
+        and covers(settings, figure.metric.name, figure.classifier, figure.class_name)
+        for bound, limit in objective.limits.items()
+    ]
+
+
+def _figures(records: Records) -> Iterator[Figure]:
+    positive = records[0].positive
+    records = [replace(record, positive=None) for record in records]  # to be given both classes
+    yield from of_domain(records)
+    for name in records[0].classifiers:
+        for figure in of_classifier(records, name, every_class=True):
+            audited = figure.metric.by_class and figure.basis == "audit"
+            yield replace(figure, class_name=positive) if audited else figure
+    for _, whole, classifiers in of_segments(records, every_class=True):
+        yield from whole
+        for figures in classifiers.values():
+            yield from figures
+
+
+def covers(settings: DomainSettings, metric: str, classifier: str | None, name: str | None) -> bool:
+    """Whether an objective is for that metric, of that classifier and the class of that `name`."""
+    if not (objective := settings.objectives.get(metric)):
+        return False
+    named = objective.classifiers
+    if classifier and named and classifier not in named and unversioned(classifier) not in named:
+        return False
+    if name is None or not objective.classes:
+        return name is None or settings.known_positive in (None, name)
+    numbers = [settings.class_numbers.get(spelling(each)) for each in objective.classes]
+    return settings.class_numbers.get(spelling(name), -1) in numbers
