@@ -14,6 +14,7 @@ from streamacc._config.sections import KafkaSettings
 from streamacc._counting.dry_run import DryRun, Interpretation
 from streamacc._errors import ConfigError, InputError
 from streamacc._estimating.restarts import restarts
+from streamacc._estimating.unused import unused_in_deployment, unused_settings
 from streamacc._files.references import with_checked_references
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
@@ -34,6 +35,7 @@ from streamacc._records.record import Incoming
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from streamacc._views.terminal import printable
+from streamacc._views.wording import counted
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.state import MonitorEntry, State, StateKey
@@ -48,6 +50,7 @@ def main(args: argparse.Namespace, config: Config) -> int:
     schemas, topics = SchemaStore(config), (*kafka.input_topics, *kafka.truth_topics)
     readers = {topic: TopicReader(config, topic, schemas) for topic in topics}
     _say(f"config      ok: {args.config or 'the defaults'}")
+    _report_unused(config)
     with clients.connected(kafka):
         protocol = kafka.client.get("security_protocol", "PLAINTEXT").upper()
         _say(f"connection  ok: {', '.join(kafka.bootstrap_servers)} over {protocol}")
@@ -77,6 +80,22 @@ def main(args: argparse.Namespace, config: Config) -> int:
     if unreadable:
         raise InputError(f"none of the latest records would count in {', '.join(unreadable)}")
     return 0
+
+
+def _report_unused(config: Config) -> None:
+    """The defaults are those of every domain that has no entry."""
+    entries = {"defaults": config.all_domain_settings[0]}
+    entries |= {f"domains.{name}": config.domain(name) for name in config.domains}
+    places: dict[tuple[str, str], list[str]] = {}
+    for place, settings in entries.items():
+        found = unused_settings(settings, has_labels=settings.takes_labels, watched=True)
+        for unused in (found | unused_in_deployment(config, settings)).items():
+            places.setdefault(unused, []).append(place)
+    if places:
+        _say(f"settings    {counted(len(places), 'setting')} can have no effect")
+    for (key, why), (first, *others) in places.items():
+        where = "a domain that has no entry" if first == "defaults" else first
+        _say(f"  {key} in {where}" + f" and {len(others):,} more" * bool(others) + f": {why}")
 
 
 def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:

@@ -60,11 +60,15 @@ def _follow(
 
 
 def _screen(views: Mapping[str, DomainView], most: int | None = None) -> RenderableType:
-    """A terminal shows only the top, so domains with a degraded classifier come first."""
+    """A terminal shows only the top, so domains that are degraded or in breach come first."""
     if not views:
         return Text("No estimates yet.")
     newest = max(view.leading.time.timestamp() for view in views.values())
     moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest))
     heading = Text(f"{len(views):,} domain{'s' * (len(views) != 1)}, as of {moment}\n", "dim")
-    shown = sorted(views, key=lambda domain: condition_of(views[domain]) != "degraded")[:most]
+    shown = sorted(views, key=lambda domain: not _is_alarming(views[domain]))[:most]
     return Group(heading, render({domain: views[domain] for domain in shown}))
+
+
+def _is_alarming(view: DomainView) -> bool:
+    return bool(view.leading.breaches) or condition_of(view) in ("degraded", "segment_degraded")

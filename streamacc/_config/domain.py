@@ -194,6 +194,11 @@ class DomainSettings:
         return tuple(sorted(self.classes, key=lambda name: name == self.known_positive))
 
     @property
+    def takes_labels(self) -> bool:
+        """Fresh ones, from an audit or as they come."""
+        return bool(self.truth or self.audit.enabled)
+
+    @property
     def judged_by(self) -> Metric:
         return METRIC_NAMED[self.metric or KIND_RULES[self.kind].metrics[0]]
 
@@ -257,6 +262,8 @@ class DomainSettings:
         """Those that a setting says something of, each with such a key."""
         by_key = {"aliases": self._own_aliases, "groups": chain.from_iterable(self.groups)}
         by_key |= {key: getattr(self, key) for key in ("derived", "range", "thresholds", "missing")}
+        by_key["drift.pinned"] = self.drift.pinned
+        by_key |= {f"objectives.{m}": it.classifiers for m, it in self.objectives.items() if it}
         return {name: key for key, names in by_key.items() for name in names if name != PEOPLE}
 
     def aliases_of(self, classifier: str = "") -> dict[str, str]:

@@ -26,7 +26,7 @@ from streamacc._methods.contract import (
     Solution,
 )
 from streamacc._methods.derived import Witnesses
-from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence, TrueLabels
+from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._methods.segments import by_agreement

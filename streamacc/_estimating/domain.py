@@ -161,7 +161,8 @@ class OwnedDomain:
         monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
         founded = self._founded(table, counted, now)
         monitors.append(partial(self._figures.observe, window=observed, founded=founded))
-        watching = monitors, view.rejected, self._objectives
+        unmerged = partial(self._labels.comparable, counted, now)
+        watching = monitors, view.rejected, partial(self._objectives.judged, unmerged=unmerged)
         return finish(found, table, settings, report, (view.start, now), warnings, *watching)
 
     def _founded(self, table: Table, counted: float, now: float) -> Founded | None:

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
+from streamacc._estimating.figures import Records
 from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._estimating.thresholds import Thresholds
+from streamacc._estimating.unused import unused_notice
 from streamacc._labels.audited import Report, with_audit
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.comparing.review_queue import beside_reviews
@@ -28,7 +30,7 @@ def finish(
     warnings: tuple[Notice, ...] = (),
     monitors: Iterable[Callable[[Estimate], Estimate]] | None = None,
     rejected: Rejected | None = None,
-    objectives: Objectives | None = None,
+    objectives: Callable[[Records, Sequence[Assessment]], Estimate] | None = None,
 ) -> DomainView:
     """`report` is that of the domain's labels. Only a window that is watched has `monitors`."""
     estimates = [assessment.estimate for assessment in assessments]
@@ -59,6 +61,8 @@ def finish(
             found = beside_reviews(comparison, table, labels)
         leading = Verdicts(comparison, table, found).added_to(leading)
     records = leading, *others, *filter(None, [unlisted])
-    leading = (objectives or Objectives(settings)).judged(records, assessments)
+    leading = (objectives or Objectives(settings).judged)(records, assessments)
+    if notice := unused_notice(records, assessments[-1], settings, watched=monitors is not None):
+        leading = replace(leading, warnings=(*leading.warnings, notice))
     thresholds = Thresholds.of(assessments, table, settings)
     return DomainView((leading, *others), unlisted=unlisted, thresholds=thresholds)

@@ -68,6 +68,8 @@ class Sample:
 
     def moved_by(self, shares: Floats) -> Floats:
         """If each row's positives grew by a share of themselves: one for each column of those."""
+        if not shares.any():
+            return np.zeros(1)
         slopes = np.diff(self._influence[self.said, :2])[:, 0]
         moves: Floats = (self.count * self.weight * self.truths[:, 1] * slopes) @ shares
         return moves

@@ -1,7 +1,10 @@
 """A missed objective in words."""
 
+from msgspec.structs import astuple
+
 from streamacc._metrics import METRIC_NAMED
 from streamacc._results import Breach, Estimate, SegmentName
+from streamacc._summaries.segments import SegmentKey
 from streamacc._views import wording
 
 
@@ -18,6 +21,23 @@ def sentence(breach: Breach, record: Estimate) -> str:
         side = "not yet clear of"
     figure = f"{whose} {what} is {text(breach.value)}{where(breach.segment)}"
     return f"{figure}, {side} its {limit} of {text(breach.limit)}"
+
+
+def name(breach: Breach) -> str:
+    """As in "prod recall land=DE"."""
+    segment = breach.segment and SegmentKey(*astuple(breach.segment))
+    return " ".join(map(str, filter(None, (breach.classifier, breach.metric, segment))))
+
+
+def distinct(record: Estimate) -> list[Breach]:
+    """A segment's is left out where the whole domain has the same one."""
+
+    def what(breach: Breach) -> tuple[str | None, ...]:
+        return breach.metric, breach.bound, breach.classifier, breach.class_name
+
+    found = record.breaches or ()
+    whole = {what(breach) for breach in found if breach.segment is None}
+    return [breach for breach in found if breach.segment is None or what(breach) not in whole]
 
 
 def where(segment: SegmentName | None) -> str:

@@ -16,8 +16,8 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import Figure, of_metric
 from streamacc._kinds import kind_named
 from streamacc._metrics import Metric
-from streamacc._results import Drift
-from streamacc._views import grids, thresholds, verdicts, wording
+from streamacc._results import Drift, Estimate
+from streamacc._views import breaches, grids, thresholds, verdicts, wording
 from streamacc._views.conditions import Note, is_degraded, notes
 from streamacc._views.grids import FieldGrids, Grid, GridCell, GridColumn, figure_column
 
@@ -76,6 +76,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
     yield _heading(view, *wording.facts(view))
     for whole in filter(None, (view.true_domain_headline, view.domain_headline)):
         yield _claim(whole, view)
+    yield from _breaches(leading)
     yield from _verdicts(verdicts.of_segments(leading))
     said = set(map(wording.basis_text, view.headlines.values()))
     if usual := said.pop() if len(said) == 1 else "":
@@ -91,6 +92,18 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         yield Text(printable(kappas))
     yield from map(_note, notes(view))
     yield Text()
+
+
+def _breaches(record: Estimate) -> Iterator[Text]:
+    if record.breaches == () and record.status == "ok":
+        yield Text("No objective is shown to be missed.", "dim")
+    shown = breaches.distinct(record)
+    for breach in shown[:_MOST_VERDICTS]:
+        since = f", since {wording.moment(breach.since, record.time)}" if breach.since else ""
+        said = f"{breaches.sentence(breach, record)}, {wording.BASES[breach.basis]}{since}."
+        yield Text.assemble(("Objective missed: ", "bold red"), printable(said))
+    if len(shown) > _MOST_VERDICTS:
+        yield Text(f"The record lists {len(shown) - _MOST_VERDICTS:,} more.", "dim")
 
 
 def _claim(figure: Figure, view: DomainView) -> Text:
@@ -243,6 +256,9 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     said = [notes(view) for view in periods]
     codes = [" ".join(dict.fromkeys(note.notice.code for note in each)) for each in said]
     noted = [GridColumn("notes", "", [GridCell(each, tone="doubt") for each in codes])] * any(codes)
+    missed = [", ".join(map(breaches.name, breaches.distinct(v.leading)[:3])) for v in periods]
+    if any(missed):
+        noted.insert(0, GridColumn("missed", "", [GridCell(each, tone="bad") for each in missed]))
     sizes = grids.count_column("examples", [view.leading.window.examples for view in periods])
     starts = _written([view.leading.window.start or view.leading.time for view in periods])
     names = sorted({name for view in periods for name in view.leading.classifiers})

@@ -56,6 +56,7 @@ EFFECTS = {
     "defaults: {ordered: true}": "",
     "defaults: {costs: {false_positive: 1, false_negative: 9}}": "",
     "defaults: {metric: recall}": "",
+    "defaults: {objectives: {error: {max: 0.1}}}": "",
     "defaults: {aliases: {odd: 1}}": "",
     "defaults: {abstain: [odd]}": "",
     "defaults: {max_binned: 0}": "",
@@ -130,7 +131,9 @@ def outcome(*settings):
     stream, seen = Stream(**config), []
     for minute in range(10):
         stream.send(*traffic(minute, stream.now)).refresh(after=60)
-        seen += [e.to_dict() | {"solver": None} for e in stream.published.estimates.values() if e]
+        for record in (e.to_dict() for e in stream.published.estimates.values() if e):
+            warnings = [each for each in record["warnings"] if each["code"] != "unused_setting"]
+            seen.append(record | {"solver": None, "warnings": warnings})
         for request in stream.published.requests:
             seen.append(request.context)
             stream.answer(domain=request.domain, id=request.id, label=1)

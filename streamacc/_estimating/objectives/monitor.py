@@ -1,7 +1,8 @@
 """Lists what misses its objective. In a stream, a breach stands until it is clearly over."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,8 +11,10 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.verdict import z_of
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.figures import Records
+from streamacc._estimating.objectives.newest import NewestLabels
 from streamacc._estimating.objectives.readings import Reading, covers, readings
 from streamacc._estimating.objectives.sureness import Witnesses
+from streamacc._methods.evidence import TrueLabels
 from streamacc._results import Breach, Estimate
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import StoredBreach
@@ -50,8 +53,13 @@ class Objectives(Store):
         self._ended: dict[_Key, float] = {}  # with the time of the newest label then
         self._looked_at: float | None = None
 
-    def judged(self, records: Records, found: Sequence[Assessment]) -> Estimate:
-        """The leading record, with its breaches."""
+    def judged(
+        self,
+        records: Records,
+        found: Sequence[Assessment],
+        unmerged: Callable[[], TrueLabels | None] | None = None,
+    ) -> Estimate:
+        """The leading record, with its breaches. `NewestLabels` says what `unmerged` is for."""
         leading, now = records[0], records[0].time.timestamp()
         self._looked_at = now
         if not any(self._settings.objectives.values()):
@@ -61,7 +69,8 @@ class Objectives(Store):
         tests = Counter(reading.figure.segment is None for reading in every)
         listed = Counter(course.latest.segment is None for course in self._standing.values())
         chance = _IN_A_STREAM if self._watched else _IN_A_FILE
-        by_method = {each.estimate.method: each for each in found}
+        about = self._settings.class_names, self._settings.scale, unmerged
+        by_method = {each.estimate.method: NewestLabels(each, *about) for each in found}
         unread = set(self._standing)
         for reading in every:
             if not (reading.missed or self._standing):
@@ -73,7 +82,8 @@ class Objectives(Store):
                 course.latest = replace(breach, since=course.latest.since)
                 self._follow(key, reading, behind, now)
             elif reading.missed and listed[whole] < _MOST_BREACHES:
-                witnesses = Witnesses(reading, behind, self._settings, self._ended.get(key))
+                after = self._ended.get(key, -math.inf)
+                witnesses = Witnesses(reading, behind, self._settings.audit.confidence, after)
                 if witnesses.are_sure(z_of(chance / tests[whole])):
                     listed[whole] += 1
                     self._begin(replace(breach, since=leading.time if self._watched else None), now)
@@ -104,14 +114,14 @@ class Objectives(Store):
     def _end(self, *keys: _Key) -> None:
         self._stored.drop(*[self._standing.pop(key).number for key in keys])
 
-    def _follow(self, key: _Key, reading: Reading, behind: Assessment, now: float) -> None:
+    def _follow(self, key: _Key, reading: Reading, behind: NewestLabels, now: float) -> None:
         if reading.missed:
             self._standing[key].missed_at = now
             return
-        witnesses = Witnesses(reading, behind, self._settings)
+        witnesses = Witnesses(reading, behind, self._settings.audit.confidence)
         if self._has_waited(key, now) or witnesses.are_sure(_CLEAR):
             self._end(key)
-            if labels := behind.evidence.labels:  # which must not raise it again
+            if labels := behind.found.evidence.labels:  # which must not raise it again
                 self._ended[key] = float(labels.time.max())
                 self._ended = dict(list(self._ended.items())[-_MOST_BREACHES:])
 

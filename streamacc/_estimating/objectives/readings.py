@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._config.spelling import spelling
 from streamacc._estimating.figures import Figure, Records, of_classifier, of_domain, of_segments
 from streamacc._results import Bound, Breach, SegmentName
+from streamacc._summaries.cells import Ints
+from streamacc._summaries.segments import SegmentKey
 
 
 class Reading(NamedTuple):
@@ -16,21 +19,32 @@ class Reading(NamedTuple):
     bound: Bound
     limit: float
 
-    def margin(self, value: float) -> float:
-        """How far a value is within the limit. It is negative for one that misses it."""
-        return value - self.limit if self.bound == "min" else self.limit - value
-
     @property
     def missed(self) -> bool:
-        return self.margin(self.figure.value) < 0
+        value = self.figure.value
+        return value < self.limit if self.bound == "min" else value > self.limit
+
+    @property
+    def segment(self) -> SegmentKey | None:
+        segment = self.figure.segment
+        return SegmentKey(segment.field, segment.value, segment.pooled) if segment else None
+
+    def class_number(self, classes: tuple[str, ...]) -> int | None:
+        return None if self.figure.class_name is None else classes.index(self.figure.class_name)
+
+    def said(self, classifiers: tuple[str, ...], outputs: Ints) -> Ints:
+        """Its classifier's column. A figure of no classifier is of every row alike."""
+        if self.figure.classifier is None:
+            return np.zeros(len(outputs), np.int64)
+        return outputs[:, classifiers.index(self.figure.classifier)].astype(np.int64)
 
     def breach(self) -> Breach:
-        figure, segment = self.figure, self.figure.segment
+        figure = self.figure
         return Breach(
             metric=figure.metric.name,
             classifier=figure.classifier,
             class_name=figure.class_name,
-            segment=SegmentName(segment.field, segment.value, segment.pooled) if segment else None,
+            segment=SegmentName(*self.segment) if self.segment else None,
             value=figure.value,
             interval=figure.interval,
             bound=self.bound,

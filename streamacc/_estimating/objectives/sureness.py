@@ -12,20 +12,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamacc._config.domain import DomainSettings
-from streamacc._estimating.assess import Assessment
+from streamacc._estimating.objectives.newest import NewestLabels
 from streamacc._estimating.objectives.readings import Reading
 from streamacc._methods.contract import Solution
-from streamacc._methods.evidence import FEWEST_LABELS, REVIEWED, TrueLabels
+from streamacc._methods.evidence import FEWEST_LABELS
 from streamacc._methods.limits import Sample
 from streamacc._methods.segments import Split
-from streamacc._metrics import Noise, Ranking, Residuals, error, precision, rmse
-from streamacc._summaries.cells import Floats, Ints, labels_of
-from streamacc._summaries.scores import BIN_OF_STEP
-from streamacc._summaries.segments import SegmentKey, by_field, owners
+from streamacc._metrics import Noise, Ranking, Residuals, error
+from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
 
-_SHORTEST, _LONGER = 0.4, 2.5  # the first span of labels, in windows, and each next to the last
 _CONTRARY = 1.0  # standard errors by which newer labels must differ to overrule older ones
 _BY_AGREEMENT = 2.0  # the least variance of a figure by agreement, over that of one by true labels
 
@@ -34,23 +30,17 @@ class Witnesses:
     """The evidence behind one reading. Labels count only for examples `after` that time."""
 
     def __init__(
-        self,
-        reading: Reading,
-        found: Assessment,
-        settings: DomainSettings,
-        after: float | None = None,
+        self, reading: Reading, newest: NewestLabels, confidence: float, after: float = -math.inf
     ) -> None:
-        self._reading, self._figure = reading, reading.figure
-        self._found, self._settings, self._after = found, settings, after or -math.inf
-        segment, name = self._figure.segment, self._figure.class_name
-        self._key = SegmentKey(segment.field, segment.value, segment.pooled) if segment else None
-        self._table = found.segments[self._key] if self._key else found.table
-        self._class = None if name is None else settings.class_names.index(name)
+        self._reading, self._figure, self._key = reading, reading.figure, reading.segment
+        self._newest, self._found = newest, newest.found
+        self._confidence, self._after = confidence, after
+        self._table = self._found.segments[self._key] if self._key else self._found.table
         self._gap = reading.limit - self._figure.value
 
     def are_sure(self, errors: float) -> bool:
         """Whether any of them is, by so many standard errors."""
-        if self._settings.class_names:
+        if self._newest.classes:
             return any(z >= errors for z in self._of_classes())
         return self._of_other_kinds() >= errors
 
@@ -82,7 +72,7 @@ class Witnesses:
             return sample.sureness(self._gap, noise)
         assert issubclass(figure.metric.reads, Noise)
         # Tails are seldom light, so an RMSE is taken to be as unsure as a mean.
-        spread = (figure.metric.reads is Residuals and getattr(figures, rmse.__name__)) or 0
+        spread = (figure.metric.reads is Residuals and figures.rmse) or 0
         noise += max(spread, abs(figure.value)) ** 2 * (1 / outputs + self._reference_share)
         enough = outputs >= FEWEST_LABELS and noise
         return abs(self._gap) / math.sqrt(noise) if enough else 0.0
@@ -102,7 +92,7 @@ class Witnesses:
 
     def _of_interval(self) -> float:
         assert self._figure.interval
-        z = NormalDist().inv_cdf((1 + self._settings.audit.confidence) / 2)
+        z = NormalDist().inv_cdf((1 + self._confidence) / 2)
         return ((self._figure.interval[self._gap > 0] - self._figure.value) / z) ** 2
 
     def _of_reference(self, window: Sample) -> float:
@@ -150,78 +140,22 @@ class Witnesses:
         return self._of_patterns(split.means(solution.without_labels))
 
     def _of_patterns(self, posterior: Floats) -> Sample:
-        said = self._said(self._table.classifiers, self._table.labels)
+        said = self._reading.said(self._table.classifiers, self._table.labels)
         rows, count = said >= 0, self._table.counts.astype(np.float64)
         columns = said[rows], posterior[rows], count[rows], np.ones(rows.sum())
-        return Sample(self._figure.metric, *columns, self._settings.scale).of_class(self._class)
+        sample = Sample(self._figure.metric, *columns, self._newest.scale)
+        return sample.of_class(self._reading.class_number(self._newest.classes))
 
     def _by_labels(self) -> Iterator[float]:
-        """Over ever longer spans back from the newest label, until one says the opposite."""
-        if not (labels := self._labels()):
-            return
-        evidence, table = self._found.evidence, self._table
-        queue = evidence.strata(labels.classifiers, labels_of(labels.cells)) == REVIEWED
-        said = self._said(table.classifiers, table.labels)
-        bears = said == self._class if self._figure.metric.of is precision else said >= 0
-        queued = evidence.strata(table.classifiers, table.labels) == REVIEWED
-        sizes = np.bincount(queued, table.counts * bears, 2)
-        if (sizes.astype(bool) > np.bincount(queue, minlength=2).astype(bool)).any():
-            return
-        # Reviews come sooner and oftener than other labels, so each side has its own ages.
-        newest = np.array([labels.time[queue == side].max(initial=-np.inf) for side in (0, 1)])
-        ages, span, taken = newest[queue.astype(int)] - labels.time, _SHORTEST, 0
-        while taken < len(labels):
-            rows = ages <= span * evidence.duration
-            span *= _LONGER
-            if rows.sum() == taken:
-                continue
-            taken, recent = rows.sum(), labels[rows]
-            side, weight, noise = queue[rows].astype(int), recent.weight, 0.0
-            if evidence.flaggers:
-                weight = weight * sizes[side] / np.bincount(side, weight * recent.count)[side]
-                noise = self._window.luck_of_outputs if self._window else 0
-            sample = self._of_labels(recent, weight)
+        """Until a span says the opposite, since older labels are then of another time."""
+        noise = self._window.luck_of_outputs if self._window and self._newest.by_stratum else 0.0
+        for sample, doubt in self._newest.samples(self._reading, self._after):
             gap = self._reading.limit - sample.value
-            if recent.doubt.any():
-                noise += float(np.square(sample.moved_by(recent.doubt)).sum())
+            sureness = sample.sureness(gap, noise + np.square(sample.moved_by(doubt)).sum())
             if gap * self._gap > 0:
-                yield sample.sureness(gap, noise)
-            elif sample.sureness(gap, noise) >= _CONTRARY:
+                yield sureness
+            elif sureness >= _CONTRARY:
                 return
-
-    def _labels(self) -> TrueLabels | None:
-        if not (labels := self._found.evidence.labels):
-            return None
-        labels = labels.among(self._found.table.classifiers)
-        kept = (labels.time > self._after) & (labels.truth < len(self._settings.class_names))
-        kept &= self._said(labels.classifiers, labels_of(labels.cells)) >= 0
-        if self._key:
-            keys = list(by_field(self._found.segments)[self._key.field])
-            kept &= owners(keys, labels.segments, len(labels)) == keys.index(self._key)
-        return labels[kept]
-
-    def _of_labels(self, labels: TrueLabels, weight: Floats) -> Sample:
-        metric, classes = self._figure.metric, len(self._settings.class_names)
-        said = self._said(labels.classifiers, labels_of(labels.cells))
-        truths, least = np.eye(classes)[labels.truth], 1.0
-        if (labels.chance < 1).any():  # a report stands for the positives that have had none
-            examples = labels.weight * labels.count
-            heard = np.bincount(said, examples * labels.chance)
-            chance = heard[said] / np.bincount(said, examples)[said]
-            positive, least = labels.truth / chance, chance.min()
-            truths = np.column_stack([1 - positive, positive])
-        if metric.reads is Ranking:
-            steps = labels.steps[:, labels.classifiers.index(self._figure.classifier)]
-            _, said = np.unique(-BIN_OF_STEP[steps], return_inverse=True)
-            weight = weight * (steps > 0)
-        sample = Sample(metric, said, truths, labels.count, weight, self._settings.scale, least)
-        return sample.of_class(self._class)
-
-    def _said(self, classifiers: tuple[str, ...], outputs: Ints) -> Ints:
-        """A figure of no classifier is of every row alike."""
-        if (name := self._figure.classifier) is None:
-            return np.zeros(len(outputs), np.int64)
-        return outputs[:, classifiers.index(name)].astype(np.int64)
 
     def _column(self, table: Table) -> int:
         return table.classifiers.index(self._figure.classifier)
