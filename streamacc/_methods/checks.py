@@ -34,8 +34,9 @@ _WAY_OUT = (
     "or fresh true labels from an `audit` (--gold)"
 )
 _CONSTANT = (
-    "The same output on every example. That says nothing of the truth, and a small error then "
-    "means only that the other classes are rare."
+    "The same class on every example, so a small error means only that the other classes are "
+    "rare. If it gives scores, they all lie on one side of its threshold; `streamacc thresholds` "
+    "finds a better one."
 )
 _COPIES = (
     "These agree as near-copies of one model do. Errors that they share look like right answers, "
