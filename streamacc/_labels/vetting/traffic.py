@@ -57,10 +57,21 @@ def usable(
 
 def _commonest(parts: Floats) -> Floats:
     """The largest share of each group that is tolerable, by any part or by all together."""
-    parts = np.concatenate([parts, parts.sum(axis=0, keepdims=True)])
+    parts = np.concatenate([_joined(parts), parts.sum(axis=0, keepdims=True)])
     outputs = mix.out_of(parts)
     large = outputs >= np.minimum(_FEWEST_EXAMPLES, outputs[-1])
     shares = (np.sqrt(parts) + _LUCK / 2) ** 2 / np.maximum(outputs, 1e-9)
     most = scaled((shares * large).max(axis=0).clip(0, 1), _TOLERABLE)
     most[:, [mix.ANSWERED, mix.AGREED]] = 1  # a label need not bring every classifier's output
     return most
+
+
+def _joined(parts: Floats) -> Floats:
+    """Neighbours are added up, from the newest back, until they have examples enough."""
+    parts, starts, examples = parts[::-1], [0], 0.0
+    for at, size in enumerate(parts[:, :, mix.ANSWERED].max(axis=1, initial=0).tolist()):
+        if examples >= _FEWEST_EXAMPLES:
+            starts.append(at)
+            examples = 0
+        examples += size
+    return np.add.reduceat(parts, starts)
