@@ -33,6 +33,7 @@ from streamacc._wire.monitors import Levels
 SIZES = 10, 30, 100, 1000  # of a set's labels
 _MOST_EXAMPLES, _MOST_CLASSIFIERS = 10_000, 8
 _SPAN = 7 * DAY
+_PART = _SPAN / 24  # for which an audit stores the mix of the traffic
 
 RANDOM, POSITIVES = ({"reported": each, "within": "1m"} for each in ("random", "positives"))
 QUEUE = {"flagged": {"by": "prod", **RANDOM}, "reported": "never"}
@@ -49,7 +50,6 @@ class Feed:
         self.settings, self.times, self.labelled = config.domain("it"), times, labelled
         tickets, every = np.arange(len(times), dtype=np.uint64), np.ones(len(times), bool)
         rows = Rows(examples.classifiers, tickets, times, examples.cells)
-        self._mixes = {}
         self._matches = Matches(
             examples=rows,
             chances=every * 1.0,
@@ -73,23 +73,24 @@ class Feed:
         return self._seen(until, watched=True).audit(None).labels > 0
 
     def is_refused_as_answers(self, until: float) -> bool:
-        """Under `audit.random_labels`, which has only the traffic of each hour to compare with."""
+        """Under `audit.random_labels`: against each part of the span, and an hour's window."""
         rows, truth = self._matches.examples, self._matches.truth
-        hours = range(max(0, int((until - _SPAN) // HOUR)), int(until // HOUR))
         own = self.labelled & (until - _SPAN < self.times) & (self.times <= until)
         unasked, no_model = np.zeros(own.sum()), np.zeros((own.sum(), 2))
         labels = DrawnLabels.of(KINDS["classes"], rows[own], truth[own], unasked, no_model)
-        mixes = [self._mix(hour) for hour in hours]
-        return bool(traffic.usable(labels, mixes, self._window(until), self.settings)[1])
+        starts = np.arange(max(0, (until - _SPAN) // _PART) * _PART, until, _PART)
+        parts = (self._table(start, min(start + _PART, until)) for start in starts)
+        mixes = [traffic.mix_by_name(part, 2) for part in parts if len(part)]
+        return bool(
+            traffic.usable(labels, mixes, self._table(until - HOUR, until), self.settings)[1]
+        )
 
-    def _window(self, end: float) -> Table:
-        rows = self._matches.examples[(end - HOUR < self.times) & (self.times <= end)]
-        return Table.of(rows.classifiers, coarse(rows.cells))
-
-    def _mix(self, hour: int) -> dict:
-        if hour not in self._mixes:
-            self._mixes[hour] = traffic.mix_by_name(self._window(HOUR * (hour + 1)), 2)
-        return self._mixes[hour]
+    def _table(self, start: float, end: float) -> Table:
+        rows, (first, last) = (
+            self._matches.examples,
+            np.searchsorted(self.times, [start, end], "right"),
+        )
+        return Table.of(rows.classifiers, coarse(rows.cells[first:last]))
 
     def _seen(self, until: float, watched: bool) -> Feeds:
         span = self._matches[(until - _SPAN < self.times) & (self.times <= until)]

@@ -69,11 +69,11 @@ def test_labels_that_lag_behind_a_change_in_the_traffic_are_used():
         stages.step(24 * HOUR)
 
 
-def test_so_are_the_many_labels_of_an_attack_that_no_one_window_is_large_enough_to_show():
+def test_so_are_the_many_labels_of_an_attack_that_comes_in_thin_traffic():
     stages = Stages(audit={"random_labels": True})
     stages.send({"outputs": Batch.of(10_000).record["outputs"]})
     stages.step()
     for seed in range(1, 7):
-        stages.step(HOUR)
+        stages.step(8 * HOUR)
         found = played(stages, Batch.of(100, seed, positives=0.4), "all")
     assert (found.audit.labels, "labels_not_random" in codes(found)) == (600, False)
