@@ -16,10 +16,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # `release` and `source` install packages, and so need a package index.
 SERVER_FIXTURES = {"broker", "browser", "firefox", "registry", "release", "source"}
 SERVER_TIME_LIMIT = 600  # seconds; the other tests have the limit in pyproject.toml
+SLOWEST_FOLDERS = {"faults", "upgrade"}  # they go first, so that no worker ends long after the rest
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
     for item in items:
         if SERVER_FIXTURES & fixtures_of(item) or starts_brokers(item.module):
             item.add_marker(pytest.mark.servers)
