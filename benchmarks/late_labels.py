@@ -2,8 +2,8 @@
 
     python -m benchmarks.late_labels [--examples N] [--sample N]
 
-One daemon on a real broker gets two domains with both kinds of late labels, and then another gets
-ten times as many examples and labels. A topic's size is that of the latest value of each key,
+One daemon on a real broker gets a domain for each kind of late labels, and then another gets ten
+times as many examples and labels. A topic's size is that of the latest value of each key,
 which is what compaction leaves.
 """
 
@@ -29,6 +29,7 @@ def measure(broker: Broker, folder: Path, examples: int, sample: int) -> list[fl
             (found["audited"]["error"] - trial.errors[name], found["error"] - trial.errors[name])
             for record in trial.outcome(patience=600).values()
             for name, found in record["classifiers"].items()
+            if "audited" in found
         ]
         sizes = [psutil.Process(instance.process.pid).memory_info().rss]
         kafka = parse_config(trial.config).kafka

@@ -145,10 +145,13 @@ def days_to_show(before: list[Reading], after: list[Reading]) -> float:
     return next((n for n, day in enumerate(after, 1) if day.recall.value <= halfway), math.inf)
 
 
-def megabytes(case: Case) -> tuple[float, float]:
-    """What both stages hold with a full sample, and the most that they take in a day's work."""
-    days = case.within + 8
-    watching = case.watched().watch(replace(case.world, per_day=20_000).days(days))
+def megabytes() -> tuple[float, float]:
+    """What both stages hold, and the most that they take in a day's work.
+
+    This traffic fills the sample of each stage, so that more would add only the simulation's own.
+    """
+    days = CASES[0].within + 2
+    watching = CASES[0].watched().watch(Fraud(100_000).days(days))
     tracemalloc.start()
     for _ in islice(watching, days - 1):
         tracemalloc.reset_peak()
@@ -160,7 +163,7 @@ def megabytes(case: Case) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--only", default="", help="the cases whose name has this")
     args = parser.parse_args()
     print(
@@ -172,11 +175,8 @@ def main() -> None:
             runs = 1 if case is MILLION else args.runs
             print(f"| {' | '.join([case.name, *row(case, runs)])} |", flush=True)
     if args.only in MILLION.name:
-        print(
-            "\nA full sample holds {:.0f} MB, and takes {:.0f} MB at most.".format(
-                *megabytes(MILLION)
-            )
-        )
+        held, peak = megabytes()
+        print(f"\nWith full samples, a domain holds {held:.0f} MB, and {peak:.0f} MB at most.")
 
 
 if __name__ == "__main__":

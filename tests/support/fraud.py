@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -50,6 +50,9 @@ class Day:
     @property
     def flagged(self):
         return self.scores >= 0.5
+
+    def with_positive_labels(self):
+        return replace(self, heard=np.where(self.truth, self.heard, np.inf))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import pytest
 
 from streamacc._config.monitors import TruthSettings
 from streamacc._counting.run import Run
-from streamacc._labels.late.gaps import Feed
 from streamacc._labels.late.matching import Matches
+from streamacc._labels.late.settling import Settling
 from streamacc._labels.rows import Rows
 from streamacc._records.record import Incoming
 from streamacc._summaries.cells import cells_of
+from streamacc._wire.monitors import Levels
 from tests.support.stream import Stages, codes
 
 
@@ -230,23 +231,32 @@ def test_what_is_stored_does_not_grow_with_versions():
     assert stored(versions=300) < 2.5 * stored(versions=1)
 
 
-def test_a_pause_in_the_traffic_whose_last_labels_all_came_leaves_no_gap():
-    """Six bursts. Positive labels come a burst early, and the others just after their own."""
-    for seed in range(60):
-        rng = np.random.default_rng(seed)
-        sent = 1000 + np.cumsum(rng.choice([1, 1.5, 4.5], 6))
-        after = sent + rng.uniform(0.1, 0.9, 6)
-        burst, truth = np.repeat(np.arange(6), 1000), (rng.random(6000) < 0.15).astype(int)
-        come = np.where(truth, np.append(1000, after + 0.3)[burst], after[burst])
-        come[rng.random(6000) < 0.3] = np.nan
-        rows = Rows(("a",), np.arange(6000), np.ceil(sent)[burst], cells_of(truth[:, None]))
-        known = []
-        for now in np.arange(1002, sent[-1] + 9):
-            read, heard = rows.times <= now + 1, np.where(come <= now, come, np.nan)
-            labels = np.where(np.isnan(heard), -1, truth)[read]
-            found = np.ones(len(labels)), labels, heard[read]
-            kinds = np.zeros(len(labels), bool), truth[read], np.ones(len(labels), bool)
-            matches = Matches(rows[read], *found, 0, None, None, *kinds, labels == 1)
-            feed = Feed(matches, TruthSettings(reported="random", within=3), now)
-            known = [gap for gap, sure in feed.silences(known) if sure]
-        assert not known, seed
+def notices_of_bursts(seed, reported, early=False, lost=None):
+    """Each burst's labels come together, in their own time. Positive ones may be a burst early."""
+    rng = np.random.default_rng(seed)
+    sent = 1000 + np.cumsum(rng.choice([1, 1.5, 4.5, 9], 8))
+    burst, truth = np.repeat(np.arange(8), 400), (rng.random(3200) < 0.15).astype(int)
+    after = sent + rng.uniform(0.1, 0.9 if early else 2.5, 8)
+    come = np.where(truth & early, np.append(1000, after + 0.3)[burst], after[burst])
+    come[(rng.random(3200) < 0.3 if reported == "random" else truth == 0) | (burst == lost)] = (
+        np.nan
+    )
+    said = truth ^ (rng.random(3200) < 0.1)
+    rows = Rows(("a",), np.arange(3200), np.ceil(sent)[burst], cells_of(said[:, None]))
+    settings, gaps = TruthSettings(reported=reported, within=3), []
+    for now in np.arange(1002, sent[-1] + 9):
+        heard = np.where(come <= now, come, np.nan)
+        labels, everyone = np.where(np.isnan(heard), -1, truth), np.ones(3200, bool)
+        kinds = ~everyone, said, everyone, labels == 1
+        matches = Matches(rows, np.ones(3200), labels, heard, 0, None, None, *kinds)
+        settling = Settling(matches[rows.times <= now + 1], settings, now, Levels(False, {}), gaps)
+        gaps = settling.gaps
+        yield settling.notice
+
+
+@pytest.mark.parametrize("reported", ["random", "positives"])
+def test_bursts_of_traffic_leave_no_gap_unless_the_labels_of_one_are_lost(reported):
+    for seed in range(8):
+        assert not any(notices_of_bursts(seed, reported, early=seed % 3 == 1)), seed
+    *_, last = notices_of_bursts(1, reported, lost=6)
+    assert "stopped coming" in last.message

@@ -13,6 +13,8 @@ _BATCH = 500
 class Trial(Deployment):
     """`parcels` has labels for a random 70%, on a mapped topic; `fraud` has native reports.
 
+    `cards` has reviews of all that `a` flags, and reports of 70% of the positives that it misses.
+
     Each round sends some examples. Positive labels come a round before them, and the rest after.
     """
 
@@ -27,12 +29,17 @@ class Trial(Deployment):
             domain: {"truth": {"reported": reported, "within": "3s", "sample": sample}}
             for domain, reported in (("parcels", "random"), ("fraud", "positives"))
         }
+        queue = {"flagged": {"by": "a", "reported": "random", "within": "3s"}, "share": 0.7}
+        self.config["domains"]["cards"] = {
+            "truth": self.config["domains"]["fraud"]["truth"] | queue
+        }
         rng = np.random.default_rng(0)
         self.truth = (rng.random(examples) < 0.15).astype(int)
         fooled = rng.random(examples) < np.where(self.truth, 0.5, 0.05)
         slips = rng.random((examples, 2)) < [0.02, 0.06]
         self.outputs = self.truth[:, None] ^ (fooled[:, None] | slips)
         self.followed_up = rng.random(examples) < 0.7
+        self.looked_into = (self.outputs[:, 0] == 1) | (self.followed_up & (self.truth == 1))
         self._rounds = np.array_split(np.arange(examples), ROUNDS)
 
     @property
@@ -77,3 +84,5 @@ class Trial(Deployment):
         if label:
             reports = ({"domain": "fraud", "id": id_, "label": 1} for id_ in rows.tolist())
             self.send(reports, self.reports)
+        known = rows[self.looked_into[rows]].tolist()
+        self.send(({"domain": "cards", "id": id_, "label": label} for id_ in known), self.reports)

@@ -24,6 +24,8 @@ from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._wire.monitors import LabelGap, RejectedLabels
 
 _FEWEST_DELAYS = 30
+_FEWEST_BURSTS = 5
+_TICK = 1e-3  # seconds
 _LONGEST_SILENCES = 8  # which are tested, besides the present one and those of known gaps
 _UNUSUAL = 1.5  # times the usual silence, since batches are not punctual
 _PATIENCE = 3  # times the usual silence, which covers a weekend
@@ -65,8 +67,9 @@ class Feed:
             (a, b), others = edges[n : n + 2].tolist(), lengths[ordinary[ordinary != n]]
             before = [gap for gap, place in zip(known, places, strict=True) if place == n]
             usual, is_over = _usual(others), n < present
-            length = b - max(a, self._times.min(initial=b))
-            if not before and length <= min(within, usual * _UNUSUAL if is_over else usual):
+            length = self._awaited(a, b)
+            outlasts = length > within - _TICK
+            if not (before or outlasts) and length <= (usual * _UNUSUAL if is_over else usual):
                 continue
             at = math.nextafter(b, a)
             due = self._share_by(b - self._curve.instant) - self._share_by(a)
@@ -77,9 +80,10 @@ class Feed:
             if untold or not self._lacks(due * telling, whole * telling, again=bool(before)):
                 continue
             overlong = len(others) > 1 and length > _PATIENCE * usual + within / 4
-            sure = bool(before) or length > within
+            sure = bool(before) or outlasts
             sure = sure or ((is_over or overlong) and not self._fewer_flagged(due))
             if sure or not is_over:
+                sure = sure and (bool(before) or not self._may_be_slow(due))
                 yield from ((gap, sure) for gap in self._gap(due, (a, at), before))
 
     def rejections(self, rejected: Iterable[RejectedLabels]) -> Iterator[LabelGap]:
@@ -96,8 +100,10 @@ class Feed:
             if lost > max(1, tolerable * (self._labelled / self._chances)[exposed].sum()):
                 yield from self._gap(exposed.astype(np.float64), (a, b), ())
 
-    def shortfall(self, among: Bools) -> Iterator[LabelGap]:
-        """The stretch of these examples that most clearly lacks part of the reports due so far."""
+    def shortfall(self, among: Bools) -> Iterator[tuple[LabelGap, bool]]:
+        """The stretch of these examples that most clearly lacks part of the reports due so far,
+        and whether that is sure: the reports of young examples may only be slow.
+        """
         overdue = self._times <= self._now - self._truth.within
         due = np.where(overdue, 1, self._share_by(self._curve.delivered) * self._curve.is_whole)
         among = among & (due >= _TELLING)
@@ -118,7 +124,15 @@ class Feed:
             blur = np.ptp(times) / 20 + np.ptp(np.quantile(self._delays, [0.05, 0.95])) / 2
             n = clarity.argmax()
             start, end = float(times[first[n]] - blur), float(times[last[n] - 1] + blur)
-            yield LabelGap(start, end, start, end)
+            yield LabelGap(start, end, start, end), bool(overdue[among][first[n]])
+
+    def _awaited(self, start: float, end: float) -> float:
+        """The longest part of a silence in which labels were awaited. Traffic has pauses too."""
+        within = self._truth.within
+        times = self._times[slice(*np.searchsorted(self._times, [start - within, end]))]
+        firsts = times[np.diff(times, prepend=-math.inf) > within]
+        lasts = times[np.diff(times, append=math.inf) > within]
+        return float((np.minimum(lasts + within, end) - np.maximum(firsts, start)).max(initial=0))
 
     def _share_by(self, moment: float) -> Floats:
         return self._curve.share_by(moment - self._times)
@@ -127,6 +141,13 @@ class Feed:
         lost = due * (_STILL_LOST if again else _LOST)
         needed = 0 if again else _EVIDENCE + math.log1p(self._labelled.sum())
         return all(self._evidence(lost, whole, groups) >= needed for groups in self._groupings)
+
+    def _may_be_slow(self, due: Floats) -> bool:
+        """The labels of one burst come together, so of a few bursts only the overdue ones tell."""
+        if len(np.unique(self._times[due > _NEGLIGIBLE])) >= _FEWEST_BURSTS:
+            return False
+        overdue = self._times <= self._now - self._truth.within
+        return not self._lacks(due * overdue, overdue.astype(np.float64), again=False)
 
     def _fewer_flagged(self, due: Floats) -> bool:
         """Whether the outputs themselves say that positives have become far rarer."""

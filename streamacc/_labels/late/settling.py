@@ -65,7 +65,7 @@ class Settling:
             # What a model flags is often looked into sooner, so it has a curve of its own.
             for alike in matches.suspicion > 0, matches.suspicion == 0:
                 self._count_young(self.of_reports & seen & alike, overdue)
-        short = list(feed.shortfall(self.of_reports & seen))
+        short = dict(feed.shortfall(self.of_reports & seen))
         for gap in short:
             self.due[_inside(gap, times)] = 0
         for among in ~overdue, *(_inside(gap, times) for gap in (*unseen, *short)):
@@ -74,9 +74,9 @@ class Settling:
 
         self.notice: Notice | None = None
         lost = np.zeros(len(times), bool)
-        for gap in *rejections, *self.gaps, *short:
-            lacking = _inside(gap, times) & (self.due == 0) & (overdue | (gap in short))
-            lost |= lacking & overdue
+        for gap in *rejections, *self.gaps, *filter(short.get, short):
+            lacking = _inside(gap, times) & (self.due == 0) & overdue
+            lost |= lacking
             if lacking.any():
                 self.notice = self.notice or _notice(gap, rejected=gap in rejections)
         self.waiting = (self.due < 1) & ~lost
