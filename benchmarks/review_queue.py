@@ -3,7 +3,7 @@
     python -m benchmarks.review_queue [--runs N] [--only WORD]
 
 Both stages of the daemon run on the traffic's clock, with a window of a day and no reference. The
-first `within` passes, recall is steady for two weeks, and then an attack disguises 47% of the
+first `within` passes, recall is steady for ten days, and then an attack disguises 47% of the
 positives. Each day's record is compared with the true figures of its window.
 """
 
@@ -21,7 +21,7 @@ from benchmarks.shifted import Shifted
 from streamacc._units import DAY
 from tests.support.fraud import QUEUE, Fraud, Watched, fixed, weekly
 
-STEADY_DAYS = 14
+STEADY_DAYS = 10
 _load = cache(Shifted.load)
 
 
@@ -99,6 +99,7 @@ class Figure:
 class Reading:
     precision: Figure
     recall: Figure
+    false_flags: float  # the share of the negatives, and so of disguised positives, that is flagged
     alarmed: bool
 
 
@@ -113,6 +114,7 @@ def readings(watched: Watched, world: Fraud, days: int) -> Iterator[Reading]:
         yield Reading(
             Figure.of(truth[flagged].mean(), found.precision, found.precision_interval),
             Figure.of(flagged[truth].mean(), found.recall, found.recall_interval),
+            flagged[~truth].mean(),
             bool(record.warnings or (found.drift and found.drift.degraded)),
         )
 
@@ -121,26 +123,27 @@ def row(case: Case, runs: int) -> list[str]:
     attack, first, steady, falls = case.within + STEADY_DAYS, [], [], []
     for seed in range(runs):
         world = replace(case.world, attack=attack, seed=seed)
-        days = list(readings(case.watched(), world, attack + case.within * 3 // 4))
-        first.append(days[0].precision.gap)
-        steady += days[case.within : attack]
-        falls.append(days_to_show(days[case.within : attack], days[attack:]))
+        days = readings(case.watched(), world, attack + case.within)
+        before = list(islice(days, attack))
+        first.append(before[0].precision.gap)
+        steady += before[case.within :]
+        falls.append(days_to_show(before[case.within :], days, world.disguised))
     return [f"{np.mean(first):.1f}", *summary(steady), f"{max(falls):g} of {case.within}"]
 
 
 def summary(steady: list[Reading]) -> list[str]:
     recalls = [day.recall for day in steady]
     return [
-        f"{np.mean([recall.gap for recall in recalls]):.1f}",
+        f"{np.mean([r.gap for r in recalls]):.1f} ({max(r.gap for r in recalls):.1f})",
         f"±{50 * np.mean([recall.high - recall.low for recall in recalls]):.1f}",
         f"{np.mean([recall.holds for recall in recalls]):.0%}",
         str(sum(day.alarmed for day in steady)),
     ]
 
 
-def days_to_show(before: list[Reading], after: list[Reading]) -> float:
+def days_to_show(before: list[Reading], after: Iterator[Reading], disguised: float) -> float:
     """Until the figure has gone half of the way by which recall truly fell."""
-    fall = np.mean([d.recall.true for d in before]) - np.mean([d.recall.true for d in after])
+    fall = np.mean([day.recall.true - day.false_flags for day in before]) * disguised
     halfway = np.mean([day.recall.value for day in before]) - fall / 2
     return next((n for n, day in enumerate(after, 1) if day.recall.value <= halfway), math.inf)
 
@@ -167,7 +170,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the cases whose name has this")
     args = parser.parse_args()
     print(
-        "| Reports | Precision's gap, day 1 | Recall's gap | Its interval | Held | False alarms "
+        "| Reports | Precision's gap, day 1 | Recall's gap (worst) | Its interval | Held | False alarms "
         "| Days until half of the fall shows |\n" + "|---" * 7 + "|"
     )
     for case in CASES:
