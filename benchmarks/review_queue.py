@@ -170,8 +170,8 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the cases whose name has this")
     args = parser.parse_args()
     print(
-        "| Reports | Precision's gap, day 1 | Recall's gap (worst) | Its interval | Held | False alarms "
-        "| Days until half of the fall shows |\n" + "|---" * 7 + "|"
+        "| Reports | Precision's gap, day 1 | Recall's gap (worst) | Its interval | Held "
+        "| False alarms | Days until half of the fall shows |\n" + "|---" * 7 + "|"
     )
     for case in CASES:
         if args.only in case.name:

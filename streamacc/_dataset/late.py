@@ -33,10 +33,13 @@ class LateLabel(NamedTuple):
     time: float | None  # when it came
 
 
-def feeds_of(dataset: Dataset, domain: str, labels: Sequence[LateLabel]) -> Feeds:
+def feeds_of(
+    dataset: Dataset, domain: str, labels: Sequence[LateLabel], audited: Sequence[str]
+) -> Feeds:
     """The labels are taken to have been gathered when the last of them, or of the examples, came.
 
-    Examples with no time are all taken to be older than `within`.
+    Examples with no time are all taken to be older than `within`. Those whose ids are `audited`
+    have their labels already, and here only show how labels come.
     """
     settings, examples = dataset.config.domain(domain), _examples(dataset, domain)
     truth = settings.truth
@@ -65,7 +68,8 @@ def feeds_of(dataset: Dataset, domain: str, labels: Sequence[LateLabel]) -> Feed
             domain,
         )
     now = max(examples.times[-1], np.nanmax(heard)) if dated else 2 * truth.longest
-    kinds = queued(settings, examples) == 1, suspicion(examples), np.ones(len(examples), bool)
+    unaudited = ~is_among(examples.tickets, tickets_of(audited))
+    kinds = queued(settings, examples) == 1, suspicion(examples), unaudited
     unsampled = np.ones(len(examples)), found, heard, 0, np.empty(0), np.empty(0, bool)
     matches = Matches(examples, *unsampled, *kinds, once_positive(examples, came), timed=timed)
     levels = Levels(truth.favours_flagged, {})

@@ -66,6 +66,10 @@ class Gold:
             }
             for domain in dataset.tables
         }
+        self.late = {
+            domain: feeds_of(dataset, domain, came, list(self.labels[domain]))
+            for domain, came in self._came.items()
+        }
         for domain, came in self._came.items():
             self.labels[domain] |= {c.id: c.label for c in sorted(came, key=lambda c: c.time or 0)}
         if sheets and not any(self.labels.values()):
@@ -73,7 +77,6 @@ class Gold:
             raise InputError(f"{name} has no labels; fill in some of its label column")
         located = locate(dataset, self._read) if sheets else {}
         self.rows = {domain: self._rows(domain, found) for domain, found in located.items()}
-        self.late = {domain: feeds_of(dataset, domain, came) for domain, came in self._came.items()}
 
     def estimated(self, totals: DatasetTotals) -> Iterator[tuple[str, Estimated]]:
         """Each domain as it is done: of the whole dataset, or of one of its periods."""
@@ -119,7 +122,8 @@ class Gold:
                     f"{len(self.labels[domain]):,} of {examples:,} examples have a label, but "
                     "there is no probability, and labels that `audit` did not ask for may be a "
                     "biased sample; if they are random, set "
-                    "`defaults: {audit: {random_labels: true}}`"
+                    "`defaults: {audit: {random_labels: true}}`, and if they are reviews or "
+                    "reports, describe them under `truth`"
                 )
                 raise row.sheet.error(row.line, problem)
         truth = self.dataset.config.domain(domain).truth

@@ -60,6 +60,34 @@ def test_with_no_reports_recall_rests_on_the_reference_or_is_not_given():
     assert "recall and error rest on the reference" in record.warnings[-1].message
 
 
+def test_an_example_that_was_both_reviewed_and_audited_counts_once():
+    confirmed = LOG.ids[LOG.flagged & LOG.truth][:300]
+    audited = pd.DataFrame({"id": confirmed, "label": 1, "probability": 0.5})
+    gold = pd.concat([pd.DataFrame(REVIEWS), audited])
+    alone, both = (streamacc.estimate(OUTPUTS, gold=g, truth=NEVER) for g in (REVIEWS, gold))
+    assert both.audit.labels == alone.audit.labels
+    assert both.classifiers["prod"].precision == pytest.approx(
+        alone.classifiers["prod"].precision, abs=0.001
+    )
+
+
+def test_a_queue_may_send_only_what_it_confirms():
+    confirmed = {name: column[LABELS["label"] == 1] for name, column in LABELS.items()}
+    truth = TRUTH | {"flagged": QUEUE | {"reported": "positives"}}
+    found = streamacc.estimate(OUTPUTS, gold=confirmed, truth=truth).classifiers["prod"]
+    assert found.precision["1"] == pytest.approx(LOG.truth[LOG.flagged].mean(), abs=0.002)
+    assert found.recall["1"] == pytest.approx(RECALL, abs=0.025)
+
+
+def test_the_reports_of_examples_that_nobody_reviewed_do_not_raise_precision():
+    reviewed = LOG.flagged & (LOG.ids % 4 == 0)
+    heard = np.where(reviewed | ~LOG.flagged, LOG.heard, LOG.times + 3 * 86_400)
+    came = (heard < LOG.times[-1]) & (reviewed | LOG.truth)
+    gold = {"id": LOG.ids[came], "timestamp": heard[came], "label": 1 * LOG.truth[came]}
+    found = streamacc.estimate(OUTPUTS, gold=gold, truth=TRUTH).classifiers["prod"]
+    assert found.precision["1"] == pytest.approx(LOG.truth[LOG.flagged].mean(), abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("outputs", "labels", "message"),
     [

@@ -20,19 +20,17 @@ from streamacc._labels.audited import Report
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.late.merging import merged
+from streamacc._labels.late.queues import of_absent_flagger, of_unstated_share, without_reports
 from streamacc._labels.late.settling import Settling
 from streamacc._labels.rates import ratio
 from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._labels.vetting.feeds import REST, REVIEWS, Vetter
-from streamacc._methods.evidence import UNREVIEWED
 from streamacc._results import Audit, Notice
 from streamacc._summaries.cells import Bools, Floats
 from streamacc._wire.monitors import UNANSWERED, LabelGap, Levels
 
 _RANGE_REACH = NormalDist().inv_cdf(0.95)  # a range of shares is taken for a 90% interval
-_NEARLY_ALL = 0.99  # of the reviews
 _UNSTATED_SHARE = 0.4, 0.999  # the least that it is taken to be, and the likeliest
-_FEWEST_DELAYS, _QUICKER = 20, 10  # a queue's labels come so many times sooner than reports
 
 Period: TypeAlias = tuple[float, float] | None  # None is the present
 _WHOLE_FILE = -math.inf, math.inf
@@ -52,7 +50,7 @@ class Feeds:
         levels: Levels,
         watched: bool = True,
     ) -> None:
-        self.notice = _of_flagger(matches, settings, truth)
+        self.notice = of_absent_flagger(matches, settings, truth)
         if self.notice:
             matches = matches[np.zeros(len(matches.truth), bool)]
         self._matches, self._settings, self._within = matches, settings, truth.longest
@@ -69,7 +67,7 @@ class Feeds:
         if queue := truth.flagged:
             reviewed = matches[flagged]
             if truth.only_positives and not queue.only_positives:
-                reviewed = _without_reports(reviewed, queue.within)
+                reviewed = without_reports(reviewed, queue.within)
             reviews = Settling(reviewed, queue, now, levels, levels.flagged_gaps)
             self._add(flagged, reviews, Vetter(REVIEWS, settings.class_names, watched))
             self.flagged_gaps = reviews.gaps
@@ -83,7 +81,7 @@ class Feeds:
 
         least, self._share = truth.shares[0], sum(truth.shares) / 2
         self._shared = ~flagged  # the examples that `share` is of
-        if not self.refusal and (queue_like := _of_unstated_share(matches, truth)):
+        if not self.refusal and (queue_like := of_unstated_share(matches, truth)):
             (least, self._share), self._shared = _UNSTATED_SHARE, matches.suspicion == 0
             self.notice = self.notice or queue_like
         self._is_whole = truth.reported != "never" and least == 1  # so that `audited` can be told
@@ -195,49 +193,3 @@ def beside_late(report: Report, late: Audit, settings: DomainSettings) -> Report
         start, end = min(spans, default=None), max(spans, default=None)
         audit = structs.replace(audit, labels=audit.labels + late.labels, start=start, end=end)
     return replace(report, audit=structs.replace(audit, waiting=late.waiting))
-
-
-def _of_flagger(matches: Matches, settings: DomainSettings, truth: TruthSettings) -> Notice | None:
-    """Without it, reviews would pass for the labels of the other examples."""
-    names = matches.examples.classifiers
-    if not truth.flagged or not names or settings.flaggers_among(names):
-        return None
-    message = (
-        f'`truth.flagged.by` names "{truth.flagged.by}", which gave no output, so no late label '
-        f"is used. The classifiers are {', '.join(names[:10])}."
-    )
-    return Notice("unmatched_labels", message)
-
-
-def _of_unstated_share(matches: Matches, truth: TruthSettings) -> Notice | None:
-    """Where flagged examples are plainly looked into, the others are seldom all reported."""
-    if not truth.only_positives or truth.share is not None or truth.flagged:
-        return None
-    delays = (matches.heard - matches.examples.times)[matches.truth == 1]
-    suspected = matches.suspicion[matches.truth == 1] > 0
-    if min(suspected.sum(), (~suspected).sum()) < _FEWEST_DELAYS:
-        return None
-    if _QUICKER * np.median(np.abs(delays[suspected])) >= np.median(delays[~suspected]):
-        return None
-    message = (
-        "Flagged examples get their labels far sooner than others, as from a review queue. Recall "
-        "is too high unless every missed positive is reported. Describe the queue under "
-        "`truth.flagged`, and write the share that is as `truth.share`, which may be 1."
-    )
-    return Notice(UNREVIEWED, message)
-
-
-def _without_reports(reviewed: Matches, within: float) -> Matches:
-    """A flagged example that nobody reviewed may be reported, which would make precision too high.
-
-    A negative label can only be a review, so those show whether reviews are slower than is said.
-    """
-    delays = reviewed.heard - reviewed.examples.times
-    negative = delays[reviewed.truth == 0]
-    slowest = np.quantile(negative, _NEARLY_ALL, method="higher") if len(negative) else 0
-    late = delays > max(within, slowest)
-    truth, heard = (
-        np.where(late, UNANSWERED, reviewed.truth),
-        np.where(late, np.nan, reviewed.heard),
-    )
-    return replace(reviewed, truth=truth, heard=heard)

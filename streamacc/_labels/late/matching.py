@@ -33,7 +33,7 @@ class Matches:
     # These two go by all the outputs that it had, those of departed classifiers included.
     flagged: Bools  # whether it went to the review queue
     suspicion: Floats  # the share of its outputs that are positive
-    judged: Bools  # if not, its outputs are gone, and it only shows how labels come
+    judged: Bools  # if not, it only shows how labels come, as when its outputs are gone
     once_positive: Bools  # whether any of its labels was, though a later one may have withdrawn it
     timed: bool = True  # if not, `heard` only stands in for times that nobody recorded
     refusal: Notice | None = None  # why there are none, if the labels cannot be read
