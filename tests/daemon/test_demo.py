@@ -31,7 +31,8 @@ def check_story(told):
     assert "steady" in well
     assert "degraded" not in well + rolled_back
     assert "audit_contradicts_estimate" in fooled
-    assert re.findall(r"^ *(\w+) .*\bbetter\b", challenged, re.MULTILINE) == ["retrained"]
+    assert re.findall(r"^ *(\w+) .*% +better\b", challenged, re.MULTILINE) == ["retrained"]
+    assert re.findall(r"(\w+) is better than the champion", challenged) == ["retrained"]
 
 
 @pytest.fixture(scope="module")
