@@ -3,8 +3,8 @@
     python -m benchmarks.split_traffic [--runs N]
 
 Traffic is simulated for a span of 20 panes, in which an audit gets 200 labels. Either it is split
-between prompts, whose pass rates are compared, or a canary has a tenth of it. The first two
-equal prompts are looked at after every label, and the others after every tenth.
+between prompts, whose pass rates are compared, or a canary has a tenth of it. The first kind
+of equal prompts is looked at after every label, and the others after every tenth.
 """
 
 import argparse
@@ -54,9 +54,9 @@ class Split:
 
 
 def prompts(
-    rates: Sequence[float], seed: int, flattered=0.0, ramp=False, examples=EXAMPLES
+    rates: Sequence[float], seed: int, flattered=0.0, ramp=False, wrong=0.1, examples=EXAMPLES
 ) -> Split:
-    """Three judges are each wrong on a tenth, and all pass a `flattered` share of B's failures.
+    """Three judges are each `wrong` on a share, and all pass a `flattered` share of B's failures.
 
     On a `ramp` B's share rises from none to all, while every prompt's pass rate falls by 50 points.
     """
@@ -65,7 +65,7 @@ def prompts(
     prompt = prompt.astype(int)
     truth = rng.random(examples) < np.take(rates, prompt) - ramp * (time - 0.5) / 2
     seeming = truth | ((prompt == 1) & (rng.random(examples) < flattered))
-    outputs = seeming[:, None] ^ (rng.random((examples, 3)) < 0.1)
+    outputs = seeming[:, None] ^ (rng.random((examples, 3)) < wrong)
     settings = DomainSettings(compare={"prompt": "A"})
     return Split(settings, ("j1", "j2", "j3"), outputs.astype(int), truth.astype(int), prompt)
 
@@ -104,6 +104,9 @@ def looks(
 EQUAL = {
     "Two prompts at 70%": lambda seed: prompts([0.7, 0.7], seed),
     "The judges pass half of B's failures": lambda seed: prompts([0.7, 0.7], seed, flattered=0.5),
+    "Faultless judges, but for a fifth of B's failures": (
+        lambda seed: prompts([0.7, 0.7], seed, flattered=0.2, wrong=0)
+    ),
     "B is ramped up as both get worse": lambda seed: prompts([0.7, 0.7], seed, ramp=True),
     "Five prompts at 70%": lambda seed: prompts([0.7] * 5, seed),
     "A canary, both wrong on 10%": lambda seed: canary([0.1, 0.1], seed),

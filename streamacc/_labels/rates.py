@@ -37,9 +37,7 @@ class Rates:
         """The rates within z standard deviations; all of them, for a group with no labels."""
 
         def reach(slope: Floats) -> Floats:
-            a, b, c = 1 + z * z * self.bend, z * z * slope, z * z * self.variance
-            delta: Floats = (b + np.sqrt(b * b + 4 * a * c)) / (2 * a)
-            return np.where(self.labels > 0, delta, 1)
+            return np.where(self.labels > 0, score_reach(z, self.variance, slope, self.bend), 1)
 
         low, high = self.value - reach(self.slope_down), self.value + reach(self.slope_up)
         return np.clip(low, 0, 1), np.clip(high, 0, 1)
@@ -103,6 +101,13 @@ def wrong_rates(
         slope_up=slope(up, 1),
         bend=bend,
     )
+
+
+def score_reach(z: float | Floats, variance: Floats, slope: Floats, bend: Floats) -> Floats:
+    """The δ that is z standard deviations away, by the variance that holds there."""
+    a, b, c = 1 + z * z * bend, z * z * slope, z * z * variance
+    delta: Floats = (b + np.sqrt(b * b + 4 * a * c)) / (2 * a)
+    return delta
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """What the labels say of each difference: of a challenger from the champion, or between two arms.
 
 A difference in error, in pass rate or in mean rating is a sum of strata's rates, each times its
-share. Their score intervals add in quadrature, as in Newcombe's interval. Two classifiers on the
-same examples differ in error only where they disagree, and the counts tell how often that is. So
+share. Two classifiers on the same examples differ in error only where they disagree, and the counts
+tell how often that is. So
 
     difference = Σ over groups g of d_g · (2 r_g − 1)
 
 where the groups are the disagreements by the champion's class, d_g is a group's share of the
-examples that both answered, and r_g is how often the champion wins in it.
+examples that both answered, and r_g is how often the champion wins in it. The groups' score
+intervals add in quadrature, as in Newcombe's interval.
 
 An arm's rate rests on its own labels. The judges are only a control variate within the arm, so it
 does not matter how differently they are biased in another.
@@ -34,7 +35,7 @@ from streamacc._labels.comparing.traffic import (
     leaning,
     reviewed,
 )
-from streamacc._labels.rates import Rates, ratio
+from streamacc._labels.rates import Rates, ratio, score_reach
 from streamacc._labels.sample import ALL, ENDLESS, OTHER, POSITIVE, LabelSample, pooled_rates
 from streamacc._metrics import Ranking
 from streamacc._results import Interval
@@ -193,13 +194,27 @@ def _of_means(
     by_size = unit * (rates - side_mean) / strata.wholes  # how one more example would move it
 
     def interval(z: float, of_traffic: bool) -> Interval:
-        ends = np.array((strata.rates(values, True) if of_traffic else at_hand).interval(z))
-        moves = signs * shares * (ends - rates)
-        noise = z * z * (by_size**2 @ strata.variances(of_traffic))
-        down, up = (math.sqrt(each @ each + noise) for each in (moves.min(0), moves.max(0)))
+        each = strata.rates(values, of_traffic=True) if of_traffic else at_hand
+        noise = float(by_size**2 @ strata.variances(of_traffic))
+        down, up = (_rise(each, way * signs * shares, z, noise) for way in (-1, 1))
         return value - down, value + up
 
     return _difference(value, interval, strata, comparison, among)
+
+
+def _rise(rates: Rates, weights: Floats, z: float, noise: float) -> float:
+    """How far a weighted sum of rates may be above its estimate. `noise` is a variance to add.
+
+    This is one score interval for the whole sum. A rise is shared among the rates by how far each
+    could move it alone, so mistakes that no label has shown are allowed for once, and not in each.
+    """
+    (low, high), known = rates.interval(z), rates.labels > 0
+    alone = weights * (np.where(weights > 0, high, low) - _known(rates))
+    part = ratio(known * alone**2, known @ alone**2)
+    slope = np.abs(weights) * np.where(weights > 0, rates.slope_up, rates.slope_down) @ part
+    variance = (known * weights**2) @ rates.variance + noise
+    rise = score_reach(z, variance, slope, rates.bend @ part**2)
+    return math.hypot(rise, *alone[~known])
 
 
 def _difference(
