@@ -110,15 +110,15 @@ def row(case: Case, args: argparse.Namespace) -> Iterator[str]:
     yield f"{len(seen)} of {len(runs)}"
     began = [at[0] / 4 - case.late for at in seen] or [np.nan]
     yield f"{np.median(began):.1f} ({max(began):.1f})"
-    yield f"{np.median([at[-1] / 4 - case.late - _BAD for at in seen] or np.nan):.1f}"
+    yield f"{np.median([at[-1] / 4 - _BAD for at in seen] or np.nan):.1f}"
     yield str(sum(map(beginnings, runs)) - len(seen))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10, help="each with a reference of its own")
-    parser.add_argument("--windows", type=int, default=72, help="of each healthy run")
-    parser.add_argument("--looks", type=int, default=6, help="in each of those windows")
+    parser.add_argument("--runs", type=int, default=8, help="each with a reference of its own")
+    parser.add_argument("--windows", type=int, default=45, help="of each healthy run")
+    parser.add_argument("--looks", type=int, default=4, help="in each of those windows")
     parser.add_argument("--case", type=int, action="append", help="its row, from 0; repeatable")
     args = parser.parse_args()
     print("| | At the limit | 3 points clear | Found | After | Ends after | Flaps |")

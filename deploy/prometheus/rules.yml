@@ -54,15 +54,25 @@ groups:
           or 0 * domain:streamacc_watched:max
       - record: classifier:streamacc_degraded:max
         expr: max by (job, domain, classifier) (streamacc_degraded)
-      # A healthy segment has no series, so one that has recovered is given a 0 here.
+      # What is healthy has no series in these two, so what has recovered is given a 0.
       - record: segment:streamacc_degraded:max
         expr: |
-          max by (job, domain, classifier, field, value, pooled) (streamacc_segment_degraded)
+          group by (job, domain, classifier, field, value, pooled) (
+            streamacc_segment_degraded or streamacc_degraded_since_timestamp_seconds{field!=""}
+          )
           or (
-            0 * max by (job, domain, classifier, field, value, pooled) (
+            0 * group by (job, domain, classifier, field, value, pooled) (
               max_over_time(streamacc_segment_degraded[20m])
+              or max_over_time(streamacc_degraded_since_timestamp_seconds{field!=""}[20m])
             )
             and on (job, domain) domain:streamacc_estimate_ok:max
+          )
+      - record: classifier:streamacc_breached:max
+        expr: |
+          group by (job, domain, classifier) (streamacc_breach_value)
+          or (
+            0 * group by (job, domain, classifier) (max_over_time(streamacc_breach_value[20m]))
+            and on (job, domain) streamacc_breaches
           )
       - record: classifier:streamacc_error_ratio:max
         expr: |
@@ -76,11 +86,20 @@ groups:
           max by (job, domain, classifier) (streamacc_headline_error_lower_ratio)
           or max by (job, domain, classifier) (streamacc_headline_error_ratio)
           or classifier:streamacc_error_ratio:max
-      - record: classifier:streamacc_audited_error_lower_ratio:max
-        expr: max by (job, domain, classifier) (streamacc_audited_error_lower_ratio)
+      # The versions of a model count as one, under its name, so that a release silences nothing.
       - record: classifier:streamacc_coverage_ratio:max
         expr: |
-          max by (job, domain, classifier) (streamacc_coverage_ratio)
+          clamp_max(
+            sum by (job, domain, classifier) (
+              label_replace(
+                max by (job, domain, classifier, version) (
+                  label_replace(streamacc_coverage_ratio, "version", "$1", "classifier", ".+(@.*)")
+                ),
+                "classifier", "$1", "classifier", "(.+)@.*"
+              )
+            ),
+            1
+          )
           and on (job, domain) streamacc_window_examples >= 100
       - record: classifier:streamacc_coverage_ratio:usual
         expr: avg_over_time(classifier:streamacc_coverage_ratio:max[6h]) > 0.05
@@ -91,15 +110,24 @@ groups:
           / classifier:streamacc_coverage_ratio:usual
           and on (job, domain) streamacc_window_examples >= 100
 
+      # Which figures are bad may change while a fault lasts. So they are in the summary, and not
+      # among the labels, where each change would start a new alert.
       - alert: StreamaccClassifierDegraded
         expr: last_over_time(classifier:streamacc_degraded:max[15m]) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: >-
+          summary: &degraded >-
+            {{ $it := printf "job=%q,domain=%q,classifier=%q,field=%q,value=%q,pooled=%q" $labels.job $labels.domain $labels.classifier $labels.field $labels.value $labels.pooled -}}
             {{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline
-            {{- with printf "streamacc_headline_error_ratio{job=%q,domain=%q,classifier=%q}" $labels.job $labels.domain $labels.classifier | query }}:
-            it is wrong {{ . | first | value | humanizePercentage }} of the time, judged by {{ . | first | label "basis" }}
+            {{- if $labels.field }} where {{ $labels.field }} is
+            {{ if $labels.pooled }}one of the pooled values{{ else }}{{ or $labels.value "missing" }}{{ end }}
+            {{- end }}
+            {{- with printf "streamacc_degraded_since_timestamp_seconds{%s,basis!=''}" $it | query }}, judged by {{ . | first | label "basis" }}{{ end }}
+            {{- range $n, $now := printf "max by (rank, metric, class) (streamacc_degraded_value{%s})" $it | query | sortByLabel "rank" }}
+            {{- if $n }};{{ else }}:{{ end }} {{ .Labels.metric }}{{ with .Labels.class }} of class {{ . }}{{ end }} went
+            {{- with printf "streamacc_degraded_baseline{%s,rank=%q}" $it .Labels.rank | query }} from {{ . | first | value | printf "%.3g" }}{{ end }}
+            to {{ .Value | printf "%.3g" }}
             {{- end }}.
           runbook: docs/runbook.md#streamaccclassifierdegraded
           # If people reach the instances by other addresses than Prometheus does, change this.
@@ -111,12 +139,33 @@ groups:
       - alert: StreamaccSegmentDegraded
         expr: last_over_time(segment:streamacc_degraded:max[15m]) == 1
         for: 5m
-        labels: {severity: warning}
+        labels: {severity: critical}
+        annotations:
+          summary: *degraded
+          runbook: docs/runbook.md#streamaccsegmentdegraded
+          page: *page
+
+      # It names three breaches at most, and no segment's that the whole domain shares.
+      - alert: StreamaccObjectiveMissed
+        expr: last_over_time(classifier:streamacc_breached:max[15m]) == 1
+        for: 5m
+        labels: {severity: critical}
         annotations:
           summary: >-
-            {{ $labels.classifier }} in {{ $labels.domain }} is worse than its baseline where
-            {{ $labels.field }} is {{ if $labels.pooled }}one of the pooled values{{ else }}{{ or $labels.value "missing" }}{{ end }}.
-          runbook: docs/runbook.md#streamaccsegmentdegraded
+            {{ $it := printf "job=%q,domain=%q,classifier=%q" $labels.job $labels.domain $labels.classifier -}}
+            {{ with $labels.classifier }}{{ . }} in {{ end }}{{ $labels.domain }} misses its objectives
+            {{- $all := printf "max without (instance) (streamacc_breach_value{%s,field=''} or on (metric, class, bound) streamacc_breach_value{%s})" $it $it | query }}
+            {{- range $n, $now := $all | sortByLabel "value" | sortByLabel "class" | sortByLabel "metric" | sortByLabel "field" }}
+            {{- if lt $n 3 }}
+            {{- if $n }};{{ else }}:{{ end }} {{ .Labels.metric }}{{ with .Labels.class }} of class {{ . }}{{ end }} is {{ .Value | printf "%.3g" }}
+            {{- if .Labels.field }} where {{ .Labels.field }} is
+            {{ if .Labels.pooled }}one of the pooled values{{ else }}{{ or .Labels.value "missing" }}{{ end }}
+            {{- end }}, against a {{ .Labels.bound }} of
+            {{ with printf "streamacc_breach_limit{%s,metric=%q,bound=%q}" $it .Labels.metric .Labels.bound | query }}{{ . | first | value }}{{ end }},
+            judged by {{ .Labels.basis }}
+            {{- else if eq $n 3 }}; {{ len $all }} in all{{ end }}
+            {{- end }}.
+          runbook: docs/runbook.md#streamaccobjectivemissed
           page: *page
 
       - alert: StreamaccAgreementShifted
@@ -137,9 +186,11 @@ groups:
           runbook: docs/runbook.md#streamaccoutputsshifted
           page: *page
 
-      # Set the limit in this alert and the next to the error that you can bear.
+      # A rough guard, for the domains that have no `objectives`.
       - alert: StreamaccErrorTooHigh
-        expr: last_over_time(classifier:streamacc_headline_error_ratio:least[15m]) > 0.25
+        expr: |
+          last_over_time(classifier:streamacc_headline_error_ratio:least[15m]) > 0.25
+          unless on (job, domain) last_over_time(streamacc_breaches[15m])
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -149,15 +200,6 @@ groups:
             {{ . | first | value | humanizePercentage }} of the time, judged by {{ . | first | label "basis" }}
             {{- else }}{{ $value | humanizePercentage }} of the time{{ end }}.
           runbook: docs/runbook.md#streamaccerrortoohigh
-          page: *page
-
-      - alert: StreamaccAuditedErrorTooHigh
-        expr: last_over_time(classifier:streamacc_audited_error_lower_ratio:max[15m]) > 0.25
-        for: 10m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.classifier }} in {{ $labels.domain }} is wrong at least {{ $value | humanizePercentage }} of the time, judged by true labels."
-          runbook: docs/runbook.md#streamaccauditederrortoohigh
           page: *page
 
       - alert: StreamaccAuditContradictsEstimate
@@ -205,10 +247,16 @@ groups:
           runbook: docs/runbook.md#streamaccclassifiersilent
           page: *page
 
-      # A domain that has never had enough data, or enough classifiers, is not trouble.
+      # A domain that has never had enough data, or enough classifiers, is not trouble. Nor is one
+      # whose new version has yet to be judged.
       - alert: StreamaccEstimatesUnavailable
         expr: |
-          max_over_time(domain:streamacc_estimate_ok:max[6h]) unless domain:streamacc_estimate_ok:max
+          max_over_time(domain:streamacc_estimate_ok:max[6h])
+          unless domain:streamacc_estimate_ok:max
+          unless on (job, domain) (
+            streamacc_coverage_ratio{classifier=~".+@.*"}
+            unless on (job, domain, classifier) max_over_time(classifier:streamacc_error_ratio:max[6h])
+          )
           or (
             max_over_time(domain:streamacc_watched:max[6h])
             or max by (job, domain) (

@@ -114,21 +114,81 @@ tests:
               runbook: docs/runbook.md#streamaccerrortoohigh
               page: ""
 
-  - name: an audited error is too high once its whole interval is
+  - name: no level that nobody chose is critical, and objectives take its place
     interval: 1m
     input_series:
-      - {series: 'streamacc_audited_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0.4x30}
-      - {series: 'streamacc_audited_error_lower_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0.1x14 0.3x15}
+      - {series: 'streamacc_audited_error_lower_ratio{job="streamacc", instance="a", domain="spam", classifier="bert"}', values: 0.3x30}
+      - {series: 'streamacc_headline_error_ratio{job="streamacc", instance="a", domain="spam", classifier="bert", basis="audit"}', values: 0.4x30}
+      - {series: 'streamacc_breaches{job="streamacc", instance="a", domain="spam"}', values: 0x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{domain="spam"}[30m])', eval_time: 30m}
+
+  - name: a missed objective is one alert, whichever figures miss, until none does
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_breaches{job="streamacc", instance="a", domain="spam"}', values: 2x9 4x9 0x9}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="recall", class="1", bound="min", basis="labels"}', values: 0.4123x9 stale}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="recall", class="1", bound="min", basis="labels", field="land", value="DE"}', values: 0.3x9 stale}
+      - {series: 'streamacc_breach_limit{job="streamacc", instance="a", domain="spam", classifier="bert", metric="recall", class="1", bound="min", basis="labels"}', values: 0.6x9 stale}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="error", bound="max", basis="labels", field="land", value="BR"}', values: _x10 0.2x9 stale}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="error", bound="max", basis="labels", field="land", value="DE"}', values: _x10 0.3x9 stale}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="error", bound="max", basis="labels", field="land", value="FR"}', values: _x10 0.4x9 stale}
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="spam", classifier="bert", metric="error", bound="max", basis="labels", field="land", value="US"}', values: _x10 0.5x9 stale}
+      - {series: 'streamacc_breach_limit{job="streamacc", instance="a", domain="spam", classifier="bert", metric="error", bound="max", basis="labels", field="land", value="BR"}', values: _x10 0.1x9 stale}
     alert_rule_test:
-      - {alertname: StreamaccAuditedErrorTooHigh, eval_time: 24m}
-      - alertname: StreamaccAuditedErrorTooHigh
-        eval_time: 25m
+      - {alertname: StreamaccObjectiveMissed, eval_time: 4m}
+      - alertname: StreamaccObjectiveMissed
+        eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
-              summary: bert in spam is wrong at least 30% of the time, judged by true labels.
-              runbook: docs/runbook.md#streamaccauditederrortoohigh
+              summary: "bert in spam misses its objectives: recall of class 1 is 0.412, against a min of 0.6, judged by labels."
+              runbook: docs/runbook.md#streamaccobjectivemissed
               page: ""
+      - alertname: StreamaccObjectiveMissed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
+            exp_annotations:
+              summary: >-
+                bert in spam misses its objectives:
+                error is 0.2 where land is BR, against a max of 0.1, judged by labels;
+                error is 0.3 where land is DE, against a max of 0.1, judged by labels;
+                error is 0.4 where land is FR, against a max of 0.1, judged by labels; 4 in all.
+              runbook: docs/runbook.md#streamaccobjectivemissed
+              page: ""
+      - {alertname: StreamaccObjectiveMissed, eval_time: 20m}
+
+  - name: a pass rate is of no classifier
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_breach_value{job="streamacc", instance="a", domain="judged", metric="prevalence", class="pass", bound="min", basis="agreement"}', values: 0.7x9}
+      - {series: 'streamacc_breach_limit{job="streamacc", instance="a", domain="judged", metric="prevalence", class="pass", bound="min", basis="agreement"}', values: 0.8x9}
+    alert_rule_test:
+      - alertname: StreamaccObjectiveMissed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamacc, domain: judged}
+            exp_annotations:
+              summary: "judged misses its objectives: prevalence of class pass is 0.7, against a min of 0.8, judged by agreement."
+              runbook: docs/runbook.md#streamaccobjectivemissed
+              page: ""
+
+  - name: a release raises nothing while its version waits for labels, but its silence does
+    interval: 1m
+    input_series:
+      - {series: 'streamacc_leading_method_info{job="streamacc", instance="a", domain="spam", method="calibrated"}', values: 1x150}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="calibrated", status="ok"}', values: 1x59 stale}
+      - {series: 'streamacc_estimate_status{job="streamacc", instance="a", domain="spam", method="calibrated", status="unidentifiable"}', values: _x60 1x90}
+      - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="spam"}', values: 900x150}
+      - {series: 'streamacc_error_ratio{job="streamacc", instance="a", domain="spam", classifier="prod", method="calibrated"}', values: 0.1x59 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="prod"}', values: 1x39 0.9-0.04x19 stale}
+      - {series: 'streamacc_coverage_ratio{job="streamacc", instance="a", domain="spam", classifier="prod@2"}', values: _x40 0.1+0.04x19 1x59 0.1x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{domain="spam"}[2h])', eval_time: 119m}
+      - expr: max by (alertname, classifier) (ALERTS{domain="spam", alertstate="firing"})
+        eval_time: 130m
+        exp_samples: [{labels: '{alertname="StreamaccClassifierSilent", classifier="prod"}', value: 1}]
 
   - name: a contradiction outlasts a gap, and ends with an estimate that lacks it
     interval: 1m
@@ -173,21 +233,25 @@ tests:
               runbook: docs/runbook.md#streamaccclassifiersilent
               page: http://a/?domain=spam
 
-  - name: an alert gives the headline, and links to the page of whichever instance has the domain
+  - name: an alert gives the figures and their evidence, and links to the page of whichever instance has the domain
     interval: 1m
     input_series:
       - {series: 'streamacc_degraded{job="streamacc", instance="a", domain="a&b c", classifier="bert"}', values: 1x4 stale}
       - {series: 'streamacc_window_examples{job="streamacc", instance="a", domain="a&b c"}', values: 900x4 stale}
       - {series: 'streamacc_degraded{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert"}', values: _x5 1x4}
       - {series: 'streamacc_window_examples{job="streamacc", instance="b:9464", domain="a&b c"}', values: _x5 900x4}
-      - {series: 'streamacc_headline_error_ratio{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="reference"}', values: _x5 0.2x4}
+      - {series: 'streamacc_degraded_since_timestamp_seconds{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="labels"}', values: _x5 0x4}
+      - {series: 'streamacc_degraded_value{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="labels", metric="recall", class="1", rank="1"}', values: _x5 0.3712x4}
+      - {series: 'streamacc_degraded_baseline{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="labels", metric="recall", class="1", rank="1"}', values: _x5 0.74x4}
+      - {series: 'streamacc_degraded_value{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="labels", metric="error", rank="2"}', values: _x5 0.2x4}
+      - {series: 'streamacc_degraded_baseline{job="streamacc", instance="b:9464", domain="a&b c", classifier="bert", basis="labels", metric="error", rank="2"}', values: _x5 0.1x4}
     alert_rule_test:
       - alertname: StreamaccClassifierDegraded
         eval_time: 8m
         exp_alerts:
           - exp_labels: {severity: critical, job: streamacc, domain: "a&b c", classifier: bert}
             exp_annotations:
-              summary: "bert in a&b c is worse than its baseline: it is wrong 20% of the time, judged by reference."
+              summary: "bert in a&b c is worse than its baseline, judged by labels: recall of class 1 went from 0.74 to 0.371; error went from 0.1 to 0.2."
               runbook: docs/runbook.md#streamaccclassifierdegraded
               page: http://b:9464/?domain=a%26b+c
 
@@ -204,17 +268,17 @@ tests:
       - alertname: StreamaccSegmentDegraded
         eval_time: 8m
         exp_alerts:
-          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country, value: DE}
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country, value: DE}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is DE.
               runbook: docs/runbook.md#streamaccsegmentdegraded
               page: ""
-          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country}
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is missing.
               runbook: docs/runbook.md#streamaccsegmentdegraded
               page: ""
-          - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert, field: country, pooled: "true"}
+          - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country, pooled: "true"}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is one of the pooled values.
               runbook: docs/runbook.md#streamaccsegmentdegraded

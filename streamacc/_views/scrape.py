@@ -25,6 +25,7 @@ from streamacc._results import (
     Estimate,
     Interval,
     Segment,
+    SegmentName,
     SegmentVersus,
     Versus,
 )
@@ -33,6 +34,7 @@ from streamacc._views.conditions import degraded_segments
 from streamacc._views.verdicts import metric_of
 from streamacc._views.wording import bases
 
+_MOST_CHANGES = 3  # of one degraded classifier, which its alert names
 _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 # Every one is a gauge, named streamacc_<key>. Those of METRICS are added below.
 _MEANINGS = {
@@ -44,6 +46,13 @@ _MEANINGS = {
     "versus_verdict": "1 for the verdict on a challenger.",
     "segment_versus_verdict": "1 for the verdict on a segment against its baseline.",
     "segment_degraded": "1 while a classifier is worse than its baseline in a segment only.",
+    "degraded_since_timestamp_seconds": "When a classifier was found degraded.",
+    "degraded_value": "A figure that got worse. The gravest has rank 1.",
+    "degraded_baseline": "What that figure would be in the baseline.",
+    "breaches": "How many breaches a domain that has objectives has.",
+    "breach_value": "A figure that misses its objective.",
+    "breach_limit": "The limit that it misses.",
+    "breach_since_timestamp_seconds": "When it was found to miss it.",
     "segment_examples": "Examples of a segment in the window.",
     "segment_most_examples": "Where a segment's examples are a lower bound, the upper one.",
     "segment_labels": "Fresh labels of a segment's own.",
@@ -119,6 +128,8 @@ def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[
             gauges.add_figures("", labels, of_classifier(records, classifier, detailed), leading)
             _add_classifier(gauges, labels, found)
         _add_segment_verdicts(gauges, domain, leading)
+        _add_changes(gauges, domain, leading)
+        _add_breaches(gauges, domain, leading)
         if detailed:
             _add_segments(gauges, domain, view)
             _add_pairs(gauges, domain, leading)
@@ -221,7 +232,7 @@ def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -
         gauges.add_versus("", f"{labels},{_label('champion', versus.champion)}", versus)
 
 
-def _segment_labels(segment: Segment) -> str:
+def _segment_labels(segment: Segment | SegmentName) -> str:
     """A user's value can be any text, so the pooled segment has a label of its own."""
     value = 'pooled="true"' if segment.pooled else _label("value", segment.value or "")
     return f"{_label('field', segment.field)},{value}"
@@ -235,6 +246,39 @@ def _add_segment_verdicts(gauges: _Gauges, domain: str, estimate: Estimate) -> N
         if versus := segment.versus:
             labels = f"{domain},{_segment_labels(segment)},{_label('baseline', versus.baseline)}"
             gauges.add_versus("segment_", labels, versus)
+
+
+def _add_changes(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    for segment in None, *(estimate.segments or ()):
+        for name, figures in (segment or estimate).classifiers.items():
+            if not ((drift := figures.drift) and drift.degraded):
+                continue
+            place = f"{domain},{_segment_labels(segment)}" if segment else domain
+            labels = place + _labels_given({"classifier": name, "basis": drift.basis})
+            since = drift.since or estimate.time
+            gauges.add("degraded_since_timestamp_seconds", labels, since.timestamp())
+            for rank, change in enumerate(drift.changes[:_MOST_CHANGES], 1):
+                what = {"metric": change.metric, "class": change.class_name, "rank": str(rank)}
+                gauges.add("degraded_value", labels + _labels_given(what), change.value)
+                gauges.add("degraded_baseline", labels + _labels_given(what), change.baseline)
+
+
+def _add_breaches(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
+    if estimate.breaches is not None:
+        gauges.add("breaches", domain, len(estimate.breaches))
+    for breach in estimate.breaches or ():
+        place = f"{domain},{_segment_labels(breach.segment)}" if breach.segment else domain
+        whose = {"classifier": breach.classifier, "class": breach.class_name}
+        what = {"metric": breach.metric, "bound": breach.bound, "basis": breach.basis}
+        labels, since = place + _labels_given(whose | what), breach.since or estimate.time
+        gauges.add("breach_value", labels, breach.value)
+        gauges.add("breach_limit", labels, breach.limit)
+        gauges.add("breach_since_timestamp_seconds", labels, since.timestamp())
+
+
+def _labels_given(labels: Mapping[str, str | None]) -> str:
+    """To follow others."""
+    return "".join(f",{_label(key, value)}" for key, value in labels.items() if value is not None)
 
 
 def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:

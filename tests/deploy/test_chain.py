@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamacc._metrics import METRICS, Noise
 from streamacc._results import Notice
-from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
+from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, WithLoneModel
 from tests.support.broker import HOST
 from tests.support.daemon import Deployment, eventually
 from tests.support.programs import require
@@ -38,7 +38,7 @@ MADE_UP = [
     views.sensors(),
     views.MEASURED,
 ]
-DOMAINS = sorted([DOMAIN, *(record.domain for record in MADE_UP)])
+DOMAINS = sorted([DOMAIN, "fraud", *(record.domain for record in MADE_UP)])
 
 
 class SecondInstance(views.Daemon):
@@ -58,9 +58,13 @@ def degraded(monitoring, status):
 
 @pytest.fixture(scope="module")
 def incident(broker, tmp_path_factory):
-    """bert goes bad and recovers. Prometheus is still there afterwards, to be asked about it."""
+    """bert goes bad and recovers. At the same time a lone model loses half its recall, for good.
+
+    Prometheus is still there afterwards, to be asked about it.
+    """
     folder = tmp_path_factory.mktemp("chain")
     with Deployment(broker, folder, **SETTINGS) as deployment:
+        traffic = WithLoneModel(deployment, folder)
         daemon = deployment.start().ready()
         started = time.time()
         with (
@@ -68,15 +72,17 @@ def incident(broker, tmp_path_factory):
             Monitoring(
                 folder, f"{HOST}:{daemon.port}", second.removeprefix("http://")
             ) as monitoring,
-            Traffic(deployment) as traffic,
+            traffic,
         ):
             eventually(lambda: monitoring.ask("query", query="streamacc_degraded")["result"])
             eventually(traffic.answer_requests)
             eventually(lambda: daemon.samples("streamacc_audited_error_ratio"))
-            while_healthy = degraded(monitoring, "firing")
+            eventually(lambda: daemon.samples("streamacc_label_age_seconds", domain="fraud"))
+            while_healthy = degraded(monitoring, "firing") | monitoring.alerts("fraud").keys()
 
+            traffic.model = traffic.model.mistaking(0.6, among=[1])
             traffic.errors = HEALTHY | {"bert": 0.22}
-            eventually(lambda: degraded(monitoring, "firing"))
+            eventually(lambda: (DOMAIN, "bert") in degraded(monitoring, "firing"))
             metrics = daemon.get("/metrics")[1]
             time.sleep(5)  # several of Alertmanager's group intervals
             resolved_while_bad = degraded(monitoring, "resolved")
@@ -94,7 +100,7 @@ def incident(broker, tmp_path_factory):
 
 def test_the_alert_names_the_bad_classifier_and_resolves_once_it_recovers(incident):
     assert not incident.too_early
-    assert degraded(incident.monitoring, "firing") == {(DOMAIN, "bert")}
+    assert degraded(incident.monitoring, "firing") == {(DOMAIN, "bert"), ("fraud", "prod")}
     assert degraded(incident.monitoring, "resolved") == {(DOMAIN, "bert")}
     assert [sample.value for sample in incident.at_the_end] == [0]
     summaries = [notice["annotations"]["summary"] for notice in incident.monitoring.notices]
@@ -106,14 +112,41 @@ def test_an_alert_links_to_the_page_of_its_domain(incident):
         notice["annotations"]["page"]
         for notice in incident.monitoring.notices
         if notice["labels"]["alertname"] == "StreamaccClassifierDegraded"
+        and notice["labels"]["domain"] == DOMAIN
     }
     with urlopen(link, timeout=30) as page:
         assert f"<title>{escape(DOMAIN)} ·" in page.read().decode()
 
 
+def test_a_lone_model_s_lost_recall_is_one_page_that_leads_to_its_figures(incident):
+    monitoring = incident.monitoring
+    held_back = {"StreamaccSegmentDegraded", "StreamaccObjectiveMissed"}
+    eventually(lambda: held_back <= monitoring.alerts("fraud").keys())
+    let_through = [name for name, active in monitoring.alerts("fraud").items() if active]
+    assert let_through == ["StreamaccClassifierDegraded"]
+    own = [notice for notice in monitoring.notices if notice["labels"].get("domain") == "fraud"]
+    pages = [notice for notice in own if notice["labels"]["severity"] == "critical"]
+    assert len({notice["group"] for notice in pages}) == 1
+    assert {notice["status"] for notice in pages} == {"firing"}
+
+    page = next(n["annotations"] for n in pages if n["labels"]["alertname"] in let_through)
+    said = r"prod in fraud is worse than its baseline, judged by (labels|reference): "
+    assert re.match(said, page["summary"])
+    recalls = re.search(r"recall of class 1 went from (0\.\d+) to (0\.\d+)", page["summary"])
+    assert float(recalls[1]) == pytest.approx(0.76, abs=0.06)
+    assert float(recalls[2]) < 0.65
+    with urlopen(page["page"], timeout=30) as response:
+        text = response.read().decode()
+    assert all(words in text for words in ("<title>fraud ·", "Degraded", "recall"))
+
+
 def test_segments_and_warnings_alert_and_a_healthy_pair_does_not(incident):
     def heard():
-        notices = (n for n in incident.monitoring.notices if n["labels"].get("domain") != DOMAIN)
+        notices = (
+            n
+            for n in incident.monitoring.notices
+            if n["labels"].get("domain") not in (DOMAIN, "fraud")
+        )
         return {(n["labels"].get("domain"), n["labels"]["alertname"]): n for n in notices}
 
     segment = "42", "StreamaccSegmentDegraded"

@@ -6,6 +6,8 @@ from itertools import count
 
 import numpy as np
 
+from tests.support.production import Model
+
 DOMAIN = 'Bob\'s "spam" \\ mail'  # every program on the way must keep it as text
 HEALTHY = {"bert": 0.04, "gbdt": 0.06, "judge": 0.08, "rules": 0.12}
 SETTINGS = {
@@ -56,4 +58,41 @@ class Traffic:
 
     def _send(self):
         while not self._stop.wait(0.25):
-            self._deployment.send([self.batch()])
+            self._send_batch()
+
+    def _send_batch(self):
+        self._deployment.send([self.batch()])
+
+
+class WithLoneModel(Traffic):
+    """Beside that stream, one model whose labels come a batch late. Set `model` to break it."""
+
+    def __init__(self, deployment, folder):
+        super().__init__(deployment)
+        self.model, self._labels = Model.scoring(), []
+        rows = zip(*self.model.drawn(5000, self._random), strict=True)
+        (reference := folder / "reference.csv").write_text(
+            "prod,truth\n" + "".join(f"{score},{truth}\n" for score, truth in rows)
+        )
+        self._topic = f"{deployment.name}-truth"
+        deployment.config["kafka"]["truth_topics"] = [self._topic]
+        deployment.config["domains"] = {
+            "fraud": {
+                "reference": str(reference),
+                "truth": {"reported": "random", "within": "3s"},
+                "objectives": {"recall": {"min": 0.6}},
+                "segments": ["land"],
+                "methods": ["calibrated"],
+                "audit": {"budget": 0},
+            }
+        }
+
+    def _send_batch(self):
+        super()._send_batch()
+        scores, truth = self.model.drawn(80, self._random)
+        ids = [next(self._ids) for _ in truth]
+        record = {"domain": "fraud", "ids": ids, "outputs": {"prod": scores.tolist()}}
+        self._deployment.send([record | {"segments": {"land": ["DE", "FR"] * 40}}])
+        self._deployment.send(self._labels, self._topic)
+        labelled = zip(ids, truth.tolist(), strict=True)
+        self._labels = [{"domain": "fraud", "id": id_, "label": label} for id_, label in labelled]

@@ -178,3 +178,15 @@ def test_the_terminal_and_the_record_name_a_segment(tmp_path):
     assert breach["segment"] == {"field": "land", "value": "[red]BR"}
     said = "m's recall is 0.0% where land is [red]BR, below its minimum of 60.0%, by fresh labels."
     assert f"Objective missed: {said}" in run(*command).out
+
+
+def test_a_class_that_dies_keeps_a_recall_of_0_and_one_that_is_rare_has_none():
+    outputs, truth = Model.scoring(0.015).drawn(20_000, RNG(0))
+    settings = {"reference": {"m": outputs, "truth": truth}, "objectives": {"recall": {"min": 0.1}}}
+    found = streamacc.estimate({"m": np.full(5000, 1e-6)}, **settings)
+    assert found.classifiers["m"].recall["1"] == 0
+    assert named(found) == {("recall", "m", "1", None)}
+    few = streamacc.estimate({"m": np.full(200, 1e-6)}, **settings)
+    assert few.classifiers["m"].recall["1"] is None
+    none_came = labelled(np.full(5000, 1e-6), np.zeros(5000, int), **settings)
+    assert (none_came.classifiers["m"].recall["1"], none_came.breaches) == (None, ())

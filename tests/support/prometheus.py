@@ -26,14 +26,14 @@ class Monitoring:
     def __init__(self, folder, *targets):
         self._folder, self._targets = folder, targets
         self._address = f"{HOST}:{free_port()}"
+        self._manager = f"{HOST}:{free_port()}"
         self.notices = []
 
     def __enter__(self):
         with ExitStack() as stack:
             webhook = stack.enter_context(_webhook(self.notices))
-            alertmanager = f"{HOST}:{free_port()}"
-            stack.enter_context(self._alertmanager(alertmanager, webhook))
-            stack.enter_context(self._prometheus(alertmanager))
+            stack.enter_context(self._alertmanager(self._manager, webhook))
+            stack.enter_context(self._prometheus(self._manager))
             self._stack = stack.pop_all()
         return self
 
@@ -45,6 +45,14 @@ class Monitoring:
         url = f"http://{self._address}/api/v1/{route}?{urlencode(parameters)}"
         with urlopen(url, timeout=30) as response:
             return json.load(response)["data"]
+
+    def alerts(self, domain):
+        """Each alert that Alertmanager has of a domain, and whether it lets it through."""
+        with urlopen(f"http://{self._manager}/api/v2/alerts", timeout=30) as response:
+            own = (each for each in json.load(response) if each["labels"].get("domain") == domain)
+            return {
+                each["labels"]["alertname"]: each["status"]["state"] == "active" for each in own
+            }
 
     def _alertmanager(self, address, webhook):
         config = yaml.safe_load(_sped_up("alertmanager/alertmanager.yml"))
@@ -99,7 +107,8 @@ def _webhook(notices):
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            notices.extend(json.loads(body)["alerts"])
+            message = json.loads(body)
+            notices.extend(alert | {"group": message["groupKey"]} for alert in message["alerts"])
             self.send_response(200)
             self.end_headers()
 

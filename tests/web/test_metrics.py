@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._records.rejection import REASONS
-from streamacc._results import Audited, Drift, Notice, Rejected
+from streamacc._results import Audited, Breach, Change, Drift, Notice, Rejected, SegmentName
 from streamacc._telemetry import Durations, Totals
 from tests.support.programs import require
 from tests.web.views import (
@@ -44,6 +44,20 @@ TOPIC = estimate(
     positive=None,
     prevalence={"news": 0.75, "sport": 0.25, "other": 0.0},
 )
+
+LOST_RECALL = Drift(0.1, True, ("recall",), NOW, "labels", (Change("recall", 0.74, 0.37, "1"),))
+MISSED = Breach(
+    metric="recall",
+    classifier="prod",
+    class_name="1",
+    segment=SegmentName("land", AWKWARD_NAMES[2]),
+    value=0.37,
+    bound="min",
+    limit=0.6,
+    since=NOW,
+    basis="labels",
+)
+IN_BREACH = estimate("missed", {"prod": figures(0.2, drift=LOST_RECALL)}, breaches=(MISSED,))
 
 
 class Scrape:
@@ -202,8 +216,20 @@ def everything():
     many = prompts("topic", classes="abc")
     contests = contest(), contest("costly", metric="cost")
     arms = compared(with_every_metric(prompts())), compared(prompts("rated"), metric="mean")
-    shown = watched, many, *arms, *contests, segmented(), sensors(), MEASURED
+    shown = watched, many, *arms, *contests, segmented(), sensors(), MEASURED, IN_BREACH
     return Scrape(Daemon(list(map(view, shown)), totals), detailed_metrics=True)
+
+
+def test_an_alarm_and_a_breach_have_their_figures_without_detailed_metrics():
+    scrape = Scrape(Daemon([view(IN_BREACH), view(estimate(breaches=()))]))
+    assert scrape("breaches", "domain") == {("missed",): 1, ("spam",): 0}
+    shared = "domain", "classifier", "basis", "metric", "class"
+    what = "missed", "prod", "labels", "recall", "1"
+    for name, value in {"degraded_baseline": 0.74, "degraded_value": 0.37}.items():
+        assert scrape(name, *shared, "rank") == {(*what, "1"): value}
+    for name, value in {"breach_limit": 0.6, "breach_value": 0.37}.items():
+        found = scrape(name, *shared, "bound", "field", "value")
+        assert found == {(*what, "min", "land", AWKWARD_NAMES[2]): value}
 
 
 def test_promtool_finds_no_fault_with_any_metric(everything):

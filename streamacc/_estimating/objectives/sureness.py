@@ -18,7 +18,7 @@ from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import FEWEST_LABELS
 from streamacc._methods.limits import Sample
 from streamacc._methods.segments import Split
-from streamacc._metrics import Noise, Ranking, Residuals, error
+from streamacc._metrics import Noise, Ranking, Residuals, error, recall
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
 
@@ -48,6 +48,7 @@ class Witnesses:
         figure, found = self._figure, self._found
         if window := self._window:
             yield window.sureness(self._gap, self._doubt(window))
+        yield self._of_dead_class()
         if figure.basis not in ("labels", "audit"):
             return
         yield from self._by_labels()
@@ -76,6 +77,17 @@ class Witnesses:
         noise += max(spread, abs(figure.value)) ** 2 * (1 / outputs + self._reference_share)
         enough = outputs >= FEWEST_LABELS and noise
         return abs(self._gap) / math.sqrt(noise) if enough else 0.0
+
+    def _of_dead_class(self) -> float:
+        """A class that is never given seems not to come. Half as many as usual are taken to."""
+        reference, table = self._found.evidence.reference, self._table
+        number = self._reading.class_number(self._newest.classes)
+        if self._key or not reference or self._figure.metric.of is not recall or self._gap <= 0:
+            return 0.0
+        said = self._reading.said(table.classifiers, table.labels)
+        share = reference.class_counts[number] * self._reference_share
+        usual = share * (table.counts @ (said >= 0))
+        return 0.0 if number in said else math.sqrt(usual * self._reading.limit)
 
     def _doubt(self, window: Sample) -> float:
         """The variance that the figure has beside the luck of the window's outputs."""

@@ -133,7 +133,7 @@ class _FromBlocks(base_logits.BaseLogits):
         share: Floats = self._outvoted[1] / np.maximum(self._outvoted[0], 1e-12)
         return share
 
-    def measured(self, expected: Confusion, draws: Confusion | None) -> Measured:
+    def measured(self, expected: Confusion, draws: Confusion | None, problem: Problem) -> Measured:
         wrong = 1 - self.forgiven
         drawn = draws and Mistakes(draws.outputs, draws.wrong * wrong)
         return Measured(Mistakes(expected.outputs, expected.wrong * wrong), drawn)

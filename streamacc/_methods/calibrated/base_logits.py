@@ -13,6 +13,7 @@ from streamacc._methods.calibrated.noisy_channel import NoisyChannel
 from streamacc._methods.calibrated.score_curves import ReferenceCurve, reference_curves
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
 from streamacc._methods.confusion import Measured, distances
+from streamacc._methods.contract import Problem
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
 from streamacc._methods.posterior import column_softmax
 from streamacc._metrics import Confusion, Scale
@@ -38,6 +39,8 @@ _MOST_OFFSETS = 12  # classes that get one
 # Judges are often all too kind. This lets one offset lean the whole scale, as far as labels need.
 _LENIENCY = 10.0
 _FLOOR = 1e-12
+_MANY, _TRACE = 7, 1e-3  # examples: too many for none to come by chance, and next to none
+_REFERENCE_WORTH = 100  # in labels, for telling which classes still come
 _MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
 
 
@@ -65,10 +68,17 @@ class BaseLogits(ABC):
         """The patterns and the class numbers of rows whose first cell is the truth."""
         return labelled[:, 1:], labels_of(labelled[:, 0])
 
-    def measured(self, expected: Confusion, draws: Confusion | None) -> Measured:
-        """A class that a classifier never gave, and that hardly came, has no recall."""
-        real = (expected.given > 0) | (expected.support >= 0.5)
-        return Measured(replace(expected, support=expected.support * real), draws)
+    def measured(self, expected: Confusion, draws: Confusion | None, problem: Problem) -> Measured:
+        """A class that a classifier never gave, and that hardly came, has no recall.
+
+        But where it has died, it only seems not to come because it is not given. So its recall is
+        0, unless every example has a label and none is of that class.
+        """
+        support = expected.support
+        if not (real := (expected.given > 0) | (support >= 0.5)).all():
+            dead = _dead_classes(problem) & (support > 0)
+            support = np.where(real, support, dead * np.maximum(support, _TRACE))
+        return Measured(replace(expected, support=support), draws)
 
     def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
         """Offsets for the commonest classes, and votes for them if precision needs its own."""
@@ -87,6 +97,19 @@ class BaseLogits(ABC):
         if classes <= _MOST_OFFSETS and len(labels.classifiers) * classes <= most_votes:
             return terms._replace(split=commonest)
         return terms._replace(by_class=True)
+
+
+def _dead_classes(problem: Problem) -> Bools:
+    """Classifiers × classes: those given to no example of the domain, though many usually come."""
+    table, reference, labels = problem.hard, problem.evidence.reference, problem.evidence.labels
+    usual = np.zeros(problem.classes)
+    if reference:
+        usual += _REFERENCE_WORTH * reference.class_counts / max(1, reference.table.examples)
+    if labels:
+        usual += np.bincount(labels.truth, labels.count, problem.classes)[: problem.classes]
+    given = [np.isin(np.arange(problem.classes), column) for column in table.labels.T]
+    dead: Bools = ~np.array(given) & (np.outer(table.answered, usual) > _MANY * usual.sum())
+    return dead
 
 
 class FromReference(BaseLogits):

@@ -46,7 +46,7 @@ class Field:
     def __init__(self, problem: Problem, split: Split, base: BaseLogits, learn: Learner) -> None:
         self._split, self._base, self._learn, self._scale = split, base, learn, problem.scale
         self._name, self._keys = next(iter(split.tables)).field, list(split.tables)
-        self._counted = problem.segments
+        self._problem, self._counted = problem, problem.segments
         self._doubt = np.full_like(base.doubt, _DOUBT)
         self._outputs = np.concatenate([table.labels for table in split.tables.values()])
         self._by_reference: Sequence[Correction] = ()
@@ -166,7 +166,8 @@ class Field:
                 taught = fresh.taught(table.labels)
                 draws = drawn(table.labels, known, counts, own, shifts, taught, self._scale)
             truths = known + own * counts[:, None]
-            measured = self._base.measured(confusion(table.labels, truths, self._scale), draws)
+            expected = confusion(table.labels, truths, self._scale)
+            measured = self._base.measured(expected, draws, self._problem)
             ranking, _ = rankers[at].ranked(self._counted[key], table, truths, draws)
             found = of_segment(table, own, measured._replace(ranking=ranking), domain)
             basis = basis_of(self._base.basis, counts, fresh)

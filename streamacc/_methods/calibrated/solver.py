@@ -129,7 +129,7 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
         posterior=posterior,
         examples_used=table.examples,
         basis=basis_of(base.basis, counts, labels),
-        measured=base.measured(expected, draws)._replace(ranking=ranking),
+        measured=base.measured(expected, draws, problem)._replace(ranking=ranking),
         truths=truths,
         before_labels=problem.agreement.posterior if problem.agreement else before,
         warnings=warnings,
