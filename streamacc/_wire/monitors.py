@@ -1,7 +1,7 @@
 """What labels, baselines and histories store on the state topic, and samples on that of counts."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -214,12 +214,23 @@ class PatternBlock(Entry):
     basis: tuple[str, ...] = ()  # what its classes rest on, besides agreement
 
 
+class Profile(NamedTuple):
+    """Of one predictor of real values."""
+
+    spread: float  # the standard deviation of its own values
+    offset: float  # its mean gap from the median predictor
+    scatter: float  # the standard deviation of its gap from a typical other
+
+
 class Snapshot(msgspec.Struct, frozen=True):
     """How far apart each pair's answers or values lay, over half a window."""
 
     classifiers: tuple[str, ...]
     pairs: bytes  # little-endian doubles: overlap, RMS gap and its stderr × the pairs i < j
     errors: dict[str, float]
+    # Release 1.1.0 kept neither of these.
+    profiles: dict[str, Profile] = msgspec.field(default_factory=dict)
+    labelled: bool | None = None  # whether the errors rest on a reference or on labels
 
 
 class GapBlock(Entry):

@@ -11,7 +11,8 @@ import pytest
 
 import streamacc
 from streamacc._config.config import parse_config
-from streamacc._drift.gaps import gaps_in
+from streamacc._drift.gaps import GapComparison, gaps_in
+from streamacc._drift.verdict import FALSE_ALARMS, QUIET
 from streamacc._estimating.owner import Owner
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.candidates import Candidates
@@ -24,7 +25,7 @@ from streamacc._wire.entries import Entries
 from streamacc._wire.framing import StoredTable, unpack
 from streamacc._wire.monitors import GapBlock, Sample
 from streamacc._wire.state import State, StateKey
-from tests.support.kinds import SIMULATIONS, outputs
+from tests.support.kinds import NOISES, SIMULATIONS, outputs, values
 
 SAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
 CONFIG, NOW = parse_config(SAMPLE["config"]), SAMPLE["now"]
@@ -75,3 +76,24 @@ def test_a_baseline_and_a_sample_open():
     np.testing.assert_equal(
         values_of(Candidates.of([sample], KINDS["values"], NOW).rows.cells), [[1.5, np.nan]]
     )
+
+
+@pytest.mark.parametrize(("noise", "culprit"), [(1, None), (5, "a")])
+def test_a_baseline_with_no_profiles_still_names_a_predictor(noise, culprit):
+    era = Entries("era", GapBlock).decode(
+        "era/0", STATE[StateKey("values", "drift", "era/0")].payload
+    )
+    counts = streamacc.Counts(outputs(values(2000, NOISES | {"a": noise})), kind="values")
+    comparison = GapComparison([era], counts._table, CONFIG.domain("values"), FALSE_ALARMS)
+    assert comparison.verdict(counts._table, QUIET).alarms == ([culprit] if culprit else [])
+
+
+def test_a_baseline_with_profiles_opens():
+    payload = base64.b64decode(
+        "hKVzdGFydMsAAAAAAAAAAKNlbmTLP/AAAAAAAACpc25hcHNob3RzkYWrY2xhc3NpZmllcnORoWGlcGFp"
+        "cnPEAKZlcnJvcnOBoWHLQAAAAAAAAACocHJvZmlsZXOBoWGTy0AIAAAAAAAAy7/wAAAAAAAAyz/gAAAA"
+        "AAAAqGxhYmVsbGVkw6d2ZXJzaW9uAQ=="
+    )
+    (snapshot,) = Entries("era", GapBlock).decode("era/0", payload).snapshots
+    assert snapshot.profiles["a"]._asdict() == {"spread": 3, "offset": -1, "scatter": 0.5}
+    assert snapshot.labelled
