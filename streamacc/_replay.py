@@ -7,7 +7,7 @@ from contextlib import suppress
 from streamacc._config.config import Config
 from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
-from streamacc._estimating.board import Board, DomainView, Publication
+from streamacc._estimating.board import Board, DomainView, Publication, Silence
 from streamacc._estimating.owner import Owner
 from streamacc._records.decoding import json_decoder
 from streamacc._records.reader import TopicReader
@@ -64,6 +64,9 @@ class LocalPipeline:
 
     def views(self) -> dict[str, DomainView]:
         return self._board.snapshot()
+
+    def silent(self) -> dict[str, Silence]:
+        return self._board.silent()
 
     def totals(self) -> Totals:
         return self._telemetry.snapshot()

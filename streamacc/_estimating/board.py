@@ -4,9 +4,11 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from streamacc._estimating import figures
 from streamacc._estimating.detail import Detail
@@ -20,6 +22,9 @@ from streamacc._results import Estimate
 from streamacc._telemetry import Durations, Telemetry
 from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import State, StateKey
+
+_SILENCE_KEPT = timedelta(days=1)
+_MOST_SILENT = 1000
 
 
 @dataclass(frozen=True)
@@ -104,25 +109,63 @@ class DomainView:
         return Point.of(self.records, truth)
 
 
+class Silence(NamedTuple):
+    """A domain whose traffic has stopped."""
+
+    last: DomainView  # that had figures
+    since: datetime  # when its window was empty
+
+
 class Board:
     """Safe to share between threads. A view never changes once it is on the board."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._views: dict[str, DomainView] = {}
+        self._last_with_figures: dict[str, DomainView] = {}
+        self._silent: dict[str, Silence] = {}  # the oldest first
 
     def snapshot(self) -> dict[str, DomainView]:
         with self._lock:
             return dict(self._views)
 
-    def post(self, view: DomainView) -> None:
+    def silent(self) -> dict[str, Silence]:
         with self._lock:
-            self._views[view.leading.domain] = view
+            return dict(self._silent)
+
+    def post(self, view: DomainView) -> None:
+        domain = view.leading.domain
+        drifts = (each.drift for each in view.leading.classifiers.values())
+        tells = any(r.status == "ok" for r in view.records) or any(d and d.degraded for d in drifts)
+        with self._lock:
+            self._views[domain] = view
+            if silence := self._silent.pop(domain, None):
+                self._last_with_figures[domain] = silence.last
+            if tells:
+                self._last_with_figures[domain] = view
+            self._forget_silent(before=view.leading.time - _SILENCE_KEPT)
+
+    def withdraw(self, domain: str) -> None:
+        """Its window is empty. Whoever follows an alert to its page is still owed the alarm."""
+        with self._lock:
+            empty, last = self._views.pop(domain, None), self._last_with_figures.pop(domain, None)
+            if empty and last:
+                self._silent[domain] = Silence(last, empty.leading.time)
+                self._forget_silent(before=empty.leading.time - _SILENCE_KEPT)
 
     def remove(self, domains: Iterable[str]) -> None:
+        """They are another instance's."""
         with self._lock:
             for domain in domains:
-                self._views.pop(domain, None)
+                for held in self._views, self._last_with_figures, self._silent:
+                    held.pop(domain, None)
+
+    def _forget_silent(self, before: datetime) -> None:
+        while self._silent:
+            domain, oldest = next(iter(self._silent.items()))
+            if oldest.since >= before and len(self._silent) <= _MOST_SILENT:
+                return
+            del self._silent[domain]
 
 
 @dataclass(slots=True)
@@ -155,7 +198,7 @@ class Refresh(Publication):
             if view:
                 board.post(view)
             else:
-                board.remove([domain])
+                board.withdraw(domain)
         with telemetry as totals:
             totals.audit_answers.update(self.answers)
             for method, seconds in self.solves:

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from streamacc._metrics import METRIC_NAMED, METRICS, Metric
-from streamacc._results import Basis, Estimate, Interval, Segment
+from streamacc._results import Basis, Estimate, Interval, Segment, SegmentName
+from streamacc._summaries.segments import SegmentKey
 
 # An audit is a mean over days. The truth is a column that only a file can have.
 FigureBasis: TypeAlias = Literal["truth", "audit"] | Basis
@@ -73,6 +74,10 @@ def estimated(
         basis = "reference" if "reference" in (record.basis or ()) else "agreement"
     figures = _read(fields, record.positive, every_class, basis, whose, age)
     return _with_reviews(figures, record, fields, classifier)
+
+
+def key_of(segment: Segment | SegmentName) -> SegmentKey:
+    return SegmentKey(segment.field, segment.value, segment.pooled)
 
 
 def review_age(record: Estimate) -> int | None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from streamacc._config.config import Config
-from streamacc._estimating.board import Board, DomainView
+from streamacc._estimating.board import Board, DomainView, Silence
 from streamacc._kafka import clients
 from streamacc._kafka.counting import CountingStage
 from streamacc._kafka.estimating import EstimatingStage
@@ -59,6 +59,9 @@ class Daemon:
 
     def views(self) -> Mapping[str, DomainView]:
         return self._board.snapshot()
+
+    def silent(self) -> dict[str, Silence]:
+        return self._board.silent()
 
     def totals(self) -> Totals:
         return self._telemetry.snapshot()

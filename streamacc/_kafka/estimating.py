@@ -63,7 +63,8 @@ class EstimatingStage(Stage):
             owner.note_gap(partition, Gap(partitioning.changed, "partitioning"))
         for (_, key), value in stored.items():
             self._restore_state(owner, key, value)
-        self._board.remove([domain for domain in self._board.snapshot() if not owner.owns(domain)])
+        shown = *self._board.snapshot(), *self._board.silent()
+        self._board.remove([domain for domain in shown if not owner.owns(domain)])
         offsets = self._restore_counts(group, assignment, owner) if owned else {}
         self._board.remove(self._board.snapshot().keys() - owner.domains())
         publisher = Publisher(self._config, self._telemetry, assignment, offsets, self.refusals)

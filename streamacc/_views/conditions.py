@@ -2,14 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, basis_of, estimated, of_classifier, of_metric
+from streamacc._estimating.figures import basis_of
 from streamacc._kinds import kind_named
-from streamacc._results import ClassifierEstimate, Drift, Estimate, Notice, Segment, SegmentEstimate
+from streamacc._results import ClassifierEstimate, Estimate, Notice, Segment, SegmentEstimate
+from streamacc._views import faults, wording
+from streamacc._views.faults import Fault
+from streamacc._views.wording import Name, Sentence
 
 
 class Condition(NamedTuple):
@@ -19,6 +22,7 @@ class Condition(NamedTuple):
 
 
 _RESET = "run `streamacc reset-baseline -c config.yaml DOMAIN`."
+_MEND = f"Roll back or mend it: waiting does not end the alarm. If the change was meant, {_RESET}"
 
 # The gravest first. A key that is a warning's code, or a status, stands for that.
 CONDITIONS = {
@@ -28,7 +32,7 @@ CONDITIONS = {
         (
             "Look for a release or a broken feature just before it began.",
             "See examples: `streamacc mistakes -c config.yaml --domain=DOMAIN --classifier=NAME`.",
-            f"Roll back or mend it. Or, if the change was meant, {_RESET}",
+            _MEND,
         ),
     ),
     "segment_degraded": Condition(
@@ -36,9 +40,10 @@ CONDITIONS = {
         "Segment degraded",
         (
             "Look for what changed for those examples alone: a source, a language, a feature.",
-            f"Roll back or mend it. Or, if the change was meant, {_RESET}",
+            _MEND,
         ),
     ),
+    "breached": Condition("bad", "Objective missed"),
     "audit_contradicts_estimate": Condition(
         "bad",
         "Audit disagrees",
@@ -67,6 +72,7 @@ CONDITIONS = {
         ),
     ),
     "failed": Condition("bad", "Failed"),
+    "silent": Condition("doubt", "No traffic"),
     "labels_not_random": Condition(
         "doubt",
         "Labels not used",
@@ -120,6 +126,7 @@ CONDITIONS = {
     "unsupported": Condition("doubt", "Unsupported"),
     "unidentifiable": Condition("quiet", "Cannot tell"),
     "insufficient_data": Condition("quiet", "Too little data"),
+    "unused_setting": Condition("doubt", "Setting unused"),
     "warnings": Condition("doubt", "Has warnings"),
     "fine": Condition("good", "No alarms"),
 }
@@ -133,6 +140,8 @@ def condition_of(view: DomainView) -> str:
         return "degraded"
     if any(degraded_segments(leading)):
         return "segment_degraded"
+    if leading.breaches:
+        return "breached"
     keys = ["warnings" if leading.warnings else "fine"]
     keys += (w.code for estimate in view.cited for w in estimate.warnings if w.code in RANKS)
     if leading.status != "ok" and not (leading.status == "unidentifiable" and view.headlines):
@@ -165,8 +174,10 @@ def notes(view: DomainView) -> list[Note]:
     methods: dict[tuple[Notice, bool], dict[str, None]] = {}
     # Agreement's advice on how to get a number is no use once it has been taken.
     taken = any(e.status == "ok" and basis_of(e) != "agreement" for e in records)
+    taken |= any(headline.basis == "audit" for headline in view.headlines.values())
+    explained = _explained(view)
     for estimate in records:
-        said = [(notice, False) for notice in estimate.warnings]
+        said = [(notice, False) for notice in estimate.warnings if notice.code not in explained]
         if estimate.status != "ok" and not (taken and estimate.status == "unidentifiable"):
             said.insert(0, (Notice(estimate.status, estimate.reason or ""), True))
         for note in said:
@@ -177,65 +188,57 @@ def notes(view: DomainView) -> list[Note]:
     ]
 
 
-class Change(NamedTuple):
-    """A classifier against its baseline, in the whole domain or in one segment."""
-
-    classifier: str
-    segment: Segment | None
-    drift: Drift
-    now: Figure | None  # what the baseline is compared with
-    rose: bool  # whether that is among what got worse
-    others: list[str]  # what else did
-    overruled: Figure | None  # what better evidence gives in place of `now`
+def _explained(view: DomainView) -> set[str]:
+    """The warnings that a fault brings with it, whose advice would then mislead."""
+    bases = {fault.basis for fault in faults.of_drift(view)} - {"agreement"}
+    codes = {"agreement_shifted", "outputs_shifted"} if bases else set()
+    if "labels" in bases:
+        codes |= {"unlike_reference", "labels_contradict_reference"}
+    return codes
 
 
 class Alarm(NamedTuple):
     key: str  # of CONDITIONS
+    claim: Sentence
     steps: list[list[str]]  # each is text and code in turn
-    changes: list[Change]
+    faults: list[Fault]
     notices: list[Notice]
 
     @property
     def since(self) -> datetime | None:
-        times = [change.drift.since for change in self.changes] + [n.since for n in self.notices]
+        times = [fault.since for fault in self.faults] + [n.since for n in self.notices]
         return min(filter(None, times), default=None)
 
 
 def alarms(view: DomainView) -> list[Alarm]:
-    """The gravest first."""
-    leading = view.leading
-    changes = {
-        "degraded": list(_changes(view, [(None, name) for name in leading.classifiers])),
-        "segment_degraded": list(_changes(view, degraded_segments(leading))),
-    }
-    said = dict.fromkeys(notice for estimate in view.cited for notice in estimate.warnings)
-    found = []
-    for key in RANKS:
-        notices = [notice for notice in said if notice.code == key]
-        if (changed := changes.get(key, [])) or notices:
-            classifier = changed[0].classifier if changed else ""
+    """The gravest first. Of the warnings, they are those that have steps to take."""
+    leading, found = view.leading, []
+    whole = any(map(is_degraded, leading.classifiers.values()))
+    faults_of = {"degraded" if whole else "segment_degraded": faults.of_drift(view)}
+    faults_of["breached"] = faults.of_objectives(view)
+    said = [note.notice for note in notes(view) if is_alarm(note)]
+    for key, condition in CONDITIONS.items():
+        own, notices = faults_of.get(key, []), [notice for notice in said if notice.code == key]
+        if own or notices:
             steps = [
-                _pieces(step, leading.domain, classifier)
-                for step in CONDITIONS[key].steps
+                _pieces(step, leading.domain, own[0].classifier or "" if own else "")
+                for step in condition.steps
                 if kind_named(leading.kind).right_or_wrong or "mistakes" not in step
             ]
-            found.append(Alarm(key, steps, changed, notices))
+            claim = own[0].claim if own else _claim(condition, notices, leading.time)
+            found.append(Alarm(key, claim, steps, own, notices))
     return found
 
 
-def _changes(view: DomainView, places: Iterable[tuple[Segment | None, str]]) -> Iterator[Change]:
-    for segment, name in places:
-        drift = (segment or view.leading).classifiers[name].drift
-        if drift is None or not drift.degraded:
-            continue
-        figures = [f for f in estimated(view.leading, name, segment) if f.class_name is None]
-        named = [figure for figure in figures if figure.metric.name in drift.measures]
-        now = next(iter(named or figures), None)
-        others = [m.replace("_", " ") for m in drift.measures if not now or m != now.metric.name]
-        rose = now is not None and now.value > drift.baseline and bool(named or not others)
-        best = None if segment else of_metric(of_classifier(view.records, name), None)
-        overruled = best if best and (now is None or best.basis != now.basis) else None
-        yield Change(name, segment, drift, now, rose, others, overruled)
+def is_alarm(note: Note) -> bool:
+    return note.notice.code in CONDITIONS and bool(CONDITIONS[note.notice.code].steps)
+
+
+def _claim(condition: Condition, notices: list[Notice], now: datetime) -> Sentence:
+    names = {name for notice in notices for name in notice.classifiers}
+    whose = (" for ", Name(names.pop())) if len(names) == 1 else ()
+    began = min(filter(None, (notice.since for notice in notices)), default=None)
+    return condition.words, *whose, *wording.since(began, now)
 
 
 def _pieces(step: str, domain: str, classifier: str) -> list[str]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from streamacc._metrics import METRIC_NAMED, Metric
 from streamacc._results import Estimate, Segment, SegmentVersus, Versus
 from streamacc._views import wording
+from streamacc._views.wording import Name, Sentence
 
 TONES = {"better": "good", "worse": "bad"}
 
@@ -68,6 +69,41 @@ def of_segments(estimate: Estimate) -> list[Verdict]:
     return [verdict(*each) for each in found]
 
 
+def decision(estimate: Estimate) -> Sentence:
+    """What the verdicts come to: which arm is ahead, or else whether to promote."""
+    arms = [(segment, segment.versus) for segment in estimate.segments or () if segment.versus]
+    if not arms:
+        return _promotion(estimate)
+    arms = [(segment, versus) for segment, versus in arms if segment.field == arms[0][0].field]
+    field, first = Name(arms[0][0].field), arms[0][1]
+    title, said = _title(first, estimate), {versus.verdict for _, versus in arms}
+    if "higher" in said:
+        ahead = [(v.difference or 0, s.value or "") for s, v in arms if v.verdict == "higher"]
+        how = "furthest ahead" if ahead[1:] else "ahead"
+        return field, " ", Name(max(ahead)[1]), f" is {how} of ", Name(first.baseline), f" in {title}"
+    if said == {"lower"}:
+        return field, " ", Name(first.baseline), f" is ahead in {title}"
+    yet = "is yet shown to be" if "undecided" in said else "is"
+    return "No ", field, f" {yet} ahead of ", Name(first.baseline), f" in {title}"
+
+
+def _promotion(estimate: Estimate) -> Sentence:
+    if not (found := of_challengers(estimate)):
+        return ()
+    best, champion = Name(found[0].subject), Name(found[0].rival)
+    figures = estimate.classifiers[best]
+    match figures.versus and figures.versus.verdict:
+        case "better" if figures.drift and figures.drift.degraded:
+            return "Wait: ", best, " has beaten ", champion, ", but is now degraded"
+        case "better":
+            return "Promote ", best, " in place of ", champion
+        case "undecided":
+            return "Keep ", champion, " for now: no challenger is yet shown to be better"
+        case "equivalent":
+            return "Either will do: ", best, " is as good as ", champion
+    return "Keep ", champion, ": no challenger is as good"
+
+
 def tone_of(versus: Versus | SegmentVersus) -> str:
     return TONES.get(versus.verdict, "quiet")
 
@@ -81,15 +117,20 @@ def difference_text(versus: Versus | SegmentVersus) -> str:
     low, high = versus.interval
     if versus.difference is None:
         return f"within {_size(versus, max(-low, high))}" if _is_bounded(versus) else ""
-    return f"{_signed(versus, versus.difference)} ({_ends(versus)})"
+    gap = _gap(versus, versus.difference)
+    return f"{gap} so far" if versus.verdict == "undecided" else f"{gap} ({_ends(versus)})"
+
+
+def _gap(versus: Versus | SegmentVersus, difference: float, unit: str = "") -> str:
+    way = "higher" if difference > 0 else "lower"
+    return f"{_size(versus, difference)}{unit} {way}" if difference else "no different"
 
 
 def _reasons(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
     (low, high), unit = versus.interval, " points" * metric_of(versus).is_share
     said = []
     if versus.difference is not None:
-        size, way = _size(versus, versus.difference), "higher" if versus.difference > 0 else "lower"
-        gap = f"{size}{unit} {way}" if versus.difference else "no different"
+        gap = _gap(versus, versus.difference, unit) + " so far" * (versus.verdict == "undecided")
         ends = "" if _size(versus, high - low) == _size(versus, 0) else f" ({_ends(versus)})"
         it = "It" if versus.verdict in ("higher", "lower") else f"Its {_title(versus, estimate)}"
         said.append(f"{it} is {gap}{ends}.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
+from typing import TypeAlias
 
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import (
@@ -16,6 +17,7 @@ from streamacc._estimating.figures import (
 from streamacc._kinds import kind_named
 from streamacc._metrics import Metric, Ranking
 from streamacc._results import Estimate, Segment
+from streamacc._summaries.segments import SegmentKey
 
 MOST_CLASSES = 12  # that are each given a figure
 
@@ -26,6 +28,40 @@ BASES: dict[FigureBasis, str] = {
     "reference": "by the reference",
     "agreement": "by agreement",
 }
+
+
+Sentence: TypeAlias = tuple[str, ...]  # its pieces, with no full stop
+
+
+class Name(str):
+    """A piece that a user wrote, which a page keeps from turning the others right to left."""
+
+    __slots__ = ()
+    tag = "bdi"
+
+
+class Value(str):
+    """A piece that is the figure to look at."""
+
+    __slots__ = ()
+    tag = "b"
+
+
+def joined(sentences: Sequence[Sentence], between: str) -> Sentence:
+    return tuple(piece for each in sentences for piece in (between, *each))[1:]
+
+
+def where(segment: SegmentKey) -> Sentence:
+    value = Name(segment.value) if segment.value else "missing"
+    return " where ", Name(segment.field), " is ", "one of the rest" if segment.pooled else value
+
+
+def since(time: datetime | None, now: datetime) -> Sentence:
+    return (f", since {moment(time, now)}",) if time else ()
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def basis_text(figure: Figure) -> str:

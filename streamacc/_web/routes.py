@@ -11,7 +11,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
-from streamacc._estimating.board import DomainView
+from streamacc._estimating.board import DomainView, Silence
 from streamacc._telemetry import Totals
 from streamacc._views.page.status import render_status
 from streamacc._views.scrape import daemon_metrics, domain_metrics
@@ -27,6 +27,9 @@ class Inspectable(Protocol):
 
     def views(self) -> Mapping[str, DomainView]:
         """A snapshot of the domains that this process owns."""
+
+    def silent(self) -> Mapping[str, Silence]:
+        """A snapshot of those whose traffic has stopped."""
 
     def totals(self) -> Totals:
         """A snapshot of the process's counters."""
@@ -85,7 +88,8 @@ class Routes:
         with self._rendering:
             trouble = self._daemon.unhealthy() or self._daemon.unready()
             now = datetime.fromtimestamp(self._clock(), UTC)
-            return Response.html(render_status(self._daemon.views(), trouble, query, now))
+            views, silent = self._daemon.views(), self._daemon.silent()
+            return Response.html(render_status(views, silent, trouble, query, now))
 
     def _metrics(self) -> Response:
         domains = domain_metrics(self._daemon.views(), self._detailed_metrics)

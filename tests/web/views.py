@@ -7,7 +7,7 @@ from itertools import combinations
 
 from msgspec import structs
 
-from streamacc._estimating.board import DomainView
+from streamacc._estimating.board import DomainView, Silence
 from streamacc._estimating.history import Point
 from streamacc._metrics import METRICS, Noise
 from streamacc._results import (
@@ -232,9 +232,13 @@ class Daemon:
     counted: Totals = field(default_factory=Totals)
     illness: str | None = None
     delay: str | None = None
+    stopped: dict[str, Silence] = field(default_factory=dict)
 
     def views(self):
         return {each.estimates[0].domain: each for each in self.shown}
+
+    def silent(self):
+        return self.stopped
 
     def totals(self):
         return self.counted

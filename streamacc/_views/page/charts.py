@@ -1,6 +1,7 @@
 """Lays out figures over time, what thresholds would give, and who agrees with whom."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
@@ -45,19 +46,19 @@ class HistoryChart:
     """Coordinates run from 0 to 100, so the chart fits any screen."""
 
     def __init__(
-        self, points: Sequence[Point], wanted: Sequence[str], measure: str, shares: bool
+        self, view: DomainView, points: Sequence[Point], wanted: Sequence[str], measure: str, shares: bool
     ) -> None:
         """Draws the first few that are `wanted`. The points are at two times at least."""
         self.start, self.measure, self.of_domain = points[0].time, measure, WHOLE in wanted
         self._start, self._end = points[0].time.timestamp(), points[-1].time.timestamp()
-        drawn = sorted(wanted[:_MOST_LINES])  # colours go by name, to hold still as ranks change
+        drawn = sorted(wanted[:_MOST_LINES])
         self.left_out = len(wanted) - len(drawn)
         levels = _levels(points, drawn)
         self._bottom, self._top = levels[0], levels[-1]
         self.levels = [(self.y(v), f"{100 * v:.3g}%" if shares else f"{v:,.6g}") for v in levels]
         self.ticks = list(self._ticks())
         self.lines = [self._line(points, name) for name in drawn]
-        self.colours = {name: number for number, name in enumerate(drawn)}
+        self.colours = _colours(drawn, view.history)
 
     @classmethod
     def of(
@@ -71,7 +72,7 @@ class HistoryChart:
         else:
             measure = figure_column([*view.headlines.values()], view.leading).heading or "error"
             shares = kind_named(view.leading.kind).right_or_wrong
-        return cls(points, wanted, measure, shares) if wanted else None
+        return cls(view, points, wanted, measure, shares) if wanted else None
 
     @classmethod
     def of_whole(cls, view: DomainView, points: Sequence[Point]) -> "HistoryChart | None":
@@ -79,7 +80,7 @@ class HistoryChart:
         metric = judged_by(view.leading)
         if metric is None or WHOLE not in _drawable(points):
             return None
-        return cls(points, [WHOLE], wording.metric_title(metric, view.leading), metric.is_share)
+        return cls(view, points, [WHOLE], wording.metric_title(metric, view.leading), metric.is_share)
 
     def x(self, time: datetime) -> float:
         return round(100 * (time.timestamp() - self._start) / (self._end - self._start), 2)
@@ -112,6 +113,17 @@ class HistoryChart:
                 yield self.x(time), f"{time:%b %d}"
             else:
                 yield self.x(time), f"{time:%H:%M:%S}" if step < MINUTE else f"{time:%H:%M}"
+
+
+def _colours(names: Sequence[str], history: Iterable[Point]) -> dict[str, int]:
+    """Each name has a colour of its own, and where two want the same the newcomer gives way."""
+    by_age = dict.fromkeys(name for point in history for name in sorted(point.errors))
+    colours: dict[str, int] = {}
+    for name in dict.fromkeys([*(name for name in by_age if name in names), *names]):
+        first = zlib.crc32(name.encode(errors="surrogatepass"))
+        choices = ((first + step) % _MOST_LINES for step in range(_MOST_LINES))
+        colours[name] = next(each for each in choices if each not in colours.values())
+    return colours
 
 
 def _drawable(points: Sequence[Point]) -> set[str]:

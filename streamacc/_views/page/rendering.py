@@ -30,17 +30,13 @@ def _asset_hash(path: str) -> str:
     return "sha256-" + b64encode(hashlib.sha256(_asset(path).encode()).digest()).decode()
 
 
-def _anchor(name: str) -> str:
+def anchor(name: str) -> str:
     """An element's id that is the same for the same name, wherever the name ranks."""
     return hashlib.blake2b(name.encode(), digest_size=8).hexdigest()
 
 
 def _link(**query: str | None) -> str:
     return "?" + urlencode({key: value for key, value in query.items() if value})
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 _TEMPLATES = Environment(
@@ -51,7 +47,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {"anchor": _anchor, "capitalised": _capitalised}
+_TEMPLATES.filters |= {"anchor": anchor, "capitalised": wording.capitalised}
 _TEMPLATES.globals |= {"asset": _asset, "asset_hash": _asset_hash, "link": _link}
 _TEMPLATES.globals |= {"words": wording, "grids": grids, "conditions": conditions}
 _TEMPLATES.globals |= {"verdicts": verdicts, "thresholds": thresholds}

@@ -7,21 +7,14 @@ from datetime import datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
-from streamacc._estimating.board import DomainView
+from streamacc._estimating.board import DomainView, Silence
 from streamacc._estimating.figures import Figure, judged_by
 from streamacc._estimating.history import Point
 from streamacc._metrics import METRICS
 from streamacc._views.conditions import (
-    RANKS,
-    Change,
-    alarms,
-    condition_of,
-    degraded_segments,
-    is_degraded,
-    notes,
-)
+ CONDITIONS, RANKS, Alarm, alarms, condition_of, degraded_segments, is_alarm, is_degraded, notes)
 from streamacc._views.page.charts import AgreementMap, HistoryChart, ThresholdChart
-from streamacc._views.page.rendering import render
+from streamacc._views.page.rendering import anchor, render
 
 _ROWS = 500
 
@@ -38,22 +31,27 @@ class Row(NamedTuple):
         return cls(view.leading.domain, condition_of(view), view, view.domain_headline or worst)
 
     @property
-    def change(self) -> Change | None:
-        """The first rise in error that has raised an alarm."""
-        changes = (change for alarm in alarms(self.view) for change in alarm.changes)
-        return next((change for change in changes if change.rose and not change.overruled), None)
+    def is_bad(self) -> bool:
+        return CONDITIONS[self.condition].tone == "bad"
+
+    @property
+    def alarm(self) -> Alarm | None:
+        """The gravest, if it is one that the figures alone would not tell of."""
+        found = alarms(self.view) if self.is_bad or self.condition == "silent" else []
+        return found[0] if found else None
 
 
 class Listing:
     """Only the order by name has pages. Ranks change between one page and the next, so paging
     by them would skip some domains."""
 
-    def __init__(self, views: Mapping[str, DomainView], query: Mapping[str, str]) -> None:
+    def __init__(self, every: Sequence[Row], query: Mapping[str, str]) -> None:
         self.search = query.get("q", query.get("domain", "")).strip()
         self.status = query.get("status") if query.get("status") in RANKS else None
         self.by_name = query.get("sort") == "name"
         wanted = _folded(self.search)
-        found = [Row.of(view) for n, view in views.items() if not wanted or wanted in _folded(n)]
+        found = [row for row in every if not wanted or wanted in _folded(row.name)]
+        self.alarming = sorted((row for row in found if row.is_bad), key=_worst_first)
         counts = Counter(row.condition for row in found)
         self.found = len(found)
         self.counts = {key: counts[key] for key in RANKS if key in counts or key == self.status}
@@ -63,9 +61,17 @@ class Listing:
         first = _by_name(query.get("from", "") if self.by_name else "")
         self.skipped = sum(_by_name(row.name) < first for row in rows) if first[1] else 0
         self.rows = rows[self.skipped : self.skipped + _ROWS]
+        # An open page names the rows that it has, so that one which leaves the filter can say why.
+        kept = set(query.get("kept", "").split()) if self.status else set()
+        left = (row for row in found if kept and row.condition != self.status)
+        self.left = [row for row in left if anchor(row.name) in kept]
         self.by_error = not any(judged_by(row.view.leading) for row in self.rows)
         self.previous = rows[max(0, self.skipped - _ROWS)].name if self.skipped else None
         self.next = rows[self.skipped + _ROWS].name if self.skipped + _ROWS < len(rows) else None
+
+    def has_recovered(self, row: Row) -> bool:
+        was_bad = self.status is not None and CONDITIONS[self.status].tone == "bad"
+        return was_bad and not row.is_bad and row.condition != "silent" and row.worst is not None
 
 
 def worst_first(view: DomainView) -> list[str]:
@@ -102,16 +108,25 @@ _SPANS = {f"{hours}h": timedelta(hours=hours) for hours in (1, 6, 24)}
 
 
 def render_status(
-    views: Mapping[str, DomainView], trouble: str | None, query: Mapping[str, str], now: datetime
+    views: Mapping[str, DomainView],
+    silent: Mapping[str, Silence],
+    trouble: str | None,
+    query: Mapping[str, str],
+    now: datetime,
 ) -> str:
     """The domain that the query names, or the only one; otherwise the list."""
     name = query.get("domain", "") if query or len(views) != 1 else next(iter(views))
-    shown = [views[name]] if name in views else views.values()
+    shown = [views[name]] if name in views else [] if name in silent else views.values()
     age = now - min((view.leading.time for view in shown), default=now)
     frame = {"trouble": trouble, "age": age > _STALE and age, "now": now, "domains": len(views)}
-    if name not in views:
-        return render("list.html", listing=Listing(views, query), missing=name, **frame)
-    return render("domain.html", **_domain(views[name], query.get("span")), **frame)
+    if name in views or name in silent:
+        silence = None if name in views else silent[name]
+        domain = _domain(silence.last if silence else views[name], query.get("span"))
+        return render("domain.html", silence=silence, **domain, **frame)
+    unresolved = (Row.of(each.last) for domain, each in silent.items() if domain not in views)
+    rows = [row._replace(condition="silent") for row in unresolved if row.is_bad]
+    listing = Listing([*map(Row.of, views.values()), *rows], query)
+    return render("list.html", listing=listing, missing=name, **frame)
 
 
 def _domain(view: DomainView, span: str | None) -> dict[str, object]:
@@ -123,9 +138,10 @@ def _domain(view: DomainView, span: str | None) -> dict[str, object]:
     return {
         "view": view,
         "names": names,
+        "worst": next(filter(None, map(view.headlines.get, names)), None),
         "condition": condition_of(view),
         "alarms": found,
-        "notes": [n for n in notes(view) if n.refusal or n.notice.code not in RANKS],
+        "notes": [note for note in notes(view) if not is_alarm(note)],
         "since": since,
         "chart": HistoryChart.of(view, names, points),
         "whole_chart": HistoryChart.of_whole(view, points),

@@ -2,6 +2,9 @@
 
 const main = document.querySelector("main");
 let address = location.search || "?"; // once a domain is shown, it stays that domain's
+let answered = Date.now();
+let asked = performance.now(); // a hidden tab asks once a minute, to keep its title true
+const MOST_KEPT = 200; // rows of a filtered list that are asked after, which an address has room for
 const READERS_OWN = ["open", "aria-sort"]; // attributes that a refresh leaves alone
 const show = (id, shown) => (document.getElementById(id).hidden = !shown);
 
@@ -20,24 +23,32 @@ function sortBy(heading) {
 }
 
 async function refresh() {
-  const fresh = document.hidden ? undefined : await fetchPage();
-  const paused = getSelection().type === "Range" && getSelection().containsNode(main, true);
-  if (fresh !== undefined) {
-    show("lost", !fresh);
-    show("paused", fresh && paused);
-    if (!fresh) main.classList.add("stale");
-    else if (!paused) {
-      document.title = fresh.title;
-      morph(main, fresh.querySelector("main"));
-    }
+  const fresh = document.hidden && performance.now() - asked < 60000 ? undefined : await fetchPage();
+  if (fresh) {
+    answered = Date.now();
+    document.title = fresh.title;
+    morph(main, fresh.querySelector("main"));
+  } else if (fresh === null) {
+    document.title = "Not answering · streamacc";
+    document.getElementById("lost-for").textContent = duration((Date.now() - answered) / 1000);
+    main.classList.add("stale");
   }
+  if (fresh !== undefined) show("lost", !fresh);
   setTimeout(refresh, 5000);
 }
 
+function duration(seconds) {
+  const [unit, length] = seconds < 90 ? ["s", 1] : seconds < 5400 ? ["min", 60] : ["h", 3600];
+  return `${Math.round(seconds / length)} ${unit}`;
+}
+
 async function fetchPage() {
+  asked = performance.now();
   address = main.dataset.refresh || address;
+  const rows = [...main.querySelectorAll("[data-filtered] tr")].slice(0, MOST_KEPT);
+  const kept = rows.length ? `&kept=${rows.map((row) => row.id.slice(1)).join("+")}` : "";
   try {
-    const response = await fetch(address, { signal: AbortSignal.timeout(10000) });
+    const response = await fetch(address + kept, { signal: AbortSignal.timeout(10000) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     return response.ok && page.querySelector("main[data-refresh]") ? page : null;
   } catch {
@@ -76,7 +87,7 @@ function morphChildren(old, fresh) {
   waiting.forEach((node) => node.remove());
 }
 
-// Rows keep their places. New ones join at the end, and in the list those that left stay, blank.
+// Rows keep their places. New ones join at the end, and in the list those that left stay, and say so.
 function morphRows(old, fresh) {
   const isList = old.dataset.steady === "list";
   const arriving = new Map([...fresh.children].map((row) => [row.id, row]));
