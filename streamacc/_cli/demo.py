@@ -36,7 +36,7 @@ from streamacc._views.terminal import render, stdout_console
 from streamacc._web.routes import Inspectable
 from streamacc._wire.published import AuditRequest
 
-_DEFAULT_SECONDS = 42.0
+_DEFAULT_SECONDS = 48.0
 _SHORTEST_KAFKA_WINDOW = 3.0  # commits and polls take real time
 _ENDLESS_WINDOW = 120.0  # long enough for the alert rules to fire in each act
 
@@ -50,6 +50,8 @@ _PREVALENCE = 0.3
 _SCORERS = ("bert", "gbdt")
 _CHAMPION, _CHALLENGER = "bert", "retrained"
 _ERRORS = {"bert": 0.03, "gbdt": 0.06, "judge": 0.08, "rules": 0.14}
+_LANGUAGES = {"en": 0.55, "de": 0.25, "pt": 0.2}
+_NEGLECTED = "gbdt", "pt"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class _Act:
     caption: str
     errors: dict[str, float]
     fooled: float = 0  # the share of examples on which all but the challenger see the wrong class
+    missed: float = 0  # the share of the spam that one filter misses, in one language
 
 
 _ACTS = (
@@ -65,8 +68,14 @@ _ACTS = (
     _Act(3, "A bad release of bert. Drift names it, and it alone.", _ERRORS | {"bert": 0.2}),
     _Act(3, "bert is rolled back, and the alarm clears.", _ERRORS),
     _Act(
+        3,
+        "gbdt starts to miss spam in Portuguese. The alarm names its recall, and the language.",
+        _ERRORS,
+        missed=0.55,
+    ),
+    _Act(
         4,
-        "New mail fools all four alike. Agreement cannot see that; the audit's few labels can.",
+        "gbdt is mended. Then new mail fools all four alike, which only the audit's labels see.",
         _ERRORS,
         fooled=0.15,
     ),
@@ -89,7 +98,7 @@ def _staged(config: Config, window: float) -> Config:
         "span": f"{_AUDITED_WINDOWS * window:f}s",
     }
     pace = {"duration": f"{window:f}s", "pane": f"{step:f}s"}
-    keys = {"window": pace, "audit": audit, "champion": _CHAMPION}
+    keys = {"window": pace, "audit": audit, "champion": _CHAMPION, "segments": ["language"]}
     group = f"{config.kafka.group_id}-demo"  # so that the ACLs of the group's prefix cover it
     kafka = replace(
         config.kafka,
@@ -146,9 +155,14 @@ class _Story:
         size, random = _EXAMPLES_PER_STEP, self._random
         apparent = random.random(size) < _PREVALENCE
         truth = apparent ^ (random.random(size) < self.act.fooled)
+        languages = random.choice(list(_LANGUAGES), size, p=list(_LANGUAGES.values()))
         outputs, errors = {}, {}
         for name, error in self.act.errors.items():
             seen = truth if name == _CHALLENGER else apparent
+            if name == _NEGLECTED[0]:
+                seen = seen & ~(
+                    (languages == _NEGLECTED[1]) & (random.random(size) < self.act.missed)
+                )
             signal = random.normal(np.where(seen, 1, -1) * ndtri(1 - error))
             said = expit(2 * signal) if name in _SCORERS else signal >= 0
             outputs[name] = said.tolist()
@@ -156,7 +170,8 @@ class _Story:
         ids = [f"{self._name}-{self.steps}-{row}" for row in range(size)]
         self._truths.append(dict(zip(ids, truth.astype(int).tolist(), strict=True)))
         self._errors.append(errors)
-        return msgspec.json.encode({"domain": _DOMAIN, "ids": ids, "outputs": outputs})
+        batch = {"domain": _DOMAIN, "ids": ids, "outputs": outputs}
+        return msgspec.json.encode(batch | {"segments": {"language": languages.tolist()}})
 
     def answer(self, example_id: str) -> bytes | None:
         """What a labeller would reply to an audit request, if the example is still known."""
@@ -292,4 +307,5 @@ def _scene(story: _Story, source: Inspectable) -> RenderableType:
     caption = Text(f"{_ACTS.index(story.act) + 1}/{len(_ACTS)}  {story.act.caption}\n", "bold cyan")
     if (view := source.views().get(_DOMAIN)) is None:
         return caption
-    return Group(caption, render({_DOMAIN: replace(view, truth=story.true_errors)}))
+    view = replace(view, truth=story.true_errors)
+    return Group(caption, render({_DOMAIN: view}, by_segment=False))

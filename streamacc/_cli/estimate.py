@@ -21,8 +21,9 @@ from streamacc._dataset.totals import DatasetTotals
 from streamacc._errors import ConfigError, StreamaccError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.detail import Detail
-from streamacc._estimating.truth import Truth
+from streamacc._estimating.truth import Known, LabelCounts, Truth
 from streamacc._files.sheets import write_labels
+from streamacc._summaries.table import Table
 from streamacc._views.page.report import render_report
 from streamacc._views.spreadsheet import write_results
 from streamacc._views.terminal import render, render_periods, stdout_console
@@ -72,21 +73,20 @@ def estimated_views(
         counted(args, config, progress) as gold,
     ):
         dataset = gold.dataset
-        if args.every:
-            periods = progress.track("estimating", dataset.periods, len(dataset.periods))
-            found = [(totals, dict(gold.estimated(totals))) for totals in periods]
-        else:
-            found = [(dataset, estimates(gold, progress))]
+        # A report of periods describes the whole input too.
+        whole = estimates(gold, progress) if args.report or not args.every else {}
+        periods = progress.track("estimating", dataset.periods, len(dataset.periods))
+        found = [(totals, dict(gold.estimated(totals))) for totals in periods] if args.every else []
         if args.labels_out:
             with _created(args.labels_out) as out:
-                write_labels(out, dataset, gold.combiners(found[0][1]))
-    detailed = bool(args.report)
-    views = [_view(totals, each[d], detailed) for totals, each in found for d in totals.tables]
+                write_labels(out, dataset, gold.combiners(whole))
+    wholes = {d: _view(dataset, whole[d], bool(args.report)) for d in dataset.tables if d in whole}
+    views = [_view(totals, each[d], False) for totals, each in found for d in totals.tables]
     if args.report:
-        sections = {domain: _over_time(each) for domain, each in _by_domain(views).items()}
+        said = [warning.getMessage() for warning in warnings]
         with _created(args.report) as out:
-            out.write(render_report(sections, [warning.getMessage() for warning in warnings]))
-    return views, dataset
+            out.write(render_report(wholes, said, _by_domain(views)))
+    return views if args.every else list(wholes.values()), dataset
 
 
 def _by_domain(views: Sequence[DomainView]) -> dict[str, list[DomainView]]:
@@ -131,28 +131,28 @@ def _check_paths(args: argparse.Namespace) -> None:
 
 def _view(totals: DatasetTotals, found: Estimated, detailed: bool) -> DomainView:
     """With what only a file has: its column of true labels, and the detail for a report."""
-    domain = found.view.leading.domain
-    table, settings = totals.tables[domain], totals.config.domain(domain)
-    view, classes = (
-        replace(found.view, truth=totals.true_errors(domain) or None),
-        settings.class_names,
-    )
-    if classes and view.truth:
-        true = Truth(totals.labelled[domain], settings)
-        view = replace(
-            view,
-            true_metrics=true,
-            thresholds=true.thresholds(domain, table.examples) or view.thresholds,
-        )
-    if classes and detailed and not totals.period:
+    view, domain = found.view, found.view.leading.domain
+    table, classes = totals.tables[domain], totals.config.domain(domain).class_names
+    if domain in totals.labelled and (true := _known(totals, domain, None, table.examples)).errors:
+        parts = Table.sum_segments([totals.labelled[domain]], found.segments)
+        segments = {
+            key: _known(totals, domain, parts[key], part.examples)
+            for key, part in found.segments.items()
+            if key in parts
+        }
+        thresholds = true.metrics and true.metrics.thresholds(domain, table.examples)
+        view = replace(view, truth=true.errors, true_metrics=true.metrics, true_labels=true.counts)
+        view = replace(view, true_segments=segments, thresholds=thresholds or view.thresholds)
+    if classes and detailed:
         view = replace(view, detail=Detail.of(table, classes, found.solution))
     return view
 
 
-def _over_time(periods: Sequence[DomainView]) -> DomainView:
-    """The last period that has figures, after all the others."""
-    latest = next((view for view in reversed(periods) if view.headlines), periods[-1])
-    return replace(latest, history=tuple(view.point() for view in periods))
+def _known(totals: DatasetTotals, domain: str, segment: Table | None, examples: int) -> Known:
+    settings, errors = totals.config.domain(domain), totals.true_errors(domain, segment)
+    labelled = totals.labelled[domain] if segment is None else segment
+    metrics = Truth(labelled, settings) if errors and settings.class_names else None
+    return Known(errors, metrics, LabelCounts.of(labelled, examples, settings.audit.confidence))
 
 
 @contextmanager

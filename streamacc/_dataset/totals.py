@@ -58,7 +58,7 @@ class DatasetTotals:
         self._add(self._tallies, key, examples.classifiers, examples.cells, segments)
         if examples.truth is not None:
             cells = np.column_stack([examples.truth, examples.cells])
-            self._add(self._with_truth, key, (TRUTH, *examples.classifiers), cells)
+            self._add(self._with_truth, key, (TRUTH, *examples.classifiers), cells, segments)
             classes = len(self.config.settings(key).class_names)
             if others := classes and int((labels_of(examples.truth) >= classes).sum()):
                 doubts["true labels are of a class that no classifier gave"] += others
@@ -98,8 +98,9 @@ class DatasetTotals:
             for domain, table in self.tables.items()
         ]
 
-    def true_errors(self, domain: str) -> dict[str, float]:
-        if (table := self.labelled.get(domain)) is None:
+    def true_errors(self, domain: str, segment: Table | None = None) -> dict[str, float]:
+        """Of the domain, or of one segment of its `labelled` table."""
+        if (table := self.labelled.get(domain) if segment is None else segment) is None:
             return {}
         for notice in self.warnings[domain]:
             if notice.code == UNUSABLE_LABELS:

@@ -3,11 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from streamacc._estimating import figures
@@ -15,10 +14,10 @@ from streamacc._estimating.detail import Detail
 from streamacc._estimating.figures import Figure
 from streamacc._estimating.history import WHOLE, Point
 from streamacc._estimating.thresholds import Thresholds
-from streamacc._estimating.truth import Truth
-from streamacc._kinds import kind_named
-from streamacc._metrics import Metric, error, rmse
-from streamacc._results import Estimate
+from streamacc._estimating.truth import Known, LabelCounts, Truth
+from streamacc._metrics import Metric
+from streamacc._results import Estimate, Segment
+from streamacc._summaries.segments import SegmentKey
 from streamacc._telemetry import Durations, Telemetry
 from streamacc._wire.published import AuditRequest
 from streamacc._wire.state import State, StateKey
@@ -37,6 +36,8 @@ class DomainView:
     unlisted: Estimate | None = None
     thresholds: Thresholds | None = None
     true_metrics: Truth | None = None  # beside `truth`, for classes
+    true_labels: LabelCounts | None = None
+    true_segments: Mapping[SegmentKey, Known] = field(default_factory=dict)
 
     @property
     def leading(self) -> Estimate:
@@ -81,18 +82,11 @@ class DomainView:
         metric = figures.judged_by(self.leading)
         return figures.of_metric(self.true_figures(None), metric) if metric else None
 
-    def true_figures(self, classifier: str | None) -> list[Figure]:
-        """Of a classifier, or else of the domain as a whole."""
-        known = self.true_metrics
-        if classifier is None:
-            whole = known.of_domain if known else {}
-            return figures.true(self.leading, None, SimpleNamespace(**whole))
-        if not self.truth or classifier not in self.truth:
-            return []
-        metric = error if kind_named(self.leading.kind).right_or_wrong else rmse
-        values = dict(known.of_classifiers.get(classifier, {})) if known else {}
-        values[metric.__name__] = self.truth[classifier]
-        return figures.true(self.leading, classifier, SimpleNamespace(**values))
+    def true_figures(self, classifier: str | None, segment: Segment | None = None) -> list[Figure]:
+        """Of a classifier, or else of the domain or the segment as a whole."""
+        whole = Known(self.truth or {}, self.true_metrics, self.true_labels)
+        known = self.true_segments.get(figures.key_of(segment)) if segment else whole
+        return known.figures(self.leading, classifier, segment) if known else []
 
     def ranking(self) -> dict[str, Figure | None]:
         """The classifiers, best first: by the truth where a file has it, or else by headline."""
@@ -101,12 +95,13 @@ class DomainView:
         return dict(sorted(found.items(), key=lambda each: each[1].badness if each[1] else inf))
 
     def point(self) -> Point:
-        """For a chart of a file's periods."""
+        """For a chart of a file's periods. It lies at the start, by which a period is known."""
         charted = self.metric == figures.charted(self.leading)
         truth = {name: figure.value for name, figure in self.true_headlines.items() if charted}
         if whole := self.true_domain_headline:
             truth[WHOLE] = whole.value
-        return Point.of(self.records, truth)
+        point = Point.of(self.records, truth)
+        return replace(point, time=self.leading.window.start or point.time)
 
 
 class Silence(NamedTuple):

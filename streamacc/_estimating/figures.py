@@ -112,9 +112,11 @@ def audited(record: Estimate, classifier: str) -> list[Figure]:
     return _read(found.audited, record.positive, False, "audit", whose, age)
 
 
-def true(record: Estimate, classifier: str | None, values: object) -> list[Figure]:
+def true(
+    record: Estimate, classifier: str | None, segment: Segment | None, values: object
+) -> list[Figure]:
     """From what a file's column of true labels gives, in fields named as a record's."""
-    whose = record.method, classifier, None, record.window.start, record.window.end, None
+    whose = record.method, classifier, segment, record.window.start, record.window.end, None
     return _read(values, record.positive, classifier is None, "truth", whose)
 
 

@@ -1,18 +1,26 @@
 """What a file's column of true labels shows, by the metrics that a record has."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from statistics import NormalDist
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
+from streamacc._estimating import figures
+from streamacc._estimating.figures import Figure
 from streamacc._estimating.thresholds import Thresholds
+from streamacc._kinds import kind_named
 from streamacc._methods.calibrated.ranking import by_bin
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._metrics import METRICS, Confusion, MetricTable, Ranking, Scale
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._results import Estimate, Segment
+from streamacc._summaries.cells import Floats, Ints, has_output
 from streamacc._summaries.scores import STEPS
 from streamacc._summaries.table import Table
 
@@ -51,6 +59,12 @@ class Truth:
         sums = np.bincount(truth, counts)
         classes = np.flatnonzero(sums)
         return self._fields(self._confusion(classes, 0 * classes[:, None], sums[classes]), None)
+
+    def trials(self, classifier: str, metric: str) -> float:
+        """The examples that the positive class's precision or recall is a share of; else 0."""
+        if (side := {"recall": 0, "precision": 1}.get(metric)) is None:
+            return 0
+        return sum(count for pair, count in self.outcomes[classifier].items() if pair[side] == 1)
 
     def thresholds(self, domain: str, examples: int) -> Thresholds | None:
         each = self.of_classifiers.items() if self._ranking else ()
@@ -108,3 +122,63 @@ class Truth:
                     dict(zip(classes, known, strict=False)) if metric.by_class else known
                 )
         return fields
+
+
+class LabelCounts(NamedTuple):
+    """How much of a domain or a segment the column of true labels covers."""
+
+    examples: int
+    labelled: int
+    judged: Mapping[str, int]  # each classifier's outputs that have a label
+    confidence: float
+
+    @classmethod
+    def of(cls, labelled: Table, examples: int, confidence: float) -> "LabelCounts":
+        present = has_output(labelled.cells)
+        judged = present[:, 1:] & present[:, :1]
+        each = zip(labelled.classifiers[1:], (labelled.counts @ judged).tolist(), strict=True)
+        return cls(examples, int(labelled.counts @ judged.any(axis=1)), dict(each), confidence)
+
+    @property
+    def are_partial(self) -> bool:
+        return self.labelled < self.examples
+
+    def interval(self, share: float, trials: float) -> tuple[float, float]:
+        """Wilson's, for the share among all the examples, so it closes as they get labels."""
+        z = NormalDist().inv_cdf((1 + self.confidence) / 2)
+        pull = z * z * (1 - self.labelled / self.examples) / trials
+        middle, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull * pull / 4)
+        return max(0, (middle - reach) / (1 + pull)), min(1, (middle + reach) / (1 + pull))
+
+
+class Known(NamedTuple):
+    """All that the true labels say of a domain or a segment."""
+
+    errors: Mapping[str, float]  # or for real values, the RMSEs
+    metrics: Truth | None = None
+    counts: LabelCounts | None = None
+
+    def figures(self, record: Estimate, name: str | None, segment: Segment | None) -> list[Figure]:
+        """Of a classifier, or else of the whole."""
+        if name is None:
+            values = self.metrics.of_domain if self.metrics else {}
+        elif name in self.errors:
+            values = dict(self.metrics.of_classifiers.get(name, {})) if self.metrics else {}
+            values["error" if kind_named(record.kind).right_or_wrong else "rmse"] = self.errors[
+                name
+            ]
+        else:
+            return []
+        found = figures.true(record, name, segment, SimpleNamespace(**values))
+        return list(map(self._with_doubt, found))
+
+    def _with_doubt(self, figure: Figure) -> Figure:
+        """Where only some examples have labels. Only a plain share gets an interval."""
+        if not (self.counts and self.counts.are_partial):
+            return figure
+        name, metric = figure.classifier, figure.metric.name
+        labels = self.counts.labelled if name is None else self.counts.judged[name]
+        trials = self.metrics.trials(name, metric) if self.metrics and name else 0
+        trials = labels if metric in ("error", "prevalence") else trials
+        interval = self.counts.interval(figure.value, trials) if trials else None
+        return replace(figure, interval=interval, labels=labels)

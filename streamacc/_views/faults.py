@@ -46,12 +46,12 @@ def of_objectives(view: DomainView) -> list[Fault]:
             claim = breaches.sentence(breach, record), *_grounds(breach.basis, breach.since, record)
             metric = _tabled(breach.metric, breach.class_name, record)
             facts = breach.classifier, breach.basis, breach.since, breach.segment is not None
-            found.append(Fault(claim, [], *facts, metric))
+            found.append(Fault(claim, _worst_part(breach, record), *facts, metric))
     return found
 
 
-def leading_change(record: Estimate, name: str, segment: Segment | None = None) -> Change | None:
-    alarm = _alarm(record, name, segment)
+def leading_change(record: Estimate, name: str) -> Change | None:
+    alarm = _alarm(record, name, None)
     return alarm.changes[0] if alarm and alarm.changes else None
 
 
@@ -132,7 +132,9 @@ def _fault(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Fault:
         measures = [_title(measure) for measure in drift.measures] or ["its outputs"]
         what = Name(name), f" has changed in {wording.listed(measures)}"
     claim = *what, *_where(segment), *_grounds(basis, since, record)
-    return Fault(claim, list(_details(view, name, alarms)), name, basis, since, bool(segment), metric)
+    return Fault(
+        claim, list(_details(view, name, alarms)), name, basis, since, bool(segment), metric
+    )
 
 
 def _details(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Iterator[Sentence]:
@@ -153,7 +155,33 @@ def _details(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Iterator[
         yield (wording.capitalised(wording.basis_text(best)) + said,)
     own = (breach for breach in breaches.distinct(record) if breach.classifier == name)
     for breach in [each for each in own if _comes_with_drift(each, record)][:_MOST_SAID]:
-        yield ("An objective is missed: " + breaches.sentence(breach, record),)
+        if _is_claimed(breach, first):
+            limit = _number(METRIC_NAMED.get(breach.metric), breach.limit)
+            yield (f"Its objective, a {breach.bound}imum of {limit}, is missed too",)
+        else:
+            yield ("An objective is missed: " + breaches.sentence(breach, record),)
+
+
+def _is_claimed(breach: Breach, alarm: _Alarm) -> bool:
+    """Whether it is of the very figure that the alarm leads with."""
+    places = [part and key_of(part) for part in (breach.segment, alarm.segment)]
+    figures = [(each.metric, each.class_name) for each in (breach, *alarm.changes[:1])]
+    return places[0] == places[1] and figures[:1] == figures[1:]
+
+
+def _worst_part(whole: Breach, record: Estimate) -> list[Sentence]:
+    """Where a domain's miss is worst, if its segments have the same one."""
+    same = whole.metric, whole.bound, whole.classifier, whole.class_name
+    parts = [
+        (abs(each.value - each.limit), key_of(each.segment), each.value)
+        for each in record.breaches or ()
+        if each.segment and (each.metric, each.bound, each.classifier, each.class_name) == same
+    ]
+    if whole.segment or not parts:
+        return []
+    _, segment, value = max(parts, key=lambda part: part[0])
+    figure = Value(_number(METRIC_NAMED.get(whole.metric), value))
+    return [("It is worst", *wording.where(segment), ", at ", figure)]
 
 
 def _comes_with_drift(breach: Breach, record: Estimate) -> bool:
@@ -172,18 +200,19 @@ def _moved(change: Change, record: Estimate) -> Sentence:
     """As in "recall fell from 74.0% to 37.0%"."""
     metric = METRIC_NAMED.get(change.metric)
     way = "rose" if change.value > change.baseline else "fell"
-    before, now = (figure_text(metric, each) for each in (change.baseline, change.value))
-    return *subject(change, record), f" {way} from {before} to ", Value(now)
+    before, now = (_number(metric, each) for each in (change.baseline, change.value))
+    return *_subject(change, record), f" {way} from {before} to ", Value(now)
 
 
-def subject(change: Change, record: Estimate) -> Sentence:
+def _subject(change: Change, record: Estimate) -> Sentence:
     if change.class_name in (None, record.positive):
         return (_title(change.metric),)
     what = "share" if change.metric == "positive_rate" else _title(change.metric)
-    return f"{what} of ", Name(change.class_name)
+    name = change.class_name or ""
+    return f"{what} of {'class ' * name.isdigit()}", Name(name)
 
 
-def figure_text(metric: Metric | None, value: float) -> str:
+def _number(metric: Metric | None, value: float) -> str:
     """The positive rate is no metric."""
     return wording.number(metric, value) if metric else wording.percent(value)
 
@@ -194,7 +223,9 @@ def _title(measure: str) -> str:
 
 def _tabled(metric: str, class_name: str | None, record: Estimate) -> Metric | None:
     found = METRIC_NAMED.get(metric)
-    return found if found and found.of_classifier and class_name in (None, record.positive) else None
+    return (
+        found if found and found.of_classifier and class_name in (None, record.positive) else None
+    )
 
 
 def _where(segment: Segment | None) -> Sentence:

@@ -13,6 +13,7 @@ from streamacc._estimating.figures import (
     audited,
     basis_of,
     estimated,
+    key_of,
     of_classifier,
     of_metric,
     of_segments,
@@ -21,6 +22,7 @@ from streamacc._metrics import METRICS, Metric
 from streamacc._results import Estimate, Segment, SegmentVersus, Versus
 from streamacc._views import verdicts, wording
 from streamacc._views.conditions import is_degraded
+from streamacc._views.outliers import Outlier
 
 # After the headline, what teams decide by comes first, since a narrow screen drops the last.
 _FIRST = "mean", "mae", "precision", "recall", "roc_auc", "error", "f1", "average_precision"
@@ -45,6 +47,10 @@ class GridColumn(NamedTuple):
     cells: Sequence[GridCell | None]
     minor: bool = False  # whether a narrow screen can do without it
     spare: bool = False  # whether any page can, until it is asked for more
+
+    @property
+    def marked(self) -> bool:
+        return any(cell and cell.tone for cell in self.cells)
 
 
 class Grid(NamedTuple):
@@ -83,8 +89,8 @@ def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
     columns = [
         *_columns([_lead(found, metric) for found in truths], leading, sourced=True),
         *_columns(headlines, leading, sourced=True),
-        *_minor(peers),
         _versus(leading, [leading.classifiers[name].versus for name in names]),
+        *_minor(peers),
         *_minor([*observed, *others] if view.domain_headline else [*others, *observed]),
     ]
     return Grid("classifier", names, [column for column in columns if any(column.cells)])
@@ -129,7 +135,7 @@ def figure_column(
     oldest = max(known, key=lambda figure: figure.label_age or 0)
     heading = min((wording.title(figure, estimate) for figure in known), key=len)
     note = "by the best evidence" if mixed else wording.basis_text(oldest)
-    if first.basis == "truth":
+    if first.basis == "truth" and not mixed:
         heading, note = f"true {heading}", ""
     elif sourced and not mixed and first.basis == "audit":
         heading = f"audited {heading}"
@@ -189,25 +195,48 @@ class FieldGrids(NamedTuple):
     details: Grid  # a row for each classifier in each segment, with all its figures
 
 
-def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids]:
-    """Degraded segments and classifiers come first. Other segments go by name."""
-    leading, metric = view.leading, view.metric
-    by_key = {(s.field, s.value, s.pooled): s for s in leading.segments or ()}
+def segment_grids(
+    view: DomainView,
+    names: Sequence[str],
+    metric: Metric | None = None,
+    outliers: Sequence[Outlier] = (),
+) -> Iterator[FieldGrids]:
+    """Segments and classifiers that are degraded or stand out come first. Others go by name.
+
+    They are shaded by `metric`, or else by the headline. True figures come before estimates.
+    """
+    leading, metric = view.leading, metric or view.metric
+    odd = {(key_of(f.segment), f.classifier) for f, _ in outliers if f.segment}
+    odd_segments = {key for key, _ in odd}
+    by_key = {key_of(s): s for s in leading.segments or ()}
 
     def watched(segment: Segment) -> Segment:
         """Only the leading record has drift and verdicts."""
-        return by_key.get((segment.field, segment.value, segment.pooled), segment)
+        return by_key.get(key_of(segment), segment)
 
     def culprits(segment: Segment) -> set[str]:
         found = watched(segment).classifiers
         return {name for name in found if is_degraded(found[name])}
 
     def place(s: Segment) -> tuple[str, bool, bool, bool, str]:
-        return s.field, not culprits(s), s.pooled, s.value is None, s.value or ""
+        usual = not culprits(s) and key_of(s) not in odd_segments
+        return s.field, usual, s.pooled, s.value is None, s.value or ""
+
+    def marked(cell: GridCell | None, segment: Segment, name: str) -> GridCell | None:
+        if name in culprits(segment):
+            return _degraded(cell)
+        return cell._replace(tone="bad") if cell and (key_of(segment), name) in odd else cell
 
     every = sorted(of_segments(view.records), key=lambda found: place(found[0]))
     for field, group in groupby(every, lambda found: found[0].field):
-        segments, wholes, parts = zip(*group, strict=True)
+        segments, guessed, estimates = zip(*group, strict=True)
+        wholes = [
+            view.true_figures(None, s) or own for s, own in zip(segments, guessed, strict=True)
+        ]
+        parts = [
+            {name: view.true_figures(name, segment) or own.get(name, []) for name in names}
+            for segment, own in zip(segments, estimates, strict=True)
+        ]
         values = [wording.segment_value(segment) for segment in segments]
         own = _columns(wholes, leading)
         if len(own) > wording.MOST_CLASSES:
@@ -216,23 +245,27 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
         sizes = [GridColumn("examples", "", counts, bool(own))]
         sizes.append(count_column("labels", [segment.labels for segment in segments]))
         versus = _versus(leading, [watched(segment).versus for segment in segments])
-        sizes += [*own[:1], versus, *_minor(own[1:])]
+        sizes = [*own[:1], versus, *sizes] if any(versus.cells) else [*sizes, *own[:1]]
+        sizes += _minor(own[1:])
 
-        pairs = [(n, name) for n, part in enumerate(parts) for name in names if part.get(name)]
+        pairs = [(n, name) for n, part in enumerate(parts) for name in names if part[name]]
         figures = [parts[n][name] for n, name in pairs]
         first = _shaded([of_metric(found, metric) for found in figures], leading)
-        marked = {
-            (n, name): _degraded(cell) if name in culprits(segments[n]) else cell
+        cells = {
+            (n, name): marked(cell, segments[n], name)
             for (n, name), cell in zip(pairs, first.cells, strict=True)
         }
         to_blame = set().union(*map(culprits, segments))
         across = [
-            GridColumn(name, "", [marked.get((n, name)) for n in range(len(segments))])
+            GridColumn(name, "", [cells.get((n, name)) for n in range(len(segments))])
             for name in sorted(names, key=lambda name: name not in to_blame)
         ]
+        guesses = [estimates[n].get(name, []) for n, name in pairs if view.true_segments]
+        beside = [_lead(found, metric) for found in guesses]
         details = [
             GridColumn("classifier", "", [GridCell(name) for _, name in pairs]),
-            first._replace(cells=list(marked.values())),
+            first._replace(cells=list(cells.values())),
+            *_columns(beside, leading, sourced=True),
             *_minor(_columns([_rest(found, metric) for found in figures], leading)),
         ]
         yield FieldGrids(
@@ -241,6 +274,23 @@ def segment_grids(view: DomainView, names: Sequence[str]) -> Iterator[FieldGrids
             f"{first.heading} {first.note}".strip(),
             Grid(field, [values[n] for n, _ in pairs], [c for c in details if any(c.cells)]),
         )
+
+
+def headlines_over_time(
+    periods: Sequence[DomainView], name: str, metric: Metric | None
+) -> Iterator[GridColumn]:
+    """A period that lacks the metric has a gap, and not its error."""
+    leading = periods[0].leading
+    headlines = [view.headlines.get(name) if view.metric == metric else None for view in periods]
+    yield GridColumn(name, "", figure_column(headlines, leading).cells)
+    if any(view.truth for view in periods):
+        truths = [of_metric(view.true_figures(name), metric) for view in periods]
+        yield GridColumn(name, "true", figure_column(truths, leading).cells)
+
+
+def wholes_over_time(periods: Sequence[DomainView]) -> Iterator[GridColumn]:
+    yield figure_column([view.domain_headline for view in periods], periods[0].leading)
+    yield figure_column([view.true_domain_headline for view in periods], periods[0].leading)
 
 
 def _shaded(figures: Sequence[Figure | None], estimate: Estimate) -> GridColumn:

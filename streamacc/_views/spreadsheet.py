@@ -55,20 +55,24 @@ def _columns(metric: Metric) -> list[str]:
 def _rows(record: Estimate, view: DomainView) -> Iterator[dict[str, Any]]:
     shared = {n: getattr(record, n) for n in ("domain", "method", "status", "reason", "metric")}
     shared |= msgspec.to_builtins(record.window)
-    classes = None, record.positive
     for name in record.classifiers or [""]:
         concerning = (w for w in record.warnings if not w.classifiers or name in w.classifiers)
         codes = " ".join(dict.fromkeys(warning.code for warning in concerning))
-        figures = *view.true_figures(name), *view.true_figures(None)
-        true = {f"true_{f.metric.name}": f.value for f in figures if f.class_name in classes}
-        own = {"true_error": (view.truth or {}).get(name), "warnings": codes}  # or a true RMSE
-        yield shared | _figures(record, name) | true | own
+        yield shared | _figures(record, name) | _true(view, name) | {"warnings": codes}
     for segment in record.segments or ():
         part: dict[str, Any] = {"segment_field": segment.field, "segment_value": segment.value}
         part["most_examples"] = segment.most_examples
         part["segment_pooled"] = "yes" if segment.pooled else ""
+        part["examples"] = segment.examples
         for name in segment.classifiers:
-            yield shared | part | {"examples": segment.examples} | _figures(record, name, segment)
+            yield shared | part | _figures(record, name, segment) | _true(view, name, segment)
+
+
+def _true(view: DomainView, name: str, segment: Segment | None = None) -> dict[str, float]:
+    own, classes = view.true_figures(name, segment), (None, view.leading.positive)
+    figures = *own, *view.true_figures(None, segment)
+    row = {f"true_{f.metric.name}": f.value for f in figures if f.class_name in classes}
+    return row | {"true_error": own[0].value} if own else row  # or a true RMSE
 
 
 def _figures(record: Estimate, name: str, segment: Segment | None = None) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from statistics import fmean
 
 from rich import box
@@ -13,18 +12,15 @@ from rich.table import Table
 from rich.text import Text
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, of_metric
-from streamacc._kinds import kind_named
-from streamacc._metrics import Metric
-from streamacc._results import Drift, Estimate
-from streamacc._views import breaches, grids, thresholds, verdicts, wording
-from streamacc._views.conditions import Note, is_degraded, notes
+from streamacc._estimating.figures import Figure
+from streamacc._views import breaches, faults, grids, outliers, thresholds, verdicts, wording
+from streamacc._views.conditions import Note, degraded_segments, is_degraded, notes
 from streamacc._views.grids import FieldGrids, Grid, GridCell, GridColumn, figure_column
 
 _UNBOUNDED = 10_000  # a width that no table reaches
 _READABLE = 120  # a width that the eye can follow
 _MOST_DETAILED = 24  # rows of classifiers in segments
-_MOST_VERDICTS = 6  # in words; the tables have them all
+_MOST_SAID = 6  # sentences of one kind; the tables have them all
 _SIDE_BY_SIDE = 4  # classifiers in one table of periods
 _STYLES = {"bad": "red", "good": "green", "doubt": "yellow"}
 
@@ -37,9 +33,9 @@ def stdout_console() -> Console:
     return console
 
 
-def render(views: Mapping[str, DomainView]) -> RenderableType:
+def render(views: Mapping[str, DomainView], by_segment: bool = True) -> RenderableType:
     """A table for each domain, in the order given, with the truth where it is known."""
-    parts = [part for view in views.values() for part in _domain(view)]
+    parts = [part for view in views.values() for part in _domain(view, by_segment)]
     caveats = (Text(caveat, "dim") for caveat in wording.caveats(views.values()))
     return Group(*parts, *_scores(views), *caveats)
 
@@ -70,13 +66,17 @@ def render_thresholds(views: Sequence[DomainView]) -> RenderableType:
     return Group(*parts, *(Text(words, "dim") for words in dict.fromkeys(said) if words))
 
 
-def _domain(view: DomainView) -> Iterator[RenderableType]:
+def _domain(view: DomainView, by_segment: bool) -> Iterator[RenderableType]:
     """The headlines' evidence is said once. Only a column that has other evidence names it."""
     leading, names = view.leading, list(view.ranking())
     yield _heading(view, *wording.facts(view))
+    yield from _faults(view)
+    if (decision := verdicts.decision(leading)) and not view.true_labels:
+        yield from _said([decision], "bold")
+    odd = [] if leading.window.end else outliers.among_segments(view)  # a stream has its alarms
+    yield from _said(outliers.of_segments_in_words(odd, leading), "yellow")
     for whole in filter(None, (view.true_domain_headline, view.domain_headline)):
         yield _claim(whole, view)
-    yield from _breaches(leading)
     yield from _verdicts(verdicts.of_segments(leading))
     said = set(map(wording.basis_text, view.headlines.values()))
     if usual := said.pop() if len(said) == 1 else "":
@@ -85,7 +85,7 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
         grid = grids.classifier_grid(view, names)
         degraded = [name for name in names if is_degraded(leading.classifiers[name])]
         yield _Fitted(grid._replace(columns=[*grid.columns, *_drift(view, names)]), usual, degraded)
-    for field in grids.segment_grids(view, names):
+    for field in grids.segment_grids(view, names, outliers=odd) if by_segment else ():
         yield from _segments(field, usual, alone=len(names) == 1)
     yield from _verdicts(verdicts.of_challengers(leading))
     if kappas := wording.pair_kappas(view):
@@ -94,16 +94,23 @@ def _domain(view: DomainView) -> Iterator[RenderableType]:
     yield Text()
 
 
-def _breaches(record: Estimate) -> Iterator[Text]:
+def _faults(view: DomainView) -> Iterator[Text]:
+    record = view.leading
+    found = [("Degraded", fault) for fault in faults.of_drift(view)]
+    found += (("Objective missed", fault) for fault in faults.of_objectives(view))
+    for kind, fault in found[:_MOST_SAID]:
+        details = "".join(f" {''.join(detail)}." for detail in fault.details)
+        claim = printable("".join(fault.claim) + ".")
+        yield Text.assemble((f"{kind}: ", "bold red"), claim, (printable(details), "dim"))
+    if more := len(found[_MOST_SAID:]):
+        yield Text(f"The record lists {more:,} more.", "dim")
     if record.breaches == () and record.status == "ok":
         yield Text("No objective is shown to be missed.", "dim")
-    shown = breaches.distinct(record)
-    for breach in shown[:_MOST_VERDICTS]:
-        since = f", since {wording.moment(breach.since, record.time)}" if breach.since else ""
-        said = f"{breaches.sentence(breach, record)}, {wording.BASES[breach.basis]}{since}."
-        yield Text.assemble(("Objective missed: ", "bold red"), printable(said))
-    if len(shown) > _MOST_VERDICTS:
-        yield Text(f"The record lists {len(shown) - _MOST_VERDICTS:,} more.", "dim")
+
+
+def _said(sentences: Sequence[wording.Sentence], style: str) -> Iterator[Text]:
+    for sentence in sentences[:_MOST_SAID]:
+        yield Text(printable("".join(sentence) + "."), style)
 
 
 def _claim(figure: Figure, view: DomainView) -> Text:
@@ -114,7 +121,7 @@ def _claim(figure: Figure, view: DomainView) -> Text:
 
 
 def _verdicts(found: Sequence[verdicts.Verdict]) -> Iterator[Text]:
-    for *words, reasons, tone in found[:_MOST_VERDICTS]:
+    for *words, reasons, tone in found[:_MOST_SAID]:
         claim = printable(" ".join(words) + "."), f"bold {_STYLES.get(tone, '')}"
         yield Text.assemble(claim, " ", printable(reasons))
 
@@ -133,13 +140,22 @@ def _note(note: Note) -> Text:
 
 
 def _drift(view: DomainView, names: Sequence[str]) -> Iterator[GridColumn]:
-    text = wording.percent if kind_named(view.leading.kind).right_or_wrong else wording.amount
+    record = view.leading
+    in_segments = {name for _, name in degraded_segments(record)}
 
-    def cell(drift: Drift) -> GridCell:
-        was = f"was {text(drift.baseline)}"
-        return GridCell("degraded,", 0, aside=was) if drift.degraded else GridCell("steady", 0)
+    def cell(name: str) -> GridCell | None:
+        if name in in_segments:
+            return GridCell("degraded", 0, aside="in a segment")
+        if not is_degraded(record.classifiers[name]):
+            return GridCell("steady", 0) if record.classifiers[name].drift else None
+        change, headline = faults.leading_change(record, name), view.headlines.get(name)
+        if not (change and headline and change.metric == headline.metric.name):
+            return GridCell("degraded", 0)
+        return GridCell(
+            "degraded,", 0, aside=f"was {wording.value_text(headline, change.baseline)}"
+        )
 
-    cells = [cell(it) if (it := view.leading.classifiers[name].drift) else None for name in names]
+    cells = [cell(name) for name in names]
     if any(cells):
         yield GridColumn("drift", "", cells)
 
@@ -253,6 +269,8 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     if used := [wording.BASES[basis] for basis in wording.bases(every)]:
         about.append(f"{figure_column(every, periods[0].leading).heading} {wording.listed(used)}")
     yield _heading(periods[0], *about)
+    odd = outliers.among_periods(periods)
+    yield from _said(outliers.of_periods_in_words(odd, periods), "yellow")
     said = [notes(view) for view in periods]
     codes = [" ".join(dict.fromkeys(note.notice.code for note in each)) for each in said]
     noted = [GridColumn("notes", "", [GridCell(each, tone="doubt") for each in codes])] * any(codes)
@@ -260,43 +278,21 @@ def _periods(periods: Sequence[DomainView]) -> Iterator[RenderableType]:
     if any(missed):
         noted.insert(0, GridColumn("missed", "", [GridCell(each, tone="bad") for each in missed]))
     sizes = grids.count_column("examples", [view.leading.window.examples for view in periods])
-    starts = _written([view.leading.window.start or view.leading.time for view in periods])
+    starts = wording.starts([view.leading.window for view in periods])
     names = sorted({name for view in periods for name in view.leading.classifiers})
-    if wholes := [column for column in _of_domain_over_time(periods) if any(column.cells)]:
+    if wholes := [column for column in grids.wholes_over_time(periods) if any(column.cells)]:
         yield _Fitted(Grid("from (UTC)", starts, [sizes, *wholes]))
     for first in range(0, len(names), _SIDE_BY_SIDE):
         some = (
-            c for name in names[first:][:_SIDE_BY_SIDE] for c in _over_time(periods, name, metric)
+            c
+            for name in names[first:][:_SIDE_BY_SIDE]
+            for c in grids.headlines_over_time(periods, name, metric)
         )
         yield _Fitted(Grid("from (UTC)", starts, [sizes, *some, *noted]))
     repeats = Counter(note.notice.code for each in said for note in each)
     for code, note in {note.notice.code: note for each in said for note in each}.items():
         yield _note(note).append(" (the last of several)" * (repeats[code] > 1), "dim")
     yield Text()
-
-
-def _of_domain_over_time(periods: Sequence[DomainView]) -> Iterator[GridColumn]:
-    yield figure_column([view.domain_headline for view in periods], periods[0].leading)
-    yield figure_column([view.true_domain_headline for view in periods], periods[0].leading)
-
-
-def _over_time(
-    periods: Sequence[DomainView], name: str, metric: Metric | None
-) -> Iterator[GridColumn]:
-    """A period that lacks the metric has a gap, and not its error."""
-    leading = periods[0].leading
-    headlines = [view.headlines.get(name) if view.metric == metric else None for view in periods]
-    yield GridColumn(name, "", figure_column(headlines, leading).cells)
-    if any(view.truth for view in periods):
-        truths = [of_metric(view.true_figures(name), metric) for view in periods]
-        yield GridColumn(name, "true", figure_column(truths, leading).cells)
-
-
-def _written(times: Sequence[datetime]) -> list[str]:
-    """With no more of the time of day than tells them apart."""
-    clock = " %H:%M" if any(time.hour or time.minute for time in times) else ""
-    clock = " %H:%M:%S" if any(time.second for time in times) else clock
-    return [time.strftime(f"%Y-%m-%d{clock}") for time in times]
 
 
 def printable(text: str) -> str:

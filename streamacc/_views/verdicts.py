@@ -80,7 +80,14 @@ def decision(estimate: Estimate) -> Sentence:
     if "higher" in said:
         ahead = [(v.difference or 0, s.value or "") for s, v in arms if v.verdict == "higher"]
         how = "furthest ahead" if ahead[1:] else "ahead"
-        return field, " ", Name(max(ahead)[1]), f" is {how} of ", Name(first.baseline), f" in {title}"
+        return (
+            field,
+            " ",
+            Name(max(ahead)[1]),
+            f" is {how} of ",
+            Name(first.baseline),
+            f" in {title}",
+        )
     if said == {"lower"}:
         return field, " ", Name(first.baseline), f" is ahead in {title}"
     yet = "is yet shown to be" if "undecided" in said else "is"
@@ -92,9 +99,12 @@ def _promotion(estimate: Estimate) -> Sentence:
         return ()
     best, champion = Name(found[0].subject), Name(found[0].rival)
     figures = estimate.classifiers[best]
+    degraded = {n for n, each in estimate.classifiers.items() if each.drift and each.drift.degraded}
     match figures.versus and figures.versus.verdict:
-        case "better" if figures.drift and figures.drift.degraded:
+        case "better" if best in degraded:
             return "Wait: ", best, " has beaten ", champion, ", but is now degraded"
+        case "better" if champion in degraded:
+            return best, " is better than ", champion, ", which may last only while that is degraded"
         case "better":
             return "Promote ", best, " in place of ", champion
         case "undecided":
@@ -117,8 +127,12 @@ def difference_text(versus: Versus | SegmentVersus) -> str:
     low, high = versus.interval
     if versus.difference is None:
         return f"within {_size(versus, max(-low, high))}" if _is_bounded(versus) else ""
-    gap = _gap(versus, versus.difference)
-    return f"{gap} so far" if versus.verdict == "undecided" else f"{gap} ({_ends(versus)})"
+    if versus.verdict == "undecided":
+        return f"({_gap(versus, versus.difference)} so far)"
+    if versus.verdict == "equivalent":
+        return f"({_gap(versus, versus.difference)})"
+    sizes = (_size(versus, end) for end in sorted(versus.interval, key=abs))
+    return f"by {_size(versus, versus.difference)} ({'–'.join(sizes) if low * high >= 0 else _ends(versus)})"
 
 
 def _gap(versus: Versus | SegmentVersus, difference: float, unit: str = "") -> str:

@@ -16,7 +16,7 @@ from streamacc._estimating.figures import (
 )
 from streamacc._kinds import kind_named
 from streamacc._metrics import Metric, Ranking
-from streamacc._results import Estimate, Segment
+from streamacc._results import Estimate, Segment, Window
 from streamacc._summaries.segments import SegmentKey
 
 MOST_CLASSES = 12  # that are each given a figure
@@ -67,6 +67,8 @@ def capitalised(text: str) -> str:
 def basis_text(figure: Figure) -> str:
     """With the period, or the age of the labels, if they are not of the window."""
     age = timedelta(seconds=figure.label_age or 0)
+    if figure.basis == "truth" and figure.labels:
+        return f"by {counted(figure.labels, 'true label')}"
     if figure.basis == "audit":
         ended = f", until {duration(age)} ago" if age else ""
         return BASES["audit"] + over(figure.start, figure.end) + ended
@@ -91,8 +93,12 @@ def caveats(views: Iterable[DomainView]) -> list[str]:
         used = bases(filter(None, (view.domain_headline, *view.headlines.values())))
         if "reference" in used:
             found.append("By the reference: this holds while the data is like the reference.")
-        if "agreement" in used:
+        if "agreement" in used and not (view.true_labels and not view.true_labels.are_partial):
             found.append(kind_named(view.leading.kind).caveat)
+        if view.true_labels and view.true_labels.are_partial:
+            found.append(
+                "The true figures are of the labelled examples. Their ranges take those as random."
+            )
         if view.headlines and all(headline.exact for headline in view.headlines.values()):
             found.append("Where every example has its label, the figures are exact.")
         elif (audit := view.leading.audit) and audit.labels:
@@ -180,6 +186,21 @@ def moment(time: datetime, now: datetime) -> str:
     return f"{time:%H:%M:%S %Z}" if time.date() == now.date() else f"{time:%b %d %H:%M %Z}"
 
 
+def starts(windows: Sequence[Window]) -> list[str]:
+    """With no more of the time of day than tells them apart."""
+    times = [window.start for window in windows if window.start]
+    clock = " %H:%M" if any(time.hour or time.minute for time in times) else ""
+    clock = " %H:%M:%S" if any(time.second for time in times) else clock
+    return [time.strftime(f"%Y-%m-%d{clock}") for time in times]
+
+
+def period_names(windows: Sequence[Window]) -> dict[datetime | None, str]:
+    """By their starts, as in "on 2026-03-05"."""
+    days = all(w.start and w.end and w.end - w.start == timedelta(days=1) for w in windows)
+    each = zip(windows, starts(windows), strict=True)
+    return {window.start: f"{'on' if days else 'from'} {text}" for window, text in each}
+
+
 def segment_value(segment: Segment) -> str:
     if segment.pooled:
         return "(other values)"
@@ -195,6 +216,8 @@ def segment_size(segment: Segment) -> str:
 def facts(view: DomainView) -> Iterator[str]:
     """What the window holds, but for a headline of the domain's own."""
     yield counted(view.leading.window.examples, "example")
+    if view.true_labels and view.true_labels.are_partial:
+        yield f"{view.true_labels.labelled:,} with a true label"
     if rejected := view.leading.rejected:
         yield f"{percent(rejected.share)} of the input rejected"
     if audit := view.leading.audit:

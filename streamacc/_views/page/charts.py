@@ -46,7 +46,12 @@ class HistoryChart:
     """Coordinates run from 0 to 100, so the chart fits any screen."""
 
     def __init__(
-        self, view: DomainView, points: Sequence[Point], wanted: Sequence[str], measure: str, shares: bool
+        self,
+        view: DomainView,
+        points: Sequence[Point],
+        wanted: Sequence[str],
+        measure: str,
+        shares: bool,
     ) -> None:
         """Draws the first few that are `wanted`. The points are at two times at least."""
         self.start, self.measure, self.of_domain = points[0].time, measure, WHOLE in wanted
@@ -80,7 +85,9 @@ class HistoryChart:
         metric = judged_by(view.leading)
         if metric is None or WHOLE not in _drawable(points):
             return None
-        return cls(view, points, [WHOLE], wording.metric_title(metric, view.leading), metric.is_share)
+        return cls(
+            view, points, [WHOLE], wording.metric_title(metric, view.leading), metric.is_share
+        )
 
     def x(self, time: datetime) -> float:
         return round(100 * (time.timestamp() - self._start) / (self._end - self._start), 2)

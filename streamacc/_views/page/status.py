@@ -12,7 +12,16 @@ from streamacc._estimating.figures import Figure, judged_by
 from streamacc._estimating.history import Point
 from streamacc._metrics import METRICS
 from streamacc._views.conditions import (
- CONDITIONS, RANKS, Alarm, alarms, condition_of, degraded_segments, is_alarm, is_degraded, notes)
+    CONDITIONS,
+    RANKS,
+    Alarm,
+    alarms,
+    condition_of,
+    degraded_segments,
+    is_alarm,
+    is_degraded,
+    notes,
+)
 from streamacc._views.page.charts import AgreementMap, HistoryChart, ThresholdChart
 from streamacc._views.page.rendering import anchor, render
 
