@@ -41,8 +41,10 @@ def of_drift(view: DomainView) -> list[Fault]:
 def of_objectives(view: DomainView) -> list[Fault]:
     """Those that no degraded classifier accounts for."""
     record, found = view.leading, []
+    names = {breach.classifier for breach in record.breaches or () if breach.classifier}
+    said = [breach for name in names for breach in _missed_with_drift(record, name)]
     for breach in breaches.distinct(record):
-        if not _comes_with_drift(breach, record):
+        if breach not in said:
             claim = breaches.sentence(breach, record), *_grounds(breach.basis, breach.since, record)
             metric = _tabled(breach.metric, breach.class_name, record)
             facts = breach.classifier, breach.basis, breach.since, breach.segment is not None
@@ -153,8 +155,7 @@ def _details(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Iterator[
     if best and (best.basis == "audit" or best.method != record.method):
         said = f", its {wording.title(best, record)} is {wording.value_text(best)}"
         yield (wording.capitalised(wording.basis_text(best)) + said,)
-    own = (breach for breach in breaches.distinct(record) if breach.classifier == name)
-    for breach in [each for each in own if _comes_with_drift(each, record)][:_MOST_SAID]:
+    for breach in _missed_with_drift(record, name):
         if _is_claimed(breach, first):
             limit = _number(METRIC_NAMED.get(breach.metric), breach.limit)
             yield (f"Its objective, a {breach.bound}imum of {limit}, is missed too",)
@@ -184,16 +185,13 @@ def _worst_part(whole: Breach, record: Estimate) -> list[Sentence]:
     return [("It is worst", *wording.where(segment), ", at ", figure)]
 
 
-def _comes_with_drift(breach: Breach, record: Estimate) -> bool:
-    """Whether its classifier is degraded there. A segment's fault moves the whole domain too."""
-    if breach.classifier is None:
-        return False
-    parts = [
-        segment
-        for segment in record.segments or ()
-        if breach.segment is None or key_of(breach.segment) == key_of(segment)
-    ]
-    return any(_alarm(record, breach.classifier, part) for part in (None, *parts))
+def _missed_with_drift(record: Estimate, name: str) -> list[Breach]:
+    """The first few objectives that it misses in, or around, a place where it is degraded."""
+    degraded = [part for part in (None, *(record.segments or ())) if _alarm(record, name, part)]
+    places = {part and key_of(part) for part in degraded}
+    own = (each for each in breaches.distinct(record) if each.classifier == name and places)
+    found = [b for b in own if not b.segment or not places.isdisjoint((None, key_of(b.segment)))]
+    return found[:_MOST_SAID]
 
 
 def _moved(change: Change, record: Estimate) -> Sentence:

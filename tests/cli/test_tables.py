@@ -36,7 +36,7 @@ def test_the_present_leads_with_its_basis_and_noise_is_not_shown_as_accuracy(cap
 
 
 def test_labels_lead_whatever_the_order_of_methods_and_a_challenger_has_its_verdict(capsys):
-    assert "better -7.7 (-10.0 to -5.0)" in printed(capsys, view(contest()))
+    assert "better by 7.7 (5.0–10.0)" in printed(capsys, view(contest()))
     text = printed(capsys, view(estimate("churn", {"next": figures(0.02)}), contest()))
     assert "Figures by fresh labels" in text
     assert "error (calibrated) by agreement precision" in text
@@ -48,7 +48,7 @@ def test_a_narrow_terminal_breaks_no_figure_and_says_what_it_leaves_out(capsys):
     Console(width=80).print(render({"churn": view(contest(), *others)}))
     text = capsys.readouterr().out
     assert {"20.10%", "[17.0–23.5]", "better", "(calibrated)"} <= set(text.split())
-    assert "-7.7 (-10.0 to -5.0)" in text
+    assert "by 7.7 (5.0–10.0)" in text
     assert {"precision", "recall"} <= set(text.split("A wider")[0].split())
     assert "also shows error (auto), error (ar) and error (map)." in " ".join(text.split())
 

@@ -22,7 +22,7 @@ def page(browser):
     assert not errors
 
 
-@pytest.fixture(params=[(1280, 720), (390, 760)], ids=["laptop", "phone"])
+@pytest.fixture(params=[(1280, 720), (390, 720)], ids=["laptop", "phone"])
 def screen(request, page):
     """That tab, at each size in turn."""
     width, height = request.param

@@ -22,10 +22,12 @@ def show(page, *shown, query=""):
 def test_the_first_screen_says_what_changed_from_what_since_when_and_what_to_do(screen):
     show(screen, views.incident())
     claim = on_first_screen(screen.locator(".claim"))
-    expect(claim).to_have_text("bert is wrong 19.4% of the time, up from 3.0%")
-    on_first_screen(screen.get_by_text("Since 11:20:00 UTC, 40 min ago. This is its error by fre"))
+    expect(claim).to_have_text(
+        "bert's error rose from 3.0% to 19.4%, by labels, since 11:20:00 UTC"
+    )
+    on_first_screen(screen.get_by_text("Raised 40 min ago. Its recall fell from 97.0% to 80.6%."))
     on_first_screen(screen.get_by_text("streamacc reset-baseline -c config.yaml fraud"))
-    on_first_screen(screen.locator(".plot"))
+    expect(screen.locator(".plot")).to_be_in_viewport()
     assert fits_sideways(screen)
 
     ticks = screen.locator(".ticks span:visible").all_text_contents()
@@ -45,7 +47,7 @@ def test_the_present_leads_and_the_week_s_audit_states_its_period(screen):
     assert table(screen)["bert"]["Audited error by audit, over 7 days"] == "3.4% 2.0–5.0%"
     show(screen, views.incident(), view(estimate()))
     row = screen.locator("#overview tbody tr").first
-    expect(row).to_contain_text(re.compile(r"Degraded.*3\.0% →\s+19\.4%\s*by fresh", re.DOTALL))
+    expect(row).to_contain_text("bert's error rose from 3.0% to 19.4%, by labels")
     expect(row).not_to_contain_text("3.4%")
 
 
@@ -63,14 +65,12 @@ def test_every_figure_follows_an_audit_that_contradicts_the_estimate(screen):
     on_first_screen(screen.locator(".alarm").get_by_text("Audit disagrees"))
 
 
-def test_a_rise_that_the_audit_finds_worse_still_is_listed_by_the_audit(page):
+def test_a_rise_that_the_audit_finds_worse_still_says_so(page):
     bert = figures(0.12, audited=Audited(0.25, (0.2, 0.3), 200), drift=Drift(0.02, degraded=True))
     warnings = (Notice("audit_contradicts_estimate", "", ("bert",)),)
     shown = view(estimate("ads", {"bert": bert}, warnings=warnings, audit=views.WEEK_S_AUDIT))
     show(page, shown)
     expect(page.locator("#degraded")).to_contain_text("By audit, over 7 days, its error is 25.0%.")
-    show(page, shown, view(estimate()))
-    expect(page.locator("#overview td.number").first).to_have_text("25.0%by audit, over 7 days")
 
 
 def test_the_chart_keeps_the_version_that_was_replaced(page):
@@ -113,7 +113,7 @@ def test_a_challenger_s_verdict_is_on_the_first_screen(screen):
 def test_a_degraded_segment_is_named_with_its_classifier(screen):
     show(screen, view(views.segmented()))
     expect(on_first_screen(screen.locator(".claim"))).to_have_text(
-        "Where country is DE, bert is wrong 35.0% of the time, up from 5.0%"
+        "bert's error rose from 5.0% to 35.0% where country is DE, by agreement, since 11:40:00 UTC"
     )
     rows = screen.locator(".segments tbody th")
     expect(rows).to_have_text(["DE", "FR", "(no value)", "(other values)"])
@@ -157,7 +157,7 @@ def test_each_warning_is_said_once_and_an_alarm_has_its_time_and_steps(page):
             "By ar · No estimate: there are only two classifiers unidentifiable",
         ]
     )
-    expect(page.locator(".alarm")).to_contain_text("Since 11:48:00 UTC, 12 min ago. bert: The mix")
+    expect(page.locator(".alarm")).to_contain_text("Outputs shifted for bert, since 11:48:00 UTC")
     expect(page.locator(".alarm li")).to_have_count(3)
     expect(page.get_by_title("bert and rules agree on 76.0%")).to_have_text("76 0.50")
 
@@ -203,23 +203,21 @@ def test_a_refresh_keeps_the_domain_the_order_of_its_rows_and_the_focus(screen):
     expect(screen.get_by_role("button", name="Precision")).to_be_focused()
 
 
-def test_a_selection_pauses_the_figures_openly_and_hides_no_outage(screen):
-    daemon = Daemon([view(estimate())])
+def test_a_command_that_is_copied_stops_nothing_and_an_outage_shows_with_its_age(screen):
+    daemon = Daemon([views.incident()])
     screen.clock.install()
     with daemon.served() as url:
         screen.goto(url)
-        screen.locator(".caveat").select_text()
-        daemon.shown = [views.incident("spam")]
+        screen.locator(".alarm code").last.click()
         refresh(screen)
-        on_first_screen(screen.get_by_text("Paused while text is selected"))
-        assert screen.evaluate("getSelection().toString()").startswith("By agreement")
-        screen.evaluate("getSelection().empty()")
+        assert screen.evaluate("getSelection().toString()").startswith("streamacc reset-baseline")
+        daemon.shown = [view(estimate("fraud"))]
         refresh(screen)
-        expect(screen.locator("#paused")).to_be_hidden()
-        expect(screen.locator(".claim")).to_contain_text("19.4%")
-        screen.locator(".caveat").select_text()
+        expect(screen.locator(".claim")).to_contain_text("No alarms. rules's error is the worst")
+    screen.clock.set_system_time(screen.evaluate("Date.now()") / 1000 + 175)
     refresh(screen)
-    expect(on_first_screen(screen.get_by_role("alert"))).to_contain_text("not answering")
+    expect(on_first_screen(screen.get_by_role("alert"))).to_contain_text("figures are 3 min old")
+    expect(screen).to_have_title("Not answering · streamacc")
 
 
 def test_old_figures_say_their_age(page):

@@ -13,6 +13,7 @@ from streamacc._metrics import METRICS, Noise
 from streamacc._results import (
     Audit,
     Audited,
+    Change,
     ClassifierEstimate,
     Drift,
     Estimate,
@@ -101,7 +102,8 @@ BY_LABELS = {"method": "calibrated", "basis": ("agreement", "labels")}
 
 def incident(domain="fraud"):
     """bert went from 3% to 19.4% in the last hour, which the week's audit hardly shows."""
-    drift = Drift(0.03, degraded=True, measures=("error", "recall"), since=ago(40))
+    changes = Change("error", 0.03, 0.194), Change("recall", 0.97, 0.806, "1")
+    drift = Drift(0.03, True, ("error", "recall"), ago(40), "labels", changes)
     classifiers = {
         "bert": figures(
             0.194, interval=(0.15, 0.24), audited=Audited(0.034, (0.02, 0.05), 200), drift=drift
