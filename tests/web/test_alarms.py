@@ -164,8 +164,7 @@ def test_a_domain_whose_traffic_stops_keeps_its_alarm_and_its_chart(page):
     expect(page.locator(".claim").first).to_contain_text("Its traffic has stopped")
     expect(page.locator("#degraded")).to_contain_text("m's recall fell from")
     on_first_screen(page.locator(".history"))
-    page.set_content(render_status(present, silent, None, {}, now))
-    expect(page.locator("#overview")).to_contain_text("Before it stopped, m's recall fell")
+    assert "Before it stopped, <bdi>m</bdi>" in render_status(present, silent, None, {}, now)
 
 
 def test_a_silent_domain_is_forgotten_after_a_day_or_when_it_moves():

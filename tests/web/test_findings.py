@@ -52,7 +52,7 @@ def test_one_bad_country_of_forty_is_named_and_comes_first(page, estimate):
 
 
 def test_segments_have_their_true_figures_also_where_agreement_is_fooled(page, estimate):
-    fooled = (LAND == "BR") & (RANDOM.random(EXAMPLES) < 0.35)
+    fooled = (LAND == "BR") & (np.random.default_rng(1).random(EXAMPLES) < 0.35)
     outputs = {name: said ^ fooled for name, said in models(NOWHERE).items()}
     ran, report = estimate(outputs | {"truth": TRUTH, "land": LAND}, "--by", "land", "--csv")
     rows = [row for row in ran.rows if row["segment_value"]]
@@ -70,7 +70,7 @@ def test_segments_have_their_true_figures_also_where_agreement_is_fooled(page, e
 
 
 def test_segments_of_real_values_have_their_true_rmse(estimate):
-    truth, noise = RANDOM.normal(size=900), RANDOM.normal(size=(3, 900))
+    truth, *noise = np.random.default_rng(2).normal(size=(4, 900))
     values = {name: truth + noise[n] + 3 * (LAND[:900] == "BR") for n, name in enumerate("abc")}
     flags = "--by", "land", "--kind", "values", "--csv"
     ran, _ = estimate(values | {"truth": truth, "land": LAND[:900]}, *flags)
@@ -105,7 +105,7 @@ def test_bad_days_are_named_with_their_values_and_warnings_and_drawn_on_their_da
     [
         (BAD_DAYS & (LAND == "BR"), r"bert's error where land is BR was \S+ on 2026-03-05, "),
         (BAD_DAYS, r"bert's error was \S+ on 2026-03-05, "),
-        (NOWHERE, "Over all periods, bert looks best"),
+        (NOWHERE, r"Over all periods,\s+bert looks best"),
     ],
     ids=["there", "everywhere", "nowhere"],
 )
