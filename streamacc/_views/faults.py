@@ -166,8 +166,8 @@ def _details(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Iterator[
 def _is_claimed(breach: Breach, alarm: _Alarm) -> bool:
     """Whether it is of the very figure that the alarm leads with."""
     places = [part and key_of(part) for part in (breach.segment, alarm.segment)]
-    figures = [(each.metric, each.class_name) for each in (breach, *alarm.changes[:1])]
-    return places[0] == places[1] and figures[:1] == figures[1:]
+    claimed = [(change.metric, change.class_name) for change in alarm.changes[:1]]
+    return places[0] == places[1] and (breach.metric, breach.class_name) in claimed
 
 
 def _worst_part(whole: Breach, record: Estimate) -> list[Sentence]:

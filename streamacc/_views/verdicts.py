@@ -137,7 +137,8 @@ def difference_text(versus: Versus | SegmentVersus) -> str:
     if versus.verdict == "equivalent":
         return f"({_gap(versus, versus.difference)})"
     sizes = (_size(versus, end) for end in sorted(versus.interval, key=abs))
-    return f"by {_size(versus, versus.difference)} ({'–'.join(sizes) if low * high >= 0 else _ends(versus)})"
+    ends = "–".join(sizes) if low * high >= 0 else _ends(versus)
+    return f"by {_size(versus, versus.difference)} ({ends})"
 
 
 def _gap(versus: Versus | SegmentVersus, difference: float, unit: str = "") -> str:

@@ -181,7 +181,7 @@ def test_awkward_names_stay_text_everywhere_and_fit(screen):
             assert screen.locator("h2 bdi").text_content() == name
             commands = screen.locator("#degraded li code").all_text_contents()
             assert [shlex.split(command)[4:] for command in commands] == [
-                [f"--domain={name}", f"--classifier={AWKWARD_NAMES[0]}"],
+                [f"--domain={name}", f"--classifier={min(AWKWARD_NAMES)}"],
                 [name],
             ]
             assert screen.locator("main script, img").count() == 0
