@@ -43,7 +43,16 @@ CONDITIONS = {
             _MEND,
         ),
     ),
-    "breached": Condition("bad", "Objective missed"),
+    "breached": Condition(
+        "bad",
+        "Objective missed",
+        (
+            "If the figure has fallen, look for a release, a broken feature or a change in the "
+            "traffic just before it began.",
+            "If it was always so, improve the classifier or its threshold, or change the "
+            "objective.",
+        ),
+    ),
     "audit_contradicts_estimate": Condition(
         "bad",
         "Audit disagrees",

@@ -105,7 +105,7 @@ def _faults(view: DomainView) -> Iterator[Text]:
     if more := len(found[_MOST_SAID:]):
         yield Text(f"The record lists {more:,} more.", "dim")
     if record.breaches == () and record.status == "ok":
-        yield Text("No objective is shown to be missed.", "dim")
+        yield Text("No estimate is shown to miss its objective.", "dim")
 
 
 def _said(sentences: Sequence[wording.Sentence], style: str) -> Iterator[Text]:
