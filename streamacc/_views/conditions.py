@@ -47,10 +47,8 @@ CONDITIONS = {
         "bad",
         "Objective missed",
         (
-            "If the figure has fallen, look for a release, a broken feature or a change in the "
-            "traffic just before it began.",
-            "If it was always so, improve the classifier or its threshold, or change the "
-            "objective.",
+            "If the figure has fallen, look for a release, a broken feature or new traffic.",
+            "If it was always so, improve the model or its threshold, or change the objective.",
         ),
     ),
     "audit_contradicts_estimate": Condition(

@@ -15,7 +15,7 @@ from streamacc._results import Basis, Breach, Change, Drift, Estimate, Segment
 from streamacc._views import breaches, wording
 from streamacc._views.wording import Name, Sentence, Value
 
-_MOST_SAID = 3  # of a fault's other figures, places or objectives
+_MOST_SAID = 3  # of a fault's figures, places or objectives
 _APART = 2  # times the move of the other examples, from which a segment has a fault of its own
 _MOST_OF_DOMAIN = 0.8  # a fault in segments that hold more than this is the domain's
 
@@ -141,7 +141,7 @@ def _fault(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Fault:
 
 def _details(view: DomainView, name: str, alarms: Sequence[_Alarm]) -> Iterator[Sentence]:
     record, (first, *others) = view.leading, alarms
-    if also := [_moved(change, record) for change in first.changes[1:][:_MOST_SAID]]:
+    if also := [_moved(change, record) for change in first.changes[1:_MOST_SAID]]:
         yield "Its ", *wording.joined(also, "; its ")
     elsewhere = [alarm for alarm in others if alarm.segment]
     for alarm in (*elsewhere[:_MOST_SAID], *others[len(elsewhere) :]):
