@@ -267,9 +267,9 @@ def print_table(headings: list[str], rows: Iterator[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--days", type=int, default=180, help="for which a sound feed is watched")
-    parser.add_argument("--looks", type=int, default=1000, help="at it, in that time")
-    parser.add_argument("--draws", type=int, default=5, help="of each fault, and each set's labels")
+    parser.add_argument("--days", type=int, default=120, help="for which a sound feed is watched")
+    parser.add_argument("--looks", type=int, default=250, help="at it, in that time")
+    parser.add_argument("--draws", type=int, default=3, help="of each fault, and each set's labels")
     args = parser.parse_args()
     headings = ["Sound labels", "Looks", "Warnings, as late labels", "As `random_labels`"]
     print_table(headings, sound_feeds(args.days, args.looks))
