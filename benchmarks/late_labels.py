@@ -2,8 +2,8 @@
 
     python -m benchmarks.late_labels [--examples N] [--sample N]
 
-One daemon on a real broker gets a domain for each kind of late labels, and then another gets ten
-times as many examples and labels. A topic's size is that of the latest value of each key,
+One daemon on a real broker gets two domains with both kinds of late labels, and then another gets
+ten times as many examples and labels. A topic's size is that of the latest value of each key,
 which is what compaction leaves.
 """
 
@@ -22,6 +22,7 @@ from tests.truth.trial import ROUNDS, Trial
 def measure(broker: Broker, folder: Path, examples: int, sample: int) -> list[float]:
     """Resident memory and the sizes of the two topics in MB, and the worst gaps in points."""
     with Trial(broker, folder, examples, sample) as trial:
+        del trial.config["domains"]["cards"]  # benchmarks.review_queue measures those
         instance = trial.start().ready()
         for number in range(ROUNDS):
             trial.play(number)
@@ -29,7 +30,6 @@ def measure(broker: Broker, folder: Path, examples: int, sample: int) -> list[fl
             (found["audited"]["error"] - trial.errors[name], found["error"] - trial.errors[name])
             for record in trial.outcome(patience=600).values()
             for name, found in record["classifiers"].items()
-            if "audited" in found
         ]
         sizes = [psutil.Process(instance.process.pid).memory_info().rss]
         kafka = parse_config(trial.config).kafka

@@ -84,5 +84,5 @@ class Trial(Deployment):
         if label:
             reports = ({"domain": "fraud", "id": id_, "label": 1} for id_ in rows.tolist())
             self.send(reports, self.reports)
-        known = rows[self.looked_into[rows]].tolist()
+        known = rows[self.looked_into[rows]].tolist() if "cards" in self.config["domains"] else []
         self.send(({"domain": "cards", "id": id_, "label": label} for id_ in known), self.reports)
