@@ -93,8 +93,7 @@ def test_labels_outlast_the_counts_that_brought_them(release, broker, tmp_path):
         eventually(lambda: new.metric("streamacc_window_examples", domain="lone") == ROUND)
         site.check_labels()
         check_each_label_is_known(site, new)
-        site.answer(1)
-        eventually(site.check_ranking)
+        eventually(lambda: site.answer(1) or site.check_ranking())  # as the requests come
 
 
 def expire(site, topic):
@@ -164,7 +163,9 @@ def interface(instance):
 def fields(estimate):
     """Which method leads may change, and a lone model's records with no figures may go."""
     for path in paths(estimate | {"warnings": []}):
-        if OF_THE_LEADER.intersection(path):
+        if path[-1:] == ("labels_needed",):  # of whichever challenger is undecided by then
+            yield estimate["domain"], "labels_needed"
+        elif OF_THE_LEADER.intersection(path):
             yield estimate["domain"], "the leading method", *path
         elif estimate["status"] != "unidentifiable":
             yield estimate["domain"], estimate["method"], *path
