@@ -12,8 +12,7 @@ unexport MAKEFLAGS # a test runs make itself
 demo: .venv/has-core
 	$(BIN)/streamacc demo $(ARGS)
 
-test: .venv/has-test
-	$(BIN)/pytest $(BY_FILE) $(ARGS)
+test: test-servers test-quick
 
 test-servers: .venv/has-test
 	$(BIN)/pytest $(BY_FILE) -m servers $(ARGS)

@@ -43,9 +43,12 @@ defaults:                             # for every domain
 #     classifiers: [bert, bert2, judge, rules]  # lets a join close without waiting
 #     reference: validation.csv       # outputs with true labels: docs/calibrated.md
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
+#     metric: cost                    # what it is judged by: docs/metrics.md
+#     costs: {false_positive: 5, false_negative: 200}
 #     champion: bert                  # compare the others with it: docs/champion.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
 #     segments: [country]             # figures for each value too: docs/segments.md
+#     compare: {country: DE}          # compare the others' true positive share with DE's
 #   topic-*:
 #     classes: [news, sport, other]
 
