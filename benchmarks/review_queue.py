@@ -13,7 +13,7 @@ import tracemalloc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -120,15 +120,18 @@ def readings(watched: Watched, world: Fraud, days: int) -> Iterator[Reading]:
 
 
 def row(case: Case, runs: int) -> list[str]:
-    attack, first, steady, falls = case.within + STEADY_DAYS, [], [], []
+    attack, first, waits, steady, falls = case.within + STEADY_DAYS, [], [], [], []
     for seed in range(runs):
         world = replace(case.world, attack=attack, seed=seed)
         days = readings(case.watched(), world, attack + case.within)
         before = list(islice(days, attack))
         first.append(before[0].precision.gap)
-        steady += before[case.within :]
-        falls.append(days_to_show(before[case.within :], days, world.disguised))
-    return [f"{np.mean(first):.1f}", *summary(steady), f"{max(falls):g} of {case.within}"]
+        known = list(dropwhile(lambda day: math.isnan(day.recall.value), before[case.within :]))
+        steady += known
+        waits.append(attack - len(known) + 1)
+        falls.append(days_to_show(known, days, world.disguised))
+    fall = f"{max(falls):g} of {case.within}"
+    return [f"{np.mean(first):.1f}", *summary(steady), fall, str(max(waits))]
 
 
 def summary(steady: list[Reading]) -> list[str]:
@@ -171,7 +174,9 @@ def main() -> None:
     args = parser.parse_args()
     print(
         "| Reports | Precision's gap, day 1 | Recall's gap (worst) | Its interval | Held "
-        "| False alarms | Days until half of the fall shows |\n" + "|---" * 7 + "|"
+        "| False alarms | Days until half of the fall shows | First day of recall |\n"
+        + "|---" * 8
+        + "|"
     )
     for case in CASES:
         if args.only in case.name:
