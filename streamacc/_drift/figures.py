@@ -16,14 +16,14 @@ from streamacc._drift.comparison import FEWEST_EXAMPLES
 from streamacc._drift.measures import Measures, Outputs, measures_of
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.outcomes import Outcomes
-from streamacc._drift.standing import Labelled, Look
+from streamacc._drift.standing import Alarm, Labelled, Look
 from streamacc._drift.versions import Versions
 from streamacc._drift.watch import Observation
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.segments import Split
 from streamacc._metrics import Confusion
-from streamacc._results import Change, Drift, Estimate, Segment
+from streamacc._results import Drift, Estimate, Segment
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference
 from streamacc._summaries.segments import SegmentKey, by_field, owners
@@ -124,16 +124,18 @@ class FigureMonitor(Store):
         if (self.idle(window.now) and not founded) or not self._settings.drift.enabled:
             return estimate
         due = window.now >= self._next_look
-        changes: dict[_Key, list[tuple[float, Change]]] = {}
+        found: dict[_Key, Alarm] = {}
         if founded and all(warning.code != "incomplete_window" for warning in estimate.warnings):
             self._next_look = window.now + self._window / _LOOKS if due else self._next_look
             for key, look in self._looks(founded, window.now, due):
-                standing, baseline = self._judged(key, look, founded, due)
-                changes[key] = look.changes(standing, baseline)
-        alarms: dict[SegmentKey | None, list[tuple[Standing, list[tuple[float, Change]]]]] = {}
+                found[key] = look.alarm(*self._judged(key, look, founded, due))
+        alarms: dict[SegmentKey | None, list[Alarm]] = {}
         for key, standing in self._standings():
+            seen = key in found or (standing.raised and key.classifier in estimate.classifiers)
+            if seen and window.now > standing.seen_at + self._window:
+                self._stored.put(self._numbers[key], structs.replace(standing, seen_at=window.now))
             if standing.raised:
-                alarms.setdefault(key.segment, []).append((standing, changes.get(key, [])))
+                alarms.setdefault(key.segment, []).append(found.get(key, Alarm(standing)))
         if not alarms:
             return estimate
         keyed = zip(window.segments, estimate.segments or (), strict=False)
@@ -190,8 +192,6 @@ class FigureMonitor(Store):
                 first = first or self._in_reference(key)
             standing = look.by_labels(standing, labels, first)
             baseline = look.at_mix(Outcomes.unpacked(standing.usual, look.measures.shape))
-        if look.now > standing.seen_at + self._window:
-            standing = structs.replace(standing, seen_at=look.now)
         if stored is None:
             self._retire_others(key, founded)
             self._numbers[key] = self._stored.add(standing)
@@ -238,7 +238,14 @@ class FigureMonitor(Store):
         """The baseline of the last version whose examples it takes over."""
         for elder in reversed(self._siblings(key) if "@" in key.classifier else []):
             replaced = founded.versions.alternatives(key.classifier, [elder.classifier])
-            if replaced and elder.usual and _seniority(elder) < _seniority(standing):
+            # A reset accepts all the versions that are there.
+            accepted = elder.born == standing.born and self._drift.reset_at > -np.inf
+            if (
+                replaced
+                and elder.usual
+                and _seniority(elder) < _seniority(standing)
+                and not accepted
+            ):
                 return Outcomes.unpacked(elder.usual, look.measures.shape)
         return None
 
@@ -265,26 +272,25 @@ def _seniority(standing: Standing) -> tuple[float, int, str]:
     return standing.born, len(standing.classifier), standing.classifier
 
 
-def _alarmed(record: R, alarms: list[tuple[Standing, list[tuple[float, Change]]]]) -> R:
+def _alarmed(record: R, alarms: list[Alarm]) -> R:
     """Adds to what agreement has found. The strongest evidence gives each measure's figures."""
     classifiers = dict(record.classifiers)
-    for standing, found in sorted(alarms, key=lambda alarm: alarm[0].check != _REFERENCE):
+    for alarm in sorted(alarms, key=lambda each: each.standing.check != _REFERENCE):
+        standing, changes, usual = alarm.standing, alarm.changes, alarm.usual_error
         if (figures := classifiers.get(standing.classifier)) is None:
             continue
-        changes = [change for _, change in sorted(found, key=lambda each: -each[0])]
         was = figures.drift or Drift(figures.error or 0, degraded=False)
         said = {(change.metric, change.class_name) for change in changes}
-        changes += (each for each in was.changes if (each.metric, each.class_name) not in said)
+        others = (each for each in was.changes if (each.metric, each.class_name) not in said)
         measures = chain((key.partition("/")[0] for key in standing.raised), was.measures)
         since = datetime.fromtimestamp(standing.since, UTC)
-        errors = (each.baseline for each in changes if each.metric in ("error", "rmse"))
         drift = Drift(
-            baseline=next(errors, was.baseline),
+            baseline=was.baseline if usual is None else usual,
             degraded=True,
             measures=tuple(dict.fromkeys(measures)),
             since=min(since, was.since or since),
             basis="reference" if standing.check == _REFERENCE else "labels",
-            changes=tuple(changes),
+            changes=(*changes, *others),
         )
         classifiers[standing.classifier] = structs.replace(figures, drift=drift)
     return structs.replace(record, classifiers=classifiers)

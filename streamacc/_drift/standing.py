@@ -20,6 +20,7 @@ from streamacc._wire.monitors import Standing
 
 # In windows before the newest label: the times at which a change may have begun.
 _ONSETS = np.append(2 ** np.arange(-2, 9, 2 / 3), math.inf)
+_A_WINDOW_AGO = int(np.abs(_ONSETS - 1).argmin())
 _SEPARATE_ONSETS = 3  # they overlap so much that they count as about so many tests
 _MOST_TESTED = 8  # measures, the gravest first
 _LIKELY = 3.0  # standard errors, for a measure beside the one that raised the alarm
@@ -55,6 +56,14 @@ class Labelled(NamedTuple):
         return earlier, later
 
 
+class Alarm(NamedTuple):
+    """It has no figures while the window has none."""
+
+    standing: Standing
+    changes: tuple[Change, ...] = ()  # the gravest first
+    usual_error: float | None = None
+
+
 @dataclass(frozen=True)
 class Look:
     """At one classifier, in a domain or a segment."""
@@ -68,14 +77,15 @@ class Look:
     window: float  # in seconds
     span: float  # of a baseline
 
-    def changes(self, standing: Standing, baseline: Floats) -> list[tuple[float, Change]]:
-        """Of the measures that an alarm is about, each with its gravity."""
+    def alarm(self, standing: Standing, baseline: Floats) -> Alarm:
         gravity = self.measures.gravity(baseline, self.published)
-        return [
-            (gravity[number], self.measures.change(number, baseline, self.published))
-            for number, key in enumerate(self.measures.keys)
-            if key in standing.raised and gravity[number] > 0
-        ]
+        changes = tuple(
+            self.measures.change(number, baseline, self.published)
+            for number in np.argsort(-gravity, kind="stable")
+            if self.measures.keys[number] in standing.raised and gravity[number] > 0
+        )
+        is_error = self.measures.keys[0] in ("error", "rmse") and np.isfinite(baseline[0])
+        return Alarm(standing, changes, float(baseline[0]) if is_error else None)
 
     def at_mix(self, usual: Outcomes) -> Floats:
         """The figures of one baseline, or of several."""
@@ -93,32 +103,34 @@ class Look:
         """Later labels are compared with earlier ones, and with `first`, if it has one."""
         usual = Outcomes.unpacked(standing.usual, self.measures.shape)
         newest = standing.cleared_at if labels is None else float(labels.time.max())
-        kept = np.ones(len(self.published), bool)
-        after = self._held(standing, self.at_mix(usual), kept)
-        if standing.raised and not after.raised:
-            return self._recovered(after, newest)
+        held = self._held(standing, self.at_mix(usual))
+        if standing.raised and not held.raised:
+            return self._recovered(held, newest)
         if labels is None:
-            return after
+            return held
         ages = np.minimum(_ONSETS * self.window, newest - standing.cleared_at)
         before, since = labels.by_onset(ages, self.measures.shape)
-        frozen = bool(after.raised) or newest - after.trusted_from < self.span
-        own = before[int(np.searchsorted(_ONSETS, 1))]
-        if frozen and usual.weight.any():
-            first = usual
+        # During a fault, and until its labels have been replaced, the old baseline stands.
+        frozen = bool(held.raised) or newest - held.trusted_from < self.span
+        first = usual if frozen and usual.weight.any() else first
+        baselines, periods = before, since
         if first:
-            before = Outcomes.joined(before, first.repeated(len(ages)))
-            since = Outcomes.joined(since, since)
-        shown = self.measures.gravity(self.at_mix(before), self.published) >= 1
-        period, raised = self._real(before, since, shown)
-        if raised and not after.raised:
-            after = structs.replace(after, usual=before[period].packed(), since=self.now)
-        if raised or after.raised:
-            return structs.replace(after, raised=raised | after.raised)
-        if frozen or (self.now < after.learnt_at + self.window and usual.examples.sum() > _ENOUGH):
-            return after
-        if own.examples.sum() < _ENOUGH:
-            own = max(own + since[0], first or own, key=lambda each: each.examples.sum())
-        return structs.replace(after, usual=own.packed(), learnt_at=self.now)
+            baselines = Outcomes.joined(before, first.repeated(len(ages)))
+            periods = Outcomes.joined(since, since)
+        shown = self.measures.gravity(self.at_mix(baselines), self.published) >= 1
+        best, raised = self._real(baselines, periods, shown)
+        if held.raised:
+            return structs.replace(held, raised=raised | held.raised)
+        if raised:
+            baseline = baselines[best].packed()
+            return structs.replace(held, raised=raised, usual=baseline, since=self.now)
+        recent = self.now < held.learnt_at + self.window and _size(usual) > _ENOUGH
+        if frozen or recent:
+            return held
+        usual = before[_A_WINDOW_AGO]
+        if _size(usual) < _ENOUGH:
+            usual = max(usual + since[_A_WINDOW_AGO], first or usual, key=_size)
+        return structs.replace(held, usual=usual.packed(), learnt_at=self.now)
 
     def by_reference(self, standing: Standing, window: Outcomes, known: Outcomes) -> Standing:
         """`window` is as the reference alone reads it. `known` is the best-founded baseline."""
@@ -132,9 +144,8 @@ class Look:
         shown = (gravity >= 1) & (self.measures.gravity(baseline, self.published) >= 1)
         _, raised = own._real(usual[None], window[None], shown[None])
         raised = dict.fromkeys(raised, _RECOVERED) | after.raised
-        after = structs.replace(
-            after, raised=raised, since=after.since or self.now if raised else 0
-        )
+        if raised:
+            after = structs.replace(after, raised=raised, since=after.since or self.now)
         due = self.now >= after.learnt_at + self.window / 2
         return self._learnt(after, usual, window) if due else after
 
@@ -150,14 +161,14 @@ class Look:
         stored = [each.packed() for each in waiting]
         return structs.replace(standing, usual=usual.packed(), waiting=stored, learnt_at=self.now)
 
-    def _held(self, standing: Standing, baseline: Floats, kept: Bools) -> Standing:
+    def _held(self, standing: Standing, baseline: Floats, among: Bools | bool = True) -> Standing:
         """Without the measures that have recovered. One that has no figure now has not."""
-        gravity = self.measures.gravity(baseline, self.published)
+        gravity = self.measures.gravity(baseline, self.published) * among
         unknown, raised, severe = np.isnan(self.published), {}, standing.severe
         for number, key in enumerate(self.measures.keys):
             if (level := standing.raised.get(key)) is None:
                 continue
-            if unknown[number] or (kept[number] and gravity[number] >= level):
+            if unknown[number] or gravity[number] >= level:
                 raised[key], severe = level, severe or bool(gravity[number] >= _SEVERE)
         return structs.replace(standing, raised=raised, severe=severe)
 
@@ -203,3 +214,7 @@ class Look:
         if self.pin is not None and self.measures.each[0].metric is ERROR:
             figures[..., 0] = self.pin
         return figures
+
+
+def _size(outcomes: Outcomes) -> float:
+    return float(outcomes.examples.sum())

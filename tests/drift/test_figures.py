@@ -80,6 +80,8 @@ def test_a_canary_is_held_to_the_version_that_it_replaces(release, named, tmp_pa
     production = settled(MODEL, tmp_path, hourly=3000)
     production.canary = "m@2", release, 0.1
     assert {name for name, _ in degraded(production.run(2.5)[-1])} == named
+    production.reset_baseline()
+    assert not degraded(production.run(1.5)[-1])
 
 
 def test_a_release_is_held_to_a_version_that_has_left_before_its_labels_come():
