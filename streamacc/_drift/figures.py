@@ -281,7 +281,7 @@ def _alarmed(record: R, alarms: list[Alarm]) -> R:
             continue
         was = figures.drift or Drift(figures.error or 0, degraded=False)
         said = {(change.metric, change.class_name) for change in changes}
-        others = (each for each in was.changes if (each.metric, each.class_name) not in said)
+        changes += tuple(each for each in was.changes if (each.metric, each.class_name) not in said)
         measures = chain((key.partition("/")[0] for key in standing.raised), was.measures)
         since = datetime.fromtimestamp(standing.since, UTC)
         drift = Drift(
@@ -290,7 +290,7 @@ def _alarmed(record: R, alarms: list[Alarm]) -> R:
             measures=tuple(dict.fromkeys(measures)),
             since=min(since, was.since or since),
             basis="reference" if standing.check == _REFERENCE else "labels",
-            changes=(*changes, *others),
+            changes=changes,
         )
         classifiers[standing.classifier] = structs.replace(figures, drift=drift)
     return structs.replace(record, classifiers=classifiers)
