@@ -185,6 +185,8 @@ def notes(view: DomainView) -> list[Note]:
     explained = _explained(view)
     for estimate in records:
         said = [(notice, False) for notice in estimate.warnings if notice.code not in explained]
+        if view.metric and view.true_headlines:  # a record knows nothing of a file's true labels
+            said = [each for each in said if not each[0].message.startswith("metric has no effect")]
         if estimate.status != "ok" and not (taken and estimate.status == "unidentifiable"):
             said.insert(0, (Notice(estimate.status, estimate.reason or ""), True))
         for note in said:

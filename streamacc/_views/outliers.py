@@ -10,16 +10,27 @@ from statistics import NormalDist, median, median_high, median_low
 from typing import NamedTuple, TypeAlias
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, judged_by, key_of, of_metric, of_segments
+from streamacc._estimating.figures import (
+    Figure,
+    judged_by,
+    key_of,
+    of_domain,
+    of_metric,
+    of_segments,
+)
 from streamacc._metrics import Metric
 from streamacc._results import Estimate
-from streamacc._views import wording
+from streamacc._summaries.segments import SegmentKey
+from streamacc._views import breaches, wording
 from streamacc._views.wording import Name, Sentence, Value
 
-_BY_LUCK = 0.01  # the chance that noise alone names one of a series
+_BY_LUCK = 0.01  # the chance that noise alone names any
 _INTERVAL_Z = 1.645  # intervals are at least this many standard errors wide, on each side
 _ENOUGH_FOR_SCATTER = 5
 _SD_OF_MAD = 1.48
+_FEWEST = 20  # examples behind a figure
+_SPREAD_OF_SCORE = 0.7  # such as kappa or ROC AUC
+_BY_AGREEMENT = 1.4  # times the noise of a count, for an error; and as much again for other metrics
 _MOST_LISTED = 6
 
 
@@ -30,6 +41,11 @@ class Outlier(NamedTuple):
     @property
     def gap(self) -> float:
         return abs(self.figure.value - self.usual)
+
+    @property
+    def place(self) -> tuple[str | None, SegmentKey | None]:
+        segment = self.figure.segment
+        return self.figure.classifier, key_of(segment) if segment else None
 
 
 _Sized: TypeAlias = tuple[Figure, float]  # with the examples that it is a mean of
@@ -43,8 +59,7 @@ def among_segments(view: DomainView) -> list[Outlier]:
         if figure.segment and figure.segment.field not in compared:
             key = figure.segment.field, figure.classifier, figure.basis == "truth"
             series.setdefault(key, []).append((figure, size))
-    found = (outlier for each in series.values() for outlier in _outliers(each))
-    return sorted(found, key=lambda outlier: -outlier.gap)
+    return sorted(_outliers(series.values()), key=lambda outlier: -outlier.gap)
 
 
 def among_periods(periods: Sequence[DomainView]) -> list[Outlier]:
@@ -55,11 +70,9 @@ def among_periods(periods: Sequence[DomainView]) -> list[Outlier]:
             place = figure.segment and key_of(figure.segment)
             key = place, figure.classifier, figure.metric, figure.basis == "truth"
             series.setdefault(key, []).append((figure, size))
-    found = [outlier for each in series.values() for outlier in _outliers(each)]
-    apart = {
-        outlier.figure.segment and _cell(outlier) for v in periods for outlier in among_segments(v)
-    }
-    local = [outlier for outlier in found if outlier.figure.segment and _cell(outlier) in apart]
+    found = list(_outliers(series.values()))
+    apart = {(each.place, each.figure.start) for view in periods for each in among_segments(view)}
+    local = [outlier for outlier in found if (outlier.place, outlier.figure.start) in apart]
     explained = {(outlier.figure.classifier, outlier.figure.start) for outlier in local}
     wholes = (outlier for outlier in found if not outlier.figure.segment)
     return local + [o for o in wholes if (o.figure.classifier, o.figure.start) not in explained]
@@ -68,7 +81,9 @@ def among_periods(periods: Sequence[DomainView]) -> list[Outlier]:
 def of_segments_in_words(found: Sequence[Outlier], record: Estimate) -> list[Sentence]:
     """As in "m's error is 41.4% where land is BR, against 12.0% in the median land"."""
     said: list[Sentence] = []
-    for group in _grouped(found, by_value=False):
+    missed = {(b.classifier, key_of(b.segment)) for b in breaches.distinct(record) if b.segment}
+    unsaid = (outlier for outlier in found if outlier.place not in missed)
+    for group in _grouped(unsaid, by_value=False):
         field = Name(group[0].figure.segment.field if group[0].figure.segment else "")
         places = [(_value(each), *_where(each)) for each in group]
         subject, usual = _subject(group[0], record), _usual(group[0])
@@ -91,7 +106,7 @@ def of_periods_in_words(found: Sequence[Outlier], periods: Sequence[DomainView])
 def _in_domain(view: DomainView) -> Iterator[_Sized]:
     whole = view.true_domain_headline or view.domain_headline
     for figure in [whole] if whole else (view.headlines | view.true_headlines).values():
-        yield figure, _size(figure, view.leading.window.examples, view.leading)
+        yield figure, _size(figure, view.leading.window.examples, view)
 
 
 def _in_segments(view: DomainView) -> Iterator[_Sized]:
@@ -101,35 +116,56 @@ def _in_segments(view: DomainView) -> Iterator[_Sized]:
             metric = judged_by(view.leading) if name is None else view.metric
             known = view.true_figures(name, segment) or (each.get(name, []) if name else whole)
             if figure := of_metric(known, metric):
-                yield figure, _size(figure, segment.examples, view.leading)
+                yield figure, _size(figure, segment.examples, view)
 
 
-def _size(figure: Figure, examples: int, record: Estimate) -> float:
-    """Recall and its like rest on the positives alone."""
+def _size(figure: Figure, examples: int, view: DomainView) -> float:
+    """Most metrics of two classes rest mainly on the rarer one."""
     size = figure.labels or examples if figure.basis == "truth" else examples
     if figure.classifier is None:
         return size
-    outputs = record.classifiers[figure.classifier]
-    share = (outputs.positive_rate or 1) if figure.metric.by_class else 1
-    return max(1, size * share * outputs.coverage)
+    outputs, shares = view.leading.classifiers[figure.classifier], [1.0]
+    if figure.metric.name != "error" and view.leading.positive is not None:
+        whole = view.true_figures(None) or of_domain(view.records)
+        shares += (each.value for each in whole if each.metric.name == "prevalence")
+        shares += filter(None, [outputs.positive_rate])
+    return size * min(shares) * outputs.coverage
 
 
-def _outliers(series: Sequence[_Sized]) -> Iterator[Outlier]:
-    metric, many = series[0][0].metric, len(series) >= _ENOUGH_FOR_SCATTER
-    if not (metric.is_share or many) or (len(series) < 3 and not metric.better):
-        return
-    usual = (median_high if metric.better > 0 else median_low)(f.value for f, _ in series)
-    scatter = _SD_OF_MAD * median(abs(f.value - usual) * math.sqrt(n) for f, n in series) * many
-    z = -NormalDist().inv_cdf(_BY_LUCK / len(series)) * (1 if many else math.sqrt(2))
-    for figure, size in series:
-        gap = (usual - figure.value) * metric.better if metric.better else abs(usual - figure.value)
-        share = (figure.value + usual) / 2 if metric.is_share else 0
-        noise = max(scatter, math.sqrt(share * (1 - share))) / math.sqrt(size)
-        low, high = figure.interval or (usual, usual)
-        reach = figure.value - low if figure.value > usual else high - figure.value
-        noise = max(noise, reach / _INTERVAL_Z if figure.interval else 0)
-        if gap >= max(_large(metric, usual), z * noise, 1e-9):
-            yield Outlier(figure, usual)
+def _outliers(every: Iterable[Sequence[_Sized]]) -> Iterator[Outlier]:
+    """Of several series, each of one figure in several places."""
+    tested = [[each for each in series if each[1] >= _FEWEST] for series in every]
+    z = -NormalDist().inv_cdf(_BY_LUCK / max(1, sum(map(len, tested))))
+    for series in filter(None, tested):
+        metric, many = series[0][0].metric, len(series) >= _ENOUGH_FOR_SCATTER
+        usual = (median_high if metric.better > 0 else median_low)(f.value for f, _ in series)
+        scatter = _SD_OF_MAD * median(abs(f.value - usual) * math.sqrt(n) for f, n in series)
+        # The median has noise of its own.
+        typical = median(size for _, size in series) * len(series) / 2
+        for figure, size in series:
+            fall = usual - figure.value
+            gap = fall * metric.better if metric.better else abs(fall) * (len(series) > 2)
+            spread = max(scatter if many else 0, _spread(figure, usual))
+            noise = max(spread * math.sqrt(1 / size + 1 / typical), _stated_noise(figure, usual))
+            if gap >= max(_large(metric, usual), z * noise, 1e-9):
+                yield Outlier(figure, usual)
+
+
+def _spread(figure: Figure, usual: float) -> float:
+    """About the least that one example's part in the figure varies by."""
+    middle = (figure.value + usual) / 2
+    if figure.metric.is_share:
+        spread = math.sqrt(middle * (1 - middle))
+    else:
+        spread = _SPREAD_OF_SCORE if figure.metric.better > 0 else abs(middle)
+    if figure.basis != "agreement":
+        return spread
+    return spread * (_BY_AGREEMENT if figure.metric.better < 0 else _BY_AGREEMENT**2)
+
+
+def _stated_noise(figure: Figure, usual: float) -> float:
+    low, high = figure.interval or (figure.value, figure.value)
+    return (figure.value - low if figure.value > usual else high - figure.value) / _INTERVAL_Z
 
 
 def _large(metric: Metric, usual: float) -> float:
@@ -137,11 +173,6 @@ def _large(metric: Metric, usual: float) -> float:
     if metric.is_share or metric.better > 0:
         return min(0.05, max(usual, 0.01))
     return abs(usual) * (0.25 if metric.better else 0.1)
-
-
-def _cell(outlier: Outlier) -> object:
-    figure = outlier.figure
-    return figure.classifier, figure.segment and key_of(figure.segment), figure.start
 
 
 def _grouped(found: Iterable[Outlier], by_value: bool) -> list[list[Outlier]]:

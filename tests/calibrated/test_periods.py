@@ -106,7 +106,7 @@ def test_a_period_uses_the_labels_up_to_its_end_and_no_later_one(live, reference
 def test_the_table_has_a_row_for_each_period_and_the_report_a_chart(live, reference, tmp_path):
     report = tmp_path / "report.html"
     ran = streamacc("estimate", live, "--reference", reference, "--every", "1d", "--report", report)
-    rows = [line.split() for line in ran.out.splitlines() if "2026-03-" in line]
+    rows = [line.split() for line in ran.out.splitlines() if line.startswith(" 2026-03-")]
     assert [row[:2] for row in rows] == [[f"2026-03-0{day}", "2,000"] for day in (1, 2, 3)]
     assert rows[2][-2:] == [f"{DAYS[2].true_errors()['c03']:.1%}", "unlike_reference"]
     assert "<svg" in report.read_text()

@@ -31,7 +31,8 @@ def test_truth_is_shown_and_never_reaches_an_estimator(spam):
     assert told["classifiers"] == blind["classifiers"]
     table = streamacc("estimate", spam, "--truth", "truth").out
     assert f"{SAMPLE.true_errors()['c02']:.2%}" in table
-    assert "agreement alone" in table
+    assert "agreement alone" not in table  # since the true errors stand beside the estimates
+    assert "agreement alone" in streamacc("estimate", spam, "--ignore", "truth").out
 
 
 def test_methods_come_from_the_flags_and_else_from_the_config(spam, tmp_path):

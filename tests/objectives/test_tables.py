@@ -176,7 +176,7 @@ def test_the_terminal_and_the_record_name_a_segment(tmp_path):
     command = "estimate", outputs, "--gold", gold, "-c", config
     (breach,) = json.loads(run(*command, "--json").out)["breaches"]
     assert breach["segment"] == {"field": "land", "value": "[red]BR"}
-    said = "m's recall is 0.0% where land is [red]BR, below its minimum of 60.0%, by fresh labels."
+    said = "m's recall is 0.0% where land is [red]BR, below its minimum of 60.0%, by labels."
     assert f"Objective missed: {said}" in run(*command).out
 
 

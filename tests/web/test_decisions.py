@@ -86,6 +86,13 @@ def test_the_report_ranks_by_the_true_value_of_the_metric(page, metric, best, tm
     expect(page.locator(".curve")).to_have_count(2)
 
 
+def test_a_metric_that_only_the_true_labels_give_is_not_called_unused(tmp_path):
+    path = write_columns(tmp_path / "f.csv", truth=LIVE.truth, **models(LIVE))
+    out = streamacc("estimate", path, "--metric", "roc_auc").out
+    assert "true ROC AUC" in out
+    assert "unused_setting" not in out
+
+
 def test_where_the_metric_is_lacking_the_error_leads_and_a_line_says_why(tmp_path):
     votes = {
         name: 1 * (LIVE.flagged ^ (np.roll(LIVE.luck, n) < 0.1)) for n, name in enumerate("abc")

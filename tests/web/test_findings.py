@@ -118,6 +118,17 @@ def test_periods_by_segment_say_when_and_where_once(page, estimate, struck, word
     assert fits_sideways(page)
 
 
+@pytest.mark.parametrize("metric", ["error", "recall", "kappa"])
+@pytest.mark.parametrize("truth", ["--truth", "--ignore"])
+def test_noise_among_small_segments_and_rare_positives_names_nothing(estimate, metric, truth):
+    rare = (np.random.default_rng(3).random(4000) < 0.05).astype(int)
+    outputs = {name: rare ^ (LUCK[n, :4000] < 0.1 + n / 20) for n, name in enumerate("abc")}
+    columns = outputs | {"truth": rare, "country": COUNTRY[:4000]}
+    ran, _ = estimate(columns, "--by", "country", "--metric", metric, truth, "truth")
+    assert "c49" in ran.out
+    assert "in the median" not in ran.out
+
+
 def test_ten_true_labels_are_counted_and_doubted_and_a_tie_has_no_winner(page, estimate):
     outputs = {name: said[:419].copy() for name, said in models(NOWHERE).items()}
     for name, mistakes in ("bert", 1), ("gbdt", 1), ("rules", 3):

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import basis_of, judged_by, key_of
+from streamacc._estimating.figures import basis_of, judged_by
 from streamacc._estimating.truth import Outcomes
 from streamacc._views import breaches, faults, grids, outliers, verdicts, wording
 from streamacc._views.conditions import Note, notes
@@ -74,13 +74,8 @@ class _Section:
     @cached_property
     def bad_segments(self) -> list[Sentence]:
         """But for those that are bad only through their bad periods."""
-        said = {(f.classifier, key_of(f.segment)) for f, _ in self._odd_periods if f.segment}
-        found = [
-            each
-            for each in self.odd_segments
-            if each.figure.segment
-            and (each.figure.classifier, key_of(each.figure.segment)) not in said
-        ]
+        said = {outlier.place for outlier in self._odd_periods}
+        found = [outlier for outlier in self.odd_segments if outlier.place not in said]
         return outliers.of_segments_in_words(found, self.view.leading)
 
     @property
