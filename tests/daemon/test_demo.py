@@ -27,7 +27,7 @@ def run(*command, **options):
 def check_story(told):
     acts = re.split(r"^\d/6 ", told, flags=re.MULTILINE)[1:]
     well, bad_release, rolled_back, neglected, fooled, challenged = acts
-    assert re.findall(r"^ *(\w+) .*degraded", bad_release, re.MULTILINE) == ["bert"]
+    assert re.findall(r"^ *(\w+) .*%.* degraded", bad_release, re.MULTILINE) == ["bert"]
     assert re.findall("Degraded: (.*?) fell .*? where (.*?),", neglected) == [
         ("gbdt's recall", "language is pt")
     ]
