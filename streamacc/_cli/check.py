@@ -35,7 +35,7 @@ from streamacc._records.record import Incoming
 from streamacc._records.rejection import Rejection
 from streamacc._registry.store import SchemaStore
 from streamacc._views.terminal import printable
-from streamacc._views.wording import counted
+from streamacc._views.wording import counted, listed
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import FormatError, unpack
 from streamacc._wire.state import MonitorEntry, State, StateKey
@@ -93,9 +93,10 @@ def _report_unused(config: Config) -> None:
             places.setdefault(unused, []).append(place)
     if places:
         _say(f"settings    {counted(len(places), 'setting')} can have no effect")
-    for (key, why), (first, *others) in places.items():
-        where = "a domain that has no entry" if first == "defaults" else first
-        _say(f"  {key} in {where}" + f" and {len(others):,} more" * bool(others) + f": {why}")
+    for (key, why), written in places.items():
+        where = ["domains that have no entry" if p == "defaults" else p for p in written]
+        more = [f"{len(where) - _SHOWN:,} more"] * (len(where) > _SHOWN)
+        _say(f"  {key} in {listed(where[:_SHOWN] + more)}: {why}")
 
 
 def _report_topics(found: Inspection, kafka: KafkaSettings) -> None:

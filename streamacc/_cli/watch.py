@@ -23,6 +23,7 @@ from streamacc._views.terminal import render, stdout_console
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.5
+_PAGING = "degraded", "segment_degraded", "breached"
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
@@ -66,9 +67,5 @@ def _screen(views: Mapping[str, DomainView], most: int | None = None) -> Rendera
     newest = max(view.leading.time.timestamp() for view in views.values())
     moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest))
     heading = Text(f"{len(views):,} domain{'s' * (len(views) != 1)}, as of {moment}\n", "dim")
-    shown = sorted(views, key=lambda domain: not _is_alarming(views[domain]))[:most]
+    shown = sorted(views, key=lambda domain: condition_of(views[domain]) not in _PAGING)[:most]
     return Group(heading, render({domain: views[domain] for domain in shown}))
-
-
-def _is_alarming(view: DomainView) -> bool:
-    return bool(view.leading.breaches) or condition_of(view) in ("degraded", "segment_degraded")

@@ -13,6 +13,7 @@ from streamacc._config.config import LOGIC, Config
 from streamacc._config.domain import KIND_RULES, DomainSettings, unversioned
 from streamacc._config.monitors import DriftSettings
 from streamacc._config.spelling import spelling
+from streamacc._drift.comparison import FEWEST_EXAMPLES
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.figures import Records
 from streamacc._estimating.objectives.readings import readings
@@ -31,7 +32,6 @@ _DRIFT = " ".join(f"drift.{key.name}" for key in fields(DriftSettings) if key.na
 _BY_CLASS = "drift.min_recall_drop drift.min_precision_drop"
 _OF_OUTPUTS = "drift.min_positive_rate_change drift.min_output_shift"
 _NO_TRUTH = "a `reference`, an `audit` or `truth`"
-_FEWEST_EXAMPLES = 100  # before the traffic shows anything
 
 
 def unused_notice(
@@ -40,7 +40,7 @@ def unused_notice(
     has_labels = settings.takes_labels or bool(found.evidence.labels)
     has_truth = has_labels or bool(settings.reference or found.evidence.reference)
     unused = unused_settings(settings, has_labels, watched, has_truth)
-    if found.table.examples >= _FEWEST_EXAMPLES:
+    if found.table.examples >= FEWEST_EXAMPLES:
         shown = chain(
             _by_examples(found.table, settings), _by_figures(records, settings, has_truth)
         )

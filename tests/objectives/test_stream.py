@@ -87,15 +87,13 @@ def test_since_outlasts_a_restart_and_a_lull_but_not_a_new_limit():
     assert not any(key.kind == "objectives" for key in stages.state)
 
 
-def test_a_breach_ends_once_its_classifier_has_gone():
+def test_a_breach_ends_once_its_classifier_has_gone_though_the_next_has_no_figure():
     stages, breaches = in_breach()
     assert [breach.classifier for breach in breaches] == ["c02"]
     for _ in range(12):
-        record = batch(60, "fraud", (0.05, 0.05, 0.05), seed=int(stages.now / PANE))
-        record["outputs"]["c02@2"] = record["outputs"].pop("c02")
-        stages.send(record)
+        stages.send({"outputs": {"c02@2": [0, 1] * 30}})
         last = stages.step()
-    assert last.breaches == ()
+    assert (last.status, last.breaches) == ("unidentifiable", ())
 
 
 def test_a_stored_breach_of_format_1_is_read():

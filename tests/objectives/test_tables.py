@@ -116,6 +116,12 @@ def test_no_breach_rests_on_one_label(objective):
     assert labelled(outputs, truth, objectives=objective).breaches
 
 
+def test_nor_does_a_breach_of_free_answers():
+    outputs, objectives = {"m": [f"answer {n}" for n in range(500)]}, {"error": {"max": 0}}
+    found = labelled(outputs, ["another"], kind="answers", objectives=objectives)
+    assert (found.classifiers["m"].audited.error, found.breaches) == (1, ())
+
+
 def test_of_many_classes_at_their_limit_only_the_dead_one_is_named():
     model, classes = Model.of_classes(40), list(range(40))
     outputs, truth = model.without_class(17).drawn(4000, RNG(0))

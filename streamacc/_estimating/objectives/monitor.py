@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
+from streamacc._drift.comparison import FEWEST_EXAMPLES
 from streamacc._drift.verdict import z_of
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.figures import Records
@@ -138,12 +139,14 @@ class Objectives(Store):
             return True
         if not covers(self._settings, breach.metric, breach.classifier, breach.class_name):
             return True
+        leading = records[0]
+        whole = all(warning.code != "incomplete_window" for warning in leading.warnings)
+        absent = breach.classifier not in (None, *leading.classifiers)
+        if absent and whole and leading.window.examples >= FEWEST_EXAMPLES:
+            return True
         if all(record.status != "ok" for record in records):
             self._standing[key].missed_at = now
-            return False
-        whole = all(warning.code != "incomplete_window" for warning in records[0].warnings)
-        retired = whole and breach.classifier not in (None, *records[0].classifiers)
-        return retired or self._has_waited(key, now)
+        return self._has_waited(key, now)
 
 
 def _key(breach: Breach) -> _Key:

@@ -40,6 +40,8 @@ class Witnesses:
 
     def are_sure(self, errors: float) -> bool:
         """Whether any of them is, by so many standard errors."""
+        if self._figure.basis == "audit" and (self._figure.labels or 0) < FEWEST_LABELS:
+            return False
         if self._newest.classes:
             return any(z >= errors for z in self._of_classes())
         return self._of_other_kinds() >= errors
