@@ -49,7 +49,7 @@ def test_lost_recall_shows_soon_stands_and_ends(tmp_path, truth, labelled):
 def test_a_figure_at_its_limit_in_every_segment_is_no_breach(tmp_path):
     objectives = {"recall": {"min": 0.76}, "error": {"max": 0.12}}
     keys = KEYS | {"objectives": objectives, "segments": ["land"]}
-    records = Production(MODEL, tmp_path, 600, 0.5, **keys).run(6)
+    records = Production(MODEL, tmp_path, 600, 0.5, steps=2, **keys).run(5)
     assert any(record.classifiers["m"].recall["1"] < 0.75 for record in records)
     assert course(records) == [False]
 

@@ -26,6 +26,7 @@ from streamacc._wire.state import EntryKind
 _IN_A_FILE, _IN_A_STREAM = 0.02, 1e-3
 _CLEAR = 2.0  # standard errors within the limit, at which a breach ends at once
 _PATIENCE = 3  # windows: or else it ends once its figure has met the limit, or been gone, so long
+_MOST_PATIENCE = 24  # windows, while the newest labels still show it
 _MOST_BREACHES = 100  # of the domain, and of its segments, so that the record fits in a message
 
 _Key = tuple[object, ...]
@@ -120,16 +121,19 @@ class Objectives(Store):
             self._standing[key].missed_at = now
             return
         witnesses = Witnesses(reading, behind, self._settings.audit.confidence)
-        if self._has_waited(key, now) or witnesses.are_sure(_CLEAR):
+        over = self._has_waited(key, now) or witnesses.are_sure(_CLEAR)
+        if over and not self._has_waited(key, now, _MOST_PATIENCE):
+            over = not witnesses.labels_deny(_CLEAR)
+        if over:
             self._end(key)
             if labels := behind.found.evidence.labels:  # which must not raise it again
                 self._ended[key] = float(labels.time.max())
                 self._ended = dict(list(self._ended.items())[-_MOST_BREACHES:])
 
-    def _has_waited(self, key: _Key, now: float) -> bool:
+    def _has_waited(self, key: _Key, now: float, windows: int = _PATIENCE) -> bool:
         course = self._standing[key]
         course.missed_at = course.missed_at or now
-        return now - course.missed_at >= _PATIENCE * self._window
+        return now - course.missed_at >= windows * self._window
 
     def _has_lapsed(self, key: _Key, records: Records, now: float) -> bool:
         """Of a breach that has no figure. A window with no figures at all says nothing of it."""

@@ -46,6 +46,11 @@ class Witnesses:
             return any(z >= errors for z in self._of_classes())
         return self._of_other_kinds() >= errors
 
+    def labels_deny(self, errors: float) -> bool:
+        """Whether the newest labels are so sure of the other side."""
+        denials = self._by_labels(-self._gap) if self._newest.classes else ()
+        return any(z >= errors for z in denials)
+
     def _of_classes(self) -> Iterator[float]:
         figure, found = self._figure, self._found
         if window := self._window:
@@ -53,7 +58,7 @@ class Witnesses:
         yield self._of_dead_class()
         if figure.basis not in ("labels", "audit"):
             return
-        yield from self._by_labels()
+        yield from self._by_labels(self._gap)
         # Labels that are old or few must not hide a fault that the outputs show.
         codes = {warning.code for warning in found.estimate.warnings}
         trusted = self._reading.missed and "labels_contradict_reference" not in codes
@@ -160,13 +165,13 @@ class Witnesses:
         sample = Sample(self._figure.metric, *columns, self._newest.scale)
         return sample.of_class(self._reading.class_number(self._newest.classes))
 
-    def _by_labels(self) -> Iterator[float]:
+    def _by_labels(self, side: float) -> Iterator[float]:
         """Until a span says the opposite, since older labels are then of another time."""
         noise = self._window.luck_of_outputs if self._window and self._newest.by_stratum else 0.0
         for sample, doubt in self._newest.samples(self._reading, self._after):
             gap = self._reading.limit - sample.value
             sureness = sample.sureness(gap, noise + np.square(sample.moved_by(doubt)).sum())
-            if gap * self._gap > 0:
+            if gap * side > 0:
                 yield sureness
             elif sureness >= _CONTRARY:
                 return
