@@ -104,12 +104,7 @@ def _promotion(estimate: Estimate) -> Sentence:
         case "better" if best in degraded:
             return "Wait: ", best, " has beaten ", champion, ", but is now degraded"
         case "better" if champion in degraded:
-            return (
-                best,
-                " is better than ",
-                champion,
-                ", which may last only while that is degraded",
-            )
+            return "Mend ", champion, ", which is degraded, or promote ", best, " in its place"
         case "better":
             return "Promote ", best, " in place of ", champion
         case "undecided":

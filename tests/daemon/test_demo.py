@@ -34,7 +34,7 @@ def check_story(told):
     assert "steady" in well
     assert "degraded" not in well + rolled_back
     assert "audit_contradicts_estimate" in fooled
-    assert re.findall(r"^ *(\w+) .*% +better\b", challenged, re.MULTILINE) == ["retrained"]
+    assert re.findall(r"^ *(\w+) .*] +better by", challenged, re.MULTILINE) == ["retrained"]
     assert re.findall(r"(\w+) is better than the champion", challenged) == ["retrained"]
 
 

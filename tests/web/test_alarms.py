@@ -227,7 +227,7 @@ def test_the_verdicts_come_to_one_decision(record, words):
 
 
 @pytest.mark.parametrize("name", ["prod", "next"])
-def test_no_promotion_is_urged_while_either_side_is_degraded(name):
+def test_the_decision_says_when_either_side_is_degraded(name):
     record = views.contest()
     broken = {name: changed(record.classifiers[name], drift=fallen(0.4))}
     words = "".join(verdicts.decision(changed(record, classifiers=record.classifiers | broken)))
