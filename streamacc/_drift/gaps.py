@@ -39,7 +39,7 @@ def learnt_gaps(start: float, end: float, span: Table, found: Solution | None) -
     i, j = np.triu_indices(len(gaps.classifiers), 1)
     pairs = np.array([gaps.overlap, gaps.rms, gaps.stderr], "<f8")[:, i, j].tobytes()
     errors = dict(zip(found.classifiers, found.error.tolist(), strict=True)) if found else {}
-    profiles = profiles_of(span.moments, _FEWEST_IN_COMMON) if span.moments else {}
+    profiles = profiles_of(span.moments) if span.moments else {}
     labelled = bool(beyond_agreement(found))
     return GapBlock(start, end, [Snapshot(gaps.classifiers, pairs, errors, profiles, labelled)])
 
@@ -124,8 +124,7 @@ class GapComparison:
         bar, least = LINGER if before.alarming else 1.0, self._least
         if self._seasons and window.moments:
             risen = witnesses & (rise >= bar * np.maximum(least, self._sure * gaps.stderr))
-            profiles = profiles_of(window.moments, _FEWEST_IN_COMMON)
-            spread, offset, _ = profile_rows(profiles, self._names)
+            spread, offset, _ = profile_rows(profiles_of(window.moments), self._names)
             spell = Spell(gaps, witnesses, risen, spread, offset)
             if (found := self._by_signs(self._seasons, spell, before.culprit)).alarming:
                 return found

@@ -24,6 +24,7 @@ from streamacc._summaries.cells import Bools, Floats
 from streamacc._summaries.moments import Moments
 from streamacc._wire.monitors import Profile
 
+_FEWEST_IN_COMMON = 10  # for a profile; a snapshot may be a small part of a small window
 _YOUNG = 6  # a baseline with fewer snapshots has yet to see a rough spell
 _FEWEST_STEPS = 3  # between snapshots, to show how much the gaps wander
 _MEDIAN_STEP = 0.954  # between two draws of a standard normal
@@ -42,9 +43,9 @@ _STUCK, _LIVELY = 0.02, 0.5  # shares of a predictor's spread in a calm spell, a
 _UNKNOWN = Profile(np.nan, np.nan, np.nan)
 
 
-def profiles_of(moments: Moments, fewest: int) -> dict[str, Profile]:
-    """Of each predictor that has the `fewest` examples in common with another."""
-    met, itself = moments.count >= fewest, np.eye(len(moments.classifiers), dtype=bool)
+def profiles_of(moments: Moments) -> dict[str, Profile]:
+    """Of each predictor that has enough examples in common with another."""
+    met, itself = moments.count >= _FEWEST_IN_COMMON, np.eye(len(moments.classifiers), dtype=bool)
     deviation = np.sqrt(moments.central(2))
     offset = median_where(moments.mean * ~itself, met, axis=1)
     scatter = median_where(deviation, met & ~itself, axis=1)

@@ -94,6 +94,12 @@ def test_real_sensors_are_quiet_for_a_year_and_one_that_sticks_is_named():
     assert seasons.named_soon(stuck, broken)
 
 
+@pytest.mark.skipif(data_folder() is None, reason=NO_DATA)
+def test_rain_after_a_dry_spell_is_no_drift_in_the_smallest_window():
+    values, _ = seasons.read("precipitation")
+    assert not any(*seasons.alarms([seasons.Run(values[:1000], 100)]))
+
+
 @pytest.mark.parametrize(
     ("kind", "shared", "field"),
     [("answers", {"misled": 0.2}, "error"), ("values", {"shared": 4}, "rmse")],
