@@ -3,8 +3,8 @@
     python -m benchmarks.seasons [--starts N] [SET ...]
 
 Each set goes through `streamacc run --input` in order of time, for this tree and for release 1.1.0.
-The constants were chosen on `air_co_sensors`, `temperature_srft` and simulated rainfall, and
-the caution of a short baseline on `london_no2`.
+The constants were chosen on `air_co_sensors`, `temperature_srft` and simulated rainfall. The other
+two sets each led to one correction.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 A classifier that wanders off moves away from all the others, and they stay as close as they
 were. So the one to name is the one without which no pair has moved. The baseline is the median of
 its snapshots, so that a wild value in one of them changes nothing, and a move must be large
-against how much they vary, as well as against sampling noise. Real values also have `seasons`.
+against how much they vary, as well as against sampling noise. For real values, see `seasons`.
 """
 
 from collections.abc import Sequence
