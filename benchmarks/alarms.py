@@ -18,7 +18,7 @@ from benchmarks.shifted import Shifted
 from tests.support.production import Model, Production, degraded
 
 HEALTHY_HOURS, DUE_HOURS, WINDOWS = 4, 1, 2
-HOURS_A_RELEASE, CANARY_HOURS = 72, 6
+HOURS_A_RELEASE, CANARY_HOURS = 84, 6
 REAL = "api_sentiment", "census_employment", "rain_australia", "spam"
 
 
@@ -26,7 +26,7 @@ REAL = "api_sentiment", "census_employment", "rain_australia", "spam"
 class Fault:
     name: str
     start: Callable[[Production], None]
-    alarm: tuple[str, str | None]  # the classifier, and the segment
+    place: str | None  # the segment
     change: tuple[str, str | None]  # the metric, and the class
     keys: dict = field(default_factory=dict)
 
@@ -69,14 +69,14 @@ def scenarios(data: str, seed: int) -> Iterator[tuple[Model, Fault]]:
         model, many, rare = Model.scoring(), Model.of_classes(), Model.scoring(0.015, 3, 0.1)
     lost = setting("model", rare.mistaking(0.5, among=[1]))
     reports = {"truth": {"reported": "positives", "within": "1h"}, "hourly": 10_000}
-    yield rare, Fault("Half the recall, at 1.5%", lost, ("m", None), ("recall", "1"), reports)
+    yield rare, Fault("Half the recall, at 1.5%", lost, None, ("recall", "1"), reports)
     dead = 7 * seed % len(many.mix)
     died = setting("model", many.without_class(dead))
-    yield many, Fault("A dead class of 40", died, ("m", None), ("recall", str(dead)))
-    canary = setting("canary", ("m@2", worse_by(model, 8), 0.1))
-    yield model, Fault("A canary, 8 points worse", canary, ("m@2", None), ("error", None))
+    yield many, Fault("A dead class of 40", died, None, ("recall", str(dead)))
+    canary = setting("canary", ("m@99", worse_by(model, 8), 0.1))
+    yield model, Fault("A canary, 8 points worse", canary, None, ("error", None))
     brazil, by_land = setting("in_brazil", worse_by(model, 16)), {"segments": ["land"]}
-    yield model, Fault("A segment, 16 points worse", brazil, ("m", "BR"), ("error", None), by_land)
+    yield model, Fault("A segment, 16 points worse", brazil, "BR", ("error", None), by_land)
 
 
 def started(model: Model, fault: Fault, seed: int, folder: str) -> Production:
@@ -89,17 +89,18 @@ def named(production: Production, fault: Fault) -> tuple[bool, bool]:
     """Rightly and in time; and whether any healthy classifier or segment was named."""
     early = any(map(degraded, production.run(HEALTHY_HOURS)))
     fault.start(production)
+    name = production.canary[0] if production.canary else production.name
     right = wrong = False
     for alarms in map(degraded, production.run(DUE_HOURS + WINDOWS)):
-        changes = alarms[fault.alarm].changes if fault.alarm in alarms else ()
+        changes = alarms[name, fault.place].changes if (name, fault.place) in alarms else ()
         right |= fault.change in [(change.metric, change.class_name) for change in changes]
-        wrong |= bool(alarms.keys() - {fault.alarm, (fault.alarm[0], None)})
+        wrong |= bool(alarms.keys() - {(name, fault.place), (name, None)})
     return right, early or wrong
 
 
 def false_alarms(production: Production, days: float) -> int:
-    """A new version that is just as good comes every three days, first as a canary."""
-    alarms, alarmed = 0, False
+    """A new version that is just as good comes twice a week, first as a canary."""
+    alarms, alarmed, production.steps = 0, False, 2
     for hour in range(round(24 * days)):
         release, since = divmod(hour, HOURS_A_RELEASE)
         if since == HOURS_A_RELEASE - CANARY_HOURS:
@@ -114,12 +115,12 @@ def false_alarms(production: Production, days: float) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=12, help="of each fault")
+    parser.add_argument("--runs", type=int, default=8, help="of each fault")
     parser.add_argument("--days", type=float, default=30, help="of each healthy twin")
     parser.add_argument("--data", nargs="+", default=["simulated", "real"])
     args = parser.parse_args()
-    print("| Fault | Outputs | Named in time | A healthy one named | Alarms of its twin |")
-    print("|---" * 5 + "|")
+    print("| Fault | Outputs | Named in time | A healthy one named | Twin's alarms | Then named |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for data in args.data:
             runs = zip(*(scenarios(data, seed) for seed in range(max(1, args.runs))), strict=True)
@@ -129,11 +130,12 @@ def main() -> None:
                     for seed, (model, fault) in enumerate(each)
                 ]
                 right, wrong = np.mean(found, axis=0)
-                twin = false_alarms(started(*each[0], args.runs, folder), args.days)
-                print(
-                    f"| {each[0][1].name} | {data} | {right:.0%} | {wrong:.0%} | {twin} |",
-                    flush=True,
-                )
+                model, fault = each[0]
+                twin = started(model, fault, args.runs, folder)
+                alarms = false_alarms(twin, args.days)
+                at_last = "yes" if named(twin, fault)[0] else "no"
+                cells = fault.name, data, f"{right:.0%}", f"{wrong:.0%}", str(alarms), at_last
+                print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
