@@ -50,7 +50,7 @@ _PREVALENCE = 0.3
 _SCORERS = ("bert", "gbdt")
 _CHAMPION, _CHALLENGER = "bert", "retrained"
 _ERRORS = {"bert": 0.03, "gbdt": 0.06, "judge": 0.08, "rules": 0.14}
-_LANGUAGES = {"en": 0.55, "de": 0.25, "pt": 0.2}
+_LANGUAGES = {"en": 0.8, "pt": 0.2}
 _NEGLECTED = "gbdt", "pt"
 
 
