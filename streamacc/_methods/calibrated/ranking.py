@@ -51,6 +51,7 @@ class _Taught(NamedTuple):
     positive: Floats  # what each would be expected to say, were its example of today
     own: TrueLabels  # those of the window's examples
     lag: float  # how far the curve may have moved since them
+    start: float  # of the window, whose own labels never fade
 
     def known(self, column: int, outputs: Floats) -> Floats:
         """A classifier's outputs whose class is known: classes × steps."""
@@ -66,6 +67,7 @@ class _Taught(NamedTuple):
             labels.truth == (2 * labels.count @ labels.truth < labels.count.sum())
         )
         newer = (rarer.cumsum() - rarer)[np.searchsorted(-labels.time, -labels.time)]
+        newer *= labels.time <= self.start
         each, side = labels.weight * np.exp(-newer / _REMEMBERED) * (steps > 0), SIDE[steps]
         weight = each * labels.count
         weight *= (sums_by(side, weight) / sums_by(side, weight * each).clip(_EDGE))[side]
@@ -104,17 +106,18 @@ class Ranker(NamedTuple):
         if not (fresh and problem.table.scores and own is not None):
             return cls(starts)
         lag = max(stratum.aged.lag() for stratum in fresh.strata)
-        return cls(starts, _Taught(fresh.labels, fresh.as_of_today(), own, lag))
+        start = problem.evidence.start
+        return cls(starts, _Taught(fresh.labels, fresh.as_of_today(), own, lag, start))
 
     def by_segment(self, keys: Sequence[SegmentKey]) -> "list[Ranker]":
         if self.taught is None:
             return [self] * len(keys)
-        labels, positive, own, lag = self.taught
+        labels, positive, own, lag, start = self.taught
         of_all, of_own = (owners(keys, each.segments, len(each)) for each in (labels, own))
         return [
             Ranker(
                 self.starts,
-                _Taught(labels[of_all == n], positive[of_all == n], own[of_own == n], lag),
+                _Taught(labels[of_all == n], positive[of_all == n], own[of_own == n], lag, start),
             )
             for n in range(len(keys))
         ]
@@ -145,18 +148,18 @@ class Ranker(NamedTuple):
         labelled = taught and taught.by_step(column)
         if rest.any() and not (start or (labelled and _telling(labelled))):
             return None
-        cells, curve = patterns.cells[:, column], start or score_curves.STATED
+        sides = sums_by(patterns.labels[:, column] + 1, truths[:, 1], 3)[1:]
+        cells, curve = patterns.cells[:, column], start or score_curves.tilted(outputs, sides)
         cell = CELL if bins_of(cells).any() else _HARD_CELL
         by_cell = sums_by(cells, truths[:, 1], cell.max() + 1)
         curve = curve._replace(logits=levelled(curve.logits, outputs, cell, by_cell))
         if taught and labelled:
-            prior = score_curves.TRIED if start else score_curves.UNTRIED
+            prior = score_curves.TRIED if start else score_curves.TILTED
             stray = _WALK**2 * taught.lag
             if start:
                 stray += _unsettled(curve.logits - start.logits, outputs, known.sum())
             bent = score_curves.fitted(curve.logits, outputs, labelled, prior, 2, stray)
             curve = Curve(bent.logits, np.vstack([bent.doubt, curve.doubt]))
-        sides = sums_by(patterns.labels[:, column] + 1, truths[:, 1], 3)[1:]
         logits = levelled(curve.logits, rest, SIDE, sides - sums_by(SIDE, known[1]))
         return _Scores(outputs, known[1], rest, expit(logits), curve)
 

@@ -25,7 +25,9 @@ _BUMPS, _BUMP_WIDTH, _BUMP_SIZE = np.arange(-2.5, 3), 0.7, 0.7
 _LEVEL = 5.0  # the prior spread of a level, which is as good as free
 _WARY = 0.5  # a power of the weights: the spread gives the less likely τ more than their due
 _SATURATED = 1e-4  # beyond it, a score says more of the model than of the class
+_TILTS = np.linspace(0, 2, 5)  # what may be added to the slope of a stated curve
 _MOST_STEPS, _SETTLED, _LONGEST_STEP = 30, 0.01, 2.0
+_LEVELLING_STEPS = 6
 _EDGE = 1e-12
 
 
@@ -44,6 +46,7 @@ class Prior(NamedTuple):
 
 TRIED = Prior((0.05, 0.25, 1.0), (0.6, 0.3, 0.1))  # for a curve that labels have shaped before
 UNTRIED = Prior((0.3, 0.8, 2.0), (0.4, 0.4, 0.2))
+TILTED = Prior((0.5, 1.0, 2.0), (0.4, 0.4, 0.2))  # wider, for the doubt in the tilt
 
 
 class Labelled(NamedTuple):
@@ -84,6 +87,25 @@ def fitted(
     covariance = covariances.T @ wary + ((means - mean).T * wary) @ (means - mean)
     root = np.linalg.cholesky(covariance[levels:, levels:] + stray * np.eye(len(shapes)))
     return Curve(start + mean @ effects, root.T @ shapes)
+
+
+def tilted(outputs: Floats, positives: Floats) -> Curve:
+    """The stated curve, tilted until it has so many positives on each side of the threshold.
+
+    Scores that are no chances may rank far better than they state, and few labels lie where
+    that shows. How the two sides differ shows it best.
+    """
+    (line, *_), size = _shapes(outputs), sums_by(SIDE, outputs, 2)
+    if not size.all():
+        return STATED
+    curves = STATED.logits + _TILTS[:, None] * line
+    level = _logit_of_share(positives.sum(), size.sum())
+    for _ in range(_LEVELLING_STEPS):
+        curves += (level - _logit_of_share(expit(curves) @ outputs, size.sum()))[:, None]
+    found = expit(curves) * outputs
+    recalls = found @ SIDE / found.sum(axis=1)
+    tilt = np.interp(positives[1] / positives.sum().clip(_EDGE), recalls, _TILTS)
+    return STATED._replace(logits=STATED.logits + tilt * line)
 
 
 def _shapes(outputs: Floats) -> Floats:

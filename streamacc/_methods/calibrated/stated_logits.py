@@ -17,6 +17,8 @@ from streamacc._summaries.table import Table
 
 _CERTAIN = 5.5  # the logit of a score of exactly 1, which is stored as a plain label
 _PLAIN_ACCURACY = 0.85  # of a label with no score
+# A threshold far from a half may mean that the scores are no chances, so the label counts too.
+_LEAST_CLAIM = -0.5
 
 
 @cache
@@ -41,7 +43,7 @@ class StatedLogits:
 
     def __init__(self, table: Table, classes: int) -> None:
         self._classes = classes
-        self._trust = np.tile(confidence(classes), (len(table.classifiers), 1))
+        self._trust = np.tile(confidence(classes).clip(_LEAST_CLAIM), (len(table.classifiers), 1))
         for column in np.flatnonzero(~bins_of(table.cells).any(axis=0)).tolist():
             self.set_accuracy(column, _PLAIN_ACCURACY)
 
