@@ -192,6 +192,7 @@ class Evidence:
     predecessors: Mapping[str, str] = field(default_factory=dict)
     # Where labels come by what is flagged: the classifiers whose positives are reviewed, if any.
     flaggers: tuple[str, ...] | None = None
+    favoured: tuple[str, ...] = ()  # classifiers whose examples are far likelier to get a label
 
     def strata(self, classifiers: Sequence[str], outputs: Ints) -> Ints:
         """Of each row of class numbers. Within a stratum, all come by their labels alike."""

@@ -2,7 +2,7 @@
 
 Where labels come by what was flagged, each stratum has a correction of its own. Reviews are many
 and fresh, and would otherwise pass for news of the examples that nobody has looked at. And where an
-audit favours flagged examples, their weights would be too small to teach anything.
+audit favours flagged examples, or a canary's, their weights would be too small to teach anything.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,10 +15,11 @@ from streamacc._methods.calibrated.correction import Correction, Patterns
 from streamacc._methods.calibrated.training_set import AgedLabels, Learner
 from streamacc._methods.confusion import Shifts
 from streamacc._methods.contract import Problem
-from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.evidence import REVIEWED, TrueLabels
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints, labels_of
 
+_BY_FLAGS = REVIEWED + 1  # strata, and as many again among the examples of favoured classifiers
 _MOST_VOTES = 160  # by class
 _REFERENCE_WORTH = 100  # fresh labels at most, against a kind of mistake that is new since
 
@@ -64,7 +65,10 @@ class Fresh:
         self._taught: Floats = np.maximum(worth / np.where(sizes, sizes, 1), least)
 
     def strata_of(self, outputs: Ints) -> Ints:
-        return self._problem.evidence.strata(self._problem.table.classifiers, outputs)
+        evidence, names = self._problem.evidence, self._problem.table.classifiers
+        favoured = (outputs[:, [name in evidence.favoured for name in names]] >= 0).any(axis=1)
+        strata: Ints = evidence.strata(names, outputs) + _BY_FLAGS * favoured
+        return strata
 
     def as_of_today(self) -> Floats:
         """What each label of two classes would be expected to say, were its example of today."""
@@ -96,7 +100,7 @@ class Fresh:
         outputs: Ints,
         posterior: Floats,
         counts: Floats,
-        borrowed: Sequence[float] = (1, 1, 1),
+        borrowed: Sequence[float] = (1,) * 2 * _BY_FLAGS,
     ) -> Shifts:
         """`borrowed` is how much of each stratum's own doubt these examples take on.
 

@@ -20,12 +20,12 @@ from streamacc._methods.posterior import chance_wrong, column_softmax, implied_e
 from streamacc._methods.segments import Split
 from streamacc._metrics import error
 from streamacc._results import Notice
-from streamacc._summaries.cells import Floats, has_output, labels_of, without_bins
+from streamacc._summaries.cells import Bools, Floats, has_output, labels_of, without_bins
 
 _FITTING = 0.9  # the share of a window's labels that its counts must have room for
 _UNLIKELY = 0.01  # a chance that the reference still holds, below which labels contradict it
 _NOTABLE = 0.02  # a gap in error
-_FAVOURED = 3  # times as likely to get a label, from which flagged examples are a stratum
+_FAVOURED = 3  # times as likely to get a label, from which some examples are a stratum
 
 _CONTRADICTED = (
     "Fresh labels give these another error than the reference does. The figures follow the labels; "
@@ -44,9 +44,8 @@ def solve(problem: Problem, options: Options) -> Solution:
             )
         base = FromAgreement(table, agreement.posterior, labels.amount)
     base = base or FromOutputs(table, problem.classes, labels)
-    if labels and problem.classes == 2 and _favour_flagged(labels):
-        flaggers = problem.evidence.flaggers or ()
-        problem = problem.given(evidence=replace(problem.evidence, flaggers=flaggers))
+    if labels:
+        problem = _stratified(problem, labels)
     found = corrected(problem, base, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
     return replace(found, warnings=(*notices, *found.warnings))
@@ -139,11 +138,26 @@ def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> 
     return replace(found, segments=dict(chain.from_iterable(solved)))
 
 
-def _favour_flagged(labels: TrueLabels) -> bool:
-    flagged, weight = (labels_of(labels.cells) == 1).any(axis=1), labels.weight
-    if flagged.all() or not flagged.any():
+def _stratified(problem: Problem, labels: TrueLabels) -> Problem:
+    """Sets apart the flagged examples, and a canary's, if they have far more than their share."""
+    evidence, outputs = problem.evidence, labels_of(labels.cells)
+    if problem.classes == 2 and _are_favoured((outputs == 1).any(axis=1), labels):
+        evidence = replace(evidence, flaggers=evidence.flaggers or ())
+    favoured = tuple(
+        name
+        for name, answered in zip(labels.classifiers, outputs.T >= 0, strict=True)
+        if min(answered.sum(), (~answered).sum()) >= FEWEST_LABELS
+        and _are_favoured(answered, labels)
+    )
+    if favoured:
+        evidence = replace(evidence, favoured=favoured)
+    return problem if evidence is problem.evidence else problem.given(evidence=evidence)
+
+
+def _are_favoured(rows: Bools, labels: TrueLabels) -> bool:
+    if rows.all() or not rows.any():
         return False
-    return bool(weight[~flagged].mean() > _FAVOURED * weight[flagged].mean())
+    return bool(labels.weight[~rows].mean() > _FAVOURED * labels.weight[rows].mean())
 
 
 def _known(

@@ -50,7 +50,8 @@ class AgedLabels:
 
         logits = base.of_labels(labels, current)
         shift = shifts = np.zeros((len(logits), 1))
-        if base.echoes and evidence.flaggers is None:  # a stratum's outputs are not the domain's
+        stratified = evidence.flaggers is not None or evidence.favoured
+        if base.echoes and not stratified:  # a stratum's outputs are not the domain's
             weight = _worth(labels.weight, labels.count, span)
             usual = logits @ weight / weight.sum() if base.usual is None else base.usual
             shift = _rounded(_centred(mean - usual)[:, None], _SHIFT_STEP)
