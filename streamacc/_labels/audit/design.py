@@ -20,6 +20,7 @@ _AIMED_EVEN_SHARE = 0.5  # where the rest go to the domain's own metric
 # With a champion, this share is set aside for the examples on which a challenger contradicts it.
 DISAGREEMENT_SHARE = 0.6
 _SEGMENTS_SHARE = 0.25  # is shared evenly among a field's segments, however small
+_CLASSES_SHARE = 0.25  # likewise among the classes that a champion gives uncontested
 _SIDES_SHARE = 0.9  # likewise among arms, or a champion and the challengers that it never meets
 _AT_ONCE = 2**20
 
@@ -40,6 +41,9 @@ def interest(
     contested = np.sqrt(((positive | other) & ~apart).sum(axis=1))
     if not counts @ contested > 0:
         return worth
+    # So few requests are left for the rest that a rare class, on which all agree, would get none.
+    agreed = answered[:, champion] & (contested == 0)
+    worth[agreed] *= _by_class(labels[agreed, champion], counts[agreed])
     focus: Floats = contested * counts.sum() / (counts @ contested)
     return worth + DISAGREEMENT_SHARE * (focus - worth)
 
@@ -65,6 +69,14 @@ def spread(
             evenly.append(1 + _SEGMENTS_SHARE * (each - 1))
     factor: Floats = np.mean(evenly or [np.ones(examples)], axis=0)
     return factor * np.mean(compared, axis=0) if compared else factor
+
+
+def _by_class(said: Ints, counts: Floats) -> Floats:
+    """A factor for each row, under which the rare classes get requests too."""
+    sizes = np.bincount(said, counts).astype(np.float64)
+    even = ratio(sizes.sum() / max(1, np.count_nonzero(sizes)), sizes)
+    factor: Floats = 1 + _CLASSES_SHARE * (even[said] - 1)
+    return factor
 
 
 def _lifts(sizes: Floats, examples: float) -> Floats:
