@@ -13,8 +13,9 @@ from streamacc._dataset.totals import DatasetTotals
 from streamacc._kinds import KINDS
 from streamacc._labels.audit.sheet import LABELLED, SheetRows
 from streamacc._labels.vetting.advice import Labelled, Origin
+from streamacc._labels.vetting.bands import Bands
 from streamacc._labels.vetting.claims import PROOF_ONCE
-from streamacc._labels.vetting.mix import mix_of
+from streamacc._labels.vetting.mix import FIRST_BIN, FIRST_CLASS, mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
 from streamacc._results import Notice
 from streamacc._summaries.cells import (
@@ -41,12 +42,12 @@ _VALUE_EDGES = np.array([-2, -1, -0.5, 0, 0.5, 1, 2])  # in standard deviations 
 
 def vetted_sheet(dataset: Dataset, domain: str, rows: SheetRows) -> SheetRows:
     """Without its labels that have no probability, if they are not random."""
-    file, asked = _File(dataset, domain), rows.probability > 0
+    file, asked = _File(dataset, domain, by_rank=True), rows.probability > 0
     if not (own := rows[~asked & (rows.status == LABELLED) & has_output(rows.cells).any(axis=1)]):
         return rows
-    drawn, blocks = file.patterns(rows.cells[asked]), file.blocks(rows.time[asked])
+    drawn, blocks = file.banded(rows[asked]), file.blocks(rows.time[asked])
     examples = file.mix() - file.mix_of(drawn, blocks)
-    labels = file.patterns(own.cells), own.truth, file.blocks(own.time)
+    labels = file.banded(own), own.truth, file.blocks(own.time)
     if notice := file.refusal(_GOLD, examples, *labels):
         dataset.warn(domain, notice)
     return rows[asked] if notice else rows
@@ -68,12 +69,15 @@ def vet_truth(dataset: Dataset) -> None:
 class _File:
     """One domain of it. Its tables say nothing of real values, so those are read again."""
 
-    def __init__(self, dataset: Dataset, domain: str) -> None:
+    def __init__(self, dataset: Dataset, domain: str, by_rank: bool = False) -> None:
+        """Its scores can be cut `by_rank` only if the labels have theirs, as a column's do not."""
         self._dataset, self._domain, self._table = dataset, domain, dataset.tables[domain]
         settings = dataset.config.domain(domain)
         self._kind, self._classes = KINDS[settings.kind], settings.class_names
         self._parts: list[DatasetTotals] = dataset.periods or [dataset]
         self._ends = [totals.period[1] for totals in dataset.periods if totals.period][:-1]
+        scores = self._table.score_counts() if by_rank else {}
+        self._bands = Bands.of({self._table.classifiers.index(n): own for n, own in scores.items()})
 
     def refusal(
         self, origin: Origin, counts: Floats, patterns: Cells, truth: Ints, blocks: Ints
@@ -81,7 +85,8 @@ class _File:
         sizes = [totals.tables.get(self._domain, EMPTY).examples for totals in self._parts]
         expected = Expected.among(counts, np.array(sizes, np.float64))
         labels = Labelled(self._table.classifiers, patterns, truth, blocks)
-        refuted = RandomSample(origin, self._classes, labels, expected).refuted(0, PROOF_ONCE)
+        sample = RandomSample(origin, self._classes, labels, expected, self._bands)
+        refuted = sample.refuted(0, PROOF_ONCE)
         return refuted.notice if refuted else None
 
     def blocks(self, times: Floats) -> Ints:
@@ -96,6 +101,9 @@ class _File:
         bins = 1 + (values_of(cells)[:, None] > edges).sum(axis=1)
         return np.where(has_output(cells), cell_of(0) + bins, patterns).astype(np.uint16)
 
+    def banded(self, rows: SheetRows) -> Cells:
+        return self._bands.patterns(self.patterns(rows.cells), rows.steps)
+
     def mix_of(self, patterns: Cells, blocks: Ints) -> Floats:
         return mix_of(patterns, len(self._classes), None, (blocks, len(self._parts)))
 
@@ -104,8 +112,7 @@ class _File:
         if self._table.moments:
             return reduce(np.add, (self.mix_of(cells, at) for cells, _, at in self._values()))
         tables = (totals.tables.get(self._domain, EMPTY) for totals in self._parts)
-        each = (mix_of(self._cells(table), len(self._classes), table.counts) for table in tables)
-        return np.concatenate(list(each))
+        return np.concatenate([self._mix_in(table) for table in tables])
 
     def column(self) -> Iterator[tuple[Cells, Ints, Ints]]:
         """The patterns, true labels and blocks of the examples that have a label in the file."""
@@ -120,6 +127,16 @@ class _File:
                 counts = np.diff((table.counts * (truth >= 0)).cumsum() // step, prepend=0)
                 rows = np.repeat(np.arange(len(table)), counts)
                 yield self._cells(table)[rows], truth[rows], np.full(len(rows), block)
+
+    def _mix_in(self, table: Table) -> Floats:
+        mix, scores = (
+            mix_of(self._cells(table), len(self._classes), table.counts),
+            table.score_counts(),
+        )
+        for column in self._bands.edges:
+            if (outputs := scores.get(self._table.classifiers[column])) is not None:
+                mix[0, column, FIRST_BIN:FIRST_CLASS] = self._bands.counts(column, outputs)
+        return mix
 
     def _cells(self, table: Table) -> Cells:
         return aligned(table.classifiers, table.cells, self._table.classifiers, ABSENT)

@@ -102,3 +102,32 @@ def test_each_period_may_have_its_own_rate_of_labels(tmp_path):
     path = write_days(tmp_path / "log.csv", columns, days=2)
     assert "labels_not_random" not in shown(path, "--json", "--every", "1d")
     assert "labels_not_random" in shown(path, "--json")
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        None,
+        {"reported": "random", "within": "1d"},
+        {
+            "flagged": {"by": "prod", "reported": "random", "within": "2h"},
+            "reported": "positives",
+            "within": "1d",
+        },
+    ],
+)
+def test_reviews_are_noticed_though_the_scores_are_low_and_the_threshold_is_forgotten(truth):
+    outputs, keys = {"id": BATCH.ids, "prod": BATCH.scores / 100}, {"truth": truth} if truth else {}
+    reviews = gold(WAYS["reviews and reports"](BATCH), BATCH.truth)
+    found = streamacc.estimate(outputs, gold=reviews, **keys)
+    assert "set `threshold`" in warning(found)
+    assert not found.errors
+
+
+@pytest.mark.parametrize("keys", [{}, {"truth": {"reported": "random", "within": "1d"}}])
+def test_random_labels_of_low_scores_are_used(keys):
+    for seed in range(5):
+        batch = Batch.of(3000, seed)
+        outputs = {"id": np.arange(3000), "prod": batch.scores / 100}
+        found = streamacc.estimate(outputs, gold=gold(batch.luck < 0.2, batch.truth), **keys)
+        assert found.basis == ("labels",)

@@ -9,6 +9,10 @@ from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Cells, Ints, labels_of
 
 NEARLY_ALL = 0.95
+NOTHING_FLAGGED = (
+    "No example is flagged. If the highest scores are reviewed, set `threshold` to the score from "
+    "which they are, and describe the queue under `truth.flagged`."
+)
 _NONE_FITS = (
     "No config fits labels that are chosen in this way. Label a random sample, or the examples "
     "that an audit asks for."

@@ -5,14 +5,17 @@ time, if it is the same for all the examples of one time.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from streamacc._labels.late.matching import Matches
 from streamacc._labels.vetting.advice import Labelled, Origin
+from streamacc._labels.vetting.bands import Bands
 from streamacc._labels.vetting.mix import mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
-from streamacc._summaries.cells import Bools, Floats, Ints, coarse
+from streamacc._summaries.cells import Bools, Cells, Floats, Ints, coarse
+from streamacc._summaries.scores import has_steps, steps_of
 
 _FEWEST_IN_BLOCK, _MOST_BLOCKS = 100, 500
 
@@ -37,13 +40,23 @@ class Examples:
         return np.bincount(self.block, rows, self.blocks).astype(np.float64)
 
     def labels(self, among: Bools | bool = True) -> Labelled:
-        rows = self.matches.examples
-        every = Labelled(rows.classifiers, coarse(rows.cells), self.truth, self.block)
+        every = Labelled(self.matches.examples.classifiers, self._patterns, self.truth, self.block)
         return every.where(self.labelled & among)
 
     def as_sample(self, origin: Origin, negatives: float = 0.0) -> RandomSample:
         """Their labels, taken for a random sample with at least that share of negatives."""
-        patterns = coarse(self.matches.examples.cells)
-        counts = mix_of(patterns, len(self._classes), blocks=(self.block, self.blocks))
+        counts = mix_of(self._patterns, len(self._classes), blocks=(self.block, self.blocks))
         expected = Expected.among(counts, self.by_block(), negatives)
-        return RandomSample(origin, self._classes, self.labels(), expected)
+        return RandomSample(origin, self._classes, self.labels(), expected, self._bands)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        cells = self.matches.examples.cells
+        return Bands.among(steps_of(cells)) if has_steps(cells) else Bands()
+
+    @cached_property
+    def _patterns(self) -> Cells:
+        cells = self.matches.examples.cells
+        if not self._bands.edges:
+            return coarse(cells)
+        return self._bands.patterns(coarse(cells), steps_of(cells))

@@ -65,13 +65,13 @@ def group_of(label: int) -> int:
     return FIRST_CLASS + label % _MOST_CLASSES
 
 
-def in_words(classifier: str, group: int, classes: Sequence[str]) -> str:
-    """What is true of the examples in a group."""
+def in_words(classifier: str, group: int, classes: Sequence[str], bounds: Sequence[float]) -> str:
+    """What is true of the examples in a group. `bounds` are those of its bins."""
     if group >= FIRST_CLASS:
         named = classes[group - FIRST_CLASS :: _MOST_CLASSES]
         return f"{classifier} says {' or '.join(named[:3])}" + " or another" * (len(named) > 3)
     if group >= FIRST_BIN:
-        low, high = (0, *BIN_EDGES, 1)[group - FIRST_BIN :][:2]
+        low, high = bounds[group - FIRST_BIN :][:2]
         scored = f"{classifier} scores from {low:.2g} to {high:.2g}"
         return scored if classes else f"{classifier} gives a value in a certain range"
     agreement = "the classifiers agree", "the classifiers disagree"

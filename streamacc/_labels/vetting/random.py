@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._labels.vetting import mix
-from streamacc._labels.vetting.advice import Labelled, Origin
+from streamacc._labels.vetting.advice import NOTHING_FLAGGED, Labelled, Origin
+from streamacc._labels.vetting.bands import Bands
 from streamacc._labels.vetting.claims import PROOF, Claim, Fault, Verdict, past_faults
 from streamacc._summaries.cells import Floats
 
@@ -48,9 +49,14 @@ class RandomSample:
     """Labels that are said to be one."""
 
     def __init__(
-        self, origin: Origin, classes: Sequence[str], labels: Labelled, expected: Expected
+        self,
+        origin: Origin,
+        classes: Sequence[str],
+        labels: Labelled,
+        expected: Expected,
+        bands: Bands | None = None,
     ) -> None:
-        self._origin, self._classes = origin, classes
+        self._origin, self._classes, self._bands = origin, classes, bands or Bands()
         self._labels, self._expected = labels, expected
         self.blocks, _, self._groups = expected.least.shape
         self._sizes = np.bincount(labels.block, minlength=self.blocks)
@@ -135,7 +141,8 @@ class RandomSample:
 
     def _in_words(self, fault: Fault) -> str:
         column, group = divmod(fault.group, self._groups)
-        said = mix.in_words(self._labels.classifiers[column], group, self._classes)
+        name, bounds = self._labels.classifiers[column], self._bands.bounds(column)
+        said = mix.in_words(name, group, self._classes, bounds)
         bound = f"at {'most' if fault.allowed < fault.seen else 'least'} {fault.allowed:.1%}"
         return f"{said} on {fault.seen:.1%} of the labelled examples, and on {bound} of all"
 
@@ -147,7 +154,9 @@ class RandomSample:
         too_many = excess.reshape(-1, self._groups)[:, flags] > 0
         evidence = self._evidence(start, end)[:, flags] * too_many
         favoured = int(evidence.argmax()) if evidence.max() > PROOF / 2 else None
-        return self._origin.fitting(self._labels.between(start, end), favoured)
+        advice = self._origin.fitting(self._labels.between(start, end), favoured)
+        never_flags = not self._expected.most[:, :, flags].any()
+        return advice or (NOTHING_FLAGGED if never_flags else None)
 
     def _evidence(self, start: int, end: int) -> Floats:
         """Classifiers × groups."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamacc._labels.vetting.advice import NEARLY_ALL, Labelled, Origin
+from streamacc._labels.vetting.advice import NEARLY_ALL, NOTHING_FLAGGED, Labelled, Origin
 from streamacc._labels.vetting.claims import Claim, Verdict, past_faults
 from streamacc._labels.vetting.cliff import cliff
 from streamacc._labels.vetting.examples import Examples
@@ -62,6 +62,8 @@ def few_are(
     seen, tried = examples.by_block(odd)[:, None], examples.by_block(examples.labelled)[:, None]
     claim = Claim(seen, tried, np.zeros_like(seen), np.full_like(seen, _STRAY))
     otherwise = f"If they are a random sample, write `truth.{origin.key or 'reported'}: random`."
+    if not examples.matches.suspicion.any():
+        otherwise = f"{otherwise} {NOTHING_FLAGGED}"
 
     def refuted(first: int, proof: float) -> Verdict | None:
         if (fault := claim.fault(first, proof)) is None:
