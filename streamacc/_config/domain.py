@@ -27,7 +27,10 @@ _AR_OF_AN_ORDER = re.compile("ar-([3-9]|[1-9][0-9]{1,3})")
 
 PEOPLE = "truth"  # under `range` and `thresholds`, the name of those who give true labels
 
-_TWO_CLASSES = "two classes, with `positive` to say which is which"
+_TWO_CLASSES = (
+    "two classes, with `positive` to say which is which, as in "
+    "`classes: [fail, pass], positive: pass` (--classes fail,pass --positive pass)"
+)
 
 _PANES = 60
 _MOST_PANES = 10_000
@@ -156,7 +159,7 @@ class DomainSettings:
             raise ValueError("groups: each is a list of two or more, as in [[bert, bert2]]")
         if self.truth and self.truth.by_flags and self.known_positive is None:
             key = "flagged: a review queue" if self.truth.flagged else "reported: `positives`"
-            raise ValueError(f"truth.{key} needs two classes, and `positive` to say which")
+            raise ValueError(f"truth.{key} needs {_TWO_CLASSES}")
         if len(set(self.segments)) < len(self.segments):
             raise ValueError("segments: list each field only once")
         if not 1 <= self.max_segments <= MOST_COUNTED:
@@ -297,7 +300,7 @@ class DomainSettings:
         if metric.reads is Priced and not self.costs:
             raise ValueError("metric: cost needs `costs: {false_positive: 5, false_negative: 200}`")
         if metric.reads is Ratings and not self.ordered:
-            raise ValueError(f"metric: {metric.name} needs `ordered: true`")
+            raise ValueError(f"metric: {metric.name} needs `ordered: true` (--ordered)")
         if (metric.by_class or metric.reads is Ranking) and self.known_positive is None:
             raise ValueError(f"metric: {metric.name} needs {_TWO_CLASSES}; macro_f1 takes any")
 
@@ -307,7 +310,9 @@ class DomainSettings:
         if (self.margin or 0) > 1 and self.judged_by.is_share and not self.ordered:
             raise ValueError("margin: write a share up to 1, such as 0.01 for one point of error")
         if self.compare and self.known_positive is None and not self.ordered:
-            raise ValueError(f"compare: it needs {_TWO_CLASSES}, or else `ordered: true`")
+            raise ValueError(
+                f"compare: it needs `ordered: true` (--ordered), or else {_TWO_CLASSES}"
+            )
         for name, baseline in self.baselines.items():
             if baseline.value is None:
                 raise ValueError(f"compare.{name}: write the value to compare the others with")
