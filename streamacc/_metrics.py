@@ -15,6 +15,7 @@ import numpy as np
 
 from streamacc._summaries.cells import Floats
 
+_ROUNDING = 1e-12
 _NONE = 1e-6  # examples
 
 
@@ -122,7 +123,8 @@ def kappa(table: Confusion) -> Floats:
     else:
         others = table.support.sum(axis=-1, keepdims=True) - table.support
         seen, by_chance = (table.given - table.hits).sum(-1), (table.given * others).sum(-1)
-    return (1 - _mean(seen, by_chance / np.maximum(table.outputs, _NONE))).clip(-1, 1)
+    agreement = 1 - _mean(seen, by_chance / np.maximum(table.outputs, _NONE))
+    return np.where(np.abs(agreement) < _ROUNDING, 0, agreement.clip(-1, 1))
 
 
 def cost(table: Priced) -> Floats:
