@@ -1,7 +1,7 @@
 """Watches the figures that rest on a reference or on labels, for a domain and its segments."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
@@ -11,23 +11,20 @@ import numpy as np
 from msgspec import structs
 
 from streamacc._config.config import Config
-from streamacc._config.domain import for_version, last_version, unversioned
+from streamacc._config.domain import for_version, unversioned
 from streamacc._drift.comparison import FEWEST_EXAMPLES
+from streamacc._drift.founded import Founded, Place, in_reference
 from streamacc._drift.measures import Measures, Outputs, measures_of
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.outcomes import Outcomes
-from streamacc._drift.standing import Alarm, Labelled, Look
-from streamacc._drift.versions import Versions
+from streamacc._drift.standing import Alarm, Look, OwnOutputs
 from streamacc._drift.watch import Observation
-from streamacc._methods.contract import Solution
-from streamacc._methods.evidence import TrueLabels
-from streamacc._methods.segments import Split
+from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._metrics import Confusion
 from streamacc._results import Drift, Estimate, Segment
-from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference
-from streamacc._summaries.segments import SegmentKey, by_field, owners
-from streamacc._summaries.table import Table
+from streamacc._summaries.cells import Floats
+from streamacc._summaries.reference import FEWEST_OUTPUTS
+from streamacc._summaries.segments import by_field
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import Standing
 from streamacc._wire.state import EntryKind
@@ -41,56 +38,9 @@ _REFERENCE = "reference"
 
 
 class _Key(NamedTuple):
-    segment: SegmentKey | None
+    segment: Place
     check: str  # `reference`, or the name of the measures that labels are read by
     classifier: str
-
-
-@dataclass(frozen=True, eq=False)
-class Founded:
-    """A window as `calibrated` solved it, and the labels that can be compared over time."""
-
-    table: Table
-    segments: Mapping[SegmentKey, Table]
-    solution: Solution
-    comparable: Callable[[], TrueLabels | None]
-
-    @cached_property
-    def versions(self) -> Versions:
-        return Versions.of(self.table)
-
-    @cached_property
-    def labels(self) -> TrueLabels | None:
-        labels = self.comparable()
-        return labels.select(self.table.classifiers) if labels else None
-
-    @cached_property
-    def rows(self) -> dict[SegmentKey | None, Ints]:
-        """Of the labels."""
-        assert self.labels
-        rows: dict[SegmentKey | None, Ints] = {None: np.arange(len(self.labels))}
-        for keys in by_field(self.segments).values():
-            owner = owners(keys, self.labels.segments, len(self.labels))
-            rows |= {key: np.flatnonzero(owner == at) for at, key in enumerate(keys)}
-        return rows
-
-    @cached_property
-    def by_reference(self) -> dict[SegmentKey | None, tuple[Table, Floats]]:
-        """The patterns, and their examples of each class as no fresh label has told them."""
-        posterior = self.solution.without_labels
-        each: dict[SegmentKey | None, tuple[Table, Floats]] = {None: (self.table, posterior)}
-        for split in Split.each(self.table, self.segments):
-            each |= {key: (table, own) for key, table, own in split.parts(split.means(posterior))}
-        return {key: (table, own * table.counts[:, None]) for key, (table, own) in each.items()}
-
-    def labelled(self, key: _Key, measures: Measures, start: float) -> Labelled | None:
-        if not self.labels:
-            return None
-        labels = self.labels[self.rows[key.segment]]
-        truth, outcome = measures.places(labels, labels.classifiers.index(key.classifier))
-        kept, doubt = (outcome >= 0) & (labels.time > start), np.hypot(*labels.doubt.T)
-        columns = truth, outcome, labels.time, labels.weight, labels.chance, doubt
-        return Labelled._make(each[kept] for each in columns) if kept.any() else None
 
 
 class FigureMonitor(Store):
@@ -123,19 +73,15 @@ class FigureMonitor(Store):
     def observe(self, estimate: Estimate, window: Observation, founded: Founded | None) -> Estimate:
         if (self.idle(window.now) and not founded) or not self._settings.drift.enabled:
             return estimate
-        due = window.now >= self._next_look
-        found: dict[_Key, Alarm] = {}
-        if founded and all(warning.code != "incomplete_window" for warning in estimate.warnings):
-            self._next_look = window.now + self._window / _LOOKS if due else self._next_look
-            for key, look in self._looks(founded, window.now, due):
-                found[key] = look.alarm(*self._judged(key, look, founded, due))
-        alarms: dict[SegmentKey | None, list[Alarm]] = {}
+        whole = all(warning.code != "incomplete_window" for warning in estimate.warnings)
+        found = self._alarms(founded, window.now) if founded and whole else {}
+        alarms: dict[Place, list[Alarm]] = {}
         for key, standing in self._standings():
             seen = key in found or (standing.raised and key.classifier in estimate.classifiers)
             if seen and window.now > standing.seen_at + self._window:
                 self._stored.put(self._numbers[key], structs.replace(standing, seen_at=window.now))
             if standing.raised:
-                alarms.setdefault(key.segment, []).append(found.get(key, Alarm(standing)))
+                alarms.setdefault(key.segment, []).append(found.get(key) or self._unseen(standing))
         if not alarms:
             return estimate
         keyed = zip(window.segments, estimate.segments or (), strict=False)
@@ -152,15 +98,38 @@ class FigureMonitor(Store):
     def _standing(self, key: _Key) -> Standing | None:
         return self._stored.held.get(self._numbers.get(key, -1))
 
-    def _looks(self, founded: Founded, now: float, due: bool) -> Iterator[tuple[_Key, Look]]:
-        """Between looks, only the alarms' figures are kept current."""
+    def _alarms(self, founded: Founded, now: float) -> dict[_Key, Alarm]:
+        """Alarms begin and end at a look. Between looks, only their figures are kept current."""
+        if due := now >= self._next_look:
+            self._next_look = now + self._window / _LOOKS
+        elif not any(standing.raised for standing in self._stored.held.values()):
+            return {}
+        looks = dict(self._looks(founded, now))
+        for key, look in looks.items() if due else ():
+            if key.segment is None:
+                look = replace(look, excused=self._excused(key, looks))
+            standing = self._standing(key) or Standing(*key, born=now, seen_at=now)
+            judge = self._by_reference if key.check == _REFERENCE else self._by_labels
+            self._store(key, judge(key, standing, look, founded), founded)
+        return {
+            key: looks[key].alarm(standing, self._baseline(key, standing, looks[key], founded))
+            for key, standing in self._standings()
+            if key in looks
+        }
+
+    def _unseen(self, standing: Standing) -> Alarm:
+        """An alarm that has no figures now still has its baseline."""
+        measures = next((m for m in self._measures if m.name == standing.check), self._measures[0])
+        usual = Outcomes.unpacked(standing.usual, measures.shape)
+        return Alarm(standing, usual_error=measures.error(measures.of(usual.weight[None])[0]))
+
+    def _looks(self, founded: Founded, now: float) -> Iterator[tuple[_Key, Look]]:
         names, basis = founded.table.classifiers, founded.solution.basis
         checks = [(each.name, each) for each in self._measures if "labels" in basis]
         if self._reference and isinstance(self._measures[0], Outputs):
             checks.append((_REFERENCE, self._measures[0]))
-        alarmed = {key.segment for key, standing in self._standings() if standing.raised}
         for segment, solution in (None, founded.solution), *founded.solution.segments.items():
-            if not solution.measured or not (due or segment in alarmed):
+            if not solution.measured:
                 continue
             tests = len(checks) * len(names) * (len(founded.segments) if segment else 1)
             for check, measures in checks:
@@ -168,63 +137,91 @@ class FigureMonitor(Store):
                     continue
                 for name in solution.classifiers:
                     column, table = names.index(name), solution.measured.expected
-                    mix = np.ones(1)
                     if isinstance(table, Confusion) and self._settings.class_names:
                         mix = table.support[column]
+                    else:
+                        own = founded.segments[segment] if segment else founded.table
+                        mix = np.array([own.examples], np.float64)
                     pin = None if segment else for_version(self._settings.drift.pinned, name)
+                    if pin is not None and check == _REFERENCE and "labels" in basis:
+                        pin = np.inf  # a pin is of the figure by labels
                     about = pin, _FALSE_ALARMS / tests, now, self._window, self._span
                     yield _Key(segment, check, name), Look(measures, published[column], mix, *about)
 
-    def _judged(
-        self, key: _Key, look: Look, founded: Founded, due: bool
-    ) -> tuple[Standing, Floats]:
-        """With the baseline of the published figures."""
-        stored = self._standing(key)
-        standing = stored or Standing(*key, born=look.now, seen_at=look.now)
-        if key.check == _REFERENCE:
-            standing, baseline = self._by_reference(key, standing, look, founded, due)
-        else:
-            start = max(standing.trusted_from, self._drift.reset_at)
-            labels = founded.labelled(key, look.measures, start) if due else None
-            young = labels is not None and np.ptp(labels.time) < self._span
-            first = self._predecessor(key, standing, look, founded) if labels else None
-            if young and self._drift.reset_at == -np.inf and isinstance(look.measures, Outputs):
-                first = first or self._in_reference(key)
-            standing = look.by_labels(standing, labels, first)
-            baseline = look.at_mix(Outcomes.unpacked(standing.usual, look.measures.shape))
-        if stored is None:
+    def _store(self, key: _Key, standing: Standing, founded: Founded) -> None:
+        if (stored := self._standing(key)) is None:
             self._retire_others(key, founded)
             self._numbers[key] = self._stored.add(standing)
         elif standing != stored:
             self._stored.put(self._numbers[key], standing)
-        return standing, baseline
+
+    def _usual(self, key: _Key, measures: Measures) -> Outcomes:
+        standing = self._standing(key)
+        return Outcomes.unpacked(standing.usual if standing else b"", measures.shape)
+
+    def _baseline(self, key: _Key, standing: Standing, look: Look, founded: Founded) -> Outcomes:
+        """Of the published figures, which rest on labels if there are any."""
+        by_labels = self._standing(key._replace(check=look.measures.name))
+        usual = by_labels.usual if by_labels and "labels" in founded.solution.basis else b""
+        return Outcomes.unpacked(usual or standing.usual, look.measures.shape)
+
+    def _excused(self, key: _Key, looks: Mapping[_Key, Look]) -> Floats | float:
+        """The gravity that a change in the mix of one field's segments accounts for."""
+        look, excused = looks[key], np.zeros(1)
+        own = {k.segment: k for k in looks if k.segment and k[1:] == key[1:]}
+        if not own:
+            return 0
+        usual = self._usual(key, look.measures)
+        for segments in by_field(own).values():
+            keys = [own[segment] for segment in segments]
+            parts = [(self._usual(each, look.measures), looks[each].mix) for each in keys]
+            excused = np.maximum(excused, look.from_remixing(usual, parts))
+        return excused
+
+    def _by_labels(self, key: _Key, standing: Standing, look: Look, founded: Founded) -> Standing:
+        start = max(standing.trusted_from, self._drift.reset_at)
+        if not (labels := founded.labelled(key.segment, key.classifier, look.measures, start)):
+            return standing
+        first = self._predecessor(key, standing, look, founded)
+        young = np.ptp(labels.time) < self._span and self._drift.reset_at == -np.inf
+        if young and isinstance(look.measures, Outputs):
+            first = first or in_reference(self._reference, key.segment, key.classifier)
+        return look.by_labels(standing, labels, first)
 
     def _by_reference(
-        self, key: _Key, standing: Standing, look: Look, founded: Founded, due: bool
-    ) -> tuple[Standing, Floats]:
+        self, key: _Key, standing: Standing, look: Look, founded: Founded
+    ) -> Standing:
         assert self._reference
-        shape, basis = look.measures.shape, founded.solution.basis
-        table, truths = founded.by_reference[key.segment]
-        window = Outcomes.of_outputs(table, truths, key.classifier)
+        basis = founded.solution.basis
         known = self._reference.answered.get(key.classifier, 0) >= FEWEST_OUTPUTS
         # Of a classifier that only labels have judged, the reference has nothing to say.
-        tells = "reference" in basis and (known or "labels" not in basis)
-        if not standing.usual and tells:
+        if "reference" not in basis or ("labels" in basis and not known):
+            return structs.replace(standing, raised={}, since=0)
+        if not standing.usual:
             first = self._predecessor(key, standing, look, founded)
             if key.segment is None and self._drift.on_first_baseline:
-                first = first or self._in_reference(key)
+                first = first or in_reference(self._reference, None, key.classifier)
             standing = structs.replace(standing, usual=first.packed()) if first else standing
-        by_labels = self._standing(key._replace(check=look.measures.name))
-        usual = by_labels.usual if by_labels and "labels" in basis else b""
-        usual = usual or standing.usual
-        if "labels" in basis and look.pin is not None:
-            look = replace(look, pin=np.inf)  # a pin is of the figure by labels
-        baseline = Outcomes.unpacked(usual, shape)
-        if not tells:
-            standing = structs.replace(standing, raised={}, since=0)
-        elif due and window.examples.sum() >= FEWEST_EXAMPLES:
-            standing = look.by_reference(standing, window, baseline)
-        return standing, look.at_mix(baseline)
+        window = founded.by_reference(key.segment, key.classifier)
+        if window.examples.sum() < FEWEST_EXAMPLES:
+            return standing
+        baseline = self._baseline(key, standing, look, founded)
+        own = self._own_outputs(key, standing, look, founded)
+        return look.by_reference(standing, window, baseline, own)
+
+    def _own_outputs(
+        self, key: _Key, standing: Standing, look: Look, founded: Founded
+    ) -> OwnOutputs | None:
+        """Unless the others can be trusted. A fault in one of them makes this one look worse."""
+        assert self._reference
+        lineup = next(each for each in founded.versions.lineups() if key.classifier in each)
+        others = [self._standing(key._replace(classifier=n)) for n in lineup if n != key.classifier]
+        pair = 1 < len(lineup) < SOURCES_NEEDED
+        if not (pair or any(other and other.raised for other in others)):
+            return None
+        mix = Outcomes.unpacked(standing.usual, look.measures.shape).weight.sum(axis=1)
+        alone = founded.by_own_outputs(key.segment, key.classifier, self._reference, mix)
+        return OwnOutputs(alone, decisive=pair)
 
     def _siblings(self, key: _Key) -> list[Standing]:
         """The other versions of its model, oldest first."""
@@ -254,18 +251,6 @@ class FigureMonitor(Store):
         gone = [each for each in siblings if each.classifier not in founded.table.classifiers]
         for standing in sorted(gone, key=lambda each: bool(each.usual))[:-_MOST_RETIRED]:
             self._stored.drop(self._numbers.pop(key._replace(classifier=standing.classifier)))
-
-    def _in_reference(self, key: _Key) -> Outcomes | None:
-        """Of the classifier, or else of the last version of it there."""
-        if not (reference := self._reference):
-            return None
-        if key.segment:
-            if not (rows := reference.labelled.segments.get(key.segment)):
-                return None
-            reference = Reference(rows, reference.classes)
-        if (name := last_version(key.classifier, reference.table.classifiers)) is None:
-            return None
-        return Outcomes.of_outputs(reference.table, reference.truths, name)
 
 
 def _seniority(standing: Standing) -> tuple[float, int, str]:

@@ -86,6 +86,11 @@ class Measures(ABC):
         gravity: Floats = np.nan_to_num(self._sign * (after - before) / least.clip(1e-12))
         return gravity
 
+    def error(self, figures: Floats) -> float | None:
+        """The one that stands for the error in its kind, if it is among them and is known."""
+        known = self.keys[0] in ("error", "rmse") and np.isfinite(figures[0])
+        return float(figures[0]) if known else None
+
     def worst(self, figures: Floats) -> Floats:
         worst: Floats = self._sign * np.fmax.reduce(self._sign * figures)
         return worst

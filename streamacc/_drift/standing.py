@@ -5,6 +5,7 @@ real in the evidence itself, since that figure also moves when it learns what wa
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -64,6 +65,13 @@ class Alarm(NamedTuple):
     usual_error: float | None = None
 
 
+class OwnOutputs(NamedTuple):
+    """The window as the reference reads it from one classifier's outputs, without the others'."""
+
+    outcomes: Outcomes
+    decisive: bool  # if not, a severe change needs no support from it
+
+
 @dataclass(frozen=True)
 class Look:
     """At one classifier, in a domain or a segment."""
@@ -76,18 +84,34 @@ class Look:
     now: float
     window: float  # in seconds
     span: float  # of a baseline
+    excused: Floats | float = 0  # the gravity that is due to the mix of segments
 
-    def alarm(self, standing: Standing, baseline: Floats) -> Alarm:
-        gravity = self.measures.gravity(baseline, self.published)
+    def alarm(self, standing: Standing, usual: Outcomes) -> Alarm:
+        if not standing.raised:
+            return Alarm(standing)
+        baseline = self._at_mix(usual)
+        gravity = self._gravity(baseline)
         changes = tuple(
             self.measures.change(number, baseline, self.published)
             for number in np.argsort(-gravity, kind="stable")
             if self.measures.keys[number] in standing.raised and gravity[number] > 0
         )
-        is_error = self.measures.keys[0] in ("error", "rmse") and np.isfinite(baseline[0])
-        return Alarm(standing, changes, float(baseline[0]) if is_error else None)
+        return Alarm(standing, changes, self.measures.error(baseline))
 
-    def at_mix(self, usual: Outcomes) -> Floats:
+    def from_remixing(self, usual: Outcomes, parts: Sequence[tuple[Outcomes, Floats]]) -> Floats:
+        """The gravity there would be if each segment were as before, at its present size.
+
+        Each part is a segment's baseline and its mix of classes now.
+        """
+        pooled = sum((part for part, _ in parts), start=usual.scaled(0))
+        remixed = np.zeros(self.measures.shape)
+        for part, mix in parts:
+            remixed += np.where(part.examples[:, None] > 0, part.at(mix), usual.at(mix))
+        # The segments' baselines may be of other times than the whole's, so both must bear it out.
+        before = self.measures.worst(np.array([self._at_mix(usual), self._at_mix(pooled)]))
+        return self.measures.gravity(before, self._at_mix(Outcomes(remixed, remixed)))
+
+    def _at_mix(self, usual: Outcomes) -> Floats:
         """The figures of one baseline, or of several."""
         figures = self.measures.of(usual.at(self.mix).reshape(-1, *self.measures.shape))
         return self._pinned(figures).reshape(*usual.weight.shape[:-2], -1)
@@ -97,19 +121,15 @@ class Look:
         figures = self.measures.of(np.array([usual.at(self.mix), *usual.explaining(outputs)]))
         return self._pinned(self.measures.worst(figures))
 
-    def by_labels(
-        self, standing: Standing, labels: Labelled | None, first: Outcomes | None
-    ) -> Standing:
+    def by_labels(self, standing: Standing, labels: Labelled, first: Outcomes | None) -> Standing:
         """Later labels are compared with earlier ones, and with `first`, if it has one."""
         usual = Outcomes.unpacked(standing.usual, self.measures.shape)
-        newest = standing.cleared_at if labels is None else float(labels.time.max())
-        held = self._held(standing, self.at_mix(usual))
-        if standing.raised and not held.raised:
-            return self._recovered(held, newest)
-        if labels is None:
-            return held
+        newest = float(labels.time.max())
         ages = np.minimum(_ONSETS * self.window, newest - standing.cleared_at)
         before, since = labels.by_onset(ages, self.measures.shape)
+        held = self._held(standing, self._still_worse(usual, since[_A_WINDOW_AGO]))
+        if standing.raised and not held.raised:
+            return self._recovered(held, newest)
         # During a fault, and until its labels have been replaced, the old baseline stands.
         frozen = bool(held.raised) or newest - held.trusted_from < self.span
         first = usual if frozen and usual.weight.any() else first
@@ -117,7 +137,7 @@ class Look:
         if first:
             baselines = Outcomes.joined(before, first.repeated(len(ages)))
             periods = Outcomes.joined(since, since)
-        shown = self.measures.gravity(self.at_mix(baselines), self.published) >= 1
+        shown = self._gravity(self._at_mix(baselines)) >= 1 + self.excused
         best, raised = self._real(baselines, periods, shown)
         if held.raised:
             return structs.replace(held, raised=raised | held.raised)
@@ -132,22 +152,34 @@ class Look:
             usual = max(usual + since[_A_WINDOW_AGO], first or usual, key=_size)
         return structs.replace(held, usual=usual.packed(), learnt_at=self.now)
 
-    def by_reference(self, standing: Standing, window: Outcomes, known: Outcomes) -> Standing:
+    def by_reference(
+        self, standing: Standing, window: Outcomes, known: Outcomes, own: OwnOutputs | None
+    ) -> Standing:
         """`window` is as the reference alone reads it. `known` is the best-founded baseline."""
         usual = Outcomes.unpacked(standing.usual, self.measures.shape)
-        own, outputs = replace(self, mix=window.weight.sum(axis=1)), window.weight.sum(axis=0)
-        before, baseline = own._leniently(usual, outputs), self._leniently(known, outputs)
-        gravity = self.measures.gravity(before, self.measures.of(window.weight[None])[0])
-        after = self._held(standing, baseline, gravity >= LINGER)
+        gravity = self._beyond_the_mix(usual, window)
+        if own:
+            supported = np.minimum(gravity, self._beyond_the_mix(usual, own.outcomes))
+            gravity = np.where(own.decisive | (gravity < _SEVERE), supported, gravity)
+        published = self._gravity(self._leniently(known, window.weight.sum(axis=0)))
+        after = self._held(standing, published * (gravity >= LINGER))
         if standing.raised and not after.raised:
             after = self._recovered(after, self.now)
-        shown = (gravity >= 1) & (self.measures.gravity(baseline, self.published) >= 1)
-        _, raised = own._real(usual[None], window[None], shown[None])
+        shown = np.minimum(gravity, published) >= 1 + self.excused
+        _, raised = self._mixed_as(window)._real(usual[None], window[None], shown[None])
         raised = dict.fromkeys(raised, _RECOVERED) | after.raised
         if raised:
             after = structs.replace(after, raised=raised, since=after.since or self.now)
         due = self.now >= after.learnt_at + self.window / 2
         return self._learnt(after, usual, window) if due else after
+
+    def _beyond_the_mix(self, usual: Outcomes, window: Outcomes) -> Floats:
+        """The gravity of the reference's own figures that no mix of classes accounts for."""
+        before = self._mixed_as(window)._leniently(usual, window.weight.sum(axis=0))
+        return self.measures.gravity(before, self.measures.of(window.weight[None])[0])
+
+    def _mixed_as(self, window: Outcomes) -> "Look":
+        return replace(self, mix=window.weight.sum(axis=1))
 
     def _learnt(self, standing: Standing, usual: Outcomes, window: Outcomes) -> Standing:
         """A window waits until it has passed, so that a change is never compared with itself."""
@@ -161,9 +193,18 @@ class Look:
         stored = [each.packed() for each in waiting]
         return structs.replace(standing, usual=usual.packed(), waiting=stored, learnt_at=self.now)
 
-    def _held(self, standing: Standing, baseline: Floats, among: Bools | bool = True) -> Standing:
+    def _gravity(self, baseline: Floats) -> Floats:
+        return self.measures.gravity(baseline, self.published)
+
+    def _still_worse(self, usual: Outcomes, latest: Outcomes) -> Floats:
+        """The gravity, unless the published figure has dipped while the latest labels have not."""
+        known = self.mix * (latest.examples > 0)
+        then, now = (self.measures.of(each.at(known)[None])[0] for each in (usual, latest))
+        by_latest = self.measures.gravity(self._pinned(then), now)
+        return np.maximum(self._gravity(self._at_mix(usual)), _RECOVERED * by_latest)
+
+    def _held(self, standing: Standing, gravity: Floats) -> Standing:
         """Without the measures that have recovered. One that has no figure now has not."""
-        gravity = self.measures.gravity(baseline, self.published) * among
         unknown, raised, severe = np.isnan(self.published), {}, standing.severe
         for number, key in enumerate(self.measures.keys):
             if (level := standing.raised.get(key)) is None:
@@ -197,8 +238,11 @@ class Look:
         tests = len(self.published) * min(len(z), _SEPARATE_ONSETS)
         if z.max() < z_of(self.false_alarms / tests):
             return 0, {}
+        # The share of a difference's standard error that is the baseline's.
+        sizes = _size(before[period]), _size(after[period])
+        luck = _LUCK * math.sqrt(sizes[1] / sum(sizes))
         return period, {
-            key: max(_RECOVERED, _LUCK * float(size / sure))
+            key: max(_RECOVERED, luck * float(size / sure))
             for key, size, sure in zip(self.measures.keys, gravity[period], z[period], strict=True)
             if sure >= _LIKELY
         }

@@ -8,7 +8,8 @@ from functools import partial
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._drift.blocks import beyond_agreement
-from streamacc._drift.figures import FigureMonitor, Founded
+from streamacc._drift.figures import FigureMonitor
+from streamacc._drift.founded import Founded
 from streamacc._drift.monitors import DriftMonitor, SegmentMonitor
 from streamacc._drift.watch import Observation
 from streamacc._estimating.assess import Assessment, DomainWindow

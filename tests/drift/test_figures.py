@@ -1,5 +1,6 @@
 """One model is named when its figures by a reference or by labels get worse."""
 
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -8,10 +9,11 @@ import pytest
 
 from streamacc._drift.outcomes import Outcomes, surety
 from tests.support.production import Model, Production, degraded
-from tests.support.stream import Stream
+from tests.support.stream import Stream, codes
 
 MODEL = Model.scoring()
 RARE = Model.scoring(prevalence=0.015, separation=3, told=0.1)
+STUCK = Model(MODEL.outputs * 0 + 0.01, MODEL.truth, MODEL.mix)
 QUEUE = {"flagged": {"by": "m", "reported": "random", "within": "1h"}}
 QUEUE |= {"reported": "positives", "within": "1h", "share": 0.6}
 WHOLE = "m", None
@@ -48,6 +50,49 @@ def test_a_change_in_the_mix_of_classes_blames_no_model(labelled, tmp_path):
     assert rarer[-1].classifiers["m"].precision["1"] < healthy.precision["1"] - 0.05
     production.tilt = 2.5
     assert not any(map(degraded, rarer + production.run(2)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"), [(MODEL.mistaking(0.25), set()), (STUCK, {WHOLE})], ids=["guesses", "stuck"]
+)
+def test_the_reference_blames_no_model_for_the_fault_of_another(fault, named, tmp_path):
+    production = settled(MODEL, tmp_path, hourly=2000, labelled=0, beside={"b": MODEL})
+    production.model = fault
+    records = production.run(2)
+    assert set().union(*map(degraded, records)) == named
+    assert "outputs_shifted" in codes(records[-1])
+
+
+@pytest.mark.parametrize("labelled", [0, 1])
+def test_more_of_a_hard_segment_blames_no_model_and_hides_no_fault(labelled, tmp_path):
+    keys = {"hourly": 2000, "steps": 2, "labelled": labelled, "segments": ["land"]}
+    production, hard = Production(MODEL, tmp_path, **keys), Model.scoring(separation=1)
+    production.in_brazil, production.land_shares = hard, [0.1, 0, 0, 0.9]
+    production.reset_baseline()
+    by_day = production.run(3)
+    production.land_shares = [0.6, 0, 0, 0.4]
+    by_night = production.run(2)
+    assert by_night[-1].errors["m"] > by_day[-1].errors["m"] + 0.05
+    assert not any(map(degraded, by_day + by_night))
+    production.model = hard
+    assert set(degraded(production.run(2)[-1])) == {WHOLE, ("m", "US")}
+
+
+def test_an_alarm_ends_once_and_leaves_its_fault_out_of_the_baseline():
+    """With several refreshes between looks, as in the daemon."""
+    production = settled(MODEL, None, 1.5, hourly=1200)
+    production.model = MODEL.mistaking(0.3)
+    production.run(3)
+    production.model = MODEL
+    production.run(1)
+    production.steps = 60
+    standing = [bool(degraded(record)) for record in production.run(1)]
+    assert [key for key, _ in groupby(standing)] == [True, False]
+    production.steps = 2
+    production.run(2)
+    production.model = MODEL.mistaking(0.15)
+    drift = degraded(production.run(2)[-1])[WHOLE]
+    assert change(drift, "error") == pytest.approx((0.12, 0.23), abs=0.035)
 
 
 def test_labels_that_show_what_was_always_so_raise_nothing():

@@ -71,8 +71,12 @@ class Model:
 class Production:
     """Keywords are the keys of its domain. Change its attributes between calls of `run`."""
 
-    def __init__(self, model, folder=None, hourly=2000, labelled=1.0, seed=0, steps=4, **keys):
+    def __init__(
+        self, model, folder=None, hourly=2000, labelled=1.0, seed=0, steps=4, beside=None, **keys
+    ):
         """With a `folder`, it writes a reference there. `labelled` is a share of the examples."""
+        self.beside = beside or {}  # other models that answer every example, by name
+        self.land_shares = LAND_SHARES
         self.model, self.hourly, self.labelled, self.steps = model, hourly, labelled, steps
         self.name, self.now, self.tilt, self.cycle = "m", START, 0.0, 0.0
         self.canary = None  # its name, its model and its share of the traffic
@@ -114,7 +118,7 @@ class Production:
         phase = self.cycle * math.sin(2 * math.pi * (self.now - START) / (24 * HOUR))
         examples = round(self.hourly / self.steps * (1 + phase))
         outputs, truth = self.model.drawn(examples, self._rng, self.tilt + phase)
-        lands = self._rng.choice(LANDS, examples, p=LAND_SHARES)
+        lands = self._rng.choice(LANDS, examples, p=self.land_shares)
         ids, names = self._next_id + np.arange(examples), np.full(examples, self.name, object)
         if self.in_brazil:
             outputs = np.where(lands == "BR", self.in_brazil.outputs_for(truth, self._rng), outputs)
@@ -125,6 +129,8 @@ class Production:
         for name in dict.fromkeys(names):
             own = names == name
             record = {"ids": ids[own].tolist(), "outputs": {name: outputs[own].tolist()}}
+            for other, model in self.beside.items():
+                record["outputs"][other] = model.outputs_for(truth[own], self._rng).tolist()
             record["segments"] = {"land": lands[own].tolist()}
             self.pipeline.read([self._incoming(record)], self.now, self.now + 60)
         self._next_id += examples
@@ -149,8 +155,10 @@ class Production:
         return Incoming("in", 0, 0, self.now * 1000, value)
 
     def _reference(self, path):
-        rows = zip(*self.model.drawn(20_000, self._rng), strict=True)
-        path.write_text("m,truth\n" + "".join(f"{output},{truth}\n" for output, truth in rows))
+        outputs, truth = self.model.drawn(20_000, self._rng)
+        others = (model.outputs_for(truth, self._rng) for model in self.beside.values())
+        rows = ("m", *self.beside, "truth"), *zip(outputs, *others, truth, strict=True)
+        path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
         return str(path)
 
 
