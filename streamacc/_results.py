@@ -115,7 +115,7 @@ class Change(_Result, frozen=True, rename={"class_name": "class"}):
 class Drift(_Result, frozen=True):
     """A classifier against its baseline error; `measures` names what got worse."""
 
-    baseline: float
+    baseline: float | None  # None where only precision is known
     degraded: bool
     measures: tuple[str, ...] = ()
     since: datetime | None = None  # when it was found degraded

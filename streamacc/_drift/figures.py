@@ -14,13 +14,12 @@ from streamacc._config.config import Config
 from streamacc._config.domain import for_version, unversioned
 from streamacc._drift.comparison import FEWEST_EXAMPLES
 from streamacc._drift.founded import Founded, Place, in_reference
-from streamacc._drift.measures import Measures, Outputs, measures_of
+from streamacc._drift.measures import MOST_CLASSES, Measures, Outputs, by_labels
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.outcomes import Outcomes
 from streamacc._drift.standing import Alarm, Look, OwnOutputs
 from streamacc._drift.watch import Observation
 from streamacc._methods.checks import SOURCES_NEEDED
-from streamacc._metrics import Confusion
 from streamacc._results import Drift, Estimate, Segment
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.reference import FEWEST_OUTPUTS
@@ -66,7 +65,8 @@ class FigureMonitor(Store):
         truth, drift = self._settings.truth, self._settings.drift
         oldest = now - drift.longest_silence(self._window) - (truth.longest if truth else 0)
         for key, standing in self._standings():
-            if standing.seen_at < oldest or standing.born < self._drift.reset_at:
+            unchecked = standing.check not in self._checks  # since the config changed
+            if unchecked or standing.seen_at < oldest or standing.born < self._drift.reset_at:
                 self._stored.drop(self._numbers.pop(key))
         return self.gone
 
@@ -89,8 +89,11 @@ class FigureMonitor(Store):
         return structs.replace(_alarmed(estimate, alarms.get(None, [])), segments=segments or None)
 
     @cached_property
-    def _measures(self) -> list[Measures]:
-        return measures_of(self._settings)
+    def _checks(self) -> dict[str, Measures]:
+        checks = {measures.name: measures for measures in by_labels(self._settings)}
+        if self._reference and 0 < len(self._settings.class_names) <= MOST_CLASSES:
+            checks[_REFERENCE] = Outputs(self._settings)
+        return checks
 
     def _standings(self) -> list[tuple[_Key, Standing]]:
         return [(key, self._stored.held[number]) for key, number in self._numbers.items()]
@@ -107,7 +110,7 @@ class FigureMonitor(Store):
         looks = dict(self._looks(founded, now))
         for key, look in looks.items() if due else ():
             if key.segment is None:
-                look = replace(look, excused=self._excused(key, looks))
+                look = replace(look, excused=self._excused(key, looks, founded))
             standing = self._standing(key) or Standing(*key, born=now, seen_at=now)
             judge = self._by_reference if key.check == _REFERENCE else self._by_labels
             self._store(key, judge(key, standing, look, founded), founded)
@@ -119,15 +122,17 @@ class FigureMonitor(Store):
 
     def _unseen(self, standing: Standing) -> Alarm:
         """An alarm that has no figures now still has its baseline."""
-        measures = next((m for m in self._measures if m.name == standing.check), self._measures[0])
+        measures = self._checks[standing.check]
         usual = Outcomes.unpacked(standing.usual, measures.shape)
         return Alarm(standing, usual_error=measures.error(measures.of(usual.weight[None])[0]))
 
     def _looks(self, founded: Founded, now: float) -> Iterator[tuple[_Key, Look]]:
         names, basis = founded.table.classifiers, founded.solution.basis
-        checks = [(each.name, each) for each in self._measures if "labels" in basis]
-        if self._reference and isinstance(self._measures[0], Outputs):
-            checks.append((_REFERENCE, self._measures[0]))
+        checks = [
+            (check, measures)
+            for check, measures in self._checks.items()
+            if check == _REFERENCE or "labels" in basis
+        ]
         for segment, solution in (None, founded.solution), *founded.solution.segments.items():
             if not solution.measured:
                 continue
@@ -135,13 +140,10 @@ class FigureMonitor(Store):
             for check, measures in checks:
                 if (published := measures.published(solution.measured)) is None:
                     continue
-                for name in solution.classifiers:
-                    column, table = names.index(name), solution.measured.expected
-                    if isinstance(table, Confusion) and self._settings.class_names:
-                        mix = table.support[column]
-                    else:
-                        own = founded.segments[segment] if segment else founded.table
-                        mix = np.array([own.examples], np.float64)
+                examples = (founded.segments[segment] if segment else founded.table).examples
+                for name in filter(measures.judges, solution.classifiers):
+                    column = names.index(name)
+                    mix = measures.mix(solution.measured.expected, column, examples)
                     pin = None if segment else for_version(self._settings.drift.pinned, name)
                     if pin is not None and check == _REFERENCE and "labels" in basis:
                         pin = np.inf  # a pin is of the figure by labels
@@ -161,19 +163,16 @@ class FigureMonitor(Store):
 
     def _baseline(self, key: _Key, standing: Standing, look: Look, founded: Founded) -> Outcomes:
         """Of the published figures, which rest on labels if there are any."""
-        by_labels = self._standing(key._replace(check=look.measures.name))
-        usual = by_labels.usual if by_labels and "labels" in founded.solution.basis else b""
+        labelled = self._standing(key._replace(check=look.measures.name))
+        usual = labelled.usual if labelled and "labels" in founded.solution.basis else b""
         return Outcomes.unpacked(usual or standing.usual, look.measures.shape)
 
-    def _excused(self, key: _Key, looks: Mapping[_Key, Look]) -> Floats | float:
+    def _excused(self, key: _Key, looks: Mapping[_Key, Look], founded: Founded) -> Floats:
         """The gravity that a change in the mix of one field's segments accounts for."""
         look, excused = looks[key], np.zeros(1)
-        own = {k.segment: k for k in looks if k.segment and k[1:] == key[1:]}
-        if not own:
-            return 0
         usual = self._usual(key, look.measures)
-        for segments in by_field(own).values():
-            keys = [own[segment] for segment in segments]
+        for segments in by_field(founded.segments).values():
+            keys = [each for s in segments if (each := key._replace(segment=s)) in looks]
             parts = [(self._usual(each, look.measures), looks[each].mix) for each in keys]
             excused = np.maximum(excused, look.from_remixing(usual, parts))
         return excused
@@ -184,7 +183,7 @@ class FigureMonitor(Store):
             return standing
         first = self._predecessor(key, standing, look, founded)
         young = np.ptp(labels.time) < self._span and self._drift.reset_at == -np.inf
-        if young and isinstance(look.measures, Outputs):
+        if young and key.check == Outputs.name:
             first = first or in_reference(self._reference, key.segment, key.classifier)
         return look.by_labels(standing, labels, first)
 
@@ -264,7 +263,7 @@ def _alarmed(record: R, alarms: list[Alarm]) -> R:
         standing, changes, usual = alarm.standing, alarm.changes, alarm.usual_error
         if (figures := classifiers.get(standing.classifier)) is None:
             continue
-        was = figures.drift or Drift(figures.error or 0, degraded=False)
+        was = figures.drift or Drift(figures.error, degraded=False)
         said = {(change.metric, change.class_name) for change in changes}
         changes += tuple(each for each in was.changes if (each.metric, each.class_name) not in said)
         measures = chain((key.partition("/")[0] for key in standing.raised), was.measures)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._config.domain import DomainSettings
+from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._kinds import KINDS
 from streamacc._methods.confusion import Measured, square_confusion
 from streamacc._methods.evidence import TrueLabels
@@ -66,6 +66,16 @@ class Measures(ABC):
     def influence(self, measure: Measure, weight: Floats) -> Floats:
         """Of an example of each class and outcome, up to a positive factor."""
 
+    def judges(self, classifier: str) -> bool:
+        return True
+
+    def mix(self, window: MetricTable, column: int, examples: int) -> Floats:
+        """The window's examples of each true class, of those that one classifier answered."""
+        if isinstance(window, Confusion) and self._settings.class_names:
+            support: Floats = window.support[column]
+            return support
+        return np.array([examples], np.float64)
+
     def loss(self, number: int, weight: Floats) -> Floats:
         worse: Floats = self._sign[number] * self.influence(self.each[number], weight)
         return worse
@@ -106,9 +116,9 @@ class Outputs(Measures):
 
     name = "outputs"
 
-    def __init__(self, settings: DomainSettings) -> None:
+    def __init__(self, settings: DomainSettings, only: Sequence[Metric] = ()) -> None:
         own = [m for m in settings.watched_metrics if issubclass(m.reads, Confusion)]
-        super().__init__(settings, [ERROR, RECALL, PRECISION, *own])
+        super().__init__(settings, only or [ERROR, RECALL, PRECISION, *own])
         self.shape = len(settings.class_names), len(settings.class_names)
 
     def places(self, labels: TrueLabels, column: int) -> tuple[Ints, Ints]:
@@ -121,6 +131,28 @@ class Outputs(Measures):
         eased = weight + 1e-4 * weight.sum(axis=1, keepdims=True) / len(weight)
         slopes = Slopes(measure.metric, self.table(eased[None]), measure.label or 0)
         return slopes.influence(0, np.arange(len(weight))).T
+
+
+class Reviews(Outputs):
+    """Where only flagged examples get labels. The positives are those that a review confirmed.
+
+    At the window's mix of those, precision falls only if false alarms have become more common.
+    Fewer confirmed ones are no fault, since positives may just be rarer.
+    """
+
+    name = "reviews"
+
+    def __init__(self, settings: DomainSettings, flagger: str) -> None:
+        super().__init__(settings, only=[PRECISION])
+        self._flagger = flagger
+
+    def judges(self, classifier: str) -> bool:
+        return self._flagger in (classifier, unversioned(classifier))
+
+    def mix(self, window: MetricTable, column: int, examples: int) -> Floats:
+        assert isinstance(window, Confusion)
+        confirmed = window.hits[column, 1]
+        return np.array([window.outputs[column] - confirmed, confirmed])
 
 
 class RightOrWrong(Measures):
@@ -185,7 +217,10 @@ class Misses(Measures):
         return np.minimum(_MISSES / most, 1)[None] ** 2
 
 
-def measures_of(settings: DomainSettings) -> list[Measures]:
+def by_labels(settings: DomainSettings) -> list[Measures]:
+    """All that a domain's labels can show."""
+    if (truth := settings.truth) and truth.flagged and truth.reported == "never":
+        return [Reviews(settings, truth.flagged.by)]
     if not KINDS[settings.kind].right_or_wrong:
         return [Misses(settings, [settings.judged_by])]
     if not 0 < len(settings.class_names) <= MOST_CLASSES:

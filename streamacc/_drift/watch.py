@@ -158,9 +158,10 @@ class Watch(Store):
         named = verdict.culprit
         verdict = with_pins(verdict, window.solution, pins, self._settings.drift)
         since = self._date_alarms(verdict, now) if enough or verdict.alarming else {}
-        drifts = {name: Drift(error, degraded=False) for name, error in (errors | pins).items()}
+        errors = errors | pins
+        drifts = {name: Drift(error, degraded=False) for name, error in errors.items()}
         if culprit := verdict.culprit:
-            baseline, solution = drifts[culprit].baseline, window.solution
+            baseline, solution = errors[culprit], window.solution
             changes = _rise_from(baseline, verdict, solution)
             if named and isinstance(comparison, Comparison):
                 changes += comparison.changes(verdict, table, solution)

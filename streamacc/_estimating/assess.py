@@ -64,6 +64,9 @@ class Assessment:
     listed: bool = True  # if not, it is only for the views
     table: Table = field(default_factory=lambda: EMPTY)
     evidence: Evidence = field(default_factory=Evidence)  # as far as it was fit to use
+    of_reviews: Solution | None = (
+        None  # in place of `solution`, if only precision can ever be known
+    )
 
 
 def assess(
@@ -182,7 +185,9 @@ class _Case:
             return found
         unreviewed = Unreviewed(self._problem, found.solution, truth)
         solution = None if unreviewed.only_precision else found.solution
-        return replace(found, estimate=unreviewed.applied(found.estimate), solution=solution)
+        of_reviews = found.solution if not solution and truth.reported == "never" else None
+        estimate = unreviewed.applied(found.estimate)
+        return replace(found, estimate=estimate, solution=solution, of_reviews=of_reviews)
 
     def assessments(self) -> list[Assessment]:
         """Beside `calibrated`, a default method that has nothing to say is left out."""

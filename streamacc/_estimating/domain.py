@@ -168,9 +168,9 @@ class OwnedDomain:
 
     def _founded(self, table: Table, counted: float, now: float) -> Founded | None:
         for found in self._last.assessments:
-            if found.solution and beyond_agreement(found.solution):
-                labels = partial(self._labels.comparable, counted, now)
-                return Founded(table, found.segments, found.solution, labels)
+            if (solution := found.solution or found.of_reviews) and beyond_agreement(solution):
+                labels = partial(self._labels.for_drift, counted, now)
+                return Founded(table, found.segments, solution, labels)
         return None
 
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:

@@ -116,6 +116,12 @@ class LabelStore:
             return None
         return labels[self._kind.vetted(self._settings, labels.truth, labels.cells, {})[0]]
 
+    def for_drift(self, counted: float, now: float) -> TrueLabels | None:
+        """The same, but that under `never` an example that was not flagged counts as negative."""
+        if self._late and self._settings.truth and self._settings.truth.reported == "never":
+            return self._late.reviews(counted, now)
+        return self.comparable(counted, now)
+
     def requests(
         self,
         window: Table,

@@ -80,9 +80,10 @@ def _alarm(record: Estimate, name: str, segment: Segment | None) -> _Alarm | Non
         return None
     drift, changes = figures.drift, list(figures.drift.changes)
     now = of_metric(estimated(record, name, segment), None)
-    if not drift.basis and now and now.value > drift.baseline:  # an earlier release's record
+    before = None if drift.basis else drift.baseline  # of an earlier release's record
+    if now and before is not None and now.value > before:
         named = now.metric.name in drift.measures or not drift.measures
-        changes = changes or [Change(now.metric.name, drift.baseline, now.value)] * named
+        changes = changes or [Change(now.metric.name, before, now.value)] * named
     error = next((_move(change) for change in changes if change.metric == "error"), None)
 
     def place(change: Change) -> tuple[bool, bool]:

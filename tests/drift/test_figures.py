@@ -80,12 +80,12 @@ def test_more_of_a_hard_segment_blames_no_model_and_hides_no_fault(labelled, tmp
 
 def test_an_alarm_ends_once_and_leaves_its_fault_out_of_the_baseline():
     """With several refreshes between looks, as in the daemon."""
-    production = settled(MODEL, None, 1.5, hourly=1200)
+    production = settled(MODEL, None, 1.5, hourly=720)
     production.model = MODEL.mistaking(0.3)
     production.run(3)
     production.model = MODEL
     production.run(1)
-    production.steps = 60
+    production.steps = 36
     standing = [bool(degraded(record)) for record in production.run(1)]
     assert [key for key, _ in groupby(standing)] == [True, False]
     production.steps = 2
@@ -93,6 +93,32 @@ def test_an_alarm_ends_once_and_leaves_its_fault_out_of_the_baseline():
     production.model = MODEL.mistaking(0.15)
     drift = degraded(production.run(2)[-1])[WHOLE]
     assert change(drift, "error") == pytest.approx((0.12, 0.23), abs=0.035)
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_reviews_alone_name_more_false_alarms_but_not_rarer_positives(reference, tmp_path):
+    truth = {"flagged": QUEUE["flagged"], "reported": "never"}
+    production = settled(MODEL, tmp_path if reference else None, 3, truth=truth)
+    production.tilt = -2
+    rarer = production.run(3)
+    assert rarer[-1].classifiers["m"].precision["1"] < 0.6
+    production.tilt = 0
+    assert not any(map(degraded, rarer + production.run(2)))
+    production.model = MODEL.mistaking(0.3, among=[0])
+    drift = degraded(production.run(3)[-1])[WHOLE]
+    assert (drift.basis, drift.measures) == ("labels", ("precision",))
+    assert change(drift, "precision", "1") == pytest.approx((0.83, 0.54), abs=0.07)
+    production.model = MODEL
+    assert not degraded(production.run(3)[-1])
+
+
+def test_with_few_labels_an_alarm_stands_while_the_published_error_is_far_up(tmp_path):
+    production = settled(MODEL, tmp_path, 4, hourly=200, labelled=0.1)
+    production.model = MODEL.mistaking(0.4)
+    assert degraded(production.run(5)[-1])
+    production.model = MODEL
+    ended = next(record for record in production.run(4) if not degraded(record))
+    assert ended.errors["m"] < 0.16
 
 
 def test_labels_that_show_what_was_always_so_raise_nothing():

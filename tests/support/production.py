@@ -143,6 +143,8 @@ class Production:
         told = self._rng.random(len(ids)) < self.labelled
         if self._truth and self._truth["reported"] == "positives":
             told &= truth == 1
+        if self._truth and self._truth["reported"] == "never":
+            told[:] = False
         if self._truth and "flagged" in self._truth:
             told |= outputs >= 0.5
         self._coming.append((self.now + HOUR / 2, ids[told].tolist(), truth[told].tolist()))

@@ -124,6 +124,17 @@ class Feeds:
         chance, doubt = np.where(ordinary, 1, labels.chance), labels.doubt * ~ordinary[:, None]
         return replace(labels, weight=1 / probability[labelled], chance=chance, doubt=doubt)
 
+    def reviews(self) -> DrawnLabels | None:
+        """The settled ones, beside the other examples of their times as negatives: one sample."""
+        flagged = self._matches.flagged
+        counted = self._in_every_feed(~flagged | (self._due == 1), None)
+        reviewed, probability = self._labelled(counted)
+        if not reviewed.any() or not probability[counted].all():
+            return None
+        rows = reviewed | (counted & ~flagged)
+        truth = np.where(flagged, self._truth, 0)[rows]
+        return replace(self._drawn(rows), truth=truth, weight=1 / probability[rows])
+
     def _in_every_feed(self, due: Bools, period: Period) -> Bools:
         """Those that are due, as the other feed's examples of their time are."""
         rows = self._during(period) & due

@@ -42,6 +42,9 @@ class LateLabels:
     def comparable(self, counted: float, now: float) -> DrawnLabels | None:
         return self._feeds(counted, now).comparable()
 
+    def reviews(self, counted: float, now: float) -> DrawnLabels | None:
+        return self._feeds(counted, now).reviews()
+
     def sample(
         self, comparison: Comparison | None, counted: float, now: float
     ) -> LabelSample | None:
