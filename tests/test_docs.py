@@ -20,6 +20,7 @@ from streamacc._records.rejection import REASONS
 from tests.support import kinds
 from tests.support.commands import streamacc
 from tests.support.daemon import Deployment, eventually
+from tests.support.fraud import QUEUE, Fraud
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
@@ -47,6 +48,11 @@ def shell(tmp_path):
     write_table(tmp_path / "judged.csv", {"prompt": [*"AB"] * 150, "judge": [0, 1, 1] * 100})
     write_table(tmp_path / "sensors.csv", kinds.outputs(kinds.values(200)))
     write_table(tmp_path / "validation.csv", kinds.values(200, seed=1))
+    outputs, labels, _ = Fraud(per_day=100).log(14)
+    write_table(tmp_path / "last-quarter.csv", outputs)
+    write_table(tmp_path / "labels.csv", labels)
+    truth = {"flagged": QUEUE, "reported": "positives", "within": "12d", "share": 0.6}
+    (tmp_path / "queue.yaml").write_text(json.dumps({"defaults": {"truth": truth}}))
     (tmp_path / "config.yaml").write_text("http: {port: 0}")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": env, "stdout": subprocess.PIPE, "text": True}
