@@ -45,6 +45,7 @@ defaults:                             # for every domain
 #     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
 #     metric: cost                    # what it is judged by: docs/metrics.md
 #     costs: {false_positive: 5, false_negative: 200}
+#     objectives: {recall: {min: 0.6}}  # alert beyond these limits: docs/objectives.md
 #     champion: bert                  # compare the others with it: docs/champion.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
 #     segments: [country]             # figures for each value too: docs/segments.md
