@@ -15,7 +15,7 @@ from streamacc._estimating.figures import (
     review_age,
 )
 from streamacc._kinds import kind_named
-from streamacc._metrics import Metric, Ranking
+from streamacc._metrics import Metric, Noise, Ranking
 from streamacc._results import Estimate, Segment, Window
 from streamacc._summaries.segments import SegmentKey
 
@@ -140,6 +140,8 @@ def amount(value: float) -> str:
 
 
 def number(metric: Metric, value: float) -> str:
+    if not issubclass(metric.reads, Noise):  # whose unit may be of any size
+        value = round(value, 12) or 0.0  # or equal figures would differ by 1e-16
     return percent(value) if metric.is_share else amount(value)
 
 
