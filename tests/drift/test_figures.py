@@ -113,12 +113,12 @@ def test_reviews_alone_name_more_false_alarms_but_not_rarer_positives(reference,
 
 
 def test_with_few_labels_an_alarm_stands_while_the_published_error_is_far_up(tmp_path):
-    production = settled(MODEL, tmp_path, 4, hourly=200, labelled=0.1)
+    production = settled(MODEL, tmp_path, 4, hourly=200, labelled=0.1, seed=4)
     production.model = MODEL.mistaking(0.4)
     assert degraded(production.run(5)[-1])
     production.model = MODEL
     ended = next(record for record in production.run(4) if not degraded(record))
-    assert ended.errors["m"] < 0.16
+    assert ended.errors["m"] < 0.145
 
 
 def test_labels_that_show_what_was_always_so_raise_nothing():
