@@ -147,7 +147,8 @@ class FigureMonitor(Store):
                     pin = None if segment else for_version(self._settings.drift.pinned, name)
                     if pin is not None and check == _REFERENCE and "labels" in basis:
                         pin = np.inf  # a pin is of the figure by labels
-                    about = pin, _FALSE_ALARMS / tests, now, self._window, self._span
+                    times = now, self._window, self._span, self._settings.audit.span
+                    about = pin, _FALSE_ALARMS / tests, *times
                     yield _Key(segment, check, name), Look(measures, published[column], mix, *about)
 
     def _store(self, key: _Key, standing: Standing, founded: Founded) -> None:

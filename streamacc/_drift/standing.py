@@ -84,6 +84,7 @@ class Look:
     now: float
     window: float  # in seconds
     span: float  # of a baseline
+    keeps: float  # how long labels are held
     excused: Floats | float = 0  # the gravity that is due to the mix of segments
 
     def alarm(self, standing: Standing, usual: Outcomes) -> Alarm:
@@ -132,7 +133,9 @@ class Look:
             return self._recovered(held, newest)
         # During a fault, and until its labels have been replaced, the old baseline stands.
         frozen = bool(held.raised) or newest - held.trusted_from < self.span
-        first = usual if frozen and usual.weight.any() else first
+        # It also remembers what has left a short span.
+        outlasts = not first and _size(usual) > _size(before[0] + since[0])
+        first = usual if usual.weight.any() and (frozen or outlasts) else first
         baselines, periods = before, since
         if first:
             baselines = Outcomes.joined(before, first.repeated(len(ages)))
@@ -147,9 +150,16 @@ class Look:
         recent = self.now < held.learnt_at + self.window and _size(usual) > _ENOUGH
         if frozen or recent:
             return held
-        usual = before[_A_WINDOW_AGO]
-        if _size(usual) < _ENOUGH:
-            usual = max(usual + since[_A_WINDOW_AGO], first or usual, key=_size)
+        own, oldest = before[_A_WINDOW_AGO], newest - float(labels.time.min())
+        if self.keeps < self.span and oldest > self.window:
+            # Earlier labels are let go, so what has aged since the last time is added up.
+            aged = min(self.now - held.learnt_at, oldest - self.window)
+            fading, share = max(0, 1 - aged / self.span), aged / (oldest - self.window)
+            usual = usual.scaled(fading) + Outcomes(share * own.weight, share * own.squares)
+        elif _size(own) < _ENOUGH:
+            usual = max(own + since[_A_WINDOW_AGO], first or own, key=_size)
+        else:
+            usual = own
         return structs.replace(held, usual=usual.packed(), learnt_at=self.now)
 
     def by_reference(

@@ -195,6 +195,13 @@ def test_the_domains_own_metric_is_watched(keys, least):
     assert found == [[(keys["metric"],)], []]
 
 
+def test_a_baseline_remembers_the_labels_that_have_left_a_short_span():
+    production = settled(MODEL, None, hours=8, hourly=200, audit={"span": "2h"})
+    production.model = MODEL.mistaking(0.17)
+    drift = degraded(production.run(3)[-1])[WHOLE]
+    assert change(drift, "error")[0] == pytest.approx(0.12, abs=0.03)
+
+
 def test_a_pin_holds_from_the_first_labels():
     production = Production(MODEL, hourly=1000, steps=2, drift={"pinned": {"m": 0.05}})
     drift = degraded(production.run(1.5)[-1])[WHOLE]
