@@ -4,13 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from msgspec.msgpack import decode
 
 from streamacc._config.config import parse_config
 from streamacc._counting.run import Run
 from streamacc._errors import ConfigError
+from streamacc._labels.rows import Rows
 from streamacc._records.record import Incoming
 from streamacc._wire.counts import Message, Remembered
 from streamacc._wire.framing import pack, unpack
+from streamacc._wire.monitors import RowsPage
 from tests.support.stream import PANE, START, Stages, codes
 
 
@@ -148,6 +151,27 @@ def test_a_thinned_sample_is_fair_to_rare_positives_and_to_changing_traffic():
         precise.append(np.diff(found.precision_interval)[0])
     assert np.mean(held) >= 0.8
     assert np.mean(precise) < 0.08  # an even sample would hold 30 flagged examples, and give 0.27
+
+
+def test_labels_that_have_just_fallen_due_are_kept_most_and_the_audit_stays_fair():
+    gaps, held = [], []
+    for seed in range(6):
+        cluster, traffic = Cluster(within="5m", span="8h", sample=1000), Traffic(seed=seed)
+        first = seed * 10**5
+        traffic.truth, traffic.outputs = np.zeros(first, int), np.zeros((first, 2))
+        for traffic.prevalence in [0.1] * 14 + [0.6] * 2:
+            record, labels = traffic.batch(500)
+            cluster.send(record)
+            cluster.label(labels)
+            found = cluster.step(20 * PANE).classifiers["a"].audited
+        error = (traffic.outputs[first:, 0] != traffic.truth[first:]).mean()
+        gaps.append(found.error - error)
+        held.append(found.interval[0] <= error <= found.interval[1])
+    assert abs(np.mean(gaps)) < 0.015  # unweighted, it would be 0.1
+    assert np.mean(held) > 0.8
+    pages = (state.payload for key, state in cluster.state.items() if "examples" in key.name)
+    times = np.concatenate([Rows.read(decode(page, type=RowsPage).rows).times for page in pages])
+    assert (times > cluster.now - 45 * PANE).sum() > 300  # of an even sample, 125
 
 
 def test_a_flood_of_labels_that_match_nothing_is_bounded_and_warned_of(caplog):

@@ -215,8 +215,9 @@ class TruthMemory:
         repeats = Repeats(examples)
         doubted = examples.times <= levels.ambiguous_until
         if repeats.are_other_examples() or doubted.any():
-            # Only for these ids is every example kept, whatever its time and its outputs.
-            usable, odds = plain_ranks(examples) >= highest, np.full(len(examples), highest)
+            # Only of these ids is every rival example kept, whatever its time and its outputs.
+            odds = levels_at(starts - within - self._pane - self._early, levels.until)
+            usable = plain_ranks(examples) >= odds
             ambiguous = repeats.closer_than(within, starts)
             if (latest := float(examples.times[ambiguous].max(initial=0))) > levels.ambiguous_until:
                 self._stored.levels.put(0, replace(levels, ambiguous_until=latest))

@@ -17,6 +17,7 @@ LEVELS_PER_HALVING = 8
 # Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
 HEAD_START = 4 * LEVELS_PER_HALVING
 _YOUNG = 1 / 12  # of `within`: examples up to this age, or in the window, are kept alike
+_FRESH = 2  # windows, for which examples are kept alike once their labels are due
 _SPARE = 1 / 16  # of the size, which thinning by age frees, since it rewrites every page
 
 
@@ -43,24 +44,29 @@ class Ranking:
     def levels_to_fit(
         self, ranks: Ints, times: Floats, window: float, ahead: float
     ) -> dict[int, float]:
-        """Each with the time up to which it holds. The lowest holds for a while `ahead`.
-
-        Where reports count as they come, the young examples tell of the present and have few
-        reports yet. So the older ones are thinned more, in inverse proportion to their age.
-        """
+        """Each with the time up to which it holds. The lowest holds for a while `ahead`."""
         if len(ranks) <= self.size:
             return {}
-        latest, within = float(times.max()), self.settings.within
-        young = max(window, _YOUNG * within)
-        if self.labels or not self.settings.only_positives or within <= young:
+        latest = float(times.max())
+        ends = latest - self._thinning_ages(window, latest - float(times.min()))
+        if self.labels or not len(ends):
             return {self.level_to_fit(ranks): latest + ahead}
-        ends = latest - young * np.exp2(
-            np.arange(0, np.log2(within / young), 1 / LEVELS_PER_HALVING)
-        )
         by_age = dict(enumerate([latest + ahead, *ends.tolist()]))
         excess = len(ranks) - int(self.size * (1 - _SPARE))
         least = int(np.partition(ranks - levels_at(times, by_age), excess - 1)[excess - 1]) + 1
         return {least + step: end for step, end in by_age.items() if least + step > 0}
+
+    def _thinning_ages(self, window: float, oldest: float) -> Floats:
+        """At each the level is one higher, so that chances are in inverse proportion to age.
+
+        The examples whose labels have just fallen due tell most of the present. So do the younger
+        ones, where reports count as they come.
+        """
+        ages = _ages_between(self.settings.longest + _FRESH * window, oldest)
+        if not self.settings.only_positives:
+            return ages
+        within = self.settings.within
+        return np.append(_ages_between(max(window, _YOUNG * within), min(within, oldest)), ages)
 
     def _head_start(self, rows: Rows) -> Ints:
         """Any label may be that of a flagged example."""
@@ -68,6 +74,11 @@ class Ranking:
             return np.zeros(len(rows), np.int64)
         flagged = (labels_of(rows.cells) == 1).any(axis=1) | self.labels
         return np.where(flagged, HEAD_START, 0)
+
+
+def _ages_between(least: float, most: float) -> Floats:
+    doublings = np.arange(0, np.log2(max(1, most / least)), 1 / LEVELS_PER_HALVING)
+    return least * np.exp2(doublings)
 
 
 def plain_ranks(rows: Rows) -> Ints:
