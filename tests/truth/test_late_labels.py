@@ -163,7 +163,9 @@ def test_labels_that_have_just_fallen_due_are_kept_most_and_the_audit_stays_fair
             record, labels = traffic.batch(500)
             cluster.send(record)
             cluster.label(labels)
-            found = cluster.step(20 * PANE).classifiers["a"].audited
+            cluster.step(20 * PANE)
+        cluster.send({"outputs": {"a": 0, "b": 0}})
+        found = cluster.step().classifiers["a"].audited
         error = (traffic.outputs[first:, 0] != traffic.truth[first:]).mean()
         gaps.append(found.error - error)
         held.append(found.interval[0] <= error <= found.interval[1])
