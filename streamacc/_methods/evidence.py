@@ -52,6 +52,7 @@ class TrueLabels:
     doubt: Floats = field(default_factory=lambda: _ORDINARY)  # in log chance: by share, by delay
     # On a whole file, the share of the unlabelled examples that are too young to have had labels.
     too_young: Floats = field(default_factory=lambda: _ORDINARY)
+    unrest: Floats = field(default_factory=lambda: _ORDINARY)  # as in `_labels/late/unrest.py`
 
     def __post_init__(self) -> None:
         if self.steps is _IN_THE_CELLS:
@@ -62,6 +63,7 @@ class TrueLabels:
             object.__setattr__(self, "chance", np.ones(len(self)))
             object.__setattr__(self, "doubt", np.zeros((len(self), 2)))
             object.__setattr__(self, "too_young", np.zeros(len(self)))
+            object.__setattr__(self, "unrest", np.ones(len(self)))
 
     @property
     def has_silences(self) -> bool:
@@ -110,6 +112,7 @@ class TrueLabels:
             chance=np.concatenate([part.chance for part in parts]),
             doubt=np.concatenate([part.doubt for part in parts]),
             too_young=np.concatenate([part.too_young for part in parts]),
+            unrest=np.concatenate([part.unrest for part in parts]),
             segments=joined_tags([(part.segments, len(part)) for part in parts]),
         )
 

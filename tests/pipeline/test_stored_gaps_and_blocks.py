@@ -1,7 +1,7 @@
 """A gap in reviews and the traffic of a comparison, as first stored. Never regenerate the sample.
 
-In `reviews`, 30 examples a minute were flagged and 24 confirmed, but for six minutes with no review.
-In `arms`, prompt A had 400 examples that pass at 0.8, B had 200 that pass at 0.4, and 75 have labels.
+In `reviews`, 30 examples a minute were flagged and 24 confirmed, but six minutes had none.
+In `arms`, prompt A had 400 examples that pass at 0.8, B had 200 that pass at 0.4. 75 have labels.
 """
 
 from pathlib import Path

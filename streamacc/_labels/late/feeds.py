@@ -22,6 +22,7 @@ from streamacc._labels.late.matching import Matches
 from streamacc._labels.late.merging import merged
 from streamacc._labels.late.queues import of_absent_flagger, of_unstated_share, without_reports
 from streamacc._labels.late.settling import Settling
+from streamacc._labels.late.unrest import unrest
 from streamacc._labels.rates import ratio
 from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._labels.vetting.feeds import REST, REVIEWS, Vetter
@@ -99,7 +100,7 @@ class Feeds:
             reports = counted & own & self._of_reports
             # They are apart so that weights are even within each.
             each = (rows for rows in (reports & suspected, reports & ~suspected) if rows.any())
-            parts += (merged(self._reports(rows, period), self._within, edges) for rows in each)
+            parts += (self._merged_reports(rows, period, edges) for rows in each)
             too_young = self._too_young(own) if period == _WHOLE_FILE else 0
             found += (replace(part, too_young=np.full(len(part), too_young)) for part in parts)
         return found
@@ -162,6 +163,14 @@ class Feeds:
         no_model = np.zeros((len(examples), len(self._settings.class_names)))
         kind = KINDS[self._settings.kind]
         return DrawnLabels.of(kind, examples, self._truth[rows], chances, no_model)
+
+    def _merged_reports(self, rows: Bools, period: Period, edges: Floats) -> DrawnLabels:
+        labels = merged(self._reports(rows, period), self._within, edges)
+        if period or self._matches.suspicion[rows].any():
+            return labels
+        window, span = self._settings.window.duration, self._settings.audit.span
+        found = unrest(self._matches, self._within, window, span)
+        return replace(labels, unrest=np.full(len(labels), found))
 
     def _reports(self, rows: Bools, period: Period) -> DrawnLabels:
         """A whole file has one figure, in which its young examples must have their full part."""

@@ -6,6 +6,7 @@ counts. That does not depend on their labels, and the examples that are left are
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,16 @@ from streamacc._summaries.cells import Bools, Floats, Ints, coarse, has_output, 
 from streamacc._wire.monitors import UNANSWERED
 
 _TOLERABLE_REUSE = 0.01  # of the examples
+
+
+class Arrivals(NamedTuple):
+    """When the labels of a sample came, and how many each stands for."""
+
+    times: Floats = np.empty(0)
+    weights: Floats = np.empty(0)
+
+
+_NO_ARRIVALS = Arrivals()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,7 @@ class Matches:
     once_positive: Bools  # whether any of its labels was, though a later one may have withdrawn it
     timed: bool = True  # if not, `heard` only stands in for times that nobody recorded
     refusal: Notice | None = None  # why there are none, if the labels cannot be read
+    reports: Arrivals = _NO_ARRIVALS  # of unflagged examples, most of which are not remembered
 
     def __getitem__(self, rows: Bools) -> "Matches":
         if rows.all():

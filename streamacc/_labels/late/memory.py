@@ -15,6 +15,7 @@ from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.late.matching import (
+    Arrivals,
     Matches,
     Repeats,
     is_among,
@@ -232,6 +233,7 @@ class TruthMemory:
         verdicts = held.column(partial(queued, self._settings))[order]
         judged = has_output(examples.cells).any(axis=1) | (not classifiers)
         judged &= queued(self._settings, examples) == verdicts
+        suspected = held.column(suspicion)[order]
         telling = labels[plain_ranks(labels) >= highest]
         return Matches(
             examples.without_departed(),
@@ -242,7 +244,17 @@ class TruthMemory:
             telling.times,
             is_among(telling.tickets, examples.tickets),
             verdicts == 1,
-            held.column(suspicion)[order],
+            suspected,
             judged,
             once_positive(examples, labels),
+            reports=self._reports(labels, examples[suspected > 0]),
         )[usable & ~ambiguous]
+
+    def _reports(self, labels: Rows, flagged: Rows) -> Arrivals:
+        """The labels whose examples would be remembered by now, had they been flagged."""
+        if not self._truth.only_positives:
+            return Arrivals()
+        wait = (self._truth.flagged or self._truth).within + self._pane
+        odds = np.maximum(levels_at(labels.times - wait, self.levels.until) - HEAD_START, 0)
+        own = (plain_ranks(labels) >= odds) & ~is_among(labels.tickets, flagged.tickets)
+        return Arrivals(labels.times[own], np.exp2(odds[own] / LEVELS_PER_HALVING))

@@ -16,7 +16,7 @@ from streamacc._summaries.cells import Floats, Ints, labels_of
 LEVELS_PER_HALVING = 8
 # Where positives are reported they are mostly rare, and precision is learnt from flagged examples.
 HEAD_START = 4 * LEVELS_PER_HALVING
-_YOUNG = 1 / 12  # of `within`: examples up to this age, or in the window, are kept alike
+YOUNG = 1 / 12  # of `within`: examples up to this age, or in the window, are kept alike
 _FRESH = 2  # windows, for which examples are kept alike once their labels are due
 _SPARE = 1 / 16  # of the size, which thinning by age frees, since it rewrites every page
 
@@ -66,7 +66,7 @@ class Ranking:
         if not self.settings.only_positives:
             return ages
         within = self.settings.within
-        return np.append(_ages_between(max(window, _YOUNG * within), min(within, oldest)), ages)
+        return np.append(_ages_between(max(window, YOUNG * within), min(within, oldest)), ages)
 
     def _head_start(self, rows: Rows) -> Ints:
         """Any label may be that of a flagged example."""
@@ -78,7 +78,8 @@ class Ranking:
 
 def _ages_between(least: float, most: float) -> Floats:
     doublings = np.arange(0, np.log2(max(1, most / least)), 1 / LEVELS_PER_HALVING)
-    return least * np.exp2(doublings)
+    ages: Floats = least * np.exp2(doublings)
+    return ages
 
 
 def plain_ranks(rows: Rows) -> Ints:

@@ -106,6 +106,7 @@ class TrainingSet(NamedTuple):
     unseen: float = 0.0  # doublings of age for which there are no labels
     chance: Floats = np.empty(0)  # q, unless it is always 1
     chance_doubt: Floats = np.empty((0, 0))  # of log q: examples × its causes
+    unrest: float = 1.0  # below 1 where the outputs have plainly stood still
 
     def same_as(self, other: "TrainingSet") -> bool:
         mine, theirs = ([*s.patterns, *s.terms, *s[2:]] for s in (self, other))
@@ -135,7 +136,7 @@ class Correction:
         return moves + self.by_class.moves(patterns.labels) if self.by_class else moves
 
     def with_classes(self) -> "Correction":
-        patterns, terms, truth, weight, span, places, doubt, _, chance, _ = self.training
+        patterns, terms, truth, weight, span, places, doubt, _, chance, *_ = self.training
         if not terms.by_class or len(chance):
             return self
         logits = patterns.base + self.moves(patterns, places[span])
@@ -223,7 +224,8 @@ def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats, F
     support = ((past @ score) * solved[:, :, 0]).sum(axis=1) - np.log(np.abs(pivots)).sum(axis=1)
     means = (priors[:, :, :-size] @ solved[:, :, :1]).reshape(len(priors), -1, size)
     covariances = priors[:, -size:, -size:] - across.mT @ solved[:, :, -size:]
-    return support / 2, means, covariances, across.mT @ solved[:, :, 1:-size]
+    support = support / 2 + kernels.log_odds_at(training.unrest)
+    return support, means, covariances, across.mT @ solved[:, :, 1:-size]
 
 
 class _Likelihood:

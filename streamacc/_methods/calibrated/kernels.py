@@ -13,6 +13,8 @@ from streamacc._summaries.cells import Floats
 # The standard deviation of each kind of term, in a change of size 1.
 _SLOPE, _ECHO, _OFFSET, _VOTE, _CLASS_VOTE = 0.4, 2.0, 0.7, 0.7, 2.0
 DRIFT = 0.2  # the size of a change that no label has seen, in one doubling of age
+_PLAIN_MOVE = 0.3  # the size of a change that mostly shows in the outputs
+_CALMING = 5  # the chance of such a change goes by this power of their unrest
 
 
 class _Kernel(NamedTuple):
@@ -42,6 +44,13 @@ STILL = 0
 LIVELY = 1  # loose enough to follow any labels, and so a fair place to expand their likelihood
 LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
+
+
+def log_odds_at(unrest: float) -> Floats:
+    """What it adds to each kernel's log chance that the outputs have moved so little."""
+    moves = np.array([kernel.moving >= _PLAIN_MOVE for kernel in _KERNELS])
+    odds: Floats = moves * _CALMING * np.log(unrest)
+    return odds
 
 
 def covariances(

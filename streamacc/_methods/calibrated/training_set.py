@@ -86,6 +86,9 @@ class AgedLabels:
         patterns = self.patterns.take(rows)
         weight = _worth(labels.weight, labels.count, span, _surprises(labels, patterns, span))
         training = TrainingSet(patterns, terms, labels.truth, weight, span, places, doubt, lag)
+        if among is None:  # the domain's outputs would hide a move in one segment
+            unrest = float(labels.unrest.min(initial=1))
+            training = training._replace(unseen=lag * unrest**2, unrest=unrest)
         if (labels.chance < 1).any():
             return training._replace(chance=labels.chance, chance_doubt=labels.doubt)
         return training
