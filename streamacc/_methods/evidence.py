@@ -62,8 +62,8 @@ class TrueLabels:
             object.__setattr__(self, "count", np.ones(len(self)))
             object.__setattr__(self, "chance", np.ones(len(self)))
             object.__setattr__(self, "doubt", np.zeros((len(self), 2)))
-            object.__setattr__(self, "too_young", np.zeros(len(self)))
-            object.__setattr__(self, "unrest", np.ones(len(self)))
+            object.__setattr__(self, "too_young", np.broadcast_to(0.0, len(self)))
+            object.__setattr__(self, "unrest", np.broadcast_to(1.0, len(self)))
 
     @property
     def has_silences(self) -> bool:

@@ -160,7 +160,7 @@ class Feeds:
 
     def _drawn(self, rows: Bools) -> DrawnLabels:
         examples, chances = self._matches.examples[rows], self._matches.chances[rows]
-        no_model = np.zeros((len(examples), len(self._settings.class_names)))
+        no_model = np.broadcast_to(0.0, (len(examples), len(self._settings.class_names)))
         kind = KINDS[self._settings.kind]
         return DrawnLabels.of(kind, examples, self._truth[rows], chances, no_model)
 

@@ -175,10 +175,12 @@ def _contrast(
     values: Floats, weights: Floats, first: Ints, last: Ints, usual: Bools
 ) -> tuple[Floats, Floats, Floats]:
     """The mean in each stretch, that of the `usual` rows outside, and the z of their difference."""
-    terms = np.array([weights * values, weights])
-    sums, usual_sums = (np.pad(t.cumsum(axis=1), ((0, 0), (1, 0))) for t in (terms, terms * usual))
-    inside = sums[:, last] - sums[:, first]
-    outside = usual_sums[:, -1:] - usual_sums[:, last] + usual_sums[:, first]
+    inside, outside = [], []
+    for terms in weights * values, weights:
+        sums = np.append(0, terms.cumsum())
+        inside.append(sums[last] - sums[first])
+        np.cumsum(terms * usual, out=sums[1:])
+        outside.append(sums[-1] - sums[last] + sums[first])
     spread = ((weights * (values - np.average(values, weights=weights))) ** 2).sum()
     theirs, others = ratio(*inside), ratio(*outside)
     precision = ratio(inside[1] * outside[1], spread).clip(0)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamacc._labels.sample import DrawnLabels
 from streamacc._summaries.cells import Floats
@@ -18,14 +19,7 @@ def merged(labels: DrawnLabels, within: float, edges: Floats) -> DrawnLabels:
 
     If the silences still take too many rows, the small ones are sampled. Every report is kept.
     """
-    age = (labels.time[-1] - labels.time) / (_YOUNGEST * within)
-    stage = (_AGES_PER_DOUBLING * np.log2(1 + age)).astype(np.int64)
-    chance = (labels.chance / _CHANCE_STEP + 1e-9).astype(np.int64)
-    key = np.zeros(len(labels), np.uint64)
-    times = stage, np.searchsorted(edges, labels.time), chance
-    for column in labels.truth, *times, *labels.cells.T, *labels.steps.T, *labels.segments.values():
-        key = (key ^ key >> 29) * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)
-    _, first, row, count = np.unique(key, True, True, True)
+    _, first, row, count = np.unique(_keys(labels, within, edges), True, True, True)
 
     def mean(values: Floats) -> Floats:
         means: Floats = np.bincount(row, values) / count
@@ -43,3 +37,15 @@ def merged(labels: DrawnLabels, within: float, edges: Floats) -> DrawnLabels:
         doubt=np.column_stack([mean(each) for each in labels.doubt.T]),
         tickets=~rows.tickets,  # those of no example, since a row is of many
     )[~sampled | (luck * least < count)]
+
+
+def _keys(labels: DrawnLabels, within: float, edges: Floats) -> NDArray[np.uint64]:
+    """Hashes, which are the same for the examples of one row."""
+    age = (labels.time[-1] - labels.time) / (_YOUNGEST * within)
+    stage = (_AGES_PER_DOUBLING * np.log2(1 + age)).astype(np.int64)
+    chance = (labels.chance / _CHANCE_STEP + 1e-9).astype(np.int64)
+    key = np.zeros(len(labels), np.uint64)
+    times = stage, np.searchsorted(edges, labels.time), chance
+    for column in labels.truth, *times, *labels.cells.T, *labels.steps.T, *labels.segments.values():
+        key = (key ^ key >> 29) * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)
+    return key
