@@ -157,6 +157,7 @@ def megabytes() -> tuple[float, float]:
     This traffic fills the sample of each stage, so that more would add only the simulation's own.
     """
     days = CASES[0].within + 2
+    list(CASES[0].watched().watch(Fraud(2000).days(2)))  # makes the tables that all domains share
     watching = CASES[0].watched().watch(Fraud(100_000).days(days))
     tracemalloc.start()
     for _ in islice(watching, days - 1):
