@@ -15,6 +15,7 @@ from streamacc._config.config import Config
 from streamacc._config.monitors import TruthSettings
 from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
 from streamacc._labels.late.matching import (
+    Arrivals,
     Matches,
     Repeats,
     is_among,
@@ -215,8 +216,9 @@ class TruthMemory:
         repeats = Repeats(examples)
         doubted = examples.times <= levels.ambiguous_until
         if repeats.are_other_examples() or doubted.any():
-            # Only for these ids is every example kept, whatever its time and its outputs.
-            usable, odds = plain_ranks(examples) >= highest, np.full(len(examples), highest)
+            # Only of these ids is every rival example kept, whatever its time and its outputs.
+            odds = levels_at(starts - within - self._pane - self._early, levels.until)
+            usable = plain_ranks(examples) >= odds
             ambiguous = repeats.closer_than(within, starts)
             if (latest := float(examples.times[ambiguous].max(initial=0))) > levels.ambiguous_until:
                 self._stored.levels.put(0, replace(levels, ambiguous_until=latest))
@@ -231,6 +233,7 @@ class TruthMemory:
         verdicts = held.column(partial(queued, self._settings))[order]
         judged = has_output(examples.cells).any(axis=1) | (not classifiers)
         judged &= queued(self._settings, examples) == verdicts
+        suspected = held.column(suspicion)[order]
         telling = labels[plain_ranks(labels) >= highest]
         return Matches(
             examples.without_departed(),
@@ -241,7 +244,17 @@ class TruthMemory:
             telling.times,
             is_among(telling.tickets, examples.tickets),
             verdicts == 1,
-            held.column(suspicion)[order],
+            suspected,
             judged,
             once_positive(examples, labels),
+            reports=self._reports(labels, examples[suspected > 0]),
         )[usable & ~ambiguous]
+
+    def _reports(self, labels: Rows, flagged: Rows) -> Arrivals:
+        """The labels whose examples would be remembered by now, had they been flagged."""
+        if not self._truth.only_positives:
+            return Arrivals()
+        wait = (self._truth.flagged or self._truth).within + self._pane
+        odds = np.maximum(levels_at(labels.times - wait, self.levels.until) - HEAD_START, 0)
+        own = (plain_ranks(labels) >= odds) & ~is_among(labels.tickets, flagged.tickets)
+        return Arrivals(labels.times[own], np.exp2(odds[own] / LEVELS_PER_HALVING))
