@@ -9,9 +9,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.datasets import NELL_THRESHOLD, score_cells
+from benchmarks.datasets import NELL_THRESHOLD
+from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import KafkaSettings
 from streamacc._kafka.clients.reader import latest_values
+from streamacc._kinds import KINDS
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Message, Part
 from streamacc._wire.framing import unpack
@@ -52,7 +54,7 @@ def join_through_a_kill(broker, folder, paths, seed=0):
         tables = deployment.stored_tables()
         for name, rows in forms.items():
             assert figures_in(estimates[name]) == figures(CLASSIFIERS, rows >= NELL_THRESHOLD), name
-            assert tables[name] == Table.of(CLASSIFIERS, score_cells(rows, NELL_THRESHOLD)), name
+            assert tables[name] == Table.of(CLASSIFIERS, _cells(rows)), name
     return sum(map(len, scores.values()))
 
 
@@ -86,7 +88,7 @@ class _Joining(Deployment):
             subprocess.run([*kcat, *options, "-t", self._split[number]], input=lines, check=True)
 
     def stored_tables(self):
-        """Each domain's patterns, confidence bins and all, as the counts topic holds them."""
+        """Each domain's patterns, scores and all, as the counts topic holds them."""
         kafka = KafkaSettings(bootstrap_servers=(self.broker.bootstrap,))
         partitions = range(self.config["kafka"]["partitions"])
         parts = defaultdict(list)
@@ -99,6 +101,11 @@ class _Joining(Deployment):
 def _scores(path):
     rows = csv.DictReader(path.read_text().splitlines())
     return np.array([[float(row[name]) for name in CLASSIFIERS] for row in rows])
+
+
+def _cells(rows):
+    reader = KINDS["classes"].reader(DomainSettings(threshold=NELL_THRESHOLD), "any")
+    return np.column_stack([reader.read_all(column) for column in rows.T])
 
 
 def _wide(domain, rows):

@@ -10,7 +10,7 @@ from tests.support.stream import Stream, batch
 
 
 def label(stream, domain, id_):
-    value = json.dumps({"domain": domain, "id": id_, "label": 1}).encode()
+    value = json.dumps({"domain": domain, "id": id_, "label": id_ % 2}).encode()
     stream.pipeline.read_label(Incoming("labels", 0, 0, stream.now * 1000, value), stream.now)
 
 

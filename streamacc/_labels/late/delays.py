@@ -15,7 +15,6 @@ import numpy as np
 from streamacc._labels.rates import ratio
 from streamacc._summaries.cells import Floats
 
-_FEWEST_OVERDUE = 3  # labels, which alone can show the longest delays
 _OLD, _FEWEST_OLD = 0.75, 10  # an age, as a share of `within`, and the labels of examples past it
 _MOST_LABELS = 2000
 _PAUSE = 0.02  # of `within`: a silence this long parts two deliveries
@@ -32,7 +31,8 @@ class Delays:
     def __init__(self, times: Floats, heard: Floats, within: float, now: float) -> None:
         overdue, pause = times <= now - within, _PAUSE * within
         old = times <= now - _OLD * within
-        self.is_whole = bool(overdue.sum() >= _FEWEST_OVERDUE and old.sum() >= _FEWEST_OLD)
+        # Only overdue examples can show the longest delays.
+        self.is_whole = bool(overdue.any() and old.sum() >= _FEWEST_OLD)
         moments = np.append(-math.inf, np.unique(heard))
         resumed = np.flatnonzero(np.diff(moments) > pause)
         last = resumed[np.searchsorted(moments[resumed + 1], heard, "right") - 1]
