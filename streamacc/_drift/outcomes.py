@@ -104,8 +104,13 @@ def surety(before: Outcomes, after: Outcomes, mix: Floats, loss: Floats) -> Floa
     bearing = _shares(mix * reach * (sizes > 0).all(axis=0))  # of each class on the mean
     shares = np.array([before.by_class, after.by_class])
     pooled = _shares((shares * sizes[..., None]).sum(axis=0))
-    spread = (pooled * loss**2).sum(axis=-1) - (pooled * loss).sum(axis=-1) ** 2
-    variances = (bearing**2 * spread / sizes.clip(_TINY)).sum(axis=-1).clip(_TINY)
+    spread = pooled * (loss - (pooled * loss).sum(axis=-1, keepdims=True)) ** 2
+    totals = np.array([before.weight, after.weight]).sum(axis=-1).clip(_TINY)
+    noise = np.maximum(
+        spread.sum(axis=-1) / sizes.clip(_TINY),
+        (spread * _weights_of_one(before, after)).sum(axis=-1) / totals,
+    )
+    variances = (bearing**2 * noise).sum(axis=-1).clip(_TINY)
     means = (bearing * (shares * loss).sum(axis=-1)).sum(axis=-1).clip(0, 1)
 
     common = np.average(means, axis=0, weights=1 / variances)
@@ -121,6 +126,21 @@ def surety(before: Outcomes, after: Outcomes, mix: Floats, loss: Floats) -> Floa
     root = np.sqrt(2 * (trials * divergence).sum(axis=0).clip(0))
     z: Floats = np.sign(means[1] - means[0]) * root
     return z
+
+
+def _weights_of_one(before: Outcomes, after: Outcomes) -> Floats:
+    """What one example of each class and outcome weighs on either side, even if none has come.
+
+    Examples are sampled by their outputs, so the other classes show that. The other side shows
+    what a class adds to it, as when only some positives are reported.
+    """
+    weight, squares = np.array([[each.weight, each.squares] for each in (before, after)]).swapaxes(
+        0, 1
+    )
+    own = squares / weight.clip(_TINY)
+    usual = squares.sum(axis=-2, keepdims=True) / weight.sum(axis=-2, keepdims=True).clip(_TINY)
+    beyond = (own / usual.clip(_TINY) * (weight > 0))[::-1].clip(1)
+    return np.where(weight > 0, np.maximum(own, usual), usual * beyond)
 
 
 def surety_above(limit: float, after: Outcomes, mix: Floats, loss: Floats) -> Floats:

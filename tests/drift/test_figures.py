@@ -255,3 +255,14 @@ def test_luck_is_no_surer_than_a_normal_tail_allows_however_few_the_mistakes(lab
         for size in (20 * labels, labels)
     )
     assert (surety(before, after, mix, 1 - np.eye(2)) > 3.1).mean() < 0.002
+
+
+@pytest.mark.parametrize("reported", [1, 0.3])
+def test_a_baseline_is_not_flawless_because_its_few_heavy_examples_were_right(reported):
+    """One unflagged example in 16 is remembered, and only a share of the missed is reported."""
+    rng, mix = np.random.default_rng(0), np.array([0.985, 0.015])
+    weights = np.array([[16, 1], [16 / reported, 1]])
+    chances = mix[:, None] * [[0.87, 0.13], [0.16, 0.84]] / weights
+    counts = (rng.poisson(size * chances, (20_000, 2, 2)) for size in (20_000, 500_000))
+    before, after = (Outcomes(each * weights, each * weights**2) for each in counts)
+    assert (surety(before, after, mix, np.array([[0, 0], [1.0, 0]])) > 3.1).mean() < 0.002
