@@ -140,7 +140,8 @@ def _weights_of_one(before: Outcomes, after: Outcomes) -> Floats:
     own = squares / weight.clip(_TINY)
     usual = squares.sum(axis=-2, keepdims=True) / weight.sum(axis=-2, keepdims=True).clip(_TINY)
     beyond = (own / usual.clip(_TINY) * (weight > 0))[::-1].clip(1)
-    return np.where(weight > 0, np.maximum(own, usual), usual * beyond)
+    weights: Floats = np.where(weight > 0, np.maximum(own, usual), usual * beyond)
+    return weights
 
 
 def surety_above(limit: float, after: Outcomes, mix: Floats, loss: Floats) -> Floats:
