@@ -19,6 +19,7 @@ from streamacc._methods.registry import METHODS
 from streamacc._summaries.cells import ABSENT, labels_of
 from streamacc._summaries.key import linked_column
 from streamacc._summaries.table import Table, aligned
+from tests.support.assessing import solved_alone
 from tests.support.simulate import simulate
 
 BAYESIAN = ("ee", "cee", "hcee")
@@ -40,7 +41,7 @@ def solve(method, family, seed=0):
     found, options = METHODS[method], Options(seed=seed)
     if found.solve_family:
         return found.solve_family(family, options)
-    return [found.solve_domain(problem, options) for problem in family.problems]
+    return [solved_alone(method, problem, options) for problem in family.problems]
 
 
 def family_of(domains):

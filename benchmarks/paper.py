@@ -15,6 +15,7 @@ from streamacc._methods.contract import Family, Options, Refusal, Solution
 from streamacc._methods.paper.fit import SplitState
 from streamacc._methods.registry import find_method
 from streamacc._summaries.cells import labels_of
+from tests.support.assessing import solved_alone
 from tests.support.simulate import simulate
 
 EVERY = (
@@ -63,7 +64,7 @@ def solved(method, domains, **settings):
         return
     for problem in problems:
         try:
-            yield found.solve_domain(problem, options)
+            yield solved_alone(method, problem, options)
         except Refusal as refusal:
             yield refusal
 

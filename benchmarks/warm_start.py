@@ -6,6 +6,7 @@ python -m benchmarks.warm_start
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 from rich.console import Console
@@ -16,7 +17,7 @@ from benchmarks.datasets import load
 from streamacc._config.config import parse_config
 from streamacc._estimating.assess import DomainWindow, assess
 from streamacc._methods.contract import Options
-from streamacc._methods.registry import find_method
+from tests.support.assessing import solved_alone
 
 PANES = 60
 SLIDES = 5
@@ -41,7 +42,7 @@ def timed(call, *arguments):
 
 def compare(method, domains):
     """Mean cold and warm times, the share of solves that stayed warm, and the largest gap."""
-    solve, options, rows = find_method(method).solve_domain, Options(), []
+    solve, options, rows = partial(solved_alone, method), Options(), []
     for domain in domains:
         first, *later = windows(domain)
         warm = solve(first.problem, options)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from streamacc._config.config import Config
 from streamacc._counting.intake import Clock
 from streamacc._counting.run import Run
+from streamacc._estimating.assess import MOST_FAMILIES
 from streamacc._estimating.board import Board, DomainView, Publication, Silence
 from streamacc._estimating.owner import Owner
 from streamacc._records.decoding import json_decoder
@@ -56,8 +57,9 @@ class LocalPipeline:
         """Estimate from all that has been read. At the `final` refresh, joins wait no longer."""
         self._commit(now, math.inf if final else now)
         published = Publication()
-        for family in sorted(self._owner.families()):
-            refresh = self._owner.refresh(family, now, self._timer)
+        families = sorted(self._owner.families())
+        for first in range(0, len(families), MOST_FAMILIES):
+            refresh = self._owner.refresh(families[first : first + MOST_FAMILIES], now, self._timer)
             refresh.record_in(self._board, self._telemetry)
             published.merge(refresh)
         return published

@@ -12,6 +12,7 @@ PARTS = (
     "release",
     "formats",
     "scale",
+    "refresh",
     "many",
     "solvers",
     "files",

@@ -11,7 +11,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings
 from streamacc._config.sections import Limits
-from streamacc._estimating.assess import DomainWindow, assess
+from streamacc._estimating.assess import MOST_FAMILIES, DomainWindow, assess
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.finish import finish
 from streamacc._labels.audit.sheet import SheetRows
@@ -66,7 +66,7 @@ def estimated(
     """Each domain as it is done. A `period` may use the labels of the examples before its end."""
     start, end = period or (-math.inf, math.inf)
     after = math.nextafter(start, -math.inf)
-    families: dict[str, dict[str, DomainWindow]] = {}
+    families: dict[str, list[DomainWindow]] = {}
     for window in windows:
         rows, feeds = sheets.get(window.domain), late.get(window.domain)
         if rows or feeds:
@@ -77,10 +77,13 @@ def estimated(
             if period:
                 evidence = replace(evidence, start=after, end=end, duration=end - start)
             window = replace(window, evidence=evidence)
-        families.setdefault(config.family(window.domain), {})[window.domain] = window
-    for family, members in families.items():
-        assessed = assess([*members.values()], config, *clock, linked.get(family))
-        for domain, found in assessed.items():
+        family = config.family(window.domain)
+        window = replace(window, family=family, linked=linked.get(family))
+        families.setdefault(family, []).append(window)
+    ordered = [*families.values()]
+    for first in range(0, len(ordered), MOST_FAMILIES):
+        members = {w.domain: w for each in ordered[first : first + MOST_FAMILIES] for w in each}
+        for domain, found in assess([*members.values()], config, *clock).items():
             table, settings = members[domain].table, config.domain(domain)
             solution, report = found[0].solution, None
             if rows := sheets.get(domain):

@@ -1,25 +1,23 @@
-"""Runs the methods on a family's windows, and writes down what each of them found."""
+"""Runs the methods on the windows of many domains, and writes down what each of them found."""
 
-import logging
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-
-import numpy as np
 
 from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
 from streamacc._config.domain import DomainSettings
 from streamacc._estimating.names import unknown_classifiers
 from streamacc._estimating.recorder import Recorder
+from streamacc._estimating.solving import batches, failure, solve
 from streamacc._estimating.unreviewed import Unreviewed
 from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
 from streamacc._labels.comparing.plan import arms_of
+from streamacc._methods.batches import grouped
 from streamacc._methods.checks import Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
     Method,
-    Options,
     Outcome,
     Problem,
     Refusal,
@@ -35,7 +33,7 @@ from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, largest
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.framing import MOST_BYTES
 
-log = logging.getLogger(__name__)
+MOST_FAMILIES = 250  # to assess at once: more would be no quicker, and would hold more memory
 
 # In a record's JSON, which must fit one Kafka message however wide the ensemble.
 _FIGURES_BYTES, _SEGMENT_BYTES = 220, 400
@@ -51,7 +49,9 @@ class DomainWindow:
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
     evidence: Evidence = field(default_factory=Evidence)  # the config's reference is added to it
     elsewhere: Container[str] = ()  # classifiers that some domain is known to have
-    linked_warnings: tuple[Notice, ...] = ()  # from counting its family's linked table
+    family: str = ""
+    linked: Table | None = None  # its family's outputs, joined by example id
+    linked_warnings: tuple[Notice, ...] = ()  # from counting those
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,26 +70,30 @@ class Assessment:
 
 
 def assess(
-    windows: Sequence[DomainWindow],
-    config: Config,
-    time: datetime,
-    timer: Callable[[], float],
-    linked: Table | None = None,
+    windows: Sequence[DomainWindow], config: Config, time: datetime, timer: Callable[[], float]
 ) -> dict[str, list[Assessment]]:
-    """Assess the domains of one family, each by its methods in their order. Never raises."""
+    """Assess the domains of whole families, each by its methods in their order."""
     cases = [_Case(window, config, time) for window in windows]
     wanted = dict.fromkeys(named for case in cases for named in case.methods.items())
     for name, method in sorted(wanted, key=lambda named: named[1].uses_evidence):
-        admitted = [case for case in cases if case.admits(name, method)]
-        batches = [admitted] if method.solve_family else [[case] for case in admitted]
-        for batch in filter(None, batches):
-            family = Family(tuple(case.problem_for(name) for case in batch), config.logic, linked)
+        admitted = {case.problem_for(name): case for case in cases if case.admits(name, method)}
+        for together in _solved_together(method, admitted, config):
             started = timer()
-            outcomes = _solve(name, method, family, config.estimation)
-            seconds = (timer() - started) / len(batch)
-            for case, outcome in zip(batch, outcomes, strict=True):
-                case.conclude(name, outcome, seconds)
+            outcomes = solve(name, method, together, config.estimation)
+            seconds = (timer() - started) / len(outcomes)
+            for problem, outcome in zip(together.problems, outcomes, strict=True):
+                admitted[problem].conclude(name, outcome, seconds)
     return {case.window.domain: case.assessments() for case in cases}
+
+
+def _solved_together(
+    method: Method, cases: Mapping[Problem, "_Case"], config: Config
+) -> list[Family]:
+    if method.solve_family:
+        families = grouped(cases, lambda problem: cases[problem].window.family)
+        return [Family(tuple(f), config.logic, cases[f[0]].window.linked) for f in families]
+    together = batches([*cases]) if method.solve_batch else ([problem] for problem in cases)
+    return [Family(tuple(problems)) for problems in together]
 
 
 class _Case:
@@ -126,7 +130,7 @@ class _Case:
             if not self._screening.refusal and (refusal := misread(table, self._warnings)):
                 self._screening = replace(self._screening, refusal=refusal)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
-            self._screening = Screening(_failure("screening", fault, [self._problem]))
+            self._screening = Screening(failure("screening", fault, [self._problem]))
             self._witnesses = None
         self.methods: dict[str, Method] = {}
         self._found: dict[str, Assessment] = {}
@@ -173,7 +177,7 @@ class _Case:
             except Refusal as refusal:
                 outcome = refusal
             except Exception as fault:  # noqa: BLE001 - as above
-                outcome = _failure(name, fault, [self._problem])
+                outcome = failure(name, fault, [self._problem])
         estimate = self._recorder.refused(
             name, outcome, warnings + self._screening.warnings, segments
         )
@@ -264,46 +268,3 @@ def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentK
 def _derived_before(window: DomainWindow) -> set[str]:
     solutions = window.previous.values()
     return {name for s in solutions for name in s.classifiers if name not in s.fit.classifiers}
-
-
-def _failure(step: str, fault: Exception, problems: Sequence[Problem]) -> Refusal:
-    domains = ", ".join(problem.domain for problem in problems[:5])
-    log.error("%s failed on %s", step, domains, exc_info=fault)
-    return Refusal("failed", f"{step} failed with {type(fault).__name__}; see the log")
-
-
-def _solve(name: str, method: Method, family: Family, options: Options) -> Sequence[Outcome]:
-    """An outcome for each problem. A fault in one domain costs the others only a second solve."""
-    try:
-        return _checked_outcomes(method, family, options)
-    except Refusal as refusal:
-        return [refusal] * len(family.problems)
-    except Exception as fault:  # noqa: BLE001 - it is logged, and becomes a status
-        failure = _failure(name, fault, family.problems)
-    if len(family.problems) == 1:
-        return [failure]
-    alone = [_solve(name, method, replace(family, problems=(p,)), options) for p in family.problems]
-    sound = tuple(
-        problem
-        for problem, (outcome,) in zip(family.problems, alone, strict=True)
-        if isinstance(outcome, Solution) or outcome.status != "failed"
-    )
-    outcomes: dict[Problem, Outcome] = {}
-    if 0 < len(sound) < len(family.problems):
-        solved = _solve(name, method, replace(family, problems=sound), options)
-        outcomes = dict(zip(sound, solved, strict=True))
-    return [outcomes.get(problem, failure) for problem in family.problems]
-
-
-def _checked_outcomes(method: Method, family: Family, options: Options) -> Sequence[Outcome]:
-    outcomes: Sequence[Outcome] = ()
-    if method.solve_family:
-        outcomes = method.solve_family(family, options)
-    elif method.solve_domain:
-        outcomes = [method.solve_domain(problem, options) for problem in family.problems]
-    for found in outcomes:
-        if isinstance(found, Solution):
-            arrays = found.error, found.stderr, found.posterior, found.joint_error
-            if not all(np.isfinite(array).all() for array in arrays if array is not None):
-                raise ArithmeticError("the solution holds a number that is not finite")
-    return outcomes

@@ -1,7 +1,7 @@
 """What an owner has to show: views for whoever displays them, and records for the topics."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -182,10 +182,11 @@ class Publication:
 
 @dataclass(slots=True)
 class Refresh(Publication):
-    """The outcome of refreshing one family, with what only this process needs to know of it."""
+    """The outcome of refreshing some families, with what only this process needs to know of it."""
 
     shown: dict[str, DomainView | None] = field(default_factory=dict)  # None: no longer shown
     solves: list[tuple[str, float]] = field(default_factory=list)  # methods and seconds
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by family
     answers: Counter[str] = field(default_factory=Counter)  # by outcome
 
     def record_in(self, board: Board, telemetry: Telemetry) -> None:

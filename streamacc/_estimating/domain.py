@@ -105,8 +105,8 @@ class OwnedDomain:
             degraded=(culprit,) if culprit else (),
         )
 
-    def needs_solving(self, view: WindowView, sparing: bool) -> bool:
-        return not self._last.stands(view.table, self._evidence, sparing)
+    def needs_solving(self, view: WindowView) -> bool:
+        return not self._last.stands(view.table, self._evidence)
 
     def to_assess(self, view: WindowView) -> DomainWindow:
         return DomainWindow(

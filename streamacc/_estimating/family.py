@@ -1,12 +1,11 @@
 """The domains that are refreshed together. Most families are one domain."""
 
 import logging
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from streamacc._config.config import Config
-from streamacc._estimating.assess import assess
+from streamacc._estimating.assess import Assessment, DomainWindow
 from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Coverage
 from streamacc._estimating.domain import OwnedDomain
@@ -24,12 +23,14 @@ class OwnedFamily:
     """Only one thread at a time may use it."""
 
     def __init__(self, config: Config, name: str, heard: Container[str] = ()) -> None:
-        self._heard = heard
+        self._name, self._heard = name, heard
         self.domains: dict[str, OwnedDomain] = {}
         self._config = config
         self._linked = (
             PaneWindow(config, TableKey(name, linked=True)) if config.linked_domains(name) else None
         )
+        self._views: dict[OwnedDomain, WindowView] = {}
+        self._seen_linked: Table | None = None
         self._solved_linked: Table | None = None
         # A commit is sent, is read, and vouches for the commit before it.
         self._grace = 3 * config.kafka.commit_interval + 5
@@ -46,32 +47,40 @@ class OwnedFamily:
             elif self._linked is not None and isinstance(message, Part):
                 self._linked.add(message, now)
 
-    def refresh(
+    def stale_windows(self, coverage: Callable[[str], Coverage], now: float) -> list[DomainWindow]:
+        """Sum each domain's window, and give those that need a solve before `publish`."""
+        latest = now + self._config.limits.future
+        self._views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
+        self._seen_linked, doubts = self._linked_counts(now, latest)
+        for domain, view in self._views.items():
+            domain.gather_evidence(view, coverage(domain.name).until, now)
+        return [
+            replace(
+                domain.to_assess(self._views[domain]),
+                elsewhere=self._heard,
+                family=self._name,
+                linked=self._seen_linked,
+                linked_warnings=doubts,
+            )
+            for domain in self._stale()
+        ]
+
+    def publish(
         self,
+        solved: Mapping[str, Sequence[Assessment]],
         coverage: Callable[[str], Coverage],
         now: float,
-        timer: Callable[[], float],
         out: Refresh,
-        sparing: bool,
     ) -> None:
-        latest = now + self._config.limits.future
-        views = {domain: domain.window.view(now, latest) for domain in self.domains.values()}
-        linked, doubts = self._linked_counts(now, latest)
+        self._solved_linked = self._seen_linked
+        views, self._views = self._views, {}
         for domain, view in views.items():
-            domain.gather_evidence(view, coverage(domain.name).until, now)
-        if stale := self._stale(views, linked, sparing):
-            windows = [
-                replace(d.to_assess(views[d]), elsewhere=self._heard, linked_warnings=doubts)
-                for d in stale
-            ]
-            time = datetime.fromtimestamp(now, UTC)
-            found = assess(windows, self._config, time, timer, linked)
-            for domain in stale:
-                domain.accept(views[domain], found[domain.name])
-                estimates = [assessment.estimate for assessment in found[domain.name]]
-                out.solves += [(e.method, e.solver.seconds) for e in estimates if e.solver]
-        self._solved_linked = linked
-        for domain, view in views.items():
+            if found := solved.get(domain.name):
+                domain.accept(view, found)
+                estimates = (assessment.estimate for assessment in found)
+                solves = [(e.method, e.solver.seconds) for e in estimates if e.solver]
+                out.solves += solves
+                out.seconds[self._name] += sum(seconds for _, seconds in solves)
             known = coverage(domain.name)
             try:
                 domain.publish(
@@ -88,12 +97,11 @@ class OwnedFamily:
         view = self._linked.view(now, latest)
         return view.table, view.warnings
 
-    def _stale(
-        self, views: dict[OwnedDomain, WindowView], linked: Table | None, sparing: bool
-    ) -> list[OwnedDomain]:
+    def _stale(self) -> list[OwnedDomain]:
         """Unchanged counts need no new solve, unless a method ties them to counts that changed."""
-        changed = [domain for domain, view in views.items() if domain.needs_solving(view, sparing)]
-        if len(changed) == len(views) or (not changed and linked is self._solved_linked):
+        views, same_links = self._views, self._seen_linked is self._solved_linked
+        changed = [domain for domain, view in views.items() if domain.needs_solving(view)]
+        if len(changed) == len(views) or (not changed and same_links):
             return changed
         return [domain for domain in views if domain in changed or self._coupled(domain.name)]
 

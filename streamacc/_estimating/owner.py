@@ -3,12 +3,16 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 
 from streamacc._config.config import Config
 from streamacc._config.domain import unversioned
 from streamacc._errors import ConfigError
+from streamacc._estimating.assess import Assessment, DomainWindow, assess
 from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Completeness, Coverage
 from streamacc._estimating.family import OwnedFamily
@@ -18,7 +22,7 @@ from streamacc._wire.state import Published, State, StateKey
 
 log = logging.getLogger(__name__)
 
-MANY_DOMAINS = 200  # past which one is solved again only once it has moved by more than noise
+_FAULT = "could not refresh %r; the other domains go on"
 
 
 class Owner:
@@ -90,31 +94,58 @@ class Owner:
             domains = self._families[name].domains.values() if name in self._families else ()
             return sum(domain.window.cells for domain in domains)
 
-    def refresh(self, name: str, now: float, timer: Callable[[], float]) -> Refresh:
+    def refresh(self, names: Sequence[str], now: float, timer: Callable[[], float]) -> Refresh:
+        """Sum the windows of these families, solve all that have changed at once, and publish."""
         with self._lock:
-            family = self._family(name)
-            inbox = self._inboxes.pop(name, {})
-            coverage = self._coverage_of(self._partition(name))
-
-        def coverage_of(domain: str) -> Coverage:
-            if (missed := self._missed_until.get(domain, 0)) <= coverage.since:
-                return coverage
-            return replace(coverage, since=missed, why="limits.domains may have kept counts out")
-
-        out = Refresh()
-        family.absorb(inbox.values(), now, out)
-        before = set(family.domains)
-        family.refresh(coverage_of, now, timer, out, sparing=len(self._admitted) > MANY_DOMAINS)
+            families = {name: self._family(name) for name in names}
+            inboxes = {name: self._inboxes.pop(name, {}) for name in names}
+            covered = {name: self._coverage_of(self._partition(name)) for name in names}
+        coverage = {name: partial(self._coverage_in, known) for name, known in covered.items()}
+        out, stale = Refresh(), dict[str, list[DomainWindow]]()
+        for name, family in families.items():
+            with _by_itself(name, timer, out):
+                family.absorb(inboxes[name].values(), now, out)
+                stale[name] = family.stale_windows(coverage[name], now)
+        solved = self._solved(stale, datetime.fromtimestamp(now, UTC), timer)
+        before = {name: set(family.domains) for name, family in families.items()}
+        for name, found in solved.items():
+            with _by_itself(name, timer, out):
+                families[name].publish(found, coverage[name], now, out)
         with self._lock:
             self._admitted -= {domain for domain, estimates in out.shown.items() if not estimates}
-            for domain in before - family.domains.keys():
-                self._admitted.discard(domain)
-                self._waiting.discard(domain)
-                self._family_of.pop(domain, None)
-                self._missed_until.pop(domain, None)
-            if not (family.domains or name in self._inboxes or self._config.linked_domains(name)):
-                del self._families[name]
+            for name, domains in before.items():
+                self._forget(name, domains - families[name].domains.keys())
         return out
+
+    def _solved(
+        self, stale: Mapping[str, list[DomainWindow]], time: datetime, timer: Callable[[], float]
+    ) -> dict[str, Mapping[str, list[Assessment]]]:
+        """For each family that is without fault, assessments that include those of its domains."""
+        try:
+            windows = [window for each in stale.values() for window in each]
+            return dict.fromkeys(stale, assess(windows, self._config, time, timer))
+        except Exception:
+            if len(stale) == 1:
+                log.exception(_FAULT, *stale)
+                return {}
+        alone = (self._solved({name: windows}, time, timer) for name, windows in stale.items())
+        return {name: found for each in alone for name, found in each.items()}
+
+    def _coverage_in(self, partition: Coverage, domain: str) -> Coverage:
+        if (missed := self._missed_until.get(domain, 0)) <= partition.since:
+            return partition
+        return replace(partition, since=missed, why="limits.domains may have kept counts out")
+
+    def _forget(self, name: str, finished: set[str]) -> None:
+        """Some domains of a family, and the family itself if nothing is left of it."""
+        for domain in finished:
+            self._admitted.discard(domain)
+            self._waiting.discard(domain)
+            self._family_of.pop(domain, None)
+            self._missed_until.pop(domain, None)
+        in_use = self._families[name].domains or name in self._inboxes
+        if not (in_use or self._config.linked_domains(name)):
+            del self._families[name]
 
     def _admit(self, partition: int, message: DomainMessage, now: float) -> str | None:
         """The family of a table that is ours to keep.
@@ -168,3 +199,14 @@ class Owner:
 
     def _partition(self, family: str) -> int:
         return partition_of(family, self._partitions)
+
+
+@contextmanager
+def _by_itself(family: str, timer: Callable[[], float], out: Refresh) -> Iterator[None]:
+    """Work on one family, whose time and whose faults are its own."""
+    started = timer()
+    try:
+        yield
+    except Exception:
+        log.exception(_FAULT, family)
+    out.seconds[family] += timer() - started

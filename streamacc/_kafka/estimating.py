@@ -1,12 +1,9 @@
 """The estimating stage on Kafka: restore the windows from the counts topic, and keep them fresh."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable
 from contextlib import closing
-from queue import SimpleQueue
 
 from streamacc._config.config import Config
 from streamacc._estimating.board import Board, Refresh
@@ -15,6 +12,7 @@ from streamacc._kafka.clients.reader import Assignment, Membership, Offsets, lat
 from streamacc._kafka.expiry import Expiry, Sweeper
 from streamacc._kafka.partitioning import partitioning_advice, stored_partitioning
 from streamacc._kafka.publisher import Publisher
+from streamacc._kafka.refresher import Refresher
 from streamacc._kafka.stage import Stage, ThreadDied
 from streamacc._telemetry import Telemetry
 from streamacc._wire.counts import Gap, Message
@@ -24,12 +22,6 @@ from streamacc._wire.state import State, StateKey
 log = logging.getLogger(__name__)
 
 _ABSORB_SECONDS = 1.0
-
-_SECONDS_PER_CELL = 2e-6  # a guess, until a family has been timed
-_SLOW_SHARE = 0.1  # of the interval, for one family
-_FAST_SHARE = 0.8  # of the interval, for the whole first lane
-_STUCK_SECONDS = 60
-_LONGEST_SOLVE_SECONDS = 30 * 60
 
 
 class EstimatingStage(Stage):
@@ -123,95 +115,3 @@ class EstimatingStage(Stage):
                 self._expiries[partition.partition].note(record, message)
         for partition, offset in offsets.items():
             offsets[partition] = group.position(partition) or offset
-
-
-class Refresher:
-    """Refreshes an owner's families on a schedule, away from the threads that poll.
-
-    There are two lanes. The cheapest families that fit in the interval are refreshed on time in the
-    first; the rest take turns in the second. So a slow domain delays only other slow ones.
-    """
-
-    def __init__(
-        self,
-        owner: Owner,
-        interval: float,
-        telemetry: Telemetry,
-        deliver: Callable[[Refresh], None],
-    ) -> None:
-        self._owner, self._interval = owner, interval
-        self._telemetry, self._deliver = telemetry, deliver
-        self._costs: dict[str, float] = {}  # CPU seconds
-        self._slow: SimpleQueue[str | None] = SimpleQueue()
-        self._waiting: set[str] = set()
-        self._closed = threading.Event()
-        self._delivering = threading.Lock()
-        self._turned = time.monotonic()
-        self._slow_since = math.inf
-        lanes = {"fast lane": self._fast_lane, "slow lane": self._slow_lane}
-        self.threads = [threading.Thread(target=f, name=n, daemon=True) for n, f in lanes.items()]
-        for thread in self.threads:
-            thread.start()
-
-    def turning(self, now: float) -> bool:
-        on_time = now - self._turned < self._interval + _STUCK_SECONDS
-        return on_time and now - self._slow_since < _LONGEST_SOLVE_SECONDS
-
-    def close(self) -> None:
-        """A solve cannot be interrupted, but nothing is delivered once this returns."""
-        with self._delivering:
-            self._closed.set()
-        self._slow.put(None)
-
-    def _fast_lane(self) -> None:
-        due = time.monotonic()
-        while not self._closed.wait(max(0, due - time.monotonic())):
-            self._turned = time.monotonic()
-            overruns = self._round()
-            due += self._interval
-            if time.monotonic() > due:
-                overruns, due = overruns + 1, time.monotonic()
-            with self._telemetry as totals:
-                totals.solve_overruns += overruns
-
-    def _round(self) -> int:
-        """Refresh or queue every family, and say how many were still waiting from last time."""
-        waiting, families = set(self._waiting), self._owner.families()
-        for gone in self._costs.keys() - families:
-            del self._costs[gone]
-        due, cells = [name for name in families if name not in waiting], self._owner.cells
-        costs = {name: self._costs.get(name) or _SECONDS_PER_CELL * cells(name) for name in due}
-        fast, room = [], _FAST_SHARE * self._interval
-        for name in sorted(costs, key=costs.__getitem__):
-            room -= costs[name]
-            if room >= 0 and costs[name] <= _SLOW_SHARE * self._interval:
-                fast.append(name)
-            else:
-                self._waiting.add(name)
-                self._slow.put(name)
-        for name in sorted(fast):  # a steady order gives each a steady period
-            self._refresh(name)
-            self._turned = time.monotonic()
-        return len(waiting)
-
-    def _slow_lane(self) -> None:
-        while (name := self._slow.get()) is not None:
-            self._slow_since = time.monotonic()
-            self._refresh(name)
-            self._slow_since = math.inf
-            self._waiting.discard(name)
-
-    def _refresh(self, name: str) -> None:
-        if self._closed.is_set():
-            return
-        started = time.thread_time()
-        try:
-            refresh = self._owner.refresh(name, time.time(), time.perf_counter)
-        except Exception:
-            log.exception("could not refresh %r; the other domains go on", name)
-            return
-        # One cheap turn, on counts that had not changed, does not make a slow family fast.
-        self._costs[name] = max(time.thread_time() - started, 0.8 * self._costs.get(name, 0))
-        with self._delivering:
-            if not self._closed.is_set():
-                self._deliver(refresh)

@@ -136,14 +136,20 @@ class Family:
 
 
 DomainSolver: TypeAlias = Callable[[Problem, Options], Solution]  # or raises a Refusal
+# Unrelated problems with as many classes and classifiers, and about as many patterns.
+BatchSolver: TypeAlias = Callable[[Sequence[Problem], Options], Sequence[Outcome]]
 FamilySolver: TypeAlias = Callable[[Family, Options], Sequence[Outcome]]  # one for each problem
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to estimate: of one domain at a time, or of a family at once."""
+    """A way to estimate, with one of three solvers.
+
+    A batch is only for speed: no outcome depends on what else is in it. In a family, each does.
+    """
 
     solve_domain: DomainSolver | None = None
+    solve_batch: BatchSolver | None = None
     solve_family: FamilySolver | None = None
     binary_only: bool = False
     uses_evidence: bool = False  # if not it rests on agreement, and needs three sources

@@ -48,15 +48,19 @@ def misshapen(problem, options):
 
 
 @pytest.mark.parametrize("fault", [raising, not_finite, misshapen])
-@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("together", ["domain", "batch", "family"])
 def test_a_fault_in_one_domain_stays_there(monkeypatch, fault, together):
     def solve(problem, options):
         return (fault if problem.domain == "bad" else majority.solve)(problem, options)
 
-    def solve_all(family, options):
-        return [solve(problem, options) for problem in family.problems]
+    def solve_all(problems, options):
+        return [solve(problem, options) for problem in problems]
 
-    method = Method(solve_family=solve_all) if together else Method(solve)
+    method = {
+        "domain": Method(solve),
+        "batch": Method(solve_batch=solve_all),
+        "family": Method(solve_family=lambda family, options: solve_all(family.problems, options)),
+    }[together]
     monkeypatch.setitem(METHODS, "majority", method)
     found = assessed_family(dict.fromkeys(["first", "bad", "last"], TABLE), "majority")
     assert [a.estimate.status for a in found.values()] == ["ok", "failed", "ok"]

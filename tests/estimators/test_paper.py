@@ -1,6 +1,7 @@
 """The paper's methods on simulated streams and on the paper's data."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from streamacc._methods.contract import Options
 from streamacc._methods.paper import newton
 from streamacc._methods.registry import find_method
 from streamacc._summaries.table import Table
-from tests.support.assessing import assessed, assessed_family, warned
+from tests.support.assessing import assessed, assessed_family, solved_alone, warned
 from tests.support.simulate import simulate, table_of, with_copy
 
 SHARED = np.array([0.6, 0.6, 0, 0, 0])
@@ -54,7 +55,7 @@ def test_map_converges_to_ar_on_nell(data):
 )
 @pytest.mark.parametrize("coverage", [1.0, 0.8])
 def test_stderr_is_the_spread_over_repeated_samples(method, coverage):
-    errors, solve = [0.05, 0.1, 0.15, 0.2, 0.3], find_method(method).solve_domain
+    errors, solve = [0.05, 0.1, 0.15, 0.2, 0.3], partial(solved_alone, method)
     samples = (simulate(errors, 2000, seed=s, shared=SHARED, coverage=coverage) for s in range(120))
     assert_stderr_is_the_spread([solve(sample.problem, Options()) for sample in samples])
 
@@ -67,7 +68,7 @@ def test_the_coupled_stderr_counts_the_noise_of_the_whole_family():
 @pytest.mark.parametrize("method", ["ar", "ar-2", "ar-3", "ar-optimistic", "map"])
 def test_warm_and_cold_agree_while_the_good_and_the_bad_slowly_change_places(method):
     before, after = np.array([0.05, 0.1, 0.2, 0.7, 0.8]), np.array([0.8, 0.75, 0.2, 0.05, 0.1])
-    solve, warm, warm_solves = find_method(method).solve_domain, None, 0
+    solve, warm, warm_solves = partial(solved_alone, method), None, 0
     for share in np.linspace(0, 1, 60):
         problem = simulate(before + (after - before) * share, 3000, shared=SHARED).problem
         warm = solve(replace(problem, previous=warm), Options())

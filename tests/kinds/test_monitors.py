@@ -95,5 +95,5 @@ def test_requested_labels_show_the_error_that_all_share_and_outlast_a_restart(ki
     for key, value in state.items():
         if value is not None:
             owner.restore(key, value)
-    restored = owner.refresh("d", stream.now, time.perf_counter).estimates["d", "auto"]
+    restored = owner.refresh(["d"], stream.now, time.perf_counter).estimates["d", "auto"]
     assert restored.audit == found.audit

@@ -62,7 +62,7 @@ def test_open_requests_still_match_their_answers(kind):
         run="r", number=0, name=kind, panes_hash=panes_hash, pane=pane, end=NOW, table=table
     )
     owner.receive(0, part, NOW)
-    found = owner.refresh(kind, NOW, time.perf_counter).shown[kind].leading.classifiers["a"]
+    found = owner.refresh([kind], NOW, time.perf_counter).shown[kind].leading.classifiers["a"]
     assert found.audited.labels == 8
     assert (found.audited.error if kind == "answers" else found.audited.rmse) < 0.1
     assert found.drift.baseline == pytest.approx(0.1 if kind == "answers" else 1, rel=0.5)

@@ -39,7 +39,7 @@ def conclusion(*messages):
     owner = Owner(CONFIG, {0}, 1)
     for message in messages:
         owner.receive(0, message, START)
-    estimate = owner.refresh("spam", START, time.perf_counter).estimates["spam", "majority"]
+    estimate = owner.refresh(["spam"], START, time.perf_counter).estimates["spam", "majority"]
     doubts = [w.message for w in estimate.warnings if w.code == "incomplete_window"]
     return estimate.window.examples, "".join(doubts)
 

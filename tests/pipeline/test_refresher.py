@@ -2,36 +2,38 @@ import threading
 from collections import Counter
 from contextlib import closing
 
-from streamacc._kafka.estimating import Refresher
+from streamacc._estimating.board import Refresh
+from streamacc._kafka.refresher import Refresher
 from streamacc._telemetry import Telemetry
 from tests.support.daemon import eventually
 
 
 class StuckOwner:
-    """Its large family's solve lasts until it is let go, and its cursed one's always fails."""
+    """Its large family's solve lasts until it is let go."""
 
     def __init__(self):
         self.let_go = threading.Event()
+        self.batches = []
 
     def families(self):
-        return ["cursed", "large", "small"]
+        return ["large", "small", "tiny"]
 
     def cells(self, name):
         return 10**9 if name == "large" else 1
 
-    def refresh(self, name, now, timer):
-        if name == "cursed":
-            raise ArithmeticError
-        if name == "large":
+    def refresh(self, names, now, timer):
+        self.batches.append(names)
+        if "large" in names:
             self.let_go.wait()
-        return name
+        return Refresh(seconds=dict.fromkeys(names, 1.0))
 
 
-def test_a_slow_or_failing_domain_starves_no_other_and_the_overrun_is_counted():
+def test_a_slow_domain_starves_no_other_and_the_overrun_is_counted():
     owner, telemetry, delivered = StuckOwner(), Telemetry(), Counter()
-    with closing(Refresher(owner, 0.02, telemetry, lambda name: delivered.update([name]))):
+    with closing(Refresher(owner, 0.02, telemetry, lambda out: delivered.update([*out.seconds]))):
         eventually(lambda: delivered["small"] > 5)
         assert not delivered["large"]
         assert telemetry.snapshot().solve_overruns > 0
+        assert ["small", "tiny"] in owner.batches
         owner.let_go.set()
         eventually(lambda: delivered["large"])

@@ -43,7 +43,7 @@ def test_the_counts_and_state_of_format_1_restore_whole():
         message = unpack(value, Message)
         assert message.key == key
         owner.receive(0, message, now)
-    spam, topic = (owner.refresh(name, now, time.perf_counter) for name in ("spam", "topic"))
+    spam, topic = (owner.refresh([name], now, time.perf_counter) for name in ("spam", "topic"))
     assert spam.requests == []  # those were made before
     (spam,), (topic,) = spam.estimates.values(), topic.estimates.values()
     assert (spam.status, spam.window.examples, topic.window.examples) == ("ok", 151, 2)

@@ -34,7 +34,7 @@ def test_the_cause_of_a_gap_and_scores_that_do_not_sum_to_1_are_still_warned_of(
     owner, now = Owner(CONFIG, {0}, 1), START + 90
     for message in messages():
         owner.receive(0, message, now)
-    (estimate,) = owner.refresh("topic", now, time.perf_counter).estimates.values()
+    (estimate,) = owner.refresh(["topic"], now, time.perf_counter).estimates.values()
     warnings = {warning.code: warning.message for warning in estimate.warnings}
     assert estimate.window.examples == 200
     assert CAUSES["offsets"] in warnings["incomplete_window"]

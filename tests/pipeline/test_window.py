@@ -90,10 +90,12 @@ def test_a_tiny_domain_leaves_its_neighbour_alone():
 
 
 def test_a_fault_in_one_domain_stays_there(monkeypatch):
-    auto = registry.METHODS["auto"]
-
     def solve(problem, options):
-        return auto.solve_domain(problem, options) if problem.domain == "spam" else 1 / 0
+        return (
+            registry.METHODS["majority"].solve_domain(problem, options)
+            if problem.domain == "spam"
+            else 1 / 0
+        )
 
     monkeypatch.setitem(registry.METHODS, "auto", Method(solve))
     found = Stream().send(batch(500, "cursed"), batch(500)).refresh()

@@ -27,7 +27,7 @@ def restored(*messages, **keys):
         owner.restore(StateKey.unpack(key), unpack(value, State))
     for message in (*(unpack(value, Message) for value in SAMPLE["counts"]), *messages):
         owner.receive(0, message, NOW)
-    return owner.refresh("spam", NOW, time.perf_counter).estimates["spam", "auto"]
+    return owner.refresh(["spam"], NOW, time.perf_counter).estimates["spam", "auto"]
 
 
 def test_counts_baselines_and_the_date_of_an_alarm_are_restored():

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from streamacc._config.config import parse_config
 from streamacc._estimating.assess import DomainWindow, assess
+from streamacc._methods.contract import Refusal
 from streamacc._methods.evidence import Evidence
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._summaries.key import linked_column
@@ -28,8 +29,8 @@ def assessed(table, method, previous=None, *, classes=2, groups=(), evidence=Non
         columns = [linked_column("it", name) for name in table.classifiers]
         linked = Table.of(columns, table.cells, table.counts)
     solutions = {method: previous.solution} if previous else {}
-    window = DomainWindow("it", table, solutions, evidence=evidence or Evidence())
-    (found,) = assess([window], parse_config(written), NOW, time.process_time, linked)["it"]
+    window = DomainWindow("it", table, solutions, evidence=evidence or Evidence(), linked=linked)
+    (found,) = assess([window], parse_config(written), NOW, time.process_time)["it"]
     return found
 
 
@@ -42,6 +43,17 @@ def assessed_family(tables, method, previous=None, **options):
     ]
     found = assess(windows, config, NOW, time.process_time)
     return {name: assessments[0] for name, assessments in found.items()}
+
+
+def solved_alone(method, problem, options):
+    """By any method that is not a family's. Raises its refusal."""
+    found = find_method(method)
+    if found.solve_domain:
+        return found.solve_domain(problem, options)
+    (outcome,) = found.solve_batch([problem], options)
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome
 
 
 def warned(estimate, code):

@@ -103,7 +103,7 @@ class Stages:
             self.counts[message.key] = pack(message), self.now
             self.owner.receive(0, message, self.now)
         self.counts = {k: v for k, v in self.counts.items() if v[1] > self.now - 20 * PANE}
-        self.refresh = self.owner.refresh("fraud", self.now, time.perf_counter)
+        self.refresh = self.owner.refresh(["fraud"], self.now, time.perf_counter)
         self.state = {k: v for k, v in (self.state | self.refresh.state).items() if v is not None}
         self.requests += self.refresh.requests
         view = self.refresh.shown.get("fraud")

@@ -33,7 +33,7 @@ def refreshed(state, kinds):
     for message in (unpack(value, Message) for value in sample["counts"]):
         if kinds(message):
             owner.receive(0, message, now)
-    return owner.refresh("d", now, time.perf_counter)
+    return owner.refresh(["d"], now, time.perf_counter)
 
 
 def test_the_state_topic_still_opens():
