@@ -207,7 +207,7 @@ class Segment(_Measured, frozen=True):
     examples: int
     classifiers: dict[str, SegmentEstimate]
     pooled: bool = False  # whether it holds all the values that are small or past the limit
-    most_examples: int | None = None  # where `examples` is only a lower bound, the upper one
+    examples_upper: int | None = None  # where `examples` is only a lower bound, the upper one
     labels: int | None = None  # the fresh labels of its own, where its figures rest on any
     basis: tuple[Basis, ...] | None = None
     label_age: int | None = None  # as an estimate's, of those labels

@@ -19,7 +19,7 @@ from streamacc._files.sheets import OWN_COLUMNS, write_sheet
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file_arguments(parser, gold=False, champion=True)
+    add_file_arguments(parser, gold=False, judging=True)
     meaning = "how many labels to ask for in each domain (default: %(default)s)"
     parser.add_argument("--budget", type=whole_number, default=200, metavar="N", help=meaning)
 

@@ -29,13 +29,18 @@ from streamacc._views.spreadsheet import write_results
 from streamacc._views.terminal import render, render_periods, stdout_console
 
 
-def add_arguments(parser: argparse.ArgumentParser, each: str = "") -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_shared_arguments(parser)
+    meaning = "estimate each period, by `timestamp`"
+    parser.add_argument("--every", type=_every, metavar="DURATION", help=meaning)
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, each: str = "") -> None:
     """`each` is what another command that takes these flags prints a line for."""
-    add_file_arguments(parser, gold=True, champion=True)
+    add_file_arguments(parser, gold=True, judging=True)
     add = parser.add_argument
     default = "repeatable (default: auto, or calibrated with true labels)"
     add("--method", action="append", type=_method, metavar="M", help=default)
-    add("--every", type=_every, metavar="DURATION", help="estimate each period, by `timestamp`")
     add("--labels-out", type=Path, metavar="FILE", help="write a combined label for each example")
     add("--report", type=Path, metavar="FILE.html", help="write the results as a web page")
     add = parser.add_mutually_exclusive_group().add_argument

@@ -34,24 +34,25 @@ _COSTS = "such as false_positive=5,false_negative=200"
 
 
 def add_file_arguments(
-    parser: argparse.ArgumentParser, *, gold: bool, champion: bool, optional_files: bool = False
+    parser: argparse.ArgumentParser, *, gold: bool, judging: bool, optional_files: bool = False
 ) -> None:
+    """`judging` is for a command whose result depends on what the domain is judged by."""
     add_reading_arguments(parser, optional_files)
-    parser.set_defaults(gold=None, champion=None, compare=None, every=None)
+    parser.set_defaults(gold=None, champion=None, compare=None, metric=None, costs=None, every=None)
     add = parser.add_argument
     shown = "it is no classifier, but what a person needs to see of an example; repeatable"
     add("--context", action="append", default=[], metavar="COLUMN", help=shown)
     add("--reference", type=Path, metavar="FILE", help="outputs, with labels in a column `truth`")
     if gold:
-        add("--gold", type=Path, metavar="FILE", help="a sheet from `audit`, with labels filled in")
+        add("--gold", type=Path, metavar="FILE", help="true labels by id, such as a filled sheet")
     add("--truth", metavar="COLUMN", help="true labels, in the files, the reference or --gold")
     add("--by", action="append", metavar="COLUMN", help="figures for each value of it; repeatable")
-    if champion:
+    if judging:
         add("--champion", metavar="NAME", help="compare the other classifiers with it")
         meaning = "compare the pass rate at each other value of the column with this one's"
         add("--compare", type=_baseline, action="append", metavar="COLUMN=VALUE", help=meaning)
-    add("--metric", metavar="NAME", help="what the domain is judged by (default: error)")
-    add("--costs", type=_costs, metavar="COSTS", help=_COSTS)
+        add("--metric", metavar="NAME", help="what the domain is judged by (default: error)")
+        add("--costs", type=_costs, metavar="COSTS", help=_COSTS)
     add("--classes", type=_names, metavar="A,B,C", help="in their order (default: those found)")
     add("--positive", metavar="CLASS", help="which of two --classes is the positive one")
     add("--ordered", action="store_true", default=None, help="the classes are ratings")

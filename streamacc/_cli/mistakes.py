@@ -31,7 +31,7 @@ from streamacc._results import Estimate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file_arguments(parser, gold=True, champion=False, optional_files=True)
+    add_file_arguments(parser, gold=True, judging=False, optional_files=True)
     add = parser.add_argument
     add("--classifier", required=True, metavar="NAME", help="whose mistakes")
     add("--domain", metavar="NAME", help="only this one; with no FILE, it is read from Kafka")

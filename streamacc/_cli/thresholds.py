@@ -6,7 +6,7 @@ import sys
 
 from streamacc._cli import estimate
 from streamacc._config.config import Config
-from streamacc._errors import ConfigError, InputError
+from streamacc._errors import InputError
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.thresholds import why_none
 from streamacc._views import thresholds
@@ -19,12 +19,10 @@ _WAY_OUT = "give true labels of both classes with --reference, --gold or --truth
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    estimate.add_arguments(parser, each="threshold")
+    estimate.add_shared_arguments(parser, each="threshold")
 
 
 def main(args: argparse.Namespace, config: Config) -> int:
-    if args.every:
-        raise ConfigError("--every: thresholds are for all the examples given, so leave it out")
     every, dataset = estimate.estimated_views(args, config)
     views, refusals = list[DomainView](), []
     for view in every:

@@ -159,7 +159,7 @@ class Recorder:
                 labels = solution.labels if "labels" in solution.basis else None
                 whole |= {"basis": solution.basis, "labels": labels}
             if key.value and table.missed:
-                whole["most_examples"] = table.examples + table.missed
+                whole["examples_upper"] = table.examples + table.missed
             heard = (
                 n for n, outputs in zip(table.classifiers, table.answered, strict=True) if outputs
             )

@@ -20,7 +20,7 @@ from streamacc._summaries.segments import Tags, joined_tags
 from streamacc._summaries.table import aligned
 
 # Warnings that take figures away, or labels, wherever they were raised.
-NON_ANSWER, HABIT = "shared_non_answer", "habit_of_writing"
+NON_ANSWER, HABIT = "shared_non_answer", "answer_format_mismatch"
 STRAY_LABELS, UNUSABLE_LABELS = "stray_labels", "unusable_labels"
 NOT_RANDOM = "labels_not_random"
 UNREVIEWED = "unreviewed_examples"  # says what is known of the examples outside a review queue

@@ -54,7 +54,7 @@ _MEANINGS = {
     "breach_limit": "The limit that it misses.",
     "breach_since_timestamp_seconds": "When it was found to miss it.",
     "segment_examples": "Examples of a segment in the window.",
-    "segment_most_examples": "Where a segment's examples are a lower bound, the upper one.",
+    "segment_examples_upper": "Where a segment's examples are a lower bound, the upper one.",
     "segment_labels": "Fresh labels of a segment's own.",
     "segment_label_age_seconds": "The age of the newest labelled examples of a segment.",
     "segment_basis_info": "1 for the evidence behind a segment's figures.",
@@ -285,7 +285,7 @@ def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
     for segment, whole, classifiers in of_segments(view.records):
         labels = f"{domain},{_segment_labels(segment)}"
         gauges.add("segment_examples", labels, segment.examples)
-        gauges.add("segment_most_examples", labels, segment.most_examples)
+        gauges.add("segment_examples_upper", labels, segment.examples_upper)
         gauges.add("segment_labels", labels, segment.labels)
         gauges.add("segment_label_age_seconds", labels, segment.label_age)
         gauges.add_figures("segment_", labels, whole, view.leading)

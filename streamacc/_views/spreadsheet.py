@@ -29,7 +29,7 @@ def write_results(out: IO[str], views: Iterable[DomainView]) -> None:
     """Where listed methods leave out the best-founded figures, those come after theirs."""
     columns = (*_FIRST_COLUMNS, *(column for metric in METRICS for column in _columns(metric)))
     true = (f"true_{metric.name}" for metric in METRICS if metric.interval_field)
-    names = dict.fromkeys((*columns, "most_examples", *_LAST_COLUMNS, *true))
+    names = dict.fromkeys((*columns, "examples_upper", *_LAST_COLUMNS, *true))
     _write(out, names, (row for v in views for record in v.cited for row in _rows(record, v)))
 
 
@@ -61,7 +61,7 @@ def _rows(record: Estimate, view: DomainView) -> Iterator[dict[str, Any]]:
         yield shared | _figures(record, name) | _true(view, name) | {"warnings": codes}
     for segment in record.segments or ():
         part: dict[str, Any] = {"segment_field": segment.field, "segment_value": segment.value}
-        part["most_examples"] = segment.most_examples
+        part["examples_upper"] = segment.examples_upper
         part["segment_pooled"] = "yes" if segment.pooled else ""
         part["examples"] = segment.examples
         for name in segment.classifiers:

@@ -211,7 +211,7 @@ def segment_value(segment: Segment) -> str:
 
 def segment_size(segment: Segment) -> str:
     return f"{segment.examples:,}" + (
-        f"–{segment.most_examples:,}" if segment.most_examples else ""
+        f"–{segment.examples_upper:,}" if segment.examples_upper else ""
     )
 
 

@@ -196,7 +196,7 @@ def test_judges_alone_decide_nothing():
 def test_a_baseline_that_is_not_there_is_named():
     split = prompts([0.5, 0.5], 0, examples=300)
     found = library.estimate(columns(split) | {"prompt": names(split)}, compare={"prompt": "C"})
-    (warning,) = (each.message for each in found.warnings if each.code == "no_baseline")
+    (warning,) = (each.message for each in found.warnings if each.code == "no_baseline_segment")
     assert warning.endswith('"prompt=C", so nothing is compared. Its values include A, B.')
     assert "versus" not in json.dumps(found.to_dict())
 

@@ -83,7 +83,7 @@ def test_answers_that_cannot_match_are_warned_of(padding, code):
     sample = answers(400)
     sample["d"] = [answer + padding for answer in sample["d"]]
     warnings = [(w.code, w.classifiers) for w in estimate(sample).warnings]
-    assert warnings == [("habit_of_writing", ("d",)), (code, ("d",))]
+    assert warnings == [("answer_format_mismatch", ("d",)), (code, ("d",))]
 
 
 def test_prose_is_warned_of_however_many_write_it():

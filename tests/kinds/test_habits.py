@@ -115,8 +115,8 @@ def test_a_habit_of_writing_is_named_in_place_of_that_systems_figure(form, named
     sample = answers(600)
     found, truth = estimate(rewritten(sample, "a", form)), true_errors(sample)
     assert found.errors == pytest.approx({name: truth[name] for name in "bcd"}, abs=0.03)
-    assert named in message(found, "habit_of_writing")
-    assert "item" not in message(found, "habit_of_writing").lower()
+    assert named in message(found, "answer_format_mismatch")
+    assert "item" not in message(found, "answer_format_mismatch").lower()
 
 
 @pytest.mark.parametrize("method", ["auto", "majority"])
@@ -144,7 +144,7 @@ def test_true_answers_show_a_lone_systems_habit_and_a_pickle_keeps_it():
     window, reference = (rewritten(answers(400, {"a": 0.1}, s), "a", "{} kg") for s in (0, 1))
     counts = streamacc.Counts(outputs(window), kind="answers", reference=reference)
     for found in counts.estimate(), pickle.loads(pickle.dumps(counts)).estimate():
-        assert (found.errors, codes(found)) == ({}, {"habit_of_writing"})
+        assert (found.errors, codes(found)) == ({}, {"answer_format_mismatch"})
 
 
 def test_no_origin_of_labels_gives_a_figure_for_a_habit_in_a_long_file(tmp_path):
@@ -163,7 +163,10 @@ def test_no_origin_of_labels_gives_a_figure_for_a_habit_in_a_long_file(tmp_path)
 
 @pytest.mark.parametrize(
     ("names", "form", "code", "left"),
-    [("bcd", "[invalid]", "shared_non_answer", ""), ("a", "{} kg", "habit_of_writing", "bcd")],
+    [
+        ("bcd", "[invalid]", "shared_non_answer", ""),
+        ("a", "{} kg", "answer_format_mismatch", "bcd"),
+    ],
 )
 def test_the_daemon_sees_them_in_a_trickle_and_forgets_them(names, form, code, left):
     stream = Stream(defaults={"kind": "answers"}, window={"duration": "10m", "pane": "1m"})

@@ -69,7 +69,7 @@ def test_the_largest_is_exact_among_many_shorter_names_through_restarts_and_in_a
         stages.restart()
     table = {name: 2 * column for name, column in (record["outputs"] | {"city": cities}).items()}
     for estimate in in_stream, streamacc.estimate(table, "majority", segments=["city"]):
-        found = [(s.value, s.examples, s.most_examples) for s in estimate.segments]
+        found = [(s.value, s.examples, s.examples_upper) for s in estimate.segments]
         assert found == [(LARGE, 1600, None), (None, 1600, None)]
 
 

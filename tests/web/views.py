@@ -135,7 +135,7 @@ def segmented(domain="reviews", value="DE"):
     usual = {name: SegmentEstimate(error=error) for name, error in estimate().errors.items()}
     bad = SegmentEstimate(error=0.35, drift=Drift(0.05, True, ("error",), ago(20)))
     segments = (
-        Segment("country", "FR", 9_000, usual, most_examples=9_012),
+        Segment("country", "FR", 9_000, usual, examples_upper=9_012),
         Segment("country", value, 812, usual | {"bert": bad}),
         Segment("country", None, 300, usual),
         Segment("country", None, 10_621, usual, pooled=True),

@@ -112,7 +112,7 @@ class Verdicts:
         values = sorted(k.value for k, own in tables if k.value and own.examples >= FEWEST_SHOWN)
         if values:
             message += f" Its values include {', '.join(values[:_MOST_LISTED])}."
-        return Notice("no_baseline", message)
+        return Notice("no_baseline_segment", message)
 
 
 def _on_challenger(verdict: SegmentVerdict, metric: Metric) -> Verdict:
