@@ -16,7 +16,7 @@ from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 
 NELL_THRESHOLD = 0.05  # reproduces the published figures; the papers do not state theirs
-NO_DATA = "set STREAMACC_DATA to the folder of real data sets (see docs/accuracy.md)"
+NO_DATA = "set STREAMACC_DATA to the folder of real data sets (see benchmarks/data.md)"
 
 
 def data_folder() -> Path | None:

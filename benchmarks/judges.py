@@ -26,7 +26,7 @@ HELD_OUT = ("judges/trec_dl21", "judges/cebab_stars", "sets/llmbar", "sets/altte
 RATED = ("judges/summeval", "sets/llmjudge_dl23", "judges/trec_dl21", "judges/cebab_stars")
 LABELS = 100
 PEERS = Path(__file__).with_name("pass_rate_peers.py")
-NO_PEERS = "set PPI_PYTHON to a Python that has ppi-python and judgy (see docs/audits.md)"
+NO_PEERS = "set PPI_PYTHON to a Python that has ppi-python and judgy (see benchmarks/README.md)"
 Z = NormalDist().inv_cdf(0.95)
 
 Row = dict[str, tuple[float, float]]  # by column: the ratio of widths, and the share that hold

@@ -22,7 +22,7 @@ from streamacc._summaries.reference import Reference
 
 WINDOWS = 20
 CBPE = Path(__file__).with_name("cbpe.py")
-NO_NANNYML = "set NANNYML_PYTHON to a Python that has NannyML (see docs/calibrated.md)"
+NO_NANNYML = "set NANNYML_PYTHON to a Python that has NannyML (see benchmarks/README.md)"
 _READER = KINDS["classes"].reader(DomainSettings(), "model")
 
 

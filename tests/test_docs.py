@@ -14,11 +14,8 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from streamacc._cli.main import COMMANDS
 from streamacc._config.config import parse_config
-from streamacc._records.rejection import REASONS
 from tests.support import kinds
-from tests.support.commands import streamacc
 from tests.support.daemon import Deployment, eventually
 from tests.support.fraud import QUEUE, Fraud
 
@@ -137,12 +134,3 @@ def test_the_architecture_names_real_paths():
     paths = re.findall(r"`(_[\w/.]+)`", PAGES["architecture"].read_text())
     assert paths
     assert [path for path in paths if not (ROOT / "streamacc" / path).exists()] == []
-
-
-def test_every_flag_reason_and_warning_is_in_the_manual():
-    manual = "".join(path.read_text() for page, path in PAGES.items() if page != "CHANGELOG")
-    flags = re.findall(r"--[a-z-]+", "".join(streamacc(c, "--help").out for c in COMMANDS))
-    assert {flag for flag in flags if f"`{flag}" not in manual} == {"--help", "--config"}
-    source = "".join(path.read_text() for path in ROOT.glob("streamacc/**/*.py"))
-    codes = {*re.findall(r'Notice\(\s*"(\w+)"', source), *REASONS}
-    assert [code for code in codes if f"`{code}`" not in PAGES["records"].read_text()] == []

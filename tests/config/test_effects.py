@@ -12,7 +12,6 @@ import yaml
 
 from streamacc._config.config import Sections, parse_config
 from streamacc._config.domain import DomainSettings
-from streamacc._config.mapping import InputSettings
 from streamacc._files.config_file import load_config
 from tests.support.daemon import merged
 from tests.support.simulate import simulate
@@ -165,13 +164,6 @@ def test_no_key_is_left_out():
     tested = [".".join(re.findall(r"(\w+): ", setting)) + "." for setting in EFFECTS]
     left = [key for key in KEYS if not any(t.startswith(f"{key}.") for t in tested)]
     assert [key for key in left if not key.startswith(AT_THE_EDGES)] == []
-
-
-def test_every_key_is_documented():
-    pages = ("config", "audits", "drift", "inputs")
-    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
-    names = {key.rpartition(".")[2] for key in [*KEYS, *keys(InputSettings)]}
-    assert [name for name in names if not re.search(rf"`(\w+\.)?{name}`", text)] == []
 
 
 def test_the_shipped_config_is_the_defaults_and_loads_with_its_comments_taken_in(

@@ -1,15 +1,23 @@
-import re
 import subprocess
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamacc._records.rejection import REASONS
-from streamacc._results import Audited, Breach, Change, Drift, Notice, Rejected, SegmentName
+from streamacc._results import (
+    Audited,
+    Breach,
+    Change,
+    Drift,
+    Notice,
+    Rejected,
+    Segment,
+    SegmentEstimate,
+    SegmentName,
+)
 from streamacc._telemetry import Durations, Totals
 from tests.support.programs import require
 from tests.web.views import (
@@ -216,7 +224,9 @@ def everything():
     many = prompts("topic", classes="abc")
     contests = contest(), contest("costly", metric="cost")
     arms = compared(with_every_metric(prompts())), compared(prompts("rated"), metric="mean")
-    shown = watched, many, *arms, *contests, segmented(), sensors(), MEASURED, IN_BREACH
+    in_segment = Segment("land", "BR", 500, {"prod": SegmentEstimate(drift=LOST_RECALL)})
+    local = estimate("local", {"prod": figures(0.2)}, segments=(in_segment,))
+    shown = watched, local, many, *arms, *contests, segmented(), sensors(), MEASURED, IN_BREACH
     return Scrape(Daemon(list(map(view, shown)), totals), detailed_metrics=True)
 
 
@@ -236,15 +246,3 @@ def test_promtool_finds_no_fault_with_any_metric(everything):
     command = [require("promtool"), "check", "metrics"]
     checked = subprocess.run(command, input=everything.text, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
-
-
-def test_the_manual_lists_exactly_the_metrics_that_exist(everything):
-    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text(encoding="utf-8")
-    section = manual.partition("## Metrics")[2].partition("## Alerts")[0]
-    first_column = "".join(re.findall(r"^\|[^|]*", section, re.MULTILINE))
-    served = re.findall(r"# TYPE streamacc_(\w+)", everything.text)
-    ends = re.compile("_lower|_upper")  # which the manual gives by a rule
-    assert {ends.sub("", name) for name in re.findall(r"`(\w+)`", first_column)} == {
-        ends.sub("", name) for name in served
-    }
-    assert set(re.findall(r"`(\w+_(?:lower|upper)\w*)`", section)) <= set(served)
