@@ -4,26 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streamacc._errors import ConfigError, InputError, StreamaccError
-from streamacc._results import (
-    Audit,
-    Audited,
-    Breach,
-    Change,
-    ClassifierEstimate,
-    Drift,
-    Estimate,
-    Notice,
-    Pair,
-    Rejected,
-    Segment,
-    SegmentEstimate,
-    SegmentName,
-    SegmentVersus,
-    Solver,
-    Threshold,
-    Versus,
-    Window,
-)
 
 if TYPE_CHECKING:
     from streamacc._library import (
@@ -36,12 +16,33 @@ if TYPE_CHECKING:
         label_domains,
         thresholds,
     )
+    from streamacc._results import (
+        Audit,
+        Audited,
+        Breach,
+        Change,
+        ClassifierEstimate,
+        Drift,
+        Estimate,
+        Notice,
+        Pair,
+        Rejected,
+        Segment,
+        SegmentEstimate,
+        SegmentName,
+        SegmentVersus,
+        Solver,
+        Threshold,
+        Versus,
+        Window,
+    )
 else:
-    # The estimators take half a second to load, so they wait until they are asked for.
+    # These wait until they are asked for, so that a command can set numpy up before it loads.
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("streamacc._library"), name)
+        of_results = vars(import_module("streamacc._results")).get(name)
+        return of_results or getattr(import_module("streamacc._library"), name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

@@ -15,7 +15,7 @@ EDGES = ["__main__", "_cli", "__init__", "_library", "_kafka", "_web", "_views"]
 EDGES += ["_files", "_registry"]
 CORE = ["_replay", "_dataset", "_estimating", "_counting", "_drift", "_labels", "_kinds"]
 CORE += ["_records", "_wire", "_config", "_methods", "_telemetry", "_results", "_metrics"]
-ORDER = [*EDGES, *CORE, "_summaries", "_errors", "_units"]
+ORDER = [*EDGES, *CORE, "_summaries", "_special", "_deferred", "_errors", "_units"]
 
 # What does I/O or reads a clock: modules, built-in functions, and methods of anything.
 WORLDLY_MODULES = {

@@ -16,6 +16,7 @@ PARTS = (
     "many",
     "solvers",
     "files",
+    "start",
     "calibrated",
     "soak",
 )

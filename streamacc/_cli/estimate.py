@@ -24,7 +24,6 @@ from streamacc._estimating.detail import Detail
 from streamacc._estimating.truth import Known, LabelCounts, Truth
 from streamacc._files.sheets import write_labels
 from streamacc._summaries.table import Table
-from streamacc._views.page.report import render_report
 from streamacc._views.spreadsheet import write_results
 from streamacc._views.terminal import render, render_periods, stdout_console
 
@@ -88,6 +87,8 @@ def estimated_views(
     wholes = {d: _view(dataset, whole[d], bool(args.report)) for d in dataset.tables if d in whole}
     views = [_view(totals, each[d], False) for totals, each in found for d in totals.tables]
     if args.report:
+        from streamacc._views.page.report import render_report  # which loads Jinja
+
         said = [warning.getMessage() for warning in warnings]
         with _created(args.report) as out:
             out.write(render_report(wholes, said, _by_domain(views)))

@@ -1,12 +1,12 @@
 """Chooses the command, gives it its config, and turns its ending into an exit code."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
@@ -27,8 +27,14 @@ COMMANDS = {
     "reset-baseline": "start a domain's drift baseline again, after a deliberate change",
 }
 
+# We make many objects and few cycles. At Python's 700, a tenth of the CPU goes on looking for them.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Our matrices are small, so more threads would only spin. BLAS reads these as it is loaded.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # our data is UTF-8 whatever the locale
     try:
@@ -49,16 +55,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     args = _parser(chosen=argv[0] if argv else None).parse_args(argv)
     # These load numpy, which neither `--help` nor an early Ctrl-C should have to wait for.
-    from threadpoolctl import threadpool_limits
-
     from streamacc._cli.logs import start_logging
     from streamacc._files.config_file import load_config
 
     config = load_config(args.config)
     start_logging(config.log)
-    # Our matrices are small, so more threads would only spin.
-    with threadpool_limits(1):
-        code: int = _module(args.command).main(args, config)
+    code: int = _module(args.command).main(args, config)
     return code
 
 
@@ -67,7 +69,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         prog="streamacc",
         description="Estimates how often each of your classifiers is wrong, without labels.",
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {version('streamacc')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         description = f"{summary[0].upper()}{summary[1:]}."
@@ -80,6 +82,14 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         if name == chosen and hasattr(_module(name), "add_arguments"):
             _module(name).add_arguments(command)
     return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to load
+
+        print(parser.prog, version("streamacc"))
+        parser.exit()
 
 
 def _module(command: str) -> ModuleType:

@@ -10,7 +10,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from streamacc._dataset.audit import ShownExample
 from streamacc._dataset.dataset import Dataset
@@ -20,6 +19,7 @@ from streamacc._labels.comparing.plan import versions_of
 from streamacc._methods.contract import Solution
 from streamacc._methods.posterior import chance_wrong, likeliest
 from streamacc._records.batch import Examples
+from streamacc._special import expit
 from streamacc._summaries.cells import BIN_EDGES, Bools, Floats, Ints, bins_of
 from streamacc._summaries.table import Table
 

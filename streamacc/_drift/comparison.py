@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri
 
 from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import (
@@ -27,6 +26,7 @@ from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._metrics import Confusion, precision, recall
 from streamacc._results import Change
+from streamacc._special import chdtri
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import PatternBlock
 

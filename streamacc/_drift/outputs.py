@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from itertools import combinations, permutations
 
 import numpy as np
-from scipy.special import rel_entr
 
 from streamacc._config.domain import DomainSettings
 from streamacc._drift.verdict import LINGER, QUIET, DriftVerdict, z_of
 from streamacc._drift.versions import Versions
 from streamacc._results import Notice
+from streamacc._special import rel_entr
 from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Measure, Shares

@@ -16,7 +16,6 @@ from streamacc._estimating import figures
 from streamacc._estimating.figures import Figure
 from streamacc._estimating.thresholds import Thresholds
 from streamacc._kinds import kind_named
-from streamacc._methods.calibrated.ranking import by_bin
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._metrics import METRICS, Confusion, MetricTable, Ranking, Scale
 from streamacc._results import Estimate, Segment
@@ -100,6 +99,8 @@ class Truth:
             np.array([counts.get(name, np.zeros(STEPS)) for name in self._names], np.float64)
             for counts in (negative, positive)
         )
+        from streamacc._methods.calibrated.ranking import by_bin  # which loads scipy
+
         return by_bin(others + found, found) if (others + found).any() else None
 
     def _confusion(self, truth: Ints, outputs: Ints, counts: Floats | Ints) -> Confusion:

@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
 
 from streamacc._methods.evidence import TrueLabels
 from streamacc._metrics import Confusion, Metric, MetricTable, Priced, Ratings, Scale
+from streamacc._special import expit, logit, ndtri
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints
 from streamacc._summaries.table import Table
 

@@ -16,11 +16,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from streamacc._methods.confusion import confusion
 from streamacc._methods.influence import Slopes, ranking_influence
 from streamacc._metrics import Metric, Mistakes, Ranking, Scale
+from streamacc._special import minimize_scalar
 from streamacc._summaries.cells import Floats, Ints
 
 _TINY = 1e-12

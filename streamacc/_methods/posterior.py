@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, labels_of, without_bins
 from streamacc._summaries.table import Table, aligned
@@ -132,5 +131,4 @@ class Labeller:
         error = np.clip(self.error, _FLOOR, 1 - _FLOOR)
         weight = np.log((1 - error) * (classes - 1) / error)
         support = votes(labels_of(cells), classes, weight)
-        posterior: Floats = softmax(support + np.log(self.prevalence + _FLOOR), axis=1)
-        return posterior
+        return column_softmax((support + np.log(self.prevalence + _FLOOR)).T)[0].T

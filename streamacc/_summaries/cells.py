@@ -64,6 +64,10 @@ def without_bins(cells: Cells) -> Cells:
     return cells - bins_of(cells)
 
 
+def sums_by(group: Ints | Cells, amounts: Floats, groups: int = 0) -> Floats:
+    return np.bincount(group, amounts, groups).astype(np.float64, copy=False)
+
+
 def places(names: Sequence[str], wanted: Sequence[str]) -> Ints:
     """Where each wanted name stands among the names; -1 if nowhere."""
     place = {name: index for index, name in enumerate(names)}

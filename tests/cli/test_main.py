@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,8 @@ from streamacc import StreamaccError
 from streamacc._cli import estimate
 from streamacc._cli.main import COMMANDS
 from tests.support.commands import streamacc, write_csv
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -67,3 +70,29 @@ def test_a_closed_pipe_is_quiet(tmp_path, flags):
     ran = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (ran.returncode, ran.stderr) == (1, b"")
+
+
+def after_estimating(expression, *flags, **environment):
+    """Its value in a process of its own, which has just estimated the example file."""
+    script = (
+        "import json, os, sys; from streamacc._cli.main import main; "
+        f"assert main(sys.argv[1:]) == 0; print(json.dumps({expression}))"
+    )
+    command = [sys.executable, "-c", script, "estimate", ROOT / "examples/spam.csv", *flags]
+    printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | environment)
+    return json.loads(printed.splitlines()[-1])
+
+
+def test_estimating_a_file_loads_only_what_it_runs():
+    unwanted = {"fastavro", "google.protobuf", "jinja2", "kafka", "pandas", "prometheus_client"}
+    unwanted |= {"http.server", "streamacc._kafka", "streamacc._library", "streamacc._web"}
+    unwanted |= {f"streamacc._methods.{name}" for name in ("bayes", "calibrated", "logic", "paper")}
+    loaded = set(after_estimating("list(sys.modules)"))
+    assert "streamacc._methods.auto" in loaded
+    assert loaded & unwanted == set()
+
+
+def test_blas_starts_no_threads():
+    pools = "__import__('threadpoolctl').threadpool_info()"
+    found = after_estimating(pools, "--method", "ar", OPENBLAS_NUM_THREADS="2")
+    assert {pool["num_threads"] for pool in found} == {1}

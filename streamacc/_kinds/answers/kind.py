@@ -9,10 +9,10 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, canonical_answer
-from streamacc._kinds.answers import agreement, calibrated, truths
+from streamacc._deferred import deferred
+from streamacc._kinds.answers import truths
 from streamacc._kinds.answers.habits import Habits
 from streamacc._kinds.kind import CellReader, Kind, Readable
-from streamacc._methods import majority
 from streamacc._methods.checks import Screening, screen_gaps
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.likeness import naming
@@ -53,9 +53,9 @@ _UNMATCHED = (
 )
 
 _METHODS = {
-    "auto": Method(agreement.solve),
-    "majority": Method(majority.solve),
-    "calibrated": Method(calibrated.solve, uses_evidence=True),
+    "auto": Method(deferred("streamacc._kinds.answers.agreement:solve")),
+    "majority": Method(deferred("streamacc._methods.majority:solve")),
+    "calibrated": Method(deferred("streamacc._kinds.answers.calibrated:solve"), uses_evidence=True),
 }
 
 

@@ -11,9 +11,9 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from streamacc._results import Audited
+from streamacc._special import gammaincinv
 from streamacc._summaries.agreement import median_where
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.moments import Moments

@@ -13,8 +13,9 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings
 from streamacc._config.spelling import SILENCE, as_number, spelling
+from streamacc._deferred import deferred
 from streamacc._kinds.kind import CellReader, Kind, Readable
-from streamacc._kinds.values import agreement, calibrated, sentinels
+from streamacc._kinds.values import sentinels
 from streamacc._kinds.values.audited import discord
 from streamacc._methods.checks import screen_gaps
 from streamacc._methods.contract import Method
@@ -28,8 +29,8 @@ _LARGEST_VALUE = 1e50  # past it, a sum of fourth powers could overflow
 _ALL_BITS = 2**64 - 1
 
 _METHODS = {
-    "auto": Method(agreement.solve),
-    "calibrated": Method(calibrated.solve, uses_evidence=True),
+    "auto": Method(deferred("streamacc._kinds.values.agreement:solve")),
+    "calibrated": Method(deferred("streamacc._kinds.values.calibrated:solve"), uses_evidence=True),
 }
 
 

@@ -8,16 +8,23 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
 
 from streamacc._config.domain import DomainSettings
-from streamacc._methods.calibrated.score_curves import sums_by
 from streamacc._methods.confusion import confusion
 from streamacc._methods.contract import Solution
 from streamacc._methods.influence import Slopes, ranking_influence
 from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._metrics import Metric, Ranking, error
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, coarse, labels_of, without_bins
+from streamacc._special import expit, logit
+from streamacc._summaries.cells import (
+    NO_OUTPUT,
+    Cells,
+    Floats,
+    coarse,
+    labels_of,
+    sums_by,
+    without_bins,
+)
 from streamacc._summaries.scores import CELL_OF_STEP, LOWEST_SCORE, steps_of
 from streamacc._summaries.table import Table, aligned
 

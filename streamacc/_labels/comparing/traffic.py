@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.comparing.plan import Comparison, versions_of
 from streamacc._labels.rows import Rows
 from streamacc._methods.evidence import REVIEWED, Evidence, TrueLabels
+from streamacc._special import expit
 from streamacc._summaries.cells import Bools, Cells, Floats, Ints, bins_of, labels_of
 from streamacc._summaries.segments import MOST_BINNED, SegmentKey, Tags
 from streamacc._summaries.table import Table

@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from streamacc._methods.calibrated.score_curves import sums_by
-from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of
+from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, sums_by
 from streamacc._summaries.scores import CELL_OF_STEP, LOWEST_SCORE, STEPS, Steps
 
 _CROWDED = 0.95  # the share of the scores in one bin

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
 
 from streamacc._results import Notice
+from streamacc._special import rel_entr
 from streamacc._summaries.cells import Floats, Ints
 
 PROOF = 12.0  # for the daemon, which looks again after every label, for months

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from streamacc._labels.late.matching import Matches
+from streamacc._special import logit
 from streamacc._summaries.cells import Bools, Floats, bins_of, labels_of
 from streamacc._summaries.scores import LOWEST_SCORE, steps_of
 

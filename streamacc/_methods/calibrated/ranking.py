@@ -22,13 +22,12 @@ from streamacc._methods.calibrated.score_curves import (
     Curve,
     Labelled,
     levelled,
-    sums_by,
 )
 from streamacc._methods.confusion import Measured, normals
 from streamacc._methods.contract import Problem
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
 from streamacc._metrics import Confusion, Ranking
-from streamacc._summaries.cells import Floats, bins_of, without_bins
+from streamacc._summaries.cells import Floats, bins_of, sums_by, without_bins
 from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS
 from streamacc._summaries.segments import SegmentKey, owners
 from streamacc._summaries.table import Table

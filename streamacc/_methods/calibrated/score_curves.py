@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import expit, logit, ndtri, softmax
 
-from streamacc._summaries.cells import Cells, Floats, Ints, labels_of
+from streamacc._summaries.cells import Floats, Ints, labels_of, sums_by
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS
 
@@ -131,10 +131,6 @@ def levelled(logits: Floats, outputs: Floats, group: Ints, positives: Floats) ->
         if np.abs(gaps).max() < _SETTLED**2:
             break
     return logits
-
-
-def sums_by(group: Ints | Cells, amounts: Floats, groups: int = 0) -> Floats:
-    return np.bincount(group, amounts, groups).astype(np.float64, copy=False)
 
 
 def _logit_of_share(part: Floats, whole: Floats) -> Floats:
