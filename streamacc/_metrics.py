@@ -3,8 +3,8 @@
 To add one, write its function and list it in METRICS. The record then has it, with its interval
 and for every segment, and every view shows it.
 
-A table's arrays may have a leading axis, for the draws that give the intervals. So a metric counts
-its axes from the end. It gives NaN where it is not defined.
+A table's arrays may have leading axes: for many slices at once, or for the draws that give the
+intervals. So a metric counts its axes from the end. It gives NaN where it is not defined.
 """
 
 from collections.abc import Callable
@@ -156,7 +156,7 @@ def average_precision(table: Ranking) -> Floats:
 
 def prevalence(table: Confusion) -> Floats:
     """The share of the examples that are truly of a class."""
-    return _share(table.examples, np.array(table.size))
+    return _share(table.examples, np.array(table.size)[..., None])
 
 
 def mean(table: Ratings) -> Floats:

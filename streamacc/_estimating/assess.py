@@ -3,31 +3,32 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
+from typing import NamedTuple
 
 from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
 from streamacc._config.domain import DomainSettings
+from streamacc._estimating import recorder
 from streamacc._estimating.names import unknown_classifiers
-from streamacc._estimating.recorder import Recorder
-from streamacc._estimating.solving import batches, failure, solve
+from streamacc._estimating.solving import isolated, refusal_for, solve
 from streamacc._estimating.unreviewed import Unreviewed
 from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
 from streamacc._labels.comparing.plan import arms_of
-from streamacc._methods.batches import grouped
+from streamacc._methods.batches import grouped, stackable
 from streamacc._methods.checks import Screening, with_least_noise
 from streamacc._methods.contract import (
     Family,
     Method,
-    Outcome,
     Problem,
     Refusal,
     Solution,
 )
 from streamacc._methods.derived import Witnesses
 from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence
+from streamacc._methods.implied import Implied, by_agreement
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
-from streamacc._methods.segments import by_agreement
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, largest
 from streamacc._summaries.table import EMPTY, Table
@@ -73,17 +74,32 @@ def assess(
     windows: Sequence[DomainWindow], config: Config, time: datetime, timer: Callable[[], float]
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of whole families, each by its methods in their order."""
-    cases = [_Case(window, config, time) for window in windows]
+    cases = [_Case(window, config) for window in windows]
+    observed = recorder.observe([(case.problem, case.settings) for case in cases], time)
+    seen = dict(zip(cases, observed, strict=True))
     wanted = dict.fromkeys(named for case in cases for named in case.methods.items())
     for name, method in sorted(wanted, key=lambda named: named[1].uses_evidence):
         admitted = {case.problem_for(name): case for case in cases if case.admits(name, method)}
+        solved = []
         for together in _solved_together(method, admitted, config):
             started = timer()
             outcomes = solve(name, method, together, config.estimation)
             seconds = (timer() - started) / len(outcomes)
-            for problem, outcome in zip(together.problems, outcomes, strict=True):
-                admitted[problem].conclude(name, outcome, seconds)
-    return {case.window.domain: case.assessments() for case in cases}
+            for case, outcome in zip(
+                map(admitted.__getitem__, together.problems), outcomes, strict=True
+            ):
+                if isinstance(outcome, Solution):
+                    solved.append(_Solved(case, seen[case], outcome, seconds))
+                else:
+                    case.refusals[name] = outcome
+        for (case, *_), found in zip(
+            solved, isolated(partial(_concluded, name), solved), strict=True
+        ):
+            if isinstance(found, Exception):
+                case.refusals[name] = refusal_for(name, found, case.problem)
+            else:
+                case.found[name] = found
+    return {case.window.domain: case.assessments(seen[case]) for case in cases}
 
 
 def _solved_together(
@@ -92,21 +108,48 @@ def _solved_together(
     if method.solve_family:
         families = grouped(cases, lambda problem: cases[problem].window.family)
         return [Family(tuple(f), config.logic, cases[f[0]].window.linked) for f in families]
-    together = batches([*cases]) if method.solve_batch else ([problem] for problem in cases)
-    return [Family(tuple(problems)) for problems in together]
+    if method.solve_batch:
+        batches = stackable(cases, lambda problem: problem.table, lambda problem: problem.classes)
+        return [Family(tuple(problems)) for problems in batches]
+    return [Family((problem,)) for problem in cases]
+
+
+class _Solved(NamedTuple):
+    case: "_Case"
+    seen: recorder.Observed
+    solution: Solution
+    seconds: float
+
+
+def _concluded(name: str, solved: Sequence[_Solved]) -> list[Assessment]:
+    """Completes one method's solutions, and writes them down."""
+    solutions = {case: case.of_every_classifier(name, found) for case, _, found, _ in solved}
+    unmeasured = {
+        case: Implied(case.problem.table, found, case.segments(name), case.problem.scale)
+        for case, found in solutions.items()
+        if found.measured is None or case.segments(name).keys() - found.segments.keys()
+    }
+    solutions |= zip(unmeasured, by_agreement([*unmeasured.values()]), strict=True)
+    findings = []
+    for case, seen, _, seconds in solved:
+        solution, warnings = without_habits(solutions[case], case.warnings(name))
+        warnings += case.screening.for_method(case.methods[name]).warnings
+        findings.append(recorder.Finding(seen, solution, warnings, case.segments(name), seconds))
+    each = zip(solutions, recorder.solved(name, findings), findings, strict=True)
+    return [case.assessment(estimate, finding.solution) for case, estimate, finding in each]
 
 
 class _Case:
     """One domain on its way through its methods."""
 
-    def __init__(self, window: DomainWindow, config: Config, time: datetime) -> None:
+    def __init__(self, window: DomainWindow, config: Config) -> None:
         settings, table = config.domain(window.domain), window.table
         kind, classes = KINDS[settings.kind], settings.class_names
-        self.window, self._settings = window, settings
+        self.window, self.settings = window, settings
         evidence, doubts = vetted(window.evidence, table, config, window.domain)
         if settings.truth and settings.truth.by_flags:
             evidence = replace(evidence, flaggers=settings.flaggers_among(table.classifiers))
-        self._problem = Problem(
+        self.problem = Problem(
             window.domain,
             table,
             len(classes) or int(table.labels.max(initial=0)) + 2,
@@ -115,97 +158,92 @@ class _Case:
             evidence=evidence,
             scale=settings.scale,
         )
-        self._recorder = Recorder(self._problem, settings, time)
         self._warnings = tuple(dict.fromkeys(window.warnings + doubts))
         self._witnesses: Witnesses | None = None
         try:
             if classes:
                 declared = settings.derived_among(table.classifiers)
-                self._witnesses = Witnesses(self._problem, declared, _derived_before(window))
+                self._witnesses = Witnesses(self.problem, declared, _derived_before(window))
                 if all(warning.code != RATINGS for warning in self._warnings):
-                    self._warnings += stray_classes(self._problem.hard, classes)
+                    self._warnings += stray_classes(self.problem.hard, classes)
             self._warnings += unknown_classifiers(table, config, window.domain, window.elsewhere)
-            screened = self._witnesses.problem if self._witnesses else self._problem
-            self._screening = kind.screen(screened, config.estimation)
-            if not self._screening.refusal and (refusal := misread(table, self._warnings)):
-                self._screening = replace(self._screening, refusal=refusal)
+            screened = self._witnesses.problem if self._witnesses else self.problem
+            self.screening = kind.screen(screened, config.estimation)
+            if not self.screening.refusal and (refusal := misread(table, self._warnings)):
+                self.screening = replace(self.screening, refusal=refusal)
         except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
-            self._screening = Screening(failure("screening", fault, [self._problem]))
+            self.screening = Screening(refusal_for("screening", fault, self.problem))
             self._witnesses = None
         self.methods: dict[str, Method] = {}
-        self._found: dict[str, Assessment] = {}
+        self.found: dict[str, Assessment] = {}
+        self.refusals: dict[str, Refusal] = {}
         self._listed = config.methods(window.domain)
         for name in dict.fromkeys((*self._listed, *self._needed(config))):
             self._take_on(name)
 
     def admits(self, name: str, method: Method) -> bool:
-        return self.methods.get(name) == method and name not in self._found
+        return self.methods.get(name) == method and name not in self.refusals
 
     def problem_for(self, name: str) -> Problem:
         previous = self.window.previous.get(name)
         if not self.methods[name].uses_evidence:
-            problem = self._witnesses.problem if self._witnesses else self._problem
+            problem = self._witnesses.problem if self._witnesses else self.problem
             return problem.given(previous=previous and previous.fit, evidence=Evidence())
         agreement = None
-        if self._starts_from_agreement and (auto := self._found[AUTO]).solution:
+        if self._starts_from_agreement and (auto := self.found.get(AUTO)) and auto.solution:
             agreement = replace(auto.solution, warnings=auto.estimate.warnings)
-        return self._problem.given(previous=previous and previous.fit, agreement=agreement)
+        return self.problem.given(previous=previous and previous.fit, agreement=agreement)
 
-    def conclude(self, name: str, outcome: Outcome, seconds: float = 0) -> None:
-        """A method that has true labels to go by can use every classifier."""
-        method, warnings = self.methods[name], self._warnings
-        if name == LOGIC:
-            warnings += self.window.linked_warnings
-        if witnesses := None if method.uses_evidence else self._witnesses:
-            warnings += witnesses.warnings
-        segments = self._problem.segments if name in (self._listed[0], CALIBRATED) else {}
+    def of_every_classifier(self, name: str, solution: Solution) -> Solution:
+        if witnesses := self._witnesses_of(name):
+            return witnesses.judge(with_least_noise(solution, witnesses.problem))
+        return solution
+
+    def segments(self, name: str) -> Mapping[SegmentKey, Table]:
+        return self.problem.segments if name in (self._listed[0], CALIBRATED) else {}
+
+    def warnings(self, name: str) -> tuple[Notice, ...]:
+        of_links = self.window.linked_warnings if name == LOGIC else ()
+        witnesses = self._witnesses_of(name)
+        return self._warnings + of_links + (witnesses.warnings if witnesses else ())
+
+    def assessment(self, estimate: Estimate, solution: Solution | None) -> Assessment:
+        name, table, evidence = estimate.method, self.problem.table, self.problem.evidence
         listed = name in self._listed
-        if isinstance(outcome, Solution):
-            try:
-                if witnesses:
-                    outcome = witnesses.judge(with_least_noise(outcome, witnesses.problem))
-                if outcome.measured is None or segments.keys() - outcome.segments.keys():
-                    outcome = by_agreement(
-                        self._problem.table, outcome, segments, self._problem.scale
-                    )
-                outcome, warnings = without_habits(outcome, warnings)
-                doubts = warnings + self._screening.for_method(method).warnings
-                estimate = self._recorder.solved(name, outcome, doubts, segments, seconds)
-                found = Assessment(estimate, outcome, segments, listed)
-                self._found[name] = self._beside_queue(found) if method.uses_evidence else found
-                return
-            except Refusal as refusal:
-                outcome = refusal
-            except Exception as fault:  # noqa: BLE001 - as above
-                outcome = failure(name, fault, [self._problem])
-        estimate = self._recorder.refused(
-            name, outcome, warnings + self._screening.warnings, segments
-        )
-        self._found[name] = Assessment(estimate, None, segments, listed)
+        found = Assessment(estimate, solution, self.segments(name), listed, table, evidence)
+        return self._beside_queue(found) if self.methods[name].uses_evidence else found
+
+    def assessments(self, seen: recorder.Observed) -> list[Assessment]:
+        """Beside `calibrated`, a default method that has nothing to say is left out."""
+        names = [name for name in self.methods if name in self._listed or name == CALIBRATED]
+        leading, *others = (self.found.get(name) or self._refused(name, seen) for name in names)
+        if not self.settings.methods and names[0] == CALIBRATED:
+            others = [found for found in others if found.estimate.status in ("ok", "failed")]
+        return [leading, *others]
+
+    def _refused(self, name: str, seen: recorder.Observed) -> Assessment:
+        warnings = self.warnings(name) + self.screening.warnings
+        estimate = recorder.refused(seen, name, self.refusals[name], warnings, self.segments(name))
+        return self.assessment(estimate, None)
+
+    def _witnesses_of(self, name: str) -> Witnesses | None:
+        """A method that has true labels to go by can use every classifier."""
+        return None if self.methods[name].uses_evidence else self._witnesses
 
     def _beside_queue(self, found: Assessment) -> Assessment:
         """Drift and audits get no solution whose classes are a guess."""
-        if not ((truth := self._settings.truth) and truth.flagged and found.solution):
+        if not ((truth := self.settings.truth) and truth.flagged and found.solution):
             return found
-        unreviewed = Unreviewed(self._problem, found.solution, truth)
+        unreviewed = Unreviewed(self.problem, found.solution, truth)
         solution = None if unreviewed.only_precision else found.solution
         of_reviews = found.solution if not solution and truth.reported == "never" else None
         estimate = unreviewed.applied(found.estimate)
         return replace(found, estimate=estimate, solution=solution, of_reviews=of_reviews)
 
-    def assessments(self) -> list[Assessment]:
-        """Beside `calibrated`, a default method that has nothing to say is left out."""
-        names = [name for name in self.methods if name in self._listed or name == CALIBRATED]
-        table, evidence = self._problem.table, self._problem.evidence
-        leading, *others = (replace(self._found[n], table=table, evidence=evidence) for n in names)
-        if not self._settings.methods and names[0] == CALIBRATED:
-            others = [found for found in others if found.estimate.status in ("ok", "failed")]
-        return [leading, *others]
-
     @property
     def _starts_from_agreement(self) -> bool:
-        reference = self._problem.evidence.reference
-        return not (reference and reference.knows(self._problem.table).any())
+        reference = self.problem.evidence.reference
+        return not (reference and reference.knows(self.problem.table).any())
 
     def _needed(self, config: Config) -> tuple[str, ...]:
         """True labels are used, whatever methods are listed."""
@@ -214,30 +252,30 @@ class _Case:
         return (CALIBRATED, AUTO) if self._starts_from_agreement else (CALIBRATED,)
 
     def _take_on(self, name: str) -> None:
-        settings = self._settings
+        settings = self.settings
         own = KINDS[settings.kind].method(name)
         applies = own is not None and (settings.binary or not own.binary_only)
         if not (applies or settings.methods):
             return  # a default that does not apply is skipped
         self.methods[name] = method = own or find_method(name) or METHODS[name]
         if not applies:
-            has = self._problem.classes if own else f"`kind: {settings.kind}`"
+            has = self.problem.classes if own else f"`kind: {settings.kind}`"
             needs = "two classes" if method.binary_only else "classes"
             reason = f"{name} needs {needs}, and this domain has {has}; use auto"
-            self.conclude(name, Refusal("unsupported", reason))
+            self.refusals[name] = Refusal("unsupported", reason)
         elif method.uses_evidence and (
             bad := [w for w in self._warnings if w.code == UNUSABLE_LABELS]
         ):
-            self.conclude(name, Refusal("unidentifiable", bad[0].message))
-        elif refusal := self._screening.for_method(method).refusal:
+            self.refusals[name] = Refusal("unidentifiable", bad[0].message)
+        elif refusal := self.screening.for_method(method).refusal:
             small = refusal.status == "insufficient_data"
             if not (small and method.uses_evidence and self._has_own_labels()):
-                self.conclude(name, refusal)
+                self.refusals[name] = refusal
 
     def _has_own_labels(self) -> bool:
         """They speak for a window however small it is."""
-        labels, examples = self._problem.labels, self._problem.table.examples
-        own = labels.count @ self._problem.evidence.in_window(labels, examples) if labels else 0
+        labels, examples = self.problem.labels, self.problem.table.examples
+        own = labels.count @ self.problem.evidence.in_window(labels, examples) if labels else 0
         return bool(own >= min(FEWEST_LABELS, max(1, examples)))
 
 

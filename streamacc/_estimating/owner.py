@@ -16,6 +16,7 @@ from streamacc._estimating.assess import Assessment, DomainWindow, assess
 from streamacc._estimating.board import Refresh
 from streamacc._estimating.completeness import Completeness, Coverage
 from streamacc._estimating.family import OwnedFamily
+from streamacc._estimating.solving import isolated
 from streamacc._wire.counts import DomainMessage, Gap, Message, Part, Progress, RunMarker, addressee
 from streamacc._wire.framing import partition_of
 from streamacc._wire.state import Published, State, StateKey
@@ -121,15 +122,18 @@ class Owner:
         self, stale: Mapping[str, list[DomainWindow]], time: datetime, timer: Callable[[], float]
     ) -> dict[str, Mapping[str, list[Assessment]]]:
         """For each family that is without fault, assessments that include those of its domains."""
-        try:
-            windows = [window for each in stale.values() for window in each]
-            return dict.fromkeys(stale, assess(windows, self._config, time, timer))
-        except Exception:
-            if len(stale) == 1:
-                log.exception(_FAULT, *stale)
-                return {}
-        alone = (self._solved({name: windows}, time, timer) for name, windows in stale.items())
-        return {name: found for each in alone for name, found in each.items()}
+
+        def of_some(names: Sequence[str]) -> list[dict[str, list[Assessment]]]:
+            windows = [window for name in names for window in stale[name]]
+            return [assess(windows, self._config, time, timer)] * len(names)
+
+        solved: dict[str, Mapping[str, list[Assessment]]] = {}
+        for name, found in zip(stale, isolated(of_some, [*stale]), strict=True):
+            if isinstance(found, Exception):
+                log.error(_FAULT, name, exc_info=found)
+            else:
+                solved[name] = found
+        return solved
 
     def _coverage_in(self, partition: Coverage, domain: str) -> Coverage:
         if (missed := self._missed_until.get(domain, 0)) <= partition.since:

@@ -1,12 +1,12 @@
-"""Hands problems to a method in batches, and keeps a fault in the domain that caused it."""
+"""Hands problems to a method, and keeps a fault in the domain that caused it."""
 
 import logging
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from streamacc._methods.batches import grouped
 from streamacc._methods.contract import (
     Family,
     Method,
@@ -19,61 +19,58 @@ from streamacc._methods.contract import (
 
 log = logging.getLogger(__name__)
 
-_FEW_PATTERNS = 32  # below which it costs nothing to pad a table
-_MOST_CELLS = 200_000  # in a batch; larger arrays leave the processor's cache and gain nothing
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
-def batches(problems: Sequence[Problem]) -> Iterator[list[Problem]]:
-    """Problems of one shape, so that padding them to one length at most doubles any."""
-    for alike in grouped(problems, _shape):
-        first = alike[0]
-        size = max(1, _MOST_CELLS // max(1, first.table.cells.size * first.classes))
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
-
-
-def _shape(problem: Problem) -> Hashable:
-    patterns, classifiers = problem.table.cells.shape
-    return problem.classes, classifiers, ((patterns - 1) // _FEW_PATTERNS).bit_length()
+def isolated(
+    work: Callable[[Sequence[_Item]], Sequence[_Result]], items: Sequence[_Item]
+) -> Sequence[_Result | Exception]:
+    """A result for each item, or what it raises by itself. Its fault costs the others only time."""
+    try:
+        return work(items)
+    except Exception as fault:  # noqa: BLE001 - the caller logs it
+        if len(items) <= 1:
+            return [fault] * len(items)
+    middle = len(items) // 2
+    return [*isolated(work, items[:middle]), *isolated(work, items[middle:])]
 
 
 def solve(name: str, method: Method, together: Family, options: Options) -> Sequence[Outcome]:
-    """An outcome for each problem. A fault in one domain costs the others only a second solve."""
+    """An outcome for each problem."""
+
+    def of_some(problems: Sequence[Problem]) -> Sequence[Outcome]:
+        return _finite(_outcomes(method, replace(together, problems=tuple(problems)), options))
+
     problems = together.problems
-    try:
-        return _finite(_outcomes(method, together, options))
-    except Refusal as refusal:
-        if method.solve_family or len(problems) == 1:
-            return [refusal] * len(problems)
-    except Exception as fault:  # noqa: BLE001 - it is logged, and becomes a status
-        if len(problems) == 1:
-            return [failure(name, fault, problems)]
-        if method.solve_family:
-            return _without_faulty(name, method, together, options, failure(name, fault, problems))
-    halves = problems[: len(problems) // 2], problems[len(problems) // 2 :]
-    return [found for half in halves for found in solve(name, method, Family(half), options)]
+    found = _as_family(of_some, problems) if method.solve_family else isolated(of_some, problems)
+    return [
+        each if isinstance(each, Solution) else refusal_for(name, each, problem)
+        for problem, each in zip(problems, found, strict=True)
+    ]
 
 
-def failure(step: str, fault: Exception, problems: Sequence[Problem]) -> Refusal:
-    domains = ", ".join(problem.domain for problem in problems[:5])
-    log.error("%s failed on %s", step, domains, exc_info=fault)
+def refusal_for(step: str, fault: Exception, problem: Problem) -> Refusal:
+    if isinstance(fault, Refusal):
+        return fault
+    log.error("%s failed on %s", step, problem.domain, exc_info=fault)
     return Refusal("failed", f"{step} failed with {type(fault).__name__}; see the log")
 
 
-def _without_faulty(
-    name: str, method: Method, family: Family, options: Options, failed: Refusal
-) -> list[Outcome]:
-    """Solves the family again, without the domains that fail even by themselves."""
-    alone = [solve(name, method, replace(family, problems=(p,)), options) for p in family.problems]
-    sound = tuple(
-        problem
-        for problem, (outcome,) in zip(family.problems, alone, strict=True)
-        if isinstance(outcome, Solution) or outcome.status != "failed"
-    )
-    outcomes: dict[Problem, Outcome] = {}
-    if 0 < len(sound) < len(family.problems):
-        solved = solve(name, method, replace(family, problems=sound), options)
-        outcomes = dict(zip(sound, solved, strict=True))
-    return [outcomes.get(problem, failed) for problem in family.problems]
+def _as_family(
+    work: Callable[[Sequence[Problem]], Sequence[Outcome]], problems: Sequence[Problem]
+) -> Sequence[Solution | Exception]:
+    """After a fault, the family is solved again without the domains that fail by themselves."""
+    try:
+        return work(problems)
+    except Refusal as refusal:
+        return [refusal] * len(problems)
+    except Exception as fault:  # noqa: BLE001 - the caller logs it
+        outcomes: dict[Problem, Solution | Exception] = dict.fromkeys(problems, fault)
+    sound = [p for p in problems if isinstance(isolated(work, [p])[0], Solution | Refusal)]
+    if 0 < len(sound) < len(problems):
+        outcomes |= zip(sound, _as_family(work, sound), strict=True)
+    return [*outcomes.values()]
 
 
 def _outcomes(method: Method, together: Family, options: Options) -> Sequence[Outcome]:

@@ -3,13 +3,23 @@
 On a table of a few dozen patterns, a numpy call costs the same for one domain as for a hundred.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamacc._metrics import MetricTable, Ranking
+from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.table import Table
+
+_FEW_PATTERNS = 32  # below which it costs nothing to pad a table
+_MOST_CELLS = 100_000  # in a stack; larger arrays leave the processor's cache and gain nothing
+_OF_SCALE = {"costs", "values", "lowest"}  # what the metrics read of no one table, or not at all
+
 _Item = TypeVar("_Item")
+_Table = TypeVar("_Table", bound=MetricTable)
 _Result = TypeVar("_Result")
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -27,10 +37,75 @@ def by_shape(
     work: Callable[[list[_Item]], Iterable[_Result]],
 ) -> list[_Result]:
     """Gives `work` the items of each shape together. The results are in the order of the items."""
+    return _in_order(items, grouped(range(len(items)), lambda at: shape(items[at])), work)
+
+
+def stackable(
+    items: Iterable[_Item], table: Callable[[_Item], Table], kind: Callable[[_Item], Hashable]
+) -> Iterator[list[_Item]]:
+    """Items of one kind whose tables are so alike that padding them at most doubles any."""
+
+    def shape(item: _Item) -> Hashable:
+        patterns, classifiers = table(item).cells.shape
+        return kind(item), classifiers, (max(0, patterns - 1) // _FEW_PATTERNS).bit_length()
+
+    for alike in grouped(items, shape):
+        size = max(1, _MOST_CELLS // max(1, table(alike[0]).cells.size))
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+def in_stacks(
+    items: Sequence[_Item],
+    table: Callable[[_Item], Table],
+    kind: Callable[[_Item], Hashable],
+    work: Callable[[list[_Item]], Iterable[_Result]],
+) -> list[_Result]:
+    """As `by_shape`, for items that are `stackable`."""
+    stacks = stackable(range(len(items)), lambda at: table(items[at]), lambda at: kind(items[at]))
+    return _in_order(items, stacks, work)
+
+
+def _in_order(
+    items: Sequence[_Item],
+    groups: Iterable[list[int]],
+    work: Callable[[list[_Item]], Iterable[_Result]],
+) -> list[_Result]:
     results: dict[int, _Result] = {}
-    for places in grouped(range(len(items)), lambda place: shape(items[place])):
+    for places in groups:
         results |= zip(places, work([items[place] for place in places]), strict=True)
     return [results[place] for place in range(len(items))]
+
+
+class Stack(NamedTuple):
+    """Tables of one width. The patterns that pad them have no outputs and no examples."""
+
+    labels: Ints  # tables × patterns × classifiers
+    counts: Floats
+
+    @classmethod
+    def of(cls, tables: Sequence[Table]) -> "Stack":
+        cells, counts = padded([t.cells for t in tables]), padded([t.counts for t in tables])
+        return cls(labels_of(cells), counts.astype(np.float64))
+
+
+def stacked(tables: Sequence[_Table]) -> _Table:
+    """Tables for the metrics, of one type and scale, as one with a leading axis."""
+    first, joined = tables[0], dict[str, Any]()
+    for name in vars(first).keys() - _OF_SCALE:
+        arrays = [getattr(table, name) for table in tables]
+        if isinstance(first, Ranking):  # each has as many columns as it has scores
+            shapes = (table.outputs.shape for table in cast("list[Ranking]", tables))
+            joined[name] = padded([a.T for a in map(np.broadcast_to, arrays, shapes)]).mT
+        else:
+            joined[name] = np.array(arrays)
+    return replace(first, **joined)
+
+
+def unstacked(table: _Table) -> list[_Table]:
+    shared = {name: value for name, value in vars(table).items() if name in _OF_SCALE}
+    own = {name: value for name, value in vars(table).items() if name not in _OF_SCALE}
+    rows = zip(*own.values(), strict=True)
+    return [type(table)(**dict(zip(own, row, strict=True)), **shared) for row in rows]
 
 
 def padded(arrays: Sequence[_Array], fill: float = 0) -> _Array:

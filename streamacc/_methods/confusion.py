@@ -4,6 +4,7 @@ An example whose label is known counts as what it is. Each of the others counts 
 each class. So only the others bring doubt: that of the chances themselves, and their own luck.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -82,15 +83,16 @@ def _by_output(labels: Ints, amounts: Floats) -> tuple[Floats, Floats]:
     """Sums an amount of each pattern and class over each classifier's outputs of that very class,
     and over all its outputs. Both are classifiers × classes.
     """
-    own = np.take_along_axis(amounts, np.maximum(labels, 0), axis=1)
-    return _by_class(labels, own, amounts.shape[1]), (labels >= 0).T @ amounts
+    own = np.take_along_axis(amounts, np.maximum(labels, 0), axis=-1)
+    return _by_class(labels, own, amounts.shape[-1]), (labels >= 0).mT @ amounts
 
 
 def _by_class(labels: Ints, amounts: Floats, classes: int) -> Floats:
-    answered, width = labels >= 0, labels.shape[1]
-    slots = (np.arange(width) * classes + labels)[answered]
-    totals = np.bincount(slots, amounts[answered], width * classes)
-    return totals.reshape(width, classes).astype(np.float64)
+    answered, (*tables, _, width) = labels >= 0, labels.shape
+    columns = np.arange(math.prod(tables) * width).reshape(*tables, 1, width)
+    slots = (columns * classes + labels)[answered]
+    totals = np.bincount(slots, amounts[answered], columns.size * classes)
+    return totals.reshape(*tables, width, classes).astype(np.float64)
 
 
 def distances(values: Floats) -> Floats:
@@ -104,20 +106,22 @@ def _by_distance(labels: Ints, amounts: Floats, apart: Floats) -> Floats:
 
     The last two axes of `amounts` become those of the `distances` and of the classifiers.
     """
-    flat = amounts.reshape(*amounts.shape[:-2], -1)
-    from_output = np.pad(apart, ((0, 0), (0, 1), (0, 0)))  # the last row is of no output
-    each = [flat @ from_output[:, said].reshape(len(apart), -1).T for said in labels.T]
-    return np.stack(each, axis=-1)
+    flat = amounts.reshape(*amounts.shape[:-2], 1, -1)
+    # The last row is of no output.
+    from_output = np.moveaxis(np.pad(apart, ((0, 0), (0, 1), (0, 0))), 0, -1)
+    shape = *labels.shape[:-2], -1, len(apart)
+    each = [flat @ from_output[said].reshape(shape) for said in np.moveaxis(labels, -1, 0)]
+    return np.stack(each, axis=-1)[..., 0, :, :]
 
 
 def confusion(labels: Ints, truths: Floats, scale: Scale = Scale()) -> Confusion:
-    """`truths` has each pattern's examples of each true class."""
-    counts = truths.sum(axis=1)
+    """`truths` has each pattern's examples of each true class. Both may be stacks of tables."""
+    counts = truths.sum(axis=-1)
     hits, support = _by_output(labels, truths)
-    given = _by_class(labels, np.broadcast_to(counts[:, None], labels.shape), truths.shape[1])
-    outputs = given.sum(axis=1)
-    wrong = (outputs - hits.sum(axis=1)).clip(0)
-    table = Confusion(outputs, wrong, given, hits, support, truths.sum(axis=0), counts.sum())
+    given = _by_class(labels, np.broadcast_to(counts[..., None], labels.shape), truths.shape[-1])
+    outputs = given.sum(axis=-1)
+    wrong = (outputs - hits.sum(axis=-1)).clip(0)
+    table = Confusion(outputs, wrong, given, hits, support, truths.sum(-2), counts.sum(-1))
     if scale.values:
         values = np.array(scale.values)
         gaps = _by_distance(labels, truths, distances(values))

@@ -36,7 +36,7 @@ def column_softmax(logs: Floats) -> tuple[Floats, Floats]:
 
 def chance_wrong(labels: Ints, posterior: Floats) -> Floats:
     """The chance that each output is wrong, and 0 where there is none: patterns × classifiers."""
-    right = np.take_along_axis(posterior, np.maximum(labels, 0), axis=1)
+    right = np.take_along_axis(posterior, np.maximum(labels, 0), axis=-1)
     return np.where(labels >= 0, 1 - right, 0.0)
 
 
@@ -58,30 +58,38 @@ def likeliest(posterior: Floats) -> tuple[Ints, Floats]:
     return labels, posterior.max(axis=1)
 
 
-def implied_joint_error(labels: Ints, counts: Ints, posterior: Floats, overlap: Floats) -> Floats:
-    """The chance that both of a pair are wrong, over the examples that both answered."""
-    one_wrong = (chance_wrong(labels, posterior).T * counts) @ (labels >= 0).astype(np.float64)
+def implied_joint_error(
+    labels: Ints, counts: Ints | Floats, posterior: Floats, overlap: Floats
+) -> Floats:
+    """The chance that both of a pair are wrong, over the examples that both answered.
+
+    This and the next two also take stacks of tables.
+    """
+    weighted = chance_wrong(labels, posterior) * counts[..., None]
+    one_wrong = weighted.mT @ (labels >= 0).astype(np.float64)
     both_right = np.zeros_like(overlap)
-    for label, chance in enumerate(posterior.T):
-        rows = chance > _NEGLIGIBLE**2
-        gave = (labels[rows] == label).astype(np.float64)
-        both_right += (gave.T * (counts * chance)[rows]) @ gave
-    both_wrong = one_wrong + one_wrong.T + both_right - overlap
+    for label, chance in enumerate(np.moveaxis(posterior, -1, 0)):
+        rows = (chance > _NEGLIGIBLE**2).reshape(-1, chance.shape[-1]).any(axis=0)
+        gave = (labels[..., rows, :] == label).astype(np.float64)
+        both_right += (gave * (counts * chance)[..., rows, None]).mT @ gave
+    both_wrong = one_wrong + one_wrong.mT + both_right - overlap
     return np.clip(both_wrong / np.maximum(overlap, 1), 0, 1)
 
 
-def dependence(error: Floats, joint_error: Floats, overlap: Floats) -> float | None:
-    """The mean over pairs of |e_ij / (e_i·e_j) − 1|, unless a rate is 0."""
-    met = overlap > 0
-    np.fill_diagonal(met, False)
-    if not met.any() or error.min() < _NEGLIGIBLE:
-        return None
-    return float(np.abs(joint_error / (error[:, None] * error) - 1)[met].mean())
+def dependence(error: Floats, joint_error: Floats, overlap: Floats) -> Floats:
+    """The mean over pairs of |e_ij / (e_i·e_j) − 1|; NaN if a rate is 0, or no two have met."""
+    met = (overlap > 0) & ~np.eye(error.shape[-1], dtype=np.bool_)
+    rates = np.where(error < _NEGLIGIBLE, np.nan, error)
+    gaps = np.abs(joint_error / (rates[..., None] * rates[..., None, :]) - 1)
+    pairs = met.sum(axis=(-2, -1))
+    mean: Floats = (gaps * met).sum(axis=(-2, -1)) / np.where(pairs > 0, pairs, np.nan)
+    return mean
 
 
 def error_correlation(error: Floats, joint_error: Floats) -> Floats:
     spread: Floats = np.sqrt(np.maximum(error * (1 - error), _NEGLIGIBLE))
-    return (joint_error - error[:, None] * error) / (spread[:, None] * spread)
+    excess = joint_error - error[..., None] * error[..., None, :]
+    return excess / (spread[..., None] * spread[..., None, :])
 
 
 @dataclass(frozen=True, eq=False)

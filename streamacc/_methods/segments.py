@@ -21,17 +21,13 @@ from the domain only by the patterns that it holds.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import compress
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from streamacc._methods.checks import SOURCES_NEEDED
-from streamacc._methods.confusion import Measured, confusion
-from streamacc._methods.contract import Solution
-from streamacc._methods.posterior import Labeller, binomial_stderr, chance_wrong
-from streamacc._metrics import Mistakes, Scale
-from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, Ints, without_bins
+from streamacc._methods.posterior import Labeller
+from streamacc._summaries.cells import ABSENT, NO_OUTPUT, Cells, Floats, Ints, without_bins
 from streamacc._summaries.segments import MOST_BINNED, SegmentKey, by_field
 from streamacc._summaries.table import Table, aligned
 
@@ -50,14 +46,17 @@ class Split:
 
     def __init__(self, whole: Table, segments: Mapping[SegmentKey, Table]) -> None:
         self.whole, names = whole, whole.classifiers
-        self.tables = {
-            key: Table(names, self.coarse(aligned(t.classifiers, t.cells, names, 0)), t.counts)
-            for key, t in segments.items()
-        }
+        self._binned = not whole.unbinned and whole.scorers <= MOST_BINNED
         sizes = list(map(len, segments.values()))
+        self._rows = list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
         self.counts = np.concatenate([table.counts for table in segments.values()])
-        self._cells = np.concatenate([table.cells for table in self.tables.values()])
+        cells = [aligned(t.classifiers, t.cells, names, ABSENT) for t in segments.values()]
+        self._cells = self.coarse(np.concatenate(cells))
+        self.tables = {
+            key: Table(names, self._cells[rows], table.counts)
+            for (key, table), rows in zip(segments.items(), self._rows, strict=True)
+        }
         self.patterns = Table.of(names, np.concatenate([self.coarse(whole.cells), self._cells]))
         self.pattern = self.patterns.rows_of(self._cells)  # of each row
         self.pattern_of_whole = self.patterns.rows_of(self.coarse(whole.cells))
@@ -69,11 +68,10 @@ class Split:
     def coarse(self, cells: Cells) -> Cells:
         """As segments count them. They are too small to show if a silent one was deployed."""
         cells = np.maximum(cells, NO_OUTPUT)
-        binned = not self.whole.unbinned and self.whole.scorers <= MOST_BINNED
-        return cells if binned else without_bins(cells)
+        return cells if self._binned else without_bins(cells)
 
     def parts(self, rows: Floats) -> Iterator[tuple[SegmentKey, Table, Floats]]:
-        cut = np.split(rows, np.flatnonzero(np.diff(self.owner)) + 1)
+        cut = (rows[own] for own in self._rows)
         return zip(self.tables, self.tables.values(), cut, strict=True)
 
     def rows_of(self, owner: Ints, cells: Cells) -> Ints:
@@ -112,9 +110,9 @@ class Split:
 
 
 def summed(rows: Floats, group: Ints, groups: int) -> Floats:
-    totals = np.zeros((groups, rows.shape[1]))
-    np.add.at(totals, group, rows)
-    return totals
+    width = rows.shape[1]
+    slots = (group[:, None] * width + np.arange(width)).ravel()
+    return np.bincount(slots, rows.ravel(), groups * width).reshape(-1, width).astype(np.float64)
 
 
 def raked(posterior: Floats, counts: Ints | Floats, group: Ints, totals: Floats) -> Floats:
@@ -140,58 +138,6 @@ def raked(posterior: Floats, counts: Ints | Floats, group: Ints, totals: Floats)
     posterior += (1 - posterior.sum(axis=1, keepdims=True)).clip(0) * lacking[group]
     normalised: Floats = posterior / posterior.sum(axis=1, keepdims=True)
     return normalised
-
-
-def by_agreement(
-    window: Table, found: Solution, segments: Mapping[SegmentKey, Table], scale: Scale = Scale()
-) -> Solution:
-    """A solution that rests on agreement, with its table and its segments."""
-    columns = np.flatnonzero(np.isin(window.classifiers, found.classifiers))
-    answered = window.answered.astype(np.float64)
-    stated, outputs = found.error * answered[columns], answered[columns]
-    if not (found.models_classes or segments):
-        wrong = np.bincount(columns, stated, len(answered)).astype(np.float64)
-        return replace(found, measured=Measured(Mistakes(answered, wrong)))
-    # Some methods' rates are not quite those that their posterior implies.
-    implied = (window.counts @ chance_wrong(window.labels, found.posterior))[columns]
-    of_wrong = np.minimum(stated / np.maximum(implied, _TINY), 1)
-    of_right = (stated - implied).clip(0) / np.maximum(outputs - implied, _TINY)
-    given = np.isin(np.arange(found.posterior.shape[1]), window.labels)
-
-    def measured(table: Table, posterior: Floats) -> Mistakes:
-        whole = confusion(table.labels, posterior * table.counts[:, None], scale)
-        wrong = whole.wrong.copy()
-        wrong[columns] = of_wrong * wrong[columns] + of_right * (whole.outputs - wrong)[columns]
-        if not found.models_classes:
-            return Mistakes(whole.outputs, wrong)
-        # A class that nobody gave has only what a prior lent it.
-        return replace(whole, wrong=wrong, support=whole.support * given)
-
-    solved = {}
-    for split in Split.each(window, segments):
-        for key, table, posterior in split.parts(split.tilted(found.posterior, anchored=False)):
-            solved[key] = of_segment(table, posterior, Measured(measured(table, posterior)), found)
-    return replace(found, measured=Measured(measured(window, found.posterior)), segments=solved)
-
-
-def of_segment(table: Table, posterior: Floats, measured: Measured, domain: Solution) -> Solution:
-    """Of those of the domain's classifiers that answered in the segment."""
-    assert isinstance(measured.expected, Mistakes)
-    columns = np.flatnonzero(np.isin(table.classifiers, domain.classifiers))
-    heard = table.answered[columns] > 0
-    answered = table.answered[columns][heard]
-    error = (measured.expected.wrong[columns][heard] / answered).clip(0, 1)
-    # A few examples with no mistake among them do not show that none is made.
-    noise = binomial_stderr(np.maximum(error, domain.error[heard]).clip(0, 0.5), answered)
-    return Solution(
-        classifiers=tuple(compress(domain.classifiers, heard)),
-        error=error,
-        stderr=np.hypot(noise, domain.stderr[heard]).clip(0, 0.5),
-        posterior=posterior,
-        examples_used=table.examples,
-        basis=domain.basis,
-        measured=measured,
-    )
 
 
 def _worth_tilting(hard: Table, segments: int, classes: int) -> bool:

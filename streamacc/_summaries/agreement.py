@@ -39,21 +39,22 @@ def pair_counts(table: Table) -> PairCounts:
     return PairCounts(overlap, agreed)
 
 
-def pair_kappas(table: Table, pairs: PairCounts, values: Sequence[float] = ()) -> Floats:
+def pair_kappas(
+    labels: Ints, counts: Floats, pairs: PairCounts, values: Sequence[float] = ()
+) -> Floats:
     """Cohen's kappa on the examples that both answered; NaN if both gave one and the same class.
 
-    With the classes' `values`, it is weighted by squared distance.
+    With the classes' `values`, it is weighted by squared distance. It also takes stacks of tables.
     """
-    labels, overlap = table.labels, pairs.overlap
-    answered = (labels >= 0) * table.counts[:, None].astype(np.float64)
+    overlap, answered = pairs.overlap, (labels >= 0) * counts[..., None]
     if values:
         ratings = (np.array(values) - values[0])[labels] * (labels >= 0)
-        sums, squares = ratings.T @ answered, (ratings**2).T @ answered
-        seen = squares + squares.T - 2 * (ratings * answered).T @ ratings
-        by_chance = overlap * (squares + squares.T) - 2 * sums * sums.T
+        sums, squares = ratings.mT @ answered, (ratings**2).mT @ answered
+        seen = squares + squares.mT - 2 * (ratings * answered).mT @ ratings
+        by_chance = overlap * (squares + squares.mT) - 2 * sums * sums.mT
     else:
-        given = ((labels == label).T @ answered for label in np.unique(labels[labels >= 0]))
-        seen, by_chance = overlap - pairs.agreed, overlap**2 - sum(g * g.T for g in given)
+        given = ((labels == label).mT @ answered for label in np.unique(labels[labels >= 0]))
+        seen, by_chance = overlap - pairs.agreed, overlap**2 - sum(g * g.mT for g in given)
     kappas: Floats = 1 - seen * overlap / np.where(by_chance > 1e-9 * overlap, by_chance, np.nan)
     return kappas.clip(-1, 1)
 

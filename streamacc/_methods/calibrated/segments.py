@@ -29,8 +29,9 @@ from streamacc._methods.confusion import (
 )
 from streamacc._methods.contract import Problem, Solution
 from streamacc._methods.evidence import TrueLabels, basis_of, labels_by_segment
+from streamacc._methods.implied import of_segments
 from streamacc._methods.posterior import column_softmax
-from streamacc._methods.segments import Split, of_segment, raked
+from streamacc._methods.segments import Split, raked
 from streamacc._summaries.cells import Floats, Ints, labels_of
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, owners
@@ -169,7 +170,7 @@ class Field:
             expected = confusion(table.labels, truths, self._scale)
             measured = self._base.measured(expected, draws, self._problem)
             ranking, _ = rankers[at].ranked(self._counted[key], table, truths, draws)
-            found = of_segment(table, own, measured._replace(ranking=ranking), domain)
+            (found,) = of_segments([table], [own], [measured._replace(ranking=ranking)], domain)
             basis = basis_of(self._base.basis, counts, fresh)
             yield key, replace(found, basis=basis, labels=round(self._written[at]))
 
