@@ -16,11 +16,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import Labelled, baselines, load
 from benchmarks.shifted import Shifted
 from benchmarks.warm_start import timed, windows
-from streamacc._methods import auto
 from streamacc._methods.contract import Options
 from streamacc._methods.posterior import likeliest
 from streamacc._summaries.cells import cells_of, labels_of
-from tests.support.assessing import assessed, warned
+from tests.support.assessing import assessed, solved_alone, warned
 from tests.support.simulate import names, simulate, with_copy
 
 SECOND_CLASSIFIER = {"nell": "CMC", "brain": "Classifier 2"}
@@ -171,9 +170,9 @@ def solve_times(domain):
     before, window, *_ = windows(domain)
 
     def solve(previous):
-        return auto.solve(replace(window.problem, previous=previous), Options())
+        return solved_alone("auto", replace(window.problem, previous=previous), Options())
 
-    return timed(solve, None)[1], timed(solve, auto.solve(before.problem, Options()))[1]
+    return timed(solve, None)[1], timed(solve, solved_alone("auto", before.problem, Options()))[1]
 
 
 def speed_table():

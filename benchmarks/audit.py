@@ -21,12 +21,12 @@ from streamacc._labels.audit.candidates import Sampler
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._labels.audit.sheet import SheetRows
 from streamacc._labels.audited import Report
-from streamacc._methods import auto
 from streamacc._methods.contract import Options, Refusal
 from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._summaries.cells import labels_of
 from streamacc._units import HOUR
 from streamacc._wire.monitors import Sample
+from tests.support.assessing import solved_alone
 
 LABELS = 200
 RANDOM_DRAWS = 2000
@@ -40,7 +40,7 @@ Findings = dict[str, tuple[float, float, float]]  # each classifier's error, low
 
 def posterior_of(domain: Labelled) -> np.ndarray | None:
     try:
-        return auto.solve(domain.problem, Options()).posterior
+        return solved_alone("auto", domain.problem, Options()).posterior
     except Refusal:
         return None
 

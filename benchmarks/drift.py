@@ -22,13 +22,13 @@ from streamacc._config.config import parse_config
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.versions import Versions
 from streamacc._drift.watch import Observation
-from streamacc._methods import auto
 from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._results import SCHEMA, ClassifierEstimate, Estimate, Window
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._summaries.table import Table
 from streamacc._units import HOUR
+from tests.support.assessing import solved_alone
 
 SHIFTED, OUTPUTS_SHIFTED = "agreement_shifted", "outputs_shifted"
 WARNINGS = {SHIFTED, OUTPUTS_SHIFTED}
@@ -84,7 +84,7 @@ class Stream:
         if len(Versions.of(window).lineups()[0]) < SOURCES_NEEDED:
             return None
         try:
-            return auto.solve(Problem("stream", window, self.classes), Options())
+            return solved_alone("auto", Problem("stream", window, self.classes), Options())
         except Refusal:
             return None
 

@@ -28,10 +28,10 @@ def vote_shares(labels: Ints, classes: int) -> Floats:
 
 def column_softmax(logs: Floats) -> tuple[Floats, Floats]:
     """Softmax and log-sum-exp down each column, at a tenth of the cost of scipy's two calls."""
-    top = logs.max(axis=0)
+    top = logs.max(axis=-2, keepdims=True)
     shares = np.exp(logs - top)
-    total = shares.sum(axis=0)
-    return shares / total, top + np.log(total)
+    total = shares.sum(axis=-2, keepdims=True)
+    return shares / total, (top + np.log(total))[..., 0, :]
 
 
 def chance_wrong(labels: Ints, posterior: Floats) -> Floats:

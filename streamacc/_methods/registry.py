@@ -15,7 +15,7 @@ def _solver(module: str, function: str = "solve") -> Callable[..., Any]:
 
 
 METHODS: dict[str, Method] = {
-    "auto": Method(_solver("auto"), models_groups=True),
+    "auto": Method(solve_batch=_solver("auto"), models_groups=True),
     "calibrated": Method(_solver("calibrated"), uses_evidence=True, models_groups=True),
     "majority": Method(_solver("majority")),
     "independent": Method(_solver("paper.independent"), binary_only=True),

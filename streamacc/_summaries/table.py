@@ -65,7 +65,7 @@ class Table:
             cells, counts = _tallied(cells)
         if cells.size == 0:
             return cls(names, cells[:0], counts[:0])
-        keys = _row_keys(cells)
+        keys = row_keys(cells)
         order = np.argsort(keys)
         keys = keys[order]
         starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
@@ -213,7 +213,7 @@ class Table:
         """Where each row of `cells`, in this table's column order, stands; -1 if nowhere."""
         if not len(self):
             return np.full(len(cells), -1, np.int64)
-        known, wanted = _row_keys(self.cells), _row_keys(cells)
+        known, wanted = row_keys(self.cells), row_keys(cells)
         rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
         return np.where(known[rows] == wanted, rows, -1)
 
@@ -269,7 +269,7 @@ def _tallied(cells: Cells) -> tuple[Cells, Ints]:
     """Many rows as few, where each can be sorted as one number, which is far quicker."""
     if len(cells) >= _MANY_ROWS and cells.size:
         if cells.shape[1] <= _CELLS_PER_WORD:
-            words, counts = np.unique(_row_keys(cells), return_counts=True)
+            words, counts = np.unique(row_keys(cells), return_counts=True)
             return words.view("<u2").reshape(-1, _CELLS_PER_WORD)[:, : cells.shape[1]], counts
         digits = np.flatnonzero(np.bincount(cells.ravel()))
         if len(digits) ** cells.shape[1] < 2**63:
@@ -281,7 +281,7 @@ def _tallied(cells: Cells) -> tuple[Cells, Ints]:
     return cells, np.ones(len(cells), np.int64)
 
 
-def _row_keys(cells: Cells) -> NDArray[Any]:
+def row_keys(cells: Cells) -> NDArray[Any]:
     """One sortable value for each row; a machine word where it fits, which sorts much faster."""
     rows, width = cells.shape
     if width > _CELLS_PER_WORD:

@@ -10,16 +10,17 @@ The same counts also fit the mirror image, in which the cluster is right and all
 together. So a cluster that its witnesses do not outnumber must be tighter, the larger it is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
-from streamacc._methods.auto.model import TINY
+from streamacc._methods.auto.arrays import TINY, diagonal, outer, total
 from streamacc._methods.auto.symbols import Alphabet, Correlations
 from streamacc._methods.contract import Problem, Refusal
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Bools, Floats, Ints
 
 _SHARED = 0.5  # the correlation of errors that makes a group
 _TIGHT, _NEAR_COPY = 2 / 3, 0.9  # the least and the most that is asked of a cluster not outnumbered
@@ -31,141 +32,165 @@ _TOO_CLOSE = 20  # times closer to each other than to the only other source
 _IDENTICAL = 1 - 1e-9
 
 
-class Grouping:
-    """The `groups` of two or more, declared ones included. Refuses if too few sources remain.
+class _Cluster(NamedTuple):
+    """One in each domain that is `live`. The halves are weights that average their members."""
 
-    `suspects` are clusters whose errors look shared, but not enough to rule out the mirror image.
+    left: Floats
+    right: Floats
+    members: Bools
+    within: Floats  # the mean correlation between the halves
+    live: Bools
+
+    def between(self, pairs: Floats) -> Floats:
+        """The mean over pairs with one in each half."""
+        return total(pairs, outer(self.left, self.right))
+
+
+class Grouping:
+    """Which pairs of classifiers are `together` in one source, the `declared` ones included.
+
+    `suspects` are pairs whose errors look shared, but not enough to rule out the mirror image.
+    A domain in which too few sources remain gets one of the `refusals`.
     """
 
     def __init__(
-        self, problem: Problem, pairs: Correlations, alphabet: Alphabet, previous: list[Ints]
+        self, problems: Sequence[Problem], pairs: Correlations, alphabet: Alphabet, before: Bools
     ) -> None:
-        self.names = names = problem.table.classifiers
-        self._pairs, self._alphabet = pairs, alphabet
-        self._varies = pairs.spread.diagonal() > 0
-        self._sources = np.arange(len(names))
+        self._problems, self._pairs, self._alphabet = problems, pairs, alphabet
+        self._before, self._varies = before, diagonal(pairs.spread) > 0
         # Turned to face the same way, a classifier and its opposite are copies too.
-        facing = np.where(pairs.correlation.sum(axis=1) < 0, -1, 1)
-        self._correlation = pairs.correlation * np.outer(facing, facing)
-        self.suspects: list[Ints] = []
+        facing = np.where(pairs.correlation.sum(axis=2) < 0, -1, 1)
+        self._correlation = pairs.correlation * outer(facing, facing)
 
-        named = (np.flatnonzero([name in group for name in names]) for group in problem.groups)
-        self.declared = [group for group in named if len(group) > 1]
-        for group in self.declared:
-            self._merge(group)
-        before = sources_of(previous, len(names))
-        for left, right in self._candidates():
-            cluster = np.concatenate((left, right))
-            if np.ptp(self._sources[cluster]):
-                self._judge(left, right, kept=not np.ptp(before[cluster]))
-        shared = np.flatnonzero(np.bincount(self._sources) > 1)
-        self.groups = [np.flatnonzero(self._sources == source) for source in shared]
+        self.declared = np.array([_declared(p.table.classifiers, p.groups) for p in problems])
+        self.suspects = np.zeros_like(self.declared)
+        self.refusals: dict[int, Refusal] = {}
+        self._regroup(self.declared)
+        for cluster in _clusters(self._correlation, self._varies):
+            self._judge(cluster)
 
-    def _merge(self, members: Ints) -> None:
-        merged = np.isin(self._sources, self._sources[members])
-        self._sources[merged] = merged.argmax()
+    def _regroup(self, together: Bools) -> None:
+        self.together = together
+        voices = together & self._varies[:, None]
+        self._speakers = voices.argmax(axis=2) == np.arange(voices.shape[2])
+        self._panel = voices / np.maximum(voices.sum(axis=2, keepdims=True), 1)
+        self._tetrads = _Tetrads(self._correlation, self._pairs.examples, self._panel)
 
-    def _candidates(self) -> Iterator[tuple[Ints, Ints]]:
-        clusters = list(np.flatnonzero(self._varies)[:, None])
-        if len(clusters) < 3:
+    def _judge(self, cluster: _Cluster) -> None:
+        pairs, members, within = self._pairs, cluster.members, cluster.within
+        joined = outer(members, members)
+        undecided = cluster.live & (joined & ~self.together).any(axis=(1, 2))
+        kept = ~(joined & ~self._before).any(axis=(1, 2))
+        inside = np.vecdot(self.together, members[:, None])
+        outsiders = self._varies & ~inside
+        others = outsiders & self._speakers
+        size, sources = members.sum(axis=1), others.sum(axis=1)
+        across = np.abs(np.vecdot(self._correlation, members[:, None])) * outsiders / size[:, None]
+        chance_disputes = cluster.between(pairs.spread * pairs.overlap)
+        if (lone := undecided & (sources == 1)).any():
+            closeness = within - 1 / np.maximum(chance_disputes, 1)
+            mean = across.sum(axis=1) / np.maximum(outsiders.sum(axis=1), 1)
+            self._refuse_copies(lone, members, closeness, mean)
+        if not (undecided := undecided & (sources > 1)).any():
             return
-        distance = 1 - self._correlation[self._varies][:, self._varies]
-        steps = linkage(squareform(distance.clip(0), checks=False), "average")
-        for left, right, height, _ in steps[:-1]:
-            if 1 - height < _SHARED - _KEPT_SHARED:
-                return
-            halves = clusters[int(left)], clusters[int(right)]
-            clusters.append(np.concatenate(halves))
-            yield halves
+        witnesses = (across >= _WITNESS * within[:, None]).sum(axis=1)
+        disputed = kept | ((1 - across.max(axis=1)) * chance_disputes >= _DISPUTES)
+        grouped = undecided & disputed & (within > self._needed_untested(members, witnesses))
 
-    def _judge(self, left: Ints, right: Ints, kept: bool) -> None:
-        pairs, cluster = self._pairs, np.concatenate((left, right))
-        inside = np.zeros_like(self._varies)
-        inside[self._sources[cluster]] = True
-        outsiders = self._varies & ~inside[self._sources]
-        others = np.unique(self._sources[outsiders])
-        within = self._correlation[left][:, right].mean()
-        across = np.abs(self._correlation[cluster][:, outsiders].mean(axis=0))
-        chance_disputes = (pairs.spread * pairs.overlap)[left][:, right].mean()
-        if len(others) == 1:
-            self._refuse_if_copies(cluster, within - 1 / max(chance_disputes, 1), across.mean())
-        if len(others) < 2:
-            return
-        witnesses = (across >= _WITNESS * within).sum()
-        disputed = kept or (1 - across.max()) * chance_disputes >= _DISPUTES
-        if disputed and within > self._needed_untested(cluster, witnesses):
-            self._merge(cluster)
-            return
+        shared, sure = self._tetrads.excess(cluster, others, kept)
+        if (likely := undecided & ~grouped & (shared >= _SHARED)).any():
+            confirmed = np.ones(len(shared))
+            if (likely & ~sure).any():
+                confirmed[~sure] = self._shared_by_agreement(cluster, others, kept)[~sure]
+            grouped |= likely & (shared >= self._needed(size, witnesses)) & (confirmed >= _TIGHT)
+            suspected = likely & ~grouped & (confirmed >= _SHARED) & ~self._alphabet.pooled
+            self.suspects |= joined & suspected[:, None, None]
+        if grouped.any():
+            self._regroup(self.together | outer(inside, inside) & grouped[:, None, None])
 
-        panel = (self._sources == others[:, None]) & outsiders
-        tetrads = _Tetrads(left, right, panel / panel.sum(axis=1, keepdims=True), kept)
-        shared, sure = tetrads.excess(self._correlation, pairs.examples)
-        if shared < _SHARED:
-            return
-        confirmed = 1.0 if sure else self._shared_by_agreement(tetrads)
-        needed = self._needed(len(cluster), witnesses)
-        if shared >= needed and confirmed >= _TIGHT:
-            self._merge(cluster)
-        elif confirmed >= _SHARED and not self._alphabet.pooled:
-            self.suspects.append(cluster)
-
-    def _needed_untested(self, cluster: Ints, witnesses: int) -> float:
+    def _needed_untested(self, members: Bools, witnesses: Ints) -> Floats:
         """Sparse rules that fire together, and with nobody else, must share a trigger."""
-        sparse_rules = self._alphabet.pooled and self._alphabet.triggered[cluster].all()
-        return _NEAR_COPY if sparse_rules and not witnesses else _IDENTICAL
+        sparse_rules = self._alphabet.pooled & (self._alphabet.triggered | ~members).all(axis=1)
+        return np.where(sparse_rules & (witnesses == 0), _NEAR_COPY, _IDENTICAL)
 
-    def _needed(self, members: int, witnesses: int) -> float:
-        if self._alphabet.pooled:  # the examples on which two sparse rules meet are not typical
-            return _NEAR_COPY
-        return _SHARED if witnesses > members else min(max(1 - 1 / members, _TIGHT), _NEAR_COPY)
+    def _needed(self, members: Ints, witnesses: Ints) -> Floats:
+        needed = np.where(witnesses > members, _SHARED, (1 - 1 / members).clip(_TIGHT, _NEAR_COPY))
+        # The examples on which two sparse rules meet are not typical.
+        return np.where(self._alphabet.pooled, _NEAR_COPY, needed)
 
-    def _shared_by_agreement(self, tetrads: "_Tetrads") -> float:
+    def _shared_by_agreement(self, cluster: _Cluster, others: Bools, kept: Bools) -> Floats:
         """Outsiders that seldom leave the common class barely correlate, but can still agree."""
         classes = len(self._alphabet.classes)
         above_chance = (classes * self._pairs.agreement - 1) / (classes - 1)
-        shared, sure = tetrads.excess(above_chance, self._pairs.overlap)
-        return shared if sure else 0.0
+        tetrads = _Tetrads(above_chance, self._pairs.overlap, self._panel)
+        shared, sure = tetrads.excess(cluster, others, kept)
+        return shared * sure
 
-    def _refuse_if_copies(self, cluster: Ints, within: float, across: float) -> None:
+    def _refuse_copies(self, lone: Bools, members: Bools, within: Floats, across: Floats) -> None:
         """One outsider cannot tell copies from flawless classifiers, and copies are likelier."""
-        if across >= _WITNESS * within and _TOO_CLOSE * (1 - within) < 1 - across:
-            names = ", ".join(self.names[member] for member in sorted(cluster))
+        copies = lone & (across >= _WITNESS * within) & (_TOO_CLOSE * (1 - within) < 1 - across)
+        for domain in copies.nonzero()[0].tolist():
+            names = ", ".join(compress(self._problems[domain].table.classifiers, members[domain]))
             reason = f"{names} look like copies of one classifier, which leaves two sources"
-            raise Refusal("unidentifiable", f"{reason}; three separate ones are needed")
+            refusal = Refusal("unidentifiable", f"{reason}; three separate ones are needed")
+            self.refusals.setdefault(domain, refusal)
+
+
+@lru_cache(maxsize=256)
+def _declared(names: tuple[str, ...], groups: tuple[tuple[str, ...], ...]) -> Bools:
+    """Groups that have a member in common are one."""
+    together = np.eye(len(names), dtype=np.bool_)
+    for group in groups:
+        members = together[np.isin(names, group)].any(axis=0)
+        together |= np.outer(members, members)
+    return together
+
+
+def _clusters(correlation: Floats, varies: Bools) -> Iterator[_Cluster]:
+    """Average linkage, short of the root. Each cluster so far has the row of one of its members."""
+    domains, size = varies.shape
+    each, distinct = np.arange(domains), ~np.eye(size, dtype=np.bool_)
+    alike = np.where(outer(varies, varies) & distinct, correlation, -np.inf)
+    members, steps = np.tile(np.eye(size), (domains, 1, 1)), varies.sum(axis=1) - 2
+    for step in range(steps.max()):
+        a, b = np.divmod(alike.reshape(domains, -1).argmax(axis=1), size)
+        within = alike[each, a, b]
+        if not (live := (within >= _SHARED - _KEPT_SHARED) & (step < steps)).any():
+            return
+        left, right = members[each, a], members[each, b]
+        m, n = left.sum(axis=1, keepdims=True), right.sum(axis=1, keepdims=True)
+        members[each, a] = both = left + right
+        yield _Cluster(left / m, right / n, both > 0, np.where(live, within, 1), live)
+        alike[each, a] = alike[each, :, a] = (m * alike[each, a] + n * alike[each, b]) / (m + n)
+        alike[each, b] = alike[each, :, b] = -np.inf
 
 
 class _Tetrads:
-    """The two halves of a cluster against pairs of other sources, one to each row of `panel`."""
+    """Sets the halves of a cluster against pairs of other sources.
 
-    def __init__(self, left: Ints, right: Ints, panel: Floats, kept: bool) -> None:
-        self._left, self._right, self._panel, self._kept = left, right, panel, kept
+    `panel` has a row for each classifier, which averages over its source.
+    """
 
-    def excess(self, alike: Floats, examples: Floats) -> tuple[float, bool]:
+    def __init__(self, alike: Floats, examples: Floats, panel: Floats) -> None:
+        self._alike, self._examples, self._toward = alike, examples, panel @ alike
+        self._mutual = self._toward @ panel.mT
+        self._met = (panel @ examples @ panel.mT) * (1 - np.eye(panel.shape[1]))
+
+    def excess(self, cluster: _Cluster, others: Bools, kept: Bools) -> tuple[Floats, Bools]:
         """The correlation of the halves' errors, and whether it is surely above 0."""
-        left, right, panel = alike[self._left], alike[self._right], self._panel
-        within = left[:, self._right].mean()
-        crossed = np.outer(panel @ left.mean(axis=0), panel @ right.mean(axis=0))
-        crossed = (crossed + crossed.T) / 2
+        left, right = (np.vecdot(self._toward, half[:, None]) * others for half in cluster[:2])
+        crossed = outer(left, right)
+        crossed = (crossed + crossed.mT) / 2
         # Outsiders count by their bearing on the cluster, so two alike but useless ones do not.
-        weights = crossed * (panel @ examples @ panel.T)
-        np.fill_diagonal(weights, 0)
-        implied = (weights * crossed).sum() + TINY
-        observed = (weights * (panel @ alike @ panel.T)).sum()
-        vouched = implied / max(abs(observed), TINY)
-        if vouched >= within * _IDENTICAL:
-            return 0.0, False
+        weights = crossed * self._met
+        implied, observed = total(weights, crossed) + TINY, total(weights, self._mutual)
+        within, vouched = cluster.between(self._alike), implied / np.maximum(np.abs(observed), TINY)
+        if not (beyond := vouched < within * _IDENTICAL).any():
+            return np.zeros(len(beyond)), beyond
+        within, vouched = np.where(beyond, within, 1), vouched * beyond
         # In standard errors, were only the outsiders' side noisy, or only the cluster's.
         outside = (observed - implied / within) / np.sqrt(2 * implied)
-        met = examples[self._left][:, self._right].mean()
-        inside = (within - vouched) * np.sqrt(met / (1 - vouched**2))
+        inside = (within - vouched) * np.sqrt(cluster.between(self._examples) / (1 - vouched**2))
         sureness = outside * inside / (np.hypot(outside, inside) + TINY)
-        shared = (within - vouched) / (1 - vouched) + self._kept * _KEPT_SHARED
-        return float(shared), bool(sureness + self._kept * _KEPT_SURE > _SURE)
-
-
-def sources_of(groups: list[Ints], classifiers: int) -> Ints:
-    """For each classifier, the first member of its group, or itself. Later groups prevail."""
-    sources = np.arange(classifiers)
-    for group in groups:
-        sources[group] = group[0]
-    return sources
+        shared = (within - vouched) / (1 - vouched) + kept * _KEPT_SHARED
+        return shared * beyond, beyond & (sureness + kept * _KEPT_SURE > _SURE)

@@ -6,17 +6,16 @@ tree, members know the class only through their shared opinion. Loosely related 
 some of it on their own, so each split that a group often shows earns a correction.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from streamacc._methods.auto.model import TINY, Beliefs, Edges, Tree
-from streamacc._methods.auto.symbols import BINS, Alphabet
+from streamacc._methods.auto.arrays import TINY, Windows, diagonal, outer, shares, total
+from streamacc._methods.auto.model import Beliefs, Edges, Structure, Tree
+from streamacc._methods.auto.symbols import BINS, Alphabet, labels_among
 from streamacc._methods.posterior import column_softmax
-from streamacc._summaries.cells import Cells, Floats, Ints, without_bins
-from streamacc._summaries.table import Table, thinned
+from streamacc._summaries.cells import Cells, Floats, Ints, has_output, without_bins
+from streamacc._summaries.table import Table, row_keys, thinned
 
 _SPLIT_SWEEPS = 8
 _MADE_UP = 10  # examples of each split that bear the tree out, so that a rare one stays as it is
@@ -30,137 +29,176 @@ _BIN_SWEEPS = 8  # these take nearly all that independent scores have to give
 _TRUSTED, _DISTRUSTED = 0.05, 0.15  # the correlation of scores within a class
 
 
-@dataclass(frozen=True, eq=False)
-class _SplitCorrection:
-    members: Ints
-    splits: Table
-    logs: Floats  # classes × splits, then a 0 for any other split
+class _Splits:
+    """The ways in which a group's members split, numbered through all the domains."""
 
-    def logs_of(self, cells: Cells) -> Floats:
-        return self.logs[:, self.splits.rows_of(without_bins(cells[:, self.members]))]
+    def __init__(self, members: Ints, cells: Cells) -> None:
+        self._members = members
+        self._keys, first, self._numbers = np.unique(
+            row_keys(rows := self._rows(cells)), return_index=True, return_inverse=True
+        )
+        self._heard = has_output(rows[first, 1:]).any(axis=1)
+        self._logs = np.zeros((1, len(first)))  # classes × splits
+
+    def tally(self, mass: Floats) -> Floats:
+        """Sum the patterns of each split."""
+        return np.array([np.bincount(self._numbers, own.ravel()) for own in mass.swapaxes(0, 1)])
+
+    def learn(self, mass: Floats, expected: Floats) -> Floats:
+        """Set each split's correction to what is seen over what the tree expects, and apply it."""
+        made_up = _MADE_UP * expected / expected.sum(axis=0)
+        self._logs = (
+            np.log((self.tally(mass) + TINY + made_up) / (expected + made_up)) * self._heard
+        )
+        return _by_domain(self._logs.take(self._numbers, axis=1), len(mass))
+
+    def correction(self, cells: Cells) -> Floats:
+        """For any patterns. A split that was not seen gets none."""
+        keys = row_keys(self._rows(without_bins(cells)))
+        numbers = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        logs = self._logs.take(numbers, axis=1) * (self._keys[numbers] == keys)
+        return _by_domain(logs, len(cells))
+
+    def _rows(self, cells: Cells) -> Cells:
+        """For each pattern, the number of its domain and then the members' cells."""
+        rows = np.empty((len(cells), cells.shape[2], 1 + len(self._members)), np.uint16)
+        rows[:, :, 0], rows[:, :, 1:] = np.arange(len(cells))[:, None], cells[:, self._members].mT
+        return rows.reshape(-1, rows.shape[2])
 
 
-def corrections(
-    table: Table, groups: list[Ints], beliefs: Beliefs, prevalence: Floats
-) -> list[_SplitCorrection]:
-    """Go on with EM from the tree's fit to a hard table, with each group's splits set free."""
+def _by_domain(logs: Floats, domains: int) -> Floats:
+    return logs.reshape(len(logs), domains, -1).swapaxes(0, 1)
+
+
+def corrected(
+    hard: Windows, groups: list[Ints], beliefs: Beliefs, prevalence: Floats
+) -> tuple[Floats, list[_Splits]]:
+    """Go on with EM from the tree's fit, with each group's splits set free.
+
+    Gives the log-likelihoods that this leads to, and the splits with their corrections.
+    """
+    logs, posterior, prior = beliefs.log_likelihood, beliefs.posterior, prevalence[:, :, None]
     if not groups:
-        return []
-    splits = [table.select([table.classifiers[member] for member in group]) for group in groups]
-    rows = [own.rows_of(table.cells[:, group]) for own, group in zip(splits, groups, strict=True)]
+        return logs, []
+    splits = [_Splits(group, hard.cells) for group in groups]
     by_tree = [
-        _by_split(row, message * prevalence[:, None] / (prevalence @ message) * table.counts)
-        for row, message in zip(rows, beliefs.messages, strict=True)
+        own.tally(shares(message * prior) * hard.counts) + TINY
+        for own, message in zip(splits, beliefs.messages, strict=True)
     ]
-    posterior, uncorrected = beliefs.posterior, beliefs.log_likelihood + np.log(prevalence)[:, None]
+    wanted, log_prior = prior * hard.counts.sum(axis=2, keepdims=True), np.log(prior)
     for _ in range(_SPLIT_SWEEPS):
-        mass = posterior * table.counts
-        mass *= (prevalence * table.examples / (mass.sum(axis=1) + TINY))[:, None]
-        logs = [_log_ratio(_by_split(row, mass), e) for row, e in zip(rows, by_tree, strict=True)]
-        added = sum(log[:, row] for log, row in zip(logs, rows, strict=True))
-        posterior, _ = column_softmax(uncorrected + added)
-    return list(map(_SplitCorrection, groups, splits, logs))
+        mass = posterior * hard.counts
+        mass *= wanted / (mass.sum(axis=2, keepdims=True) + TINY)
+        added = (own.learn(mass, expected) for own, expected in zip(splits, by_tree, strict=True))
+        logs = sum(added, beliefs.log_likelihood)
+        posterior, _ = column_softmax(logs + log_prior)
+    return logs, splits
 
 
-def _by_split(rows: Ints, mass: Floats) -> Floats:
-    """Sum the patterns of each split. Row -1, on which the whole group is silent, is left out."""
-    return np.array([np.bincount(rows + 1, own)[1:] for own in mass], np.float64) + TINY
+def applied(
+    tables: Sequence[Table],
+    model: Edges,
+    alphabet: Alphabet,
+    structure: Structure,
+    splits: list[_Splits],
+) -> "Likelihoods":
+    """Apply a model of hard symbols to tables of any size. All of them have bins, or none has."""
+    whole, binned = Windows.of(tables), tables[0].scorers > 0
+    at_once = patterns_at_once(whole.cells.shape[1], len(alphabet.classes))
+    parts = [whole.cells[:, :, at : at + at_once] for at in range(0, whole.cells.shape[2], at_once)]
+    trees: Iterable[Tree] = (alphabet.tree(part, structure, binned) for part in parts)
+    if binned and len(parts) == 1:
+        trees = (tree,) = list(trees)
+        model = _with_bins(model, tree, whole.counts)
+    elif binned:
+        sample = Windows.of([thinned(table, at_once) for table in tables])
+        model = _with_bins(model, alphabet.tree(sample.cells, structure, binned), sample.counts)
+    logs = np.concatenate([tree.believe(model).log_likelihood for tree in trees], axis=2)
+    logs = sum((own.correction(whole.cells) for own in splits), logs)
+    return Likelihoods(whole, logs, model.classes, alphabet)
 
 
-def _log_ratio(observed: Floats, expected: Floats) -> Floats:
-    made_up = _MADE_UP * expected / expected.sum(axis=0)
-    logs = np.log((observed + made_up) / (expected + made_up))
-    return np.column_stack((logs, np.zeros(len(logs))))
+def patterns_at_once(classifiers: int, classes: int) -> int:
+    return min(max(_MOST_WORK // max(classifiers * classes, 1), _FEWEST_PATTERNS), _MOST_PATTERNS)
 
 
-@dataclass(frozen=True, eq=False)
 class Likelihoods:
-    """How likely a model finds each pattern of a table, under each class."""
+    """How likely a model finds each pattern of some windows, as classes × patterns."""
 
-    table: Table
-    logs: Floats
-    prevalence: Floats
-    classes: Ints  # which of the domain's classes the model's are
+    def __init__(
+        self, windows: Windows, logs: Floats, prevalence: Floats, alphabet: Alphabet
+    ) -> None:
+        self._counts, self._logs, self._log_prior = (
+            windows.counts,
+            logs,
+            np.log(prevalence)[:, :, None],
+        )
+        self.labels = labels_among(alphabet.classes, windows.cells)
+        self.answered: Floats = np.vecdot(has_output(windows.cells), windows.counts)
+        self.untempered, _ = column_softmax(logs + self._log_prior)
 
-    @classmethod
-    def of(cls, table: Table, model: Edges, alphabet: Alphabet, groups: list[Ints]) -> Self:
-        """Apply a model of hard symbols to a table of any size, with its bins if it has any."""
-        at_once, binned = patterns_at_once(table, len(alphabet.classes)), table.scorers > 0
-        if binned:
-            sample = thinned(table, at_once)
-            tree = alphabet.tree(sample.cells, groups, binned)
-            model = _with_bins(model, tree, sample.counts.astype(np.float64), alphabet.pooled)
-        parts = (table.cells[first : first + at_once] for first in range(0, len(table), at_once))
-        logs = [alphabet.tree(p, groups, binned).believe(model).log_likelihood for p in parts]
-        return cls(table, np.concatenate(logs, axis=1), model.classes, alphabet.classes)
-
-    def corrected(self, corrections: list[_SplitCorrection]) -> Self:
-        added = sum(correction.logs_of(self.table.cells) for correction in corrections)
-        return replace(self, logs=self.logs + added)
-
-    @cached_property
-    def untempered(self) -> Floats:
-        """The posterior, as the model's classes × patterns."""
-        return column_softmax(self.logs + np.log(self.prevalence)[:, None])[0]
-
-    def posterior(self, temperature: float, classes: int) -> Floats:
-        """Patterns × the domain's classes, with the log-likelihood divided by the temperature."""
-        known = self.untempered
-        if temperature > 1:
-            softened, _ = column_softmax(self.logs / temperature + np.log(self.prevalence)[:, None])
-            known = _balanced(softened, known, self.table.counts.astype(np.float64))
-        posterior = np.zeros((len(self.table), classes))
-        posterior[:, self.classes] = known.T
+    def posterior(self, temperature: Floats) -> Floats:
+        """With each domain's log-likelihood divided by its temperature."""
+        if not (hot := temperature > 1).any():
+            return self.untempered
+        logs = self._logs[hot] / temperature[hot, None, None] + self._log_prior[hot]
+        posterior = self.untempered.copy()
+        posterior[hot] = _balanced(column_softmax(logs)[0], posterior[hot], self._counts[hot])
         return posterior
+
+    def error(self, posterior: Floats) -> Floats:
+        """Each classifier's expected error over what it answered; 0 if it answered nothing."""
+        wrong = np.concatenate(
+            ((1 - posterior) * self._counts, np.zeros_like(self._counts)), axis=1
+        )
+        errors: Floats = np.take_along_axis(wrong, self.labels, axis=1).sum(axis=2)
+        return errors / np.maximum(self.answered, 1)
 
 
 def _balanced(softened: Floats, original: Floats, counts: Floats) -> Floats:
     """Give each class back its share of the examples, which softening hands to the commonest."""
-    wanted = original @ counts + TINY
-    scale = np.ones(len(wanted))
+    wanted = counts @ original.mT + TINY
+    scale, transposed = np.ones_like(wanted), softened.mT
     for _ in range(_BALANCING_ROUNDS):
-        scale = wanted / (softened @ (counts / (scale @ softened)) + TINY)
-    return softened * scale[:, None] / (scale @ softened)
+        scale = wanted / (counts / (scale @ softened) @ transposed + TINY)
+    return softened * scale.mT / (scale @ softened)
 
 
-def patterns_at_once(table: Table, classes: int) -> int:
-    affordable = _MOST_WORK // (len(table.classifiers) * classes)
-    return min(max(affordable, _FEWEST_PATTERNS), _MOST_PATTERNS)
-
-
-def _with_bins(model: Edges, tree: Tree, counts: Floats, pooled: bool) -> Edges:
+def _with_bins(model: Edges, tree: Tree, counts: Floats) -> Edges:
     """Extend a model of hard symbols to the binned ones of `tree`.
 
     The first sweep reads each bin's meaning off the hard posterior, which is safe. Further sweeps
     let the hidden class drift towards whatever moves the scores together, so they count only as
     far as the scores are independent within a class.
     """
-    classifiers, symbols, classes = model.outputs.shape
-    given = tree.tally([counts[None, :]] * (1 + len(tree.groups)))
-    given = given.reshape(classifiers, symbols, BINS, 1) + TINY
-    split = model.outputs[:, :, None, :] * given / given.sum(axis=2, keepdims=True)
-    models = [model._replace(outputs=split.reshape(classifiers, -1, classes))]
+    domains, classifiers, symbols, classes = model.outputs.shape
+    given = tree.tally([counts] * (1 + len(tree.groups)))
+    given = given.reshape(domains, classifiers, symbols, BINS, 1) + TINY
+    split = model.outputs[:, :, :, None] * given / given.sum(axis=3, keepdims=True)
+    models = [model._replace(outputs=split.reshape(domains, classifiers, -1, classes))]
     prior = classes * models[0].flat()  # a few made-up examples, to which bins make no difference
     for _ in range(_BIN_SWEEPS):
         beliefs = tree.believe(models[-1])
         expected = tree.expect(models[-1], beliefs, counts)
-        models.append(expected.like(expected.flat() + prior).normalised(pooled))
+        models.append(expected.like(expected.flat() + prior).normalised(tree.pooled))
     correlation = _score_correlation(tree, beliefs.posterior * counts)
-    trust = np.interp(correlation, (_TRUSTED, _DISTRUSTED), (1, 0))
+    trust = np.interp(correlation, (_TRUSTED, _DISTRUSTED), (1, 0))[:, None]
     first, last = models[1], models[-1]
     return last.like(trust * last.flat() + (1 - trust) * first.flat())
 
 
-def _score_correlation(tree: Tree, masses: Floats) -> float:
+def _score_correlation(tree: Tree, masses: Floats) -> Floats:
     """The root mean square, over pairs of scorers, of their bins' correlation within a class."""
     bins = np.maximum(tree.symbols, 0) % BINS
-    bins = bins[:, bins.any(axis=0)].astype(np.float64)
-    scored = bins > 0
-    together = np.zeros((bins.shape[1],) * 2)
-    for mass in masses:
-        surprise = bins - scored * (mass @ bins / (mass @ scored + TINY))
-        together += (surprise.T * mass) @ surprise
-    variance = together.diagonal() + TINY
-    squares = together**2 / np.outer(variance, variance)
-    np.fill_diagonal(squares, 0)
-    return float(np.sqrt(squares.sum() / max(squares.size - len(squares), 1)))
+    scorers = bins.any(axis=2)
+    bins = bins[:, scorers.any(axis=0)].astype(np.float64)
+    scored = (bins > 0).astype(np.float64)
+    means = bins @ masses.mT / (scored @ masses.mT + TINY)
+    together = np.zeros((len(bins), bins.shape[1], bins.shape[1]))
+    for label in range(masses.shape[1]):
+        surprise = bins - scored * means[:, :, label, None]
+        together += (surprise * masses[:, None, label]) @ surprise.mT
+    variance, count = diagonal(together) + TINY, scorers.sum(axis=1)
+    squares = total(together**2, (1 - np.eye(bins.shape[1])) / outer(variance, variance))
+    correlation: Floats = np.sqrt(squares / np.maximum(count * (count - 1), 1))
+    return correlation

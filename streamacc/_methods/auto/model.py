@@ -5,21 +5,33 @@
                                        └─ output of a member
 
 Every edge is a confusion matrix. Without groups this is the model of Dawid and Skene, and the
-groups are those of Jaffe et al. (AISTATS 2016). Arrays over patterns are classes × patterns, which
-numpy reduces much faster than the transpose.
+groups are those of Jaffe et al. (AISTATS 2016). Domains whose trees have one shape are fitted
+together, each with matrices of its own.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 
-_MOST_DENSE = 50_000  # entries; a larger indicator matrix is faster when sparse
-TINY = 1e-12  # stands for a count of 0, whose logarithm must stay finite
+_MOST_DENSE = 50_000  # entries for one domain; a larger indicator matrix is faster when sparse
+
+
+class Structure(NamedTuple):
+    """The shape of a domain's tree."""
+
+    classes: tuple[int, ...]  # which of the domain's classes the model's are
+    pooled: bool  # see Alphabet
+    sources: tuple[int, ...]  # for each classifier, the first member of its group, or itself
+
+    @property
+    def groups(self) -> list[Ints]:
+        sources = np.array(self.sources)
+        shared = (np.bincount(sources) > 1).nonzero()[0]
+        return [(sources == source).nonzero()[0] for source in shared]
 
 
 class Edges(NamedTuple):
@@ -32,27 +44,26 @@ class Edges(NamedTuple):
     def normalised(self, pooled: bool) -> "Edges":
         """Probabilities from counts. Pooled outputs are one draw among all classifiers' symbols."""
         return Edges(
-            self.classes / self.classes.sum(),
-            self.opinions / self.opinions.sum(axis=1, keepdims=True),
-            self.outputs / self.outputs.sum(axis=(0, 1) if pooled else 1, keepdims=True),
+            self.classes / self.classes.sum(axis=1, keepdims=True),
+            self.opinions / self.opinions.sum(axis=2, keepdims=True),
+            self.outputs / self.outputs.sum(axis=(1, 2) if pooled else 2, keepdims=True),
         )
 
     def flat(self) -> Floats:
-        return np.concatenate(self, axis=None)
+        return np.concatenate([part.reshape(len(part), -1) for part in self], axis=1)
 
     def like(self, flat: Floats) -> "Edges":
-        """The inverse of `flat`."""
-        first, second = self.classes.size, self.classes.size + self.opinions.size
+        """The inverse of `flat`, for any number of domains."""
+        first, last = self.classes.shape[1], flat.shape[1] - self.outputs[0].size
         return Edges(
-            flat[:first],
-            flat[first:second].reshape(self.opinions.shape),
-            flat[second:].reshape(self.outputs.shape),
+            flat[:, :first],
+            flat[:, first:last].reshape(len(flat), *self.opinions.shape[1:]),
+            flat[:, last:].reshape(len(flat), *self.outputs.shape[1:]),
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Beliefs:
-    """What a model makes of each pattern."""
+class Beliefs(NamedTuple):
+    """What a model makes of each pattern, mostly as classes × patterns."""
 
     log_likelihood: Floats  # log P(pattern | class)
     posterior: Floats
@@ -62,59 +73,88 @@ class Beliefs:
 
 
 class Tree:
-    """Patterns of symbols, arranged under the nodes of the model."""
+    """Symbols, as classifiers × patterns, arranged under the nodes of the model."""
 
-    def __init__(self, symbols: Ints, width: int, groups: list[Ints]) -> None:
-        self.symbols, self.width, self.groups = symbols, width, groups
+    def __init__(self, symbols: Ints, width: int, groups: list[Ints], pooled: bool) -> None:
+        self.symbols, self.width, self.groups, self.pooled = symbols, width, groups, pooled
         alone = np.ones(symbols.shape[1], np.bool_)
         for group in groups:
             alone[group] = False
-        self.alone = np.flatnonzero(alone)
+        self.alone = alone.nonzero()[0]
         self._children = [self.alone, *groups]
-        self._given = [indicators(symbols[:, nodes], width) for nodes in self._children]
-        self._transposed = [given.T for given in self._given]
+        self._given = [_Indicators(symbols.take(nodes, axis=1), width) for nodes in self._children]
+
+    def only(self, domains: Ints) -> "Tree":
+        return Tree(self.symbols[domains], self.width, self.groups, self.pooled)
 
     def believe(self, model: Edges) -> Beliefs:
         """The E step."""
         logs = np.log(model.outputs)
         log_likelihood, *below = (
-            np.ascontiguousarray((given @ logs[nodes].reshape(-1, logs.shape[2])).T)
+            given.sum_by_pattern(logs.take(nodes, axis=1))
             for nodes, given in zip(self._children, self._given, strict=True)
         )
         opinions, messages = [], []
-        for link, heard in zip(model.opinions, below, strict=True):
+        for group, heard in enumerate(below):
             opinion, scale = column_softmax(heard)
             opinions.append(opinion)
-            messages.append(link.T @ opinion)
-            log_likelihood += np.log(messages[-1]) + scale
-        posterior, log_marginal = column_softmax(log_likelihood + np.log(model.classes)[:, None])
+            messages.append(model.opinions[:, group].mT @ opinion)
+            log_likelihood += np.log(messages[-1]) + scale[:, None]
+        posterior, log_marginal = column_softmax(log_likelihood + np.log(model.classes)[:, :, None])
         return Beliefs(log_likelihood, posterior, log_marginal, opinions, messages)
 
     def expect(self, model: Edges, beliefs: Beliefs, counts: Floats) -> Edges:
         """How many examples are expected on each entry of each edge."""
         mass = beliefs.posterior * counts
-        masses, links = [mass], np.empty_like(model.opinions)
-        for group, link in enumerate(model.opinions):
-            opinion, rest = beliefs.opinions[group], mass / beliefs.messages[group]
+        masses, links = [mass], np.empty(model.opinions.shape)
+        for group, opinion in enumerate(beliefs.opinions):
+            link, rest = model.opinions[:, group], mass / beliefs.messages[group]
             masses.append(opinion * (link @ rest))
-            links[group] = link * (opinion @ rest.T)
-        return Edges(mass.sum(axis=1), links, self.tally(masses))
+            links[:, group] = link * (opinion @ rest.mT)
+        return Edges(mass.sum(axis=2), links, self.tally(masses))
 
-    def tally(self, masses: list[Floats]) -> Floats:
+    def tally(self, masses: Sequence[Floats]) -> Floats:
         """Outputs by their parent's class, given the mass of the root and then of each group."""
-        classes = len(masses[0])
-        outputs = np.empty((self.symbols.shape[1], self.width, classes))
-        for nodes, given, mass in zip(self._children, self._transposed, masses, strict=True):
-            outputs[nodes] = (given @ mass.T).reshape(len(nodes), self.width, classes)
+        outputs = np.empty((*self.symbols.shape[:2], self.width, masses[0].shape[1]))
+        for nodes, given, mass in zip(self._children, self._given, masses, strict=True):
+            outputs[:, nodes] = given.sum_by_symbol(mass)
         return outputs
 
 
-def indicators(symbols: Ints, width: int) -> Any:
-    """A dense or sparse matrix with a 1 for each symbol given: patterns × (columns · width)."""
-    rows, columns = symbols.shape
-    shape = (rows, columns * width)
-    if symbols.size * width <= _MOST_DENSE:
-        return (symbols[:, :, None] == np.arange(width)).reshape(shape).astype(np.float64)
-    places = np.maximum(symbols, 0) + width * np.arange(columns)
-    ones = (symbols >= 0).astype(np.float64)
-    return csr_array((ones.ravel(), places.ravel(), columns * np.arange(rows + 1)), shape)
+class _Indicators:
+    """A matrix with a 1 for each symbol given: patterns × (classifiers · width).
+
+    A sparse one holds all the domains, as blocks along its diagonal.
+    """
+
+    def __init__(self, symbols: Ints, width: int) -> None:
+        domains, columns, patterns = symbols.shape
+        self._by_symbol, self._by_pattern = (domains, columns, width), (domains, patterns)
+        self._matrix: Any
+        if symbols[0].size * width <= _MOST_DENSE:
+            given = symbols[:, :, None] == np.arange(width)[:, None]
+            self._matrix = given.reshape(domains, columns * width, patterns).astype(np.float64).mT
+            self._transposed = self._matrix.mT
+        else:
+            from scipy.sparse import csr_array  # slow to import
+
+            blocks = width * np.arange(domains * columns).reshape(domains, 1, columns)
+            ones, places = (symbols.mT >= 0).ravel(), (symbols.mT.clip(0) + blocks).ravel()
+            starts = columns * np.arange(domains * patterns + 1)
+            shape = domains * patterns, domains * columns * width
+            self._matrix = csr_array((ones.astype(np.float64), places, starts), shape)
+            self._transposed = self._matrix.T
+
+    def sum_by_pattern(self, values: Floats) -> Floats:
+        """From classifiers × symbol × class, to classes × patterns."""
+        return np.ascontiguousarray(_product(self._matrix, values, self._by_pattern).mT)
+
+    def sum_by_symbol(self, mass: Floats) -> Floats:
+        """From classes × patterns, to classifiers × symbol × class."""
+        return _product(self._transposed, mass.mT, self._by_symbol)
+
+
+def _product(matrix: Any, columns: Floats, rows: tuple[int, ...]) -> Floats:
+    classes = columns.shape[-1]
+    product: Floats = matrix @ columns.reshape(*matrix.shape[:-2], matrix.shape[-1], classes)
+    return product.reshape(*rows, classes)

@@ -1,133 +1,150 @@
-"""The steps of a solve: read the cells, find the groups, fit, temper, and hand on to the next."""
+"""The steps of a solve: read the cells, find the groups, fit, temper, and hand on to the next.
 
-from dataclasses import dataclass, replace
+Domains go through each step together. They part only by the shape of their tables, and then by the
+structure that was found.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.auto.fitting import Fitter, fit_variance
-from streamacc._methods.auto.groups import Grouping, sources_of
-from streamacc._methods.auto.likelihoods import Likelihoods, corrections, patterns_at_once
-from streamacc._methods.auto.model import Edges
+from streamacc._methods.auto.arrays import Windows, padded_length, shares, votes
+from streamacc._methods.auto.fitting import fit
+from streamacc._methods.auto.groups import Grouping
+from streamacc._methods.auto.likelihoods import Likelihoods, applied, corrected, patterns_at_once
+from streamacc._methods.auto.model import Structure
 from streamacc._methods.auto.residuals import Leftover, dependence_notices, fit_notices
 from streamacc._methods.auto.symbols import Alphabet, Correlations, classes_given
-from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.posterior import binomial_stderr, implied_error, vote_shares
-from streamacc._summaries.cells import Floats, Ints, places
-from streamacc._summaries.table import thinned
-
-_MOVED = 0.05  # in a correlation, beyond _NOISE standard errors
-_NOISE = 4.0
+from streamacc._methods.auto.variance import MOST_PARAMETERS, fit_variance
+from streamacc._methods.auto.warm import WarmStart, anchored
+from streamacc._methods.batches import by_shape
+from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
+from streamacc._methods.posterior import binomial_stderr
+from streamacc._summaries.cells import Floats
+from streamacc._summaries.table import Table, thinned
 
 _VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topics for classes
+_MOST_PAIRS = 1_000_000  # of classifiers and of parameters, in all the domains solved at once
 
 
-@dataclass(frozen=True, eq=False)
-class _WarmStart:
-    """A fitted model, and the correlations when its line of warm starts began from cold.
+class _Domain(NamedTuple):
+    problem: Problem
+    classes: tuple[int, ...]  # those that were given
+    sample: Table  # hard, and small enough to fit
+    last: WarmStart
 
-    A warm start is taken only while the correlations stay near that anchor. So a steady stream
-    keeps to one optimum, and a stream that has changed is never held in the old one.
-    """
+    @classmethod
+    def of(cls, problem: Problem) -> "_Domain":
+        classes = classes_given(problem.hard)
+        at_once = patterns_at_once(len(problem.table.classifiers), len(classes))
+        return cls(problem, classes, thinned(problem.hard, at_once), WarmStart.of(problem))
 
-    classifiers: tuple[str, ...]
-    alphabet: Alphabet
-    groups: list[Ints]
-    model: Edges
-    anchor: Floats  # NaN for a pair that has none yet
-
-    def for_classifiers(self, names: tuple[str, ...]) -> "_WarmStart":
-        """The same, after some have joined or left. One that joined has no say at first."""
-        if names == self.classifiers:
-            return self
-        old = places(self.classifiers, names)
-        stayed = old >= 0
-        groups = [np.flatnonzero(np.isin(old, group)) for group in self.groups]
-        lasting = [index for index, group in enumerate(groups) if len(group) > 1]
-        alphabet, model = self.alphabet, self.model
-        outputs = np.where(stayed[:, None, None], model.outputs[old], 1 / alphabet.size)
-        opinions = model.opinions[[] if alphabet.pooled else lasting]
-        rules, telling = alphabet.rules[old] & stayed, alphabet.telling[old] & stayed
-        anchor = np.where(np.outer(stayed, stayed), self.anchor[old][:, old], np.nan)
-        alphabet = replace(alphabet, rules=rules, telling=telling)
-        model = Edges(model.classes, opinions, outputs)
-        return _WarmStart(names, alphabet, [groups[index] for index in lasting], model, anchor)
-
-    def suits(self, alphabet: Alphabet, groups: list[Ints], pairs: Correlations) -> bool:
-        """Whether the model is a safe start for this window."""
-        allowed = _MOVED + _NOISE / np.sqrt(np.maximum(pairs.overlap, 1))
-        return bool(
-            np.array_equal(self.alphabet.classes, alphabet.classes)
-            and self.alphabet.pooled == alphabet.pooled
-            and list(map(tuple, self.groups)) == list(map(tuple, groups))
-            and np.isfinite(self.anchor.diagonal()).mean() > 0.5
-            and not (np.abs(pairs.correlation - self.anchor) > allowed).any()
-        )
+    def shape(self) -> Hashable:
+        table, hard = self.problem.table, self.problem.hard
+        return self.classes, padded_length(len(self.sample)), hard is table, self.sample is table
 
 
-def solve(problem: Problem, options: Options) -> Solution:
-    table, names = problem.table, problem.table.classifiers
-    classes = classes_given(problem.hard)
-    if len(classes) < 2:
-        raise Refusal("unidentifiable", "every output is of one class, so none checks another")
-    sample = thinned(problem.hard, patterns_at_once(table, len(classes)))
-    counts = sample.counts.astype(np.float64)
-    state = problem.previous and problem.previous.state
-    last = state.for_classifiers(names) if isinstance(state, _WarmStart) else None
-
-    was_telling = last.alphabet.telling if last else np.zeros(len(names), np.bool_)
-    alphabet = Alphabet.of(sample, classes, was_telling)
-    pairs = Correlations.of(alphabet.verdicts(sample.cells), counts)
-    grouping = Grouping(problem, pairs, alphabet, last.groups if last else [])
-    groups = grouping.groups
-
-    tree = alphabet.tree(sample.cells, groups)
-    fitter = Fitter(tree, counts, alphabet)
-    start = last if last and last.suits(alphabet, groups, pairs) else None
-    model, sweeps, converged = fitter.fit(start.model if start else None)
-    anchor = pairs.correlation
-    if start:  # only new pairs are anchored as they are now
-        anchor = np.where(np.isnan(start.anchor), anchor, start.anchor)
-
-    beliefs, sources = tree.believe(model), sources_of(groups, len(names))
-    splits = corrections(sample, tree.groups, beliefs, model.classes)
-    by_tree = Likelihoods(sample, beliefs.log_likelihood, model.classes, classes)
-    patterns = by_tree.corrected(splits)
-    residuals = Leftover.of(tree.symbols, counts, patterns.untempered, sources)
-    temperature, higher = residuals.temperatures()
-    variance = fit_variance(tree, beliefs, counts, fitter.prior, alphabet.pooled)
-    variance += _shift(patterns, temperature, higher, problem.classes) ** 2
-    moved = _shift(patterns, 1.0, temperature, problem.classes)
-    if sample is not table:
-        patterns = Likelihoods.of(table, model, alphabet, groups).corrected(splits)
-
-    posterior = patterns.posterior(temperature, problem.classes)
-    if alphabet.thin:
-        posterior += _VOTE_SHARE * (vote_shares(table.labels, problem.classes) - posterior)
-    answered = table.answered
-    heard = answered > 0
-    error = implied_error(table, posterior)[heard].clip(0, 1)
-    return Solution(
-        classifiers=tuple(compress(names, heard)),
-        error=error,
-        stderr=np.sqrt(variance[heard]).clip(binomial_stderr(error, answered[heard]), 0.5),
-        posterior=posterior,
-        examples_used=table.examples,
-        models_classes=True,
-        warnings=(
-            *dependence_notices(residuals, grouping, alphabet.pooled),
-            *fit_notices(residuals, temperature, moved),
-        ),
-        warm=start is not None,
-        iterations=sweeps,
-        converged=converged,
-        state=_WarmStart(names, alphabet, groups, model, anchor),
-    )
+def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
+    return by_shape([_Domain.of(problem) for problem in problems], _Domain.shape, _solve_alike)
 
 
-def _shift(patterns: Likelihoods, temperature: float, higher: float, classes: int) -> Floats:
-    """How far each error rate moves between two temperatures."""
-    if higher == temperature:
-        return np.zeros(len(patterns.table.classifiers))
-    before, after = (patterns.posterior(value, classes) for value in (temperature, higher))
-    return implied_error(patterns.table, after) - implied_error(patterns.table, before)
+def _solve_alike(domains: list[_Domain]) -> Iterator[Outcome]:
+    classes, classifiers = len(domains[0].classes), len(domains[0].sample.classifiers)
+    if classes < 2:
+        reason = "every output is of one class, so none checks another"
+        yield from (Refusal("unidentifiable", reason) for _ in domains)
+        return
+    parameters = min(classifiers * (classes + 1) * classes, MOST_PARAMETERS)
+    at_once = max(_MOST_PAIRS // max(classifiers, parameters) ** 2, 1)
+    for first in range(0, len(domains), at_once):
+        yield from _Batch(domains[first : first + at_once]).outcomes()
+
+
+class _Batch:
+    """Domains of one shape, with the structure that the counts show in each."""
+
+    def __init__(self, domains: list[_Domain]) -> None:
+        problems, (classes, *_), samples, lasts = zip(*domains, strict=True)
+        self._domains, self._windows = domains, (windows := Windows.of(samples))
+        was_telling = np.array([last.telling for last in lasts])
+        self._alphabet = alphabet = Alphabet.of(windows, classes, was_telling)
+        pairs = Correlations.of(alphabet.verdicts(windows.cells), windows.counts)
+        before = np.array([last.structure.sources for last in lasts])
+        self._grouping = Grouping(problems, pairs, alphabet, before[:, :, None] == before[:, None])
+        found = alphabet.pooled.tolist(), self._grouping.together.argmax(axis=2).tolist()
+        self._structures = [
+            Structure(classes, pooled, tuple(sources))
+            for pooled, sources in zip(*found, strict=True)
+        ]
+        self._warm, self._anchors = anchored(lasts, self._structures, pairs)
+
+    def outcomes(self) -> list[Outcome]:
+        rows, refusals = range(len(self._domains)), self._grouping.refusals
+        sound = [row for row in rows if row not in refusals]
+        solutions = iter(by_shape(sound, self._structures.__getitem__, self._solutions))
+        return [refusals.get(row) or next(solutions) for row in rows]
+
+    def _solutions(self, chosen: list[int]) -> Iterator[Solution]:
+        """Of domains that have one structure."""
+        rows, structure = np.array(chosen), self._structures[chosen[0]]
+        problems, _, samples, lasts = zip(*(self._domains[row] for row in chosen), strict=True)
+        windows, alphabet = self._windows.only(rows), self._alphabet.only(rows)
+        tree, warm = alphabet.tree(windows.cells, structure), self._warm[rows].tolist()
+        starts = [last.model if suits else None for last, suits in zip(lasts, warm, strict=True)]
+        model, prior, sweeps, settled = fit(tree, windows.counts, alphabet, starts)
+
+        beliefs = tree.believe(model)
+        logs, splits = corrected(windows, tree.groups, beliefs, model.classes)
+        patterns = Likelihoods(windows, logs, model.classes, alphabet)
+        sources = np.array(structure.sources)
+        residuals = Leftover.of(tree.symbols, windows.counts, patterns.untempered, sources)
+        temperature, higher = residuals.temperatures()
+        posterior = patterns.posterior(temperature)
+        error = patterns.error(posterior)
+        variance = fit_variance(tree, beliefs, windows.counts, prior)
+        moved = np.zeros_like(error)
+        if (higher > 1).any():
+            variance += (patterns.error(patterns.posterior(higher)) - error) ** 2
+            moved = error - patterns.error(patterns.untempered)
+
+        if samples[0] is not problems[0].table:
+            tables = [problem.table for problem in problems]
+            patterns = applied(tables, model, alphabet, structure, splits)
+            posterior = patterns.posterior(temperature)
+            error = patterns.error(posterior)
+        if structure.pooled:
+            vote = shares(votes(patterns.labels, len(structure.classes)))
+            posterior = posterior + _VOTE_SHARE * alphabet.thin[:, None, None] * (vote - posterior)
+            error = patterns.error(posterior)
+        error, heard = error.clip(0, 1), patterns.answered > 0
+        stderr = np.sqrt(variance).clip(binomial_stderr(error, patterns.answered), 0.5)
+
+        names = [problem.table.classifiers for problem in problems]
+        suspects, declared = self._grouping.suspects[rows], self._grouping.declared[rows]
+        dependent = dependence_notices(residuals, names, suspects, declared, structure.pooled)
+        poor_fit, models = fit_notices(residuals, temperature, moved), model.flat()
+        for at, (row, problem) in enumerate(zip(chosen, problems, strict=True)):
+            # Copies, since a view would keep the whole batch's array alive.
+            state = alphabet.telling[at].copy(), models[at].copy(), self._anchors[row].copy()
+            yield Solution(
+                classifiers=tuple(compress(names[at], (own := heard[at]).tolist())),
+                error=error[at][own],
+                stderr=stderr[at][own],
+                posterior=_of_all_classes(posterior[at], structure, problem),
+                examples_used=problem.table.examples,
+                models_classes=True,
+                warnings=dependent[at] + poor_fit[at],
+                warm=warm[at],
+                iterations=int(sweeps[at]),
+                converged=bool(settled[at]),
+                state=WarmStart(names[at], structure, *state),
+            )
+
+
+def _of_all_classes(known: Floats, structure: Structure, problem: Problem) -> Floats:
+    """A posterior as the table's patterns × the domain's classes."""
+    posterior = np.zeros((len(problem.table), problem.classes))
+    posterior[:, structure.classes] = known[:, : len(posterior)].T
+    return posterior

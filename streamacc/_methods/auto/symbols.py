@@ -3,12 +3,12 @@
 Also how alike two classifiers' symbols are, before any model is fitted.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.auto.model import TINY, Tree
+from streamacc._methods.auto.arrays import TINY, Windows, shares, votes
+from streamacc._methods.auto.model import Structure, Tree
 from streamacc._summaries.cells import (
     ABSENT,
     BIN_EDGES,
@@ -28,8 +28,7 @@ BINS = len(BIN_EDGES) + 2  # with bin 0, an output with no score
 _OFTEN_SILENT = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Correlations:
+class Correlations(NamedTuple):
     """Matrices over pairs of classifiers, each taken on the examples that both answered."""
 
     overlap: Floats
@@ -39,41 +38,47 @@ class Correlations:
 
     @classmethod
     def of(cls, symbols: Ints, counts: Floats) -> "Correlations":
-        """Compare columns of symbols, where -1 is nothing."""
+        """Compare rows of symbols, where -1 is nothing."""
         present = (symbols >= 0).astype(np.float64)
-        overlap = (present.T * counts) @ present
+        overlap = (present * counts) @ present.mT
         examples = np.maximum(overlap, 1)
         agreement, by_chance, variance = np.zeros((3, *overlap.shape))
         for symbol in range(int(symbols.max()) + 1):
             gave = (symbols == symbol).astype(np.float64)
-            weighted = gave.T * counts
-            share = weighted @ present / examples
-            agreement += weighted @ gave / examples
-            by_chance += share * share.T
+            weighted = gave * counts
+            share = weighted @ present.mT / examples
+            agreement += weighted @ gave.mT / examples
+            by_chance += share * share.mT
             variance += share * (1 - share)
-        spread = np.sqrt(variance * variance.T)
+        spread = np.sqrt(variance * variance.mT)
         measured = (spread > 0) & (overlap >= _LEAST_OVERLAP)
         correlation = np.divide(
             agreement - by_chance, spread, out=np.zeros_like(spread), where=measured
         )
         return cls(overlap, agreement, correlation.clip(-1, 1), spread)  # rounding can overshoot
 
-    @cached_property
+    @property
     def examples(self) -> Floats:
         """What each overlap is worth in even classes: a rare output's correlation rests on few."""
         strength = np.abs(self.correlation)
-        rarity = (0.5 / np.maximum(self.spread, 1e-12) - 1).clip(0)
-        worth: Floats = self.overlap / (1 + 4 * strength * (1 - strength).clip(0) * rarity)
+        rarity = np.maximum(0.5 / np.maximum(self.spread, TINY) - 1, 0)
+        worth: Floats = self.overlap / (1 + 4 * strength * (1 - strength) * rarity)
         return worth
 
 
-def classes_given(table: Table) -> Ints:
+def classes_given(table: Table) -> tuple[int, ...]:
     """The classes that someone gave. Nothing can be learnt of any other."""
-    return np.flatnonzero(np.bincount(table.cells.ravel() // CELLS_PER_CLASS)[1:])
+    return tuple(np.bincount(table.cells.ravel() // CELLS_PER_CLASS)[1:].nonzero()[0].tolist())
 
 
-@dataclass(frozen=True, eq=False)
-class Alphabet:
+def labels_among(classes: tuple[int, ...], cells: Cells) -> Ints:
+    """The place of each output among these classes, and -1 where there is no output."""
+    ranks = np.full(classes[-1] + 2, -1)
+    ranks[np.add(classes, 1)] = np.arange(len(classes))
+    return ranks.take(cells // CELLS_PER_CLASS)
+
+
+class Alphabet(NamedTuple):
     """Symbol k is the k-th of `classes`, the symbol after those is silence, and -1 is nothing.
 
     In a domain made of sparse rules, the examples on which none fires are not in the table, and a
@@ -81,98 +86,107 @@ class Alphabet:
     outputs are `pooled`: the model explains which ones spoke, and silence is not a symbol.
     """
 
-    classes: Ints
+    classes: tuple[int, ...]  # the same for every domain
     rules: Bools  # classifiers that give one class only, and so say all they know by firing
     telling: Bools  # classifiers whose choice to answer tells of the class
-    pooled: bool
+    pooled: Bools
 
     @classmethod
-    def of(cls, table: Table, classes: Ints, was_telling: Bools) -> "Alphabet":
-        silent = table.cells == NO_OUTPUT
-        ever_silent = silent.any(axis=0)
+    def of(cls, windows: Windows, classes: tuple[int, ...], was_telling: Bools) -> "Alphabet":
+        silent = windows.cells == NO_OUTPUT
+        ever_silent = silent.any(axis=2)
         if not ever_silent.any():
-            return cls(classes, ever_silent, ever_silent, pooled=False)
-        labels, answered = table.labels, table.answered
-        rules = ever_silent & ((labels == labels.max(axis=0)) | (labels < 0)).all(axis=0)
-        telling = _telling_silences(table, classes, rules, was_telling)
-        unanswered = table.counts @ silent
-        sparse = (unanswered >= _OFTEN_SILENT * (unanswered + answered)).all()
-        pooled = bool(sparse and answered[telling].sum() > answered[~telling].sum())
+            return cls(classes, ever_silent, ever_silent, np.zeros(len(silent), np.bool_))
+        labels = labels_among(classes, windows.cells)
+        one_class = ((labels == labels.max(axis=2, keepdims=True)) | (labels < 0)).all(axis=2)
+        rules = ever_silent & one_class
+        choosers = _apart(windows, was_telling) & ever_silent & ~rules
+        needed = _SHIFTED / np.where((was_telling & choosers).any(axis=1), _LEEWAY, 1)
+        shifted = _shift(windows, labels, len(classes), choosers) > needed
+        telling = rules | choosers & shifted[:, None]
+
+        answered, unanswered = (
+            np.vecdot(labels >= 0, windows.counts),
+            np.vecdot(silent, windows.counts),
+        )
+        sparse = (unanswered >= _OFTEN_SILENT * (unanswered + answered)).all(axis=1)
+        pooled = sparse & (np.vecdot(answered, telling) > np.vecdot(answered, ~telling))
         return cls(classes, rules, telling, pooled)
+
+    def only(self, domains: Ints) -> "Alphabet":
+        return Alphabet(
+            self.classes, self.rules[domains], self.telling[domains], self.pooled[domains]
+        )
 
     @property
     def size(self) -> int:
         return len(self.classes) + 1
 
     @property
-    def thin(self) -> bool:
+    def thin(self) -> Bools:
         """Whether sparse rules share out many classes, and so meet too seldom to fit them all."""
-        return self.pooled and len(self.classes) > 2 and self.rules.mean() > 0.5
+        thin: Bools = self.pooled & (len(self.classes) > 2) & (self.rules.mean(axis=1) > 0.5)
+        return thin
 
     @property
     def triggered(self) -> Bools:
         """Those that are alike by when they speak: rules, and any in a pool that fire together."""
-        return self.rules | (self.pooled & ~self.telling)
+        return self.rules | (self.pooled[:, None] & ~self.telling)
 
     def verdicts(self, cells: Cells) -> Ints:
         """What classifiers are compared on: their classes, and the silence of the triggered."""
         return self._read(cells, self.triggered)
 
-    def tree(self, cells: Cells, groups: list[Ints], binned: bool = False) -> Tree:
+    def tree(self, cells: Cells, structure: Structure, binned: bool = False) -> Tree:
         """What the model explains. If `binned`, each symbol is split into BINS."""
-        symbols = self._read(cells, self.telling & (not self.pooled))
+        groups, pooled = structure.groups, structure.pooled
+        symbols = self._read(cells, self.telling & (not pooled))
         if binned:
-            symbols = np.where(symbols < 0, -1, symbols * BINS + bins_of(cells))
-        if self.pooled:  # a group is one draw from the pool: its first member that spoke
+            symbols = np.maximum(symbols * BINS + bins_of(cells), -1)
+        if pooled:  # a group is one draw from the pool: its first member that spoke
             for group in groups:
                 members = symbols[:, group]
                 symbols[:, group] = np.where((members >= 0).cumsum(axis=1) > 1, -1, members)
-        return Tree(symbols, self.size * (BINS if binned else 1), [] if self.pooled else groups)
+        return Tree(symbols, self.size * (BINS if binned else 1), [] if pooled else groups, pooled)
 
     def _read(self, cells: Cells, heard_silent: Bools) -> Ints:
-        ranks = np.full(self.classes[-1] + 2, -1)
-        ranks[self.classes + 1] = np.arange(len(self.classes))
-        symbols = ranks[cells // CELLS_PER_CLASS]
-        symbols[(cells == NO_OUTPUT) & heard_silent] = len(self.classes)
+        symbols = labels_among(self.classes, cells)
+        symbols[(cells == NO_OUTPUT) & heard_silent[:, :, None]] = len(self.classes)
         return symbols
 
 
-_SILENT_TOGETHER = 0.2  # silences correlated beyond this mark an outage or a batch, not a class
+# A rule's silence always tells. Others' must be their own, and be seen to follow the class.
+# Otherwise the batches in which work is handed out, or an outage, would pass for classes.
+_SILENT_TOGETHER = 0.2  # a correlation of silences
 _SHIFTED = 0.07  # in standard deviations of the class
 _SURE = 2.0  # standard errors
 _LEEWAY = 1.5  # for a silence that was telling in the last window
 
 
-def _telling_silences(table: Table, classes: Ints, rules: Bools, was_telling: Bools) -> Bools:
-    """A rule's silence always tells. Others' must be their own, and be seen to follow the class.
-
-    Otherwise the batches in which work is handed out, or an outage, would pass for classes.
-    """
-    silent = table.cells == NO_OUTPUT
-    silences = np.where(table.cells == ABSENT, -1, silent)
-    together = np.abs(Correlations.of(silences, table.counts.astype(np.float64)).correlation)
-    np.fill_diagonal(together, 0)
-    apart = together.max(axis=1) < _SILENT_TOGETHER * np.where(was_telling, _LEEWAY, 1)
-    choosers = silent.any(axis=0) & apart & ~rules
-    needed = _SHIFTED / (_LEEWAY if was_telling[choosers].any() else 1)
-    return rules | choosers if _shift(table, classes, choosers) > needed else rules
+def _apart(windows: Windows, was_telling: Bools) -> Bools:
+    """The classifiers whose silences do not follow any other's."""
+    silences = np.where(windows.cells == ABSENT, -1, windows.cells == NO_OUTPUT)
+    together = np.abs(Correlations.of(silences, windows.counts).correlation)
+    together *= 1 - np.eye(together.shape[1])
+    apart: Bools = together.max(axis=2) < _SILENT_TOGETHER * np.where(was_telling, _LEEWAY, 1)
+    return apart
 
 
-def _shift(table: Table, classes: Ints, choosers: Bools) -> float:
+def _shift(windows: Windows, labels: Ints, classes: int, choosers: Bools) -> Floats:
     """How far the others' outputs surely differ, between a chooser's answers and its silences."""
-    labels, counts = table.labels, table.counts.astype(np.float64)
-    spoke, silent = labels[:, choosers] >= 0, table.cells[:, choosers] == NO_OUTPUT
-    beside, without = np.empty((2, len(classes), choosers.sum()))
-    for row, label in enumerate(classes):
-        gave = labels == label
-        votes = counts * gave.sum(axis=1)
-        beside[row], without[row] = votes @ spoke - counts @ gave[:, choosers], votes @ silent
+    counts, cast = windows.counts, votes(labels, classes)
+    spoke, silent = (
+        (labels >= 0).astype(np.float64),
+        (windows.cells == NO_OUTPUT).astype(np.float64),
+    )
+    own = np.stack([np.vecdot(labels == label, counts) for label in range(classes)], axis=1)
+    beside, without = cast * counts @ spoke.mT - own, cast * counts @ silent.mT
 
-    checked = counts * ((labels >= 0).sum(axis=1) > 1) @ spoke
-    examples = 1 / (1 / (checked + TINY) + 1 / (counts @ silent))
-    usual = (beside + without + TINY) / (beside + without + TINY).sum(axis=0)
-    gaps = beside / (beside.sum(axis=0) + TINY) - without / (without.sum(axis=0) + TINY)
-    chi_squared = examples @ (gaps**2 / usual).sum(axis=0)
-    freedom = choosers.sum() * (len(classes) - 1)
-    excess = max(chi_squared - freedom - _SURE * np.sqrt(2 * freedom), 0)
-    return float(np.sqrt(excess / (examples.sum() + TINY)))
+    checked = np.vecdot(spoke, counts * (cast.sum(axis=1, keepdims=True) > 1))
+    examples = choosers / (1 / (checked + TINY) + 1 / (np.vecdot(silent, counts) + TINY))
+    usual, gaps = shares(beside + without + TINY), shares(beside) - shares(without)
+    chi_squared = np.vecdot(examples, (gaps**2 / usual).sum(axis=1))
+    freedom = choosers.sum(axis=1) * (classes - 1)
+    excess = np.maximum(chi_squared - freedom - _SURE * np.sqrt(2 * freedom), 0)
+    shift: Floats = np.sqrt(excess / (examples.sum(axis=1) + TINY))
+    return shift
