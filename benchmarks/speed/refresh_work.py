@@ -4,6 +4,7 @@ Release 1.1.0 runs this file too, so it imports only what both have.
 """
 
 import csv
+import gc
 import json
 import statistics
 import sys
@@ -118,6 +119,8 @@ def prepared(name: str, domains: int, folder: str) -> tuple[Work, int]:
 
 
 def measured(name: str, domains: int) -> dict:
+    gc.freeze()  # as `streamacc run` does
+    gc.set_threshold(20_000)
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         work, scale = prepared(name, domains, folder)
         seconds = statistics.median(work.refresh(scale) for _ in range(_ROUNDS))

@@ -36,7 +36,7 @@ _PREVALENCE, _COVERAGE, _ERROR, _ERROR_BY_CLASS = 1.0, 3.0, 0.35, 0.15
 _FREEDOM = 2
 _MOST_TERMS = 3e7  # segments × patterns × features², in one step
 _MOST_STEPS = 30
-_SETTLED = 1e-2  # a step in θ that ends the fit
+_SETTLED = 5e-3  # a step in θ that ends a segment's fit
 _RAKED = 1e-4  # a gap in a share that ends the raking, whose last step is exact
 _TINY = 1e-12
 
@@ -148,25 +148,27 @@ def _worth_tilting(hard: Table, segments: int, classes: int) -> bool:
 
 def _tilts(features: Floats, spread: Floats, joint: Floats, held: Floats) -> Floats:
     """exp(θ_s · f), up to a factor: segments × patterns × classes. `held` are their counts."""
-    examples = held.sum(axis=1)[:, None]
-    theta = np.zeros((len(held), len(spread)))
+    flat, diagonal = features.reshape(-1, len(spread)).T, np.arange(len(spread))
+    tilts = np.empty((len(held), *joint.shape))
+    moving, theta = np.arange(len(held)), np.zeros((len(held), len(spread)))
     for _ in range(_MOST_STEPS):
-        exponent = np.tensordot(theta, features, (1, 2))
-        tilts: Floats = np.exp(exponent - exponent.max(axis=(1, 2), keepdims=True))
-        tilted = tilts * (joint + _TINY)
-        share = tilted.sum(axis=2)
+        exponent, counts = theta @ flat, held[moving]
+        own = np.exp(exponent - exponent.max(axis=1, keepdims=True)).reshape(-1, *joint.shape)
+        tilts[moving], tilted = own, own * (joint + _TINY)
+        share = tilted @ np.ones(joint.shape[1])
         given = ((tilted / share[..., None]).swapaxes(0, 1) @ features).swapaxes(0, 1)  # E[f | x]
         share /= share.sum(axis=1, keepdims=True)
-        given -= share[:, None] @ given
+        given = given - share[:, None] @ given
         precision = (_FREEDOM + 1) / (_FREEDOM * spread**2 + theta**2)
-        score = (held[:, None] @ given)[:, 0] - precision * theta
-        information = (given.mT * (examples * share)[:, None]) @ given
-        information += precision[:, None] * np.eye(len(spread))
+        score = (counts[:, None] @ given)[:, 0] - precision * theta
+        information = given.mT @ (given * (counts.sum(axis=1, keepdims=True) * share)[..., None])
+        information[:, diagonal, diagonal] += precision
         step = np.linalg.solve(information, score[..., None])[..., 0]
-        longest = np.abs(step).max(axis=1, keepdims=True)
-        if longest.max() < _SETTLED:
+        longest = np.abs(step).max(axis=1)
+        going = longest >= _SETTLED
+        moving, theta = moving[going], (theta + step / np.maximum(longest, 1)[:, None])[going]
+        if not len(moving):
             break
-        theta += step / np.maximum(longest, 1)
     return tilts
 
 
