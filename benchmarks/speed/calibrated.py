@@ -1,21 +1,17 @@
-"""A refresh of many domains with `calibrated`, and `estimate --every` beside NannyML's CBPE."""
+"""`estimate --every` with a reference, beside NannyML's CBPE."""
 
 import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.shifted import CBPE, NO_NANNYML, write_days
 from benchmarks.speed.measure import report
-from tests.support.stream import Stream
 
-_DOMAINS, _ROWS, _DAYS = 1000, 1_000_000, 30
-_FILLING_ROUNDS, _LABELS_A_ROUND = 10, 20
+_ROWS, _DAYS = 1_000_000, 30
 
 
 def scored(rows: int, models: int, rng: np.random.Generator) -> tuple[dict, np.ndarray]:
@@ -29,39 +25,6 @@ def scored(rows: int, models: int, rng: np.random.Generator) -> tuple[dict, np.n
 def written_reference(folder: Path, models: int) -> Path:
     outputs, truth = scored(10_000, models, np.random.default_rng(0))
     return write_days(folder / "reference.csv", outputs | {"truth": truth}, days=10)
-
-
-def refreshes(folder: Path, domains: int = _DOMAINS) -> None:
-    """Two scoring models in each domain, and a window that has new examples at every refresh."""
-    rng, truths = np.random.default_rng(1), {}
-    settings = {"reference": str(written_reference(folder, 2)), "champion": "a"}
-    stream = Stream(
-        estimation={"methods": ["calibrated"]},
-        defaults=settings | {"audit": {"budget": _LABELS_A_ROUND * 2}},
-    )
-
-    def refresh(after: float) -> tuple[float, float]:
-        outputs, truth = scored(200, 2, rng)
-        ids = [f"{stream.now}-{row}" for row in range(len(truth))]
-        truths.update(zip(ids, truth.tolist(), strict=True))
-        record = {"ids": ids, "outputs": {name: s.tolist() for name, s in outputs.items()}}
-        stream.send(*(record | {"domain": f"d{number}"} for number in range(domains)))
-        started = time.process_time()
-        found = stream.refresh(after).values()
-        solving = sum(estimate.solver.seconds for estimate in found if estimate.solver)
-        return time.process_time() - started, solving
-
-    def answer() -> None:
-        for request in stream.published.requests:
-            stream.answer(domain=request.domain, id=request.id, label=truths[request.id])
-
-    for _ in range(_FILLING_ROUNDS):
-        refresh(1800)
-        answer()
-    for work in "new labels in each", "no new labels":
-        whole, solving = refresh(1)
-        detail = f"{solving / domains * 1000:.1f} ms a solve"
-        report(f"{domains:,} calibrated domains, {work}: CPU s", whole, "≤", 5, detail)
 
 
 def cpu_of(*command) -> tuple[float, str]:
@@ -86,8 +49,6 @@ def periods(folder: Path, python: str) -> None:
 
 
 def run(_, folder: Path) -> None:
-    with threadpool_limits(1):
-        refreshes(folder)
     if python := os.environ.get("NANNYML_PYTHON"):
         periods(folder, python)
     else:

@@ -1,9 +1,13 @@
-"""What one refresh of all its domains costs a daemon that owns very many."""
+"""What a refresh and a restart cost a daemon that owns very many, beside release 1.1.0."""
 
 import csv
 import re
 import statistics
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +23,13 @@ from benchmarks.speed.measure import (
     until_counted,
 )
 from tests.support.daemon import eventually
+from tests.support.programs import require
+from tests.upgrade.conftest import Release
 
 _PANES, _PER_PANE = 60, 60
 _PANE_SECONDS = 3600  # so long that no pane leaves the window while it is filled
 _NEW = 20  # as many as enter and leave a one-hour window of that size in 10 s, the usual interval
-_ROUNDS = 6
-_LABELS = 50  # that each audited domain starts with
+_ROUNDS = 4
 
 
 class _Work(NamedTuple):
@@ -32,19 +37,33 @@ class _Work(NamedTuple):
     domains: int
     keys: dict
     interval: int  # seconds, enough for one core to keep up
-    target: float
 
 
-def run(broker, folder) -> None:
+class _Cost(NamedTuple):
+    refresh: float  # CPU seconds, with counting, publishing and one scrape
+    solved: float  # the share of the domains, in a refresh
+    restart: float  # CPU seconds until all are published
+    megabytes: float
+    scrape: float  # seconds
+
+
+def run(broker, folder, domains: int = 10_000) -> None:
     # The reference is drift's baseline, which would otherwise take 90 minutes to learn.
     keys = {"reference": str(_reference(folder)), "methods": ["auto"]}
-    _measure(broker, folder, _Work("auto and drift", 10_000, keys, interval=60, target=15))
-    audit = {"budget": 10, "random_labels": True}
-    keys |= {"methods": ["calibrated"], "champion": "a", "audit": audit}
-    _measure(broker, folder, _Work("calibrated, audit, champion", 1000, keys, 20, target=5))
+    work = _Work("auto and drift", domains, keys, interval=max(10, domains * 6 // 1000))
+    commands = (sys.executable, "-m", "streamacc"), Release("1.1.0").command
+    with ThreadPoolExecutor(2) as pool:  # at once, so that a busy machine slows both
+        ours, theirs = pool.map(partial(_cost, broker, folder, work), commands)
+    name = f"{domains:,} domains, {work.name}:"
+    for field, target in ("refresh", 1), ("restart", 1 / 3), ("scrape", None):
+        seconds = getattr(ours, field), getattr(theirs, field)
+        detail = "{:.1f} s ÷ {:.1f} s".format(*seconds)
+        report(f"{name} {field} ÷ 1.1.0", seconds[0] / seconds[1], "≤", target, detail)
+    report(f"{name} share solved anew", ours.solved, "≥", None, f"1.1.0: {theirs.solved:.2f}")
+    report(f"{name} MB resident", ours.megabytes, "≤", 800, f"1.1.0: {theirs.megabytes:.0f}")
 
 
-def _measure(broker, folder, work: _Work) -> None:
+def _cost(broker, folder, work: _Work, command: tuple) -> _Cost:
     names = [f"domain-{number}" for number in range(work.domains)]
     sections = {
         "defaults": work.keys,
@@ -52,33 +71,35 @@ def _measure(broker, folder, work: _Work) -> None:
         "estimation": {"interval": f"{work.interval}s"},
     }
     with deployment(broker, folder, **sections) as deployed:
-        _fill(deployed, names, "audit" in work.keys)
-        instance = deployed.start()
-
-        def all_published() -> bool:
-            time.sleep(work.interval / 3)  # scrapes cost the daemon CPU too
-            return len(_refreshed(instance)[0]) == work.domains
-
-        eventually(all_published, patience=900)
-        cold, before, begun = cpu_seconds(instance), _refreshed(instance)[1], time.time()
-        refreshes, scrapes = 0.0, []
-        for number in range(_ROUNDS):
-            due = begun + number * work.interval
-            _change(deployed, names, number)
-            time.sleep(max(0, due + work.interval - time.time()))
+        _fill(deployed, names, command)
+        restarted, instance = time.time(), deployed.start(command)
+        eventually(lambda: _published_since(deployed, restarted) == work.domains, patience=1800)
+        restart = cpu_seconds(instance)
+        time.sleep(work.interval)  # for a first refresh that overran to be counted
+        before, scrapes = _totals(instance), []
+        idle, begun = cpu_seconds(instance), time.time()
+        for number in range(1, _ROUNDS + 1):
+            traffic.produce(deployed, (traffic.batch(name, _NEW) for name in names))
             asked = time.monotonic()
-            times, solves = _refreshed(instance)
+            instance.get("/metrics", timeout=120)
             scrapes.append(time.monotonic() - asked)
-            refreshes += sum(published > due for published in times) / work.domains
-        busy, solved = cpu_seconds(instance) - cold, (solves - before) / work.domains / refreshes
-        name = f"{work.domains:,} domains, {work.name}:"
-        detail = f"{solved:.0%} solved anew; {cold:.0f} s to restore and publish all"
-        report(f"{name} CPU seconds a refresh", busy / refreshes, "≤", work.target, detail)
-        report(f"{name} MB resident", resident_megabytes(instance), "≤", 1000)
-        report(f"{name} seconds a scrape", statistics.median(scrapes), "≤", 2)
+            time.sleep(max(0, begun + number * work.interval - time.time()))
+        busy = cpu_seconds(instance) - idle
+        solves, overruns = (now - then for now, then in zip(_totals(instance), before, strict=True))
+        assert not overruns, "the daemon fell behind, so it made fewer refreshes than were counted"
+        solved, megabytes = solves / work.domains / _ROUNDS, resident_megabytes(instance)
+        return _Cost(busy / _ROUNDS, solved, restart, megabytes, statistics.median(scrapes))
 
 
-def _fill(deployed, names: list[str], audited: bool) -> None:
+def _published_since(deployed, moment: float) -> int:
+    """How many domains have a newer record. A scrape would cost the daemon CPU."""
+    time.sleep(2)
+    topic = "-b", deployed.broker.bootstrap, "-t", deployed.output, "-o", f"s@{moment * 1000:.0f}"
+    keys = subprocess.check_output([require("kcat"), "-Ceq", *topic, "-f", "%k\n"])
+    return len(set(keys.splitlines()))
+
+
+def _fill(deployed, names: list[str], command: tuple) -> None:
     """Full windows, counted by an instance that does no estimating to speak of."""
     pool = [
         msgspec.Raw(msgspec.json.encode(traffic.batch("", _PER_PANE)["outputs"]))
@@ -92,38 +113,16 @@ def _fill(deployed, names: list[str], audited: bool) -> None:
             for name in names
         )
         traffic.produce(deployed, batches)
-    filling, _ = started(deployed, estimation={"interval": "1h"})
-    if audited:
-        filling.ready()
-        traffic.produce(deployed, _answers(names, _LABELS, "old"), topic=f"{deployed.name}-answers")
+    filling, _ = started(deployed, command=command, estimation={"interval": "1h"})
     until_counted(filling, len(names) * _PANES * _PER_PANE)
     filling.stop()
 
 
-def _change(deployed, names: list[str], number: int) -> None:
-    audited = "audit" in deployed.config["defaults"]
-    ids = {"ids": [f"{number}-{row}" for row in range(_NEW)]} if audited else {}
-    traffic.produce(deployed, (traffic.batch(name, _NEW, **ids) for name in names))
-    if audited:  # ten labels an hour
-        answers = _answers(names[number::36], 1, number)
-        traffic.produce(deployed, answers, topic=f"{deployed.name}-answers")
-
-
-def _refreshed(instance) -> tuple[list[float], float]:
-    """When each domain was last published, and the number of solves so far."""
+def _totals(instance) -> list[float]:
+    """The solves so far, and the overruns."""
     text = instance.get("/metrics", timeout=120)[1]
-    times, solves = (
-        list(map(float, re.findall(rf"^streamacc_{name}{{.*}} (\S+)", text, re.MULTILINE)))
-        for name in ("last_estimate_timestamp_seconds", "solve_duration_seconds_count")
-    )
-    return times, sum(solves)
-
-
-def _answers(names: list[str], each: int, prefix: object):
-    for name in names:
-        for number, (truth, *outputs) in enumerate(traffic.labelled(each).tolist()):
-            named = dict(zip(traffic.CLASSIFIERS, outputs, strict=True))
-            yield {"domain": name, "id": f"{prefix}/{number}", "label": truth, "outputs": named}
+    series = 'solve_duration_seconds_count{method="auto"}', "solve_overruns_total"
+    return [float(re.findall(rf"^streamacc_{n} (\S+)", text, re.MULTILINE)[0]) for n in series]
 
 
 def _reference(folder: Path) -> Path:
