@@ -112,7 +112,7 @@ class Config(Sections):
 
     def decoding_hash(self, domain: str, inputs: Inputs | None = None) -> str:
         """Equal for two configs only if they read the domain's outputs into the same patterns."""
-        return _digest(self._meaning(TableKey(domain), inputs))
+        return self._meaning_hash(TableKey(domain), inputs)
 
     def classes_hash(self, domain: str) -> str:
         """Equal for two configs only if they number the domain's classes alike."""
@@ -122,7 +122,7 @@ class Config(Sections):
     def panes_hash(self, key: TableKey, inputs: Inputs | None = None) -> str:
         """Equal for two configs only if their panes of this table can be added."""
         window = self.settings(key).window
-        return _digest([_digest(self._meaning(key, inputs)), window.duration, window.pane_seconds])
+        return _digest([self._meaning_hash(key, inputs), window.duration, window.pane_seconds])
 
     @cached_property
     def mapped_topics(self) -> dict[str, tuple[InputSettings, str]]:
@@ -180,6 +180,19 @@ class Config(Sections):
     @cached_property
     def _resolved(self) -> dict[tuple[str, ...], DomainSettings]:
         return {}
+
+    @cached_property
+    def _meaning_hashes(self) -> dict[tuple[object, ...], str]:
+        return {}
+
+    def _meaning_hash(self, key: TableKey, inputs: Inputs | None) -> str:
+        """It is asked for at every solve, and most domains have the same."""
+        if key.linked or not (inputs is None or inputs is self.inputs):
+            return _digest(self._meaning(key, inputs))
+        feeding = (name for name, entry in self.inputs.items() if mapping.may_feed(entry, key.name))
+        if (alike := (self.domain(key.name), *feeding)) not in self._meaning_hashes:
+            self._meaning_hashes[alike] = _digest(self._meaning(key, inputs))
+        return self._meaning_hashes[alike]
 
     def _meaning(self, key: TableKey, inputs: Inputs | None) -> _Keys:
         inputs = self.inputs if inputs is None else inputs

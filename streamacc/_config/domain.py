@@ -118,8 +118,10 @@ class Costs:
             raise ValueError("write both, as in {false_positive: 5, false_negative: 200}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DomainSettings:
+    """Domains with the same entries share one, so what follows from it can be cached by it."""
+
     kind: KindName = "classes"
     threshold: Share = 0.5
     thresholds: dict[str, Real] = field(default_factory=dict)  # in the classifier's own range

@@ -11,18 +11,20 @@ E = TypeVar("E", bound=Entry)
 
 
 class Entries(Generic[E]):
-    """Entries of one kind, stored as `name/number`."""
+    """Entries of one kind, stored as `name/number`. A domain has a dozen, mostly empty."""
+
+    __slots__ = ("_kind", "changed", "held", "name")
 
     def __init__(self, name: str, kind: type[E]) -> None:
         self.name = name
         self.held: dict[int, E] = {}
         self._kind = kind
-        self._changed: set[int] = set()
+        self.changed: dict[int, None] = {}  # a quarter of the size of a set
 
     @property
     def gone(self) -> bool:
         """Whether nothing is held, and every deletion has been handed over."""
-        return not self.held and not self._changed
+        return not self.held and not self.changed
 
     def in_order(self) -> list[tuple[int, E]]:
         return sorted(self.held.items())
@@ -34,7 +36,7 @@ class Entries(Generic[E]):
 
     def put(self, number: int, entry: E) -> None:
         self.held[number] = entry
-        self._changed.add(number)
+        self.changed[number] = None
 
     def replace_all(self, entries: Sequence[E]) -> None:
         """Hold just these, in this order. Only those that differ are stored again."""
@@ -46,11 +48,11 @@ class Entries(Generic[E]):
     def drop(self, *numbers: int) -> None:
         for number in numbers:
             del self.held[number]
-            self._changed.add(number)
+            self.changed[number] = None
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries changed since the last call, with None for those deleted."""
-        changed, self._changed = sorted(self._changed), set()
+        changed, self.changed = sorted(self.changed), {}
         return {
             f"{self.name}/{n}": msgspec.msgpack.encode(self.held[n]) if n in self.held else None
             for n in changed
@@ -73,24 +75,28 @@ class Store:
     """All the entries of one monitor."""
 
     def __init__(self, *kinds: Entries[Any]) -> None:
-        self._kinds = {entries.name: entries for entries in kinds}
+        self._kinds = kinds
 
     @property
     def gone(self) -> bool:
-        return all(entries.gone for entries in self._kinds.values())
+        return all(entries.gone for entries in self._kinds)
 
     def changes(self) -> dict[str, bytes | None]:
-        return {k: v for entries in self._kinds.values() for k, v in entries.changes().items()}
+        changes: dict[str, bytes | None] = {}
+        for entries in self._kinds:
+            if entries.changed:
+                changes |= entries.changes()
+        return changes
 
     def forget(self) -> None:
-        for entries in self._kinds.values():
+        for entries in self._kinds:
             entries.drop(*entries.held)
 
     def takes(self, key: str) -> bool:
-        return key.partition("/")[0] in self._kinds
+        return any(key.partition("/")[0] == entries.name for entries in self._kinds)
 
     def restore(self, key: str, value: bytes) -> None:
         name, _, number = key.partition("/")
-        if name not in self._kinds:
+        if (entries := next((each for each in self._kinds if each.name == name), None)) is None:
             raise ValueError(f'the stored entry "{key}" is of an unknown kind; upgrade streamacc')
-        self._kinds[name].held[int(number)] = self._kinds[name].decode(key, value)
+        entries.held[int(number)] = entries.decode(key, value)

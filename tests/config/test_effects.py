@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import get_type_hints
@@ -170,7 +171,7 @@ def test_the_shipped_config_is_the_defaults_and_loads_with_its_comments_taken_in
     tmp_path, monkeypatch
 ):
     shipped, plain = load_config(ROOT / "config.yaml"), parse_config()
-    assert shipped.domain("any") == plain.domain("any")
+    assert asdict(shipped.domain("any")) == asdict(plain.domain("any"))
     assert all(getattr(shipped, key) == getattr(plain, key) for key in get_type_hints(Sections))
     monkeypatch.setenv("KAFKA_PASSWORD", "secret")
     settings = (ROOT / "config.yaml").read_text().partition("\n\n")[2]
