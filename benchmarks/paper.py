@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Labelled, load
 from streamacc._methods.contract import Family, Options, Refusal, Solution
-from streamacc._methods.paper.fit import SplitState
+from streamacc._methods.paper.splits import SplitState
 from streamacc._methods.registry import find_method
 from streamacc._summaries.cells import labels_of
 from tests.support.assessing import solved_alone

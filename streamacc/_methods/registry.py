@@ -19,14 +19,15 @@ METHODS: dict[str, Method] = {
     "calibrated": Method(_solver("calibrated"), uses_evidence=True, models_groups=True),
     "majority": Method(_solver("majority")),
     "independent": Method(_solver("paper.independent"), binary_only=True),
-    "ar": Method(_solver("paper.ar"), binary_only=True),
-    "ar-2": Method(_solver("paper.ar_pairs"), binary_only=True),
+    "ar": Method(solve_batch=_solver("paper.ar"), binary_only=True),
+    "ar-2": Method(solve_batch=_solver("paper.ar_pairs"), binary_only=True),
     "ar-optimistic": Method(
-        partial(_solver("paper.ar"), cost=_solver("paper.joint", "Size")), binary_only=True
+        solve_batch=partial(_solver("paper.ar"), cost=_solver("paper.joint", "Size")),
+        binary_only=True,
     ),
     "ar-coupled": Method(solve_family=_solver("paper.coupled"), binary_only=True),
-    "mle": Method(_solver("paper.mle"), binary_only=True),
-    "map": Method(_solver("paper.map"), binary_only=True),
+    "mle": Method(solve_batch=_solver("paper.mle"), binary_only=True),
+    "map": Method(solve_batch=_solver("paper.map"), binary_only=True),
     "ee": Method(_solver("bayes.ee")),
     "cee": Method(solve_family=_solver("bayes.cee")),
     "hcee": Method(solve_family=_solver("bayes.hcee")),
@@ -37,5 +38,7 @@ METHODS: dict[str, Method] = {
 def find_method(name: str) -> Method | None:
     """One of the table's, or `ar-M` for any order M above 2."""
     if order := re.fullmatch("ar-([3-9]|[1-9][0-9]+)", name):
-        return Method(partial(_solver("paper.ar_order"), int(order[1])), binary_only=True)
+        return Method(
+            solve_batch=partial(_solver("paper.ar_order"), int(order[1])), binary_only=True
+        )
     return METHODS.get(name)

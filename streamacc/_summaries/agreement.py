@@ -1,12 +1,11 @@
-"""How classifiers agree, as sums over a table: pair by pair, in gaps, and in whole splits."""
+"""How classifiers agree, as sums over a table: pair by pair, and in gaps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from streamacc._summaries.cells import Bools, Floats, Ints, cells_of, has_output, pairs_among
+from streamacc._summaries.cells import Bools, Floats, Ints, pairs_among
 from streamacc._summaries.moments import Moments
 from streamacc._summaries.table import Table
 
@@ -63,41 +62,6 @@ def class_counts(table: Table, classes: int) -> Ints:
     """How often each classifier gave each class: classifiers × classes."""
     labels = table.labels
     return np.stack([table.counts @ (labels == label) for label in range(classes)], axis=1)
-
-
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """The splits that were seen. `sides` marks the clique that opposes the first classifier."""
-
-    classifiers: tuple[str, ...]
-    sides: Bools  # splits × classifiers
-    counts: Ints
-
-    @cached_property
-    def examples(self) -> int:
-        return int(self.counts.sum())
-
-    @cached_property
-    def frequencies(self) -> Floats:
-        return self.counts / self.examples
-
-    @cached_property
-    def signs(self) -> Floats:
-        """+1 for those who side with the first classifier, −1 for the others."""
-        return 1.0 - 2.0 * self.sides
-
-    @cached_property
-    def agreement(self) -> Floats:
-        """The agreement rates a_ij."""
-        return (1 + (self.signs.T * self.frequencies) @ self.signs) / 2
-
-
-def split_counts(table: Table) -> Splits:
-    """The splits of a binary table's rows, leaving out those in which any output is missing."""
-    complete = has_output(table.cells).all(axis=1)
-    labels = table.labels[complete]
-    merged = Table.of(table.classifiers, cells_of(labels ^ labels[:, :1]), table.counts[complete])
-    return Splits(table.classifiers, merged.labels == 1, merged.counts)
 
 
 @dataclass(frozen=True, eq=False)

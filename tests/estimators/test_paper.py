@@ -10,7 +10,7 @@ from benchmarks.datasets import load
 from benchmarks.paper import mads, simulated_family, solved
 from streamacc._config.config import parse_config
 from streamacc._errors import ConfigError
-from streamacc._methods.contract import Options
+from streamacc._methods.contract import Options, Problem, Refusal
 from streamacc._methods.paper import newton
 from streamacc._methods.registry import find_method
 from streamacc._summaries.table import Table
@@ -85,6 +85,47 @@ def test_a_warm_start_takes_fewer_steps(method):
     assert warm.estimate.solver.iterations < assessed(after, method).estimate.solver.iterations
 
 
+def mixed_windows():
+    """Domains of five classifiers, each before and after its window slides."""
+    rng = np.random.default_rng(0)
+    for seed in range(24):
+        errors = rng.choice([0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.7], 5)
+        coverage = [[1] * 5, [0.9] * 5, [1, 1, 1, 1, 0.2], [1, 1, 0.1, 0.1, 0.1]][seed % 6 % 4]
+        examples, shared = rng.choice([400, 3000]), SHARED * (seed % 2)
+        sample = simulate(errors, examples, seed=seed, coverage=coverage, shared=shared)
+        yield sample.rows(slice(-20)).problem, sample.rows(slice(20, None)).problem
+
+
+@pytest.mark.parametrize("method", ["ar", "ar-2", "ar-3", "ar-optimistic", "mle", "map"])
+def test_a_domain_gets_the_same_alone_as_in_a_mixed_batch(method):
+    solve = partial(find_method(method).solve_batch, options=Options())
+    before, after = zip(*mixed_windows(), strict=True)
+    problems = [
+        problem if n % 5 == 0 or isinstance(last, Refusal) else replace(problem, previous=last)
+        for n, (problem, last) in enumerate(zip(after, solve(before), strict=True))
+    ]
+    steps = set()
+    for problem, together in zip(problems, solve(problems), strict=True):
+        (alone,) = solve([problem])
+        if isinstance(alone, Refusal):
+            assert together.reason == alone.reason
+            continue
+        for figures in "error", "stderr", "joint_error", "posterior":
+            assert getattr(together, figures) == pytest.approx(getattr(alone, figures), abs=1e-8)
+        for fact in "classifiers", "warnings", "examples_used", "warm", "iterations", "converged":
+            assert getattr(together, fact) == getattr(alone, fact)
+        steps.add(alone.iterations)
+    assert len(steps) > 1
+
+
+def test_map_is_as_sure_as_ar_of_millions_of_examples():
+    for seed in range(12):
+        table = simulate([0.3, 0.7, 0.2, 0.1], 5000, seed=seed, shared=[0.5, 0.9, 0, 0]).table
+        problem = Problem("it", replace(table, counts=table.counts * 1000))
+        by_map, by_ar = (solved_alone(method, problem, Options()) for method in ("map", "ar"))
+        assert by_map.stderr == pytest.approx(by_ar.stderr, rel=0.05)
+
+
 def test_independent_is_exact_on_exactly_independent_counts():
     errors, counts = np.array([0.1, 0.2, 0.3]), {}
     for wrong in np.ndindex(2, 2, 2):
@@ -121,7 +162,8 @@ def test_a_coupling_of_0_is_ar():
     tables = tables_of(family(500, SHARED, domains=3))
     found = assessed_family(tables, "ar-coupled", coupling=0)
     for name, table in tables.items():
-        assert found[name].estimate.errors == assessed(table, "ar").estimate.errors
+        alone = assessed(table, "ar").estimate.errors
+        assert found[name].estimate.errors == pytest.approx(alone, abs=1e-12)
 
 
 def test_a_domain_too_wide_to_couple_leaves_the_others_coupled():

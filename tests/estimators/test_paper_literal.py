@@ -12,7 +12,9 @@ from scipy.linalg import qr
 from scipy.optimize import minimize
 
 from benchmarks.paper import estimated_rates
-from streamacc._summaries.agreement import split_counts
+from streamacc._methods.contract import Options
+from streamacc._methods.paper.splits import SideMasses
+from streamacc._methods.paper.views import Rows, complete_rows
 from streamacc._summaries.cells import labels_of
 from tests.support.assessing import assessed, assessed_family
 from tests.support.simulate import simulate
@@ -96,8 +98,11 @@ def test_true_joint_errors_give_the_observed_agreement_of_every_set(sample):
 
 @every_sample
 def test_clique_counts_give_the_observed_agreement_of_every_set(sample):
-    paper, splits = Paper(sample), split_counts(sample.table)
-    unsplit = [splits.frequencies @ (np.ptp(splits.signs[:, a], axis=1) == 0) for a in paper.sets]
+    paper, rows = Paper(sample), Rows([complete_rows(sample.problem, Options())])
+    splits = SideMasses(rows, Options())
+    unsplit = [
+        splits.frequencies[0] @ (np.ptp(splits.signs[:, a], axis=1) == 0) for a in paper.sets
+    ]
     assert unsplit == pytest.approx(paper.observed)
 
 

@@ -7,72 +7,101 @@ The paper has no missing outputs. We take each pair's agreement over the example
 answered, weight the pair by their number, and loosen its limits by the share that only one did.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.contract import Options, Outcome, Problem, Solution
 from streamacc._methods.paper import fit
-from streamacc._methods.paper.joint import below_chance
-from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._methods.paper.joint import outer
+from streamacc._methods.paper.newton import Minimum
+from streamacc._methods.paper.quadratic import AtMost, Region, block, diagonals
+from streamacc._methods.paper.views import Overlaps, View, overlapping
+from streamacc._summaries.cells import Bools, Floats, Ints
 
 
-def solve(problem: Problem, options: Options) -> Solution:
-    pairs = fit.overlaps(problem)
-    width, each = len(pairs.r), options.each_better_than_chance
-    weights = pairs.overlap / pairs.overlap.max()
-    limits = _PairLimits.of(pairs, below_chance(width, each))
-    region = Region(np.zeros(width), np.ones(width), limits)
-
-    def descend(e: Floats) -> tuple[Minimum, Floats, Floats]:
-        minimum = minimise(lambda e: _PairDependence(pairs.r, weights, e), e, region)
-        return minimum, minimum.x, 1 - minimum.x
-
-    cold = _first_guess(pairs.r, weights)
-    carried = fit.carried_errors(problem.previous, pairs.table.classifiers)
-    resumed = None if carried is None else (np.where(np.isnan(carried), cold, carried), carried)
-    minimum, warm = fit.search(descend, cold, resumed, options)
-    stderr = fit.sampling_stderr(_influence(pairs, weights, limits, minimum), pairs.table.counts)
-    joint = pairs.joint_errors(minimum.x)
-    found = fit.solution(problem, pairs.table, joint, stderr, pairs.warnings)
-    return fit.searched(found, minimum, warm)
+def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
+    return fit.outcomes(problems, overlapping, partial(_solve_views, options=options))
 
 
-def _first_guess(r: Floats, weights: Floats) -> Floats:
-    """Under independence r = u·uᵀ off the diagonal, so u is near r's leading eigenvector."""
-    leading = np.linalg.eigh(weights * r)[1][:, -1]
-    signs = np.where(leading < 0, -1.0, 1.0)
-    reach = weights.sum(axis=1)
-    u: Floats = signs * np.sqrt((weights * np.abs(r)).sum(axis=1) / reach)
-    return np.clip((1 - (u if u.sum() >= 0 else -u)) / 2, 0.001, 0.999)
+def _solve_views(views: list[View], options: Options) -> list[Solution]:
+    pairs = Overlaps(views)
+    space, carried = _Rates(pairs, options), fit.carried_errors(pairs)
+    cold = space.first_guess()
+    resumed = np.where(np.isnan(carried), cold, carried)
+    objective = partial(_PairDependence, space)
+    minimum, warm = fit.search(space, objective, cold, resumed, carried, options)
+    stderr = pairs.stderr(space.influence(minimum))
+    return fit.solutions(pairs, pairs.joint_errors(minimum.x), stderr, minimum, warm)
+
+
+class _Rates:
+    """A batch's unknowns, which are the error rates themselves."""
+
+    def __init__(self, pairs: Overlaps, options: Options) -> None:
+        self.pairs = pairs
+        self.weights: Floats = pairs.overlap / pairs.overlap.max(axis=(1, 2), keepdims=True)
+        self.limits = _PairLimits.of(pairs, fit.below_chance(pairs, options))
+        zero = np.zeros_like(pairs.answered)
+        self.region = Region(zero, 1 - zero, self.limits)
+
+    def errors(self, x: Floats) -> Floats:
+        return x
+
+    def mirrored(self, x: Floats) -> Floats:
+        return 1 - x
+
+    def first_guess(self) -> Floats:
+        """Under independence r = u·uᵀ off the diagonal, so u is near r's leading eigenvector."""
+        r, weights = self.pairs.r, self.weights
+        signs = np.where(np.linalg.eigh(weights * r)[1][:, :, -1] < 0, -1.0, 1.0)
+        u = signs * np.sqrt((weights * np.abs(r)).sum(axis=2) / weights.sum(axis=2))
+        guess: Floats = (1 - np.where(u.sum(axis=1, keepdims=True) >= 0, u, -u)) / 2
+        return guess.clip(0.001, 0.999)
+
+    def influence(self, minimum: Minimum) -> Floats:
+        """A row moves each r_ij, and through them the gradient and the limits that bind."""
+        pairs, limits, cast = self.pairs, self.limits, self.pairs.votes
+        by_gradient, by_excess, binding = minimum.adjoint(np.eye(pairs.width))
+        present = np.abs(cast)
+        pull = self.weights * pairs.leverage * (1 - 2 * minimum.x[:, None]) / 4
+        gradient = cast * (cast @ pull.mT) - present * (present @ (pull * pairs.r).mT)
+        of_pair = binding < len(limits.i)
+        cells = binding * of_pair
+        signs = -limits.s[cells] * limits.t[cells] * of_pair
+        excess = signs[:, None] * pairs.pull(limits.i[cells], limits.j[cells])
+        influence: Floats = -gradient @ by_gradient - excess @ by_excess
+        return influence
 
 
 class _PairDependence:
     """Σ_{i<j} w_ij·(e_ij − e_i·e_j)², around one e."""
 
-    def __init__(self, r: Floats, weights: Floats, e: Floats) -> None:
-        self.weights, self.u = weights, 1 - 2 * e
-        gaps = (r - self.u[:, None] * self.u) / 4
-        self.weighted = weights * gaps
-        self.value = float((self.weighted * gaps).sum()) / 2
+    def __init__(self, space: _Rates, e: Floats, among: Ints) -> None:
+        self.weights, self.u = space.weights[among], 1 - 2 * e
+        gaps = (space.pairs.r[among] - outer(self.u, self.u)) / 4
+        self.weighted: Floats = self.weights * gaps
+        self.value: Floats = (self.weighted * gaps).sum(axis=(1, 2)) / 2
 
     @cached_property
     def gradient(self) -> Floats:
-        return self.weighted @ self.u
+        gradient: Floats = np.vecdot(self.weighted, self.u[:, None])
+        return gradient
 
     def hessian(self, chosen: Ints, exact: bool) -> Floats:
-        u = self.u
-        hessian = (self.weights * u[:, None] * u + np.diag(self.weights @ u**2)) / 2
-        return (hessian - 2 * exact * self.weighted)[np.ix_(chosen, chosen)]
+        hessian = self.weights * outer(self.u, self.u) / 2 - 2 * exact * self.weighted
+        diagonals(hessian)[:] = np.vecdot(self.weights, self.u[:, None] ** 2) / 2
+        return block(hessian, chosen)
 
 
 @dataclass(frozen=True, eq=False)
 class _PairLimits:
     """The four cells of each pair's table of errors are not negative; then the limit of chance.
 
-    For signs s and t, a cell's limit is s·u_i + t·u_j − s·t·r_ij ≤ 1.
+    For signs s and t, a cell's limit is s·u_i + t·u_j − s·t·r_ij ≤ 1. Of a pair that never met, it
+    is loosened too far to bind.
     """
 
     i: Ints
@@ -83,38 +112,35 @@ class _PairLimits:
     chance: AtMost
 
     @classmethod
-    def of(cls, pairs: fit.Overlaps, chance: AtMost) -> "_PairLimits":
-        i, j = np.tile(np.triu(pairs.overlap).nonzero(), 4)
+    def of(cls, pairs: Overlaps, chance: AtMost) -> "_PairLimits":
+        i, j = np.tile(np.triu(pairs.overlap.any(axis=0)).nonzero(), 4)
         s, t = np.repeat([[1.0, 1, -1, -1], [1, -1, 1, -1]], len(i) // 4, axis=1)
-        answered = pairs.table.answered
-        unshared = 2 - pairs.overlap[i, j] * (1 / answered[i] + 1 / answered[j])
-        return cls(i, j, s, t, 1 + s * t * pairs.r[i, j] + 2 * unshared, chance)
+        shares = pairs.overlap / pairs.answered[:, None]
+        unshared = 2 - shares[:, i, j] - shares[:, j, i]
+        return cls(i, j, s, t, 1 + s * t * pairs.r[:, i, j] + 2 * unshared, chance)
+
+    def among(self, problems: Ints | Bools) -> "_PairLimits":
+        return replace(self, bound=self.bound[problems], chance=self.chance.among(problems))
 
     def excess(self, x: Floats) -> Floats:
         u = 1 - 2 * x
-        cells = self.s * u[self.i] + self.t * u[self.j] - self.bound
-        return np.concatenate([cells, self.chance.excess(x)])
+        cells = self.s * u.take(self.i, axis=1) + self.t * u.take(self.j, axis=1) - self.bound
+        return np.concatenate([cells, self.chance.excess(x)], axis=1)
 
-    def normals(self, chosen: Ints) -> Floats:
-        normals = np.zeros((len(chosen), self.chance.matrix.shape[1]))
+    def normals(self, chosen: Ints, unknowns: Ints) -> Floats:
         of_pair = chosen < len(self.i)
-        rows, cells = of_pair.nonzero()[0], chosen[of_pair]
-        normals[rows, self.i[cells]] = -2 * self.s[cells]
-        normals[rows, self.j[cells]] = -2 * self.t[cells]
-        normals[~of_pair] = self.chance.normals(chosen[~of_pair] - len(self.i))
-        return normals
+        cells, unknown = (chosen * of_pair)[:, :, None], unknowns[:, None]
+        by_u = self.s[cells] * (self.i[cells] == unknown) + self.t[cells] * (
+            self.j[cells] == unknown
+        )
+        by_chance = self.chance.normals((chosen - len(self.i)) * ~of_pair, unknowns)
+        return np.where(of_pair[:, :, None], -2 * by_u, by_chance)
 
-
-def _influence(
-    pairs: fit.Overlaps, weights: Floats, limits: _PairLimits, minimum: Minimum
-) -> Floats:
-    """A row moves each r_ij, and through them the gradient and the limits that bind."""
-    by_gradient, by_excess = minimum.adjoint(np.eye(len(weights)))
-    cast = fit.votes(pairs.table.labels)
-    present = np.abs(cast)
-    pull = weights * pairs.leverage * (1 - 2 * minimum.x) / 4
-    gradient = cast * (cast @ pull.T) - present * (present @ (pull * pairs.r).T)
-    of_pair = minimum.last.binding < len(limits.i)
-    cells = minimum.last.binding[of_pair]
-    excess = -limits.s[cells] * limits.t[cells] * pairs.pull(cast, limits.i[cells], limits.j[cells])
-    return -gradient @ by_gradient - excess @ by_excess[of_pair]
+    def force(self, multipliers: Floats) -> Floats:
+        force = self.chance.force(multipliers[:, len(self.i) :])
+        problems, cells = multipliers[:, : len(self.i)].nonzero()
+        for ends, signs in (self.i, self.s), (self.j, self.t):
+            np.add.at(
+                force, (problems, ends[cells]), -2 * signs[cells] * multipliers[problems, cells]
+            )
+        return force

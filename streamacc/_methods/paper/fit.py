@@ -1,153 +1,132 @@
-"""What these methods share: their view of a window, the start of a search, and the solution.
+"""What these methods share: their batches, the start of a search, and the solution.
 
-Some see a window pair by pair. The others need complete rows, and cannot use one with a gap.
 A search may start from the last window's answer, if where it then ends can be believed.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
-from scipy.special import expit
 
-from streamacc._methods.checks import screen
-from streamacc._methods.contract import Options, Problem, Refusal, Solution
-from streamacc._methods.likeness import in_triangles, naming
-from streamacc._methods.paper.newton import TOLERANCE, Minimum
-from streamacc._results import Notice
-from streamacc._summaries.agreement import Splits, split_counts
-from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
-from streamacc._summaries.table import Table, aligned
+from streamacc._methods.batches import grouped, padded
+from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
+from streamacc._methods.paper.newton import TOLERANCE, Minimum, Objective, minimise
+from streamacc._methods.paper.quadratic import AtMost, Region, diagonals
+from streamacc._methods.paper.views import Rows, View, votes
+from streamacc._summaries.cells import ABSENT, Bools, Floats
+from streamacc._summaries.table import aligned
 
-_SLIVER = 0.1  # a smaller share of the window is unlikely to stand for the rest of it
-_WAY_OUT = "auto and ar-2 can use rows in which outputs are missing"
+_MOST_CURVATURES = 2**18  # entries in a batch's Hessians; larger problems gain nothing by company
 
 _LARGEST_MOVE = 0.05  # of an error rate; after a larger one the last answer is no guide
 _NEAR_CHANCE = 0.45
 _CLEAR_OF_GUESSING = 0.15  # the distance from an error rate of 1/2
+_TIED = 1e-13  # between two minima, so that rounding never chooses
 
 _PREVALENCE_ROUNDS = 6
-
-Warnings = tuple[Notice, ...]
-# From a start to a minimum, its error rates, and the start at which right and wrong are swapped.
-Descent = Callable[[Floats], tuple[Minimum, Floats, Floats]]
+_SUREST = 300.0  # log odds, beyond which the odds would overflow
 
 
-def complete_rows(problem: Problem, options: Options) -> tuple[Splits, Warnings]:
-    """Leave out classifiers of low coverage, and more while the complete rows are a sliver."""
-    table = problem.hard
-    present = has_output(table.cells)
-    if present.all():
-        return split_counts(table), ()
-    answered = table.answered
-    by_coverage = np.argsort(-answered, kind="stable")
-    complete = table.counts @ np.logical_and.accumulate(present[:, by_coverage], axis=1)
-    covering = answered[by_coverage] >= options.min_coverage * table.examples
-    needed = max(1, options.min_examples, _SLIVER * table.examples)
-    kept = sorted(table.classifiers[i] for i in by_coverage[covering & (complete >= needed)])
-    if covering.sum() < 3:
-        reason = f"fewer than three classifiers answer {options.min_coverage:.0%} of the examples"
-        raise Refusal("unsupported", f"{reason} (min_coverage); {_WAY_OUT}")
-    if len(kept) < 3:
-        reason = f"only {complete[2]:,} examples have outputs from the three fullest classifiers"
-        raise Refusal("insufficient_data", f"{reason}; {_WAY_OUT}")
-    left_out = tuple(name for name in table.classifiers if name not in kept)
-    if not left_out:
-        return split_counts(table), ()
-    rest = Problem(problem.domain, table.select(kept), groups=problem.groups)
-    if refusal := screen(rest, options).refusal:
-        reason = f"without the classifiers of low coverage, {refusal.reason}"
-        raise Refusal(refusal.status, f"{reason}; {_WAY_OUT}")
-    message = f"Left out, since too few examples have an output from them; {_WAY_OUT}."
-    return split_counts(rest.table), (Notice("low_coverage", message, left_out),)
+def outcomes(
+    problems: Sequence[Problem],
+    view: Callable[[Problem], View],
+    solve: Callable[[list[View]], Iterable[Solution]],
+    unknowns: Callable[[int], int] = lambda width: width,
+) -> list[Outcome]:
+    """Solves together the views that have as many classifiers. Taking a view may be refused."""
+    seen = viewed(problems, view)
+    views = [found for found in seen if isinstance(found, View)]
+    solved: dict[View, Solution] = {}
+    for batch in batches(views, lambda view: len(view.table.classifiers), unknowns):
+        solved.update(zip(batch, solve(batch), strict=True))
+    return [solved[found] if isinstance(found, View) else found for found in seen]
 
 
-@dataclass(frozen=True, eq=False)
-class Overlaps:
-    table: Table
-    overlap: Floats  # the examples that both of a pair answered; 0 on the diagonal
-    r: Floats  # 2·a_ij − 1; 0 where there is no overlap
-    warnings: Warnings
-
-    @cached_property
-    def leverage(self) -> Floats:
-        """How much more an example weighs in r_ij than in the window."""
-        return self.table.examples / np.maximum(self.overlap, 1)
-
-    def pull(self, votes: Floats, i: Ints, j: Ints) -> Floats:
-        """How each r_ij responds to each row's share of the examples: rows × pairs."""
-        agreed = votes[:, i] * votes[:, j]
-        return (agreed - np.abs(agreed) * self.r[i, j]) * self.leverage[i, j]
-
-    def joint_errors(self, e: Floats) -> Floats:
-        """e_ij by the pair equation, kept possible; e_i·e_j for a pair that never met."""
-        joint = np.where(self.overlap > 0, (e[:, None] + e) / 2 - (1 - self.r) / 4, e[:, None] * e)
-        joint = np.clip(joint, 0, np.minimum(e[:, None], e))
-        np.fill_diagonal(joint, e)
-        return joint
+def viewed(problems: Sequence[Problem], view: Callable[[Problem], View]) -> list[View | Refusal]:
+    seen: list[View | Refusal] = []
+    for problem in problems:
+        try:
+            seen.append(view(problem))
+        except Refusal as refusal:
+            seen.append(refusal)
+    return seen
 
 
-def overlaps(problem: Problem) -> Overlaps:
-    """Leaves out classifiers that are in no triple whose three pairs have all answered together."""
-    table, pairs = problem.hard, problem.pairs
-    overlap = pairs.overlap - np.diag(pairs.overlap.diagonal())
-    kept = in_triangles(overlap > 0).sum(axis=1) > 0
-    if not kept.any():
-        raise Refusal("unidentifiable", "no three classifiers have examples in common pair by pair")
-    message = "Left out, since they share no examples with two other classifiers."
-    warnings = naming("low_coverage", message, table.classifiers, ~kept)
-    r = (2 * pairs.agreed - overlap) / np.maximum(overlap, 1) * (overlap > 0)
-    rest, among = table.select(list(compress(table.classifiers, kept))), np.ix_(kept, kept)
-    return Overlaps(rest, overlap[among], r[among], warnings)
+def batches(
+    views: Sequence[View], shape: Callable[[View], Hashable], unknowns: Callable[[int], int]
+) -> Iterator[list[View]]:
+    """`unknowns` says how many a method has for a number of classifiers."""
+    for alike in grouped(views, shape):
+        size = max(1, _MOST_CURVATURES // unknowns(len(alike[0].table.classifiers)) ** 2)
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
-@dataclass(frozen=True, eq=False)
-class SplitState:
-    """For each split seen, the share of its examples in which the marked side is wrong."""
-
-    sides: Ints
-    shares: Floats
-    distribution: Floats  # the fitted q, of which every joint error rate is a sum
+def below_chance(rows: Rows, options: Options) -> AtMost:
+    """The limit of 1/2 on each error rate, or on their mean."""
+    width = rows.width
+    weights = np.eye(width) if options.each_better_than_chance else np.full((1, width), 1 / width)
+    return AtMost(weights, np.full((len(rows.views), len(weights)), 0.5))
 
 
-def majority_shares(splits: Splits) -> Floats:
-    """The smaller side of each split is the wrong one."""
-    shares: Floats = (1 + np.sign(splits.signs.sum(axis=1))) / 2
-    return shares
+def carried_errors(rows: Rows) -> Floats:
+    """The last error rates, with NaN for newcomers."""
+    errors = np.full((len(rows.views), rows.width), np.nan)
+    for carried, view in zip(errors, rows.views, strict=True):
+        if (previous := view.problem.previous) is None:
+            continue
+        if previous.classifiers == view.table.classifiers:
+            carried[:] = previous.error
+        else:
+            known = dict(zip(previous.classifiers, previous.error.tolist(), strict=True))
+            carried[:] = [known.get(name, np.nan) for name in view.table.classifiers]
+    return errors
 
 
-def carried_errors(previous: Solution | None, classifiers: tuple[str, ...]) -> Floats | None:
-    """The last error rates, with NaN for newcomers; None if too few classifiers remain."""
-    if previous is None:
-        return None
-    known = dict(zip(previous.classifiers, previous.error.tolist(), strict=True))
-    errors = np.array([known.get(name, np.nan) for name in classifiers])
-    return errors if np.isfinite(errors).sum() >= 2 else None
+def last_states(rows: Rows) -> Iterator[object]:
+    """Of the last solves, where those were of the same classifiers."""
+    for view in rows.views:
+        previous = view.problem.previous
+        yield previous and previous.classifiers == view.table.classifiers and previous.state
 
 
-def voted_shares(splits: Splits, carried: Floats) -> Floats:
-    """The side that loses a vote weighted by the last error rates is the wrong one."""
-    weights = _log_odds(np.where(np.isnan(carried), 0.5, carried), splits.examples)
-    return (splits.signs @ weights > 0).astype(np.float64)
+def vote_weights(error: Floats, rows: Rows) -> Floats:
+    """The log odds of each classifier, were errors independent. No vote is certain."""
+    weights = np.log(((1 - error) * rows.examples + 1) / (error * rows.examples + 1))
+    return np.where(np.isnan(error), 0, weights)
+
+
+class Space(Protocol):
+    """The unknowns of a batch."""
+
+    region: Region
+
+    def errors(self, x: Floats) -> Floats: ...
+
+    def mirrored(self, x: Floats) -> Floats:
+        """The point at which right and wrong are swapped."""
 
 
 def search(
-    descend: Descent, cold: Floats, warm: tuple[Floats, Floats] | None, options: Options
-) -> tuple[Minimum, bool]:
-    """The minimum, and whether it was reached from `warm`: a start, and the last error rates."""
-    if warm is not None:
-        minimum, errors, _ = descend(warm[0])
-        if minimum.converged and _believable(errors, warm[1], options.each_better_than_chance):
-            return minimum, True
-    minimum, errors, mirrored = descend(cold)
-    if errors.mean() >= 0.5 - TOLERANCE:  # it may have set out the wrong way round
-        minimum = min(minimum, descend(mirrored)[0], key=lambda found: found.value)
-    return minimum, False
+    space: Space,
+    objective: Objective,
+    cold: Floats,
+    warm: Floats,
+    carried: Floats,
+    options: Options,
+) -> tuple[Minimum, Bools]:
+    """The minima, and which were reached from `warm`. `carried` are the last error rates."""
+    minimum = minimise(objective, warm, space.region, np.isfinite(carried).sum(axis=1) >= 2)
+    kept = minimum.converged & _believable(space.errors(minimum.x), carried, options)
+    if not kept.all():
+        minimum = minimum.unless(~kept, minimise(objective, cold, space.region, ~kept))
+        # It may have set out the wrong way round.
+        if (doubtful := space.errors(minimum.x).mean(axis=1) >= 0.5 - TOLERANCE).any():
+            rival = minimise(objective, space.mirrored(minimum.x), space.region, doubtful)
+            minimum = minimum.unless(rival.value < minimum.value - _TIED, rival)
+    return minimum, kept
 
 
-def _believable(errors: Floats, carried: Floats, each: bool) -> bool:
+def _believable(errors: Floats, carried: Floats, options: Options) -> Bools:
     """Whether a warm search can stand in for a cold one.
 
     The problems are not convex. One rival optimum is the mirror image, in which the right are
@@ -155,59 +134,61 @@ def _believable(errors: Floats, carried: Floats, each: bool) -> bool:
     call the rest guessers. A search that ends near either kind, or far from where it began, may
     have followed the last window there.
     """
-    limited = errors.max() if each else errors.mean()
-    informed = (np.abs(errors - 0.5) > _CLEAR_OF_GUESSING).sum()
-    strayed = (np.abs(errors - carried) > _LARGEST_MOVE).any()
-    return bool(limited < _NEAR_CHANCE and informed >= 3 and not strayed)
+    limited = errors.max(axis=1) if options.each_better_than_chance else errors.mean(axis=1)
+    informed = (np.abs(errors - 0.5) > _CLEAR_OF_GUESSING).sum(axis=1)
+    strayed = (np.abs(errors - carried) > _LARGEST_MOVE).any(axis=1)
+    believable: Bools = (limited < _NEAR_CHANCE) & (informed >= 3) & ~strayed
+    return believable
 
 
-def solution(
-    problem: Problem, rows: Splits | Table, joint: Floats, stderr: Floats, warnings: Warnings
-) -> Solution:
-    """For the classifiers of `rows`, from e_ij with e_i on the diagonal.
+def solutions(
+    rows: Rows,
+    joint: Floats,
+    stderr: Floats,
+    end: Minimum | None = None,
+    warm: Bools | None = None,
+    states: Sequence[object] = (),
+) -> list[Solution]:
+    """From e_ij with e_i on the diagonal, how the search went, and what the next may start from.
+
+    Each gets copies, so that a domain which falls quiet does not keep its whole batch in memory.
+    """
+    joint = np.clip(joint, 0, 1)
+    error = diagonals(joint)
+    posterior, examples = _posterior(rows, error), rows.examples[:, 0].tolist()
+    return [
+        Solution(
+            classifiers=view.table.classifiers,
+            error=error[n].copy(),
+            stderr=stderr[n].copy(),
+            posterior=posterior[n, : len(view.problem.table)].copy(),
+            examples_used=examples[n],
+            joint_error=joint[n].copy(),
+            warnings=view.warnings,
+            warm=warm is not None and bool(warm[n]),
+            iterations=int(end.steps[n]) if end else 0,
+            converged=not end or bool(end.converged[n]),
+            state=states[n] if states else None,
+        )
+        for n, view in enumerate(rows.views)
+    ]
+
+
+def _posterior(rows: Rows, error: Floats) -> Floats:
+    """For every row of the problems' own tables.
 
     These methods never tell the classes apart, so they give no posterior of their own. It is a
     vote weighted by the error rates, with the share of positives fitted to it.
     """
-    table, joint = problem.table, np.clip(joint, 0, 1)
-    error = joint.diagonal().copy()
-    labels = labels_of(aligned(table.classifiers, table.cells, rows.classifiers, 0))
-    logits = votes(labels) @ _log_odds(error, rows.examples)
-    positive, examples = expit(logits), table.examples
-    for _ in range(_PREVALENCE_ROUNDS):
-        positives = table.counts @ positive
-        positive = expit(logits + np.log((positives + 1) / (examples - positives + 1)))
-    return Solution(
-        classifiers=rows.classifiers,
-        error=error,
-        stderr=stderr,
-        posterior=np.column_stack([1 - positive, positive]),
-        examples_used=rows.examples,
-        joint_error=joint,
-        warnings=warnings,
+    tables = [(view.problem.table, view.table.classifiers) for view in rows.views]
+    cells = padded(
+        [aligned(table.classifiers, table.cells, used, ABSENT) for table, used in tables]
     )
-
-
-def searched(found: Solution, end: Minimum, warm: bool = False, state: object = None) -> Solution:
-    """The solution, with how its search went and what the next may start from."""
-    return replace(found, iterations=end.steps, converged=end.converged, warm=warm, state=state)
-
-
-def votes(labels: Ints) -> Floats:
-    """+1 for class 1, −1 for class 0, and 0 for no output."""
-    return np.where(labels < 0, 0.0, 2.0 * labels - 1)
-
-
-def _log_odds(error: Floats, examples: int) -> Floats:
-    """The weight of each classifier's vote, were errors independent. No vote is certain."""
-    return np.log(((1 - error) * examples + 1) / (error * examples + 1))
-
-
-def sampling_stderr(influence: Floats, counts: Ints) -> Floats:
-    """The delta method, given each rate's response to each row's share of the examples.
-
-    One example's worth is added, so that a rate which rests at 0 does not look certain.
-    """
-    examples = float(counts.sum())
-    centred = influence - counts @ influence / examples
-    return np.minimum(np.sqrt(counts @ centred**2 + 1) / examples, 0.5)
+    counts = padded([table.counts for table, _ in tables]).astype(np.float64)
+    logits = (votes(cells) @ vote_weights(error, rows)[:, :, None])[:, :, 0]
+    odds, examples = np.exp(logits.clip(-_SUREST, _SUREST)), counts.sum(axis=1)
+    positive = odds / (1 + odds)
+    for _ in range(_PREVALENCE_ROUNDS):
+        positives = np.vecdot(counts, positive)
+        positive = odds / (((examples - positives + 1) / (positives + 1))[:, None] + odds)
+    return np.stack([1 - positive, positive], axis=2)

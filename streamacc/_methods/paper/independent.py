@@ -11,6 +11,7 @@ import numpy as np
 from streamacc._methods.contract import Options, Problem, Refusal, Solution
 from streamacc._methods.likeness import naming
 from streamacc._methods.paper import fit
+from streamacc._methods.paper.views import Overlaps, Rows, View, overlapping
 from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -18,15 +19,16 @@ CLEARLY = 3.0  # standard errors
 
 
 def solve(problem: Problem, options: Options) -> Solution:
-    pairs = fit.overlaps(problem)
-    cast = fit.votes(pairs.table.labels)
-    clear = np.triu(np.abs(pairs.r) * np.sqrt(pairs.overlap) > CLEARLY)
-    found = [_square(pairs, cast, clear, i) for i in range(len(clear))]
+    view = overlapping(problem)
+    table, pairs = view.table, Overlaps([view])
+    sureness = (pairs.r * np.sqrt(pairs.overlap))[0]
+    clear = np.triu(np.abs(sureness) > CLEARLY)
+    found = [_square(pairs, clear, i) for i in range(len(clear))]
     squares, responses = zip(*found, strict=True)
-    noise = fit.sampling_stderr(np.column_stack(responses), pairs.table.counts)
+    noise = pairs.stderr(np.column_stack(responses)[None])[0]
     square = np.array(squares)
     known = np.isfinite(square)
-    names = np.array(pairs.table.classifiers)
+    names = np.array(table.classifiers)
     if known.sum() < 3:
         reason = "too few pairs agree clearly more or less often than by chance; use auto or ar-2"
         raise Refusal("unidentifiable", reason)
@@ -35,34 +37,35 @@ def solve(problem: Problem, options: Options) -> Solution:
         reason = f"no independent errors explain how {names[impossible][0]} agrees with the others"
         raise Refusal("unsupported", f"{reason}; use auto or ar")
     size = np.sqrt(np.clip(np.nan_to_num(square), 0, 1))
-    u = size * np.where(np.linalg.eigh(pairs.r * np.sqrt(pairs.overlap))[1][:, -1] < 0, -1, 1)
+    u = size * np.where(np.linalg.eigh(sureness)[1][:, -1] < 0, -1, 1)
     u = size if options.each_better_than_chance else u if u.sum() >= 0 else -u
     stderr = noise / (4 * np.maximum(size, np.sqrt(noise) / 2))
-    joint = pairs.joint_errors((1 - u) / 2)[np.ix_(known, known)]
-    rows = Table(tuple(names[known].tolist()), pairs.table.cells[:, known], pairs.table.counts)
+    joint = pairs.joint_errors((1 - u[None]) / 2)[:, known][:, :, known]
+    kept = Table(tuple(names[known].tolist()), table.cells[:, known], table.counts)
     message = "Left out, since no two of the classifiers that they meet agree clearly."
-    unknown = naming("low_coverage", message, pairs.table.classifiers, ~known)
-    return fit.solution(problem, rows, joint, stderr[known], pairs.warnings + unknown)
+    unknown = naming("low_coverage", message, table.classifiers, ~known)
+    rows = Rows([View(problem, kept, view.warnings + unknown)])
+    return fit.solutions(rows, joint, stderr[None, known])[0]
 
 
-def _square(pairs: fit.Overlaps, cast: Floats, clear: Bools, i: int) -> tuple[float, Floats]:
+def _square(pairs: Overlaps, clear: Bools, i: int) -> tuple[float, Floats]:
     """The median u_i², or NaN, and its response to each row's share of the examples."""
-    met = pairs.overlap[i] > 0
+    r, overlap = pairs.r[0], pairs.overlap[0]
+    met = overlap[i] > 0
     j, k = (clear & met & met[:, None]).nonzero()
     if not len(j):
-        return np.nan, np.zeros(len(cast))
-    r, overlap = pairs.r, pairs.overlap
+        return np.nan, np.zeros(pairs.counts.size)
     support = np.minimum(overlap[j, k], np.minimum(overlap[i, j], overlap[i, k]))
     j, k = (index[2 * support >= support.max()] for index in (j, k))  # thin triples only add noise
     squares = r[i, j] * r[i, k] / r[j, k]
     central = _central(squares)
     j, k, same = j[central], k[central], np.full(len(central), i)
     response = (
-        pairs.pull(cast, same, j) @ (r[i, k] / r[j, k])
-        + pairs.pull(cast, same, k) @ (r[i, j] / r[j, k])
-        - pairs.pull(cast, j, k) @ (squares[central] / r[j, k])
+        pairs.pull(same, j) @ (r[i, k] / r[j, k])
+        + pairs.pull(same, k) @ (r[i, j] / r[j, k])
+        - pairs.pull(j, k) @ (squares[central] / r[j, k])
     )
-    return float(np.median(squares)), response / len(central)
+    return float(np.median(squares)), response[0] / len(central)
 
 
 def _central(values: Floats) -> Ints:

@@ -1,12 +1,8 @@
-"""A joint distribution of errors: its costs, and what the agreement equations leave free in it.
+"""A joint distribution of errors, and its costs.
 
 q(z) is the chance that exactly the set z of classifiers is wrong, with z written as a bit mask.
 Then e_A = Σ_{z ⊇ A} q(z), and Σ_A e_A² = qᵀKq with K(z, z′) = 2^|z ∩ z′|. Every cost here has the
-Hessian 2K plus a part of low rank.
-
-The agreement equations say only that each split has its observed frequency. What stays free is, for
-each split, how much of that frequency has a given side wrong. With those masses as the unknowns,
-the equations and e_A ≤ e_{A without i} hold by construction, and unseen splits drop out.
+Hessian 2K plus a part of low rank. The first axis of q is that of the domains.
 """
 
 from collections.abc import Callable
@@ -14,10 +10,12 @@ from functools import cache, cached_property
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamacc._methods.paper.newton import AtMost, Minimum, Region, minimise
-from streamacc._summaries.agreement import Splits
+from streamacc._methods.paper.quadratic import diagonals, each
 from streamacc._summaries.cells import Floats, Ints
+
+_FEW = 4  # classifiers
 
 
 @cache
@@ -26,31 +24,34 @@ def members(classifiers: int) -> Floats:
     return (np.arange(2**classifiers)[:, None] >> np.arange(classifiers) & 1).astype(np.float64)
 
 
-def kernel(rows: Ints, columns: Ints) -> Floats:
-    """A block of K."""
-    shared = np.bitwise_count(rows.astype(np.uint16)[:, None] & columns.astype(np.uint16))
-    block: Floats = np.left_shift(1, shared, dtype=np.int32).astype(np.float64)
+def kernel(rows: Ints, columns: Ints) -> NDArray[np.int32]:
+    """A block of K, in integers, which are quicker to add up."""
+    both = rows.astype(np.uint16)[..., None] & columns.astype(np.uint16)[..., None, :]
+    block: NDArray[np.int32] = np.left_shift(1, np.bitwise_count(both), dtype=np.int32)
     return block
 
 
 @cache
 def _whole_kernel(classifiers: int) -> Floats:
     sets = np.arange(2**classifiers)
-    return kernel(sets, sets)
+    return kernel(sets, sets).astype(np.float64)
 
 
-def _kernel_times(q: Floats) -> Floats:
-    """K·q along the last axis. K is the Kronecker product of the kernels of any two halves."""
+def kernel_times(q: Floats) -> Floats:
+    """K·q along the last axis. K is the Kronecker product of the kernels of a few at a time."""
     classifiers = q.shape[-1].bit_length() - 1
-    high, low = _whole_kernel(classifiers // 2), _whole_kernel(classifiers - classifiers // 2)
-    return (high @ q.reshape(*q.shape[:-1], len(high), len(low)) @ low).reshape(q.shape)
+    for done in range(0, classifiers, _FEW):
+        few = _whole_kernel(min(_FEW, classifiers - done))
+        q = (few @ q.reshape(*q.shape[:-1], -1, len(few)).mT).reshape(q.shape)  # they go first
+    return q
 
 
 def joint_errors(q: Floats) -> Floats:
     """e_ij, with e_i on the diagonal."""
-    sets = q.nonzero()[0]
-    wrong = members(len(q).bit_length() - 1)[sets]
-    return (wrong.T * q[sets]) @ wrong
+    sets = np.flatnonzero(q.any(axis=0))
+    wrong = members(q.shape[1].bit_length() - 1)[sets]
+    joint: Floats = (wrong.T * q[:, None, sets]) @ wrong
+    return joint
 
 
 class Size:
@@ -58,9 +59,9 @@ class Size:
 
     def __init__(self, q: Floats) -> None:
         self.q = q
-        self.wrong = members(len(q).bit_length() - 1)
-        self.smoothed = _kernel_times(q)
-        self.value = float(q @ self.smoothed)
+        self.wrong = members(q.shape[1].bit_length() - 1)
+        self.smoothed = kernel_times(q)
+        self.value: Floats = np.vecdot(q, self.smoothed)
 
     @cached_property
     def gradient(self) -> Floats:
@@ -68,7 +69,7 @@ class Size:
 
     def low_rank(self, sets: Ints, exact: bool) -> tuple[Floats, Floats]:
         """(U, C), such that the Hessian over these sets is 2K + U·C·Uᵀ."""
-        return np.empty((len(sets), 0)), np.empty((0, 0))
+        return np.empty((*sets.shape, 0)), np.empty((len(sets), 0, 0))
 
 
 class Dependence(Size):
@@ -80,97 +81,35 @@ class Dependence(Size):
     def __init__(self, q: Floats) -> None:
         super().__init__(q)
         self.e = e = q @ self.wrong
-        self.k = np.exp(self.wrong @ np.log1p(e))
-        self.c = float(np.prod(1 + e * e))
-        self.value += self.c - 2 * float(q @ self.k)
+        self.k = np.exp(np.log1p(e) @ self.wrong.T)
+        self.c = (1 + e * e).prod(axis=1, keepdims=True)
+        self.value += self.c[:, 0] - 2 * np.vecdot(q, self.k)
 
     @cached_property
     def gradient(self) -> Floats:
         e = self.e
         by_rate = self.c * e / (1 + e * e) - (self.q * self.k) @ self.wrong / (1 + e)
-        return 2 * (self.smoothed - self.k + self.wrong @ by_rate)
+        gradient: Floats = 2 * (self.smoothed - self.k + by_rate @ self.wrong.T)
+        return gradient
 
     def low_rank(self, sets: Ints, exact: bool) -> tuple[Floats, Floats]:
-        e, n = self.e, len(self.e)
+        e, n = self.e, self.e.shape[1]
         tilt = e / (1 + e * e)
-        by_rates = self.c * tilt[:, None] * tilt  # Gauss-Newton's share of the curvature
+        by_rates = outer(self.c * tilt, tilt)  # Gauss-Newton's share of the curvature
         if exact:
-            by_rates = 2 * by_rates - joint_errors(self.q * self.k) / ((1 + e)[:, None] * (1 + e))
-        by_rates.flat[:: n + 1] = self.c / (1 + e * e)
-        core = -2 * (np.eye(2 * n, k=n) + np.eye(2 * n, k=-n))
-        core[:n, :n] = 2 * by_rates
-        wrong = self.wrong[sets]
-        return np.hstack([wrong, wrong * self.k[sets, None] / (1 + e)]), core
+            by_rates = 2 * by_rates - joint_errors(self.q * self.k) / outer(1 + e, 1 + e)
+        diagonals(by_rates)[:] = self.c / (1 + e * e)
+        core = np.zeros((len(e), 2 * n, 2 * n))
+        core[:, :n, :n] = 2 * by_rates
+        core[:, :n, n:] = core[:, n:, :n] = -2 * np.eye(n)
+        wrong = self.wrong.take(sets, axis=0)
+        by_k = wrong * outer(self.k[each(sets), sets], 1 / (1 + e))
+        return np.concatenate([wrong, by_k], axis=2), core
 
 
 Cost: TypeAlias = Callable[[Floats], Size]
 
 
-def below_chance(classifiers: int, each: bool) -> AtMost:
-    """The limit of 1/2 on each error rate, or on their mean."""
-    weights = np.eye(classifiers) if each else np.full((1, classifiers), 1 / classifiers)
-    return AtMost(weights, np.full(len(weights), 0.5))
-
-
-class SideShares:
-    """One window's unknowns: x(s) = q(side s), which leaves the rest of s to the other side."""
-
-    def __init__(self, splits: Splits, each_better_than_chance: bool) -> None:
-        width = len(splits.classifiers)
-        self.splits = splits
-        self.wrong = members(width)
-        self.sides: Ints = splits.sides @ (1 << np.arange(width))
-        self.others: Ints = self.sides ^ (2**width - 1)
-        self.sets = np.concatenate([self.sides, self.others])
-        self.weights = below_chance(width, each_better_than_chance).matrix
-        at_zero = splits.frequencies @ self.wrong[self.others]
-        limits = AtMost(self.weights @ -splits.signs.T, 0.5 - self.weights @ at_zero)
-        self.region = Region(np.zeros(len(self.sides)), splits.frequencies, limits)
-
-    def distribution(self, x: Floats) -> Floats:
-        q = np.zeros(len(self.wrong))
-        q[self.sides] = x
-        q[self.others] = self.splits.frequencies - x
-        return q
-
-    def minimise(self, cost: Cost, shares: Floats) -> Minimum:
-        start = shares * self.splits.frequencies
-        return minimise(lambda x: _CostOfShares(self, cost, x), start, self.region)
-
-    def shares(self, minimum: Minimum) -> Floats:
-        return minimum.x / self.splits.frequencies
-
-    def influence(self, cost: Cost, minimum: Minimum, readout: Floats) -> Floats:
-        """How the readings Σ_z q(z)·readout(z) respond to each split's frequency.
-
-        `readout` has a row for each of `sets`, and the result has one for each split.
-        """
-        u, v = minimum.adjoint(readout[: len(self.sides)] - readout[len(self.sides) :])
-        sets, moved = self.sets, np.concatenate([u, -u])
-        spread = np.zeros((u.shape[1], len(self.wrong)))
-        spread[:, sets] = moved.T
-        basis, core = cost(self.distribution(minimum.x)).low_rank(sets, exact=True)
-        curved = 2 * _kernel_times(spread)[:, sets].T + basis @ (core @ (basis.T @ moved))
-        by_set = readout - curved - self.wrong[sets] @ (self.weights[minimum.last.binding].T @ v)
-        shares = self.shares(minimum)[:, None]
-        influence: Floats = shares * by_set[: len(u)] + (1 - shares) * by_set[len(u) :]
-        return influence
-
-
-class _CostOfShares:
-    def __init__(self, space: SideShares, cost: Cost, x: Floats) -> None:
-        self.space = space
-        self.cost = cost(space.distribution(x))
-        self.value = self.cost.value
-
-    @cached_property
-    def gradient(self) -> Floats:
-        return self.cost.gradient[self.space.sides] - self.cost.gradient[self.space.others]
-
-    def hessian(self, chosen: Ints, exact: bool) -> Floats:
-        sides, others = self.space.sides[chosen], self.space.others[chosen]
-        basis, core = self.cost.low_rank(np.concatenate([sides, others]), exact)
-        basis = basis[: len(chosen)] - basis[len(chosen) :]
-        across = kernel(sides, others)
-        direct = kernel(sides, sides) + kernel(others, others) - across - across.T
-        return 2 * direct + basis @ core @ basis.T
+def outer(left: Floats, right: Floats) -> Floats:
+    """Of each domain's two vectors."""
+    return left[:, :, None] * right[:, None]

@@ -6,65 +6,75 @@ and keep their odds between the two sides of each split. A warm start would make
 on history, so there is none.
 """
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import expit
 
-from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.contract import Options, Outcome, Problem, Solution
 from streamacc._methods.paper import fit
-from streamacc._methods.paper.joint import below_chance
-from streamacc._methods.paper.newton import Region, minimise
-from streamacc._summaries.agreement import Splits
+from streamacc._methods.paper.newton import minimise
+from streamacc._methods.paper.quadratic import Region, block, diagonals
+from streamacc._methods.paper.views import Rows, View, complete_rows
 from streamacc._summaries.cells import Floats, Ints
 
 _EDGE = 1e-7  # keeps the logarithms finite
 
 
-def solve(problem: Problem, options: Options) -> Solution:
-    splits, warnings = fit.complete_rows(problem, options)
-    width = len(splits.classifiers)
-    limits = below_chance(width, options.each_better_than_chance)
-    region = Region(np.full(width, _EDGE), np.full(width, 1 - _EDGE), limits)
-    by_vote = 0.5 + (splits.frequencies * (0.5 - fit.majority_shares(splits))) @ splits.signs
-    minimum = minimise(lambda e: _IndependentFit(splits, e), np.clip(by_vote, 0.001, 0.999), region)
-    at = _IndependentFit(splits, minimum.x)
-    sides, others = splits.sides.astype(np.float64), 1.0 - splits.sides
-    joint = (sides.T * (splits.frequencies * at.shares)) @ sides
-    joint += (others.T * (splits.frequencies * (1 - at.shares))) @ others
+def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
+    usable = partial(complete_rows, options=options)
+    return fit.outcomes(problems, usable, partial(_solve_views, options=options))
+
+
+def _solve_views(views: list[View], options: Options) -> list[Solution]:
+    rows = Rows(views)
+    by_vote = rows.mean(1 - rows.votes * np.sign(rows.votes.sum(axis=2, keepdims=True))) / 2
+    edge = np.full_like(by_vote, _EDGE)
+    region = Region(edge, 1 - edge, fit.below_chance(rows, options))
+    minimum = minimise(partial(_IndependentFit, rows), np.clip(by_vote, 0.001, 0.999), region)
+    e, at = minimum.x, _IndependentFit(rows, minimum.x, np.arange(len(views)))
+    joint = np.zeros((len(views), rows.width, rows.width))
+    for wrong, share in (rows.votes < 0, at.shares), (rows.votes > 0, 1 - at.shares):
+        joint += (wrong.mT * (rows.frequencies * share)[:, None]) @ wrong.astype(np.float64)
     # These are equal already, unless the limit of chance has held a rate down.
-    joint = np.minimum(joint, np.minimum(minimum.x[:, None], minimum.x))
-    u, _ = minimum.adjoint(np.eye(width))
-    stderr = fit.sampling_stderr(at.scores @ u, splits.counts)
-    return fit.searched(fit.solution(problem, splits, joint, stderr, warnings), minimum)
+    joint = np.minimum(joint, np.minimum(e[:, :, None], e[:, None]))
+    u, _, _ = minimum.adjoint(np.eye(rows.width))
+    return fit.solutions(rows, joint, rows.stderr(at.scores @ u), minimum)
 
 
 class _IndependentFit:
     """−log L for each example, were errors independent with rates e."""
 
-    def __init__(self, splits: Splits, e: Floats) -> None:
-        self.splits, self.e = splits, e
-        log_odds = splits.signs @ np.log((1 - e) / e)  # that the marked side is the wrong one
-        self.shares = expit(log_odds)
-        log_p = np.logaddexp(log_odds / 2, -log_odds / 2) + np.log(e * (1 - e)).sum() / 2
-        self.value = -float(splits.frequencies @ log_p)
+    def __init__(self, rows: Rows, e: Floats, among: Ints) -> None:
+        self.votes, self.frequencies, self.e = (
+            rows.votes[among],
+            rows.frequencies[among],
+            e[:, None],
+        )
+        # That the side which votes −1 is the wrong one.
+        log_odds = (self.votes @ np.log((1 - e) / e)[:, :, None])[:, :, 0]
+        either = np.logaddexp(log_odds / 2, -log_odds / 2)
+        self.shares = np.exp(log_odds / 2 - either)
+        self.value: Floats = -np.vecdot(self.frequencies, either) - np.log(e * (1 - e)).sum(1) / 2
 
     @cached_property
     def scores(self) -> Floats:
         """∂ log p(split) / ∂e."""
-        wrong: Floats = 0.5 + (0.5 - self.shares[:, None]) * self.splits.signs
+        wrong: Floats = 0.5 + (0.5 - self.shares[:, :, None]) * self.votes
         return (wrong - self.e) / (self.e * (1 - self.e))
 
     @cached_property
     def gradient(self) -> Floats:
-        return -self.splits.frequencies @ self.scores
+        return -(self.frequencies[:, None] @ self.scores)[:, 0]
 
     def hessian(self, chosen: Ints, exact: bool) -> Floats:
-        frequencies, scores = self.splits.frequencies, self.scores[:, chosen]
-        signs = (self.splits.signs / (self.e * (1 - self.e)))[:, chosen]
-        hessian: Floats = -(signs.T * (frequencies * self.shares * (1 - self.shares))) @ signs
-        np.fill_diagonal(hessian, frequencies @ scores**2)
+        frequencies = self.frequencies
+        signs = self.votes / (self.e * (1 - self.e))
+        hessian: Floats = (
+            -(signs.mT * (frequencies * self.shares * (1 - self.shares))[:, None]) @ signs
+        )
+        diagonals(hessian)[:] = (frequencies[:, None] @ self.scores**2)[:, 0]
         if not exact:
             curvatures, directions = np.linalg.eigh(hessian)
-            hessian = (directions * np.abs(curvatures)) @ directions.T
-        return hessian
+            hessian = (directions * np.abs(curvatures)[:, None]) @ directions.mT
+        return block(hessian, chosen)

@@ -1,35 +1,32 @@
-"""Newton's method within bounds and linear limits.
+"""Newton's method within bounds and linear limits, for many problems at once.
 
-Each step minimises the objective's quadratic model exactly, as a least-distance problem (Lawson
-and Hanson, "Solving Least Squares Problems"). Unknowns that rest on a bound and press against it
-stay out of the step, so a start near the answer costs a few small factorisations.
+Each step minimises the objective's quadratic model exactly. Unknowns that rest on a bound and press
+against it stay out of the step, so a start near the answer costs a few small factorisations. Each
+problem takes its own steps, and leaves the batch when its own search ends.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtrs
-from scipy.optimize import nnls
 
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._methods.paper import quadratic
+from streamacc._methods.paper.quadratic import INSIDE, Region, Step, each
+from streamacc._summaries.cells import Bools, Floats, Ints
 
 MOST_STEPS = 60
 MOST_RELEASED = 256  # from their bounds in one step; most of a larger crowd would only go back
-MOST_WORK = 3e9  # in `_Step.work`: a few seconds
+MOST_WORK = 3e9  # in `Step.work`: a few seconds
 TOLERANCE = 1e-6  # a step this short ends the search; the error left is about its square
-_SLACK = 1e-10  # by which a limit may be missed
-_INSIDE = 1e-8  # by which rounding may carry a point beyond one
 _ROUNDING = 1e-13  # in the objective's value
-_ATTEMPTS = (True, 0, 1e-13), (True, 10, 1e-13), (False, 0, 1e-11), (False, 0, 1e-6)
-_NONE = np.empty(0, np.int64)
+_MOST_HALVINGS = 30
 
 
 class Local(Protocol):
-    """The objective around one point."""
+    """Each problem's objective around one point."""
 
-    value: float
+    value: Floats
 
     @property
     def gradient(self) -> Floats: ...
@@ -38,205 +35,122 @@ class Local(Protocol):
         """Over the chosen unknowns. If not `exact`, a positive semidefinite stand-in."""
 
 
-class Inequalities(Protocol):
-    """Linear inequalities, which may be too many to hold as one matrix."""
-
-    def excess(self, x: Floats) -> Floats:
-        """By how much x breaks each; not positive where it holds."""
-
-    def normals(self, chosen: Ints) -> Floats:
-        """The gradients of the chosen ones: limits × unknowns."""
-
-
-@dataclass(frozen=True, eq=False)
-class AtMost:
-    """matrix @ x ≤ bound."""
-
-    matrix: Floats
-    bound: Floats
-
-    def excess(self, x: Floats) -> Floats:
-        return self.matrix @ x - self.bound
-
-    def normals(self, chosen: Ints) -> Floats:
-        return self.matrix[chosen]
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    lower: Floats
-    upper: Floats
-    limits: Inequalities
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """The minimum of the quadratic model, and what holds it there."""
-
-    target: Floats
-    moving: Ints  # the unknowns that took part
-    factor: Floats  # L, where L·Lᵀ is their Hessian
-    binding: Ints  # the limits that are pressed against
-    multipliers: Floats
-    walls: Floats  # L⁻¹ times the normals of those limits, then of the bounds that were reached
-    work: int  # roughly the multiplications that it took, with BLAS's counted at a twentieth
+# Of some points, and the problems that they belong to.
+Objective: TypeAlias = Callable[[Floats, Ints], Local]
 
 
 @dataclass(frozen=True, eq=False)
 class Minimum:
     x: Floats
-    value: float
-    steps: int
-    converged: bool
-    last: _Step
+    value: Floats
+    steps: Ints
+    converged: Bools
+    last: list[tuple[Ints, Step]]  # the problems that ended together, with their last step
 
-    def adjoint(self, readout: Floats) -> tuple[Floats, Floats]:
+    def unless(self, replaced: Bools, other: "Minimum") -> "Minimum":
+        """With the other's minima for some of the problems."""
+        last = [
+            (problems[kept], step.among(kept))
+            for minimum, chosen in ((self, ~replaced), (other, replaced))
+            for problems, step in minimum.last
+            if (kept := chosen[problems]).any()
+        ]
+        return Minimum(
+            np.where(replaced[:, None], other.x, self.x),
+            np.where(replaced, other.value, self.value),
+            np.where(replaced, other.steps, self.steps),
+            np.where(replaced, other.converged, self.converged),
+            last,
+        )
+
+    def adjoint(self, readout: Floats) -> tuple[Floats, Floats, Ints]:
         """How the readings xᵀ·readout respond when the problem changes a little.
 
-        Returns (u, v): if the gradient moves by g and the binding limits' excess by h, the
-        readings move by −gᵀu − hᵀv.
+        Returns (u, v, limits): if the gradient moves by g and the excess of those limits by h, the
+        readings move by −gᵀu − hᵀv. The problems may share one `readout`.
         """
-        step = self.last
-        u = np.zeros_like(readout)
-        v: Floats = np.zeros((len(step.binding), readout.shape[1]))
-        if len(step.moving):
-            whitened = _solve(step.factor, readout[step.moving])
-            if step.walls.size:
-                borne = np.asarray(np.linalg.lstsq(step.walls, whitened)[0], np.float64)
-                whitened = whitened - step.walls @ borne
-                v = borne[: len(step.binding)]
-            u[step.moving] = _solve(step.factor, whitened, transposed=True)
-        return u, v
+        readout = np.broadcast_to(readout, (*self.x.shape, readout.shape[-1]))
+        walls = max(step.binding.shape[1] for _, step in self.last)
+        u, v = np.zeros(readout.shape), np.zeros((len(self.x), walls, readout.shape[2]))
+        limits = np.zeros(v.shape[:2], np.int64)
+        for problems, step in self.last:
+            moving, held = (problems[:, None], step.moving), (problems, slice(step.walls.shape[1]))
+            along, borne = step.adjoint(readout[moving].mT)
+            u[moving], v[held] = along.mT, borne.mT * (step.binding >= 0)[:, :, None]
+            limits[held] = np.maximum(step.binding, 0)
+        return u, v, limits
 
 
-def minimise(objective: Callable[[Floats], Local], start: Floats, region: Region) -> Minimum:
-    """A local minimum near `start`, which must be within the bounds but may break limits."""
-    x, here = start, objective(start)
-    inside = region.limits.excess(x).max() <= _INSIDE
-    movable = (region.lower < x) & (x < region.upper) if inside else region.lower < region.upper
-    normals: Floats = np.empty((0, len(x)))  # of the limits that bound the last step
-    steps = work = 0
-    while steps < MOST_STEPS and work < MOST_WORK:
-        step = _model_minimum(here, x, movable.nonzero()[0], region, normals)
-        steps, work = steps + 1, work + step.work
-        settled = np.abs(step.target - x).max() < TOLERANCE
-        if settled:
-            x = step.target
-        elif inside:
-            x, here = _backtrack(objective, here, x, step.target)
-        else:
-            x, here = step.target, objective(step.target)
-        inside, normals = True, region.limits.normals(step.binding)
-        slope = here.gradient + step.multipliers @ normals
-        pressing = ((x <= region.lower) & (slope >= 0)) | ((x >= region.upper) & (slope <= 0))
-        if settled and (pressing | movable).all():
-            return Minimum(x, here.value, steps, True, step)
-        movable = ~pressing | (movable & settled)
-        released = (movable & ((x <= region.lower) | (x >= region.upper))).nonzero()[0]
-        if len(released) > MOST_RELEASED:
-            by_urgency = np.argsort(np.where(pressing, 0, -np.abs(slope))[released])
-            movable[released[by_urgency[MOST_RELEASED:]]] = False
-    return Minimum(x, here.value, steps, False, step)
+def minimise(
+    objective: Objective, start: Floats, region: Region, wanted: Bools | None = None
+) -> Minimum:
+    """A local minimum near each `start`, which must be within the bounds but may break limits.
+
+    Problems that are not `wanted` stay at their start.
+    """
+    count = len(start)
+    found = Minimum(
+        start.copy(), np.full(count, np.inf), np.zeros(count, np.int64), np.zeros(count, bool), []
+    )
+    among = np.arange(count) if wanted is None else np.flatnonzero(wanted)
+    if not len(among):
+        return found
+    x, region = start[among], region.among(among)
+    here, excess = objective(x, among), region.limits.excess(x)
+    inside, binding = excess.max(axis=1) <= INSIDE, np.zeros(excess.shape, np.bool_)
+    between = (region.lower < x) & (x < region.upper)
+    movable = np.where(inside[:, None], between, region.lower < region.upper)
+    work = np.zeros(len(x), np.int64)
+    for steps in range(1, MOST_STEPS + 1):
+        step = quadratic.minimum(x, here.gradient, here.hessian, movable, region, binding)
+        settled = np.abs(step.target - x).max(axis=1) < TOLERANCE
+        x, here = _backtrack(objective, among, here, x, step.target, settled | ~inside)
+        slope = here.gradient + region.limits.force(step.multipliers)
+        at_lower, at_upper = x <= region.lower, x >= region.upper
+        pressing = (at_lower & (slope >= 0)) | (at_upper & (slope <= 0))
+        converged, work = settled & (pressing | movable).all(axis=1), work + step.work
+        ended = converged | (work >= MOST_WORK) | (steps == MOST_STEPS)
+        if ended.any():
+            problems = among[ended]
+            found.x[problems], found.value[problems] = x[ended], here.value[ended]
+            found.steps[problems], found.converged[problems] = steps, converged[ended]
+            found.last.append((problems, step.among(ended)))
+        if ended.all():
+            break
+        movable = ~pressing | (movable & settled[:, None])
+        movable &= ~_least_urgent(movable & (at_lower | at_upper), np.abs(slope) * ~pressing)
+        inside, binding = np.ones_like(inside), step.multipliers > 0
+        if ended.any():
+            going = ~ended
+            among, x, region, work = among[going], x[going], region.among(going), work[going]
+            inside, binding, movable = inside[going], binding[going], movable[going]
+            here = objective(x, among)
+    return found
+
+
+def _least_urgent(released: Bools, urgency: Floats) -> Bools:
+    """Those of the released unknowns that must wait."""
+    waiting = np.zeros_like(released)
+    if released.sum(axis=1).max() > MOST_RELEASED:
+        own, (places, real) = each(released), quadratic.marked(released)
+        order = np.argsort(np.where(real, -urgency[own, places], 1), axis=1, kind="stable")
+        waiting[own, places[own, order[:, MOST_RELEASED:]]] = real[:, MOST_RELEASED:]
+    return waiting
 
 
 def _backtrack(
-    objective: Callable[[Floats], Local], here: Local, x: Floats, target: Floats
+    objective: Objective, among: Ints, here: Local, x: Floats, target: Floats, taken: Bools
 ) -> tuple[Floats, Local]:
-    """Halve the step until the objective falls by a fair part of what its slope promised."""
-    promised = here.gradient @ (target - x)
-    for _ in range(30):
-        there = objective(target)
-        if there.value <= here.value + 1e-4 * promised + _ROUNDING:
-            return target, there
-        target, promised = (x + target) / 2, promised / 2
-    return x, here
+    """Halve each step until the objective falls by a fair part of what its slope promised.
 
-
-def _model_minimum(here: Local, x: Floats, moving: Ints, region: Region, stiff: Floats) -> _Step:
-    """Minimise the quadratic model, taking on each bound and limit once a trial breaks it."""
-    nothing = np.empty((len(moving), 0))
-    if not len(moving):
-        return _Step(x, moving, nothing, _NONE, np.empty(0), nothing, 0)
-    factor = _cholesky(here, moving, stiff[:, moving])
-    lower, upper = region.lower[moving], region.upper[moving]
-    unbounded = x[moving] - _solve(factor, _solve(factor, here.gradient[moving]), transposed=True)
-    target, trial = x.copy(), unbounded
-    held, walls, beyond, multipliers = _NONE, nothing, np.empty(0), np.empty(0)
-    # Limits that x misses only by rounding are eased, since the moving unknowns may not reach them.
-    missed = region.limits.excess(x)
-    eased = np.where(missed <= _INSIDE, np.maximum(missed, 0), 0) + _SLACK / 100
-    work = len(moving) ** 3 // 20
-    while True:
-        target[moving] = trial
-        excess = np.concatenate(
-            [lower - trial, trial - upper, region.limits.excess(target) - eased]
-        )
-        excess[held] = 0
-        broken = (excess > _SLACK).nonzero()[0]
-        if not len(broken):
-            break
-        broken = np.sort(broken[np.argsort(-excess[broken])[: len(moving) + 8]])
-        normals = _normals(broken, moving, region.limits)
-        held = np.concatenate([held, broken])
-        walls = np.hstack([walls, _solve(factor, normals.T)])
-        beyond = np.concatenate([beyond, excess[broken] + normals @ (unbounded - trial)])
-        multipliers = _least_distance(walls, beyond)
-        work += len(moving) * len(held) ** 2
-        trial = unbounded - _solve(factor, walls @ multipliers, transposed=True)
-    target[moving] = np.minimum(np.maximum(trial, lower), upper)
-    pressed = multipliers > 0
-    bounds, limits = pressed & (held < 2 * len(moving)), pressed & (held >= 2 * len(moving))
-    reached = held[bounds]
-    target[moving[reached % len(moving)]] = np.concatenate([lower, upper])[reached]
-    walls = np.hstack([walls[:, limits], walls[:, bounds]])
-    binding = held[limits] - 2 * len(moving)
-    return _Step(target, moving, factor, binding, multipliers[limits], walls, work)
-
-
-def _normals(numbers: Ints, moving: Ints, limits: Inequalities) -> Floats:
-    """Of sorted inequalities, which are numbered: lower bounds, upper bounds, then limits."""
-    size = len(moving)
-    bounds = numbers[numbers < 2 * size]
-    normals = np.zeros((len(numbers), size))
-    normals[np.arange(len(bounds)), bounds % size] = np.where(bounds < size, -1.0, 1.0)
-    normals[len(bounds) :] = limits.normals(numbers[len(bounds) :] - 2 * size)[:, moving]
-    return normals
-
-
-def _least_distance(walls: Floats, beyond: Floats) -> Floats:
-    """The multipliers of the shortest y with wallsᵀ·y ≥ beyond, so that y = walls·multipliers."""
-    lengths = np.maximum(np.sqrt((walls * walls).sum(axis=0)), 1e-150)
-    distances = beyond / lengths
-    scale = distances.max()
-    system = np.vstack([walls / lengths, distances / scale])
-    goal = np.zeros(len(system))
-    goal[-1] = 1
-    weights, residual = nnls(system, goal, maxiter=20 * len(beyond) + 50)
-    multipliers: Floats = weights * scale / (lengths * max(residual**2, 1e-30))
-    return multipliers
-
-
-def _cholesky(here: Local, moving: Ints, stiff: Floats) -> Floats:
-    """Of the exact Hessian where that is positive definite, and otherwise of its stand-in.
-
-    In between we try stiffening it across the binding limits, which changes no step along them.
+    Those marked as `taken` are taken whole.
     """
-    for exact, stiffness, ridge in _ATTEMPTS:
-        if stiffness and not stiff.any():
-            continue
-        hessian = here.hessian(moving, exact)
-        if stiffness:
-            hessian += stiffness * np.abs(hessian).max() / (stiff**2).max() * (stiff.T @ stiff)
-        diagonal = hessian.flat[:: len(moving) + 1]
-        hessian.flat[:: len(moving) + 1] = diagonal + ridge * (diagonal + diagonal.mean() + 1e-3)
-        factor: Floats
-        factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True)
-        if not failed:
-            return factor
-    raise ArithmeticError("the objective's curvature is not finite")
-
-
-def _solve(factor: Floats, right: Floats, transposed: bool = False) -> Floats:
-    """L⁻¹·right. LAPACK is called directly, since scipy's checks cost more than a small solve."""
-    solved: Floats = dtrtrs(factor, right, lower=True, trans=transposed)[0]
-    return solved
+    promised = np.vecdot(here.gradient, target - x)
+    for halvings in range(1, _MOST_HALVINGS + 1):
+        there = objective(target, among)
+        taken = taken | (there.value <= here.value + 1e-4 * promised + _ROUNDING)
+        if taken.all():
+            return target, there
+        shorter = (x + target) / 2 if halvings < _MOST_HALVINGS else x
+        target, promised = np.where(taken[:, None], target, shorter), promised / 2
+    return target, objective(target, among)
