@@ -1,16 +1,16 @@
-# Every key has a default, and those set here have theirs. docs/config.md lists them all.
+# Every key has a default, and those set here have theirs. docs/reference.md lists them all.
 # ${VAR} reads the environment, and ${file:PATH} a file.
 
 kafka:
   bootstrap_servers: 127.0.0.1:9092
   group_id: streamacc                 # instances with one group share the work
   input_topics: [classifier-outputs]
-  # truth_topics: [outcomes]          # true labels that arrive late: docs/late-labels.md
+  # truth_topics: [outcomes]          # true labels that arrive late: docs/labels.md
   output_topic: accuracy-estimates
   create_topics: true                 # if false, `streamacc check` says what to create
   # dead_letter_topic: rejected-outputs
   # labels_topic: combined-labels     # our best guess at the class of each example with an id
-  # client:                           # TLS and SASL: docs/security.md
+  # client:                           # TLS and SASL: docs/running.md
   #   security_protocol: SASL_SSL
   #   sasl_mechanism: SCRAM-SHA-512
   #   sasl_plain_username: streamacc
@@ -41,19 +41,19 @@ defaults:                             # for every domain
 #     thresholds: {bert: 0.8}
 #     groups: [[bert, bert2]]         # known to make the same mistakes
 #     classifiers: [bert, bert2, judge, rules]  # lets a join close without waiting
-#     reference: validation.csv       # outputs with true labels: docs/calibrated.md
-#     audit: {budget: 10}             # ask for ten true labels an hour: docs/audits.md
-#     metric: cost                    # what it is judged by: docs/metrics.md
+#     reference: validation.csv       # outputs with true labels: docs/labels.md
+#     audit: {budget: 10}             # ask for ten true labels an hour: docs/labels.md
+#     metric: cost                    # what it is judged by: docs/decisions.md
 #     costs: {false_positive: 5, false_negative: 200}
-#     objectives: {recall: {min: 0.6}}  # alert beyond these limits: docs/objectives.md
-#     champion: bert                  # compare the others with it: docs/champion.md
+#     objectives: {recall: {min: 0.6}}  # alert beyond these limits: docs/alarms.md
+#     champion: bert                  # compare the others with it: docs/decisions.md
 #     truth: {reported: random, within: 3d}  # how its late labels come
-#     segments: [country]             # figures for each value too: docs/segments.md
+#     segments: [country]             # figures for each value too: docs/decisions.md
 #     compare: {country: DE}          # compare the others' true positive share with DE's
 #   topic-*:
 #     classes: [news, sport, other]
 
-# inputs:                             # for records of another shape: docs/inputs.md
+# inputs:                             # for records of another shape: docs/outputs.md
 #   classifier-outputs:
 #     preset: kserve
 #     domain: "'spam'"

@@ -1,5 +1,9 @@
 # A whole stack to try, on this machine only: docker compose -f deploy/compose.yaml up --build
-# It has no passwords, and keeps nothing once it is taken down.
+# It has no passwords, and keeps nothing once it is taken down. The status page is on port 9464,
+# Grafana on 3000, Prometheus on 9090, Alertmanager on 9093 and Kafka on 9092.
+# For your own traffic, remove the `command` of the streamacc service, edit compose/config.yaml,
+# and produce to 127.0.0.1:9092.
+# The tests check its syntax, paths and addresses. They do not start it.
 services:
   kafka:
     image: apache/kafka:4.1.0

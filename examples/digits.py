@@ -1,4 +1,4 @@
-"""The two models of docs/walkthrough.md, which say whether a handwritten digit is odd.
+"""The two models of docs/tutorial.md, which say whether a handwritten digit is odd.
 
     python examples/digits.py             trains them, and writes their outputs as CSV files
     python examples/digits.py open.csv    fills in the first labels of that sheet

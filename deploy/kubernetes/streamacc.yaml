@@ -1,4 +1,11 @@
-# Set the image and the brokers, then: kubectl apply -f deploy/kubernetes/
+# Push the image to your registry, set `image` and `bootstrap_servers` below, and then:
+#   kubectl apply -f deploy/kubernetes/
+# After a change of config:
+#   kubectl rollout restart deployment/streamacc
+# The keys of a Secret named streamacc, if there is one, are available as ${VAR} in the config.
+# Each pod reports only its own domains, so give Prometheus's job `streamacc` them all:
+#   dns_sd_configs: [{names: [streamacc.default.svc.cluster.local], type: A, port: 9464}]
+# The tests check these against the schemas of Kubernetes 1.30. They apply them to no cluster.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,5 @@
-# Alerts for streamacc. docs/runbook.md says what to do about each.
+# Alerts for streamacc. docs/running.md says what to do about each.
+# The lag of 100,000 records is a starting point. After an edit: promtool test rules rules_test.yml
 #
 # A domain's series move with the domain from one instance to another, and are missing for up to
 # a minute on the way. So the recording rules drop `instance`, and the alerts read the last value
@@ -129,7 +130,7 @@ groups:
             {{- with printf "streamacc_degraded_baseline{%s,rank=%q}" $it .Labels.rank | query }} from {{ . | first | value | printf "%.3g" }}{{ end }}
             to {{ .Value | printf "%.3g" }}
             {{- end }}.
-          runbook: docs/runbook.md#streamaccclassifierdegraded
+          runbook: docs/running.md#streamaccclassifierdegraded
           # If people reach the instances by other addresses than Prometheus does, change this.
           page: &page >-
             {{ with printf "streamacc_window_examples{job=%q,domain=%q}" $labels.job $labels.domain | query -}}
@@ -142,7 +143,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: *degraded
-          runbook: docs/runbook.md#streamaccsegmentdegraded
+          runbook: docs/running.md#streamaccsegmentdegraded
           page: *page
 
       # It names three breaches at most, and no segment's that the whole domain shares.
@@ -165,7 +166,7 @@ groups:
             judged by {{ .Labels.basis }}
             {{- else if eq $n 3 }}; {{ len $all }} in all{{ end }}
             {{- end }}.
-          runbook: docs/runbook.md#streamaccobjectivemissed
+          runbook: docs/running.md#streamaccobjectivemissed
           page: *page
 
       - alert: StreamaccAgreementShifted
@@ -174,7 +175,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Agreement in {{ $labels.domain }} has changed, and no one classifier explains it."
-          runbook: docs/runbook.md#streamaccagreementshifted
+          runbook: docs/running.md#streamaccagreementshifted
           page: *page
 
       - alert: StreamaccOutputsShifted
@@ -183,7 +184,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The outputs in {{ $labels.domain }} have changed, through a model or through its traffic."
-          runbook: docs/runbook.md#streamaccoutputsshifted
+          runbook: docs/running.md#streamaccoutputsshifted
           page: *page
 
       # A rough guard, for the domains that have no `objectives`.
@@ -199,7 +200,7 @@ groups:
             {{ with printf "streamacc_headline_error_ratio{job=%q,domain=%q,classifier=%q}" $labels.job $labels.domain $labels.classifier | query -}}
             {{ . | first | value | humanizePercentage }} of the time, judged by {{ . | first | label "basis" }}
             {{- else }}{{ $value | humanizePercentage }} of the time{{ end }}.
-          runbook: docs/runbook.md#streamaccerrortoohigh
+          runbook: docs/running.md#streamaccerrortoohigh
           page: *page
 
       - alert: StreamaccAuditContradictsEstimate
@@ -208,7 +209,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "True labels contradict the error rates that agreement gives in {{ $labels.domain }}."
-          runbook: docs/runbook.md#streamaccauditcontradictsestimate
+          runbook: docs/running.md#streamaccauditcontradictsestimate
           page: *page
 
       - alert: StreamaccReferenceOutdated
@@ -217,7 +218,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The reference of {{ $labels.domain }} no longer describes its traffic."
-          runbook: docs/runbook.md#streamaccreferenceoutdated
+          runbook: docs/running.md#streamaccreferenceoutdated
           page: *page
 
       - alert: StreamaccLabelsNotRandom
@@ -226,7 +227,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "True labels for {{ $labels.domain }} are not what the config says."
-          runbook: docs/runbook.md#streamacclabelsnotrandom
+          runbook: docs/running.md#streamacclabelsnotrandom
           page: *page
 
       - alert: StreamaccLabelsUnmatched
@@ -235,7 +236,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "True labels for {{ $labels.domain }} match no example."
-          runbook: docs/runbook.md#streamacclabelsunmatched
+          runbook: docs/running.md#streamacclabelsunmatched
           page: *page
 
       - alert: StreamaccClassifierSilent
@@ -244,7 +245,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.classifier }} in {{ $labels.domain }} answers {{ $value | humanizePercentage }} as often as usual."
-          runbook: docs/runbook.md#streamaccclassifiersilent
+          runbook: docs/running.md#streamaccclassifiersilent
           page: *page
 
       # A domain that has never had enough data, or enough classifiers, is not trouble. Nor is one
@@ -268,7 +269,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.domain }} has no error rates, so its other alerts cannot be trusted to fire or to last."
-          runbook: docs/runbook.md#streamaccestimatesunavailable
+          runbook: docs/running.md#streamaccestimatesunavailable
           page: *page
 
       - alert: StreamaccEstimatesStale
@@ -277,7 +278,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The latest estimate of {{ $labels.domain }} is {{ $value | humanizeDuration }} old."
-          runbook: docs/runbook.md#streamaccestimatesstale
+          runbook: docs/running.md#streamaccestimatesstale
           page: *page
 
   - name: streamacc-daemon
@@ -292,7 +293,7 @@ groups:
         labels: {severity: critical, job: streamacc}
         annotations:
           summary: "No instance of streamacc answers."
-          runbook: docs/runbook.md#streamaccdown
+          runbook: docs/running.md#streamaccdown
 
       - alert: StreamaccInstanceNotReady
         expr: max by (job, instance) (up{job="streamacc"} == 0 or streamacc_ready == 0)
@@ -300,7 +301,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer, or is not ready."
-          runbook: docs/runbook.md#streamaccinstancenotready
+          runbook: docs/running.md#streamaccinstancenotready
 
       - alert: StreamaccRecordsRejected
         expr: sum by (job, reason) (rate(streamacc_records_rejected_total[5m])) > 0
@@ -308,7 +309,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Records keep being rejected as {{ $labels.reason }}."
-          runbook: docs/runbook.md#streamaccrecordsrejected
+          runbook: docs/running.md#streamaccrecordsrejected
 
       - alert: StreamaccLagging
         expr: last_over_time(topic:streamacc_consumer_lag_records:sum[2m]) > 100000
@@ -316,7 +317,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "streamacc is {{ $value | humanize }} records behind on {{ $labels.topic }}."
-          runbook: docs/runbook.md#streamacclagging
+          runbook: docs/running.md#streamacclagging
 
       - alert: StreamaccWritesFailing
         expr: |
@@ -327,4 +328,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "streamacc keeps failing to write to Kafka."
-          runbook: docs/runbook.md#streamaccwritesfailing
+          runbook: docs/running.md#streamaccwritesfailing

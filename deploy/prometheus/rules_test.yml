@@ -17,7 +17,7 @@ tests:
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
               summary: bert in spam is worse than its baseline.
-              runbook: docs/runbook.md#streamaccclassifierdegraded
+              runbook: docs/running.md#streamaccclassifierdegraded
               page: ""
       - {alertname: StreamaccClassifierDegraded, eval_time: 10m}
 
@@ -63,7 +63,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: spam has no error rates, so its other alerts cannot be trusted to fire or to last.
-              runbook: docs/runbook.md#streamaccestimatesunavailable
+              runbook: docs/running.md#streamaccestimatesunavailable
               page: ""
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 6h, exp_alerts: *unavailable}
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 7h}
@@ -93,7 +93,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: Agreement in spam has changed, and no one classifier explains it.
-              runbook: docs/runbook.md#streamaccagreementshifted
+              runbook: docs/running.md#streamaccagreementshifted
               page: ""
       - {alertname: StreamaccAgreementShifted, eval_time: 20m}
 
@@ -111,7 +111,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
               summary: bert in spam is wrong 30% of the time.
-              runbook: docs/runbook.md#streamaccerrortoohigh
+              runbook: docs/running.md#streamaccerrortoohigh
               page: ""
 
   - name: no level that nobody chose is critical, and objectives take its place
@@ -143,7 +143,7 @@ tests:
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
               summary: "bert in spam misses its objectives: recall of class 1 is 0.412, against a min of 0.6, judged by labels."
-              runbook: docs/runbook.md#streamaccobjectivemissed
+              runbook: docs/running.md#streamaccobjectivemissed
               page: ""
       - alertname: StreamaccObjectiveMissed
         eval_time: 10m
@@ -155,7 +155,7 @@ tests:
                 error is 0.2 where land is BR, against a max of 0.1, judged by labels;
                 error is 0.3 where land is DE, against a max of 0.1, judged by labels;
                 error is 0.4 where land is FR, against a max of 0.1, judged by labels; 4 in all.
-              runbook: docs/runbook.md#streamaccobjectivemissed
+              runbook: docs/running.md#streamaccobjectivemissed
               page: ""
       - {alertname: StreamaccObjectiveMissed, eval_time: 20m}
 
@@ -171,7 +171,7 @@ tests:
           - exp_labels: {severity: critical, job: streamacc, domain: judged}
             exp_annotations:
               summary: "judged misses its objectives: prevalence of class pass is 0.7, against a min of 0.8, judged by agreement."
-              runbook: docs/runbook.md#streamaccobjectivemissed
+              runbook: docs/running.md#streamaccobjectivemissed
               page: ""
 
   - name: a release raises nothing while its version waits for labels, but its silence does
@@ -205,7 +205,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: True labels contradict the error rates that agreement gives in spam.
-              runbook: docs/runbook.md#streamaccauditcontradictsestimate
+              runbook: docs/running.md#streamaccauditcontradictsestimate
               page: ""
       - {alertname: StreamaccAuditContradictsEstimate, eval_time: 20m}
 
@@ -230,7 +230,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
               summary: bert in spam answers 0% as often as usual.
-              runbook: docs/runbook.md#streamaccclassifiersilent
+              runbook: docs/running.md#streamaccclassifiersilent
               page: http://a/?domain=spam
 
   - name: an alert gives the figures and their evidence, and links to the page of whichever instance has the domain
@@ -252,7 +252,7 @@ tests:
           - exp_labels: {severity: critical, job: streamacc, domain: "a&b c", classifier: bert}
             exp_annotations:
               summary: "bert in a&b c is worse than its baseline, judged by labels: recall of class 1 went from 0.74 to 0.371; error went from 0.1 to 0.2."
-              runbook: docs/runbook.md#streamaccclassifierdegraded
+              runbook: docs/running.md#streamaccclassifierdegraded
               page: http://b:9464/?domain=a%26b+c
 
   - name: a degraded segment is named with its classifier, through a move, until it recovers
@@ -271,17 +271,17 @@ tests:
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country, value: DE}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is DE.
-              runbook: docs/runbook.md#streamaccsegmentdegraded
+              runbook: docs/running.md#streamaccsegmentdegraded
               page: ""
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is missing.
-              runbook: docs/runbook.md#streamaccsegmentdegraded
+              runbook: docs/running.md#streamaccsegmentdegraded
               page: ""
           - exp_labels: {severity: critical, job: streamacc, domain: spam, classifier: bert, field: country, pooled: "true"}
             exp_annotations:
               summary: bert in spam is worse than its baseline where country is one of the pooled values.
-              runbook: docs/runbook.md#streamaccsegmentdegraded
+              runbook: docs/running.md#streamaccsegmentdegraded
               page: ""
       - {alertname: StreamaccSegmentDegraded, eval_time: 12m}
       - {alertname: StreamaccSegmentDegraded, eval_time: 35m}
@@ -303,7 +303,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: The outputs in spam have changed, through a model or through its traffic.
-              runbook: docs/runbook.md#streamaccoutputsshifted
+              runbook: docs/running.md#streamaccoutputsshifted
               page: http://a/?domain=spam
       - {alertname: StreamaccOutputsShifted, eval_time: 70m}
       - {alertname: StreamaccEstimatesUnavailable, eval_time: 90m, exp_alerts: *unavailable}
@@ -325,7 +325,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: spam has no error rates, so its other alerts cannot be trusted to fire or to last.
-              runbook: docs/runbook.md#streamaccestimatesunavailable
+              runbook: docs/running.md#streamaccestimatesunavailable
               page: http://a/?domain=spam
 
   - name: losing the third classifier loses the error rates
@@ -355,7 +355,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam, classifier: bert}
             exp_annotations:
               summary: bert in spam is wrong 40% of the time, judged by labels.
-              runbook: docs/runbook.md#streamaccerrortoohigh
+              runbook: docs/running.md#streamaccerrortoohigh
               page: ""
 
   - name: trouble with the reference or with labels alerts when it lasts
@@ -375,7 +375,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: The reference of spam no longer describes its traffic.
-              runbook: docs/runbook.md#streamaccreferenceoutdated
+              runbook: docs/running.md#streamaccreferenceoutdated
               page: ""
       - {alertname: StreamaccReferenceOutdated, eval_time: 40m}
       - {alertname: StreamaccLabelsUnmatched, eval_time: 29m}
@@ -385,7 +385,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: True labels for spam match no example.
-              runbook: docs/runbook.md#streamacclabelsunmatched
+              runbook: docs/running.md#streamacclabelsunmatched
               page: ""
       - {alertname: StreamaccLabelsUnmatched, eval_time: 40m}
       - {alertname: StreamaccLabelsNotRandom, eval_time: 29m}
@@ -395,7 +395,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: True labels for spam are not what the config says.
-              runbook: docs/runbook.md#streamacclabelsnotrandom
+              runbook: docs/running.md#streamacclabelsnotrandom
               page: ""
       - {alertname: StreamaccLabelsNotRandom, eval_time: 40m}
 
@@ -411,7 +411,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, domain: spam}
             exp_annotations:
               summary: The latest estimate of spam is 8m 0s old.
-              runbook: docs/runbook.md#streamaccestimatesstale
+              runbook: docs/running.md#streamaccestimatesstale
               page: ""
 
   - name: one instance in trouble is a warning, and all of them are an outage
@@ -429,7 +429,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, instance: a}
             exp_annotations:
               summary: a does not answer, or is not ready.
-              runbook: docs/runbook.md#streamaccinstancenotready
+              runbook: docs/running.md#streamaccinstancenotready
       - {alertname: StreamaccDown, eval_time: 24m}
       - alertname: StreamaccDown
         eval_time: 25m
@@ -437,7 +437,7 @@ tests:
           - exp_labels: {severity: critical, job: streamacc}
             exp_annotations:
               summary: No instance of streamacc answers.
-              runbook: docs/runbook.md#streamaccdown
+              runbook: docs/running.md#streamaccdown
 
   - name: rejections and failed writes alert when they go on, and not for one burst
     interval: 1m
@@ -454,7 +454,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, reason: not_json}
             exp_annotations:
               summary: Records keep being rejected as not_json.
-              runbook: docs/runbook.md#streamaccrecordsrejected
+              runbook: docs/running.md#streamaccrecordsrejected
       - {alertname: StreamaccWritesFailing, eval_time: 17m}
       - alertname: StreamaccWritesFailing
         eval_time: 35m
@@ -462,7 +462,7 @@ tests:
           - exp_labels: {severity: warning, job: streamacc}
             exp_annotations:
               summary: streamacc keeps failing to write to Kafka.
-              runbook: docs/runbook.md#streamaccwritesfailing
+              runbook: docs/running.md#streamaccwritesfailing
 
   - name: lag adds up over partitions, each counted once
     interval: 1m
@@ -478,4 +478,4 @@ tests:
           - exp_labels: {severity: warning, job: streamacc, topic: in}
             exp_annotations:
               summary: streamacc is 120k records behind on in.
-              runbook: docs/runbook.md#streamacclagging
+              runbook: docs/running.md#streamacclagging

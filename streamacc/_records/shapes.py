@@ -39,7 +39,7 @@ _SLACK, _EACH_SLACK = 0.05, 0.005  # by which scores may miss a sum of 1: in all
 NOT_EXCLUSIVE = Notice(
     "scores_not_exclusive",
     "Scores by class do not sum to 1, and only the highest of each example counts. If several "
-    'can be true at once, make a domain of each: see "Multi-label outputs" in docs/inputs.md.',
+    'can be true at once, make a domain of each: see "Multi-label outputs" in docs/outputs.md.',
 )
 
 

@@ -18,7 +18,7 @@ from streamacc._views.wording import Name, Sentence
 class Condition(NamedTuple):
     tone: str  # bad, doubt, quiet or good
     words: str
-    steps: tuple[str, ...] = ()  # as in docs/runbook.md, word for word
+    steps: tuple[str, ...] = ()  # as in docs/running.md, word for word
 
 
 _UNUSED_METRIC = "`metric` has no effect"

@@ -92,6 +92,8 @@ def test_make_demo_does_its_own_set_up(source, tmp_path):
     make = require("make"), "demo", f"PYTHON={sys.executable}", flags
     uncompiled = os.environ | {"PIP_COMPILE": "0"}  # the demo imports little of what is installed
     check_story(run(*make, cwd=tmp_path, env=uncompiled))
+    found = run("bash", "-c", "source .venv/bin/activate && command -v streamacc", cwd=tmp_path)
+    assert found.strip() == str(tmp_path / ".venv/bin/streamacc")
 
 
 def test_the_demo_goes_through_a_broker_on_topics_of_its_own(broker, tmp_path):

@@ -63,15 +63,15 @@ def test_every_alert_is_tested_both_quiet_and_firing(alerts):
 
 def test_every_alert_points_to_its_own_runbook_entry(alerts):
     entries = re.findall(
-        r"^## (Streamacc\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE
+        r"^### (Streamacc\w+)$", (ROOT / "docs/running.md").read_text(), re.MULTILINE
     )
     assert entries == list(alerts)
     for name, rule in alerts.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/running.md#{name.lower()}"
 
 
 def test_the_steps_on_the_page_are_the_runbook_s():
-    runbook = (ROOT / "docs/runbook.md").read_text()
+    runbook = (ROOT / "docs/running.md").read_text()
     for condition in CONDITIONS.values():
         assert "".join(f"{n}. {step}\n" for n, step in enumerate(condition.steps, 1)) in runbook
 

@@ -5,7 +5,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_few_labels_overrule_the_judges_as_the_manual_shows(capsys):
+def test_a_few_labels_overrule_the_judges(capsys):
     runpy.run_path(str(ROOT / "examples" / "prompts.py"), run_name="__main__")
     out = capsys.readouterr().out
 
@@ -13,4 +13,3 @@ def test_a_few_labels_overrule_the_judges_as_the_manual_shows(capsys):
     assert judged_b > judged_a
     assert low < true_b - true_a < high
     assert re.findall(r"labels: (\w+)", out) == ["undecided", "lower"]
-    assert out in (ROOT / "docs" / "champion.md").read_text()

@@ -31,7 +31,7 @@ _LISTENERS = {
     "SASLTLS": "SASL_SSL",
     "ASTRAY": "PLAINTEXT",
 }
-# What docs/security.md says to grant. USER has it on the names that start with "t".
+# What docs/running.md says to grant. USER has it on the names that start with "t".
 _GRANTS = {
     "TOPIC": ["READ", "WRITE", "CREATE", "DESCRIBE_CONFIGS", "ALTER_CONFIGS"],
     "GROUP": ["READ"],

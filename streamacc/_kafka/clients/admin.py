@@ -98,7 +98,7 @@ class Admin:
         except errors.BrokerResponseError as error:
             if errors.TopicAuthorizationFailedError.__name__ in str(error):
                 raise ConfigError(
-                    f"grant Delete on the topic {topic}; see docs/security.md"
+                    f"grant Delete on the topic {topic}; see docs/running.md"
                 ) from None
             raise
 

@@ -38,7 +38,7 @@ def explain(error: BaseException, kafka: KafkaSettings) -> str:
     said = " ".join(str(error).split())[:300] or type(error).__name__
     if type(error) in _ACCESS:
         thing = _ACCESS[type(error)].format(group=kafka.group_id)
-        return f"{cluster} denies us {thing}; grant the ACLs in docs/security.md ({said})"
+        return f"{cluster} denies us {thing}; grant the ACLs in docs/running.md ({said})"
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return f"{cluster} refused the credentials in kafka.client"
     if isinstance(error, errors.MessageSizeTooLargeError):

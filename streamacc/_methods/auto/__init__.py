@@ -1,4 +1,4 @@
-"""`auto`: our own estimator, and the default. docs/auto.md has the reasons and the results.
+"""`auto`: our own estimator, and the default. benchmarks/methods.md has the reasons.
 
 The model is Dawid and Skene's, a confusion matrix for each classifier, with three departures.
 Classifiers that share most of their errors hang together from one hidden opinion. Confidence bins

@@ -12,7 +12,7 @@ from streamacc._summaries.cells import Bools, Floats, Ints
 
 _BY_CHANCE = 2.0  # standard errors of dependence are put down to chance
 _WIDESPREAD = 0.04  # the median correlation of errors at which all of _UNSEEN applies
-_UNSEEN = 3.0  # the fit mistakes most of a shared error for the truth; see docs/auto.md
+_UNSEEN = 3.0  # the fit mistakes most of a shared error for the truth; see benchmarks/methods.md
 _FEW = 5  # examples that a pair shares
 _COINCIDENCES = 2.0  # added to a count's variance, since a few rare events prove nothing
 

@@ -1,4 +1,4 @@
-"""`calibrated`: error rates that rest on true labels. docs/calibrated.md has the results.
+"""`calibrated`: error rates that rest on true labels. benchmarks/README.md has the results.
 
 A reference gives each pattern of outputs its chance of each class (`calibration`). Agreement finds
 the classifiers that have changed since (`reference_check`), and those are judged by the others
