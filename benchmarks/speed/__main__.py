@@ -13,6 +13,7 @@ PARTS = (
     "formats",
     "scale",
     "refresh",
+    "restart",
     "many",
     "solvers",
     "files",

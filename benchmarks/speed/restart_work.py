@@ -36,7 +36,10 @@ class Fetched:
 def restarted(stream, topic: Fetched) -> dict:
     """The CPU seconds of restoring, and of the first refresh; and the bytes that they keep."""
     resident, started = psutil.Process().memory_info().rss, time.process_time()
-    stage, owner = estimating.EstimatingStage(stream.config, None, None, None), stream.pipeline._owner
+    stage, owner = (
+        estimating.EstimatingStage(stream.config, None, None, None),
+        stream.pipeline._owner,
+    )
     if hasattr(estimating, "Expiry"):
         stage._expiries = {0: estimating.Expiry(stream.config, 0)}
     while topic.unread:
@@ -48,7 +51,12 @@ def restarted(stream, topic: Fetched) -> dict:
         Estimate.to_json(estimate)
     seconds = time.process_time() - started
     kept = psutil.Process().memory_info().rss - resident
-    return {"seconds": seconds, "restoring": restored - started, "bytes": kept, "examples": examples}
+    return {
+        "seconds": seconds,
+        "restoring": restored - started,
+        "bytes": kept,
+        "examples": examples,
+    }
 
 
 if __name__ == "__main__":
@@ -59,4 +67,6 @@ if __name__ == "__main__":
         work = with_reference(Work, folder, 1, methods=["auto"])
         work.fill()  # so that all is loaded
         fetched = Fetched(Path(sys.argv[1]).read_bytes())
-        print(json.dumps(restarted(with_reference(Work, folder, 0, methods=["auto"]).stream, fetched)))
+        print(
+            json.dumps(restarted(with_reference(Work, folder, 0, methods=["auto"]).stream, fetched))
+        )

@@ -125,9 +125,9 @@ class PaneCounter:
         counted: list[tuple[Examples, float]] = []
         for pane in sorted(self._changed):
             part = self._parts.pop(pane)
-            before = part.tally.table().examples
+            before = part.examples
             if new := part.count_new(self.decoder):
-                commit.examples += 0 if self.key.linked else part.tally.table().examples - before
+                commit.examples += 0 if self.key.linked else part.examples - before
                 commit.messages += self._messages(pane, part)
                 # When they had all happened. A pane holds the times after its start, up to its end.
                 start, end = pane * self._pane_seconds, (pane + 1) * self._pane_seconds
@@ -173,8 +173,10 @@ class PaneCounter:
         return self._parts[pane]
 
     def _messages(self, pane: int, part: OpenPart) -> Iterator[Part]:
-        sealed = part.sealed
-        for index, table in enumerate(slices(part.tally.table())):
+        whole = part.tally.table()
+        for index, table in enumerate(
+            [whole] if part.examples and not part.sealed else slices(whole)
+        ):
             first = index == 0
             yield Part(
                 run=self._run,
@@ -189,7 +191,7 @@ class PaneCounter:
                 closed_alone=part.closed_alone if first else 0,
                 not_exclusive=part.not_exclusive,
                 warnings=self.decoder.warnings if first else (),
-                sealed=sealed,
+                sealed=part.sealed,
             )
 
     def _label(self, counted: list[Examples], model: Model | None, commit: Commit) -> None:

@@ -49,6 +49,8 @@ class OpenPart:
     closed_alone: int = 0
     not_exclusive: bool = False
     written: float = 0.0
+    examples: int = 0  # of those tallied
+    sealed: bool = False
 
     def count_new(self, decoder: Decoder) -> list[Examples]:
         """Tally the examples that came since the last call, and give them."""
@@ -63,15 +65,17 @@ class OpenPart:
                 self.tally.add(examples.classifiers, examples.cells, segments)
         if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):
             self.not_exclusive = True
+        table = self.tally.table()
+        self.examples, self.sealed = table.examples, _is_full(table)
         return new
 
-    @property
-    def sealed(self) -> bool:
-        """Score counts soon stop growing, so a new part would only repeat them."""
-        table = self.tally.table()
-        size = _stored_bytes(table)
-        scores = sum(map(score_bytes, (table, *table.segments.values())))
-        return size - scores > _SEALED_BYTES or size > MOST_BYTES
+
+def _is_full(table: Table) -> bool:
+    """Score counts soon stop growing, so a new part would only repeat them."""
+    size = _stored_bytes(table)
+    if size <= _SEALED_BYTES or size > MOST_BYTES:
+        return size > MOST_BYTES
+    return size - sum(map(score_bytes, (table, *table.segments.values()))) > _SEALED_BYTES
 
 
 def _by_field(names: tuple[str, ...], values: list[str | None]) -> dict[str, list[str | None]]:

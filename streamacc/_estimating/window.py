@@ -5,19 +5,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import is_
-from typing import NamedTuple
 
 from streamacc._config.config import Config
 from streamacc._config.fingerprint import Fingerprint
 from streamacc._estimating.completeness import incomplete
+from streamacc._estimating.panes import HeldPart, Pane, SlidingSum, unbinned, with_part
 from streamacc._kinds.tally import BINS_GIVEN_UP
 from streamacc._methods.misreadings import seldom_meeting
 from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice, Rejected
-from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.key import TableKey
-from streamacc._summaries.table import EMPTY, Table
+from streamacc._summaries.table import Table
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import shared
 
@@ -25,58 +23,7 @@ log = logging.getLogger(__name__)
 
 # Panes repeat each other's patterns, so more are held than are distinct; but not without limit.
 _HELD_PER_DISTINCT = 20
-_GROWING_PANES = 2  # the newest, which change between refreshes; the others' sum is kept
-_MOST_SEALED = 4  # tables in a pane; merging each as it came would slow a restart
 _NOTABLE = 0.001  # a rejected share, below which no figure can be a tenth of a point off
-
-
-class _HeldPart(NamedTuple):
-    run: str
-    number: int
-    table: Table
-    sealed: bool
-
-    def has_key_of(self, other: "_HeldPart") -> bool:
-        return self.number == other.number and self.run == other.run
-
-
-@dataclass(slots=True)
-class _Pane:
-    parts: tuple[_HeldPart, ...] = ()  # most have one, and a dict would double the pane's size
-    summed: Table | None = None
-
-    @property
-    def table(self) -> Table:
-        if self.summed is None:
-            self.summed = Table.sum((part.table for part in self.parts), NO_OUTPUT)
-        return self.summed
-
-    def put(self, new: _HeldPart) -> None:
-        if any(part.sealed and part.has_key_of(new) for part in self.parts):
-            return
-        others = (part for part in self.parts if not part.has_key_of(new))
-        self.parts, self.summed = (*others, new), None
-        if new.sealed:
-            self._merge_sealed()
-
-    def _merge_sealed(self) -> None:
-        """So memory does not follow the traffic. Their keys stay, in case one is read again."""
-        tables = [part.table for part in self.parts if part.sealed and part.table is not EMPTY]
-        if len(tables) > _MOST_SEALED:
-            *others, last = (p._replace(table=EMPTY) if p.sealed else p for p in self.parts)
-            self.parts = *others, last._replace(table=Table.sum(tables, NO_OUTPUT))
-
-    def drop_bins(self) -> None:
-        self.parts = tuple(part._replace(table=part.table.hard()) for part in self.parts)
-        self.summed = None
-
-
-class _Sum(NamedTuple):
-    panes: list[Table]
-    table: Table
-
-    def holds(self, panes: list[Table]) -> bool:
-        return len(panes) == len(self.panes) and all(map(is_, panes, self.panes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +42,12 @@ class PaneWindow:
         self._name = key.name
         self._settings = settings.window
         self._size = settings.window.pane_seconds
-        self._max_binned = settings.max_binned
         self._most_patterns = config.limits.patterns
         self._fingerprint = Fingerprint.of_panes(config, key)
-        self._panes: dict[int, _Pane] = {}
+        self._panes: dict[int, Pane] = {}
         self._rejected: dict[tuple[int, str, int], dict[str, tuple[int, int]]] = {}  # by pane first
         self._min_examples = config.estimation.min_examples
-        self._whole = self._older = _Sum([], EMPTY)
+        self._sliding = SlidingSum(settings.max_binned)
         self._added = 0  # patterns, since the limit on them was last checked
         self._floor = -math.inf  # panes before this one were given up to the limit
         self._hard_until = -math.inf  # and so were the bins, until this one leaves
@@ -118,15 +64,16 @@ class PaneWindow:
             if not part.rejected:
                 self._foreign_until = max(self._foreign_until, part.end)
             return
-        if part.pane < max(self._floor, self._settings.oldest_pane(now)):
+        oldest = self._settings.oldest_pane(now)
+        if part.pane < oldest or part.pane < self._floor:
             return
         if part.rejected:
             self._rejected[part.pane, shared(part.run), part.number] = part.rejected
             return
         table = part.table.table()
-        held = table.hard() if self._unbinned(now) else table
-        pane = self._panes.setdefault(shared(part.pane), _Pane())
-        pane.put(_HeldPart(shared(part.run), part.number, held, part.sealed))
+        kept = table.hard() if self._hard_until >= oldest else table
+        held = HeldPart(shared(part.run), part.number, kept, part.sealed)
+        self._panes[shared(part.pane)] = with_part(self._panes.get(part.pane), held)
         self._written = now
         if part.closed_early:
             self._closed_early_until = max(self._closed_early_until, part.end)
@@ -137,7 +84,7 @@ class PaneWindow:
         for notice in part.warnings:
             until, _ = self._of_answers.get(notice.classifiers, (part.end, notice))
             self._of_answers[notice.classifiers] = max(until, part.end), notice
-        self._added += len(table)
+        self._added += len(table.counts)
         if self._added > self._most_patterns:
             self._fit()
 
@@ -146,7 +93,10 @@ class PaneWindow:
         oldest = self._settings.oldest_pane(now)
         self._drop_before(oldest)
         while True:
-            numbers = self._newest([n for n in sorted(self._panes) if n * self._size <= latest])
+            numbers = sorted(self._panes)
+            while numbers and numbers[-1] * self._size > latest:
+                numbers.pop()
+            numbers = self._newest(numbers)
             if len(table := self._sum(numbers)) <= self._most_patterns:
                 break
             self._cut_down(numbers, len(table))
@@ -154,7 +104,10 @@ class PaneWindow:
         first = numbers[0] if trimmed and numbers else max(oldest, self._floor)
         start = first * self._size
         end = (numbers[-1] + 1) * self._size if numbers else now
-        warnings, rejected = self._warnings(table, start, now), self._rejected_since(first, table)
+        warnings, rejected = (
+            self._warnings(table, start, oldest),
+            self._rejected_since(first, table),
+        )
         if rejected and rejected.share >= _NOTABLE:
             warnings = (_rejection_warning(rejected), *warnings)
         self._of_answers = {k: held for k, held in self._of_answers.items() if held[0] > start}
@@ -181,16 +134,7 @@ class PaneWindow:
         return numbers[first:]
 
     def _sum(self, numbers: list[int]) -> Table:
-        tables = [self._panes[number].table for number in numbers]
-        if not self._whole.holds(tables):
-            addends = _with_silence(tables)
-            if addends is tables and len(tables) > 2 * _GROWING_PANES:
-                older = tables[:-_GROWING_PANES]
-                if not self._older.holds(older):
-                    self._older = _Sum(older, Table.sum(older))
-                addends = [self._older.table, *tables[-_GROWING_PANES:]]
-            self._whole = _Sum(tables, Table.sum(addends).binned_up_to(self._max_binned))
-        return self._whole.table
+        return self._sliding.of(list(map(self._panes.__getitem__, numbers)))
 
     def _fit(self) -> None:
         """Hold to the limit between refreshes too, as when restoring."""
@@ -207,8 +151,7 @@ class PaneWindow:
         log.warning("%r is over limits.patterns, so its window is cut down", self._name)
         if any(part.scorers for part in self._parts()):
             self._hard_until = max(self._panes)
-            for pane in self._panes.values():
-                pane.drop_bins()
+            self._panes = {number: unbinned(pane) for number, pane in self._panes.items()}
         else:
             self._floor = numbers[int(len(numbers) * (1 - self._most_patterns / patterns) / 2)] + 1
             self._drop_before(self._floor)
@@ -217,12 +160,14 @@ class PaneWindow:
         return (part.table for pane in self._panes.values() for part in pane.parts)
 
     def _drop_before(self, oldest: float) -> None:
-        for number in [number for number in self._panes if number < oldest]:
-            del self._panes[number]
+        if min(self._panes, default=oldest) < oldest:
+            self._panes = {number: pane for number, pane in self._panes.items() if number >= oldest}
         self._rejected = {key: held for key, held in self._rejected.items() if key[0] >= oldest}
 
     def _rejected_since(self, first: float, table: Table) -> Rejected | None:
         """The share is of outputs, of which a rejected example has as many as a counted one."""
+        if not self._rejected:
+            return None
         examples, outputs = Counter[str](), Counter[str]()
         for (pane, _, _), held in self._rejected.items():
             for reason, (whole, alone) in held.items() if pane >= first else ():
@@ -238,17 +183,14 @@ class PaneWindow:
         share = lost / (lost + counted)
         return Rejected(share, dict(+examples) or None, dict(+outputs) or None)
 
-    def _unbinned(self, now: float) -> bool:
-        return self._hard_until >= self._settings.oldest_pane(now)
-
-    def _warnings(self, table: Table, start: float, now: float) -> tuple[Notice, ...]:
+    def _warnings(self, table: Table, start: float, oldest: int) -> tuple[Notice, ...]:
         warnings = []
         if self._foreign_until > start:
             warnings.append(incomplete("counts made under another config are left out"))
-        if self._floor > self._settings.oldest_pane(now):
+        if self._floor > oldest:
             message = "Over limits.patterns, the window gave up its oldest panes."
             warnings.append(Notice("pattern_limit", message))
-        elif self._unbinned(now):
+        elif self._hard_until >= oldest:
             warnings.append(BINS_GIVEN_UP)
         if self._closed_early_until > start:
             message = "Over limits.pending_joins, examples were closed before all had answered."
@@ -268,19 +210,3 @@ def _rejection_warning(rejected: Rejected) -> Notice:
     )
     message = f"{rejected.share:.1%} of the input was rejected, and is in no figure: {why}."
     return Notice("rejected_records", message)
-
-
-def _with_silence(panes: list[Table]) -> list[Table]:
-    """Between a classifier's first pane and its last, a pane without it means that it was silent.
-
-    Outside that span it was not deployed, and summing marks it so.
-    """
-    if len({pane.classifiers for pane in panes}) <= 1:
-        return panes
-    last = {name: index for index, pane in enumerate(panes) for name in pane.classifiers}
-    deployed: set[str] = set()
-    widened = []
-    for index, pane in enumerate(panes):
-        deployed = {name for name in deployed if last[name] >= index}.union(pane.classifiers)
-        widened.append(pane.select(sorted(deployed), NO_OUTPUT))
-    return widened

@@ -23,7 +23,7 @@ from streamacc._files.examples import read_files
 from streamacc._files.rows import AS_WRITTEN, TRUTH_COLUMN, ReadOptions
 from streamacc._kinds import KINDS
 from streamacc._methods.evidence import NON_ANSWER, UNUSABLE_LABELS
-from streamacc._records.attributes import rows_by_segment
+from streamacc._records.attributes import by_segment
 from streamacc._records.batch import TRUTH, Batch, Column, Examples, Rereadable, taken
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Floats, has_output
@@ -76,15 +76,17 @@ class _WrittenReference:
         labelled = [
             _with_truth(e) for e in examples if e.truth is not None and has_output(e.truth).any()
         ]
-        count, weights = KINDS[settings.kind].count, self._weights(labelled, settings)
+        kind, weights = KINDS[settings.kind], self._weights(labelled, settings)
         for at, each in enumerate(labelled):
-            whole.append(count(each.classifiers, each.cells, weights[at] if weights else None))
+            whole.append(kind.count(each.classifiers, each.cells, weights[at] if weights else None))
             for field, values in each.values_of(settings.segments).items():
-                for segment, rows in rows_by_segment(field, [values]):
-                    own = weights[at][rows] if weights else None
-                    parts[segment].append(count(each.classifiers, each.cells[rows], own))
+                sizes, rows = by_segment(field, [values])
+                own = weights[at][rows] if weights else None
+                tables = kind.count_runs(each.classifiers, each.cells[rows], [*sizes.values()], own)
+                for segment, table in zip(sizes, tables, strict=True):
+                    parts[segment].append(table)
         present = {segment.field for segment in parts if segment.value}
-        summed = {s: Table.sum(part, NO_OUTPUT) for s, part in parts.items() if s.field in present}
+        summed = Table.sums({s: part for s, part in parts.items() if s.field in present}, NO_OUTPUT)
         return replace(Table.sum(whole, NO_OUTPUT), segments={s: t for s, t in summed.items() if t})
 
     def _weights(self, labelled: list[Examples], settings: DomainSettings) -> list[Floats] | None:

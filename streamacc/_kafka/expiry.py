@@ -18,13 +18,13 @@ from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.writer import Outgoing, Writer
 from streamacc._kafka.stage import Complaints, Refusals
 from streamacc._kafka.topics import retention, unsent_topic
-from streamacc._summaries.key import TableKey
 from streamacc._units import MINUTE
-from streamacc._wire.counts import Message, Part, Progress, RunMarker, Sampled, addressee
-from streamacc._wire.framing import StoredTable, key_of, pack
+from streamacc._wire.counts import Message, Part, Progress, RunMarker, Sampled
+from streamacc._wire.framing import StoredTable, key_of, pack, table_key
 
 _MOST_RECORDS = 10_000  # in a transaction
 _TICK = key_of("tick", 0)
+_NO_COUNTS = StoredTable((), b"", b"")
 
 
 class Expiry:
@@ -51,12 +51,12 @@ class Expiry:
                 self._deadlines.pop(record.key, None)
                 return
             self._deadlines[record.key] = self._deadline(message, written)
-            if isinstance(message, Progress):
-                self._now = max(self._now, written)
-            elif isinstance(message, Part):
+            if isinstance(message, Part):
                 last = self._last_parts.get(message.name)
                 if last is None or last.end <= message.end:
                     self._last_parts[message.name] = _emptied(message)
+            elif isinstance(message, Progress):
+                self._now = max(self._now, written)
 
     def due(self, now: float) -> list[Outgoing]:
         """A key stays due until its deletion has been read back.
@@ -74,25 +74,35 @@ class Expiry:
         return [Outgoing(topic, key, value, self._partition, dated) for key, value in due.items()]
 
     def _deadline(self, message: Message | None, written: float) -> float:
+        if isinstance(message, Part):
+            lifetime, fingerprint = self._rules(message.name)
+            ours = fingerprint and fingerprint.accepts(message.panes_hash, message.hash_parts)
+            if not ours or (message.table == _NO_COUNTS and message == _emptied(message)):
+                lifetime = self._longest
+            return max(written, message.end) + lifetime
+        if isinstance(message, Sampled):
+            return max(written, message.end) + self._rules(message.domain)[0]
         if isinstance(message, RunMarker):
             return written + self._longest
-        if not isinstance(message, Part | Sampled):
-            return written + self._retention  # so a checkpoint outlasts all that its run counted
-        lifetime, fingerprint = self._rules(addressee(message))
-        if isinstance(message, Part):
-            ours = fingerprint and fingerprint.accepts(message.panes_hash, message.hash_parts)
-            if not ours or message == _emptied(message):
-                lifetime = self._longest
-        return max(written, message.end) + lifetime
+        return written + self._retention  # so a checkpoint outlasts all that its run counted
 
 
 def _emptied(part: Part) -> Part:
     """It says only when, and under what config, something was counted."""
-    kept = "run", "number", "name", "panes_hash", "hash_parts", "pane", "end"
-    return Part(table=StoredTable((), b"", b""), **{name: getattr(part, name) for name in kept})
+    return Part(
+        run=part.run,
+        number=part.number,
+        name=part.name,
+        panes_hash=part.panes_hash,
+        hash_parts=part.hash_parts,
+        pane=part.pane,
+        end=part.end,
+        table=_NO_COUNTS,
+    )
 
 
-def _rules(config: Config, table: TableKey) -> tuple[float, Fingerprint | None]:
+def _rules(config: Config, name: str) -> tuple[float, Fingerprint | None]:
+    table = table_key(name)
     try:
         window = config.settings(table).window
         seconds = window.duration + window.pane_seconds

@@ -128,7 +128,14 @@ class Kind:
         self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
     ) -> Table:
         """Only a reference has weights, and so counts that are not whole."""
-        return Table.of(classifiers, self.patterns(classifiers, cells), cast(Ints, weights))
+        return self.count_runs(classifiers, cells, [len(cells)], weights)[0]
+
+    def count_runs(
+        self, classifiers: Sequence[str], cells: Cells, sizes: Sequence[int], weights: Floats | None
+    ) -> list[Table]:
+        """A table for each run of so many examples."""
+        patterns = self.patterns(classifiers, cells)
+        return Table.of_runs(classifiers, patterns, sizes, cast(Ints, weights))
 
     def tally(self, max_binned: int, most_patterns: float = math.inf) -> Tally:
-        return Tally(max_binned, most_patterns, self.count)
+        return Tally(max_binned, most_patterns, self.count_runs)

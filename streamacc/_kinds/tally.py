@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamacc._records.attributes import rows_by_segment
+from streamacc._records.attributes import by_segment
 from streamacc._records.batch import Coded
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Cells, without_bins
-from streamacc._summaries.segments import MOST_BINNED
+from streamacc._summaries.segments import MOST_BINNED, SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 
 BINS_GIVEN_UP = Notice("pattern_limit", "Over limits.patterns, scores are counted as hard labels.")
 
-Count = Callable[[Sequence[str], Cells], Table]
+Count = Callable[[Sequence[str], Cells, Sequence[int], None], list[Table]]  # as `Table.of_runs`
 _Fields = Mapping[str, Coded]
 
 
@@ -25,7 +25,7 @@ class Tally:
     __slots__ = ("_count", "_max_binned", "_most_patterns", "_table", "_waiting", "warnings")
 
     def __init__(
-        self, max_binned: int, most_patterns: float = math.inf, count: Count = Table.of
+        self, max_binned: int, most_patterns: float = math.inf, count: Count = Table.of_runs
     ) -> None:
         self._count, self._max_binned, self._most_patterns = count, max_binned, most_patterns
         self.warnings: tuple[Notice, ...] = ()
@@ -53,17 +53,18 @@ class Tally:
 
     def _counted(self, names: tuple[str, ...], rows: list[tuple[Cells, _Fields]]) -> Table:
         cells = np.concatenate([cells for cells, _ in rows])
-        table = self._count(names, cells)
+        (table,) = self._count(names, cells, [len(cells)], None)
         if not (fields := rows[0][1]):
             return table
         if table.scorers > MOST_BINNED:
             cells = without_bins(cells)
-        segments = {}
+        segments: dict[SegmentKey, Table] = {}
         for field in fields:
-            chosen = dict(rows_by_segment(field, [values[field] for _, values in rows]))
-            for key, own in chosen.items():
-                segments[key] = self._count(names, cells.take(own, axis=0))
-                if key.pooled:  # none of its values is larger than one that is apart
-                    least = min(len(each) for k, each in chosen.items() if k.value or k.pooled)
-                    segments[key] = replace(segments[key], missed=least)
+            sizes, order = by_segment(field, [values[field] for _, values in rows])
+            tables = self._count(names, cells.take(order, axis=0), list(sizes.values()), None)
+            segments.update(zip(sizes, tables, strict=True))
+            if (pool := SegmentKey(field, None, pooled=True)) in sizes:
+                # None of its values is larger than one that is apart.
+                least = min(size for key, size in sizes.items() if key.value or key.pooled)
+                segments[pool] = replace(segments[pool], missed=least)
         return table.with_segments(segments)

@@ -4,8 +4,9 @@ Only the fields that a domain's settings name are kept, each as text of a bounde
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from types import NoneType
 from typing import Any, Protocol
 
@@ -96,23 +97,20 @@ class Fields:
         return encoded[: self._longest - len(_CUT.encode())].decode(errors="ignore") + _CUT
 
 
-def rows_by_segment(field: str, parts: Sequence[Coded]) -> Iterator[tuple[SegmentKey, Ints]]:
-    """Each segment, with its rows among the parts put end to end."""
-    values = set().union(*(part.distinct for part in parts))
-    keys = {value: SegmentKey.of(field, value) for value in values}
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys.values()))}
-    number_of = {value: numbers[key] for value, key in keys.items()}
+def by_segment(field: str, parts: Sequence[Coded]) -> tuple[dict[SegmentKey, int], Ints]:
+    """The size of each segment; and the rows of the parts put end to end, segment by segment."""
+    values = dict.fromkeys(chain.from_iterable(part.distinct for part in parts))
+    numbers: dict[SegmentKey, int] = {}
+    number_of = {v: numbers.setdefault(SegmentKey.of(field, v), len(numbers)) for v in values}
     narrow = np.min_scalar_type(len(numbers))  # which sorts far faster
-    numbered = (np.fromiter(map(number_of.get, p.distinct), narrow)[p.codes] for p in parts)
-    segment = np.concatenate(list(numbered))
-    sizes = np.bincount(segment, minlength=len(numbers))
-    apart = largest(dict(zip(numbers, sizes.tolist(), strict=True)))
-    order, ends = np.argsort(segment, kind="stable"), sizes.cumsum()
-    for key in apart:
-        yield key, order[ends[numbers[key]] - sizes[numbers[key]] : ends[numbers[key]]]
-    if len(apart) < len(numbers):
-        pooled = np.array([key not in apart for key in numbers])
-        yield SegmentKey(field, None, pooled=True), np.flatnonzero(pooled[segment])
+    numbered = [np.fromiter(map(number_of.get, p.distinct), narrow)[p.codes] for p in parts]
+    segment = np.concatenate(numbered)
+    sizes = dict(zip(numbers, np.bincount(segment, minlength=len(numbers)).tolist(), strict=True))
+    if len(apart := largest(sizes)) < len(sizes):
+        segment[np.array([key not in apart for key in sizes])[segment]] = len(sizes)
+        sizes = {key: size for key, size in sizes.items() if key in apart}
+        sizes[SegmentKey(field, None, pooled=True)] = len(segment) - sum(sizes.values())
+    return sizes, segment.argsort(kind="stable")
 
 
 def tags_of(fields: Mapping[str, Coded]) -> dict[str, Tags]:

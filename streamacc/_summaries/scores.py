@@ -13,7 +13,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import islice, pairwise
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,10 @@ from streamacc._summaries.cells import (
 Steps: TypeAlias = NDArray[np.uint16]
 
 _STEP_SHIFT = 16
+_SPARSE, _SMALL_ARRAY = (
+    30,
+    30_000,
+)  # places for each count, and in all, past which sorting is quicker
 # The leading digits of a decade's edges: at most 2.5% apart, and at most 14%.
 _FINE = [*range(100, 200, 2), *range(200, 500, 5), *range(500, 1000, 10)]
 _ROUGH = [*range(10, 16), 16, 18, 20, 22, 25, 28, 30, 33, 36, *range(40, 70, 5), 70, 80, 90]
@@ -111,7 +116,7 @@ def has_steps(cells: Cells) -> bool:
     return is_fine(cells) and bool(cells.max(initial=0) >> _STEP_SHIFT)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class ScoreCounts:
     """How many of each classifier's outputs carried each step. Only the counts above 0 are held.
 
@@ -119,32 +124,42 @@ class ScoreCounts:
     label, and the others are of each true class in turn.
     """
 
-    classifiers: tuple[str, ...]  # those of its table
-    places: NDArray[np.unsignedinteger[Any]]  # in the flattened array, ascending
-    counts: NDArray[Any]  # in the narrowest type that holds them; doubles if they are weighted
-    complete: bool = True
+    classifiers: Final[tuple[str, ...]]  # those of its table
+    places: Final[NDArray[np.unsignedinteger[Any]]]  # in the flattened array, ascending
+    counts: Final[NDArray[Any]]  # in a narrow type; doubles if they are weighted
+    complete: Final[bool] = True
 
     @classmethod
-    def of(
-        cls, classifiers: tuple[str, ...], cells: Cells, weights: NDArray[Any] | None = None
-    ) -> "ScoreCounts":
-        """Count rows of decoded cells."""
+    def of_runs(
+        cls,
+        classifiers: tuple[str, ...],
+        cells: Cells,
+        sizes: Sequence[int],
+        weights: NDArray[Any] | None,
+    ) -> list["ScoreCounts"]:
+        """Count each run of so many rows of decoded cells."""
         width = len(classifiers)
         at = np.right_shift(cells.T, _STEP_SHIFT, order="C", dtype=np.int64)  # long rows are quick
         at += np.arange(width)[:, None] * STEPS
         if _has_truth(classifiers):
             at += (coarse(cells[:, 0]) // CELLS_PER_CLASS).astype(np.int64) * (width * STEPS)
         each = None if weights is None else np.tile(weights, width)
-        return cls._gathered(classifiers, at.ravel(), each)
+        return cls._gathered(classifiers, at, sizes, each)
 
     @classmethod
-    def sum(cls, parts: Sequence["ScoreCounts"], classifiers: tuple[str, ...]) -> "ScoreCounts":
-        """Of just these classifiers."""
-        at, counts = zip(*(part._among(classifiers) for part in parts), strict=True)
-        return cls._gathered(classifiers, np.concatenate(at), np.concatenate(counts))
+    def sums(
+        cls, addends: Sequence[Sequence["ScoreCounts"]], classifiers: tuple[str, ...]
+    ) -> list["ScoreCounts"]:
+        """Many sums at once, of just these classifiers."""
+        parts = (part._among(classifiers) for each in addends for part in each)
+        at, counts = zip(*parts, strict=True)
+        lengths = map(len, at)
+        sizes = [sum(islice(lengths, len(each))) for each in addends]
+        every = np.concatenate(at, dtype=np.int64)
+        return cls._gathered(classifiers, every, sizes, np.concatenate(counts))
 
     def select(self, classifiers: tuple[str, ...]) -> "ScoreCounts":
-        return self.sum([self], classifiers) if self.complete else self
+        return self.sums([[self]], classifiers)[0] if self.complete else self
 
     def dense(self, truth: int | None = None) -> NDArray[Any]:
         """Classifiers × steps, of all examples or of those of one true class."""
@@ -174,15 +189,22 @@ class ScoreCounts:
 
     @classmethod
     def _gathered(
-        cls, classifiers: tuple[str, ...], at: NDArray[Any], weights: NDArray[Any] | None
-    ) -> "ScoreCounts":
-        dense = np.bincount(at, weights)  # doubles hold whole numbers exactly
-        dense[::STEPS] = 0
-        (held,) = (dense > 0).nonzero()
-        counts = dense[held]
+        cls,
+        classifiers: tuple[str, ...],
+        at: Ints,
+        sizes: Sequence[int],
+        weights: NDArray[Any] | None,
+    ) -> list["ScoreCounts"]:
+        """Add up the places of each run along their last axis."""
+        stride = (int(at.max(initial=0)) // STEPS + 1) * STEPS
+        bounds = np.arange(len(sizes) + 1) * stride
+        at += bounds[:-1].repeat(sizes)
+        held, counts = _totals(at.ravel(), weights, len(sizes) * stride)
         if weights is None or weights.dtype.kind != "f":
             counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
-        return cls(classifiers, held.astype(np.min_scalar_type(len(dense))), counts)
+        ends = held.searchsorted(bounds)
+        own = (held - bounds[:-1].repeat(ends[1:] - ends[:-1])).astype(np.min_scalar_type(stride))
+        return [cls(classifiers, own[a:b], counts[a:b]) for a, b in pairwise(ends.tolist())]
 
     def _among(self, wanted: tuple[str, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Its places and counts in the array of other classifiers."""
@@ -197,6 +219,19 @@ class ScoreCounts:
 
 # Of a table some of whose scores were not counted by step. So is any sum that it is part of.
 UNCOUNTED = ScoreCounts((), np.empty(0, np.uint8), np.empty(0, np.uint8), complete=False)
+
+
+def _totals(at: Ints, weights: NDArray[Any] | None, size: int) -> tuple[Ints, NDArray[Any]]:
+    """The places that have a step and a count, and their counts. Doubles hold those exactly."""
+    if size > _SPARSE * len(at) + _SMALL_ARRAY:
+        occurring, among = np.unique(at, return_inverse=True)
+        totals = np.bincount(among, weights)
+        kept = (totals > 0) & (occurring % STEPS > 0)
+        return occurring[kept], totals[kept]
+    totals = np.bincount(at, weights)
+    totals[::STEPS] = 0
+    (held,) = (totals > 0).nonzero()
+    return held, totals[held]
 
 
 def _has_truth(classifiers: tuple[str, ...]) -> bool:

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from functools import lru_cache
+from itertools import accumulate, chain, groupby, islice
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 from streamacc._summaries.cells import (
     ABSENT,
     ALSO_RIGHT_BIN,
-    CELLS_PER_CLASS,
     PROSE_BIN,
     Cells,
     Ints,
@@ -25,16 +25,19 @@ from streamacc._summaries.cells import (
     without_bins,
 )
 from streamacc._summaries.moments import Moments
+from streamacc._summaries.rows import distinct, row_keys
 from streamacc._summaries.scores import BARE_STEPS, CELL_OF_STEP, UNCOUNTED, ScoreCounts, has_steps
 from streamacc._summaries.segments import MOST_BINNED, MOST_COUNTED, SegmentKey, largest
 
-_CELLS_PER_WORD = 4
-_MANY_ROWS = 2000
+_IS_SCORE = bins_of(np.arange(2**16, dtype=np.uint16)) % PROSE_BIN % ALSO_RIGHT_BIN > 0  # by cell
+_CLASSIFIERS = attrgetter("classifiers")
 _DIGITS = 7  # past which a difference of weighted counts is rounding
 NO_SEGMENTS: "Mapping[SegmentKey, Table]" = {}
 
+K = TypeVar("K")
 
-@dataclass(frozen=True, eq=False, slots=True)
+
+@dataclass(eq=False, slots=True)  # its fields are final: freezing would slow making one fivefold
 class Table:
     """Distinct patterns and their counts. Tables add exactly, aligned by name.
 
@@ -42,59 +45,55 @@ class Table:
     rows distinct and in a fixed order, and none that has no output or a count of 0.
     """
 
-    classifiers: tuple[str, ...]
-    cells: Cells  # patterns × classifiers
-    counts: Ints
-    unbinned: bool = False  # its scores lost their bins, and so must any that are added to it
-    moments: Moments | None = None  # of real values, whose patterns say only who answered
+    classifiers: Final[tuple[str, ...]]
+    cells: Final[Cells]  # patterns × classifiers
+    counts: Final[Ints]
+    unbinned: Final[bool] = False  # its scores lost their bins, and so must any added to it
+    moments: Final[Moments | None] = None  # of real values, whose patterns say only who answered
     # The same examples again, cut by each field that the domain names under `segments`.
-    segments: "Mapping[SegmentKey, Table]" = field(default_factory=lambda: NO_SEGMENTS)
+    segments: Final["Mapping[SegmentKey, Table]"] = field(default_factory=lambda: NO_SEGMENTS)
     # Of a segment: at most so many more of its examples are in the pool. Of the pool: at most so
     # many of its examples have any one value that has no segment.
-    missed: int = 0
-    scores: ScoreCounts | None = None  # they outlast the bins
+    missed: Final[int] = 0
+    scores: Final[ScoreCounts | None] = None  # they outlast the bins
 
     @classmethod
     def of(cls, classifiers: Sequence[str], cells: Cells, counts: Ints | None = None) -> "Table":
         """Count rows of cells, each once or `counts` times."""
+        return cls.of_runs(classifiers, cells, [len(cells)], counts)[0]
+
+    @classmethod
+    def of_runs(
+        cls, classifiers: Sequence[str], cells: Cells, sizes: Sequence[int], counts: Ints | None
+    ) -> list["Table"]:
+        """A table for each run of so many rows."""
         names = tuple(sorted(classifiers))
         cells = aligned(classifiers, cells, names, ABSENT)
-        scores = ScoreCounts.of(names, cells, counts) if has_steps(cells) else None
-        cells = coarse(cells)
-        if counts is None:
-            cells, counts = _tallied(cells)
-        if cells.size == 0:
-            return cls(names, cells[:0], counts[:0])
-        keys = row_keys(cells)
-        order = np.argsort(keys)
-        keys = keys[order]
-        starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
-        cells, counts = cells[order[starts]], np.add.reduceat(counts[order], starts)
-        kept = (counts != 0) & has_output(cells).any(axis=1)
-        return cls(names, cells[kept], counts[kept], scores=scores)
+        rows = distinct(coarse(cells), counts, sizes)
+        if not has_steps(cells):
+            return [cls(names, *each) for each in rows]
+        scores = ScoreCounts.of_runs(names, cells, sizes, counts)
+        return [
+            cls(names, *each, scores=own or None) for each, own in zip(rows, scores, strict=True)
+        ]
 
     @classmethod
     def sum(cls, tables: Iterable["Table"], fill: int = ABSENT) -> "Table":
         """Add tables; where one lacks a classifier, its rows get `fill`."""
-        tables = list(tables)
-        if len(tables) <= 1:
-            return tables[0] if tables else EMPTY
-        names = sorted(set().union(*{table.classifiers for table in tables}))
-        blocks = [
-            aligned(classifiers, np.concatenate([table.cells for table in alike]), names, fill)
-            for classifiers, alike in groupby(tables, attrgetter("classifiers"))
-        ]
-        counts = np.concatenate([table.counts for table in tables])
-        summed = cls.of(names, np.concatenate(blocks), counts)
-        if moments := [table.moments for table in tables if table.moments]:
-            summed = replace(summed, moments=Moments.sum(moments).select(names))
-        if scores := [table.scores for table in tables if table.scores is not None]:
-            whole = not any(table.lacks_steps for table in tables)
-            total = ScoreCounts.sum(scores, summed.classifiers) if whole else UNCOUNTED
-            summed = replace(summed, scores=total)
-        if any(table.segments for table in tables):
-            summed = summed.with_segments(_merged_segments(tables, fill))
-        return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
+        return cls.sums({None: list(tables)}, fill)[None]
+
+    @classmethod
+    def sums(cls, addends: Mapping[K, Sequence["Table"]], fill: int = ABSENT) -> dict[K, "Table"]:
+        """Many sums at once."""
+        summed: dict[K, Table] = {}
+        alike: dict[tuple[str, ...], dict[K, Sequence[Table]]] = {}
+        for key, tables in addends.items():
+            summed[key] = tables[0] if tables else EMPTY
+            if len(tables) > 1:
+                alike.setdefault(_all_classifiers(tables), {})[key] = tables
+        for names, some in alike.items():
+            summed.update(zip(some, _sums(names, list(some.values()), fill), strict=True))
+        return summed
 
     @classmethod
     def sum_segments(
@@ -105,12 +104,12 @@ class Table:
         for table in tables:
             for key, part in table.segments.items():
                 alike[key if key in apart else key.pool].append(part)
-        return {key: cls.sum(parts, fill) for key, parts in alike.items()}
+        return cls.sums(alike, fill)
 
     def with_segments(self, segments: Mapping[SegmentKey, "Table"]) -> "Table":
-        binned = not self.unbinned and self.scorers <= MOST_BINNED
-        held = ((key, part) for key, part in segments.items() if len(part) or part.scores)
-        kept = {key: part if binned else part.hard() for key, part in held}
+        kept = {key: part for key, part in segments.items() if len(part.counts) or part.scores}
+        if self.unbinned or self.scorers > MOST_BINNED:
+            kept = dict(zip(kept, hardened(list(kept.values())), strict=True))
         if self.scores is not None and not self.scores.complete:
             # A segment that an earlier release stored does not show that it ever had scores.
             kept = {key: replace(part, scores=UNCOUNTED) for key, part in kept.items()}
@@ -151,9 +150,8 @@ class Table:
     @property
     def scorers(self) -> int:
         """How many classifiers gave scores."""
-        if not (self.cells % CELLS_PER_CLASS).any():  # quick, and usual for hard labels
-            return 0
-        return int((bins_of(self.cells) % PROSE_BIN % ALSO_RIGHT_BIN).any(axis=0).sum())
+        scored = _IS_SCORE.take(self.cells)
+        return int(np.count_nonzero(scored) and np.count_nonzero(scored.any(axis=0)))
 
     @property
     def lacks_steps(self) -> bool:
@@ -181,15 +179,12 @@ class Table:
 
     def hard(self) -> "Table":
         """The same examples without confidence bins."""
-        if not self.scorers:
-            return self
-        hard = Table.of(self.classifiers, without_bins(self.cells), self.counts)
-        scores = UNCOUNTED if self.scores is None else self.scores
-        return replace(hard, segments=self.segments, missed=self.missed, scores=scores)
+        return hardened([self])[0] if self.scorers else self
 
     def binned_up_to(self, scorers: int) -> "Table":
         """Drop the bins if more than so many classifiers score, since patterns then explode."""
-        return self if self.scorers <= scorers else self.with_bins_dropped()
+        few = len(self.classifiers) <= scorers or self.scorers <= scorers
+        return self if few else self.with_bins_dropped()
 
     def with_bins_dropped(self) -> "Table":
         return replace(self.hard(), unbinned=True).with_segments(self.segments)
@@ -221,9 +216,78 @@ class Table:
 EMPTY = Table((), np.empty((0, 0), np.uint16), np.empty(0, np.int64))
 
 
+def hardened(tables: Sequence[Table]) -> list[Table]:
+    """Each table without confidence bins, all at once."""
+    hard: list[Table] = []
+    for names, neighbours in groupby(tables, _CLASSIFIERS):
+        alike = list(neighbours)
+        cells, counts = np.concatenate([t.cells for t in alike]), [t.counts for t in alike]
+        scored = np.flatnonzero(_IS_SCORE.take(cells).any(axis=1))
+        if not len(scored):
+            hard += alike
+            continue
+        sizes = list(map(len, counts))
+        with_bins = np.diff(scored.searchsorted([0, *accumulate(sizes)])).tolist()
+        rows = distinct(without_bins(cells), np.concatenate(counts), sizes)
+        for table, changed, each in zip(alike, with_bins, rows, strict=True):
+            scores = UNCOUNTED if table.scores is None else table.scores
+            plain = Table(names, *each, segments=table.segments, missed=table.missed, scores=scores)
+            hard.append(plain if changed else table)
+    return hard
+
+
+def _all_classifiers(tables: Sequence[Table]) -> tuple[str, ...]:
+    return _union(frozenset(map(_CLASSIFIERS, tables)))
+
+
+@lru_cache(maxsize=2**10)
+def _union(names: frozenset[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(sorted(set().union(*names)))
+
+
+def _sums(names: tuple[str, ...], addends: Sequence[Sequence[Table]], fill: int) -> list[Table]:
+    """Sums that have the same classifiers."""
+    tables = list(chain.from_iterable(addends))
+    blocks = [
+        aligned(classifiers, np.concatenate([table.cells for table in alike]), names, fill)
+        for classifiers, alike in groupby(tables, _CLASSIFIERS)
+    ]
+    cells = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    counts = [table.counts for table in tables]
+    lengths = map(len, counts)
+    sizes = [sum(islice(lengths, len(each))) for each in addends]
+    rows = distinct(cells, np.concatenate(counts), sizes)
+    found = zip(rows, _summed_scores(names, addends), strict=True)
+    summed = [Table(names, *each, scores=scores) for each, scores in found]
+    if any(table.moments or table.segments or table.unbinned for table in tables):
+        return [_completed(table, each, fill) for table, each in zip(summed, addends, strict=True)]
+    return summed
+
+
+def _summed_scores(
+    names: tuple[str, ...], addends: Sequence[Sequence[Table]]
+) -> list[ScoreCounts | None]:
+    held = [[t.scores for t in tables if t.scores is not None] for tables in addends]
+    if not any(held):
+        return [None] * len(held)
+    return [
+        None if not scores else UNCOUNTED if any(t.lacks_steps for t in tables) else total
+        for tables, scores, total in zip(addends, held, ScoreCounts.sums(held, names), strict=True)
+    ]
+
+
+def _completed(summed: Table, tables: Sequence[Table], fill: int) -> Table:
+    """With what only some tables have."""
+    if moments := [table.moments for table in tables if table.moments]:
+        summed = replace(summed, moments=Moments.sum(moments).select(summed.classifiers))
+    if any(table.segments for table in tables):
+        summed = summed.with_segments(_merged_segments(tables, fill))
+    return summed.with_bins_dropped() if any(table.unbinned for table in tables) else summed
+
+
 def _merged_segments(tables: Sequence[Table], fill: int) -> dict[SegmentKey, Table]:
     """The largest values stay apart, by the most examples that each may have."""
-    keys = {key for table in tables for key in table.segments}
+    keys = set().union(*(table.segments for table in tables))
     if len(keys) <= MOST_COUNTED and not any(key.pooled for key in keys):
         return Table.sum_segments(tables, keys, fill)
     unseen, beyond, counted = Counter[str](), Counter[SegmentKey](), Counter[SegmentKey]()
@@ -263,29 +327,3 @@ def thinned(table: Table, patterns: int) -> Table:
         step *= 2
     kept = picks > 0
     return Table(table.classifiers, table.cells[kept], picks[kept])
-
-
-def _tallied(cells: Cells) -> tuple[Cells, Ints]:
-    """Many rows as few, where each can be sorted as one number, which is far quicker."""
-    if len(cells) >= _MANY_ROWS and cells.size:
-        if cells.shape[1] <= _CELLS_PER_WORD:
-            words, counts = np.unique(row_keys(cells), return_counts=True)
-            return words.view("<u2").reshape(-1, _CELLS_PER_WORD)[:, : cells.shape[1]], counts
-        digits = np.flatnonzero(np.bincount(cells.ravel()))
-        if len(digits) ** cells.shape[1] < 2**63:
-            digit_of = np.zeros(digits[-1] + 1, np.int64)
-            digit_of[digits] = np.arange(len(digits))
-            places = len(digits) ** np.arange(cells.shape[1])
-            numbers, counts = np.unique(digit_of.take(cells) @ places, return_counts=True)
-            return digits[numbers[:, None] // places % len(digits)].astype(np.uint16), counts
-    return cells, np.ones(len(cells), np.int64)
-
-
-def row_keys(cells: Cells) -> NDArray[Any]:
-    """One sortable value for each row; a machine word where it fits, which sorts much faster."""
-    rows, width = cells.shape
-    if width > _CELLS_PER_WORD:
-        return np.ascontiguousarray(cells, "<u2").view(f"S{2 * width}").reshape(rows)
-    word = np.zeros((rows, _CELLS_PER_WORD), "<u2")
-    word[:, :width] = cells
-    return word.view("<u8").reshape(rows)

@@ -1,6 +1,6 @@
 """How everything that we store is written: a version byte, then MessagePack."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 from math import comb
 from typing import Any, Literal, TypeVar
@@ -22,6 +22,8 @@ VERSION = 1
 MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default limit of 1 MB
 _LINKED = "\x1f"
 _MOST_SHARED_BYTES = 512  # small tables often have the very same patterns
+_MOST_SHARED_NAMES = 2**14
+_CELL, _WHOLE, _REAL = np.dtype("<u2"), np.dtype("<i8"), np.dtype("<f8")
 
 H = TypeVar("H", bound=Hashable)
 
@@ -38,9 +40,14 @@ def unpack(data: bytes | None, shape: Any) -> Any:
     if not data or data[0] != VERSION:
         raise FormatError(f"a stored record is not in format {VERSION}; upgrade this instance")
     try:
-        return msgspec.msgpack.decode(memoryview(data)[1:], type=shape)
+        return _decoder(shape)(memoryview(data)[1:])
     except (ValueError, RecursionError) as error:  # text that is not UTF-8 is no DecodeError
         raise FormatError(f"a stored record is damaged: {error}") from None
+
+
+@cache
+def _decoder(shape: Any) -> Callable[[memoryview], Any]:
+    return msgspec.msgpack.Decoder(shape).decode
 
 
 def key_of(*parts: str | int) -> bytes:
@@ -58,6 +65,7 @@ def stored_name(key: TableKey) -> str:
     return _LINKED + key.name if key.linked else key.name
 
 
+@lru_cache(maxsize=_MOST_SHARED_NAMES)
 def table_key(name: str) -> TableKey:
     return TableKey(name.removeprefix(_LINKED), linked=name.startswith(_LINKED))
 
@@ -71,8 +79,8 @@ class StoredScores(msgspec.Struct, frozen=True, array_like=True, gc=False):
     counts: bytes
 
     def __post_init__(self) -> None:
-        places, counts = self._arrays()
-        if len(places) != len(counts):
+        held, rest = divmod(len(self.places), int(self.place_type[1]))
+        if rest or len(self.counts) != held * int(self.count_type[1]):
             raise ValueError("the places and counts of a table's scores differ in length")
 
     @classmethod
@@ -80,16 +88,19 @@ class StoredScores(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return cls(*_typed(scores.places), *_typed(scores.counts))
 
     def scores(self, classifiers: tuple[str, ...]) -> ScoreCounts:
-        return ScoreCounts(classifiers, *self._arrays())
-
-    def _arrays(self) -> tuple[NDArray[Any], NDArray[Any]]:
         places = np.frombuffer(self.places, _little_endian(self.place_type))
-        return places, np.frombuffer(self.counts, _little_endian(self.count_type))
+        counts = np.frombuffer(self.counts, _little_endian(self.count_type))
+        return ScoreCounts(classifiers, places, counts)
 
 
 def _typed(array: NDArray[Any]) -> tuple[Any, bytes]:
-    name = f"{array.dtype.kind}{array.itemsize}"
-    return name, array.astype(_little_endian(name), copy=False).tobytes()
+    name = _name_of(array.dtype)
+    return name, np.asarray(array, _little_endian(name)).tobytes()
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return f"{dtype.kind}{dtype.itemsize}"
 
 
 @cache
@@ -114,14 +125,16 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         patterns, rest = divmod(len(self.counts), 8)
         if rest or len(self.cells) != 2 * patterns * len(self.classifiers):
             raise ValueError("the cells and counts of a table differ in length")
-        if len(self.moments) not in (0, _moment_bytes(len(self.classifiers))):
+        if self.moments and len(self.moments) != _moment_bytes(len(self.classifiers)):
             raise ValueError("the moments of a table do not fit its classifiers")
 
     @classmethod
     def of(cls, table: Table) -> "StoredTable":
         weighted = table.counts.dtype.kind == "f"
-        cells, counts = table.cells.astype("<u2"), table.counts.astype("<f8" if weighted else "<i8")
-        segments = tuple((key, cls.of(part)) for key, part in table.segments.items())
+        cells = np.asarray(table.cells, _CELL)
+        counts = np.asarray(table.counts, _REAL if weighted else _WHOLE)
+        parts = table.segments
+        segments = tuple(zip(parts, map(cls.of, parts.values()), strict=True)) if parts else ()
         moments = table.moments.upper.astype("<f8").tobytes() if table.moments else b""
         scores = None
         if table.scores is not None and table.scores.complete:
@@ -132,11 +145,12 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def table(self) -> Table:
         """An owner holds a table for each pane of each domain, so it shares all that it can."""
         names = shared(self.classifiers)
-        counts = np.frombuffer(self.counts, "<f8" if self.weighted else "<i8").copy()
+        counts: NDArray[Any] = np.frombuffer(self.counts, _REAL if self.weighted else _WHOLE).copy()
         unpacked = _shared_cells if len(self.cells) <= _MOST_SHARED_BYTES else _cells
         cells = unpacked(self.cells, len(counts), len(names))
-        segments = {key: part.table() for key, part in self.segments} or NO_SEGMENTS
-        moments = None
+        segments, moments = NO_SEGMENTS, None
+        if self.segments:
+            segments = {shared(key): part.table() for key, part in self.segments}
         if self.moments:
             moments = Moments.from_upper(
                 names, np.frombuffer(self.moments, "<f8").reshape(TERMS, -1)
@@ -160,7 +174,7 @@ def segment_bytes(key: SegmentKey, table: Table) -> int:
         len(msgspec.msgpack.encode((key, table.classifiers)))
         + 50
         + score_bytes(table)
-        + len(table) * pattern_bytes(table)
+        + len(table.counts) * pattern_bytes(table)
         + (_moment_bytes(len(table.classifiers)) if table.moments else 0)
     )
 
@@ -169,14 +183,14 @@ def _moment_bytes(classifiers: int) -> int:
     return 8 * TERMS * comb(classifiers + 1, 2)
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=_MOST_SHARED_NAMES)
 def shared(value: H) -> H:
     """One copy of a name that many messages repeat."""
     return value
 
 
 def _cells(stored: bytes, patterns: int, classifiers: int) -> Cells:
-    return np.ndarray((patterns, classifiers), "<u2", stored)
+    return np.ndarray((patterns, classifiers), _CELL, stored)
 
 
 _shared_cells = lru_cache(maxsize=2**12)(_cells)

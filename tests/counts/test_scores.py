@@ -183,3 +183,13 @@ def test_pickled_counts_add_up_with_their_reference_and_labels():
     assert (total._reference.score_counts()["a"][:, 1] == positive).all()
     assert (total._gold.steps[:, 0] == steps).all()
     assert (total._gold.cells[:, 0] == CELL_OF_STEP[steps]).all()
+
+
+@pytest.mark.parametrize("each", [1, 300])
+def test_many_segments_keep_their_own_scores_however_few_each_has(each):
+    scores = np.random.default_rng(0).random((40 * each, len(NAMES))).tolist()
+    examples = [(row, f"land {number % 40}") for number, row in enumerate(scores)]
+    table = tallied(examples[:25]) + tallied(examples[25:])
+    assert len(table.segments) == 40
+    for key, segment in table.segments.items():
+        assert listed(segment) == by_hand([e for e in examples if e[1] == key.value])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import Table, hardened
 
 CELLS = [NO_OUTPUT, cell_of(0), cell_of(1), cell_of(1, 7), cell_of(15), cell_of(4000, 10)]
 
@@ -38,17 +38,34 @@ def test_a_sum_of_tables_is_the_count_of_all_their_rows(parts):
     assert counted(total) == sum((by_hand(*part) for part in parts), Counter())
 
 
+@given(st.lists(st.lists(samples(), max_size=3), max_size=4))
+def test_sums_that_are_made_at_once_keep_to_their_own_rows(addends):
+    sums = Table.sums({at: [Table.of(*part) for part in parts] for at, parts in enumerate(addends)})
+    expected = [sum((by_hand(*part) for part in parts), Counter()) for parts in addends]
+    assert list(map(counted, sums.values())) == expected
+
+
+@given(samples(), st.lists(st.integers(0, 24), max_size=4), st.sampled_from([1, 1000]))
+def test_each_run_of_rows_is_counted_by_itself(sample, cuts, times):
+    names, cells = sample
+    runs = [np.tile(run, (times, 1)) for run in np.split(cells, sorted(cuts))]
+    tables = Table.of_runs(names, np.concatenate(runs), list(map(len, runs)), None)
+    assert list(map(counted, tables)) == [by_hand(names, run) for run in runs]
+
+
 @given(samples(), samples())
 def test_the_order_of_adding_does_not_matter(first, second):
     a, b = Table.of(*first), Table.of(*second)
     assert a + b == b + a
 
 
-@given(samples())
-def test_dropping_bins_keeps_every_example(sample):
-    names, cells = sample
-    hard = np.where(cells > NO_OUTPUT, cells // 16 * 16, cells)
-    assert counted(Table.of(names, cells).hard()) == by_hand(names, hard)
+@given(st.lists(samples(), max_size=3))
+def test_dropping_bins_keeps_every_example(parts):
+    halves = [(names, half) for names, cells in parts for half in np.array_split(cells, 2)]
+    tables = [Table.of(*half) for half in halves]
+    hard = [by_hand(names, np.where(c > NO_OUTPUT, c // 16 * 16, c)) for names, c in halves]
+    assert [counted(table.hard()) for table in tables] == hard
+    assert list(map(counted, hardened(tables))) == hard
 
 
 @given(samples())

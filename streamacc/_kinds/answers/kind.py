@@ -124,15 +124,15 @@ class Answers(Kind):
     def wrong(self, cells: Cells, truth: Cells) -> Bools:
         return ~is_right(cells, truth)
 
-    def count(
-        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
-    ) -> Table:
+    def count_runs(
+        self, classifiers: Sequence[str], cells: Cells, sizes: Sequence[int], weights: Floats | None
+    ) -> list[Table]:
         patterns = partitions(classifiers, cells)
         if TRUTH in classifiers:
             patterns = np.where(
                 cells & ALSO_RIGHT, without_bins(patterns) + ALSO_RIGHT_BIN, patterns
             )
-        return Table.of(classifiers, patterns, cast(Ints, weights))
+        return Table.of_runs(classifiers, patterns, sizes, cast(Ints, weights))
 
     def written(self, _: DomainSettings, classifiers: Sequence[str], cells: Cells) -> Readable:
         (blocks,) = labels_of(partitions(classifiers, cells[None]))

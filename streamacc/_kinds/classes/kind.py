@@ -306,10 +306,10 @@ class Classes(Kind):
     def patterns(self, classifiers: Sequence[str], cells: Cells) -> Cells:
         return coarse(cells)
 
-    def count(
-        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
-    ) -> Table:
-        return Table.of(classifiers, cells, cast(Ints, weights))
+    def count_runs(
+        self, classifiers: Sequence[str], cells: Cells, sizes: Sequence[int], weights: Floats | None
+    ) -> list[Table]:
+        return Table.of_runs(classifiers, cells, sizes, cast(Ints, weights))
 
     def truths(self, labels: Sequence[int]) -> NDArray[Any]:
         return np.array(labels, np.int64)

@@ -22,6 +22,7 @@ from streamacc._methods.contract import Method
 from streamacc._records.batch import Column
 from streamacc._summaries.cells import NO_OUTPUT, Cells, Floats, cell_of, has_output
 from streamacc._summaries.moments import MOST_PREDICTORS, Moments
+from streamacc._summaries.rows import spans
 from streamacc._summaries.table import Table
 from streamacc._summaries.wide import value_cells, values_of
 
@@ -93,11 +94,15 @@ class Values(Kind):
     ) -> Floats:
         return discord(values_of(cells), Moments.of(classifiers, values_of(cells), counts))
 
-    def count(
-        self, classifiers: Sequence[str], cells: Cells, weights: Floats | None = None
-    ) -> Table:
-        table = super().count(classifiers, cells, weights)
-        return replace(table, moments=Moments.of(classifiers, values_of(cells), weights))
+    def count_runs(
+        self, classifiers: Sequence[str], cells: Cells, sizes: Sequence[int], weights: Floats | None
+    ) -> list[Table]:
+        tables, values = super().count_runs(classifiers, cells, sizes, weights), values_of(cells)
+        moments = (
+            Moments.of(classifiers, values[run], None if weights is None else weights[run])
+            for run in spans(sizes)
+        )
+        return [replace(table, moments=own) for table, own in zip(tables, moments, strict=True)]
 
     def written(self, settings: DomainSettings, _: Sequence[str], cells: Cells) -> Readable:
         return [None if math.isnan(value) else value for value in values_of(cells).tolist()]

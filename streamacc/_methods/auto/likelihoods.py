@@ -15,7 +15,8 @@ from streamacc._methods.auto.model import Beliefs, Edges, Structure, Tree
 from streamacc._methods.auto.symbols import BINS, Alphabet, labels_among
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Cells, Floats, Ints, has_output, without_bins
-from streamacc._summaries.table import Table, row_keys, thinned
+from streamacc._summaries.rows import row_keys
+from streamacc._summaries.table import Table, thinned
 
 _SPLIT_SWEEPS = 8
 _MADE_UP = 10  # examples of each split that bear the tree out, so that a rare one stays as it is
