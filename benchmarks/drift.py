@@ -81,7 +81,7 @@ class Stream:
         return record
 
     def solve(self, window: Table) -> Solution | None:
-        if len(Versions.of(window).lineups()[0]) < SOURCES_NEEDED:
+        if len(Versions.of(window).lineups[0]) < SOURCES_NEEDED:
             return None
         try:
             return solved_alone("auto", Problem("stream", window, self.classes), Options())

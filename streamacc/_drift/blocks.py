@@ -111,10 +111,12 @@ class WeightedPatterns:
     def with_deployed(self, classifiers: Sequence[str], fewest: float) -> "WeightedPatterns":
         """The rows from when all of these were deployed, if they hold `fewest` examples."""
         kept = (aligned(self.classifiers, self.cells, classifiers, ABSENT) != ABSENT).all(axis=1)
-        return self if self.weight[kept].sum() < fewest else self[kept]
+        return self if kept.all() or self.weight[kept].sum() < fewest else self[kept]
 
     def inherited(self, lineup: Sequence[str], versions: Versions) -> "WeightedPatterns":
         """The rows as the lineup's own: before a version was deployed, its alternative speaks."""
+        if tuple(lineup) == self.classifiers:
+            return self
         stand_ins = {name: versions.alternatives(name, self.classifiers) for name in lineup}
         replaced = {other for others in stand_ins.values() for other in others} - set(lineup)
         if not replaced:
@@ -140,7 +142,8 @@ class WeightedPatterns:
         """These classifiers' patterns, whatever their class, to the nearest example."""
         cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
         thousandths = Table.of(classifiers, cells, (1000 * self.weight).astype(np.int64))
-        return Table.of(classifiers, thousandths.cells, (thousandths.counts + 500) // 1000)
+        counts = (thousandths.counts + 500) // 1000
+        return Table(thousandths.classifiers, thousandths.cells[counts > 0], counts[counts > 0])
 
     def labels(self, classifiers: Sequence[str]) -> Ints:
         """Class numbers, with -1 for no output: classifiers × rows."""
@@ -154,10 +157,10 @@ class WeightedPatterns:
     def errors(self) -> dict[str, float]:
         """The error rate of each classifier that gave any output."""
         labels = self.labels(self.classifiers)
-        answered = (labels >= 0) @ self.weight
-        wrong = ((labels >= 0) & (labels != self.truth)) @ self.weight
-        counted = zip(self.classifiers, wrong, answered, strict=True)
-        return {name: float(w / n) for name, w, n in counted if n}
+        answered = labels >= 0
+        wrong, outputs = (answered & (labels != self.truth)) @ self.weight, answered @ self.weight
+        counted = zip(self.classifiers, wrong.tolist(), outputs.tolist(), strict=True)
+        return {name: w / n for name, w, n in counted if n}
 
     def _luck(self, seed: int) -> Floats:
         rng = np.random.default_rng(seed)
@@ -172,6 +175,8 @@ def beyond_agreement(solution: Solution | None) -> set[str]:
 
 
 def hard_labeller(window: Table, solution: Solution) -> Labeller:
+    if not window.scorers:
+        return Labeller.fit(window, solution.posterior)
     return Labeller.pooled(window, solution.posterior, without_bins(window.cells))
 
 
@@ -183,7 +188,7 @@ def learnt_block(
     posterior = np.zeros((len(hard), classes))
     if solution:
         posterior = hard_labeller(window, solution).posterior(hard.classifiers, hard.cells)
-    if solution is None or len(Versions.of(span).lineups()[0]) < SOURCES_NEEDED:
+    if solution is None or len(Versions.of(span).lineups[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
     all_judged = solution and {*hard.classifiers} <= {*solution.classifiers}
     basis = beyond_agreement(solution) if all_judged else set()

@@ -6,7 +6,7 @@ only the outputs are watched.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from streamacc._drift.blocks import (
 )
 from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
-from streamacc._drift.verdict import QUIET, DriftVerdict, gravest
+from streamacc._drift.verdict import FEWEST_EXAMPLES, QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem, Solution
@@ -30,7 +30,6 @@ from streamacc._special import chdtri
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import PatternBlock
 
-FEWEST_EXAMPLES = 100  # on either side of a comparison
 _TINY = 1e-12
 _FEW_PATTERNS = 32  # with more, a test of them all could miss what the judge would find
 _CLOSER_LOOKS = 0.05  # the share of unchanged windows that go on to the judge
@@ -52,10 +51,12 @@ class Comparison:
         self._settings = settings
         self._false_alarms = false_alarms
         self._panels: list[_Panel] = []
-        rows = WeightedPatterns.sum([patterns_in(block) for block in blocks])
+        self._basis = tuple(set.intersection(*({*block.basis} for block in blocks)))
+        rows, *later = map(patterns_in, blocks)
+        rows = WeightedPatterns.sum([rows, *later]) if later else rows
         if rows.examples < FEWEST_EXAMPLES:
             return
-        for lineup in self.versions.lineups():
+        for lineup in self.versions.lineups:
             # A classifier that joined is a witness only in a baseline from after it did.
             own = rows.inherited(lineup, self.versions)
             own = own.with_deployed(lineup, max(window.examples, FEWEST_EXAMPLES))
@@ -64,9 +65,7 @@ class Comparison:
 
     def errors(self, window: Table, solution: Solution | None) -> dict[str, float]:
         """In the baseline. If it was learnt with less evidence, today's gives its classes anew."""
-        if solution is None or all(
-            beyond_agreement(solution) <= {*b.basis} for b in self._baseline
-        ):
+        if solution is None or beyond_agreement(solution).issubset(self._basis):
             return self._errors
         labeller, errors = hard_labeller(window, solution), dict(self._errors)
         for table in (panel.table for panel in self._panels if len(panel.table)):
@@ -140,18 +139,15 @@ class _Panel:
     def expected(self, window: Table) -> bool:
         """Whether few patterns occur, and as often as before by Pearson's test. It is cheap."""
         table = self.table
-        few = 0 < len(table) <= _FEW_PATTERNS and len(window) <= _FEW_PATTERNS
+        before, counts = table.counts.tolist(), window.counts.tolist()
+        few = 0 < len(before) <= _FEW_PATTERNS and len(counts) <= _FEW_PATTERNS
         if not few or window.classifiers != table.classifiers:
             return False
-        then, now = self._counts, _by_pattern(window)
-        n, m, patterns = sum(now.values()), sum(then.values()), len(then.keys() | now.keys())
-        squares = sum(count**2 / (count + then.get(pattern, 0)) for pattern, count in now.items())
-        statistic = (n + m) / (n * m) * ((n + m) * squares - n**2)
-        return bool(statistic <= chdtri(patterns - 1, _CLOSER_LOOKS))
-
-    @cached_property
-    def _counts(self) -> dict[tuple[int, ...], int]:
-        return _by_pattern(self.table)
+        rows = _rows_among(table.cells.tobytes(), window.cells.tobytes(), len(table.classifiers))
+        n, m, patterns = sum(counts), sum(before), len(before) + rows.count(-1)
+        before.append(0)
+        squares = sum([c * c / (c + before[row]) for c, row in zip(counts, rows, strict=True)])
+        return bool((n + m) / (n * m) * ((n + m) * squares - n**2) <= _most_by_luck(patterns))
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -164,5 +160,14 @@ class _Panel:
         return Judge(self.baseline, settings.drift, classes, self.false_alarms)
 
 
-def _by_pattern(table: Table) -> dict[tuple[int, ...], int]:
-    return dict(zip(map(tuple, table.cells.tolist()), table.counts.tolist(), strict=True))
+@lru_cache(maxsize=4096)
+def _rows_among(known: bytes, wanted: bytes, classifiers: int) -> list[int]:
+    """Where each wanted pattern stands among the known, or -1. Most windows have the same few."""
+    size = 2 * classifiers
+    places = {known[at : at + size]: at // size for at in range(0, len(known), size)}
+    return [places.get(wanted[at : at + size], -1) for at in range(0, len(wanted), size)]
+
+
+@cache
+def _most_by_luck(patterns: int) -> float:
+    return float(chdtri(patterns - 1, _CLOSER_LOOKS))

@@ -12,12 +12,12 @@ from msgspec import structs
 
 from streamacc._config.config import Config
 from streamacc._config.domain import for_version, unversioned
-from streamacc._drift.comparison import FEWEST_EXAMPLES
 from streamacc._drift.founded import Founded, Place, in_reference
 from streamacc._drift.measures import MOST_CLASSES, Measures, Outputs, by_labels
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.outcomes import Outcomes
 from streamacc._drift.standing import Alarm, Look, OwnOutputs
+from streamacc._drift.verdict import FEWEST_EXAMPLES
 from streamacc._drift.watch import Observation
 from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._results import Drift, Estimate, Segment
@@ -214,7 +214,7 @@ class FigureMonitor(Store):
     ) -> OwnOutputs | None:
         """Unless the others can be trusted. A fault in one of them makes this one look worse."""
         assert self._reference
-        lineup = next(each for each in founded.versions.lineups() if key.classifier in each)
+        lineup = next(each for each in founded.versions.lineups if key.classifier in each)
         others = [self._standing(key._replace(classifier=n)) for n in lineup if n != key.classifier]
         pair = 1 < len(lineup) < SOURCES_NEEDED
         if not (pair or any(other and other.raised for other in others)):

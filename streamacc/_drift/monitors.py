@@ -1,6 +1,6 @@
 """Watch a domain and each of its segments for drift, and write what they find into its record."""
 
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 from msgspec.structs import replace
@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from streamacc._config.config import Config
 from streamacc._config.domain import for_version
 from streamacc._drift.blocks import reference_block
-from streamacc._drift.comparison import FEWEST_EXAMPLES
-from streamacc._drift.verdict import FALSE_ALARMS
-from streamacc._drift.watch import Findings, Observation, Panes, Watch
+from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES
+from streamacc._drift.watch import Extent, Findings, Observation, Panes, Watch
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
@@ -33,7 +32,9 @@ class DriftMonitor(Watch):
             return estimate
         pinned, names = self._settings.drift.pinned, window.table.classifiers
         pins = {n: pin for n in names if pinned and (pin := for_version(pinned, n)) is not None}
-        found = self.look(estimate, window, pins, FALSE_ALARMS)
+        extent = Extent.of(estimate, window.now, self._settings.window.duration)
+        enough = estimate.window.examples >= FEWEST_EXAMPLES
+        found = self.look(window, extent, enough, pins, FALSE_ALARMS)
         warnings = (*estimate.warnings, found.warning) if found.warning else estimate.warnings
         return replace(found.written_into(estimate), warnings=warnings)
 
@@ -57,15 +58,17 @@ class SegmentMonitor:
         if not (estimate.segments and self._settings.drift.enabled):
             return estimate
         shown, solutions = window.segments, window.solution.segments if window.solution else {}
-        watched = [key for key, table in shown.items() if table.examples >= FEWEST_EXAMPLES]
+        records = dict(zip(shown, estimate.segments, strict=False))
+        watched = [key for key, segment in records.items() if segment.examples >= FEWEST_EXAMPLES]
+        extent = Extent.of(estimate, window.now, self._settings.window.duration)
+        window = window._replace(finished_panes=cache(window.finished_panes))
         found = {}
         for key in watched:
             panes = partial(_panes_of, key, window)
             own = Observation(shown[key], solutions.get(key), panes, window.now)
             # Together, the segments raise a false alarm as seldom as a domain does.
-            found[key] = self._watch(key).look(estimate, own, {}, FALSE_ALARMS / len(watched))
-        keyed = zip(shown, estimate.segments, strict=False)
-        segments = tuple(found[key].written_into(s) if key in found else s for key, s in keyed)
+            found[key] = self._watch(key).look(own, extent, True, {}, FALSE_ALARMS / len(watched))
+        segments = tuple(found[k].written_into(s) if k in found else s for k, s in records.items())
         return replace(estimate, segments=segments, warnings=_warned(estimate.warnings, found))
 
     def changes(self) -> dict[str, bytes | None]:
@@ -90,7 +93,8 @@ class SegmentMonitor:
         return self._watches[key]
 
     def _drop_idle(self, now: float) -> None:
-        self._watches = {key: watch for key, watch in self._watches.items() if not watch.idle(now)}
+        for key in [key for key, watch in self._watches.items() if watch.idle(now)]:
+            del self._watches[key]
 
 
 def _panes_of(key: SegmentKey, window: Observation) -> Panes:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 from streamacc._config.monitors import DriftSettings
 from streamacc._methods.contract import Solution
 from streamacc._results import Notice
 
+FEWEST_EXAMPLES = 100  # on either side of a comparison
 FALSE_ALARMS = 5e-4  # the chance, at one look, of being sure of a change that is only noise
 LINGER = 0.7  # an alarm stands until the change is below this share of what would raise it
 _SURE = 4.0  # standard errors above a pin
@@ -39,6 +41,7 @@ SHIFTED = DriftVerdict(
 )
 
 
+@lru_cache(maxsize=1024)
 def z_of(chance: float) -> float:
     """The standard errors that noise exceeds with this chance."""
     return -NormalDist().inv_cdf(chance)

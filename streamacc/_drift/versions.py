@@ -7,6 +7,7 @@ as in a release, are alternatives: where the baseline lacks one, the other stand
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import chain, combinations
 
 from streamacc._config.domain import unversioned
@@ -24,9 +25,9 @@ class Versions:
     @classmethod
     def of(cls, window: Table) -> "Versions":
         names = window.classifiers
+        if unrelated := _unrelated(names):
+            return unrelated
         models = [unversioned(name) for name in names]
-        if len(set(models)) == len(models):
-            return cls(names)
         answered = has_output(window.cells)
         both = (answered.T * window.counts) @ answered
         pairs = (
@@ -46,6 +47,7 @@ class Versions:
             and {name, other} not in self.side_by_side
         ]
 
+    @cached_property
     def lineups(self) -> list[tuple[str, ...]]:
         """Sets of classifiers with no two alternatives in any, and each classifier in some."""
         models: dict[str, list[list[str]]] = {}
@@ -58,3 +60,9 @@ class Versions:
         places = list(chain.from_iterable(models.values()))
         turns = range(max(map(len, places), default=0))
         return [tuple(sorted(place[turn % len(place)] for place in places)) for turn in turns]
+
+
+@lru_cache(maxsize=1024)
+def _unrelated(names: tuple[str, ...]) -> Versions | None:
+    """If no two are versions of one model, their names say all."""
+    return Versions(names) if len(set(map(unversioned, names))) == len(names) else None

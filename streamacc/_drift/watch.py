@@ -7,22 +7,21 @@ so that a change is never compared with itself, and then joins an era. Eras expi
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import beyond_agreement, learnt_block, merged
-from streamacc._drift.comparison import FEWEST_EXAMPLES, Comparison
+from streamacc._drift.comparison import Comparison
 from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Solution
 from streamacc._results import Change, Drift, Estimate, Notice, Segment
 from streamacc._summaries.segments import SegmentKey
-from streamacc._summaries.table import Table
+from streamacc._summaries.table import NO_SEGMENTS, Table
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import DriftState, GapBlock, PatternBlock
 
@@ -36,15 +35,14 @@ _ERAS = 4
 _UNTOUCHED = DriftState()
 
 
-@dataclass(frozen=True, eq=False)
-class Observation:
+class Observation(NamedTuple):
     """A domain's window at one refresh."""
 
     table: Table
     solution: Solution | None  # the leading method's
     finished_panes: Callable[[], Panes]
     now: float
-    segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # as in the record
+    segments: Mapping[SegmentKey, Table] = NO_SEGMENTS  # as in the record
 
 
 class _Baseline:
@@ -68,8 +66,8 @@ class _Baseline:
 
     def advance(self, window_start: float) -> bool:
         """Admit the blocks that the window has left behind, and say whether there were any."""
-        due = [(n, block) for n, block in self.waiting.in_order() if block.end <= window_start]
-        for number, block in due:
+        due = [(n, block) for n, block in self.waiting.held.items() if block.end <= window_start]
+        for number, block in sorted(due):
             self.waiting.drop(number)
             self._admit(block)
         return bool(due)
@@ -86,8 +84,7 @@ class _Baseline:
         self.eras.drop(*[n for n, era in self.eras.held.items() if era.end <= horizon])
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     drifts: dict[str, Drift]  # of each classifier that has a baseline
     warning: Notice | None
 
@@ -108,6 +105,19 @@ def _rise_from(
         return ()
     whole = measure != "error" and beyond_agreement(solution)
     return (Change("rmse" if whole else measure, baseline, error),)
+
+
+class Extent(NamedTuple):
+    """What a domain's record says of its window, and so of those of its segments."""
+
+    start: float
+    whole: bool
+
+    @classmethod
+    def of(cls, estimate: Estimate, now: float, duration: float) -> "Extent":
+        began, codes = estimate.window.start, [warning.code for warning in estimate.warnings]
+        start = now - duration if began is None else began.timestamp()
+        return cls(start, "incomplete_window" not in codes)
 
 
 class Watch(Store):
@@ -138,21 +148,24 @@ class Watch(Store):
         return not self._baseline.eras.held and self.reset_at == -math.inf
 
     def look(
-        self, estimate: Estimate, window: Observation, pins: dict[str, float], false_alarms: float
+        self,
+        window: Observation,
+        extent: Extent,
+        enough: bool,
+        pins: dict[str, float],
+        false_alarms: float,
     ) -> Findings:
-        """Judge the window and learn from it. The domain's record says whether it is whole."""
-        table, now, began = window.table, window.now, estimate.window.start
+        """Judge the window and learn from it, if it has `enough` examples."""
+        table, now, start = window.table, window.now, extent.start
         self._expire(now)
-        start = now - self._settings.window.duration if began is None else began.timestamp()
         if self._baseline.advance(start) or false_alarms != self._false_alarms:
             self._comparison, self._false_alarms = None, false_alarms
-        enough = table.examples >= FEWEST_EXAMPLES
         verdict, errors = QUIET, {}
         if comparison := self._comparison_for(table) if enough else None:
             verdict = comparison.verdict(table, self._last_verdict)
             errors = comparison.errors(table, window.solution)
             self._hold_baseline(verdict, now)
-        if enough and all(warning.code != "incomplete_window" for warning in estimate.warnings):
+        if enough and extent.whole:
             self._learn(window, (start + now) / 2)
 
         named = verdict.culprit
@@ -228,6 +241,8 @@ class Watch(Store):
     def _date_alarms(self, verdict: DriftVerdict, now: float) -> dict[str, datetime]:
         """Each keeps its date until all is quiet, so wavering between two does not renew it."""
         state, raised = self._state, {}
+        if not (verdict.alarming or state.raised):
+            return {}
         if verdict.alarming:
             first = now if state.raised or state.alarmed_since is None else state.alarmed_since
             raised = dict.fromkeys(verdict.alarms, first) | state.raised
@@ -252,8 +267,10 @@ class Watch(Store):
 
     def _expire(self, now: float) -> None:
         state = self._state
-        silence = now - max([state.learnt_until, *state.raised.values()])
-        if not self._stored.held or silence <= self._longest_silence:
+        oldest = now - self._longest_silence
+        if state.learnt_until >= oldest or not self._stored.held:
+            return
+        if max(state.raised.values(), default=-math.inf) >= oldest:
             return
         retired = DriftState(learnt_until=state.reset_at, reset_at=state.reset_at)
         if self._first is None or state.reset_at == -math.inf:

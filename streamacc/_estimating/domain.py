@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from streamacc._config.config import Config
@@ -14,7 +13,7 @@ from streamacc._drift.monitors import DriftMonitor, SegmentMonitor
 from streamacc._drift.watch import Observation
 from streamacc._estimating.assess import Assessment, DomainWindow
 from streamacc._estimating.board import DomainView, Refresh
-from streamacc._estimating.finish import finish
+from streamacc._estimating.finish import Watching, finish
 from streamacc._estimating.history import HistoryKeeper
 from streamacc._estimating.last_solve import LastSolve
 from streamacc._estimating.objectives.monitor import Objectives
@@ -23,7 +22,7 @@ from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.store import LabelStore
 from streamacc._methods.evidence import Evidence
 from streamacc._methods.posterior import Labeller
-from streamacc._results import Notice
+from streamacc._results import Estimate, Notice
 from streamacc._summaries.key import TableKey
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Answer, DomainMessage, Part, Reset
@@ -32,24 +31,26 @@ from streamacc._wire.state import Durable, Model, MonitorEntry, Published, State
 
 log = logging.getLogger(__name__)
 
+_NO_EVIDENCE = Evidence()
+
 
 class OwnedDomain:
     def __init__(self, config: Config, domain: str) -> None:
         self.name = domain
         self.window = PaneWindow(config, TableKey(domain))
         self.published: Published | None = None
-        self._config = config
+        self._config, self._settings = config, config.domain(domain)
         self._decoding = Fingerprint.of_decoding(config, domain)
         self._labels = LabelStore(config, domain)
         self._drift = DriftMonitor(config, domain)
         self._monitors = self._drift, SegmentMonitor(config, domain)
         self._history = HistoryKeeper(config, domain)
         self._figures = FigureMonitor(config, domain, self._drift)
-        self._objectives = Objectives(config.domain(domain), watched=True)
+        self._objectives = Objectives(self._settings, watched=True)
         keepers = self._figures, self._labels, self._history, self._objectives
         self._durable: list[Durable] = [*self._monitors, *keepers]
         self._outdated: list[StateKey] = []
-        self._evidence = Evidence()
+        self._evidence = _NO_EVIDENCE
         self._last = LastSolve()
         self._model_is_stored = True
         self._was_empty = False
@@ -93,7 +94,7 @@ class OwnedDomain:
         if not self._config.has_true_labels(self.name):
             return
         self._labels.judge(view.table, view.start, now)
-        window, culprit = self._config.domain(self.name).window, self._drift.culprit
+        window, culprit = self._settings.window, self._drift.culprit
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration
         )
@@ -121,7 +122,8 @@ class OwnedDomain:
         self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh
     ) -> None:
         """Write the latest results to `out`. The input has been `counted` up to that time."""
-        self._drop_outdated(out)
+        if self._outdated:
+            self._drop_outdated(out)
         empty = not len(view.table) and not view.warnings
         if empty and (self._was_empty or self.published is None):
             # While counting is behind, an empty window may not be a silent domain.
@@ -151,7 +153,7 @@ class OwnedDomain:
     def _finished(
         self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh
     ) -> DomainView:
-        table, settings, found = view.table, self._config.domain(self.name), self._last.assessments
+        table, settings, found = view.table, self._settings, self._last.assessments
         solution, segments, warnings = found[0].solution, found[0].segments, view.warnings
         if incomplete and all(warning.code != incomplete.code for warning in warnings):
             warnings = (incomplete, *warnings)
@@ -159,12 +161,18 @@ class OwnedDomain:
         report = self._labels.report(Comparison.of(settings, table, watched=True), counted, now)
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
-        monitors = [partial(monitor.observe, window=observed) for monitor in self._monitors]
-        founded = self._founded(table, counted, now)
-        monitors.append(partial(self._figures.observe, window=observed, founded=founded))
+        monitored = partial(self._monitored, observed, self._founded(table, counted, now))
         unmerged = partial(self._labels.comparable, counted, now)
-        watching = monitors, view.rejected, partial(self._objectives.judged, unmerged=unmerged)
-        return finish(found, table, settings, report, (view.start, now), warnings, *watching)
+        judged = partial(self._objectives.judged, unmerged=unmerged)
+        watching = Watching(warnings, view.rejected, monitored, judged, self._history.record)
+        return finish(found, table, settings, report, (view.start, now), watching)
+
+    def _monitored(
+        self, window: Observation, founded: Founded | None, record: Estimate
+    ) -> Estimate:
+        for monitor in self._monitors:
+            record = monitor.observe(record, window)
+        return self._figures.observe(record, window, founded)
 
     def _founded(self, table: Table, counted: float, now: float) -> Founded | None:
         for found in self._last.assessments:
@@ -175,12 +183,14 @@ class OwnedDomain:
 
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
         estimates = shown.estimates
-        out.shown[self.name] = replace(shown, history=self._history.record(shown.records))
+        out.shown[self.name] = shown
         before = self.published or Published((), established=False)
-        out.estimates |= dict.fromkeys((self.name, method) for method in before.methods)
-        out.estimates |= {(self.name, estimate.method): estimate for estimate in estimates}
-        enough = view.table.examples >= self._config.estimation.min_examples
-        published = Published(tuple(e.method for e in estimates), before.established or enough)
+        for method in before.methods:
+            out.estimates[self.name, method] = None
+        for estimate in estimates:
+            out.estimates[self.name, estimate.method] = estimate
+        enough = estimates[0].window.examples >= self._config.estimation.min_examples
+        published = Published(tuple([e.method for e in estimates]), before.established or enough)
         if published != self.published:
             out.state[StateKey(self.name, "listing")] = self.published = published
         if self._config.kafka.labels_topic is not None and not self._model_is_stored:

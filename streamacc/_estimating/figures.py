@@ -1,8 +1,9 @@
 """Reads figures from records, and chooses the evidence to believe, so that no view has to."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -18,7 +19,7 @@ BEST_FIRST: tuple[FigureBasis, ...] = "truth", "labels", "audit", "reference", "
 Records: TypeAlias = Sequence[Estimate]  # a domain's, the leading one first
 DEFAULT_METRICS = "error", "rmse"
 
-_FIELDS = [(metric, metric.name, metric.interval_field) for metric in METRICS]
+_EVERY_METRIC = frozenset(METRICS)
 
 
 class Figure(msgspec.Struct, frozen=True, gc=False):
@@ -55,10 +56,12 @@ def estimated(
     classifier: str | None = None,
     segment: Segment | None = None,
     every_class: bool = False,
+    wanted: Container[Metric] = _EVERY_METRIC,
 ) -> list[Figure]:
     """What a record says of a classifier, or else of the domain or the segment as a whole.
 
     They are in the order of METRICS, so a classifier's first is its error, or the like of that.
+    The first is given even if it is not `wanted`, since it shows what the record rests on.
     What is by class is of the positive class alone; with none, it is left out unless asked for.
     """
     part = segment or record
@@ -72,7 +75,7 @@ def estimated(
     age = record.label_age if part.label_age is None else part.label_age
     if basis == "labels" and age is None and review_age(record) is not None:
         basis = "reference" if "reference" in (record.basis or ()) else "agreement"
-    figures = _read(fields, record.positive, every_class, basis, whose, age)
+    figures = _read(fields, record.positive, every_class, basis, whose, age, wanted)
     return _with_reviews(figures, record, fields, classifier)
 
 
@@ -127,11 +130,15 @@ def _read(
     basis: FigureBasis,
     whose: tuple[str, str | None, Segment | None, datetime | None, datetime | None, int | None],
     label_age: int | None = None,
+    wanted: Container[Metric] = _EVERY_METRIC,
 ) -> list[Figure]:
     """`whose` has a figure's fields from `method` on."""
     figures: list[Figure] = []
-    for metric, field, interval_field in _FIELDS:
-        if (value := getattr(fields, field, None)) is None:
+    if fields is None:
+        return figures
+    names = getattr(fields, "__struct_fields__", None) or tuple(vars(fields))
+    for metric, field, interval_field in _metrics_among(names):
+        if (figures and metric not in wanted) or (value := getattr(fields, field)) is None:
             continue
         own, age, interval = basis, label_age, None
         if interval_field is None:
@@ -147,6 +154,11 @@ def _read(
                 ends = interval.get(name) if interval else None
                 figures.append(Figure(metric, share, ends, own, name, *whose, age))
     return figures
+
+
+@cache
+def _metrics_among(fields: tuple[str, ...]) -> list[tuple[Metric, str, str | None]]:
+    return [(m, m.name, m.interval_field) for m in METRICS if m.name in fields]
 
 
 def basis_of(record: Estimate, segment: Segment | None = None) -> Basis:
@@ -165,9 +177,24 @@ def _best_founded_first(records: Records) -> Records:
 
 def of_classifier(records: Records, name: str, every_class: bool = False) -> list[Figure]:
     """All from one source, the best founded."""
-    each = (estimated(record, name, None, every_class) for record in _best_founded_first(records))
-    best = next(filter(None, each), [])
-    return best if best and best[0].basis == "labels" else audited(records[0], name) or best
+    return _best_of(records[0], _best_founded_first(records), name, every_class, _EVERY_METRIC)
+
+
+def of_each(
+    records: Records, every_class: bool = False, wanted: Container[Metric] = _EVERY_METRIC
+) -> _Each:
+    """The same of every classifier."""
+    leading, ranked = records[0], _best_founded_first(records)
+    return {n: _best_of(leading, ranked, n, every_class, wanted) for n in leading.classifiers}
+
+
+def _best_of(
+    leading: Estimate, ranked: Records, name: str, every_class: bool, wanted: Container[Metric]
+) -> list[Figure]:
+    for record in ranked:
+        if best := estimated(record, name, None, every_class, wanted):
+            break
+    return best if best and best[0].basis == "labels" else audited(leading, name) or best
 
 
 def judged_by(record: Estimate) -> Metric | None:
@@ -184,9 +211,8 @@ def of_metric(figures: Sequence[Figure], metric: Metric | None) -> Figure | None
 
 def of_classifiers(records: Records, metric: Metric | None = None) -> dict[str, Figure]:
     """Each one's figure of that metric, or else its error. One that has none is left out."""
-    names = records[0].classifiers
-    each = ((name, of_metric(of_classifier(records, name), metric)) for name in names)
-    return {name: figure for name, figure in each if figure}
+    each = of_each(records, wanted=[metric] if metric else []).items()
+    return {name: figure for name, figures in each if (figure := of_metric(figures, metric))}
 
 
 def charted(record: Estimate) -> Metric | None:
@@ -208,10 +234,10 @@ def of_domain(records: Records) -> list[Figure]:
 
 
 def of_segments(
-    records: Records, every_class: bool = False
+    records: Records, every_class: bool = False, wanted: Container[Metric] = _EVERY_METRIC
 ) -> Iterator[tuple[Segment, list[Figure], _Each]]:
     """Each segment of the best-founded record that has any: its figures, and its classifiers'."""
     record = next((r for r in _best_founded_first(records) if r.segments), records[0])
     for segment in record.segments or ():
-        each = {name: estimated(record, name, segment, every_class) for name in segment.classifiers}
+        each = {n: estimated(record, n, segment, every_class, wanted) for n in segment.classifiers}
         yield segment, estimated(record, None, segment, every_class=True), each

@@ -1,7 +1,8 @@
 """From a window's assessments to its records, for the daemon, for files and for the library."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import Records
+from streamacc._estimating.history import History
 from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._estimating.thresholds import Thresholds
 from streamacc._estimating.unused import unused_notice
@@ -21,22 +23,31 @@ from streamacc._results import Estimate, Notice, Rejected, Window
 from streamacc._summaries.table import Table
 
 
+class Watching(NamedTuple):
+    """What a stream adds to a window's records, and a file does not."""
+
+    warnings: tuple[Notice, ...]
+    rejected: Rejected | None
+    monitored: Callable[[Estimate], Estimate]
+    judged: Callable[[Records, Sequence[Assessment]], Estimate]  # against the objectives
+    history: Callable[[Records], History]
+
+
 def finish(
     assessments: Sequence[Assessment],
     table: Table,
     settings: DomainSettings,
     report: Report | None,
     period: tuple[float, float] | None = None,
-    warnings: tuple[Notice, ...] = (),
-    monitors: Iterable[Callable[[Estimate], Estimate]] | None = None,
-    rejected: Rejected | None = None,
-    objectives: Callable[[Records, Sequence[Assessment]], Estimate] | None = None,
+    watching: Watching | None = None,
 ) -> DomainView:
-    """`report` is that of the domain's labels. Only a window that is watched has `monitors`."""
+    """`report` is that of the domain's labels."""
     estimates = [assessment.estimate for assessment in assessments]
+    watched = watching is not None
     if period:
-        start, end = (datetime.fromtimestamp(moment, UTC) for moment in period)
-        window = Window(start=start, end=end, examples=table.examples)
+        start, end = datetime.fromtimestamp(period[0], UTC), datetime.fromtimestamp(period[1], UTC)
+        window = Window(start=start, end=end, examples=estimates[0].window.examples)
+        warnings, rejected = (watching.warnings, watching.rejected) if watching else ((), None)
         estimates = [
             replace(
                 e,
@@ -49,20 +60,22 @@ def finish(
         ]
     unlisted = None if assessments[-1].listed else estimates.pop()
     leading, *others = estimates
-    for monitor in monitors or ():
-        leading = monitor(leading)
+    if watching:
+        leading = watching.monitored(leading)
     if report and any(warning.code == UNUSABLE_LABELS for warning in leading.warnings):
         report = Report({}, report.audit, warnings=report.warnings)
     if report:
         leading = with_audit(leading, report)
-    if comparison := Comparison.of(settings, table, watched=monitors is not None):
+    if comparison := Comparison.of(settings, table, watched):
         found = report.differences if report else {}
         if comparison.beside_reviews and not found and (labels := assessments[0].evidence.labels):
             found = beside_reviews(comparison, table, labels)
         leading = Verdicts(comparison, table, found).added_to(leading)
-    records = leading, *others, *filter(None, [unlisted])
-    leading = (objectives or Objectives(settings).judged)(records, assessments)
-    if notice := unused_notice(records, assessments[-1], settings, watched=monitors is not None):
+    rest = [*others, unlisted] if unlisted else others
+    records = leading, *rest
+    leading = (watching or Objectives(settings)).judged(records, assessments)
+    if notice := unused_notice(records, assessments[-1], settings, watched):
         leading = replace(leading, warnings=(*leading.warnings, notice))
     thresholds = Thresholds.of(assessments, table, settings)
-    return DomainView((leading, *others), unlisted=unlisted, thresholds=thresholds)
+    history = watching.history((leading, *rest)) if watching else ()
+    return DomainView((leading, *others), history, unlisted=unlisted, thresholds=thresholds)

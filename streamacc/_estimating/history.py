@@ -1,6 +1,7 @@
 """The headline figures of a domain over time."""
 
 import math
+import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from streamacc._estimating.figures import (
 from streamacc._summaries.cells import Floats
 from streamacc._units import DAY, MINUTE
 from streamacc._wire.entries import Entries
+from streamacc._wire.framing import shared
 from streamacc._wire.monitors import StoredHistory
 from streamacc._wire.state import EntryKind
 
@@ -30,6 +32,9 @@ _MOST_CLASSIFIERS = 64
 _THINNED_EVERY = 6  # points
 _STEPS_OF_AGE = 16  # a point stands for a sixteenth to an eighth of its age
 _LONGEST_STEP = 1024.0  # seconds; steps are powers of two, so that each holds whole shorter ones
+_STEPS = np.exp2(np.arange(-9, math.log2(_LONGEST_STEP) + 1))
+_TIME = struct.Struct("<d")
+_UNKNOWN = nan, nan
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,19 +59,36 @@ class Point:
         )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class History:
-    """The last day's points, in arrays, since a daemon keeps one for each of 10,000 domains.
+class History(msgspec.Struct, frozen=True, gc=False):
+    """The last day's points, packed, since a daemon keeps one for each of 10,000 domains.
 
     Points thin out as they age, so that both the last minute and the whole day can be drawn
     from under 200 of them, whatever the window.
     """
 
+    # These four are as in `StoredHistory`. NaN is unknown.
     classifiers: tuple[str, ...] = ()
-    times: Floats = field(default_factory=lambda: np.empty(0))
-    # Points × classifiers × the error, and then its interval once any has one. NaN is unknown.
-    figures: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0, 1), np.float32))
+    width: int = 1
+    packed_times: bytes = b""
+    packed_figures: bytes = b""
     unthinned: int = 0  # points added since it was last thinned
+
+    @property
+    def times(self) -> Floats:
+        return np.frombuffer(self.packed_times, "<f8")
+
+    @property
+    def figures(self) -> NDArray[np.float32]:
+        """Points × classifiers × the error, and then its interval once any has one."""
+        shape = len(self.packed_times) // _TIME.size, len(self.classifiers), self.width
+        return np.frombuffer(self.packed_figures, "<f4").reshape(shape)
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The times of the first point and of the last, if there is any."""
+        if not (times := self.packed_times):
+            return None
+        return _TIME.unpack_from(times)[0], _TIME.unpack_from(times, -_TIME.size)[0]
 
     def __iter__(self) -> Iterator[Point]:
         for time, rows in zip(self.times.tolist(), self.figures.tolist(), strict=True):
@@ -77,7 +99,7 @@ class History:
 
     def extended(self, point: Point) -> "History":
         now, past = point.time.timestamp(), self._fitted_to(point)
-        last = float(past.times[-1]) if len(past.times) else now
+        _, last = past.span or (now, now)
         if now - last > 2 * _LONGEST_STEP:  # nobody was watching
             past = past._with(last + _LONGEST_STEP, Point(point.time, {}, {}))._thinned(now)
         elif now <= last or past.unthinned >= _THINNED_EVERY:
@@ -85,39 +107,40 @@ class History:
         return past._with(now, point)
 
     def _with(self, time: float, point: Point) -> "History":
-        rows = [
-            (point.errors.get(name, nan), *point.intervals.get(name, (nan, nan)))
-            for name in self.classifiers
-        ]
-        latest = np.array(rows, np.float32).reshape(1, -1, 3)[:, :, : self.figures.shape[2]]
-        times, figures = (
-            np.concatenate([self.times, [time]]),
-            np.concatenate([self.figures, latest]),
-        )
-        return History(self.classifiers, times, figures, self.unthinned + 1)
+        row: list[float] = []
+        for name in self.classifiers:
+            row += (point.errors.get(name, nan), *point.intervals.get(name, _UNKNOWN))[: self.width]
+        times = self.packed_times + _TIME.pack(time)
+        figures = self.packed_figures + np.array(row, "<f4").tobytes()
+        return History(self.classifiers, self.width, times, figures, self.unthinned + 1)
 
     def _thinned(self, now: float) -> "History":
         """Keeps the first point of each step. A clock that was set back drops the points ahead."""
-        times, ages = self.times, now - self.times
-        steps = np.exp2(np.ceil(np.log2(np.clip(ages / _STEPS_OF_AGE, 1e-3, _LONGEST_STEP))))
+        if not self.packed_times:
+            return self
+        times = self.times
+        ages = now - times
+        steps = _STEPS[_STEPS[:-1].searchsorted(ages[1:] / _STEPS_OF_AGE)]
         kept = (ages > 0) & (ages <= DAY)
-        kept[1:] &= times[1:] // steps[1:] != times[:-1] // steps[1:]
-        return History(self.classifiers, times[kept], self.figures[kept])
+        kept[1:] &= np.floor(times[1:] / steps) != np.floor(times[:-1] / steps)
+        figures = self.figures[kept].tobytes()
+        return History(self.classifiers, self.width, times[kept].tobytes(), figures)
 
     def _fitted_to(self, point: Point) -> "History":
         """With room for the point's figures. The highest have first claim on it."""
-        width = 3 if point.intervals else self.figures.shape[2]
-        if point.errors.keys() <= set(self.classifiers) and width == self.figures.shape[2]:
+        width = 3 if point.intervals else self.width
+        if point.errors.keys() <= set(self.classifiers) and width == self.width:
             return self
-        drawn = np.isfinite(self.figures[:, :, 0]).sum(axis=0)
+        past = self.figures
+        drawn = np.isfinite(past[:, :, 0]).sum(axis=0)
         columns = {name: j for j, name in enumerate(self.classifiers) if drawn[j]}
         worst_first = sorted(point.errors, key=lambda name: (name != WHOLE, -point.errors[name]))
         names = tuple(dict.fromkeys([*worst_first, *columns]))[:_MOST_CLASSIFIERS]
-        figures = np.full((len(self.times), len(names), width), np.nan, np.float32)
+        figures = np.full((len(past), len(names), width), np.nan, "<f4")
         for j, name in enumerate(names):
             if name in columns:
-                figures[:, j, : self.figures.shape[2]] = self.figures[:, columns[name]]
-        return History(names, self.times, figures, self.unthinned)
+                figures[:, j, : self.width] = past[:, columns[name]]
+        return History(names, width, self.packed_times, figures.tobytes(), self.unthinned)
 
 
 def _known(values: list[float]) -> bool:
@@ -152,31 +175,26 @@ class HistoryKeeper:
         return self.history
 
     def changes(self) -> dict[str, bytes | None]:
-        times, figures = self.history.times, self.history.figures
-        if not len(times):
+        history = self.history
+        if not (span := history.span):
             was_stored, self._stored_until = self._stored_until > -math.inf, -math.inf
             return {_KEY: None} if was_stored else {}
-        patience = min(_MOST_UNSTORED, _SHARE_UNSTORED * (times[-1] - times[0]))
-        if abs(times[-1] - self._stored_until) <= patience:
+        first, last = span
+        if abs(last - self._stored_until) <= min(_MOST_UNSTORED, _SHARE_UNSTORED * (last - first)):
             return {}
-        self._stored_until = float(times[-1])
-        stored = StoredHistory(
-            self.history.classifiers,
-            figures.shape[2],
-            times.astype("<f8").tobytes(),
-            figures.astype("<f4").tobytes(),
-        )
-        return {_KEY: msgspec.msgpack.encode(stored)}
+        self._stored_until = last
+        packed = history.packed_times, history.packed_figures
+        return {
+            _KEY: msgspec.msgpack.encode(StoredHistory(history.classifiers, history.width, *packed))
+        }
 
     def restore(self, key: str, value: bytes) -> None:
         stored = Entries(_KEY, StoredHistory).decode(key, value)
-        times = np.frombuffer(stored.times, "<f8")
-        shape = len(times), len(stored.classifiers), stored.width
-        figures = np.frombuffer(stored.figures, "<f4").reshape(shape)
-        self.history = History(stored.classifiers, times, figures)
-        self._stored_until = float(times[-1])
+        history = History(shared(stored.classifiers), stored.width, stored.times, stored.figures)
+        _ = history.figures  # raises here, and not at every refresh, if they do not fit the times
+        self._stored_until, self.history = float(history.times[-1]), history
 
     def idle(self, now: float) -> bool:
-        if len(self.history.times) and now - self.history.times[-1] > self._longest_silence:
+        if (span := self.history.span) and now - span[1] > self._longest_silence:
             self.history = _NO_HISTORY
-        return not len(self.history.times) and self._stored_until == -math.inf
+        return not self.history.packed_times and self._stored_until == -math.inf

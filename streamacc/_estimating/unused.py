@@ -6,6 +6,7 @@ held against a file, since one config serves both. A name that no classifier has
 
 from collections.abc import Iterator
 from dataclasses import fields
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 
@@ -13,7 +14,7 @@ from streamacc._config.config import LOGIC, Config
 from streamacc._config.domain import KIND_RULES, DomainSettings, unversioned
 from streamacc._config.monitors import DriftSettings
 from streamacc._config.spelling import spelling
-from streamacc._drift.comparison import FEWEST_EXAMPLES
+from streamacc._drift.verdict import FEWEST_EXAMPLES
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.figures import Records
 from streamacc._estimating.objectives.readings import readings
@@ -31,6 +32,11 @@ _DEFAULTS = DomainSettings()
 _DRIFT = " ".join(f"drift.{key.name}" for key in fields(DriftSettings) if key.name != "enabled")
 _BY_CLASS = "drift.min_recall_drop drift.min_precision_drop"
 _OF_OUTPUTS = "drift.min_positive_rate_change drift.min_output_shift"
+# All that `_by_examples` and `_by_figures` may name.
+_SHOWN_BY_WINDOWS = (
+    "threshold thresholds max_binned metric segments objectives "
+    f"drift.pinned {_BY_CLASS} {_OF_OUTPUTS}"
+)
 _NO_TRUTH = "a `reference`, an `audit` or `truth`"
 
 
@@ -40,7 +46,7 @@ def unused_notice(
     has_labels = settings.takes_labels or bool(found.evidence.labels)
     has_truth = has_labels or bool(settings.reference or found.evidence.reference)
     unused = unused_settings(settings, has_labels, watched, has_truth)
-    if found.table.examples >= FEWEST_EXAMPLES:
+    if records[0].window.examples >= FEWEST_EXAMPLES and _any_set(settings, _SHOWN_BY_WINDOWS):
         shown = chain(
             _by_examples(found.table, settings), _by_figures(records, settings, has_truth)
         )
@@ -49,6 +55,7 @@ def unused_notice(
     return Notice("unused_setting", " ".join(said)) if unused else None
 
 
+@lru_cache(maxsize=4096)
 def unused_settings(
     settings: DomainSettings, has_labels: bool, watched: bool, has_truth: bool = False
 ) -> dict[str, str]:
@@ -82,6 +89,11 @@ def _written(settings: DomainSettings, reasons: _Reasons, watched: bool) -> dict
             if (watched or not of_streams) and _is_set(settings, key):
                 found.setdefault(key, why)
     return found
+
+
+@lru_cache(maxsize=4096)
+def _any_set(settings: DomainSettings, keys: str) -> bool:
+    return any(_is_set(settings, key) for key in keys.split(" "))
 
 
 def _is_set(settings: DomainSettings, key: str) -> bool:

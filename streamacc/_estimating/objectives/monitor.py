@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
-from streamacc._drift.comparison import FEWEST_EXAMPLES
-from streamacc._drift.verdict import z_of
+from streamacc._drift.verdict import FEWEST_EXAMPLES, z_of
 from streamacc._estimating.assess import Assessment
 from streamacc._estimating.figures import Records
 from streamacc._estimating.objectives.newest import NewestLabels
@@ -65,7 +64,8 @@ class Objectives(Store):
         leading, now = records[0], records[0].time.timestamp()
         self._looked_at = now
         if not any(self._settings.objectives.values()):
-            self._end(*self._standing)
+            if self._standing:
+                self._end(*self._standing)
             return leading
         every = readings(records, self._settings)
         tests = Counter(reading.figure.segment is None for reading in every)

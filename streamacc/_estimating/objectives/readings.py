@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._config.spelling import spelling
-from streamacc._estimating.figures import Figure, Records, of_classifier, of_domain, of_segments
+from streamacc._estimating.figures import Figure, Records, of_domain, of_each, of_segments
+from streamacc._metrics import METRIC_NAMED, Metric
 from streamacc._results import Bound, Breach, SegmentName
 from streamacc._summaries.cells import Ints
 from streamacc._summaries.segments import SegmentKey
@@ -57,24 +58,25 @@ class Reading(NamedTuple):
 
 def readings(records: Records, settings: DomainSettings) -> list[Reading]:
     """The domain's, and then its segments'."""
+    wanted = {METRIC_NAMED[name] for name, objective in settings.objectives.items() if objective}
     return [
         Reading(figure, bound, limit)
-        for figure in _figures(records)
+        for figure in _figures(records, wanted)
         if (objective := settings.objectives.get(figure.metric.name))
         and covers(settings, figure.metric.name, figure.classifier, figure.class_name)
         for bound, limit in objective.limits.items()
     ]
 
 
-def _figures(records: Records) -> Iterator[Figure]:
+def _figures(records: Records, wanted: set[Metric]) -> Iterator[Figure]:
     positive = records[0].positive
     records = [replace(record, positive=None) for record in records]  # to be given both classes
     yield from of_domain(records)
-    for name in records[0].classifiers:
-        for figure in of_classifier(records, name, every_class=True):
+    for figures in of_each(records, every_class=True, wanted=wanted).values():
+        for figure in figures:
             audited = figure.metric.by_class and figure.basis == "audit"
             yield replace(figure, class_name=positive) if audited else figure
-    for _, whole, classifiers in of_segments(records, every_class=True):
+    for _, whole, classifiers in of_segments(records, every_class=True, wanted=wanted):
         yield from whole
         for figures in classifiers.values():
             yield from figures
