@@ -67,7 +67,7 @@ def _run(argv: Sequence[str]) -> int:
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="streamacc",
-        description="Estimates how often each of your classifiers is wrong, without labels.",
+        description="Estimates how often each classifier is wrong, with few labels or none.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
