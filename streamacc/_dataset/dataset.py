@@ -151,6 +151,6 @@ def _with_derived(config: Config, examples: Examples) -> Config:
     if settings.binary and not settings.derived:
         table = Table.of(examples.classifiers, examples.cells[:_SAMPLE_ROWS])
         lost = table.scorers > settings.max_binned
-        if lost and (name := find_derived(Problem(domain, table), ())):
+        if lost and (name := find_derived([Problem(domain, table)], [()])[0]):
             return config.overridden({"derived": [name]}, domain)
     return config

@@ -280,7 +280,7 @@ def doubts_of_found_classes(table: Table, settings: DomainSettings) -> Iterator[
         yield Notice(RATINGS, message)
         return
     named = [name for name in classes if spelling(name) in _LIKE_ABSTENTIONS]
-    if named and len(classes) > 2 and not stray_classes(hard, classes):
+    if named and len(classes) > 2 and not stray_classes([(hard, classes)])[0]:
         way_out = "is read as a class. If it means no answer, list it under `abstain`."
         message = " ".join(f"{name!r} {way_out}" for name in named)
         log.warning("%s", message)

@@ -155,7 +155,7 @@ class _Panel:
         settings, table = self.settings, self.table
         classes = len(settings.class_names)
         problem = Problem("", table, classes, settings.groups_among(table.classifiers))
-        if screen(problem, Options(min_examples=FEWEST_EXAMPLES // 2)).refusal is not None:
+        if screen([problem], Options(min_examples=FEWEST_EXAMPLES // 2))[0].refusal is not None:
             return None
         return Judge(self.baseline, settings.drift, classes, self.false_alarms)
 

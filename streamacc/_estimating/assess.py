@@ -16,7 +16,7 @@ from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
 from streamacc._labels.comparing.plan import arms_of
 from streamacc._methods.batches import grouped, stackable
-from streamacc._methods.checks import Screening, with_least_noise
+from streamacc._methods.checks import Screening
 from streamacc._methods.contract import (
     Family,
     Method,
@@ -25,6 +25,7 @@ from streamacc._methods.contract import (
     Solution,
 )
 from streamacc._methods.derived import Witnesses
+from streamacc._methods.doubts import with_least_noise
 from streamacc._methods.evidence import FEWEST_LABELS, UNUSABLE_LABELS, Evidence
 from streamacc._methods.implied import Implied, by_agreement
 from streamacc._methods.misreadings import RATINGS, stray_classes
@@ -75,6 +76,9 @@ def assess(
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of whole families, each by its methods in their order."""
     cases = [_Case(window, config) for window in windows]
+    for alike in grouped(cases, lambda case: case.settings.kind):
+        for case, screened in zip(alike, isolated(partial(_screened, config), alike), strict=True):
+            case.screened(screened, config)
     observed = recorder.observe([(case.problem, case.settings) for case in cases], time)
     seen = dict(zip(cases, observed, strict=True))
     wanted = dict.fromkeys(named for case in cases for named in case.methods.items())
@@ -102,6 +106,30 @@ def assess(
     return {case.window.domain: case.assessments(seen[case]) for case in cases}
 
 
+class _Screened(NamedTuple):
+    witnesses: Witnesses | None
+    warnings: tuple[Notice, ...]
+    screening: Screening
+
+
+def _screened(config: Config, cases: Sequence["_Case"]) -> list[_Screened]:
+    """What the counts of domains of one kind say before any method runs."""
+    kind, problems = KINDS[cases[0].settings.kind], [case.problem for case in cases]
+    witnesses: Sequence[Witnesses | None] = [None] * len(cases)
+    if cases[0].settings.class_names:
+        declared = [case.settings.derived_among(case.problem.table.classifiers) for case in cases]
+        witnesses = each = Witnesses.of(
+            problems, declared, [_derived_before(c.window) for c in cases]
+        )
+        problems = [own.problem for own in each]
+    strays = stray_classes([(case.problem.hard, case.unordered_classes) for case in cases])
+    warnings = [
+        own + unknown_classifiers(window.table, config, window.domain, window.elsewhere)
+        for own, window in zip(strays, (case.window for case in cases), strict=True)
+    ]
+    return list(map(_Screened, witnesses, warnings, kind.screen(problems, config.estimation)))
+
+
 def _solved_together(
     method: Method, cases: Mapping[Problem, "_Case"], config: Config
 ) -> list[Family]:
@@ -123,7 +151,10 @@ class _Solved(NamedTuple):
 
 def _concluded(name: str, solved: Sequence[_Solved]) -> list[Assessment]:
     """Completes one method's solutions, and writes them down."""
-    solutions = {case: case.of_every_classifier(name, found) for case, _, found, _ in solved}
+    solutions = {case: found for case, _, found, _ in solved}
+    heard = {case: witnesses for case in solutions if (witnesses := case.witnesses_of(name))}
+    fits = with_least_noise([(own.problem, solutions[case]) for case, own in heard.items()])
+    solutions |= zip(heard, map(Witnesses.judge, heard.values(), fits), strict=True)
     unmeasured = {
         case: Implied(case.problem.table, found, case.segments(name), case.problem.scale)
         for case, found in solutions.items()
@@ -144,7 +175,7 @@ class _Case:
 
     def __init__(self, window: DomainWindow, config: Config) -> None:
         settings, table = config.domain(window.domain), window.table
-        kind, classes = KINDS[settings.kind], settings.class_names
+        classes = settings.class_names
         self.window, self.settings = window, settings
         evidence, doubts = vetted(window.evidence, table, config, window.domain)
         if settings.truth and settings.truth.by_flags:
@@ -160,24 +191,23 @@ class _Case:
         )
         self._warnings = tuple(dict.fromkeys(window.warnings + doubts))
         self._witnesses: Witnesses | None = None
-        try:
-            if classes:
-                declared = settings.derived_among(table.classifiers)
-                self._witnesses = Witnesses(self.problem, declared, _derived_before(window))
-                if all(warning.code != RATINGS for warning in self._warnings):
-                    self._warnings += stray_classes(self.problem.hard, classes)
-            self._warnings += unknown_classifiers(table, config, window.domain, window.elsewhere)
-            screened = self._witnesses.problem if self._witnesses else self.problem
-            self.screening = kind.screen(screened, config.estimation)
-            if not self.screening.refusal and (refusal := misread(table, self._warnings)):
-                self.screening = replace(self.screening, refusal=refusal)
-        except Exception as fault:  # noqa: BLE001 - it is logged, and must stay in its domain
-            self.screening = Screening(refusal_for("screening", fault, self.problem))
-            self._witnesses = None
+        self.screening = Screening(None)
         self.methods: dict[str, Method] = {}
         self.found: dict[str, Assessment] = {}
         self.refusals: dict[str, Refusal] = {}
         self._listed = config.methods(window.domain)
+
+    def screened(self, found: _Screened | Exception, config: Config) -> None:
+        """Takes on the methods, and refuses for those that the screening rules out."""
+        if isinstance(found, Exception):
+            self.screening = Screening(refusal_for("screening", found, self.problem))
+        else:
+            self._witnesses, warnings, self.screening = found
+            self._warnings += warnings
+            if not self.screening.refusal and (
+                refusal := misread(self.problem.table, self._warnings)
+            ):
+                self.screening = replace(self.screening, refusal=refusal)
         for name in dict.fromkeys((*self._listed, *self._needed(config))):
             self._take_on(name)
 
@@ -194,17 +224,18 @@ class _Case:
             agreement = replace(auto.solution, warnings=auto.estimate.warnings)
         return self.problem.given(previous=previous and previous.fit, agreement=agreement)
 
-    def of_every_classifier(self, name: str, solution: Solution) -> Solution:
-        if witnesses := self._witnesses_of(name):
-            return witnesses.judge(with_least_noise(solution, witnesses.problem))
-        return solution
+    @property
+    def unordered_classes(self) -> Sequence[str]:
+        """None of them, if they look like ratings."""
+        rated = any(warning.code == RATINGS for warning in self._warnings)
+        return () if rated else self.settings.class_names
 
     def segments(self, name: str) -> Mapping[SegmentKey, Table]:
         return self.problem.segments if name in (self._listed[0], CALIBRATED) else {}
 
     def warnings(self, name: str) -> tuple[Notice, ...]:
         of_links = self.window.linked_warnings if name == LOGIC else ()
-        witnesses = self._witnesses_of(name)
+        witnesses = self.witnesses_of(name)
         return self._warnings + of_links + (witnesses.warnings if witnesses else ())
 
     def assessment(self, estimate: Estimate, solution: Solution | None) -> Assessment:
@@ -226,7 +257,7 @@ class _Case:
         estimate = recorder.refused(seen, name, self.refusals[name], warnings, self.segments(name))
         return self.assessment(estimate, None)
 
-    def _witnesses_of(self, name: str) -> Witnesses | None:
+    def witnesses_of(self, name: str) -> Witnesses | None:
         """A method that has true labels to go by can use every classifier."""
         return None if self.methods[name].uses_evidence else self._witnesses
 

@@ -21,7 +21,8 @@ class Detail:
 
     @classmethod
     def of(cls, table: Table, classes: Sequence[str], solution: Solution | None) -> "Detail":
-        pairs = pair_counts(table.hard())
+        hard = table.hard()
+        pairs = pair_counts(hard.labels, hard.counts)
         agreement = np.where(pairs.overlap > 0, pairs.rates, np.nan)
         estimated = {}
         if solution and (solution.models_classes or solution.truths is not None):

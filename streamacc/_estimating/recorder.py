@@ -14,8 +14,8 @@ from streamacc._estimating.written import Fields, Format, Written, known, writte
 from streamacc._kinds import KINDS
 from streamacc._methods.age import Ages, label_ages
 from streamacc._methods.batches import Stack, in_stacks, padded
-from streamacc._methods.checks import solution_warnings
-from streamacc._methods.contract import Problem, Refusal, Solution
+from streamacc._methods.contract import Problem, Refusal, Solution, pairs_of
+from streamacc._methods.doubts import solution_warnings
 from streamacc._methods.posterior import dependence, error_correlation, implied_joint_error
 from streamacc._results import (
     SCHEMA,
@@ -28,7 +28,7 @@ from streamacc._results import (
     Solver,
     Window,
 )
-from streamacc._summaries.agreement import PairCounts, pair_kappas
+from streamacc._summaries.agreement import pair_kappas
 from streamacc._summaries.cells import Floats, Ints, places
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
@@ -67,10 +67,7 @@ def _observed(
     first, alike = windows[0]
     has_pairs = KINDS[alike.kind].right_or_wrong
     labels, counts = Stack.of([problem.hard for problem, _ in windows])
-    pairs = PairCounts(
-        np.array([problem.pairs.overlap for problem, _ in windows]),
-        np.array([problem.pairs.agreed for problem, _ in windows]),
-    )
+    pairs = pairs_of([problem for problem, _ in windows])
     examples, answered = counts.sum(axis=1), pairs.overlap.diagonal(0, 1, 2)
     positives = (counts[:, None] @ (labels == 1))[:, 0]
     rates = known(positives / np.where((answered > 0) & alike.binary, answered, np.nan))
@@ -134,18 +131,30 @@ def solved(method: str, findings: Sequence[Finding]) -> list[Estimate]:
                 slices.append((own.measured, seen.form))
     figures = iter(written(slices))
     pairs = in_stacks(findings, lambda each: each.seen.problem.table, _pairs_kind, _joint_errors)
+    # These measure against guessing, and only a class can be guessed.
+    doubts = iter(
+        solution_warnings(
+            [(f.seen.problem, f.solution.fit) for f in findings if f.seen.form.classes]
+        )
+    )
     return [
-        _estimate(method, finding, figures, of_pairs)
+        _estimate(
+            method, finding, figures, of_pairs, next(doubts) if finding.seen.form.classes else ()
+        )
         for finding, of_pairs in zip(findings, pairs, strict=True)
     ]
 
 
 def _estimate(
-    method: str, finding: Finding, figures: Iterator[Written], of_pairs: Fields
+    method: str,
+    finding: Finding,
+    figures: Iterator[Written],
+    of_pairs: Fields,
+    doubts: tuple[Notice, ...],
 ) -> Estimate:
     """Takes the `figures` of the domain, and then those of each segment that has a solution."""
     seen, solution, warnings, tables, seconds = finding
-    problem, classes = seen.problem, seen.form.classes
+    problem = seen.problem
     ages = label_ages(problem) if "labels" in solution.basis else {}
     whole, each = _completed(next(figures), problem, solution, ages.get(None, _NO_AGES))
     segments = []
@@ -155,10 +164,6 @@ def _estimate(
             segments.append(_segment(key, table, own, *fields))
         else:
             segments.append(_unsolved_segment(key, table))
-    if classes:  # these measure against guessing, and only a class can be guessed
-        fitted = places(problem.table.classifiers, solution.fit.classifiers)
-        overlap = problem.pairs.overlap[fitted[:, None], fitted]
-        warnings += tuple(solution_warnings(solution.fit, len(classes), overlap))
     return Estimate(
         **seen.heading,
         **whole,
@@ -166,7 +171,7 @@ def _estimate(
         method=method,
         status="ok",
         basis=solution.basis,
-        warnings=_merged(solution.warnings, warnings),
+        warnings=_merged(solution.warnings, warnings + doubts),
         examples_used=int(solution.examples_used),
         classifiers=_classifiers(seen, each),
         segments=tuple(segments) or None,

@@ -83,7 +83,7 @@ class Kind:
     patterns: Callable[[Sequence[str], Cells], Cells]  # the rows of a table, for decoded cells
     written: Callable[[DomainSettings, Sequence[str], Cells], Readable]  # one example, for people
     method: Callable[[str], Method | None]
-    screen: Callable[[Problem, Options], Screening]
+    screen: Callable[[Sequence[Problem], Options], list[Screening]]
     watch: type[Watch] = Watch
     most_classifiers: float = math.inf
     verbatim: bool = False  # whether a cell stays as written, with a spreadsheet's `%` and comma

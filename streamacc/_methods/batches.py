@@ -41,16 +41,22 @@ def by_shape(
 
 
 def stackable(
-    items: Iterable[_Item], table: Callable[[_Item], Table], kind: Callable[[_Item], Hashable]
+    items: Iterable[_Item],
+    table: Callable[[_Item], Table],
+    kind: Callable[[_Item], Hashable],
+    room: Callable[[_Item], int] = lambda _: 0,
 ) -> Iterator[list[_Item]]:
-    """Items of one kind whose tables are so alike that padding them at most doubles any."""
+    """Items of one kind whose tables are so alike that padding them at most doubles any.
+
+    `room` is the size of the largest array that the work needs for one, if that is not its table.
+    """
 
     def shape(item: _Item) -> Hashable:
         patterns, classifiers = table(item).cells.shape
         return kind(item), classifiers, (max(0, patterns - 1) // _FEW_PATTERNS).bit_length()
 
     for alike in grouped(items, shape):
-        size = max(1, _MOST_CELLS // max(1, table(alike[0]).cells.size))
+        size = max(1, _MOST_CELLS // max(1, table(alike[0]).cells.size, room(alike[0])))
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
@@ -59,9 +65,15 @@ def in_stacks(
     table: Callable[[_Item], Table],
     kind: Callable[[_Item], Hashable],
     work: Callable[[list[_Item]], Iterable[_Result]],
+    room: Callable[[_Item], int] = lambda _: 0,
 ) -> list[_Result]:
     """As `by_shape`, for items that are `stackable`."""
-    stacks = stackable(range(len(items)), lambda at: table(items[at]), lambda at: kind(items[at]))
+    stacks = stackable(
+        range(len(items)),
+        lambda at: table(items[at]),
+        lambda at: kind(items[at]),
+        lambda at: room(items[at]),
+    )
     return _in_order(items, stacks, work)
 
 

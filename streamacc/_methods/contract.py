@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from streamacc._methods.batches import Stack
 from streamacc._methods.confusion import Measured
 from streamacc._methods.evidence import Evidence, TrueLabels
 from streamacc._metrics import Scale
@@ -115,7 +118,17 @@ class Problem:
 
     @cached_property
     def pairs(self) -> PairCounts:
-        return pair_counts(self.hard)
+        return pair_counts(self.hard.labels, self.hard.counts)
+
+
+def pairs_of(problems: Sequence[Problem]) -> PairCounts:
+    """Of problems that can be stacked, with a leading axis. Each then has its own cached."""
+    if lacking := [problem for problem in problems if "pairs" not in vars(problem)]:
+        found = pair_counts(*Stack.of([problem.hard for problem in lacking]))
+        for problem, overlap, agreed in zip(lacking, found.overlap, found.agreed, strict=True):
+            vars(problem)["pairs"] = PairCounts(overlap, agreed)
+    each = [problem.pairs for problem in problems]
+    return PairCounts(np.array([p.overlap for p in each]), np.array([p.agreed for p in each]))
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,15 @@ join may write different ids for the same examples.
 
 from collections.abc import Sequence
 from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 
+from streamacc._methods.batches import Stack, in_stacks
 from streamacc._methods.posterior import votes
 from streamacc._results import Notice
 from streamacc._summaries.agreement import class_counts
-from streamacc._summaries.cells import Floats, Ints, labels_of
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._summaries.table import Table
 
 RATINGS = "ratings_as_classes"
@@ -30,32 +32,51 @@ _SELDOM = 0.25
 _FEWEST_OUTPUTS = 20
 
 
-def stray_classes(hard: Table, class_names: Sequence[str]) -> tuple[Notice, ...]:
-    """Classifiers agree on a real class far more than by chance, and on a stray one they do not."""
-    if len(class_names) < 3:
-        return ()
-    given = class_counts(hard, len(class_names))
-    given *= (given > 0).sum(axis=1, keepdims=True) > 1  # rules of one class need not meet
-    met = _meetings(hard.labels[:, given.any(axis=1)], hard.counts, len(class_names))
-    asked = met.sum(axis=1) + 1e-9
-    shares = asked / asked.sum()
-    kappa = (met / asked[:, None] - shares) / (1 - shares + 1e-9)
-    own = kappa.diagonal()
-    noise = _BY_CHANCE * np.sqrt(2 * np.maximum(met.diagonal(), asked * shares) + 4) / asked
-    others = np.maximum((shares @ own - shares * own) / (1 - shares + 1e-9), 0)
+def stray_classes(windows: Sequence[tuple[Table, Sequence[str]]]) -> list[tuple[Notice, ...]]:
+    """Of tables without bins, each with the names of its classes.
+
+    Classifiers agree on a real class far more than by chance, and on a stray one they do not.
+    """
+
+    def by_class(window: tuple[Table, Sequence[str]]) -> int:
+        return len(window[1]) * (len(window[0]) + len(window[1]))
+
+    return in_stacks(windows, itemgetter(0), lambda window: len(window[1]), _strays, by_class)
+
+
+def _strays(windows: Sequence[tuple[Table, Sequence[str]]]) -> list[tuple[Notice, ...]]:
+    notices: list[tuple[Notice, ...]] = [()] * len(windows)
+    if (classes := len(windows[0][1])) < 3:
+        return notices
+    labels, counts = Stack.of([table for table, _ in windows])
+    given = class_counts(labels, counts.astype(np.int64), classes)
+    given *= (given > 0).sum(axis=2, keepdims=True) > 1  # rules of one class need not meet
+    met = _meetings(np.where(given.any(axis=2, keepdims=True).mT, labels, -1), counts, classes)
+    asked = met.sum(axis=2) + 1e-9
+    shares = asked / asked.sum(axis=1, keepdims=True)
+    kappa = (met / asked[:, :, None] - shares[:, None]) / (1 - shares[:, None] + 1e-9)
+    own = kappa.diagonal(0, 1, 2)
+    noise = _BY_CHANCE * np.sqrt(2 * np.maximum(met.diagonal(0, 1, 2), asked * shares) + 4) / asked
+    others = np.maximum((np.vecdot(shares, own)[:, None] - shares * own) / (1 - shares + 1e-9), 0)
     by_chance = (own - noise < _CHANCE * others) & (own + noise < _WEAK * others)
-    apart = (given.T > 0).astype(np.float64) @ (given > 0) == 0
-    twins = np.where(apart & (kappa - noise[:, None] > _TWIN), kappa, 0)
-    totals = given.sum(axis=0)
-    telling = totals >= max(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum())
-    strays = telling & (twins.any(axis=1) | by_chance & (others > _TRACKED))
+    apart = (given.mT > 0).astype(np.float64) @ (given > 0) == 0
+    twins = np.where(apart & (kappa - noise[:, :, None] > _TWIN), kappa, 0)
+    totals = given.sum(axis=1)
+    telling = totals >= np.maximum(_LEAST_OUTPUTS, _LEAST_SHARE * totals.sum(axis=1, keepdims=True))
+    strays = telling & (twins.any(axis=2) | by_chance & (others > _TRACKED))
+    for at in np.flatnonzero(strays.any(axis=1)).tolist():
+        notices[at] = (_notice(*windows[at], given[at], strays[at], twins[at]),)
+    return notices
+
+
+def _notice(hard: Table, names: Sequence[str], given: Ints, strays: Bools, twins: Floats) -> Notice:
     named: dict[int, str] = {}
-    for stray in sorted(np.flatnonzero(strays).tolist(), key=totals.__getitem__):
+    for stray in sorted(np.flatnonzero(strays).tolist(), key=given.sum(axis=0).__getitem__):
         twin = int(twins[stray].argmax()) if twins[stray].any() else None
         if twin not in named and len(named) < _MOST_NAMED:
-            named[stray] = _stray(class_names[stray], None if twin is None else class_names[twin])
+            named[stray] = _stray(names[stray], None if twin is None else names[twin])
     givers = tuple(compress(hard.classifiers, given[:, list(named)].sum(axis=1).tolist()))
-    return (Notice("stray_class", " ".join(named.values()), givers),) if named else ()
+    return Notice("stray_class", " ".join(named.values()), givers)
 
 
 def _stray(output: str, twin: str | None) -> str:
@@ -86,10 +107,12 @@ def are_ratings(hard: Table, classes: int) -> bool:
     return bool(nearer < min(_NEARER, 1 - 1.5 / np.sqrt(disputes)))
 
 
-def _meetings(labels: Ints, counts: Ints, classes: int) -> Floats:
+def _meetings(labels: Ints, counts: Ints | Floats, classes: int) -> Floats:
     """How often one classifier gave the row's class while another gave the column's."""
     cast = votes(labels, classes)
-    return (cast.T * counts) @ cast - np.diag(counts @ cast)
+    weighted = cast * counts[..., None]
+    met: Floats = weighted.mT @ cast - weighted.sum(axis=-2, keepdims=True) * np.eye(classes)
+    return met
 
 
 def seldom_meeting(table: Table) -> Notice | None:

@@ -15,8 +15,8 @@ _FLOOR = 1e-4  # no classifier and no class is taken to be certain
 
 def votes(labels: Ints, classes: int, weights: Floats | None = None) -> Floats:
     """How many classifiers gave each class, or how much weight: rows × classes."""
-    each = np.ones(labels.shape[1]) if weights is None else weights
-    return np.stack([(labels == label) @ each for label in range(classes)], axis=1)
+    each = np.ones(labels.shape[-1]) if weights is None else weights
+    return np.stack([(labels == label) @ each for label in range(classes)], axis=-1)
 
 
 def vote_shares(labels: Ints, classes: int) -> Floats:

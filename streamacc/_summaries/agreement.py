@@ -24,12 +24,12 @@ class PairCounts:
         return np.divide(self.agreed, self.overlap, out=undefined, where=self.overlap > 0)
 
 
-def pair_counts(table: Table) -> PairCounts:
-    labels = table.labels
-    weights = table.counts[:, None].astype(np.float64)
+def pair_counts(labels: Ints, counts: Ints | Floats) -> PairCounts:
+    """It also takes stacks of tables."""
+    weights = counts[..., None].astype(np.float64)
 
     def together(chosen: Floats) -> Floats:
-        return (chosen * weights).T @ chosen
+        return (chosen * weights).mT @ chosen
 
     overlap = together((labels >= 0).astype(np.float64))
     agreed = np.zeros_like(overlap)
@@ -58,10 +58,9 @@ def pair_kappas(
     return kappas.clip(-1, 1)
 
 
-def class_counts(table: Table, classes: int) -> Ints:
-    """How often each classifier gave each class: classifiers × classes."""
-    labels = table.labels
-    return np.stack([table.counts @ (labels == label) for label in range(classes)], axis=1)
+def class_counts(labels: Ints, counts: Ints, classes: int) -> Ints:
+    """How often each classifier gave each class: tables × classifiers × classes."""
+    return np.stack([(counts[:, None] @ (labels == k))[:, 0] for k in range(classes)], axis=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ class Gaps:
     def of(cls, table: Table) -> "Gaps":
         if table.moments is not None:
             return cls.of_values(table.moments)
-        pairs = pair_counts(table)
+        pairs = pair_counts(table.labels, table.counts)
         overlap = np.maximum(pairs.overlap, 1)
         rms = np.sqrt((pairs.overlap - pairs.agreed) / overlap)
         return cls(table.classifiers, pairs.overlap, rms, np.sqrt(pairs.agreed + 1) / (2 * overlap))

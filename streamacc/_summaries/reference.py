@@ -58,7 +58,7 @@ class Reference:
 
     @cached_property
     def pairs(self) -> PairCounts:
-        return pair_counts(self.table)
+        return pair_counts(self.table.labels, self.table.counts)
 
     def score_counts(self) -> dict[str, NDArray[Any]]:
         """Each scoring classifier's outputs, as steps × true classes."""

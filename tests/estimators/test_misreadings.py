@@ -12,6 +12,10 @@ from tests.support.assessing import EVERY_METHOD, assessed, warned
 from tests.support.simulate import names, simulate, with_classifier
 
 
+def derived_in(sample):
+    return find_derived([sample.problem], [()])[0]
+
+
 def vote_of(sample, members=slice(None), weights=None):
     return votes(labels_of(sample.cells)[:, members], sample.classes, weights).argmax(axis=1)
 
@@ -51,12 +55,12 @@ RULES = {
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_other_rules_over_the_labels_are_found(rule, shared):
     members = simulate([0.15, 0.2, 0.25, 0.2, 0.3], 3000, shared=shared)
-    assert find_derived(with_classifier(members, "x", rule(members)).problem, ()) == "x"
+    assert derived_in(with_classifier(members, "x", rule(members))) == "x"
 
 
 def test_a_vote_among_many_classes_is_found():
     members = simulate([0.2, 0.3, 0.25], 500, classes=5)
-    assert find_derived(with_classifier(members, "x", vote_of(members)).problem, ()) == "x"
+    assert derived_in(with_classifier(members, "x", vote_of(members))) == "x"
 
 
 @pytest.mark.parametrize("shared", [0, 0.8])
@@ -67,8 +71,8 @@ def test_a_mean_of_scores_is_found_however_alike_they_are(shared):
     scores = expit(2 * (2 * truth - 1 + noise + np.sqrt(1 - shared) * rng.normal(size=(2000, 3))))
     members = Labelled("it", names(3), score_cells(scores, 0.5), truth[:, 0])
     cells = score_cells(np.column_stack([scores, scores.mean(axis=1)]), 0.5)
-    assert find_derived(members.problem, ()) is None
-    assert find_derived(Labelled("it", names(4), cells, truth[:, 0]).problem, ()) == "c03"
+    assert derived_in(members) is None
+    assert derived_in(Labelled("it", names(4), cells, truth[:, 0])) == "c03"
 
 
 def test_two_classifiers_and_what_is_computed_from_them_are_no_three_sources():
@@ -82,12 +86,12 @@ def test_two_classifiers_and_what_is_computed_from_them_are_no_three_sources():
 def test_a_flawless_classifier_is_not_taken_for_a_derived_one():
     for seed in range(60):
         sample = simulate([0, 0.1, 0.2, 0.3][: 3 + seed % 2], 100 + 20 * seed, seed=seed)
-        assert find_derived(sample.problem, ()) is None
+        assert derived_in(sample) is None
 
 
 def test_no_real_classifier_is_taken_for_a_derived_one(data):
     for name in baselines():
-        assert not any(find_derived(domain.problem, ()) for domain in load(name)), name
+        assert not any(derived_in(domain) for domain in load(name)), name
 
 
 @pytest.mark.parametrize("method", ["auto", "majority", "ar-2", "ee"])

@@ -8,18 +8,18 @@ from streamacc._methods.checks import screen
 from streamacc._methods.contract import Options, Problem
 from streamacc._summaries.cells import labels_of
 from streamacc._summaries.table import Table
-from tests.support.assessing import assessed, warned
+from tests.support.assessing import assessed, assessed_family, warned
 from tests.support.simulate import simulate, table_of, with_classifier, with_copy
 
 
 def screened(table, classes=2, **options):
-    return screen(Problem("it", table, classes), Options(**options))
+    return screen([Problem("it", table, classes)], Options(**options))[0]
 
 
 def test_no_real_set_is_refused(data):
     for name in baselines():
         for domain in load(name):
-            assert screen(domain.problem, Options()).refusal is None, domain.name
+            assert screen([domain.problem], Options())[0].refusal is None, domain.name
 
 
 @pytest.mark.parametrize("name", ["nell", "brain"])
@@ -125,3 +125,36 @@ def test_chance_depends_on_the_number_of_classes():
     assert warned(assessed(table, "majority", classes=4).estimate, "worse_than_chance") == [
         ("c04",)
     ]
+
+
+def test_each_of_a_mixed_batch_is_screened_as_it_is_alone():
+    sample, pair = simulate([0.1, 0.2, 0.25], 2000), simulate([0.2, 0.3], 2000)
+    labels = labels_of(sample.cells)
+    samples = {
+        "healthy": simulate([0.1, 0.2, 0.25, 0.3], 2000),
+        "flawless": simulate([0, 0.2, 0.25, 0.3], 300),
+        "small": simulate([0.1, 0.2, 0.25, 0.3], 99),
+        "swapped": simulate([0.1, 0.2, 0.25, 0.9], 2000),
+        "constant": with_classifier(sample, "x", 1),
+        "vote": with_classifier(sample, "x", labels.sum(axis=1) >= 2),
+        "copy": with_copy(sample, "c02", "x"),
+        "near copy": with_copy(with_copy(pair, "c01", "x", 0.005), "c01", "y", 0.005),
+        "two sources": with_copy(with_copy(pair, "c00", "x"), "c01", "y"),
+    }
+    tables, said = {name: sample.table for name, sample in samples.items()}, {}
+    for name, found in assessed_family(tables, "ar").items():
+        together, alone = found.estimate, assessed(tables[name], "ar")
+        assert (together.reason, together.warnings) == (
+            alone.estimate.reason,
+            alone.estimate.warnings,
+        )
+        if found.solution:
+            assert found.solution.stderr == pytest.approx(alone.solution.stderr)
+        said[name] = {together.status, *(warning.code for warning in together.warnings)}
+    assert said["healthy"] == said["flawless"] == {"ok"}
+    assert said["small"] == {"insufficient_data"}
+    assert said["swapped"] == {"ok", "worse_than_chance"}
+    assert said["constant"] >= {"ok", "constant_classifier"}
+    assert said["vote"] == {"ok", "derived_classifier"}
+    assert said["copy"] & said["near copy"] >= {"ok", "dependent_classifiers"}
+    assert said["two sources"] == {"unidentifiable", "dependent_classifiers"}

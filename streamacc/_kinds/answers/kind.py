@@ -17,6 +17,7 @@ from streamacc._methods.checks import Screening, screen_gaps
 from streamacc._methods.contract import Method, Options, Problem
 from streamacc._methods.likeness import naming
 from streamacc._records.batch import TRUTH
+from streamacc._results import Notice
 from streamacc._summaries.cells import (
     ALSO_RIGHT_BIN,
     NO_OUTPUT,
@@ -138,13 +139,16 @@ class Answers(Kind):
         (blocks,) = labels_of(partitions(classifiers, cells[None]))
         return [f"answer {block + 1}" if block >= 0 else None for block in blocks]
 
-    def screen(self, problem: Problem, options: Options) -> Screening:
-        """Warns of answers that cannot be expected to equal the others, even if right."""
-        table, names, pairs = problem.table, problem.table.classifiers, problem.pairs
-        long = table.counts @ (bins_of(table.cells) == PROSE_BIN)
-        prose = long > _TOLERABLE_PROSE * table.answered
-        met = (pairs.overlap > 0) & ~np.eye(len(names), dtype=bool)
-        alone = met.any(axis=1) & ~(met & (pairs.rates >= _SELDOM)).any(axis=1) & ~prose
-        warnings = naming("long_answers", _PROSE, names, prose)
-        warnings += naming("unmatched_answers", _UNMATCHED, names, alone)
-        return screen_gaps(problem, options, warnings)
+    def screen(self, problems: Sequence[Problem], options: Options) -> list[Screening]:
+        return screen_gaps(problems, options, _unmatchable)
+
+
+def _unmatchable(problem: Problem) -> tuple[Notice, ...]:
+    """Warns of answers that cannot be expected to equal the others, even if right."""
+    table, names, pairs = problem.table, problem.table.classifiers, problem.pairs
+    long = table.counts @ (bins_of(table.cells) == PROSE_BIN)
+    prose = long > _TOLERABLE_PROSE * table.answered
+    met = (pairs.overlap > 0) & ~np.eye(len(names), dtype=bool)
+    alone = met.any(axis=1) & ~(met & (pairs.rates >= _SELDOM)).any(axis=1) & ~prose
+    warnings = naming("long_answers", _PROSE, names, prose)
+    return warnings + naming("unmatched_answers", _UNMATCHED, names, alone)

@@ -53,9 +53,8 @@ def complete_rows(problem: Problem, options: Options) -> View:
     warnings: tuple[Notice, ...] = ()
     if left_out := tuple(name for name in table.classifiers if name not in kept):
         table = table.select(kept)
-        if refusal := screen(
-            Problem(problem.domain, table, groups=problem.groups), options
-        ).refusal:
+        rest = Problem(problem.domain, table, groups=problem.groups)
+        if refusal := screen([rest], options)[0].refusal:
             reason = f"without the classifiers of low coverage, {refusal.reason}"
             raise Refusal(refusal.status, f"{reason}; {_WAY_OUT}")
         message = f"Left out, since too few examples have an output from them; {_WAY_OUT}."
