@@ -1,4 +1,4 @@
-"""`auto` gives a domain the same outcome in any batch."""
+"""The work that `auto` shares between domains and between windows changes no outcome."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamacc._methods import auto
+from streamacc._methods.auto import groups
 from streamacc._methods.auto.model import Tree
 from streamacc._methods.contract import Options, Refusal, Solution
 from streamacc._summaries.cells import cells_of, has_output, labels_of
@@ -139,3 +140,50 @@ def test_a_group_keeps_its_warm_start_when_its_first_member_leaves():
     assert (warm.warm, cold.warm) == (True, False)
     assert warm.iterations < cold.iterations
     assert warm.error == pytest.approx(cold.error, abs=1e-4)
+
+
+def sliding(samples, steps, size=2000, step=20):
+    """For each window of each sample, a warm solution and a cold one."""
+    warm = [None] * len(samples)
+    for first in range(0, steps * step, step):
+        problems = [sample.rows(slice(first, first + size)).problem for sample in samples]
+        warm = auto.solve(
+            [p.given(previous=last) for p, last in zip(problems, warm, strict=True)], Options()
+        )
+        yield from zip(warm, auto.solve(problems, Options()), strict=True)
+
+
+def test_a_steady_stream_is_seldom_searched_for_groups_and_a_restart_changes_nothing(monkeypatch):
+    searched, clusters = [], groups._clusters
+
+    def counted(correlation, varies):
+        searched.append(len(varies))
+        return clusters(correlation, varies)
+
+    monkeypatch.setattr(groups, "_clusters", counted)
+    solved = list(sliding([simulate(ERRORS[:4], 3000, seed=seed) for seed in range(5)], 40))
+    again = sum(searched) - len(solved)  # every cold solve searches
+    assert 10 < again < len(solved) / 3
+    for warm, cold in solved:
+        assert (np.abs(warm.error - cold.error) < 0.05 * cold.stderr).all()
+
+
+def test_a_group_that_forms_slowly_is_found_as_soon_as_a_restart_finds_it():
+    shared = (np.arange(4000) >= 2000)[:, None] * np.array([1, 1, 0, 0, 0])
+    errors = [0.2, 0.2, 0.1, 0.15, 0.2]
+    samples = [simulate(errors, 4000, seed=seed, shared=shared) for seed in range(12)]
+    found = [
+        [len(solution.state.structure.groups) for solution in pair]
+        for pair in sliding(samples, 100)
+    ]
+    assert (found[0], found[-1]) == ([0, 0], [1, 1])
+    assert all(warm >= cold for warm, cold in found)
+
+
+def test_a_group_that_is_newly_declared_or_withdrawn_counts_at_once():
+    plain = simulate(ERRORS).problem
+    declared = replace(plain, groups=(("c01", "c03"),))
+    apart, grouped = auto.solve([plain, declared], Options())
+    swapped = [plain.given(previous=grouped), declared.given(previous=apart)]
+    for found, expected in zip(auto.solve(swapped, Options()), (apart, grouped), strict=True):
+        assert_same(found, expected)

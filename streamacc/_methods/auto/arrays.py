@@ -5,13 +5,15 @@ come last, since numpy is quickest along a long last axis.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._summaries.cells import ABSENT, Cells, Floats, Ints
 from streamacc._summaries.table import Table
+
+Symbols: TypeAlias = NDArray[np.int32]  # classifiers × patterns; -1 is nothing
 
 TINY = 1e-12  # stands for a count of 0, whose logarithm must stay finite
 
@@ -61,7 +63,7 @@ def total(pairs: Floats, weights: Floats) -> Floats:
     return sums
 
 
-def votes(symbols: Ints, classes: int) -> Floats:
+def votes(symbols: Symbols, classes: int) -> Floats:
     """How many classifiers gave each class: classes × patterns."""
     cast = [(symbols == label).sum(axis=1, dtype=np.float64) for label in range(classes)]
     return np.stack(cast, axis=1)
@@ -70,3 +72,11 @@ def votes(symbols: Ints, classes: int) -> Floats:
 def shares(cast: Floats) -> Floats:
     cast_in_all: Floats = cast.sum(axis=1, keepdims=True)
     return cast / np.maximum(cast_in_all, TINY)
+
+
+def softmax(logs: Floats) -> Floats:
+    """Over the classes. It spares the logarithm of `column_softmax`, a third of the cost."""
+    chances: Floats = logs - logs.max(axis=1, keepdims=True)
+    np.exp(chances, out=chances)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances

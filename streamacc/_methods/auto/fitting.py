@@ -3,14 +3,14 @@
 Each domain takes strides of its own, and leaves the batch when it has settled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._methods.auto.arrays import TINY, shares, votes
-from streamacc._methods.auto.model import Edges, Tree
+from streamacc._methods.auto.model import Beliefs, Edges, Tree
 from streamacc._methods.auto.symbols import Alphabet
 from streamacc._summaries.cells import Bools, Floats, Ints
 
@@ -28,8 +28,8 @@ class Fit(NamedTuple):
     settled: Bools
 
 
-def fit(tree: Tree, counts: Floats, alphabet: Alphabet, starts: Sequence[Floats | None]) -> Fit:
-    """Each domain's most probable model, reached from its flat model or else from the vote."""
+def fit(tree: Tree, counts: Floats, alphabet: Alphabet, starts: Mapping[int, Floats]) -> Fit:
+    """Each domain's most probable model, reached from the vote unless `starts` has a flat model."""
     cast = _votes_in(tree, len(alphabet.classes))
     by_vote = _tally_votes(tree, cast, counts)
     prior, examples = _made_up(by_vote, alphabet), counts.sum(axis=2)
@@ -37,10 +37,11 @@ def fit(tree: Tree, counts: Floats, alphabet: Alphabet, starts: Sequence[Floats 
     em = _EM(tree, counts, prior, prior.flat(), most_prevalent, _TOLERANCE * np.sqrt(examples))
 
     here = np.log(by_vote.flat() + em.prior)
-    if warm := [domain for domain, start in enumerate(starts) if start is not None]:
+    if warm := list(starts):
         models = np.ones_like(here)
-        models[warm] = [starts[domain] for domain in warm]
-        here[warm] = em.sweep_from(prior.like(models))[0][warm]
+        models[warm] = list(starts.values())
+        last = prior.like(models)
+        here[warm] = em.expected(last, tree.believe(last))[warm]
     logs, sweeps, settled = _climb(em, here)
     return Fit(em.model(_oriented(prior.like(np.exp(logs)), tree)), prior, sweeps, settled)
 
@@ -59,16 +60,19 @@ class _EM(NamedTuple):
         own = (array[domains] for array in (self.prior, self.most_prevalent, self.tolerance))
         return _EM(self.tree.only(domains), self.counts[domains], self.shape, *own)
 
-    def sweep(self, logs: Floats) -> tuple[Floats, Floats]:
-        return self.sweep_from(self.model(self.shape.like(np.exp(logs))))
+    def sweep(self, logs: Floats) -> Floats:
+        model = self.model(self.shape.like(np.exp(logs)))
+        return self.expected(model, self.tree.believe(model))
 
-    def sweep_from(self, model: Edges) -> tuple[Floats, Floats]:
-        """The log counts that a model expects, and its own log posterior."""
+    def sweep_with_height(self, logs: Floats) -> tuple[Floats, Floats]:
+        """The height is the log posterior of the model that the sweep starts from."""
+        model = self.model(self.shape.like(np.exp(logs)))
         beliefs = self.tree.believe(model)
-        expected = self.tree.expect(model, beliefs, self.counts)
-        height = np.vecdot(self.counts[:, 0], beliefs.log_marginal)
-        height += np.vecdot(self.prior, np.log(model.flat()))
-        return np.log(expected.flat() + self.prior), height
+        height = np.vecdot(self.counts[:, 0], beliefs.log_marginal())
+        return self.expected(model, beliefs), height + np.vecdot(self.prior, np.log(model.flat()))
+
+    def expected(self, model: Edges, beliefs: Beliefs) -> Floats:
+        return np.log(self.tree.expect(model, beliefs, self.counts).flat() + self.prior)
 
     def model(self, tallies: Edges) -> Edges:
         # Uncapped, a class that is hardly ever given would be used to explain the hard examples.
@@ -83,20 +87,20 @@ class _EM(NamedTuple):
 
 def _climb(em: _EM, here: Floats) -> tuple[Floats, Ints, Bools]:
     """Where each domain ends, after how many sweeps, and whether it settled there."""
-    once, _ = em.sweep(here)
+    once = em.sweep(here)
     ends, sweeps, settled = once.copy(), np.ones(len(here), np.int64), em.settled(here, once)
     climbing, reach = np.arange(len(here)), np.full((len(here), 1), 4.0)
     while len(left := (~settled & (sweeps < _MOST_SWEEPS))[climbing].nonzero()[0]):
         if len(left) < len(climbing):
             em, climbing = em.only(left), climbing[left]
             here, once, reach = here[left], once[left], reach[left]
-        twice, height = em.sweep(once)
+        twice, height = em.sweep_with_height(once)
         leap, stride = _extrapolated(here, once, twice, reach)
-        here, _ = em.sweep(leap)
-        once, reached = em.sweep(here)
+        here = em.sweep(leap)
+        once, reached = em.sweep_with_height(here)
         further = np.where(stride == reach, 4 * reach, reach)
         if (fell := reached < height).any():
-            here[fell], once[fell] = twice[fell], em.sweep(twice)[0][fell]
+            here[fell], once[fell] = twice[fell], em.sweep(twice)[fell]
             further[fell] = np.maximum(reach[fell] / 4, 1)
         ends[climbing], settled[climbing], reach = once, em.settled(here, once), further
         sweeps[climbing] += 3 + fell

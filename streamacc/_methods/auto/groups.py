@@ -10,7 +10,7 @@ The same counts also fit the mirror image, in which the cluster is right and all
 together. So a cluster that its witnesses do not outnumber must be tighter, the larger it is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
@@ -30,6 +30,61 @@ _WITNESS = 0.3  # an outsider's correlation with a cluster, over that within it
 _DISPUTES = 10  # with the nearest outsider; with fewer, good classifiers are identical by luck
 _TOO_CLOSE = 20  # times closer to each other than to the only other source
 _IDENTICAL = 1 - 1e-9
+_HINT_SHARED, _HINT_WITHIN = 0.25, 0.85  # well short of anything that makes a group or a refusal
+_STEADY, _GROWN = 0.5, 0.1  # standard errors of a correlation, and the share of a pair's examples
+
+
+class Groups(NamedTuple):
+    """What was found in one domain, and from what."""
+
+    sources: tuple[int, ...]  # for each classifier, the first member of its group, or itself
+    suspects: Bools  # pairs whose errors look shared, but not enough to rule out the mirror image
+    declared: Bools
+    premises: Hashable  # on which the search may stand for a later window; None if it may not
+    correlation: Floats
+    overlap: Floats
+
+    @classmethod
+    def unsought(cls, sources: tuple[int, ...]) -> "Groups":
+        """Known only as those to be `kept` by the next search."""
+        unknown, nobody = np.full((len(sources),) * 2, np.nan), np.zeros((0, 0), np.bool_)
+        return cls(sources, nobody, nobody, None, unknown, unknown)
+
+
+def find_groups(
+    problems: Sequence[Problem], pairs: Correlations, alphabet: Alphabet, lasts: Sequence[Groups]
+) -> list[Groups | Refusal]:
+    """A search that met no hint of a group stands until the counts have moved.
+
+    Any other is made again for every window, since the least change could tip it.
+    """
+    flags = zip(problems, alphabet.pooled.tolist(), strict=True)
+    premises = [(problem.groups, alphabet.classes, pooled) for problem, pooled in flags]
+    same = np.array([last.premises == now for last, now in zip(lasts, premises, strict=True)])
+    found: list[Groups | Refusal] = list(lasts)
+    if len(due := (~(same & _unmoved(pairs, lasts))).nonzero()[0]):
+        before = np.array([lasts[domain].sources for domain in due])
+        search = _Search([problems[at] for at in due], pairs.only(due), alphabet.only(due), before)
+        sources = search.together.argmax(axis=2).tolist()
+        for at, domain in enumerate(due.tolist()):
+            found[domain] = search.refusals.get(at) or Groups(
+                tuple(sources[at]),
+                search.suspects[at].copy(),
+                search.declared[at].copy(),
+                None if search.hinted[at] else premises[domain],
+                pairs.correlation[domain].copy(),
+                pairs.overlap[domain].copy(),
+            )
+    return found
+
+
+def _unmoved(pairs: Correlations, lasts: Sequence[Groups]) -> Bools:
+    correlation = np.array([last.correlation for last in lasts])
+    overlap = np.array([last.overlap for last in lasts])
+    variance = (1 - pairs.correlation**2) / np.maximum(pairs.overlap, 1) + TINY
+    steady = (pairs.correlation - correlation) ** 2 <= _STEADY**2 * variance
+    steady &= np.abs(pairs.overlap - overlap) <= _GROWN * overlap
+    return np.asarray(steady.all(axis=(1, 2)))
 
 
 class _Cluster(NamedTuple):
@@ -46,24 +101,25 @@ class _Cluster(NamedTuple):
         return total(pairs, outer(self.left, self.right))
 
 
-class Grouping:
+class _Search:
     """Which pairs of classifiers are `together` in one source, the `declared` ones included.
 
-    `suspects` are pairs whose errors look shared, but not enough to rule out the mirror image.
     A domain in which too few sources remain gets one of the `refusals`.
     """
 
     def __init__(
-        self, problems: Sequence[Problem], pairs: Correlations, alphabet: Alphabet, before: Bools
+        self, problems: Sequence[Problem], pairs: Correlations, alphabet: Alphabet, before: Ints
     ) -> None:
         self._problems, self._pairs, self._alphabet = problems, pairs, alphabet
-        self._before, self._varies = before, diagonal(pairs.spread) > 0
+        self._before = before[:, :, None] == before[:, None]
+        self._varies = diagonal(pairs.spread) > 0
         # Turned to face the same way, a classifier and its opposite are copies too.
         facing = np.where(pairs.correlation.sum(axis=2) < 0, -1, 1)
         self._correlation = pairs.correlation * outer(facing, facing)
 
         self.declared = np.array([_declared(p.table.classifiers, p.groups) for p in problems])
         self.suspects = np.zeros_like(self.declared)
+        self.hinted = np.zeros(len(problems), np.bool_)
         self.refusals: dict[int, Refusal] = {}
         self._regroup(self.declared)
         for cluster in _clusters(self._correlation, self._varies):
@@ -80,6 +136,7 @@ class Grouping:
         pairs, members, within = self._pairs, cluster.members, cluster.within
         joined = outer(members, members)
         undecided = cluster.live & (joined & ~self.together).any(axis=(1, 2))
+        self.hinted |= undecided & (within > _HINT_WITHIN)
         kept = ~(joined & ~self._before).any(axis=(1, 2))
         inside = np.vecdot(self.together, members[:, None])
         outsiders = self._varies & ~inside
@@ -98,6 +155,7 @@ class Grouping:
         grouped = undecided & disputed & (within > self._needed_untested(members, witnesses))
 
         shared, sure = self._tetrads.excess(cluster, others, kept)
+        self.hinted |= undecided & (shared > _HINT_SHARED)
         if (likely := undecided & ~grouped & (shared >= _SHARED)).any():
             confirmed = np.ones(len(shared))
             if (likely & ~sure).any():

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from streamacc._methods.auto.arrays import TINY, Windows, diagonal, outer, shares, total
+from streamacc._methods.auto.arrays import TINY, Windows, diagonal, outer, shares, softmax, total
 from streamacc._methods.auto.model import Beliefs, Edges, Structure, Tree
 from streamacc._methods.auto.symbols import BINS, Alphabet, labels_among
-from streamacc._methods.posterior import column_softmax
-from streamacc._summaries.cells import Cells, Floats, Ints, has_output, without_bins
+from streamacc._summaries.cells import Bools, Cells, Floats, Ints, has_output, without_bins
 from streamacc._summaries.rows import row_keys
 from streamacc._summaries.table import Table, thinned
 
@@ -71,14 +70,12 @@ def _by_domain(logs: Floats, domains: int) -> Floats:
     return logs.reshape(len(logs), domains, -1).swapaxes(0, 1)
 
 
-def corrected(
-    hard: Windows, groups: list[Ints], beliefs: Beliefs, prevalence: Floats
-) -> tuple[Floats, list[_Splits]]:
+def corrected(hard: Windows, groups: list[Ints], beliefs: Beliefs) -> tuple[Floats, list[_Splits]]:
     """Go on with EM from the tree's fit, with each group's splits set free.
 
     Gives the log-likelihoods that this leads to, and the splits with their corrections.
     """
-    logs, posterior, prior = beliefs.log_likelihood, beliefs.posterior, prevalence[:, :, None]
+    logs, posterior, prior = beliefs.log_likelihood, beliefs.posterior, np.exp(beliefs.log_prior)
     if not groups:
         return logs, []
     splits = [_Splits(group, hard.cells) for group in groups]
@@ -86,13 +83,13 @@ def corrected(
         own.tally(shares(message * prior) * hard.counts) + TINY
         for own, message in zip(splits, beliefs.messages, strict=True)
     ]
-    wanted, log_prior = prior * hard.counts.sum(axis=2, keepdims=True), np.log(prior)
+    wanted = prior * hard.counts.sum(axis=2, keepdims=True)
     for _ in range(_SPLIT_SWEEPS):
         mass = posterior * hard.counts
         mass *= wanted / (mass.sum(axis=2, keepdims=True) + TINY)
         added = (own.learn(mass, expected) for own, expected in zip(splits, by_tree, strict=True))
         logs = sum(added, beliefs.log_likelihood)
-        posterior, _ = column_softmax(logs + log_prior)
+        posterior = softmax(logs + beliefs.log_prior)
     return logs, splits
 
 
@@ -136,7 +133,7 @@ class Likelihoods:
         )
         self.labels = labels_among(alphabet.classes, windows.cells)
         self.answered: Floats = np.vecdot(has_output(windows.cells), windows.counts)
-        self.untempered, _ = column_softmax(logs + self._log_prior)
+        self.untempered = softmax(logs + self._log_prior)
 
     def posterior(self, temperature: Floats) -> Floats:
         """With each domain's log-likelihood divided by its temperature."""
@@ -144,7 +141,7 @@ class Likelihoods:
             return self.untempered
         logs = self._logs[hot] / temperature[hot, None, None] + self._log_prior[hot]
         posterior = self.untempered.copy()
-        posterior[hot] = _balanced(column_softmax(logs)[0], posterior[hot], self._counts[hot])
+        posterior[hot] = _balanced(softmax(logs), posterior[hot], self._counts[hot])
         return posterior
 
     def error(self, posterior: Floats) -> Floats:
@@ -175,6 +172,7 @@ def _with_bins(model: Edges, tree: Tree, counts: Floats) -> Edges:
     domains, classifiers, symbols, classes = model.outputs.shape
     given = tree.tally([counts] * (1 + len(tree.groups)))
     given = given.reshape(domains, classifiers, symbols, BINS, 1) + TINY
+    scorers = given[:, :, :, 1:].max(axis=(2, 3, 4)) > TINY
     split = model.outputs[:, :, :, None] * given / given.sum(axis=3, keepdims=True)
     models = [model._replace(outputs=split.reshape(domains, classifiers, -1, classes))]
     prior = classes * models[0].flat()  # a few made-up examples, to which bins make no difference
@@ -182,23 +180,24 @@ def _with_bins(model: Edges, tree: Tree, counts: Floats) -> Edges:
         beliefs = tree.believe(models[-1])
         expected = tree.expect(models[-1], beliefs, counts)
         models.append(expected.like(expected.flat() + prior).normalised(tree.pooled))
-    correlation = _score_correlation(tree, beliefs.posterior * counts)
+    correlation = _score_correlation(tree, scorers, beliefs.posterior * counts)
     trust = np.interp(correlation, (_TRUSTED, _DISTRUSTED), (1, 0))[:, None]
     first, last = models[1], models[-1]
     return last.like(trust * last.flat() + (1 - trust) * first.flat())
 
 
-def _score_correlation(tree: Tree, masses: Floats) -> Floats:
+def _score_correlation(tree: Tree, scorers: Bools, masses: Floats) -> Floats:
     """The root mean square, over pairs of scorers, of their bins' correlation within a class."""
-    bins = np.maximum(tree.symbols, 0) % BINS
-    scorers = bins.any(axis=2)
-    bins = bins[:, scorers.any(axis=0)].astype(np.float64)
-    scored = (bins > 0).astype(np.float64)
+    bin_of = np.append(np.arange(tree.width) % BINS, 0.0)  # the last is that of symbol -1
+    bins = bin_of.take(tree.symbols[:, scorers.any(axis=0)])
+    scored = np.sign(bins)
     means = bins @ masses.mT / (scored @ masses.mT + TINY)
     together = np.zeros((len(bins), bins.shape[1], bins.shape[1]))
     for label in range(masses.shape[1]):
-        surprise = bins - scored * means[:, :, label, None]
-        together += (surprise * masses[:, None, label]) @ surprise.mT
+        surprise = scored * -means[:, :, label, None]
+        surprise += bins
+        surprise *= np.sqrt(masses[:, None, label])
+        together += surprise @ surprise.mT
     variance, count = diagonal(together) + TINY, scorers.sum(axis=1)
     squares = total(together**2, (1 - np.eye(bins.shape[1])) / outer(variance, variance))
     correlation: Floats = np.sqrt(squares / np.maximum(count * (count - 1), 1))

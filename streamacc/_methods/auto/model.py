@@ -10,10 +10,13 @@ together, each with matrices of its own.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamacc._methods.auto.arrays import Symbols, softmax
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 
@@ -62,20 +65,30 @@ class Edges(NamedTuple):
         )
 
 
-class Beliefs(NamedTuple):
+@dataclass(eq=False)
+class Beliefs:
     """What a model makes of each pattern, mostly as classes × patterns."""
 
     log_likelihood: Floats  # log P(pattern | class)
-    posterior: Floats
-    log_marginal: Floats  # log P(pattern)
+    log_prior: Floats
     opinions: list[Floats]  # for each group, P(its outputs | opinion), scaled
     messages: list[Floats]  # for each group, P(its outputs | class), on the same scale
+
+    @cached_property
+    def posterior(self) -> Floats:
+        return softmax(self.log_likelihood + self.log_prior)
+
+    def log_marginal(self) -> Floats:
+        """log P(pattern), which is log P(pattern, class) − log P(class | pattern)."""
+        joint: Floats = (self.log_likelihood + self.log_prior).max(axis=1)
+        conditional: Floats = np.log(self.posterior.max(axis=1))
+        return joint - conditional
 
 
 class Tree:
     """Symbols, as classifiers × patterns, arranged under the nodes of the model."""
 
-    def __init__(self, symbols: Ints, width: int, groups: list[Ints], pooled: bool) -> None:
+    def __init__(self, symbols: Symbols, width: int, groups: list[Ints], pooled: bool) -> None:
         self.symbols, self.width, self.groups, self.pooled = symbols, width, groups, pooled
         alone = np.ones(symbols.shape[1], np.bool_)
         for group in groups:
@@ -100,8 +113,7 @@ class Tree:
             opinions.append(opinion)
             messages.append(model.opinions[:, group].mT @ opinion)
             log_likelihood += np.log(messages[-1]) + scale[:, None]
-        posterior, log_marginal = column_softmax(log_likelihood + np.log(model.classes)[:, :, None])
-        return Beliefs(log_likelihood, posterior, log_marginal, opinions, messages)
+        return Beliefs(log_likelihood, np.log(model.classes)[:, :, None], opinions, messages)
 
     def expect(self, model: Edges, beliefs: Beliefs, counts: Floats) -> Edges:
         """How many examples are expected on each entry of each edge."""
@@ -127,7 +139,7 @@ class _Indicators:
     A sparse one holds all the domains, as blocks along its diagonal.
     """
 
-    def __init__(self, symbols: Ints, width: int) -> None:
+    def __init__(self, symbols: Symbols, width: int) -> None:
         domains, columns, patterns = symbols.shape
         self._by_symbol, self._by_pattern = (domains, columns, width), (domains, patterns)
         self._matrix: Any
@@ -138,9 +150,11 @@ class _Indicators:
         else:
             from scipy.sparse import csr_array  # slow to import
 
-            blocks = width * np.arange(domains * columns).reshape(domains, 1, columns)
-            ones, places = (symbols.mT >= 0).ravel(), (symbols.mT.clip(0) + blocks).ravel()
-            starts = columns * np.arange(domains * patterns + 1)
+            blocks = width * np.arange(domains * columns, dtype=np.int32).reshape(
+                domains, 1, columns
+            )
+            ones, places = (symbols.mT >= 0).ravel(), (np.maximum(symbols.mT, 0) + blocks).ravel()
+            starts = columns * np.arange(domains * patterns + 1, dtype=np.int32)
             shape = domains * patterns, domains * columns * width
             self._matrix = csr_array((ones.astype(np.float64), places, starts), shape)
             self._transposed = self._matrix.T

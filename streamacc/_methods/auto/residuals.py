@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.auto.arrays import TINY, diagonal, outer, total
+from streamacc._methods.auto.arrays import TINY, Symbols, diagonal, outer, total
+from streamacc._methods.auto.groups import Groups
 from streamacc._methods.likeness import components
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats, Ints
@@ -28,7 +29,7 @@ class Leftover(NamedTuple):
     apart: Bools  # pairs that the model takes to be independent, the same in every domain
 
     @classmethod
-    def of(cls, symbols: Ints, counts: Floats, posterior: Floats, sources: Ints) -> "Leftover":
+    def of(cls, symbols: Symbols, counts: Floats, posterior: Floats, sources: Ints) -> "Leftover":
         present = (symbols >= 0).astype(np.float64)
         overlap = (present * counts) @ present.mT
         answered, masses = np.maximum(diagonal(overlap), 1), posterior * counts
@@ -110,17 +111,14 @@ _POOR_FIT = (
 
 
 def dependence_notices(
-    residuals: Leftover,
-    names: Sequence[Sequence[str]],
-    suspects: Bools,
-    declared: Bools,
-    pooled: bool,
+    residuals: Leftover, names: Sequence[Sequence[str]], groups: Sequence[Groups], pooled: bool
 ) -> list[tuple[Notice, ...]]:
     """Name the groups that were found, and any others whose errors are as alike."""
     # A pooled group speaks with one voice, so it has no residuals to confirm it.
     found = ~residuals.apart & (pooled | (np.abs(residuals.sureness) >= _CONFIRMED))
     left_over = (residuals.correlation >= _DEPENDENT) & (residuals.sureness >= _SURE)
-    linked = (found | left_over | suspects) & ~declared
+    left_over |= np.array([own.suspects for own in groups])
+    linked = (found | left_over) & ~np.array([own.declared for own in groups])
     notices: list[tuple[Notice, ...]] = [()] * len(names)
     for domain in np.flatnonzero(linked.any(axis=(1, 2))).tolist():
         for members in components(linked[domain]):

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamacc._methods.auto.arrays import Windows, padded_length, shares, votes
 from streamacc._methods.auto.fitting import fit
-from streamacc._methods.auto.groups import Grouping
+from streamacc._methods.auto.groups import Groups, find_groups
 from streamacc._methods.auto.likelihoods import Likelihoods, applied, corrected, patterns_at_once
 from streamacc._methods.auto.model import Structure
 from streamacc._methods.auto.residuals import Leftover, dependence_notices, fit_notices
@@ -43,14 +43,15 @@ class _Domain(NamedTuple):
 
     def shape(self) -> Hashable:
         table, hard = self.problem.table, self.problem.hard
-        return self.classes, padded_length(len(self.sample)), hard is table, self.sample is table
+        size = len(table.classifiers), padded_length(len(self.sample)), self.problem.classes
+        return self.classes, size, hard is table, self.sample is table
 
 
 def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
-    return by_shape([_Domain.of(problem) for problem in problems], _Domain.shape, _solve_alike)
+    return by_shape([_Domain.of(problem) for problem in problems], _Domain.shape, _of_one_shape)
 
 
-def _solve_alike(domains: list[_Domain]) -> Iterator[Outcome]:
+def _of_one_shape(domains: list[_Domain]) -> Iterator[Outcome]:
     classes, classifiers = len(domains[0].classes), len(domains[0].sample.classifiers)
     if classes < 2:
         reason = "every output is of one class, so none checks another"
@@ -59,92 +60,92 @@ def _solve_alike(domains: list[_Domain]) -> Iterator[Outcome]:
     parameters = min(classifiers * (classes + 1) * classes, MOST_PARAMETERS)
     at_once = max(_MOST_PAIRS // max(classifiers, parameters) ** 2, 1)
     for first in range(0, len(domains), at_once):
-        yield from _Batch(domains[first : first + at_once]).outcomes()
+        yield from _outcomes(domains[first : first + at_once])
 
 
-class _Batch:
-    """Domains of one shape, with the structure that the counts show in each."""
+def _outcomes(domains: list[_Domain]) -> list[Outcome]:
+    problems, (classes, *_), samples, lasts = zip(*domains, strict=True)
+    windows = Windows.of(samples)
+    alphabet = Alphabet.of(windows, classes, np.array([last.telling for last in lasts]))
+    pairs = Correlations.of(alphabet.verdicts(windows.cells), windows.counts)
+    found = find_groups(problems, pairs, alphabet, [last.groups for last in lasts])
+    sound = {row: groups for row, groups in enumerate(found) if isinstance(groups, Groups)}
+    pooled = alphabet.pooled.tolist()
 
-    def __init__(self, domains: list[_Domain]) -> None:
-        problems, (classes, *_), samples, lasts = zip(*domains, strict=True)
-        self._domains, self._windows = domains, (windows := Windows.of(samples))
-        was_telling = np.array([last.telling for last in lasts])
-        self._alphabet = alphabet = Alphabet.of(windows, classes, was_telling)
-        pairs = Correlations.of(alphabet.verdicts(windows.cells), windows.counts)
-        before = np.array([last.structure.sources for last in lasts])
-        self._grouping = Grouping(problems, pairs, alphabet, before[:, :, None] == before[:, None])
-        found = alphabet.pooled.tolist(), self._grouping.together.argmax(axis=2).tolist()
-        self._structures = [
-            Structure(classes, pooled, tuple(sources))
-            for pooled, sources in zip(*found, strict=True)
-        ]
-        self._warm, self._anchors = anchored(lasts, self._structures, pairs)
+    def of_one_structure(rows: list[int]) -> Iterator[Solution]:
+        chosen, groups = np.array(rows), [sound[row] for row in rows]
+        own = windows.only(chosen), alphabet.only(chosen), pairs.only(chosen)
+        return _solutions([domains[row] for row in rows], groups, *own)
 
-    def outcomes(self) -> list[Outcome]:
-        rows, refusals = range(len(self._domains)), self._grouping.refusals
-        sound = [row for row in rows if row not in refusals]
-        solutions = iter(by_shape(sound, self._structures.__getitem__, self._solutions))
-        return [refusals.get(row) or next(solutions) for row in rows]
+    solved = iter(by_shape([*sound], lambda r: (pooled[r], sound[r].sources), of_one_structure))
+    return [each if isinstance(each, Refusal) else next(solved) for each in found]
 
-    def _solutions(self, chosen: list[int]) -> Iterator[Solution]:
-        """Of domains that have one structure."""
-        rows, structure = np.array(chosen), self._structures[chosen[0]]
-        problems, _, samples, lasts = zip(*(self._domains[row] for row in chosen), strict=True)
-        windows, alphabet = self._windows.only(rows), self._alphabet.only(rows)
-        tree, warm = alphabet.tree(windows.cells, structure), self._warm[rows].tolist()
-        starts = [last.model if suits else None for last, suits in zip(lasts, warm, strict=True)]
-        model, prior, sweeps, settled = fit(tree, windows.counts, alphabet, starts)
 
-        beliefs = tree.believe(model)
-        logs, splits = corrected(windows, tree.groups, beliefs, model.classes)
-        patterns = Likelihoods(windows, logs, model.classes, alphabet)
-        sources = np.array(structure.sources)
-        residuals = Leftover.of(tree.symbols, windows.counts, patterns.untempered, sources)
-        temperature, higher = residuals.temperatures()
+def _solutions(
+    domains: list[_Domain],
+    groups: list[Groups],
+    windows: Windows,
+    alphabet: Alphabet,
+    pairs: Correlations,
+) -> Iterator[Solution]:
+    problems, _, samples, lasts = zip(*domains, strict=True)
+    structure = Structure(alphabet.classes, bool(alphabet.pooled[0]), groups[0].sources)
+    warm, anchors = anchored(lasts, structure, pairs)
+    tree = alphabet.tree(windows.cells, structure)
+    starts = {row: lasts[row].model for row in warm.nonzero()[0].tolist()}
+    model, prior, sweeps, settled = fit(tree, windows.counts, alphabet, starts)
+
+    beliefs = tree.believe(model)
+    logs, splits = corrected(windows, tree.groups, beliefs)
+    patterns = Likelihoods(windows, logs, model.classes, alphabet)
+    sources = np.array(structure.sources)
+    residuals = Leftover.of(tree.symbols, windows.counts, patterns.untempered, sources)
+    temperature, higher = residuals.temperatures()
+    posterior = patterns.posterior(temperature)
+    error = patterns.error(posterior)
+    variance, moved = fit_variance(tree, beliefs, windows.counts, prior), np.zeros(error.shape)
+    if (higher > 1).any():
+        variance += (patterns.error(patterns.posterior(higher)) - error) ** 2
+        moved = error - patterns.error(patterns.untempered)
+
+    tables = [problem.table for problem in problems]
+    if samples[0] is not tables[0]:
+        patterns = applied(tables, model, alphabet, structure, splits)
         posterior = patterns.posterior(temperature)
         error = patterns.error(posterior)
-        variance = fit_variance(tree, beliefs, windows.counts, prior)
-        moved = np.zeros_like(error)
-        if (higher > 1).any():
-            variance += (patterns.error(patterns.posterior(higher)) - error) ** 2
-            moved = error - patterns.error(patterns.untempered)
+    if (thin := alphabet.thin[:, None, None]).any():
+        vote = shares(votes(patterns.labels, len(structure.classes)))
+        posterior = posterior + thin * _VOTE_SHARE * (vote - posterior)
+        error = patterns.error(posterior)
+    error, heard = error.clip(0, 1), patterns.answered > 0
+    stderr = np.sqrt(variance).clip(binomial_stderr(error, patterns.answered), 0.5)
+    posterior = _of_all_classes(posterior, structure.classes, problems[0].classes)
 
-        if samples[0] is not problems[0].table:
-            tables = [problem.table for problem in problems]
-            patterns = applied(tables, model, alphabet, structure, splits)
-            posterior = patterns.posterior(temperature)
-            error = patterns.error(posterior)
-        if structure.pooled:
-            vote = shares(votes(patterns.labels, len(structure.classes)))
-            posterior = posterior + _VOTE_SHARE * alphabet.thin[:, None, None] * (vote - posterior)
-            error = patterns.error(posterior)
-        error, heard = error.clip(0, 1), patterns.answered > 0
-        stderr = np.sqrt(variance).clip(binomial_stderr(error, patterns.answered), 0.5)
-
-        names = [problem.table.classifiers for problem in problems]
-        suspects, declared = self._grouping.suspects[rows], self._grouping.declared[rows]
-        dependent = dependence_notices(residuals, names, suspects, declared, structure.pooled)
-        poor_fit, models = fit_notices(residuals, temperature, moved), model.flat()
-        for at, (row, problem) in enumerate(zip(chosen, problems, strict=True)):
-            # Copies, since a view would keep the whole batch's array alive.
-            state = alphabet.telling[at].copy(), models[at].copy(), self._anchors[row].copy()
-            yield Solution(
-                classifiers=tuple(compress(names[at], (own := heard[at]).tolist())),
-                error=error[at][own],
-                stderr=stderr[at][own],
-                posterior=_of_all_classes(posterior[at], structure, problem),
-                examples_used=problem.table.examples,
-                models_classes=True,
-                warnings=dependent[at] + poor_fit[at],
-                warm=warm[at],
-                iterations=int(sweeps[at]),
-                converged=bool(settled[at]),
-                state=WarmStart(names[at], structure, *state),
-            )
+    names = [table.classifiers for table in tables]
+    dependent = dependence_notices(residuals, names, groups, structure.pooled)
+    poor_fit, models = fit_notices(residuals, temperature, moved), model.flat()
+    for row, table in enumerate(tables):
+        # Copies, since a view would keep the whole batch's array alive.
+        state = alphabet.telling[row].copy(), models[row].copy(), anchors[row].copy()
+        yield Solution(
+            classifiers=tuple(compress(names[row], (own := heard[row]).tolist())),
+            error=error[row][own],
+            stderr=stderr[row][own],
+            posterior=posterior[row, : len(table)].copy(),
+            examples_used=table.examples,
+            models_classes=True,
+            warnings=dependent[row] + poor_fit[row],
+            warm=row in starts,
+            iterations=sweeps.item(row),
+            converged=settled.item(row),
+            state=WarmStart(names[row], structure, groups[row], *state),
+        )
 
 
-def _of_all_classes(known: Floats, structure: Structure, problem: Problem) -> Floats:
-    """A posterior as the table's patterns × the domain's classes."""
-    posterior = np.zeros((len(problem.table), problem.classes))
-    posterior[:, structure.classes] = known[:, : len(posterior)].T
-    return posterior
+def _of_all_classes(posterior: Floats, given: tuple[int, ...], classes: int) -> Floats:
+    """From the model's classes × patterns, to patterns × the domain's classes."""
+    if len(given) == classes:
+        return posterior.mT
+    of_all = np.zeros((len(posterior), posterior.shape[2], classes))
+    of_all[:, :, given] = posterior.mT
+    return of_all

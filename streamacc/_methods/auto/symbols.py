@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.auto.arrays import TINY, Windows, shares, votes
+from streamacc._methods.auto.arrays import TINY, Symbols, Windows, shares, votes
 from streamacc._methods.auto.model import Structure, Tree
 from streamacc._summaries.cells import (
     ABSENT,
@@ -37,8 +37,7 @@ class Correlations(NamedTuple):
     spread: Floats  # the product of the two standard deviations: 0.5 if two classes are even
 
     @classmethod
-    def of(cls, symbols: Ints, counts: Floats) -> "Correlations":
-        """Compare rows of symbols, where -1 is nothing."""
+    def of(cls, symbols: Symbols, counts: Floats) -> "Correlations":
         present = (symbols >= 0).astype(np.float64)
         overlap = (present * counts) @ present.mT
         examples = np.maximum(overlap, 1)
@@ -57,6 +56,9 @@ class Correlations(NamedTuple):
         )
         return cls(overlap, agreement, correlation.clip(-1, 1), spread)  # rounding can overshoot
 
+    def only(self, domains: Ints) -> "Correlations":
+        return Correlations(*(matrices[domains] for matrices in self))
+
     @property
     def examples(self) -> Floats:
         """What each overlap is worth in even classes: a rare output's correlation rests on few."""
@@ -71,9 +73,9 @@ def classes_given(table: Table) -> tuple[int, ...]:
     return tuple(np.bincount(table.cells.ravel() // CELLS_PER_CLASS)[1:].nonzero()[0].tolist())
 
 
-def labels_among(classes: tuple[int, ...], cells: Cells) -> Ints:
+def labels_among(classes: tuple[int, ...], cells: Cells) -> Symbols:
     """The place of each output among these classes, and -1 where there is no output."""
-    ranks = np.full(classes[-1] + 2, -1)
+    ranks = np.full(classes[-1] + 2, -1, np.int32)
     ranks[np.add(classes, 1)] = np.arange(len(classes))
     return ranks.take(cells // CELLS_PER_CLASS)
 
@@ -125,7 +127,8 @@ class Alphabet(NamedTuple):
     @property
     def thin(self) -> Bools:
         """Whether sparse rules share out many classes, and so meet too seldom to fit them all."""
-        thin: Bools = self.pooled & (len(self.classes) > 2) & (self.rules.mean(axis=1) > 0.5)
+        mostly_rules = 2 * self.rules.sum(axis=1) > self.rules.shape[1]
+        thin: Bools = self.pooled & mostly_rules & (len(self.classes) > 2)
         return thin
 
     @property
@@ -133,7 +136,7 @@ class Alphabet(NamedTuple):
         """Those that are alike by when they speak: rules, and any in a pool that fire together."""
         return self.rules | (self.pooled[:, None] & ~self.telling)
 
-    def verdicts(self, cells: Cells) -> Ints:
+    def verdicts(self, cells: Cells) -> Symbols:
         """What classifiers are compared on: their classes, and the silence of the triggered."""
         return self._read(cells, self.triggered)
 
@@ -149,7 +152,7 @@ class Alphabet(NamedTuple):
                 symbols[:, group] = np.where((members >= 0).cumsum(axis=1) > 1, -1, members)
         return Tree(symbols, self.size * (BINS if binned else 1), [] if pooled else groups, pooled)
 
-    def _read(self, cells: Cells, heard_silent: Bools) -> Ints:
+    def _read(self, cells: Cells, heard_silent: Bools) -> Symbols:
         symbols = labels_among(self.classes, cells)
         symbols[(cells == NO_OUTPUT) & heard_silent[:, :, None]] = len(self.classes)
         return symbols
@@ -172,7 +175,7 @@ def _apart(windows: Windows, was_telling: Bools) -> Bools:
     return apart
 
 
-def _shift(windows: Windows, labels: Ints, classes: int, choosers: Bools) -> Floats:
+def _shift(windows: Windows, labels: Symbols, classes: int, choosers: Bools) -> Floats:
     """How far the others' outputs surely differ, between a chooser's answers and its silences."""
     counts, cast = windows.counts, votes(labels, classes)
     spoke, silent = (

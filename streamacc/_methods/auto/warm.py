@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._methods.auto.arrays import diagonal
+from streamacc._methods.auto.groups import Groups
 from streamacc._methods.auto.model import Structure
 from streamacc._methods.auto.symbols import Correlations
 from streamacc._methods.contract import Problem
@@ -25,6 +26,7 @@ class WarmStart(NamedTuple):
 
     classifiers: tuple[str, ...]
     structure: Structure
+    groups: Groups
     telling: Bools
     model: Floats  # flat
     anchor: Floats  # NaN for a pair that has none yet
@@ -55,23 +57,25 @@ class WarmStart(NamedTuple):
         outputs = np.where(stayed[:, None], outputs[old], 1 / (classes + 1))
         model = np.concatenate((prevalence, opinions, outputs), axis=None)
         anchor = np.where(np.outer(stayed, stayed), self.anchor[old][:, old], np.nan)
-        return WarmStart(names, structure, self.telling[old] & stayed, model, anchor)
+        groups = Groups.unsought(structure.sources)
+        return WarmStart(names, structure, groups, self.telling[old] & stayed, model, anchor)
 
 
 @lru_cache(maxsize=16)
 def _cold(classifiers: int) -> WarmStart:
     structure = Structure((), False, tuple(range(classifiers)))
     anchor = np.full((classifiers, classifiers), np.nan)
-    return WarmStart((), structure, np.zeros(classifiers, np.bool_), np.empty(0), anchor)
+    groups, telling = Groups.unsought(structure.sources), np.zeros(classifiers, np.bool_)
+    return WarmStart((), structure, groups, telling, np.empty(0), anchor)
 
 
 def anchored(
-    lasts: Sequence[WarmStart], structures: Sequence[Structure], pairs: Correlations
+    lasts: Sequence[WarmStart], structure: Structure, pairs: Correlations
 ) -> tuple[Bools, Floats]:
     """Whether each last model is a safe start for this window, and the anchors from now on."""
     anchors = np.array([last.anchor for last in lasts])
     allowed = _MOVED + _NOISE / np.sqrt(np.maximum(pairs.overlap, 1))
-    warm = np.array([last.structure == now for last, now in zip(lasts, structures, strict=True)])
+    warm = np.array([last.structure == structure for last in lasts])
     warm &= 2 * np.isfinite(diagonal(anchors)).sum(axis=1) > anchors.shape[1]
     warm &= ~(np.abs(pairs.correlation - anchors) > allowed).any(axis=(1, 2))
     return warm, np.where(warm[:, None, None] & np.isfinite(anchors), anchors, pairs.correlation)
