@@ -9,6 +9,7 @@ import msgspec
 
 from streamacc._metrics import METRICS
 
+KindName: TypeAlias = Literal["classes", "answers", "values"]
 Status: TypeAlias = Literal["ok", "insufficient_data", "unidentifiable", "unsupported", "failed"]
 ByClass: TypeAlias = dict[str, float | None]  # None for a class with no support
 Interval: TypeAlias = tuple[float, float]
@@ -254,7 +255,7 @@ class Estimate(_Measured, frozen=True, kw_only=True):
     time: datetime
     status: Status
     reason: str | None = None
-    kind: Literal["answers", "values"] | None = None  # None: classes
+    kind: KindName | None = None  # None: classes
     metric: str | None = None  # what the domain is judged by, if the config says
     basis: tuple[Basis, ...] | None = None  # None only in a record of an earlier release
     label_age: int | None = None  # in seconds, of the newest labelled examples that it rests on

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
 from operator import attrgetter
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 from streamacc._config.monitors import AuditSettings, DriftSettings, TruthSettings
 from streamacc._config.objectives import Objective, check_objectives
 from streamacc._config.spelling import NO, YES, as_number, spelling
 from streamacc._metrics import METRIC_NAMED, Confusion, Metric, Priced, Ranking, Ratings, Scale
+from streamacc._results import KindName
 from streamacc._summaries.segments import MOST_COUNTED, SegmentKey
 from streamacc._units import HOUR, MINUTE, Real, Seconds, Share
-
-KindName: TypeAlias = Literal["classes", "answers", "values"]
 
 T = TypeVar("T")
 
