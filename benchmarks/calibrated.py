@@ -10,7 +10,6 @@ from statistics import fmean, geometric_mean
 import numpy as np
 
 from benchmarks.shifted import Shifted, nannyml_python
-from streamacc._metrics import error
 
 TUNED_ON = ("electricity", "hotel", "rain_australia")
 HELD_OUT = ("api_sentiment", "census_employment", "spam")
@@ -28,8 +27,8 @@ def scored(shifted: Shifted, solutions: list) -> tuple[float, float]:
     """MAD, and the share of intervals that hold the truth."""
     held = []
     for found, truth in zip(solutions, shifted.errors, strict=True):
-        if found.measured.draws:
-            low, high = found.measured.interval(error, 0.9).T
+        if found.measured.intervals:
+            low, high = found.measured.intervals["error"].T
             held.append((low <= truth + 1e-12) & (truth - 1e-12 <= high))
     return shifted.mad(np.array([found.error for found in solutions])), np.mean(held or np.nan)
 

@@ -42,10 +42,10 @@ def figures(solutions: list) -> np.ndarray:
     found = np.full((3, len(solutions), len(NAMES)), np.nan)
     for window, solution in enumerate(solutions):
         for column, metric in enumerate(map(METRIC_NAMED.get, NAMES)):
-            measured, own = solution.measured.serving(metric), (0, 1) if metric.by_class else 0
-            found[0, window, column] = metric.of(measured.expected)[own]
-            if measured.draws:
-                found[1:, window, column] = measured.interval(metric.of, 0.9)[own]
+            table, own = solution.measured.serving(metric), (0, 1) if metric.by_class else 0
+            found[0, window, column] = metric.of(table)[own]
+            if solution.measured.intervals:
+                found[1:, window, column] = solution.measured.intervals[metric.name][own]
     return found
 
 

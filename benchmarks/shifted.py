@@ -15,10 +15,10 @@ from benchmarks.datasets import NO_DATA, Labelled, data_folder
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
 from streamacc._labels.audit import sheet
-from streamacc._methods import calibrated
 from streamacc._methods.contract import Options, Solution
 from streamacc._methods.evidence import Evidence
 from streamacc._summaries.reference import Reference
+from tests.support.assessing import solved_alone
 
 WINDOWS = 20
 CBPE = Path(__file__).with_name("cbpe.py")
@@ -113,7 +113,8 @@ class Shifted:
             labels = self.whole.labels(known, known, np.concatenate(chances))
         own = self.rows[window]
         evidence = Evidence(self.reference, labels, own[0] - 1, own[-1] + 1, len(own))
-        return calibrated.solve(self.windows[window].problem.given(evidence=evidence), Options())
+        problem = self.windows[window].problem.given(evidence=evidence)
+        return solved_alone("calibrated", problem, Options())
 
     def by_reference(self) -> list[Solution]:
         return [self.solved(window, [], []) for window in range(WINDOWS)]

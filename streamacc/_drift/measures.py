@@ -88,7 +88,7 @@ class Measures(ABC):
         """Of each classifier."""
         if (serving := measured.serving(self._metrics[0])) is None:
             return None
-        return np.column_stack([metric.of(serving.expected) for metric in self._metrics])
+        return np.column_stack([metric.of(serving) for metric in self._metrics])
 
     def gravity(self, before: Floats, after: Floats) -> Floats:
         """How much worse each has got, in units of the least that counts. 0 if it is unknown."""

@@ -188,6 +188,7 @@ class _Case:
             segments=_reported_segments(table, settings),
             evidence=evidence,
             scale=settings.scale,
+            confidence=settings.audit.confidence,
         )
         self._warnings = tuple(dict.fromkeys(window.warnings + doubts))
         self._witnesses: Witnesses | None = None

@@ -87,7 +87,7 @@ def _observed(
             "window": Window(examples=int(examples[at])),
             "positive": classes[1] if settings.binary else None,
         }
-        form = Format(labels.shape[2], classes, problem.scale, settings.audit.confidence)
+        form = Format(labels.shape[2], classes, problem.scale)
         squares = np.flatnonzero(met[at]), agreement[at].ravel(), kappas[at].ravel()
         yield Observed(problem, form, has_pairs, heading, coverage[at], rates[at], *squares)
 

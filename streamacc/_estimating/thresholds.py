@@ -100,9 +100,7 @@ class Thresholds:
     @property
     def _ranking(self) -> Ranking:
         assert self.measured.ranking
-        ranking = self.measured.ranking.expected
-        assert isinstance(ranking, Ranking)
-        return ranking
+        return self.measured.ranking
 
     def _current(self, name: str) -> float:
         own = for_version(self.settings.thresholds, name)

@@ -16,7 +16,7 @@ from streamacc._estimating import figures
 from streamacc._estimating.figures import Figure
 from streamacc._estimating.thresholds import Thresholds
 from streamacc._kinds import kind_named
-from streamacc._methods.confusion import Measured, confusion
+from streamacc._methods.confusion import Measured, confusion, ranking_of_steps
 from streamacc._metrics import METRICS, Confusion, MetricTable, Ranking, Scale
 from streamacc._results import Estimate, Segment
 from streamacc._summaries.cells import Floats, Ints, has_output
@@ -71,9 +71,7 @@ class Truth:
         if not (self._ranking and ranked):
             return None
         truth, outputs, counts = (each[self._judged[0] < 2] for each in self._judged)
-        measured = Measured(
-            self._confusion(truth, outputs, counts), ranking=Measured(self._ranking)
-        )
+        measured = Measured(self._confusion(truth, outputs, counts), ranking=self._ranking)
         table, labels = self.labelled.select(self._names), int(counts.sum())
         some = labels if labels < examples else None
         return Thresholds(domain, self.settings, table, measured, ranked, "truth", some)
@@ -99,9 +97,7 @@ class Truth:
             np.array([counts.get(name, np.zeros(STEPS)) for name in self._names], np.float64)
             for counts in (negative, positive)
         )
-        from streamacc._methods.calibrated.ranking import by_bin  # which loads scipy
-
-        return by_bin(others + found, found) if (others + found).any() else None
+        return ranking_of_steps(others + found, found)
 
     def _confusion(self, truth: Ints, outputs: Ints, counts: Floats | Ints) -> Confusion:
         classes = len(self.settings.class_names)

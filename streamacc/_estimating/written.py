@@ -7,7 +7,7 @@ import numpy as np
 
 from streamacc._methods.batches import by_shape, stacked
 from streamacc._methods.confusion import Measured
-from streamacc._metrics import METRICS, Metric, Scale
+from streamacc._metrics import METRICS, Metric, MetricTable, Scale
 from streamacc._summaries.cells import Floats
 
 Fields = dict[str, Any]
@@ -19,7 +19,6 @@ class Format(NamedTuple):
     classifiers: int
     classes: tuple[str, ...]
     scale: Scale
-    confidence: float
 
 
 class Written(NamedTuple):
@@ -30,8 +29,7 @@ class Written(NamedTuple):
 def written(slices: Sequence[tuple[Measured, Format]]) -> list[Written]:
     def shape(each: tuple[Measured, Format]) -> tuple[object, ...]:
         measured, form = each
-        ranked = measured.ranking and measured.ranking.draws is None
-        return form, type(measured.expected), measured.draws is None, ranked
+        return form, type(measured.expected), not measured.ranking, not measured.intervals
 
     return by_shape(slices, shape, _of_one_shape)
 
@@ -40,15 +38,13 @@ def _of_one_shape(slices: Sequence[tuple[Measured, Format]]) -> list[Written]:
     every, form = [measured for measured, _ in slices], slices[0][1]
     whole: dict[str, list[Any]] = {}
     each: dict[str, list[Any]] = {}
-    for parts in every, [measured.ranking for measured in every if measured.ranking]:
-        if not parts:
-            continue
-        table = stacked([part.expected for part in parts])
+    rankings: list[MetricTable] = [measured.ranking for measured in every if measured.ranking]
+    for table in map(stacked, filter(None, [[measured.expected for measured in every], rankings])):
         for metric in (metric for metric in METRICS if isinstance(table, metric.reads)):
             columns = each if metric.of_classifier else whole
             columns[metric.name] = _values(metric.of(table), metric, form.classes)
-            if parts[0].draws and metric.interval_field:
-                ends = np.array([part.interval(metric.of, form.confidence) for part in parts])
+            if every[0].intervals and metric.interval_field:
+                ends = np.array([measured.intervals[metric.name] for measured in every])
                 columns[metric.interval_field] = _intervals(ends, metric, form.classes)
     of_each, width = _rows(each, len(every) * form.classifiers), form.classifiers
     return [

@@ -6,13 +6,15 @@ the logarithm of time, so a figure's variance grows by as much with each doublin
 """
 
 import math
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._methods.contract import Problem
-from streamacc._methods.evidence import FLAGGED_BY_OTHERS, REVIEWED, UNFLAGGED, TrueLabels
+from streamacc._methods.evidence import FLAGGED_BY_OTHERS, REVIEWED, STRATA, UNFLAGGED, TrueLabels
 from streamacc._methods.posterior import chance_wrong
+from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._summaries.segments import SegmentKey, by_field, owners
 
@@ -36,26 +38,31 @@ def label_ages(problem: Problem) -> dict[SegmentKey | None, Ages]:
         return {}
     seconds = evidence.ages(labels) * evidence.duration
     strata = evidence.strata(labels.classifiers, labels_of(labels.cells))
-    dated = np.zeros(len(labels), bool)
-    for stratum in np.unique(strata):
+    dated = np.ones(len(labels), bool)
+    for stratum in np.unique(strata) if labels.has_silences else ():
         dated[strata == stratum] = have_come(labels[strata == stratum])
-
-    def ages(own: Bools) -> Ages:
-        unflagged, by_others, reviewed = (
-            _age(seconds[own & (strata == each)])
-            for each in (UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED)
-        )
-        return Ages(by_others if unflagged is None else unflagged, reviewed)
-
-    found: dict[SegmentKey | None, Ages] = {None: ages(dated)}
+    seconds, strata = seconds[dated], strata[dated]
+    found: dict[SegmentKey | None, Ages] = {None: _ages(seconds, strata, 1)[0]}
     for tables in by_field(problem.segments).values():
-        owner = owners(tables, labels.segments, len(labels))
-        found |= {key: ages(dated & (owner == at)) for at, key in enumerate(tables)}
+        owner = owners(tables, labels.segments, len(labels))[dated]
+        found |= zip(tables, _ages(seconds, owner * STRATA + strata, len(tables)), strict=True)
     return found
 
 
-def _age(seconds: Floats) -> int | None:
-    return round(float(np.median(seconds[:_NEWEST]))) if len(seconds) else None
+def _ages(seconds: Floats, group: Ints, parts: int) -> list[Ages]:
+    """`seconds` ascend. A label's group is its part and its stratum, and below 0 if it has none."""
+    newest: list[list[float]] = [[] for _ in range(parts * STRATA)]
+    order = group.argsort(kind="stable")
+    group, seconds = group[order], seconds[order]
+    kept = (group >= 0) & (np.arange(len(group)) - group.searchsorted(group) < _NEWEST)
+    for at, age in zip(group[kept].tolist(), seconds[kept].tolist(), strict=True):
+        newest[at].append(age)
+    ages = [round(median(each)) if each else None for each in newest]
+    each = (ages[stratum::STRATA] for stratum in (UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED))
+    return [
+        Ages(by_others if unflagged is None else unflagged, reviewed)
+        for unflagged, by_others, reviewed in zip(*each, strict=True)
+    ]
 
 
 def have_come(labels: TrueLabels) -> Bools:
@@ -72,33 +79,44 @@ def have_come(labels: TrueLabels) -> Bools:
     return reports | ripe
 
 
-def unseen(ages: Floats, among: Bools | slice = slice(None)) -> float:
-    """Doublings of age for which some of the labels are lacking. Ages are in windows, ascending.
+def unseen(ages: Floats, among: Bools | bool = True) -> float:
+    return float(unseen_by_part(ages, np.zeros(len(ages), np.int64) + among - 1, 1)[0])
+
+
+def unseen_by_part(ages: Floats, owner: Ints, parts: int) -> Floats:
+    """Doublings of age for which each part lacks labels. Ages are in windows, ascending.
 
     Each age counts by how far the labels up to it fall short of a steady flow. So a few fresh
     labels beside many old ones shorten it only a little.
     """
-    if not len(own := ages[among]):
-        return 0.0
-    rate = min(len(own) / (1 + ages[-1] - ages[0]), _ENOUGH)
-    own = np.maximum(own - 1 / rate, ages[0])  # a steady flow has its waits too
-    steps = np.exp2(np.arange(_STEP / 2, np.log2(1 + ages[-1]), _STEP)) - 1
+    if not len(ages):
+        return np.zeros(parts)
+    youngest, oldest = float(ages[0]), float(ages[-1])
+    ages, owner = ages[owner >= 0], owner[owner >= 0]
+    labels = np.bincount(owner, minlength=parts)
+    rate = np.minimum(np.maximum(labels, 1) / (1 + oldest - youngest), _ENOUGH)
+    ages = np.maximum(ages - 1 / rate[owner], youngest)  # a steady flow has its waits too
+    steps = np.exp2(np.arange(_STEP / 2, math.log2(1 + oldest), _STEP)) - 1
     steps = np.maximum(steps, np.sqrt(steps))  # within a window, only that share is unseen
-    flow = np.searchsorted(own, steps) / (_LULL * rate * steps)
-    return _STEP * round(float((1 - flow).clip(0).sum()))
+    slots = owner * (len(steps) + 1) + steps.searchsorted(ages, "right")
+    younger = np.bincount(slots, minlength=parts * (len(steps) + 1)).reshape(parts, -1)
+    flow = younger[:, :-1].cumsum(axis=1) / (_LULL * rate[:, None] * steps)
+    lacking: Floats = _STEP * np.rint(np.maximum(1 - flow, 0).sum(axis=1)) * (labels > 0)
+    return lacking
 
 
-def shared_mistakes(outputs: Ints, posterior: Floats, counts: Floats) -> Floats:
-    """How new mistakes that all classifiers share would move each class: 1 × classes × patterns.
+def shared_mistakes(outputs: Ints, chances: Floats, counts: Floats, parts: Ragged) -> Floats:
+    """How new mistakes that all classifiers share would move each class: classes × patterns.
 
     Where other classifiers make a mistake certain, a drift in the logits moves nothing. So as many
-    new ones as the best classifier has of those are spread evenly.
+    new ones as each part's best classifier has of those are spread evenly.
     """
-    answered = counts @ (outputs >= 0)
-    errors = counts @ chance_wrong(outputs, posterior) / np.maximum(answered, 1)
-    doubted = counts @ (1 - posterior.max(axis=1)) / max(counts.sum(), 1)
-    share = max(0, errors[answered >= answered.max() / 2].min() - doubted)
-    others = posterior.T + 1e-12
-    others[posterior.argmax(axis=1), np.arange(len(counts))] = 0
-    slopes: Floats = share * counts * (others / others.sum(axis=0) - posterior.T)
-    return slopes[None]
+    answered = parts.sums(counts * (outputs.T >= 0))
+    errors = parts.sums(counts * chance_wrong(outputs, chances.T).T) / np.maximum(answered, 1)
+    doubted = parts.sums(counts * (1 - chances.max(axis=0))) / np.maximum(parts.sums(counts), 1)
+    least = np.where(answered >= answered.max(axis=0) / 2, errors, np.inf).min(axis=0)
+    others = chances + 1e-12
+    others[chances.argmax(axis=0), np.arange(len(counts))] = 0
+    share = parts.spread(np.maximum(least - doubted, 0))
+    slopes: Floats = share * counts * (others / others.sum(axis=0) - chances)
+    return slopes

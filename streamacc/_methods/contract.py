@@ -14,6 +14,7 @@ from streamacc._metrics import Scale
 from streamacc._results import Basis, Notice, Status
 from streamacc._summaries.agreement import PairCounts, pair_counts
 from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.scores import ByStep
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import Table
 
@@ -99,6 +100,7 @@ class Problem:
     evidence: Evidence = field(default_factory=Evidence)
     agreement: Solution | None = None  # `auto`'s, where no reference knows the classifiers
     scale: Scale = Scale()
+    confidence: float = 0.9  # of the intervals that true labels give
 
     def given(self, **changes: Any) -> "Problem":
         """The same table, with the sums that have been cached for it."""
@@ -109,8 +111,11 @@ class Problem:
     @property
     def labels(self) -> TrueLabels | None:
         """The fresh labels of examples that these classifiers answered, newest first."""
-        labels = self.evidence.labels
-        return (labels.among(self.table.classifiers) or None) if labels else None
+        return self.evidence.labels_among(self.table.classifiers)
+
+    @cached_property
+    def scores(self) -> ByStep:
+        return self.table.score_counts()
 
     @cached_property
     def hard(self) -> Table:

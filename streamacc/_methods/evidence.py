@@ -6,7 +6,8 @@ a file holds them.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +29,8 @@ UNREVIEWED = "unreviewed_examples"  # says what is known of the examples outside
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge
 _LEAST_WEIGHT = 0.05  # of its own, which a label keeps though it stands for no other example
 _ORDINARY: Floats = np.empty(0)
-UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED = range(3)  # the strata
+STRATA = 3
+UNFLAGGED, FLAGGED_BY_OTHERS, REVIEWED = range(STRATA)
 _IN_THE_CELLS: Steps = np.empty((0, 0), np.uint16)
 
 
@@ -75,11 +77,14 @@ class TrueLabels:
         """How many ordinary labels these come to."""
         return round(float(self.count @ self.chance))
 
-    @property
-    def worth(self) -> float:
-        """How many evenly drawn labels would show as much of a mistake that may be anywhere."""
+    def worth(self, group: Ints, groups: int) -> Floats:
+        """How many evenly drawn labels would show as much of a mistake anywhere in each group."""
         total = self.count * self.chance * self.weight
-        return float(total.sum() ** 2 / (total @ self.weight or 1))
+        mass, noise = (
+            np.bincount(group, total * each, groups)[:groups] for each in (1, self.weight)
+        )
+        worth: Floats = mass**2 / np.where(noise, noise, 1)
+        return worth
 
     @property
     def written(self) -> Floats:
@@ -91,10 +96,16 @@ class TrueLabels:
         return len(self.truth)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        values = ((column.name, getattr(self, column.name)) for column in fields(self))
-        taken: dict[str, Any] = {n: v[rows] for n, v in values if isinstance(v, np.ndarray)}
-        segments = {name: tags[rows] for name, tags in self.segments.items()}
-        return replace(self, segments=segments, **taken)
+        rows = rows.nonzero()[0] if rows.dtype == bool else rows
+        columns = vars(self).items()
+        taken = {n: v.take(rows, axis=0) for n, v in columns if isinstance(v, np.ndarray)}
+        return self._with(**taken, segments={f: tags[rows] for f, tags in self.segments.items()})
+
+    def _with(self, **columns: Any) -> Self:
+        """As `replace`, at a tenth of its cost."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **columns)
+        return changed
 
     @staticmethod
     def joined(parts: "Sequence[TrueLabels]") -> "TrueLabels":
@@ -125,10 +136,12 @@ class TrueLabels:
         total = (count * weight[own]).sum()
         rest = np.maximum(weight[own] - total / max(1, examples), _LEAST_WEIGHT * weight[own])
         weight[own] = rest * total / ((count * rest).sum() or 1)
-        return replace(self, weight=weight)
+        return self._with(weight=weight)
 
     def select(self, classifiers: Sequence[str]) -> Self:
         """With the outputs of just these classifiers; those that it lacks are absent."""
+        if tuple(classifiers) == self.classifiers:
+            return self
         cells = aligned(self.classifiers, self.cells, classifiers, ABSENT)
         steps = aligned(self.classifiers, self.steps, classifiers, 0)
         return replace(self, classifiers=tuple(classifiers), cells=cells, steps=steps)
@@ -197,13 +210,23 @@ class Evidence:
     flaggers: tuple[str, ...] | None = None
     favoured: tuple[str, ...] = ()  # classifiers whose examples are far likelier to get a label
 
+    def labels_among(self, classifiers: tuple[str, ...]) -> TrueLabels | None:
+        """Those of examples that these classifiers answered, newest first."""
+        if classifiers not in self._among:
+            self._among[classifiers] = self.labels.among(classifiers) if self.labels else None
+        return self._among[classifiers] or None
+
+    @cached_property
+    def _among(self) -> dict[tuple[str, ...], TrueLabels | None]:
+        return {}
+
     def strata(self, classifiers: Sequence[str], outputs: Ints) -> Ints:
         """Of each row of class numbers. Within a stratum, all come by their labels alike."""
         if self.flaggers is None:
             return np.zeros(len(outputs), np.int64)
-        flags = outputs == 1
-        reviewed = flags[:, [name in self.flaggers for name in classifiers]].any(axis=1)
-        return np.select([reviewed, flags.any(axis=1)], [REVIEWED, FLAGGED_BY_OTHERS], UNFLAGGED)
+        if_flagged = [[REVIEWED if n in self.flaggers else FLAGGED_BY_OTHERS] for n in classifiers]
+        strata: Ints = np.multiply(outputs.T == 1, if_flagged, order="C").max(0, initial=UNFLAGGED)
+        return strata
 
     def ages(self, labels: TrueLabels) -> Floats:
         """Of their examples at the window's end, in windows."""

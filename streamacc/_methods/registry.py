@@ -16,7 +16,7 @@ def _solver(module: str, function: str = "solve") -> Callable[..., Any]:
 
 METHODS: dict[str, Method] = {
     "auto": Method(solve_batch=_solver("auto"), models_groups=True),
-    "calibrated": Method(_solver("calibrated"), uses_evidence=True, models_groups=True),
+    "calibrated": Method(solve_batch=_solver("calibrated"), uses_evidence=True, models_groups=True),
     "majority": Method(_solver("majority")),
     "independent": Method(_solver("paper.independent"), binary_only=True),
     "ar": Method(solve_batch=_solver("paper.ar"), binary_only=True),

@@ -11,7 +11,7 @@ hard labels cost nothing. Its cell tells it: the lowest or the highest.
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any, Final, TypeAlias
@@ -34,6 +34,7 @@ from streamacc._summaries.cells import (
 )
 
 Steps: TypeAlias = NDArray[np.uint16]
+ByStep: TypeAlias = Mapping[str, NDArray[Any]]  # each scoring classifier's outputs
 
 _STEP_SHIFT = 16
 _SPARSE, _SMALL_ARRAY = (
@@ -84,8 +85,9 @@ def _layout() -> tuple[Cells, Ints]:
 
 
 CELL_OF_STEP, BIN_OF_STEP = _layout()
-LOWEST_SCORE: Floats = np.array(_ROUND)[BIN_OF_STEP]  # of each step's bin
-STEPS = len(CELL_OF_STEP)
+LOWEST_IN_BIN: Floats = np.array(_ROUND)
+LOWEST_SCORE: Floats = LOWEST_IN_BIN[BIN_OF_STEP]  # of each step's bin
+STEPS, BINS = len(CELL_OF_STEP), len(LOWEST_IN_BIN)
 BARE_STEPS = [1, STEPS - 1]  # by label
 
 

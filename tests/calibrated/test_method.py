@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.datasets import Labelled, score_cells
-from streamacc._methods.calibrated import training_set
+from streamacc._methods.calibrated import learning
 from streamacc._methods.evidence import Evidence
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of, cells_of, labels_of
 from tests.support.assessing import assessed, warned
@@ -300,7 +300,7 @@ def test_the_same_labels_are_learnt_from_once_and_a_restart_changes_nothing(monk
     labels = labels_from([live], 50)
     first = calibrated(live, reference, labels, end=1, duration=1)
     restarted = calibrated(later, reference, labels, end=1.01, duration=1)
-    monkeypatch.delattr(training_set, "learn")
+    monkeypatch.delattr(learning, "_fitted")
     running = calibrated(later, reference, labels, first, end=1.01, duration=1)
     assert running.estimate.errors
     assert running.estimate.classifiers == restarted.estimate.classifiers

@@ -138,8 +138,7 @@ class Witnesses:
         if metric.reads is not Ranking:
             return self._of_patterns(solution.posterior)
         assert solution.measured.ranking
-        ranked, column = solution.measured.ranking.expected, self._column(self._found.table)
-        assert isinstance(ranked, Ranking)
+        ranked, column = solution.measured.ranking, self._column(self._found.table)
         held = ranked.outputs[column] > 0
         count = ranked.outputs[column, held]
         share, places = ranked.positives[column, held] / count, np.arange(len(count))

@@ -9,6 +9,7 @@ Where a question has several right answers, the largest right block is taken for
 Each system is then forgiven the share of its other answers that the labels show to be right too.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -20,11 +21,10 @@ from streamacc._kinds.answers.blocks import block_sums
 from streamacc._kinds.reference import reference_warnings
 from streamacc._methods.calibrated import base_logits
 from streamacc._methods.calibrated.correction import Terms
-from streamacc._methods.calibrated.solver import as_agreed, corrected
-from streamacc._methods.confusion import Measured
-from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.calibrated.solver import Domain, as_agreed, solve_from
+from streamacc._methods.contract import Options, Outcome, Problem, Solution
 from streamacc._methods.evidence import TrueLabels
-from streamacc._metrics import Confusion, Mistakes, Scale
+from streamacc._metrics import Scale
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, has_output, labels_of
 from streamacc._summaries.reference import UNMET
@@ -88,6 +88,7 @@ class _FromBlocks(base_logits.BaseLogits):
         self.basis, self.judged, self._least = (), np.zeros(len(names), bool), -np.inf
         doubt = np.full(1 + len(names), base_logits.UNTRIED_DOUBT)
         self._outvoted = np.zeros((2, len(names)))  # answers in other blocks, and the right ones
+        self.forgiven: Floats = np.zeros(len(names))
         if reference and (known := reference.knows(table)).any():
             rows = thinned(reference.labelled, _MOST_CELLS // len(names))
             cells = aligned(rows.classifiers, rows.cells, (rows.classifiers[0], *names), NO_OUTPUT)
@@ -127,22 +128,17 @@ class _FromBlocks(base_logits.BaseLogits):
         patterns, block = self.classed(classifiers, labelled)
         outvoted = has_output(patterns) & (labels_of(patterns) != block[:, None])
         self._outvoted += weights @ [outvoted, outvoted & is_right(labelled[:, 1:], labelled[:, 0])]
-
-    @property
-    def forgiven(self) -> Floats:
-        share: Floats = self._outvoted[1] / np.maximum(self._outvoted[0], 1e-12)
-        return share
-
-    def measured(self, expected: Confusion, draws: Confusion | None, problem: Problem) -> Measured:
-        wrong = 1 - self.forgiven
-        drawn = draws and Mistakes(draws.outputs, draws.wrong * wrong)
-        return Measured(Mistakes(expected.outputs, expected.wrong * wrong), drawn)
+        self.forgiven = self._outvoted[1] / np.maximum(self._outvoted[0], 1e-12)
 
     def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
         return Terms(np.eye(self._classes)[-1:], np.empty(0, np.int64))
 
 
-def solve(problem: Problem, options: Options) -> Solution:
+def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
+    return solve_from(_begun, problems)
+
+
+def _begun(problem: Problem) -> Domain | Solution:
     labels, doubts = problem.labels, tuple(reference_warnings(problem))
     if labels is None and problem.agreement:
         return as_agreed(problem.agreement, doubts)
@@ -152,9 +148,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         base.forgive(labels.classifiers, labelled, labels.weight)
         cells, truth = base.classed(labels.classifiers, labelled)
         labels = replace(labels, cells=cells, truth=truth)
-    found = corrected(problem, base, labels)
     forgiven = tuple(compress(problem.table.classifiers, base.forgiven > _OFTEN))
-    return replace(found, warnings=(*doubts, *_unmet(problem), *found.warnings), forgiven=forgiven)
+    return Domain(problem, base, labels, (*doubts, *_unmet(problem)), forgiven)
 
 
 def _unmet(problem: Problem) -> tuple[Notice, ...]:

@@ -56,7 +56,9 @@ _UNMATCHED = (
 _METHODS = {
     "auto": Method(deferred("streamacc._kinds.answers.agreement:solve")),
     "majority": Method(deferred("streamacc._methods.majority:solve")),
-    "calibrated": Method(deferred("streamacc._kinds.answers.calibrated:solve"), uses_evidence=True),
+    "calibrated": Method(
+        solve_batch=deferred("streamacc._kinds.answers.calibrated:solve"), uses_evidence=True
+    ),
 }
 
 

@@ -25,8 +25,9 @@ from streamacc._kinds.values.audited import Scatter
 from streamacc._methods.age import unseen
 from streamacc._methods.calibrated.segments import blended
 from streamacc._methods.calibrated.solver import as_agreed, lacking
-from streamacc._methods.confusion import Measured, normals
+from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Options, Problem, Solution
+from streamacc._methods.draws import DRAWS, intervals, normals
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
 from streamacc._methods.likeness import STRANGERS, UNSHARED, naming, strangers
 from streamacc._metrics import Residuals, rmse
@@ -48,7 +49,6 @@ _DRIFT = 0.25  # in each doubling of age for which there are no labels
 _BORROWED = 4.0  # standard errors, past which a prior pulls no harder
 _LUCK = 4.0  # standard errors of a change, at which it is as likely real as not
 _SAMPLED = 0.4  # the share of a lucky change in the hat that the true errors had too
-_DRAWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,7 @@ class _Slice:
     ) -> None:
         """`own` are the labels of its own examples, and `lag` is as `unseen` gives it."""
         self.table, self._groups, self._unseen = table, problem.groups, lag
+        self._confidence = problem.confidence
         self.window = moments_of(table).select(problem.table.classifiers)
         self.hat = Hat.of(self.window, problem.groups)
         self.outputs = self.window.count.diagonal()
@@ -148,7 +149,7 @@ class _Slice:
         """A sample that missed the tail looks both small and precise, so the upper draws allow for
         one more error as large as the largest seen, as in `audited`.
         """
-        noise, count = normals(_DRAWS, len(self.outputs)), np.maximum(self.unlabelled, 1)
+        noise, count = normals(len(self.outputs), DRAWS).T, np.maximum(self.unlabelled, 1)
         largest = np.nan_to_num(self._scatter.largest) * (noise > 0)
         luck = np.nan_to_num(self._scatter.of_one, nan=2) / count
         doubt = belief.variance + self._unseen * _DRIFT**2
@@ -166,6 +167,7 @@ class _Slice:
         self, table: Residuals, belief: _Belief, prior: tuple[Basis, ...], fresh: bool
     ) -> Solution:
         kept = ~np.isnan(errors := rmse(table))
+        ends = intervals(table, self.draws(table, belief), self._confidence) if fresh else {}
         return Solution(
             classifiers=tuple(compress(self.window.classifiers, kept)),
             error=errors[kept],
@@ -173,7 +175,7 @@ class _Slice:
             posterior=np.ones((len(self.table), 1)),
             examples_used=self.table.examples,
             basis=basis_of(prior, self.unlabelled, fresh),
-            measured=Measured(table, self.draws(table, belief) if fresh else None),
+            measured=Measured(table, ends),
             labels=len(self._values),
         )
 

@@ -1,8 +1,8 @@
 """What is believed of each pattern before fresh labels, from the best that there is to go on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 from scipy.linalg import helmert
@@ -12,11 +12,11 @@ from streamacc._methods.calibrated.correction import Terms
 from streamacc._methods.calibrated.noisy_channel import NoisyChannel
 from streamacc._methods.calibrated.score_curves import ReferenceCurve, reference_curves
 from streamacc._methods.calibrated.stated_logits import StatedLogits, votes_and_confidences
-from streamacc._methods.confusion import Measured, distances
+from streamacc._methods.confusion import distances
 from streamacc._methods.contract import Problem
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels
 from streamacc._methods.posterior import column_softmax
-from streamacc._metrics import Confusion, Scale
+from streamacc._metrics import Scale
 from streamacc._results import Basis
 from streamacc._summaries.cells import (
     NO_OUTPUT,
@@ -29,6 +29,7 @@ from streamacc._summaries.cells import (
     without_bins,
 )
 from streamacc._summaries.reference import FEWEST_OUTPUTS
+from streamacc._summaries.scores import STEPS, ByStep
 from streamacc._summaries.table import Table
 
 # How far off each kind of base may be, as a size of change in `kernels`.
@@ -39,9 +40,10 @@ _MOST_OFFSETS = 12  # classes that get one
 # Judges are often all too kind. This lets one offset lean the whole scale, as far as labels need.
 _LENIENCY = 10.0
 _FLOOR = 1e-12
-_MANY, _TRACE = 7, 1e-3  # examples: too many for none to come by chance, and next to none
-_REFERENCE_WORTH = 100  # in labels, for telling which classes still come
+_NO_SCORES = np.zeros(STEPS)
 _MOST_ENTRIES = 1_000_000  # of the least-squares problem that extends a posterior
+
+_contrasts = cache(helmert)
 
 
 class BaseLogits(ABC):
@@ -52,6 +54,8 @@ class BaseLogits(ABC):
     usual: Floats | None = None  # the mean logits, if they are known
     curves: Mapping[str, ReferenceCurve] = {}  # of the scores that the reference speaks for
     echoes = True  # whether a move of the mean logits can tell anything
+    # Where classes only stand in for answers: the share of each one's mistakes that are right too.
+    forgiven: Floats | None = None
 
     @abstractmethod
     def logits(self, cells: Cells, current: Bools) -> Floats:
@@ -60,25 +64,13 @@ class BaseLogits(ABC):
     def of_labels(self, labels: TrueLabels, current: Bools) -> Floats:
         return self.logits(labels.cells, current)
 
-    def lift(self, counted: Table, cells: Cells) -> Floats:
-        """What the finer scores of a table add to the logits of its patterns."""
+    def lift(self, scores: Sequence[ByStep], cells: Cells, owner: Ints | int = 0) -> Floats:
+        """What the finer scores of some tables add to the logits of patterns, each of one table."""
         return np.zeros((len(self.window), len(cells)))
 
     def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
         """The patterns and the class numbers of rows whose first cell is the truth."""
         return labelled[:, 1:], labels_of(labelled[:, 0])
-
-    def measured(self, expected: Confusion, draws: Confusion | None, problem: Problem) -> Measured:
-        """A class that a classifier never gave, and that hardly came, has no recall.
-
-        But where it has died, it only seems not to come because it is not given. So its recall is
-        0, unless every example has a label and none is of that class.
-        """
-        support = expected.support
-        if not (real := (expected.given > 0) | (support >= 0.5)).all():
-            dead = _dead_classes(problem) & (support > 0)
-            support = np.where(real, support, dead * np.maximum(support, _TRACE))
-        return Measured(replace(expected, support=support), draws)
 
     def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
         """Offsets for the commonest classes, and votes for them if precision needs its own."""
@@ -86,7 +78,7 @@ class BaseLogits(ABC):
         seen = np.bincount(labels.truth, labels.weight, classes)
         commonest = np.sort(np.argsort(-seen, kind="stable")[:_MOST_OFFSETS])
         offsets = np.zeros((len(commonest) - 1, classes))
-        offsets[:, commonest] = helmert(len(commonest))
+        offsets[:, commonest] = _contrasts(len(commonest))
         terms = Terms(offsets, commonest[:0])
         if scale.values:
             values = np.array(scale.values)
@@ -99,26 +91,14 @@ class BaseLogits(ABC):
         return terms._replace(by_class=True)
 
 
-def _dead_classes(problem: Problem) -> Bools:
-    """Classifiers × classes: those given to no example of the domain, though many usually come."""
-    table, reference, labels = problem.hard, problem.evidence.reference, problem.evidence.labels
-    usual = np.zeros(problem.classes)
-    if reference:
-        usual += _REFERENCE_WORTH * reference.class_counts / max(1, reference.table.examples)
-    if labels:
-        usual += np.bincount(labels.truth, labels.count, problem.classes)[: problem.classes]
-    given = [np.isin(np.arange(problem.classes), column) for column in table.labels.T]
-    dead: Bools = ~np.array(given) & (np.outer(table.answered, usual) > _MANY * usual.sum())
-    return dead
-
-
 class FromReference(BaseLogits):
     """The trusted classifiers are read by their calibration, and the rest as noisy channels."""
 
     def __init__(
-        self, table: Table, calibration: Calibration, formers: dict[str, str | None], classes: int
+        self, problem: Problem, calibration: Calibration, formers: dict[str, str | None]
     ) -> None:
         """`formers` has every other classifier, with its earlier self in the reference."""
+        table, classes = problem.table, problem.classes
         self._calibration, self._names = calibration, table.classifiers
         self._trusted = np.array([name not in formers for name in table.classifiers])
         self._channels: dict[int, NoisyChannel] = {}
@@ -127,7 +107,7 @@ class FromReference(BaseLogits):
         curves = reference_curves(calibration.reference)
         self.curves = {name: curves[name] for name in calibration.classifiers if name in curves}
         self._lifting = [] if table.unbinned else [*map(self._names.index, self.curves)]
-        self.window += self.lift(table, table.cells)
+        self.window += self.lift([problem.scores], table.cells)
         self.judged = self._trusted.copy()
         if formers:
             self._fit_channels(table, formers, classes)
@@ -147,11 +127,13 @@ class FromReference(BaseLogits):
         each = [self.curves[self._names[j]].lift_of_step[labels.steps[:, j]] for j in self._lifting]
         return self.logits(labels.cells, current) + self._shared(each, labels.cells)
 
-    def lift(self, counted: Table, cells: Cells) -> Floats:
+    def lift(self, scores: Sequence[ByStep], cells: Cells, owner: Ints | int = 0) -> Floats:
         """Scores can move a long way within a coarse bin, above all within the lowest."""
-        counts = counted.score_counts() if self._lifting else {}
-        named = ((self._names[column], cells[:, column]) for column in self._lifting)
-        each = [self.curves[n].lift_of_cell(counts[n])[own] for n, own in named if n in counts]
+        each = []
+        for column in self._lifting:
+            name = self._names[column]
+            outputs = np.array([own.get(name, _NO_SCORES) for own in scores], np.float64)
+            each.append(self.curves[name].lift_of_cell(outputs)[owner, cells[:, column]])
         return self._shared(each, cells)
 
     def _shared(self, lifts: list[Floats], cells: Cells) -> Floats:
@@ -159,7 +141,8 @@ class FromReference(BaseLogits):
         if not lifts:
             return np.zeros((len(self.window), len(cells)))
         scorers = has_output(cells[:, self._lifting]).sum(axis=1)
-        return np.outer([-0.5, 0.5], np.sum(lifts, axis=0) / np.maximum(scorers, 1))
+        half = sum(lifts) / np.maximum(2 * scorers, 2)
+        return np.array([-half, half])
 
     def _fit_channels(self, table: Table, formers: dict[str, str | None], classes: int) -> None:
         posterior, _ = column_softmax(self.window)

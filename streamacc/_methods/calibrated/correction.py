@@ -11,37 +11,24 @@ labels have shown which, the unlabelled outputs move the correction before new l
 Where just positives are reported, each with a chance q, an example whose chance of being positive
 is p has the likelihood p·q if it was reported, and 1 − p·q if not.
 
-Labels are grouped by age into spans, and the terms are a Gaussian process over those. Each of the
-`kernels` is such a process, weighted by how well it explains the labels, in Laplace's
-approximation. All of it is a function of the labels, so there is no state to lose.
+Labels are grouped by age into spans, and `learning` finds the terms in each. All of it is a
+function of the labels, so there is no state to lose.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dgesv
 
 from streamacc._methods.age import shared_mistakes
-from streamacc._methods.calibrated import kernels
 from streamacc._methods.calibrated.by_class import ByClass
-from streamacc._methods.confusion import Shifts, shifted_counts
-from streamacc._methods.posterior import column_softmax
+from streamacc._methods.draws import Shifts, tallies
+from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _MOST_ENTRIES = 4_000_000  # of an array of effects
-# Powers of the kernels' weights. The estimate leans to the likeliest, as a median would. Its
-# spread gives the others more than their due, since the world may follow none of them.
-_BOLD, _WARY = 2.0, 0.5
-_OWN_CHANCES = 2.0  # how many other corrections it takes to outweigh the kernels' prior chances
 _IMPOSSIBLE = -100  # a logit that stands for no chance at all
-_CLASS_SPREAD = 0.35, 0.9  # the least and the most that one class is taken to be off, in logits
 _NEARNESS = 3.0  # a vote for the nearby classes, against a plain one, from end to end of a scale
-_MOST_STEPS = 25
-_LEAST_SILENCE = 1e-12  # a chance
-_SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
 
 class Patterns(NamedTuple):
@@ -53,13 +40,18 @@ class Patterns(NamedTuple):
 
     @classmethod
     def of(cls, base: Floats, labels: Ints, shift: Floats | float = 0.0) -> "Patterns":
-        return cls(base, np.broadcast_to(shift, base.shape), labels)
+        return cls(base, np.zeros(base.shape) + shift, labels)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Patterns"]) -> "Patterns":
+        base, shift, labels = zip(*parts, strict=True)
+        return cls(np.concatenate(base, 1), np.concatenate(shift, 1), np.concatenate(labels))
 
     def take(self, rows: Bools | Ints | slice) -> "Patterns":
         return Patterns(self.base[:, rows], self.shift[:, rows], self.labels[rows])
 
     def moved(self, moves: Floats) -> "Patterns":
-        return self._replace(base=self.base + moves)
+        return Patterns(self.base + moves, self.shift, self.labels)
 
 
 class Terms(NamedTuple):
@@ -84,13 +76,27 @@ class Terms(NamedTuple):
         effects = np.zeros((self.count(labels.shape[1]), *base.shape))
         effects[0], effects[1] = base * (base > _IMPOSSIBLE), shift
         effects[2 : 2 + len(self.offsets)] = self.offsets[:, :, None]
-        votes, *further = np.split(effects[2 + len(self.offsets) :], 1 + self.further_votes)
+        shape = 1 + self.further_votes, labels.shape[1], *base.shape
+        votes, *further = effects[2 + len(self.offsets) :].reshape(shape)
         votes[:] = np.ascontiguousarray(labels.T)[:, None, :] == np.arange(len(base))[:, None]
         for own, label in zip(further, self.split, strict=False):
             own[:, label] = votes[:, label]
         for own, apart in zip(further[len(self.split) :], self.distances, strict=True):
             own[:] = -_NEARNESS * apart @ votes
         return effects
+
+    def in_pieces(self, patterns: Patterns) -> Iterator[tuple[slice, Floats]]:
+        """The effects on a few rows at a time, since those on all may not fit in memory."""
+        rows, width = patterns.labels.shape
+        at_once = max(1, _MOST_ENTRIES // (self.count(width) * len(patterns.base)))
+        for first in range(0, rows, at_once):
+            some = slice(first, first + at_once)
+            yield some, self.effects(patterns.take(some))
+
+    @property
+    def key(self) -> Hashable:
+        """It is equal for terms that are the same."""
+        return self.offsets.shape, *(np.asarray(each).tobytes() for each in self)
 
 
 class TrainingSet(NamedTuple):
@@ -110,172 +116,92 @@ class TrainingSet(NamedTuple):
 
     def same_as(self, other: "TrainingSet") -> bool:
         mine, theirs = ([*s.patterns, *s.terms, *s[2:]] for s in (self, other))
-        return all(
-            np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(mine, theirs, strict=True)
-        )
+        return all(map(np.array_equal, mine, theirs))  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True, eq=False)
-class Correction:
+class Correction(NamedTuple):
     training: TrainingSet
-    means: Floats  # of the terms in each span, and then at present
-    covariance: Floats  # at present
     still: float  # the chance that the base needs no correction
+    means: Floats  # of the terms in each span, and then at present
+    # The root of their covariance at present. One more term is the mistakes that are new since.
+    doubt: Floats
     sensitivity: Floats  # of the terms at present, to each cause of doubt in q
     by_class: ByClass | None = None
 
-    def moves(self, patterns: Patterns, places: Floats | None = None) -> Floats:
-        """What it adds to the logits: at present, or at each pattern's own place in time."""
-        moves = np.empty_like(patterns.base)
-        for rows, effects in self._effects(patterns):
-            if places is None:
-                moves[:, rows] = np.tensordot(self.means[-1], effects, 1)
-            else:
-                spans = np.searchsorted(self.training.places[:-1], places[rows])
-                moves[:, rows] = np.einsum("pa,akp->kp", self.means[spans], effects)
-        return moves + self.by_class.moves(patterns.labels) if self.by_class else moves
-
-    def with_classes(self) -> "Correction":
-        patterns, terms, truth, weight, span, places, doubt, _, chance, *_ = self.training
-        if not terms.by_class or len(chance):
-            return self
-        logits = patterns.base + self.moves(patterns, places[span])
-        spread = float(np.clip(doubt[0] / 2, *_CLASS_SPREAD))
-        return replace(self, by_class=ByClass.fit(logits, patterns.labels, truth, weight, spread))
-
-    @cached_property
-    def root(self) -> Floats:
-        """Of the covariance. Unlike Cholesky's, it is not upset by a term that has no doubt."""
-        variances, axes = np.linalg.eigh(self.covariance)
-        root: Floats = axes * np.sqrt(variances.clip(0)) @ axes.T
-        return root
-
-    def shifts(
-        self, patterns: Patterns, posterior: Floats, counts: Floats, moves: Floats | None = None
-    ) -> Shifts:
-        """What the doubt in its terms does to these examples, or else these `moves` of them."""
-        parts = []
-        for rows, effects in self._effects(patterns):
-            chances = posterior[rows].T
-            slopes = (effects - _expected(effects, chances)[:, None]) * (chances * counts[rows])
-            parts.append(
-                shifted_counts(patterns.labels[rows], slopes, self.training.terms.distances)
-            )
-        root = self.root if moves is None else moves
-        counted = [np.tensordot(root, sum(each), 1) for each in zip(*parts, strict=True)]
-        if moves is None and (unseen := self.training.unseen) and patterns.labels.shape[1] > 1:
-            slopes = shared_mistakes(patterns.labels, posterior, counts) * kernels.DRIFT
-            new = shifted_counts(
-                patterns.labels, slopes * unseen**0.5, self.training.terms.distances
-            )
-            counted = list(map(np.concatenate, zip(counted, new, strict=True)))
-        own = [(self.by_class.spread, self.by_class.labels)] if self.by_class else []
-        return Shifts._make([*counted, np.reshape(own, (-1, 2))])
-
-    def _effects(self, patterns: Patterns) -> Iterator[tuple[slice, Floats]]:
-        at_once = max(1, _MOST_ENTRIES // (len(self.covariance) * len(patterns.base)))
-        for first in range(0, len(patterns.labels), at_once):
-            rows = slice(first, first + at_once)
-            yield rows, self.training.terms.effects(patterns.take(rows))
+    def moves_then(self, patterns: Patterns, places: Floats | Ints) -> Floats:
+        """What it adds to the logits, at each pattern's own place in time."""
+        spans = self.training.places[:-1].searchsorted(places)
+        moved = _moves(self.training.terms, patterns, self.means, spans)
+        return moved + self.by_class.moves(patterns.labels) if self.by_class else moved
 
 
-def learn(sets: Sequence[TrainingSet]) -> list[Correction]:
-    """Corrections that are learnt together tell each other which kernels are likely."""
-    fits = list(map(_under_each_kernel, sets))
-    support = np.array([fit[0] for fit in fits]).T
-    own = _OWN_CHANCES * np.exp(kernels.LOG_CHANCES)[:, None]
-    weights = np.zeros_like(support)
-    for _ in range(_MOST_STEPS if len(sets) > 1 else 1):
-        others = weights.sum(axis=1, keepdims=True) - weights
-        weights, _ = column_softmax(support + np.log(own + others.clip(0)))
-    corrections = []
-    for training, (_, means, covariances, moves), each in zip(sets, fits, weights.T, strict=True):
-        bold, wary = (each**power / (each**power).sum() for power in (_BOLD, _WARY))
-        mean = np.tensordot(bold, means, 1)
-        apart = means[:, -1] - mean[-1]
-        covariance = (covariances.T @ wary) + (apart.T * wary) @ apart
-        still, sensitivity = float(each[kernels.STILL]), moves.T @ bold
-        corrections.append(Correction(training, mean, covariance, still, sensitivity))
-    return [correction.with_classes() for correction in corrections]
+def moves(corrections: Sequence[Correction], patterns: Patterns, which: Ints) -> Floats:
+    """What is added to the logits at present, by each pattern's own correction; by none for -1."""
+    if not corrections:
+        return np.zeros_like(patterns.base)
+    means = [correction.means[-1] for correction in corrections]
+    moved = _moves(corrections[0].training.terms, patterns, np.array([*means, 0 * means[0]]), which)
+    for at, correction in enumerate(corrections):
+        if correction.by_class:
+            moved[:, which == at] += correction.by_class.moves(patterns.labels[which == at])
+    return moved
 
 
-def _under_each_kernel(training: TrainingSet) -> tuple[Floats, Floats, Floats, Floats]:
-    """The log likelihood, the terms' means at each place, and at present their covariance and
-    their sensitivity.
-    """
-    places, terms = training.places, training.terms
-    answered = training.patterns.labels >= 0
-    voters = answered.sum() / len(answered) if len(answered) else answered.shape[1]
-    priors = kernels.covariances(
-        places, len(terms.offsets), terms.further_votes, training.doubt, voters, training.unseen
-    )
-    size = priors.shape[1] // len(places)
-    if not len(training.truth):
-        return np.zeros(len(priors)), np.zeros((len(priors), 1, size)), priors, priors[:, :, :0]
-    past, across = priors[:, :-size, :-size], priors[:, :-size, -size:]
-    information, score, pulls = _Likelihood(training).near_mode(past[kernels.LIVELY])
-
-    # With K a prior covariance, the posterior mean is K·(I + J·K)⁻¹·h.
-    systems = np.eye(len(score)) + information @ past
-    scores = np.tile(np.column_stack([score, pulls]), (len(past), 1, 1))
-    sides = np.concatenate([scores, information @ across], axis=2)
-    factors, _, answers, _ = zip(*map(dgesv, systems, sides), strict=True)
-    solved, pivots = np.array(answers), np.array([factor.diagonal() for factor in factors])
-    support = ((past @ score) * solved[:, :, 0]).sum(axis=1) - np.log(np.abs(pivots)).sum(axis=1)
-    means = (priors[:, :, :-size] @ solved[:, :, :1]).reshape(len(priors), -1, size)
-    covariances = priors[:, -size:, -size:] - across.mT @ solved[:, :, -size:]
-    support = support / 2 + kernels.log_odds_at(training.unrest)
-    return support, means, covariances, across.mT @ solved[:, :, 1:-size]
+def _moves(terms: Terms, patterns: Patterns, means: Floats, which: Ints) -> Floats:
+    moved = np.empty(patterns.base.shape)
+    for rows, effects in terms.in_pieces(patterns):
+        moved[:, rows] = np.einsum("ap,akp->kp", means.T.take(which[rows], axis=1), effects)
+    return moved
 
 
-class _Likelihood:
-    """Of the labels, as a function of every span's terms."""
+class Unlabelled(NamedTuple):
+    """Patterns of some slices, in the order of their slices and then of their strata."""
 
-    def __init__(self, training: TrainingSet) -> None:
-        self._training = training
-        self._effects = training.terms.effects(training.patterns)
-        self._observed = self._effects[:, training.truth, np.arange(len(training.truth))]
-        self._edges = np.searchsorted(training.span, np.arange(len(training.places)))
+    patterns: Patterns
+    chances: Floats  # of each class
+    counts: Floats
+    parts: Ragged  # one for each slice and stratum
 
-    def near_mode(self, prior: Floats) -> tuple[Floats, Floats, Floats]:
-        """J and h of the quadratic hᵀθ − θᵀJθ/2 that touches it where the posterior peaks, and
-        how each cause of doubt in q would move h.
+    def responses(self, corrections: Sequence[Sequence[Correction]]) -> Floats:
+        """How their terms would move the counts: slices × strata × terms × classes × tallies.
+
+        The corrections are slices × strata too, unless the slices share them.
         """
-        mode, logits = np.zeros(len(prior)), self._training.patterns.base
-        for steps in range(_MOST_STEPS):
-            information, slope, pulls = self._derivatives(logits)
-            score = slope + information @ mode
-            step = prior @ dgesv(np.eye(len(prior)) + information @ prior, score)[2] - mode
-            each = step.reshape(-1, len(self._effects)).T[:, self._training.span]
-            moved = np.einsum("akp,ap->kp", self._effects, each)
-            if (longest := np.ptp(moved, axis=0).max()) < _SETTLED:
-                break
-            share = min(1, _LONGEST_STEP / (1 + steps / 5) / longest)  # so that it cannot cycle
-            mode, logits = mode + share * step, logits + share * moved
-        return information, score, pulls
-
-    def _derivatives(self, logits: Floats) -> tuple[Floats, Floats, Floats]:
-        training, size = self._training, len(self._effects)
-        chances, _ = column_softmax(logits)
-        expected = _expected(self._effects, chances)
-        residuals, weight = (self._observed - expected)[None] * training.weight, training.weight
-        if len(q := training.chance):
-            silent = np.maximum(1 - q * chances[1], _LEAST_SILENCE)
-            heard = q * chances[0] / silent  # how much of a negative label a silence is
-            pull = (expected - self._effects[:, 1]) * weight * q * chances[1] / silent
-            residuals *= np.where(training.truth, 1, heard)
-            residuals = np.concatenate([residuals, pull * training.chance_doubt.T[:, None]])
-            weight = weight * heard
-        spread = (self._effects - expected[:, None]) * np.sqrt(chances * weight)
-        slopes = np.add.reduceat(residuals, self._edges[:-1], axis=2).T.reshape(-1, len(residuals))
-        information = np.zeros((len(slopes), len(slopes)))
-        for span in range(len(self._edges) - 1):
-            part = spread[:, :, self._edges[span] : self._edges[span + 1]].reshape(size, -1)
-            block = slice(span * size, (span + 1) * size)
-            information[block, block] = part @ part.T
-        return information, slopes[:, 0], slopes[:, 1:]
+        first, labels, owner = corrections[0][0], self.patterns.labels, self.parts.owner
+        terms, size, classes = first.training.terms, len(first.doubt), len(self.chances)
+        new = np.zeros_like(self.chances)
+        if any(correction.doubt[-1, -1] for own in corrections for correction in own):
+            new = shared_mistakes(labels, self.chances, self.counts, self.parts)
+        pieces = []
+        for rows, effects in terms.in_pieces(self.patterns):
+            chances, slopes = self.chances[:, rows], np.empty((size, *effects.shape[1:]))
+            effects -= expected(effects, chances)[:, None]
+            slopes[:-1], slopes[-1] = effects * (chances * self.counts[rows]), new[:, rows]
+            each = tallies(labels[rows], classes, terms.distances)
+            pieces.append(
+                Ragged.of(owner[rows], len(self.parts)).products(slopes.swapaxes(0, 1), each)
+            )
+        summed: Floats = sum(pieces[1:], pieces[0])
+        return summed.reshape(-1, len(corrections[0]), *summed.shape[1:]).swapaxes(2, 3)
 
 
-def _expected(effects: Floats, chances: Floats) -> Floats:
-    expected: Floats = np.einsum("akp,kp->ap", effects, chances)
-    return expected
+def shifts(corrections: Sequence[Sequence[Correction]], responses: Floats) -> Shifts:
+    """What the doubt in their terms does to the counts."""
+    slices, strata, terms, *counts = responses.shape
+    doubt = np.array([[correction.doubt for correction in own] for own in corrections])
+    moved = doubt @ responses.reshape(slices, strata, terms, -1)
+    kept = (np.arange(terms) < terms - 1) | doubt[:, :, -1, -1:].any(axis=0)
+    by_class = np.zeros((slices, 0, 2))
+    if classed := [n for n in range(strata) if any(own[n].by_class for own in corrections)]:
+        each = [[_class_terms(own[n].by_class) for n in classed] for own in corrections]
+        by_class = np.broadcast_to(each, (slices, len(classed), 2))
+    return Shifts(moved[:, kept].reshape(slices, -1, *counts), by_class)
+
+
+def _class_terms(by_class: ByClass | None) -> tuple[float, float]:
+    return (by_class.spread**-2, by_class.labels) if by_class else (np.inf, 0)
+
+
+def expected(effects: Floats, chances: Floats) -> Floats:
+    mean: Floats = np.einsum("akp,kp->ap", effects, chances)
+    return mean

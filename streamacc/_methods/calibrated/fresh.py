@@ -5,34 +5,44 @@ and fresh, and would otherwise pass for news of the examples that nobody has loo
 audit favours flagged examples, or a canary's, their weights would be too small to teach anything.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits
-from streamacc._methods.calibrated.correction import Correction, Patterns
-from streamacc._methods.calibrated.training_set import AgedLabels, Learner
-from streamacc._methods.confusion import Shifts
+from streamacc._methods.calibrated.correction import (
+    Correction,
+    Patterns,
+    Unlabelled,
+    moves,
+    shifts,
+)
+from streamacc._methods.calibrated.learning import Lesson, Memory
+from streamacc._methods.calibrated.training_set import AgedLabels
 from streamacc._methods.contract import Problem
-from streamacc._methods.evidence import REVIEWED, TrueLabels
+from streamacc._methods.draws import Shifts
+from streamacc._methods.evidence import STRATA, TrueLabels
 from streamacc._methods.posterior import column_softmax
+from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Floats, Ints, labels_of
 
-_BY_FLAGS = REVIEWED + 1  # strata, and as many again among the examples of favoured classifiers
 _MOST_VOTES = 160  # by class
 _REFERENCE_WORTH = 100  # fresh labels at most, against a kind of mistake that is new since
 
 
 class Stratum(NamedTuple):
     number: int
+    rows: Ints  # among the domain's labels
     aged: AgedLabels
-    shift: Floats  # of the window's mean logits
-    correction: Correction
 
 
 class Fresh:
-    """`outputs` are always patterns × the window's classifiers, as class numbers."""
+    """`outputs` are always patterns × the window's classifiers, as class numbers.
+
+    It has its corrections once its `lessons` have been learnt.
+    """
 
     def __init__(
         self,
@@ -40,78 +50,103 @@ class Fresh:
         base: BaseLogits,
         labels: TrueLabels,
         expected: Callable[[AgedLabels], Floats],
-        learn: Learner,
+        memory: Memory,
     ) -> None:
         """The moves that are `expected` of the labels' logits are no news of the domain."""
         table, evidence = problem.table, problem.evidence
-        self._problem, self.labels = problem, labels
+        self._problem, self.labels, self._memory = problem, labels, memory
         terms = base.terms(labels, _MOST_VOTES, problem.scale)
         mean = base.window @ table.counts / table.examples
         unknowns = terms.count(len(labels.classifiers))
-        here, theirs = self.strata_of(table.labels), self.strata_of(labels_of(labels.cells))
-        self.strata = []
-        for number in np.unique(here).tolist():
-            aged, shift = AgedLabels.of(labels[theirs == number], evidence, base, mean, unknowns)
-            believed = aged.believing(aged.patterns.moved(expected(aged)))
-            (correction,) = learn(number, [believed.training_set(terms, base.doubt)])
-            self.strata.append(Stratum(number, aged, shift, correction))
-        self.still = min(stratum.correction.still for stratum in self.strata)
-        self.posterior = column_softmax(self.corrected(base.window, table.labels))[0].T
-
+        here, theirs = self._numbers(table.labels), self._numbers(labels_of(labels.cells))
         sizes = np.bincount(here, table.counts) / table.examples
-        worth = np.array([labels[theirs == number].worth for number in range(len(sizes))])
+        self.strata, self.lessons, shifts = list[Stratum](), list[Lesson](), []
+        self._place = np.full(2 * STRATA, -1)  # of each number, among the strata
+        for place, number in enumerate(sizes.nonzero()[0].tolist()):
+            (rows,) = (theirs == number).nonzero()
+            aged, shift = AgedLabels.of(labels[rows], evidence, base, mean, unknowns)
+            training = aged.of_domain(aged.patterns.moved(expected(aged)), terms, base.doubt)
+            self.strata.append(Stratum(number, rows, aged))
+            self.lessons.append(Lesson(memory, number, [training]))
+            self._place[number] = place
+            shifts.append(shift[:, 0])
+        self._shifts = np.array(shifts).T  # of the window's mean logits
+
         reference = evidence.reference if "reference" in base.basis else None
         least = min(reference.table.examples, _REFERENCE_WORTH) if reference else 0
+        worth = labels.worth(theirs, len(sizes))
         self._taught: Floats = np.maximum(worth / np.where(sizes, sizes, 1), least)
 
-    def strata_of(self, outputs: Ints) -> Ints:
-        evidence, names = self._problem.evidence, self._problem.table.classifiers
-        favoured = (outputs[:, [name in evidence.favoured for name in names]] >= 0).any(axis=1)
-        strata: Ints = evidence.strata(names, outputs) + _BY_FLAGS * favoured
-        return strata
+    @cached_property
+    def corrections(self) -> list[Correction]:
+        return [self._memory.learnt[stratum.number][0] for stratum in self.strata]
 
+    def strata_of(self, outputs: Ints) -> Ints:
+        """Each one's place among the strata; -1 if the window has none of its kind."""
+        return self._place[self._numbers(outputs)]
+
+    def _numbers(self, outputs: Ints) -> Ints:
+        """There are as many strata again among the examples of favoured classifiers."""
+        evidence, names = self._problem.evidence, self._problem.table.classifiers
+        numbers = evidence.strata(names, outputs)
+        if evidence.favoured:
+            favoured = outputs[:, [name in evidence.favoured for name in names]]
+            numbers += STRATA * (favoured >= 0).any(axis=1)
+        return numbers
+
+    def corrected(self, base: Floats, outputs: Ints) -> Floats:
+        """The corrected logits."""
+        strata = self.strata_of(outputs)
+        return base + moves(self.corrections, self._patterns(base, outputs, strata), strata)
+
+    @cached_property
+    def then_and_now(self) -> Floats:
+        """The corrected logits of the labels' examples: at their own time, and as of today."""
+        base = np.zeros((len(self._shifts), len(self.labels)))
+        then = base.copy()
+        for (_, rows, aged), correction in zip(self.strata, self.corrections, strict=True):
+            base[:, rows] = aged.patterns.base
+            then[:, rows] = correction.moves_then(aged.patterns, aged.span)
+        return np.array([base + then, self.corrected(base, labels_of(self.labels.cells))])
+
+    @cached_property
     def as_of_today(self) -> Floats:
         """What each label of two classes would be expected to say, were its example of today."""
-        labels, today = self.labels, self.labels.truth.astype(np.float64)
-        strata = self.strata_of(labels_of(labels.cells))
-        for number, aged, _, correction in self.strata:
-            base, outputs = aged.patterns.base, aged.patterns.labels
-            then = base + correction.moves(aged.patterns, aged.span.astype(np.float64))
-            now, before = (
-                column_softmax(each)[0][1] for each in (self.corrected(base, outputs), then)
-            )
-            today[strata == number] += aged.labels.chance * (now - before)
+        before, now = column_softmax(self.then_and_now)[0][:, 1]
+        today: Floats = self.labels.truth + self.labels.chance * (now - before)
         return today
 
     def taught(self, outputs: Ints) -> Floats:
         """How many true labels the domain would have, were all of it labelled as each one is."""
-        return self._taught.take(self.strata_of(outputs), mode="clip")
+        return self._taught.take(self._numbers(outputs), mode="clip")
 
-    def corrected(self, base: Floats, outputs: Ints) -> Floats:
-        """The corrected logits."""
-        logits, strata = base.copy(), self.strata_of(outputs)
-        for number, _, shift, correction in self.strata:
-            logits += correction.moves(Patterns.of(base, outputs, shift)) * (strata == number)
-        return logits
+    def unlabelled(
+        self, base: Floats, outputs: Ints, posterior: Floats, counts: Floats, owner: Ints
+    ) -> Unlabelled:
+        """Of patterns whose slices are numbered by `owner`, in ascending order."""
+        strata = self.strata_of(outputs)
+        part = owner * len(self.strata) + np.maximum(strata, 0)
+        rows, parts = (
+            part.argsort(kind="stable"),
+            Ragged.of(part, (owner[-1] + 1) * len(self.strata)),
+        )
+        patterns = self._patterns(base.take(rows, axis=1), outputs.take(rows, axis=0), strata[rows])
+        counts = (counts * (strata >= 0))[rows]
+        return Unlabelled(patterns, posterior.T.take(rows, axis=1), counts, parts)
 
-    def shifts(
-        self,
-        base: Floats,
-        outputs: Ints,
-        posterior: Floats,
-        counts: Floats,
-        borrowed: Sequence[float] = (1,) * 2 * _BY_FLAGS,
-    ) -> Shifts:
-        """`borrowed` is how much of each stratum's own doubt these examples take on.
+    def shifts(self, examples: Unlabelled, borrowed: Floats) -> Shifts:
+        """`borrowed` is how much of each stratum's own doubt each slice takes on.
 
         The doubt in the chance of a report is common to all strata, and no labels lessen it.
         """
-        own, common, strata = [], [], self.strata_of(outputs)
-        for (number, _, shift, correction), share in zip(self.strata, borrowed, strict=False):
-            patterns, among = Patterns.of(base, outputs, shift), counts * (strata == number)
-            own.append(correction.shifts(patterns, posterior, among * share))
-            if len(correction.sensitivity):
-                common.append(correction.shifts(patterns, posterior, among, correction.sensitivity))
-        if common:
-            own.append(Shifts._make(map(np.add.reduce, zip(*common, strict=True))))
-        return Shifts.joined(own)
+        responses = examples.responses([self.corrections])
+        own = shifts([self.corrections], responses * borrowed[..., None, None, None])
+        common = [
+            np.einsum("ca,sakt->sckt", correction.sensitivity, responses[:, place, :-1])
+            for place, correction in enumerate(self.corrections)
+            if len(correction.sensitivity)
+        ]
+        return Shifts.joined(own, Shifts(np.sum(common, 0), own.by_class[:, :0])) if common else own
+
+    def _patterns(self, base: Floats, outputs: Ints, strata: Ints) -> Patterns:
+        return Patterns(base, self._shifts.take(strata, axis=1), outputs)

@@ -46,38 +46,42 @@ LOG_CHANCES = np.log([kernel.chance for kernel in _KERNELS])
 _FIELDS = np.array(_KERNELS).T[:, :, None]
 
 
-def log_odds_at(unrest: float) -> Floats:
+def log_odds_at(unrest: Floats) -> Floats:
     """What it adds to each kernel's log chance that the outputs have moved so little."""
     moves = np.array([kernel.moving >= _PLAIN_MOVE for kernel in _KERNELS])
-    odds: Floats = moves * _CALMING * np.log(unrest)
+    odds: Floats = moves * _CALMING * np.log(unrest)[:, None]
     return odds
 
 
 def covariances(
-    places: Floats, offsets: int, further: int, doubt: Floats, voters: float, unseen: float
+    places: Floats, offsets: int, further: int, doubt: Floats, voters: Floats, unseen: Floats
 ) -> Floats:
     """Each kernel's prior, for the terms at each place in time, in the order of their effects.
 
-    A change is shared among the classifiers that answer an example, of which there are `voters`.
-    The last place is the present. Under any kernel it has drifted in the `unseen` doublings of
-    age, so that no number of old labels can rule that out.
+    The arrays have a first axis of corrections. A change is shared among the classifiers that
+    answer an example, of which there are `voters`. The last place is the present. Under any kernel
+    it has drifted in the `unseen` doublings of age, so that no number of old labels can rule that
+    out.
     """
     _, lasting, echo, moving, memory, jump, offsets_only = _FIELDS
-    width = len(doubt) - 1
-    kinds = np.repeat(np.arange(5), [1, 1, offsets, width, width * further])
-    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE / voters**0.5, _CLASS_VOTE / voters**0.5])[kinds]
-    doubts = np.append(np.full(2 + offsets, doubt[0]), np.tile(doubt[1:], 1 + further))
+    (sets, times), width = places.shape, doubt.shape[1] - 1
+    kinds = np.arange(5).repeat([1, 1, offsets, width, width * further])
+    spread = np.array([_SLOPE, 0, _OFFSET, _VOTE, _CLASS_VOTE])[kinds]
+    spread = spread / np.where(kinds >= 3, voters[:, None, None] ** 0.5, 1)
+    doubts = doubt[:, None, [0] * (2 + offsets) + [*range(1, 1 + width)] * (1 + further)]
     steady = (doubts**2 + lasting**2) * spread**2 + (_ECHO * echo * (kinds == 1)) ** 2
     moved = (moving * spread * ((kinds == 2) | (offsets_only == 0))) ** 2
 
     # A jump came at any moment of the span before those that show all of it.
+    places = places[:, None]
     partly = (jump < places) & (places < jump + 1)
     since = (places < jump) + partly / 2
-    jumped = since[:, :, None] * since[:, None, :] + np.eye(len(places)) * partly[:, None] / 12
-    fading = np.exp(-np.abs(places[:, None] - places) / memory[:, None])
-    alike = np.where(jump[:, None] > 0, jumped, fading)
-    each = np.arange(len(kinds))
-    priors = np.zeros((len(_KERNELS), len(places), len(kinds), len(places), len(kinds)))
-    priors[:, :, each, :, each] = steady.T[:, :, None, None] + moved.T[:, :, None, None] * alike
-    priors[:, -1, each, -1, each] += unseen * (DRIFT * spread * np.isin(kinds, (2, 3))) ** 2
-    return priors.reshape(len(_KERNELS), len(places) * len(kinds), -1)
+    jumped = since[..., None] * since[..., None, :] + np.eye(times) * partly[..., None] / 12
+    fading = np.exp(-np.abs(places[..., None] - places[..., None, :]) / memory[:, None])
+    alike = np.where(jump[:, None] > 0, jumped, fading)[:, :, None]
+    priors = np.zeros((sets, len(_KERNELS), times, len(kinds), times, len(kinds)))
+    each = np.einsum("skpaqa->skapq", priors)  # a view, in which each term meets only itself
+    each[:] = steady[..., None, None] + moved[..., None, None] * alike
+    drifting = (kinds == 2) | (kinds == 3)
+    each[..., -1, -1] += unseen[:, None, None] * (DRIFT * spread * drifting) ** 2
+    return priors.reshape(sets, len(_KERNELS), times * len(kinds), -1)

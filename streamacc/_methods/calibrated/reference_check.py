@@ -64,7 +64,7 @@ class ReferenceCheck:
         table, trusted = self._problem.table, tuple(compress(self._known, self._trusted))
         calibration = Calibration(self._reference, trusted, self._scored[self._trusted])
         formers = {n: self._former(n) for n in table.classifiers if n not in trusted}
-        return FromReference(table, calibration, formers, self._problem.classes)
+        return FromReference(self._problem, calibration, formers)
 
     def notices(self, judged: Collection[str]) -> Iterator[Notice]:
         """`judged` are those that could be judged with no labels."""

@@ -8,20 +8,25 @@ bend, and even fall. Several τ are weighted by how well each explains the label
 approximation.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import expit, logit, ndtri, softmax
+from scipy.special import expit, logit, ndtri
 
-from streamacc._summaries.cells import Floats, Ints, labels_of, sums_by
+from streamacc._methods.posterior import column_softmax
+from streamacc._methods.ragged import Ragged
+from streamacc._summaries.cells import CELLS_PER_CLASS, Bools, Floats, Ints, labels_of, sums_by
 from streamacc._summaries.reference import Reference
-from streamacc._summaries.scores import BIN_OF_STEP, CELL_OF_STEP, LOWEST_SCORE, STEPS
+from streamacc._summaries.scores import BIN_OF_STEP, BINS, CELL_OF_STEP, LOWEST_SCORE, STEPS
 
 SIDE = labels_of(CELL_OF_STEP).clip(0)  # the label that each step gave
 CELL = CELL_OF_STEP.astype(np.int64)
+CELLS = 3 * CELLS_PER_CLASS  # of two classes
 
 _BUMPS, _BUMP_WIDTH, _BUMP_SIZE = np.arange(-2.5, 3), 0.7, 0.7
+_SHAPES = 1 + len(_BUMPS)
 _LEVEL = 5.0  # the prior spread of a level, which is as good as free
 _WARY = 0.5  # a power of the weights: the spread gives the less likely τ more than their due
 _SATURATED = 1e-4  # beyond it, a score says more of the model than of the class
@@ -29,6 +34,7 @@ _TILTS = np.linspace(0, 2, 5)  # what may be added to the slope of a stated curv
 _MOST_STEPS, _SETTLED, _LONGEST_STEP = 30, 0.01, 2.0
 _LEVELLING_STEPS = 6
 _EDGE = 1e-12
+_SUREST = 200  # a logit, beyond which odds might overflow
 
 
 class Curve(NamedTuple):
@@ -56,37 +62,88 @@ class Labelled(NamedTuple):
     positives: Floats
 
 
+class Held:
+    """The steps at which each of several curves is needed, end to end: its rows."""
+
+    def __init__(self, needed: Bools) -> None:
+        """`needed` is curves × steps."""
+        self.places = np.flatnonzero(needed)
+        self.curves = Ragged(np.count_nonzero(needed, axis=1))
+        self.curve = self.curves.owner
+        self.step = self.places - self.curve * STEPS
+        self.side, self.bin = SIDE[self.step], BIN_OF_STEP[self.step]
+
+    def of(self, curves: Sequence[Curve]) -> Curve:
+        """Its rows of curves that have every step, and as many terms."""
+        steps = [self.step[rows] for rows in self.curves.slices]
+        logits, doubt = (
+            np.concatenate([a.take(own, axis=-1) for a, own in zip(arrays, steps, strict=True)], -1)
+            for arrays in zip(*curves, strict=True)
+        )
+        return Curve(logits, doubt)
+
+    def sums(self, group: Ints, amounts: Floats, groups: int) -> Floats:
+        """Curves × groups."""
+        slots = self.curve * groups + group
+        return sums_by(slots, amounts, len(self.curves) * groups).reshape(-1, groups)
+
+    def ranks(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """How much of its curve's amounts lies below the middle of each row's bin, and in all."""
+        tied, slots = self.sums(self.bin, amounts, BINS), self.curve * BINS + self.bin
+        below = tied.cumsum(axis=1)
+        return below.take(slots) - tied.take(slots) / 2, self.curves.spread(below[:, -1])
+
+
+_EVERY_STEP = Held(np.ones((1, STEPS), bool))
+
+
 def fitted(
-    start: Floats, outputs: Floats, labels: Labelled, prior: Prior, levels: int, stray: float = 0
+    held: Held,
+    start: Floats,
+    outputs: Floats,
+    labels: Labelled,
+    prior: Prior,
+    levels: int,
+    stray: Floats,
 ) -> Curve:
     """With two `levels`, each side of the threshold has its own.
 
-    `stray` is the variance by which each β may have changed since the labels.
+    `stray` is the variance by which each curve's β may have changed since the labels.
     """
-    shapes, seen = _shapes(outputs), labels.examples > 0
-    effects = np.vstack([_LEVEL * np.eye(levels)[:, SIDE % levels], shapes])
+    of_levels = _LEVEL * (held.side % levels == np.arange(levels)[:, None])
+    effects = np.concatenate([of_levels, _shapes(held, outputs)])
     sizes = np.array(prior.sizes)[:, None] ** (np.arange(len(effects)) >= levels)
     precisions = np.eye(len(effects)) / sizes[:, None] ** 2
 
-    mode, own = np.zeros(len(effects)), effects[:, seen]
-    examples, positives = labels.examples[seen], labels.positives[seen]
+    (seen,) = (labels.examples > 0).nonzero()
+    curves, own = Ragged.of(held.curve[seen], len(held.curves)), effects.take(seen, axis=1)
+    logits, examples, positives = start[seen], labels.examples[seen], labels.positives[seen]
+    modes = np.zeros((len(curves), len(effects), 1))
     for steps in range(_MOST_STEPS):
-        chances = expit(start[seen] + mode @ own)
-        information = own * (examples * chances * (1 - chances)) @ own.T
-        score = own @ (positives - examples * chances) + information @ mode
-        step = np.linalg.solve(information + precisions[-1], score) - mode
-        if (longest := np.abs(step @ own).max(initial=0)) < _SETTLED:
+        chances = expit(logits)
+        information = curves.products(own * (examples * chances * (1 - chances)), own)
+        scores = curves.sums(own * (positives - examples * chances)).T[..., None]
+        scores += information @ modes
+        step = np.linalg.solve(information + precisions[-1], scores) - modes
+        moved = np.einsum("ar,ar->r", curves.spread(step[..., 0].T), own)
+        if (longest := curves.maxima(np.abs(moved))).max() < _SETTLED:
             break
-        mode += step * min(1, _LONGEST_STEP / (1 + steps / 5) / longest)  # so that it cannot cycle
+        reach = _LONGEST_STEP / (1 + steps / 5)  # so that it cannot cycle
+        share = (longest >= _SETTLED) * reach / np.maximum(longest, reach)
+        modes, logits = modes + share[:, None, None] * step, logits + curves.spread(share) * moved
 
-    covariances = np.linalg.inv(information + precisions)
-    means = covariances @ score
-    support = (means @ score + np.linalg.slogdet(covariances)[1]) / 2
+    covariances = np.linalg.inv(information[:, None] + precisions)
+    means = (covariances @ scores[:, None])[..., 0]
+    support = ((means @ scores)[..., 0] + np.linalg.slogdet(covariances)[1]) / 2
     support += np.log(prior.chances) - np.log(sizes).sum(axis=1)
-    mean, wary = softmax(support) @ means, softmax(_WARY * support)
-    covariance = covariances.T @ wary + ((means - mean).T * wary) @ (means - mean)
-    root = np.linalg.cholesky(covariance[levels:, levels:] + stray * np.eye(len(shapes)))
-    return Curve(start + mean @ effects, root.T @ shapes)
+    likely, wary = (column_softmax(power * support.T)[0].T[:, None] for power in (1, _WARY))
+    apart = means - (mean := likely @ means)
+    covariance = np.einsum("ct,ctab->cab", wary[:, 0], covariances) + (apart.mT * wary) @ apart
+    covariance = covariance[:, levels:, levels:] + stray[:, None, None] * np.eye(_SHAPES)
+    terms = np.zeros((len(curves), 1 + _SHAPES, len(effects)))
+    terms[:, :1], terms[:, 1:, levels:] = mean, np.linalg.cholesky(covariance).mT
+    moves = held.curves.transformed(terms, effects)
+    return Curve(start + moves[0], moves[1:])
 
 
 def tilted(outputs: Floats, positives: Floats) -> Curve:
@@ -95,7 +152,7 @@ def tilted(outputs: Floats, positives: Floats) -> Curve:
     Scores that are no chances may rank far better than they state, and few labels lie where
     that shows. How the two sides differ shows it best.
     """
-    (line, *_), size = _shapes(outputs), sums_by(SIDE, outputs, 2)
+    (line, *_), size = _shapes(_EVERY_STEP, outputs), sums_by(SIDE, outputs, 2)
     if not size.all():
         return STATED
     curves = STATED.logits + _TILTS[:, None] * line
@@ -108,33 +165,40 @@ def tilted(outputs: Floats, positives: Floats) -> Curve:
     return STATED._replace(logits=STATED.logits + tilt * line)
 
 
-def _shapes(outputs: Floats) -> Floats:
-    """φ: shapes × steps."""
-    tied = np.bincount(BIN_OF_STEP, outputs)
-    x = ndtri((tied.cumsum() - tied / 2 + 0.5) / (tied.sum() + 1))
-    bumps = _BUMP_SIZE * np.exp(-(((x - _BUMPS[:, None]) / _BUMP_WIDTH) ** 2) / 2)
-    return np.vstack([x, bumps])[:, BIN_OF_STEP]
+def _shapes(held: Held, outputs: Floats) -> Floats:
+    """φ: shapes × rows."""
+    below, total = held.ranks(outputs)
+    x = ndtri((below + 0.5) / (total + 1))
+    bumps = _BUMP_SIZE * np.exp((x - _BUMPS[:, None]) ** 2 / (-2 * _BUMP_WIDTH**2))
+    return np.concatenate([x[None], bumps])
 
 
-def levelled(logits: Floats, outputs: Floats, group: Ints, positives: Floats) -> Floats:
-    """Moves each group of steps up or down, until its outputs hold so many positives."""
-    size = sums_by(group, outputs)
-    wanted = _logit_of_share(positives, size)
+def levelled(held: Held, logits: Floats, outputs: Floats, group: Ints, positives: Floats) -> Floats:
+    """Moves each group of steps up or down, until its outputs hold so many positives.
+
+    `positives` are curves × groups.
+    """
+    slots, groups = held.curve * positives.shape[1] + group, positives.size
+    size = sums_by(slots, outputs, groups)
+    wanted, moving = _logit_of_share(positives.ravel(), size), size > 0
+    odds, moves = np.exp(logits.clip(-_SUREST, _SUREST)), np.zeros(groups)
     for _ in range(_MOST_STEPS):
-        chances = expit(logits)
-        found = sums_by(group, outputs * chances)
-        variance = sums_by(group, outputs * chances * (1 - chances))
+        moved = odds * np.exp(moves)[slots]
+        against = 1 / (1 + moved)
+        expected = outputs * moved * against
+        found, variance = (sums_by(slots, each, groups) for each in (expected, expected * against))
         # The logit of a group's share moves more slowly than its steps', the more they differ.
-        pace = variance * size / (found * (size - found)).clip(_EDGE)
-        gaps = (wanted - _logit_of_share(found, size)) * (size > 0)
-        logits = logits + (gaps / pace.clip(0.5, 1))[group]
-        if np.abs(gaps).max() < _SETTLED**2:
+        pace = variance * size / np.maximum(found * (size - found), _EDGE)
+        gaps = (wanted - _logit_of_share(found, size)) * moving
+        moves = (moves + gaps / pace.clip(0.5, 1)).clip(-_SUREST, _SUREST)
+        if not (moving := np.abs(gaps) >= _SETTLED**2).any():
             break
-    return logits
+    levels: Floats = logits + moves[slots]
+    return levels
 
 
 def _logit_of_share(part: Floats, whole: Floats) -> Floats:
-    logits: Floats = logit((part / whole.clip(_EDGE)).clip(_EDGE, 1 - _EDGE))
+    logits: Floats = logit((part / np.maximum(whole, _EDGE)).clip(_EDGE, 1 - _EDGE))
     return logits
 
 
@@ -144,20 +208,25 @@ class ReferenceCurve:
     def __init__(self, truths: Floats) -> None:
         """`truths` are steps × true classes."""
         outputs = truths.sum(axis=1)
-        fit = fitted(STATED.logits, outputs, Labelled(outputs, truths[:, 1]), UNTRIED, levels=1)
-        self.curve = fit
-        self._usual, self._seen = self._by_cell(outputs), sums_by(CELL, outputs) > 0
-        self.lift_of_step = (fit.logits - self._usual[CELL]) * self._seen[CELL]
+        labels, still = Labelled(outputs, truths[:, 1]), np.zeros(1)
+        self.curve = fitted(_EVERY_STEP, STATED.logits, outputs, labels, UNTRIED, 1, still)
+        self._chances = expit(self.curve.logits)
+        (self._usual,), (self._seen,) = self._by_cell(outputs[None])
+        self.lift_of_step = (self.curve.logits - self._usual[CELL]) * self._seen[CELL]
 
     def lift_of_cell(self, outputs: Floats) -> Floats:
-        """For a window that has these outputs by step."""
-        both = self._seen & (sums_by(CELL, outputs) > 0)
-        lift: Floats = (self._by_cell(outputs) - self._usual) * both
+        """Tables × cells, from those tables' outputs by step."""
+        logits, seen = self._by_cell(outputs)
+        lift: Floats = (logits - self._usual) * (seen & self._seen)
         return lift
 
-    def _by_cell(self, outputs: Floats) -> Floats:
-        positives = sums_by(CELL, outputs * expit(self.curve.logits))
-        return _logit_of_share(positives, sums_by(CELL, outputs))
+    def _by_cell(self, outputs: Floats) -> tuple[Floats, Bools]:
+        slots = (np.arange(len(outputs))[:, None] * CELLS + CELL).ravel()
+        size, positives = (
+            sums_by(slots, each.ravel(), len(outputs) * CELLS).reshape(-1, CELLS)
+            for each in (outputs, outputs * self._chances)
+        )
+        return _logit_of_share(positives, size), size > 0
 
 
 _of_references: WeakKeyDictionary[Reference, dict[str, ReferenceCurve]] = WeakKeyDictionary()

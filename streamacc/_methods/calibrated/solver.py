@@ -1,26 +1,30 @@
 """The steps of a solve: choose base logits, correct them by fresh labels, and count the classes."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
 from streamacc._methods.calibrated.fresh import Fresh
-from streamacc._methods.calibrated.ranking import Ranker
+from streamacc._methods.calibrated.learning import Lesson, Memory, learn
+from streamacc._methods.calibrated.measuring import Measurement, Slice, measure
+from streamacc._methods.calibrated.ranking import Scored, Taught
 from streamacc._methods.calibrated.reference_check import ReferenceCheck
 from streamacc._methods.calibrated.segments import Field, blended, reference_moves
-from streamacc._methods.calibrated.training_set import Learner
-from streamacc._methods.confusion import confusion, drawn, known_truths, unlabelled
-from streamacc._methods.contract import Options, Problem, Refusal, Solution
+from streamacc._methods.confusion import known_truths, unlabelled
+from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
+from streamacc._methods.draws import Shifts
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
 from streamacc._methods.likeness import STRANGERS, UNSHARED, naming
 from streamacc._methods.posterior import chance_wrong, column_softmax, implied_error
 from streamacc._methods.segments import Split
-from streamacc._metrics import error
 from streamacc._results import Notice
-from streamacc._summaries.cells import Bools, Floats, has_output, labels_of, without_bins
+from streamacc._summaries.cells import NO_OUTPUT, Bools, Floats, has_output, labels_of, without_bins
+from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.table import Table
 
 _FITTING = 0.9  # the share of a window's labels that its counts must have room for
 _UNLIKELY = 0.01  # a chance that the reference still holds, below which labels contradict it
@@ -33,7 +37,29 @@ _CONTRADICTED = (
 )
 
 
-def solve(problem: Problem, options: Options) -> Solution:
+def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
+    return solve_from(_begun, problems)
+
+
+def solve_from(
+    begin: "Callable[[Problem], Domain | Solution]", problems: Sequence[Problem]
+) -> list[Outcome]:
+    """Each step is taken for all the domains together."""
+    begun: list[Domain | Outcome] = []
+    for problem in problems:
+        try:
+            begun.append(begin(problem))
+        except Refusal as refusal:
+            begun.append(refusal)
+    domains = [each for each in begun if isinstance(each, Domain)]
+    learn([lesson for domain in domains for lesson in domain.lessons()])
+    learn([lesson for domain in domains for lesson in domain.lessons_of_segments()])
+    wholes = [domain.whole() for domain in domains]
+    solutions = map(Domain.solution, domains, wholes, measure(wholes))
+    return [next(solutions) if isinstance(each, Domain) else each for each in begun]
+
+
+def _begun(problem: Problem) -> "Domain | Solution":
     table, reference, labels = problem.table, problem.evidence.reference, problem.labels
     check = ReferenceCheck(problem, reference) if reference else None
     base: BaseLogits | None = check.base() if check else None
@@ -46,9 +72,8 @@ def solve(problem: Problem, options: Options) -> Solution:
     base = base or FromOutputs(table, problem.classes, labels)
     if labels:
         problem = _stratified(problem, labels)
-    found = corrected(problem, base, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
-    return replace(found, warnings=(*notices, *found.warnings))
+    return Domain(problem, base, labels, tuple(notices))
 
 
 def as_agreed(agreement: Solution, warnings: tuple[Notice, ...] = ()) -> Solution:
@@ -75,67 +100,112 @@ def lacking(problem: Problem) -> Refusal:
     )
 
 
-def corrected(problem: Problem, base: BaseLogits, labels: TrueLabels | None) -> Solution:
-    """`labels` are the problem's, as patterns and class numbers."""
-    table = problem.table
-    own, known = _known(problem, labels, len(base.window))
-    counts = unlabelled(table, known)
-    if labels and own:
-        recent = problem.evidence.in_window(labels, table.examples)
-        labels = labels.for_the_rest(recent, table.examples)
-    labelled = labels.count @ has_output(labels.cells) if labels else 0
-    exact = counts @ has_output(table.cells) == 0
-    heard = table.answered > 0
-    unjudged = heard & ~np.isin(table.classifiers, (problem.agreement or table).classifiers)
-    estimated = heard & (base.judged & ~unjudged | (labelled >= FEWEST_LABELS) | exact)
-    if not estimated.any():
-        raise lacking(problem)
+class Domain:
+    """One on its way from base logits to a solution, by its methods in their order."""
 
-    learner = Learner(problem.previous and problem.previous.state)
-    fields = [Field(problem, split, base, learner) for split in Split.each(table, problem.segments)]
-    before = column_softmax(base.window)[0].T
-    by_reference = partial(reference_moves, fields)
-    fresh = Fresh(problem, base, labels, by_reference, learner) if labels else None
-    posterior = fresh.posterior if fresh else before
-    for field in fields:
-        field.start_from(posterior)
-        if fresh and own is not None:
-            field.learn_labels(fresh, own)
-    if fields:
-        moves = blended([field.moves_of_domain(posterior, counts) for field in fields])
-        posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
+    def __init__(
+        self,
+        problem: Problem,
+        base: BaseLogits,
+        labels: TrueLabels | None,
+        warnings: tuple[Notice, ...],
+        forgiven: tuple[str, ...] = (),
+    ) -> None:
+        """`labels` are the problem's, as patterns and class numbers."""
+        table = problem.table
+        self._problem, self._base, self._warnings, self._forgiven = (
+            problem,
+            base,
+            warnings,
+            forgiven,
+        )
+        self._own, self._known = _known(problem, labels, len(base.window))
+        self._counts = unlabelled(table.counts, self._known)
+        if labels and self._own.any():
+            labels = labels.for_the_rest(self._own, table.examples)
+        labelled = labels.count @ has_output(labels.cells) if labels else 0
+        exact, heard = self._counts @ has_output(table.cells) == 0, table.answered > 0
+        judged = set((problem.agreement or table).classifiers)
+        self._unjudged = heard & [name not in judged for name in table.classifiers]
+        told = base.judged & ~self._unjudged | (labelled >= FEWEST_LABELS) | exact
+        self._estimated = heard & told
+        if not self._estimated.any():
+            raise lacking(problem)
 
-    truths = known + posterior * counts[:, None]
-    expected, draws = confusion(table.labels, truths, problem.scale), None
-    errors = np.nan_to_num(error(expected))
-    if fresh:
-        shifts = fresh.shifts(base.window, table.labels, posterior, counts)
-        taught = fresh.taught(table.labels)
-        draws = drawn(table.labels, known, counts, posterior, shifts, taught, problem.scale)
-        stderr = np.nan_to_num(error(draws)).std(axis=0)
-    else:
-        stderr = _stderr_by_reference(problem, posterior, errors)
-    apart = base.judged & (np.abs(errors - implied_error(table, before)) > _NOTABLE + stderr)
-    apart &= bool(fresh and "reference" in base.basis and fresh.still < _UNLIKELY)
-    warnings = naming("labels_contradict_reference", _CONTRADICTED, table.classifiers, apart)
-    warnings += naming(UNSHARED, STRANGERS, table.classifiers, unjudged & ~estimated)
-    ranker = Ranker.of(problem, base, fresh, own)
-    ranking, ranker = ranker.ranked(table, table, truths, draws)
-    found = Solution(
-        classifiers=tuple(compress(table.classifiers, estimated)),
-        error=errors[estimated],
-        stderr=stderr[estimated].clip(0, 0.5),
-        posterior=posterior,
-        examples_used=table.examples,
-        basis=basis_of(base.basis, counts, labels),
-        measured=base.measured(expected, draws, problem)._replace(ranking=ranking),
-        truths=truths,
-        before_labels=problem.agreement.posterior if problem.agreement else before,
-        warnings=warnings,
-        state=learner.learnt,
-    )
-    solved = (field.solutions(found, truths, fresh, ranker) for field in fields)
-    return replace(found, segments=dict(chain.from_iterable(solved)))
+        self._memory = memory = Memory(problem.previous and problem.previous.state)
+        splits = Split.each(table, problem.segments)
+        self._fields = [Field(problem, split, base, memory) for split in splits]
+        self._posterior = self._before = column_softmax(base.window)[0].T
+        by_reference = partial(reference_moves, self._fields)
+        self._fresh = Fresh(problem, base, labels, by_reference, memory) if labels else None
+
+    def lessons(self) -> Sequence[Lesson]:
+        return self._fresh.lessons if self._fresh else ()
+
+    def lessons_of_segments(self) -> Iterator[Lesson]:
+        if fresh := self._fresh:
+            logits = fresh.corrected(self._base.window, self._problem.table.labels)
+            self._posterior = column_softmax(logits)[0].T
+        for field in self._fields:
+            field.start_from(self._posterior)
+            yield from field.lessons(fresh, self._own) if fresh else ()
+
+    def whole(self) -> Slice:
+        problem, base, fresh, counts = self._problem, self._base, self._fresh, self._counts
+        table, posterior = problem.table, self._posterior
+        if self._fields:
+            moves = blended([field.moves_of_domain(posterior, counts) for field in self._fields])
+            posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
+        labels = None
+        if fresh and table.scores:
+            one = np.zeros(len(self._own), np.int64)
+            (labels,) = Taught.each(fresh, self._own, problem.evidence.start, one, 1)
+        starts = {name: each.curve for name, each in base.curves.items()}
+        scored = Scored(table.classifiers, problem.scores, starts, labels, bool(self._fields))
+        whole = Slice(problem, base.forgiven, table.cells, self._known, counts, posterior, scored)
+        if not fresh:
+            return whole
+        outputs, one = table.labels, np.zeros(len(table), np.int64)
+        examples = fresh.unlabelled(base.window, outputs, posterior, counts, one)
+        (shifts,) = map(Shifts, *fresh.shifts(examples, borrowed=np.ones(1)))
+        return whole._replace(shifts=shifts, taught=fresh.taught(outputs))
+
+    def solution(self, whole: Slice, found: Measurement) -> Solution:
+        problem, base, estimated = self._problem, self._base, self._estimated
+        table, (measured, errors, stderr, curves) = problem.table, found
+        if stderr is None:
+            stderr = _stderr_by_reference(problem, whole.posterior, errors)
+        truths = whole.known + whole.posterior * whole.counts[:, None]
+        strangers = naming(UNSHARED, STRANGERS, table.classifiers, self._unjudged & ~estimated)
+        domain = Solution(
+            classifiers=tuple(compress(table.classifiers, estimated)),
+            error=errors[estimated],
+            stderr=np.minimum(stderr[estimated], 0.5),
+            posterior=whole.posterior,
+            examples_used=table.examples,
+            basis=basis_of(base.basis, whole.counts, self._fresh),
+            measured=measured,
+            truths=truths,
+            before_labels=problem.agreement.posterior if problem.agreement else self._before,
+            warnings=self._warnings + self._contradicted(errors, stderr) + strangers,
+            forgiven=self._forgiven,
+            state=self._memory.learnt,
+        )
+        segments = dict[SegmentKey, Solution]()
+        for field in self._fields:
+            slices = field.slices(truths, curves)
+            segments |= field.solutions(domain, slices, measure(slices))
+        return replace(domain, segments=segments) if segments else domain
+
+    def _contradicted(self, errors: Floats, stderr: Floats) -> tuple[Notice, ...]:
+        table, base, fresh = self._problem.table, self._base, self._fresh
+        still = min(each.still for each in fresh.corrections) if fresh else 1
+        if still >= _UNLIKELY or "reference" not in base.basis:
+            return ()
+        apart = np.abs(errors - implied_error(table, self._before)) > _NOTABLE + stderr
+        return naming(
+            "labels_contradict_reference", _CONTRADICTED, table.classifiers, base.judged & apart
+        )
 
 
 def _stratified(problem: Problem, labels: TrueLabels) -> Problem:
@@ -160,19 +230,23 @@ def _are_favoured(rows: Bools, labels: TrueLabels) -> bool:
     return bool(labels.weight[~rows].mean() > _FAVOURED * labels.weight[rows].mean())
 
 
-def _known(
-    problem: Problem, labels: TrueLabels | None, classes: int
-) -> tuple[TrueLabels | None, Floats]:
-    """The labels of the window's own examples, and how many each pattern has of each class."""
+def _known(problem: Problem, labels: TrueLabels | None, classes: int) -> tuple[Bools, Floats]:
+    """Which labels are of the window's own examples, and how many each pattern has of each class.
+
+    A few examples cannot show whether a silent classifier was deployed, so that is not compared.
+    """
     table = problem.table
     if labels is None:
-        return None, np.zeros((len(table), classes))
-    own = labels[problem.evidence.in_window(labels, table.examples)]
-    cells = without_bins(own.cells) if table.unbinned else own.cells
-    known = known_truths(table, cells, own, classes)
-    if known.sum() < _FITTING * own.amount:  # part of the window is missing, and nobody knows which
-        return own[np.zeros(len(own), bool)], np.zeros_like(known)
-    return own, known
+        return np.zeros(0, bool), np.zeros((len(table), classes))
+    own = problem.evidence.in_window(labels, table.examples)
+    cells = without_bins(labels.cells) if table.unbinned else labels.cells
+    heard = np.maximum(table.cells, NO_OUTPUT)
+    merged = table if table.cells.all() else Table.of(table.classifiers, heard, table.counts)
+    rows = np.where(own, merged.rows_of(np.maximum(cells, NO_OUTPUT)), -1)
+    known = known_truths(table.counts, merged.rows_of(heard), rows, labels, classes)
+    # If part of the window is missing, nobody knows which.
+    whole = known.sum() >= _FITTING * np.rint(labels.count @ own)
+    return own & whole, known * whole
 
 
 def _stderr_by_reference(problem: Problem, posterior: Floats, errors: Floats) -> Floats:

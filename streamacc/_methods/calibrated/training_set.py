@@ -1,19 +1,21 @@
 """Arranges true labels for a correction to be learnt from them: by age, with their weights."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from streamacc._methods.age import have_come, unseen
+from streamacc._methods.age import have_come, unseen, unseen_by_part
 from streamacc._methods.calibrated.base_logits import BaseLogits
-from streamacc._methods.calibrated.correction import Correction, Patterns, Terms, TrainingSet, learn
+from streamacc._methods.calibrated.correction import Patterns, Terms, TrainingSet
 from streamacc._methods.evidence import Evidence, TrueLabels
 from streamacc._methods.posterior import column_softmax
-from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
+from streamacc._methods.ragged import Ragged
+from streamacc._summaries.cells import Floats, Ints, labels_of
 
 _SPAN_ENDS = np.array([1, 2, 4, 10, 30])  # ages, in windows
+_SPANS = len(_SPAN_ENDS) + 1
 _FEWEST_IN_SPAN = 10  # where a window has fewer labels, ages are in the time that these take
 _RIPE = 0.25  # the newest span of reports reaches an age by which this share of them has come
 _FILES_END = 10  # doublings of age, by whose drift mistakes may double at a file's unlabelled end
@@ -63,50 +65,67 @@ class AgedLabels:
         ahead = (gap * np.minimum(1, gap)).sum()
         return cls(labels, patterns, span, float(-np.log2(1 + ahead / unit)), ages), shift
 
-    def believing(self, patterns: Patterns) -> "AgedLabels":
-        return replace(self, patterns=patterns)
-
-    def lag(self, among: Bools | None = None) -> float:
-        """Doublings of age for which there are no labels, or none of these."""
-        if among is None and (too_young := self.labels.too_young.max(initial=0)):
+    @cached_property
+    def lag(self) -> float:
+        """Doublings of age for which there are no labels."""
+        if too_young := self.labels.too_young.max(initial=0):
             return _FILES_END * float(too_young) ** 2
+        return unseen(self.ages[have_come(self.labels)])
+
+    def of_domain(self, patterns: Patterns, terms: Terms, doubt: Floats) -> TrainingSet:
+        """`patterns` have what is believed of the labels' examples."""
+        (training,) = self._sets(patterns, terms, doubt, np.zeros_like(self.span), [self.lag])
+        unrest = float(self.labels.unrest.min(initial=1))
+        return training._replace(unseen=self.lag * unrest**2, unrest=unrest)
+
+    def of_segments(
+        self, patterns: Patterns, terms: Terms, doubt: Floats, owner: Ints, segments: int
+    ) -> list[TrainingSet]:
+        """They have no unrest, since the domain's outputs would hide a move in one segment."""
         come = have_come(self.labels)
-        return unseen(self.ages[come], slice(None) if among is None else among[come])
+        lags = unseen_by_part(self.ages[come], owner[come], segments)
+        return self._sets(patterns, terms, doubt, owner, lags.tolist())
 
-    def training_set(self, terms: Terms, doubt: Floats, among: Bools | None = None) -> TrainingSet:
-        rows = np.arange(len(self.span)) if among is None else np.flatnonzero(among)
-        sizes, lag = np.bincount(self.span[rows], minlength=1), self.lag(among)
-        entries = terms.count(len(doubt) - 1) * len(self.patterns.base)
-        strides = -(-sizes // _MOST_IN_SPAN)
-        strides[0] = -(-sizes[0] // max(_MOST_IN_SPAN, _MOST_ENTRIES // entries))
-        if not self.labels.has_silences:  # those are few rows already, and reports are rare
-            rows = rows[np.arange(len(rows)) % strides[self.span[rows]] == 0]
-        spans, span = np.unique(self.span[rows], return_inverse=True)
-        labels, places = self.labels[rows], np.append(spans, self.present).astype(np.float64)
-        patterns = self.patterns.take(rows)
-        weight = _worth(labels.weight, labels.count, span, _surprises(labels, patterns, span))
-        training = TrainingSet(patterns, terms, labels.truth, weight, span, places, doubt, lag)
-        if among is None:  # the domain's outputs would hide a move in one segment
-            unrest = float(labels.unrest.min(initial=1))
-            training = training._replace(unseen=lag * unrest**2, unrest=unrest)
-        if (labels.chance < 1).any():
-            return training._replace(chance=labels.chance, chance_doubt=labels.doubt)
-        return training
+    def _sets(
+        self, patterns: Patterns, terms: Terms, doubt: Floats, owner: Ints, lags: list[float]
+    ) -> list[TrainingSet]:
+        labels, rows = self.labels, self._thinned(owner, len(lags), terms.count(len(doubt) - 1))
+        owner, patterns = owner[rows], patterns.take(rows)
+        truth, count, chance = labels.truth[rows], labels.count[rows], labels.chance[rows]
+        block = owner * _SPANS + self.span[rows]
+        sizes = np.bincount(block, minlength=len(lags) * _SPANS)
+        held = sizes.reshape(-1, _SPANS) > 0
+        span = held.cumsum(axis=1).ravel()[block] - 1
 
+        # The square of each label's residual, and its part of a mistake that none has shown.
+        believed = column_softmax(patterns.base)[0][truth, np.arange(len(rows))]
+        surprises = (1 - believed) ** 2 + _UNSEEN_MISTAKES / sizes[block]
+        if labels.has_silences:
+            surprises[np.isin(owner, owner[(count > 1) | (chance < 1)])] = 1
+        weight = _worth(labels.weight[rows], count, block, surprises)
 
-class Learner:
-    """A solve's corrections, each of which is the last solve's if it is of the same labels."""
+        places, sets = np.array([*range(_SPANS), self.present]), []
+        has_place = np.concatenate([held, np.ones((len(held), 1), bool)], axis=1)
+        reported = set(owner[chance < 1].tolist())
+        for at, own in enumerate(Ragged.of(owner, len(lags)).slices):
+            about = truth[own], weight[own], span[own], places[has_place[at]], doubt, lags[at]
+            reports = (chance[own], labels.doubt[rows[own]]) if at in reported else ()
+            sets.append(TrainingSet(patterns.take(own), terms, *about, *reports))
+        return sets
 
-    def __init__(self, last: object) -> None:
-        self._last = last if isinstance(last, dict) else {}
-        self.learnt: dict[Hashable, list[Correction]] = {}
-
-    def __call__(self, name: Hashable, sets: Sequence[TrainingSet]) -> list[Correction]:
-        known = self._last.get(name, [])
-        trained = [correction.training for correction in known]
-        same = len(trained) == len(sets) and all(map(TrainingSet.same_as, trained, sets))
-        self.learnt[name] = known if same else learn(sets)
-        return self.learnt[name]
+    def _thinned(self, owner: Ints, parts: int, terms: int) -> Ints:
+        """The rows that each part learns from, in the order of the parts."""
+        rows = owner.argsort(kind="stable")[np.count_nonzero(owner < 0) :]
+        # With silences there are few rows already, and reports are rare.
+        if len(rows) <= _MOST_IN_SPAN or self.labels.has_silences:
+            return rows
+        owner, span = owner[rows], self.span[rows]
+        newest = max(_MOST_IN_SPAN, _MOST_ENTRIES // (terms * len(self.patterns.base)))
+        block = owner * _SPANS + span
+        strides = -(-np.bincount(block)[block] // np.where(span, _MOST_IN_SPAN, newest))
+        place = np.arange(len(rows)) - Ragged.of(owner, parts).starts[owner]
+        kept: Ints = rows[place % strides == 0]
+        return kept
 
 
 def _unit(labels: TrueLabels, behind: Floats) -> float:
@@ -118,15 +137,6 @@ def _unit(labels: TrueLabels, behind: Floats) -> float:
     return float(max(1, behind.take(enough, mode="clip"), behind[ripe]))
 
 
-def _surprises(labels: TrueLabels, patterns: Patterns, span: Ints) -> Floats | float:
-    """The square of each label's residual, and its part of a mistake that none has shown."""
-    if labels.has_silences:
-        return 1.0
-    expected = column_softmax(patterns.base)[0][labels.truth, np.arange(len(labels))]
-    surprises: Floats = (1 - expected) ** 2 + _UNSEEN_MISTAKES / np.bincount(span)[span]
-    return surprises
-
-
 def _worth(weight: Floats, count: Floats, span: Ints, surprise: Floats | float = 1.0) -> Floats:
     """Each row's weight, scaled within each span to add up to the labels that they are worth.
 
@@ -134,7 +144,7 @@ def _worth(weight: Floats, count: Floats, span: Ints, surprise: Floats | float =
     """
     total = weight * count
     worth, noise = (np.bincount(span, total * surprise * each) for each in (1, weight))
-    scaled: Floats = total * (worth / noise.clip(1e-300))[span]
+    scaled: Floats = total * (worth / np.maximum(noise, 1e-300))[span]
     return scaled
 
 
@@ -144,4 +154,4 @@ def _centred(logits: Floats) -> Floats:
 
 
 def _rounded(values: Floats, step: float) -> Floats:
-    return np.round(values / step) * step
+    return np.rint(values / step) * step
