@@ -132,15 +132,10 @@ def solved(method: str, findings: Sequence[Finding]) -> list[Estimate]:
     figures = iter(written(slices))
     pairs = in_stacks(findings, lambda each: each.seen.problem.table, _pairs_kind, _joint_errors)
     # These measure against guessing, and only a class can be guessed.
-    doubts = iter(
-        solution_warnings(
-            [(f.seen.problem, f.solution.fit) for f in findings if f.seen.form.classes]
-        )
-    )
+    fits = {f.seen: (f.seen.problem, f.solution.fit) for f in findings if f.seen.form.classes}
+    doubts = dict(zip(fits, solution_warnings([*fits.values()]), strict=True))
     return [
-        _estimate(
-            method, finding, figures, of_pairs, next(doubts) if finding.seen.form.classes else ()
-        )
+        _estimate(method, finding, figures, of_pairs, doubts.get(finding.seen, ()))
         for finding, of_pairs in zip(findings, pairs, strict=True)
     ]
 

@@ -164,9 +164,8 @@ def _enclosed(problems: Sequence[Problem]) -> Ints:
         own, others = scores[:, at, None], scorers & (np.arange(cells.shape[1]) != at)[:, None]
         outside = ((own < scores) | ~others).all(axis=1) | ((own > scores) | ~others).all(axis=1)
         differs = ((own != scores) | ~others) @ counts[:, :, None]
-        found[
-            tried[:, at] & (differs.min(axis=(1, 2)) > _SELDOM * (np.vecdot(counts, outside) + 1))
-        ] = at
+        between = differs.min(axis=(1, 2)) > _SELDOM * (np.vecdot(counts, outside) + 1)
+        found[tried[:, at] & between] = at
     return found
 
 

@@ -130,9 +130,8 @@ class _PairLimits:
     def normals(self, chosen: Ints, unknowns: Ints) -> Floats:
         of_pair = chosen < len(self.i)
         cells, unknown = (chosen * of_pair)[:, :, None], unknowns[:, None]
-        by_u = self.s[cells] * (self.i[cells] == unknown) + self.t[cells] * (
-            self.j[cells] == unknown
-        )
+        by_u = self.s[cells] * (self.i[cells] == unknown)
+        by_u += self.t[cells] * (self.j[cells] == unknown)
         by_chance = self.chance.normals((chosen - len(self.i)) * ~of_pair, unknowns)
         return np.where(of_pair[:, :, None], -2 * by_u, by_chance)
 
@@ -140,7 +139,6 @@ class _PairLimits:
         force = self.chance.force(multipliers[:, len(self.i) :])
         problems, cells = multipliers[:, : len(self.i)].nonzero()
         for ends, signs in (self.i, self.s), (self.j, self.t):
-            np.add.at(
-                force, (problems, ends[cells]), -2 * signs[cells] * multipliers[problems, cells]
-            )
+            pushes = -2 * signs[cells] * multipliers[problems, cells]
+            np.add.at(force, (problems, ends[cells]), pushes)
         return force

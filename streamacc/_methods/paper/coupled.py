@@ -176,9 +176,8 @@ class _Given:
         through_t = (by_t * (t_noise[among] @ by_t)).sum(axis=1)
         both_ways = 2 * (own * (self.pull @ inverse[among] @ by_t)).sum(axis=1)
         steps = np.repeat(search.steps, len(own))
-        end = replace(
-            self.minimum, steps=steps, converged=self.minimum.converged & search.converged
-        )
+        converged = self.minimum.converged & search.converged
+        end = replace(self.minimum, steps=steps, converged=converged)
         found = ar.describe(space, self.cost, end, self.domains.warm)
         return [
             replace(solution, stderr=np.sqrt(np.clip(solution.stderr**2 + more, 0, 0.25)))

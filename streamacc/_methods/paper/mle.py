@@ -46,11 +46,8 @@ class _IndependentFit:
     """−log L for each example, were errors independent with rates e."""
 
     def __init__(self, rows: Rows, e: Floats, among: Ints) -> None:
-        self.votes, self.frequencies, self.e = (
-            rows.votes[among],
-            rows.frequencies[among],
-            e[:, None],
-        )
+        self.votes, self.frequencies = rows.votes[among], rows.frequencies[among]
+        self.e = e[:, None]
         # That the side which votes −1 is the wrong one.
         log_odds = (self.votes @ np.log((1 - e) / e)[:, :, None])[:, :, 0]
         either = np.logaddexp(log_odds / 2, -log_odds / 2)
@@ -70,9 +67,8 @@ class _IndependentFit:
     def hessian(self, chosen: Ints, exact: bool) -> Floats:
         frequencies = self.frequencies
         signs = self.votes / (self.e * (1 - self.e))
-        hessian: Floats = (
-            -(signs.mT * (frequencies * self.shares * (1 - self.shares))[:, None]) @ signs
-        )
+        doubt = frequencies * self.shares * (1 - self.shares)
+        hessian: Floats = -(signs.mT * doubt[:, None]) @ signs
         diagonals(hessian)[:] = (frequencies[:, None] @ self.scores**2)[:, 0]
         if not exact:
             curvatures, directions = np.linalg.eigh(hessian)

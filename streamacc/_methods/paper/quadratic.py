@@ -175,10 +175,8 @@ def _worst(excess: Floats, broken: Bools, most: Ints) -> tuple[Ints, Bools]:
     if real.shape[1] > most.min():
         own = each(places)
         order = np.argsort(-excess[own, places], axis=1, kind="stable")[:, : most.max()]
-        places, real = (
-            places[own, order],
-            real[own, order] & (np.arange(order.shape[1]) < most[:, None]),
-        )
+        allowed = np.arange(order.shape[1]) < most[:, None]
+        places, real = places[own, order], real[own, order] & allowed
     return places, real
 
 
@@ -207,44 +205,49 @@ def _least_distance(walls: Floats, beyond: Floats, start: Floats) -> Floats:
     negative. But all broken walls come into use together, and many go together if that gains more.
     """
     walls, lengths = _unit(walls)
-    own, gram, distances = each(walls), walls @ walls.mT, beyond / lengths
-    weights = start * lengths
+    gram, distances, weights = walls @ walls.mT, beyond / lengths, start * lengths
     used, solved = weights > 0, np.ones((len(walls), 1), np.bool_)
-    miss = np.zeros(solved.shape)
-
-    def gain(step: Floats) -> Floats:
-        gains: Floats = np.vecdot(step, short - (step[:, None] @ gram)[:, 0] / 2)
-        return gains[:, None]
-
+    to_beat = np.zeros(solved.shape)
     for _ in range(20 * beyond.shape[1] + 50):
         short = distances - np.vecdot(walls, weights[:, None] @ walls)
         entering = solved & ~used & (short > 10 * _RIDGE * weights.sum(axis=1, keepdims=True))
-        last, miss = miss, np.abs(short * lengths * used).max(axis=1, keepdims=True)
-        rough = (miss > _SLACK / 100) & (miss < last / 4)  # the ridge's bias, while it shrinks
-        going = ~solved | entering.any(axis=1, keepdims=True) | rough
-        miss = np.where(going & ~(solved & rough), np.inf, miss * rough)
-        if not going.any():
+        changing = ~solved | entering.any(axis=1, keepdims=True)
+        # The ridge makes a solve miss its walls a little. We solve again while that helps.
+        miss = np.abs(short * lengths * used).max(axis=1, keepdims=True)
+        rough = (miss > _SLACK / 100) & (miss < to_beat)
+        to_beat = np.where(changing, np.inf, rough * miss / 4)
+        if not (changing | rough).any():
             return weights / lengths
         used |= entering
-        places, real = marked(used & going)
-        system = block(gram, places)
-        system *= real[:, :, None] & real[:, None]
-        diagonals(system)[:] = 1 + _RIDGE
-        step = np.zeros_like(weights)
-        step[own, places] = np.linalg.solve(system, (short[own, places] * real)[:, :, None])[
-            :, :, 0
-        ]
-        blocked = weights + step < 0
-        solved = blocked.sum(axis=1, keepdims=True) == 0
+        step = _solved(gram, short, used & (changing | rough))
+        solved = (weights + step).min(axis=1, keepdims=True) >= 0
         if not solved.all():
-            room = np.divide(weights, -step, out=np.ones_like(step), where=blocked)
-            first = room.min(axis=1, keepdims=True)
-            clipped = np.maximum(step, -weights)
-            together = gain(clipped) > gain(first * step)
-            step = np.where(together, clipped, first * step)
-            used &= ~(blocked & (together | (room == first)))
+            step, dropped = _shortened(step, weights, walls, short)
+            used &= ~dropped
         weights = np.maximum(weights + step, 0) * used
     raise ArithmeticError("no point was found within the limits")
+
+
+def _solved(gram: Floats, short: Floats, used: Bools) -> Floats:
+    """The change of the multipliers in use that makes up what their walls are short of."""
+    own, (places, real) = each(used), marked(used)
+    system = block(gram, places) * (real[:, :, None] & real[:, None])
+    diagonals(system)[:] = 1 + _RIDGE
+    step, right = np.zeros_like(short), short[own, places] * real
+    step[own, places] = np.linalg.solve(system, right[:, :, None])[:, :, 0]
+    return step
+
+
+def _shortened(step: Floats, weights: Floats, walls: Floats, short: Floats) -> tuple[Floats, Bools]:
+    """A step that leaves no multiplier negative, and those that it brings to 0."""
+    blocked = weights + step < 0
+    room = np.divide(weights, -step, out=np.ones_like(step), where=blocked)
+    first = room.min(axis=1, keepdims=True)
+    steps = np.stack([first * step, np.maximum(step, -weights)], axis=1)
+    moves = steps @ walls
+    gains = np.vecdot(steps, short[:, None]) - np.vecdot(moves, moves) / 2
+    together = gains[:, 1:] > gains[:, :1]
+    return np.where(together, steps[:, 1], steps[:, 0]), blocked & (together | (room == first))
 
 
 def _factor(
@@ -265,9 +268,8 @@ def _factor(
         matrix = hessian(moving, exact)
         matrix[~real] = matrix.mT[~real] = 0
         if stiffness:
-            scale = np.abs(matrix).max(axis=(1, 2)) / np.where(
-                tried, (stiff**2).max(axis=(1, 2)), 1
-            )
+            largest = np.where(tried, (stiff**2).max(axis=(1, 2)), 1)
+            scale = np.abs(matrix).max(axis=(1, 2)) / largest
             matrix += stiffness * scale[:, None, None] * (stiff.mT @ stiff)
         diagonal = diagonals(matrix)
         mean = diagonal.sum(axis=1, keepdims=True) / np.maximum(real.sum(axis=1, keepdims=True), 1)

@@ -69,10 +69,8 @@ class SideMasses:
         stand, and a vote weighted by the last error rates settles any other split.
         """
         cold = self.frequencies * (1 + np.sign(self.signs.sum(axis=1))) / 2
-        carried, by_side = (
-            fit.carried_errors(self.rows),
-            np.full((len(cold), len(self.wrong)), np.nan),
-        )
+        carried = fit.carried_errors(self.rows)
+        by_side = np.full((len(cold), len(self.wrong)), np.nan)
         for shares, state in zip(by_side, fit.last_states(self.rows), strict=True):
             if isinstance(state, SplitState):
                 shares[state.sides] = state.shares
