@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from streamacc._summaries.cells import NO_OUTPUT
 from streamacc._summaries.table import EMPTY, Table
+from streamacc._wire.framing import SmallTable
 
 _MOST_SEALED = 4  # tables in a pane; merging each as it came would slow a restart
 _GROWING = 2  # the newest panes, which change between refreshes
@@ -25,8 +26,12 @@ class HeldPart(msgspec.Struct, frozen=True, eq=False, gc=False):
 
     run: str
     number: int
-    table: Table
+    held: Table | SmallTable
     sealed: bool
+
+    @property
+    def table(self) -> Table:
+        return self.held if isinstance(self.held, Table) else self.held.table()
 
     @property
     def parts(self) -> "tuple[HeldPart]":
@@ -38,8 +43,12 @@ class _SeveralParts:
     parts: Sequence[HeldPart]
 
     @cached_property
-    def table(self) -> Table:
+    def held(self) -> Table:
         return Table.sum((part.table for part in self.parts), NO_OUTPUT)
+
+    @property
+    def table(self) -> Table:
+        return self.held
 
 
 Pane: TypeAlias = HeldPart | _SeveralParts
@@ -59,7 +68,7 @@ def with_part(pane: Pane | None, new: HeldPart) -> Pane:
 
 
 def unbinned(pane: Pane) -> Pane:
-    return _pane_of([replace(part, table=part.table.hard()) for part in pane.parts])
+    return _pane_of([replace(part, held=part.table.hard()) for part in pane.parts])
 
 
 def _pane_of(parts: Sequence[HeldPart]) -> Pane:
@@ -68,11 +77,11 @@ def _pane_of(parts: Sequence[HeldPart]) -> Pane:
 
 def _merged(parts: list[HeldPart]) -> list[HeldPart]:
     """So memory does not follow the traffic. Their keys stay, in case one is read again."""
-    tables = [part.table for part in parts if part.sealed and part.table is not EMPTY]
+    tables = [part.table for part in parts if part.sealed and part.held is not EMPTY]
     if len(tables) <= _MOST_SEALED:
         return parts
-    *others, last = (replace(part, table=EMPTY) if part.sealed else part for part in parts)
-    return [*others, replace(last, table=Table.sum(tables, NO_OUTPUT))]
+    *others, last = (replace(part, held=EMPTY) if part.sealed else part for part in parts)
+    return [*others, replace(last, held=Table.sum(tables, NO_OUTPUT))]
 
 
 class _Sum(NamedTuple):
@@ -115,8 +124,8 @@ class SlidingSum:
 
     def _sum_of_older(self, panes: list[Pane]) -> _Sum:
         """Only panes with the same classifiers can be summed apart from the rest."""
-        tables, middle = _tables(panes), self._middle
-        if len(panes) <= _GROWING or not _are_alike(tables):
+        middle = self._middle
+        if len(panes) <= _GROWING or not _are_alike([pane.held for pane in panes]):
             self._middle = _NOTHING
             return _NOTHING
         first = middle.panes[0] if middle.panes else None
@@ -124,15 +133,16 @@ class SlidingSum:
         end = start + len(middle.panes)
         if not (first and middle.holds(panes[start:end]) and len(panes) - end <= _LEAVING):
             start, end = min(_LEAVING, len(panes) - 1), len(panes)
-            self._middle = middle = _Sum(panes[start:], Table.sum(tables[start:]))
-        return _Sum(panes, Table.sum([*tables[:start], middle.table, *tables[end:]]))
+            self._middle = middle = _Sum(panes[start:], Table.sum(_tables(panes[start:])))
+        addends = *_tables(panes[:start]), middle.table, *_tables(panes[end:])
+        return _Sum(panes, Table.sum(addends))
 
 
 def _tables(panes: Iterable[Pane]) -> list[Table]:
     return [pane.table for pane in panes]
 
 
-def _are_alike(tables: Iterable[Table]) -> bool:
+def _are_alike(tables: Iterable[Table | SmallTable]) -> bool:
     return len({table.classifiers for table in tables}) <= 1
 
 

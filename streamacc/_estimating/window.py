@@ -57,7 +57,7 @@ class PaneWindow:
 
     @property
     def cells(self) -> int:
-        return sum(part.cells.size for part in self._parts()) + len(self._rejected)
+        return sum(part.held.cells.size for part in self._parts()) + len(self._rejected)
 
     def add(self, part: Part, now: float) -> None:
         if not self._fingerprint.accepts(part.panes_hash, part.hash_parts):
@@ -70,8 +70,7 @@ class PaneWindow:
         if part.rejected:
             self._rejected[part.pane, shared(part.run), part.number] = part.rejected
             return
-        table = part.table.table()
-        kept = table.hard() if self._hard_until >= oldest else table
+        kept = part.table.table().hard() if self._hard_until >= oldest else part.table.compact()
         held = HeldPart(shared(part.run), part.number, kept, part.sealed)
         self._panes[shared(part.pane)] = with_part(self._panes.get(part.pane), held)
         self._written = now
@@ -84,7 +83,7 @@ class PaneWindow:
         for notice in part.warnings:
             until, _ = self._of_answers.get(notice.classifiers, (part.end, notice))
             self._of_answers[notice.classifiers] = max(until, part.end), notice
-        self._added += len(table.counts)
+        self._added += len(kept.cells)
         if self._added > self._most_patterns:
             self._fit()
 
@@ -130,7 +129,7 @@ class PaneWindow:
         first, wanted = len(numbers), max(wanted, 1)
         while first and wanted > 0:
             first -= 1
-            wanted -= self._panes[numbers[first]].table.examples
+            wanted -= self._panes[numbers[first]].held.examples
         return numbers[first:]
 
     def _sum(self, numbers: list[int]) -> Table:
@@ -139,7 +138,7 @@ class PaneWindow:
     def _fit(self) -> None:
         """Hold to the limit between refreshes too, as when restoring."""
         self._added = 0
-        while (held := sum(map(len, self._parts()))) > self._most_patterns:
+        while (held := sum(len(part.held.cells) for part in self._parts())) > self._most_patterns:
             numbers = sorted(self._panes)
             patterns = max(len(self._sum(numbers)), held / _HELD_PER_DISTINCT)
             if patterns <= self._most_patterns:
@@ -149,15 +148,15 @@ class PaneWindow:
     def _cut_down(self, numbers: list[int], patterns: float) -> None:
         """Give up the bins, or else the oldest of these panes. What is left stays exact."""
         log.warning("%r is over limits.patterns, so its window is cut down", self._name)
-        if any(part.scorers for part in self._parts()):
+        if any(part.table.scorers for part in self._parts()):
             self._hard_until = max(self._panes)
             self._panes = {number: unbinned(pane) for number, pane in self._panes.items()}
         else:
             self._floor = numbers[int(len(numbers) * (1 - self._most_patterns / patterns) / 2)] + 1
             self._drop_before(self._floor)
 
-    def _parts(self) -> Iterator[Table]:
-        return (part.table for pane in self._panes.values() for part in pane.parts)
+    def _parts(self) -> Iterator[HeldPart]:
+        return (part for pane in self._panes.values() for part in pane.parts)
 
     def _drop_before(self, oldest: float) -> None:
         if min(self._panes, default=oldest) < oldest:

@@ -79,12 +79,18 @@ class Expiry:
             ours = fingerprint and fingerprint.accepts(message.panes_hash, message.hash_parts)
             if not ours or (message.table == _NO_COUNTS and message == _emptied(message)):
                 lifetime = self._longest
-            return max(written, message.end) + lifetime
+            return _shared_time(max(written, message.end) + lifetime)
         if isinstance(message, Sampled):
             return max(written, message.end) + self._rules(message.domain)[0]
         if isinstance(message, RunMarker):
             return written + self._longest
         return written + self._retention  # so a checkpoint outlasts all that its run counted
+
+
+@lru_cache(maxsize=2**10)
+def _shared_time(time: float) -> float:
+    """One copy of it: the parts of a pane mostly have one deadline, and there are very many."""
+    return time
 
 
 def _emptied(part: Part) -> Part:

@@ -6,6 +6,7 @@ import pytest
 from streamacc._estimating.panes import HeldPart, SlidingSum, with_part
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
 from streamacc._summaries.table import Table
+from streamacc._wire.framing import StoredTable
 
 
 def part(rng, number=0, names="abc"):
@@ -46,3 +47,11 @@ def test_a_slide_adds_up_a_few_tables_and_not_every_pane(monkeypatch):
     for first in range(200):
         sliding.of(panes[first : first + 60])
     assert 200 < sum(added) < 200 * 20
+
+
+@pytest.mark.parametrize("count", [1, 255, 256, 257, 2**32, 2**40 + 3, 0.5])
+def test_a_part_is_held_with_its_counts_exact_however_large(count):
+    table = Table.of("ab", cells_of(np.array([[0, 0], [0, 1]])), np.array([7, count]))
+    held = HeldPart("run", 0, StoredTable.of(table).compact(), sealed=False)
+    assert held.table == table
+    assert (held.table.counts.dtype, held.held.examples) == (table.counts.dtype, table.examples)
