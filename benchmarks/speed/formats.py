@@ -19,7 +19,10 @@ _BETWEEN_RECORDS = "<end of record>"
 
 def run(broker, folder) -> None:
     for form, writer in ("Avro", _avro), ("Protobuf", _protobuf):
-        for kind, outputs in ("labels", traffic.labels), ("scores", traffic.scores):
+        for kind, outputs, target in (
+            ("labels", traffic.labels, 0.6),
+            ("scores", traffic.scores, 0.4),
+        ):
             with (
                 StandIn() as registry,
                 deployment(broker, folder, schema_registry={"url": registry.url}) as deployed,
@@ -32,7 +35,7 @@ def run(broker, folder) -> None:
                 ours = _RECORDS / (cpu_seconds(instance) - imports)
                 instance.stop()
                 bare = peer_rate("bare_poll", deployed, _RECORDS)
-            compare(f"one example a record in {form}, {kind} ÷ bare poll", ours, bare, 0.4)
+            compare(f"one example a record in {form}, {kind} ÷ bare poll", ours, bare, target)
 
 
 def _avro(kind: str):

@@ -28,7 +28,8 @@ Indexed: TypeAlias = Callable[[tuple[int, ...]], Parse]  # a Protobuf type by it
 _Framed: TypeAlias = Callable[[bytes, bytes | None], Any]
 
 _ID_HEADER = "__value_schema_id"
-_ID_LENGTHS = {b"\0": 5, b"\1": 17}
+_USUAL_ID = 5  # bytes
+_ID_LENGTHS = {b"\0": _USUAL_ID, b"\1": 17}
 _LONGEST_INDEXES = 32  # bytes
 
 _GLUE = re.compile(rb"\x03[\x00\x05].{16}", re.DOTALL)  # a version, a compression and a UUID
@@ -134,9 +135,11 @@ class RegistryDecoder:
         self._shape, self._unframed = shape, unframed
         self._by_id: dict[bytes, _Framed] = {}
 
-    def __call__(self, value: bytes | None, headers: Headers = ()) -> Any:
+    def decode(self, value: bytes | None, headers: Headers = ()) -> Any:
         if value is None or len(value) > self._most_bytes:
             return self._unframed(value)  # which says what is wrong
+        if not headers and (known := self._by_id.get(value[:_USUAL_ID])):
+            return known(value[_USUAL_ID:], None)
         header = _id_header(headers) if headers else None
         frame = value if header is None else header
         length = _ID_LENGTHS.get(frame[:1])

@@ -102,7 +102,7 @@ def _decoder(
 
     if config.schema_registry is None and not own:
         return decode
-    return RegistryDecoder(schema_of, types_of, most_bytes, shape, decode)
+    return RegistryDecoder(schema_of, types_of, most_bytes, shape, decode).decode
 
 
 def _described(topic: str, settings: InputSettings, schemas: Schemas, unset: UnsetOutputs) -> Parse:

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kafka.errors import CorruptRecordError
+from kafka.record import MemoryRecordsBuilder
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from kafka.record.util import decode_varint
 
@@ -20,17 +21,20 @@ from streamacc._errors import ConfigError
 from streamacc._kafka import clients
 from streamacc._kafka.clients import batches, workarounds
 from tests.support.daemon import Deployment
-from tests.support.fetches import batch, fetched, marker
+from tests.support.fetches import batch, checksummed, fetched, marker
 from tests.support.programs import require
 
-FIELDS = attrgetter(
-    "size_in_bytes", "offset", "timestamp", "timestamp_type", "key", "value", "headers"
-)
+PROGRESS = attrgetter("bytes_read", "next_fetch_offset", "leader_epoch")
 APPEND_TIME_AT = 22  # the byte of a batch's attributes that holds its kind of time
 RECORD_COUNT_AT = 60  # the last byte of its header
 
 fields = st.none() | st.binary(max_size=300)
 records = st.tuples(st.integers(0, 2**42), fields, fields, st.lists(st.tuples(st.text(), fields)))
+
+
+def records_in(data):
+    """Of one batch, whatever its checksum."""
+    return list(batches.records_in(DefaultRecordBatch(data), fetched("ours", b"")))
 
 
 @given(st.lists(records, min_size=1), st.integers(0, 4), st.booleans())
@@ -40,10 +44,11 @@ def test_a_batch_reads_as_it_does_for_the_client(written, codec, append_time):
         builder.append(70 * number, *record)  # with gaps, as compaction leaves
     data = builder.build()
     data[APPEND_TIME_AT] |= DefaultRecordBatch.TIMESTAMP_TYPE_MASK * append_time
-    theirs = DefaultRecordBatch(data)
-    theirs._maybe_uncompress()
-    ours = batches.records_in(DefaultRecordBatch(data))
-    assert list(map(FIELDS, ours)) == [FIELDS(next(theirs)) for _ in written]
+    ours, theirs = (fetched(client, checksummed(data)) for client in ("ours", "theirs"))
+    for _ in written:
+        (record,) = theirs.take(1)
+        assert ours.take(1) == [record]
+        assert PROGRESS(ours) == PROGRESS(theirs)
 
 
 @given(st.lists(records, min_size=1, max_size=3), st.data())
@@ -65,9 +70,9 @@ def test_a_damaged_batch_is_refused_whenever_the_client_refuses_it(written, data
     except CorruptRecordError as error:
         if "UnicodeDecodeError" not in str(error):
             with pytest.raises(CorruptRecordError):
-                list(batches.records_in(DefaultRecordBatch(damaged)))
+                records_in(damaged)
     else:
-        list(batches.records_in(DefaultRecordBatch(damaged)))
+        records_in(damaged)
 
 
 @pytest.mark.parametrize("codec", [1, 2, 3, 4])
@@ -76,21 +81,22 @@ def test_a_batch_is_unpacked_up_to_the_limit_and_no_further(codec, monkeypatch):
     for number in range(3):
         builder.append(number, 1, None, bytes(400_000), [])
     data = builder.build()
-    assert [len(r.value) for r in batches.records_in(DefaultRecordBatch(data))] == [400_000] * 3
+    assert [len(r.value) for r in records_in(data)] == [400_000] * 3
     monkeypatch.setattr(batches, "MOST_BATCH_BYTES", 2**20)
-    (stand_in,) = batches.records_in(DefaultRecordBatch(data))
+    (stand_in,) = records_in(data)
     assert (stand_in.offset, batches.rejection_of(stand_in).reason) == (2, "too_large")
 
 
 UNDER_A_CAP = """
-import resource, zstandard
+import resource, types, zstandard
 from kafka.record.default_records import DefaultRecordBatch
 from streamacc._kafka.clients import batches
 
 resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 header = DefaultRecordBatch.HEADER_STRUCT.pack(0, 0, 0, 2, 0, 4, 0, 1, 1, -1, -1, -1, 1)
 batch = DefaultRecordBatch(header + zstandard.compress(bytes(2**24)) * 1024)
-print(*(batches.rejection_of(record).reason for record in batches.records_in(batch)))
+fetched = types.SimpleNamespace(topic_partition=("t", 0), bytes_read=0)
+print(*(batches.rejection_of(record).reason for record in batches.records_in(batch, fetched)))
 """
 
 
@@ -146,12 +152,26 @@ def test_a_fetch_reads_as_it_does_for_the_client_wherever_it_starts_or_is_cut_sh
         assert read("ours", data, start) == read("theirs", data, start)
 
 
+def test_a_damaged_batch_is_fetched_again_from_its_first_record():
+    damaged = bytearray(batch(5, [b"v"] * 2))
+    damaged[DefaultRecordBatch.HEADER_STRUCT.size] += 2  # the size of its first record
+    part = fetched("ours", batch(3, [b"v"] * 2) + checksummed(damaged), start=4)
+    assert ([record.offset for record in part.take(9)], part.next_fetch_offset) == ([4], 5)
+
+
+def test_the_format_from_before_transactions_is_still_read():
+    builder = MemoryRecordsBuilder(magic=1, compression_type=0, batch_size=2**20)
+    builder.append(1, None, b"old")
+    builder.close()
+    assert [record.value for record in fetched("ours", builder.buffer()).take(9)] == [b"old"]
+
+
 @pytest.mark.parametrize("codec", range(5))
 def test_a_batch_whose_own_records_are_cut_short_is_refused(codec):
     whole = batch(0, [bytes(500)] * 3, codec)
     for length in range(DefaultRecordBatch.HEADER_STRUCT.size, len(whole) - 8, 7):
         with pytest.raises(CorruptRecordError):
-            list(batches.records_in(DefaultRecordBatch(whole[:length])))
+            records_in(whole[:length])
 
 
 def test_a_header_key_that_is_not_text_does_not_stop_the_daemon(broker, tmp_path):

@@ -4,6 +4,7 @@
 tests/kafka/test_client_faults.py fails once the client no longer has it.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -16,13 +17,15 @@ from kafka.net.sasl import register_sasl_mechanism
 from kafka.record.default_records import DefaultRecordBatch
 
 from streamacc._errors import ConfigError
-from streamacc._kafka.clients.batches import records_in
+from streamacc._kafka.clients.batches import WholeBatch, records_in
 from streamacc._kafka.clients.sasl import IamSignIn
 
 CLIENT_VERSION = "3.0.13"
 JOIN_SECONDS = 120
 _POLL_BYTES = 16 * 2**20
 _SHORTEST_WAIT_SECONDS = 0.05
+
+_unpack_committed = Fetcher.PartitionRecords._unpack_records
 
 
 @cache
@@ -38,12 +41,19 @@ def install() -> None:
     register_sasl_mechanism("AWS_MSK_IAM", IamSignIn, overwrite=True)
     Fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
     Fetcher.PartitionRecords.take = _take
-    DefaultRecordBatch.__iter__ = records_in
+    Fetcher.PartitionRecords._unpack_records = _unpack_records
+    DefaultRecordBatch.__iter__ = lambda batch: iter([WholeBatch(batch)])
 
 
 def contains_abort_marker(_: object, batch: Any) -> bool:
     """Compaction leaves a transaction's marker as an empty batch, on which the fetcher raises."""
     return bool(batch.is_control_batch and getattr(next(batch, None), "abort", False))
+
+
+def _unpack_records(fetched: Any, *arguments: Any) -> Iterator[Any]:
+    """The client reads the records of formats from before Kafka 0.11 by itself."""
+    for found in _unpack_committed(fetched, *arguments):
+        yield from records_in(found.value[0], fetched) if type(found.value) is tuple else [found]
 
 
 def _take(fetched: Any, most: int) -> list[Any]:
