@@ -1,22 +1,24 @@
 """Watches the figures that rest on a reference or on labels, for a domain and its segments."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import cached_property
-from itertools import chain
-from typing import NamedTuple, TypeVar
+from functools import lru_cache, partial
+from itertools import chain, compress
+from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
 
 from streamacc._config.config import Config
-from streamacc._config.domain import for_version, unversioned
+from streamacc._config.domain import DomainSettings, for_version, unversioned
 from streamacc._drift.founded import Founded, Place, in_reference
+from streamacc._drift.look import MOST_AT_ONCE, Alarm, Look
 from streamacc._drift.measures import MOST_CLASSES, Measures, Outputs, by_labels
 from streamacc._drift.monitors import DriftMonitor
 from streamacc._drift.outcomes import Outcomes
-from streamacc._drift.standing import Alarm, Look, OwnOutputs
+from streamacc._drift.standings import Key, Standings
+from streamacc._drift.upkeep import ONSETS, OwnOutputs, Upkeep
 from streamacc._drift.verdict import FEWEST_EXAMPLES
 from streamacc._drift.watch import Observation
 from streamacc._methods.checks import SOURCES_NEEDED
@@ -24,7 +26,6 @@ from streamacc._results import Drift, Estimate, Segment
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.reference import FEWEST_OUTPUTS
 from streamacc._summaries.segments import by_field
-from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import Standing
 from streamacc._wire.state import EntryKind
 
@@ -32,54 +33,54 @@ R = TypeVar("R", Estimate, Segment)
 
 _LOOKS = 12  # in a window
 _FALSE_ALARMS = 2e-4  # at one look, for a domain; and as many again for all its segments
-_MOST_RETIRED = 2  # versions of a model
 _REFERENCE = "reference"
 
 
-class _Key(NamedTuple):
-    segment: Place
-    check: str  # `reference`, or the name of the measures that labels are read by
-    classifier: str
+_Standings = dict[Key, Standing]
+_Excused = Callable[[Key], Floats | float]
 
 
-class FigureMonitor(Store):
+class FigureMonitor:
     kind: EntryKind = "figures"
 
     def __init__(self, config: Config, domain: str, drift: DriftMonitor) -> None:
-        self._stored = Entries("standing", Standing)
-        super().__init__(self._stored)
+        self._standings = Standings()
         self.config_hash = config.decoding_hash(domain)
         self._settings, self._drift = config.domain(domain), drift
         self._reference = config.reference(domain)
         self._window = self._settings.window.duration
         self._span = self._settings.drift.baseline_seconds(self._window)
-        self._numbers: dict[_Key, int] = {}
+        truth, silence = self._settings.truth, self._settings.drift.longest_silence(self._window)
+        self._longest_silence = silence + (truth.longest if truth else 0)
+        self._checks = _checks(self._settings, bool(self._reference))
         self._next_look = -np.inf
 
     def restore(self, key: str, value: bytes) -> None:
-        super().restore(key, value)
-        held = self._stored.held[number := int(key.partition("/")[2])]
-        self._numbers[_Key(held.segment, held.check, held.classifier)] = number
+        self._standings.restore(key, value)
+
+    def changes(self) -> dict[str, bytes | None]:
+        return self._standings.changes()
 
     def idle(self, now: float) -> bool:
-        truth, drift = self._settings.truth, self._settings.drift
-        oldest = now - drift.longest_silence(self._window) - (truth.longest if truth else 0)
-        for key, standing in self._standings():
-            unchecked = standing.check not in self._checks  # since the config changed
-            if unchecked or standing.seen_at < oldest or standing.born < self._drift.reset_at:
-                self._stored.drop(self._numbers.pop(key))
-        return self.gone
+        self._standings.keep_only(self._checks, now - self._longest_silence, self._drift.reset_at)
+        return self._standings.gone
 
     def observe(self, estimate: Estimate, window: Observation, founded: Founded | None) -> Estimate:
-        if (self.idle(window.now) and not founded) or not self._settings.drift.enabled:
+        """Alarms begin and end at a look. Between looks, only their figures are kept current."""
+        now = window.now
+        if (self.idle(now) and not founded) or not self._settings.drift.enabled:
+            return estimate
+        if now < self._next_look and not self._standings.any_raised:
             return estimate
         whole = all(warning.code != "incomplete_window" for warning in estimate.warnings)
-        found = self._alarms(founded, window.now) if founded and whole else {}
+        found = self._alarms(founded, now) if founded and whole else {}
         alarms: dict[Place, list[Alarm]] = {}
-        for key, standing in self._standings():
+        for key, standing in self._standings.items():
             seen = key in found or (standing.raised and key.classifier in estimate.classifiers)
-            if seen and window.now > standing.seen_at + self._window:
-                self._stored.put(self._numbers[key], structs.replace(standing, seen_at=window.now))
+            if seen and now > standing.seen_at + self._window:
+                self._standings.put(
+                    key, structs.replace(standing, seen_at=now), estimate.classifiers
+                )
             if standing.raised:
                 alarms.setdefault(key.segment, []).append(found.get(key) or self._unseen(standing))
         if not alarms:
@@ -88,134 +89,163 @@ class FigureMonitor(Store):
         segments = tuple(_alarmed(segment, alarms.get(key, [])) for key, segment in keyed)
         return structs.replace(_alarmed(estimate, alarms.get(None, [])), segments=segments or None)
 
-    @cached_property
-    def _checks(self) -> dict[str, Measures]:
-        checks = {measures.name: measures for measures in by_labels(self._settings)}
-        if self._reference and 0 < len(self._settings.class_names) <= MOST_CLASSES:
-            checks[_REFERENCE] = Outputs(self._settings)
-        return checks
-
-    def _standings(self) -> list[tuple[_Key, Standing]]:
-        return [(key, self._stored.held[number]) for key, number in self._numbers.items()]
-
-    def _standing(self, key: _Key) -> Standing | None:
-        return self._stored.held.get(self._numbers.get(key, -1))
-
-    def _alarms(self, founded: Founded, now: float) -> dict[_Key, Alarm]:
-        """Alarms begin and end at a look. Between looks, only their figures are kept current."""
-        if due := now >= self._next_look:
+    def _alarms(self, founded: Founded, now: float) -> dict[Key, Alarm | None]:
+        """Of all that has figures now."""
+        looks = list(self._looks(founded))
+        if now >= self._next_look:
             self._next_look = now + self._window / _LOOKS
-        elif not any(standing.raised for standing in self._stored.held.values()):
-            return {}
-        looks = dict(self._looks(founded, now))
-        for key, look in looks.items() if due else ():
-            if key.segment is None:
-                look = replace(look, excused=self._excused(key, looks, founded))
-            standing = self._standing(key) or Standing(*key, born=now, seen_at=now)
-            judge = self._by_reference if key.check == _REFERENCE else self._by_labels
-            self._store(key, judge(key, standing, look, founded), founded)
-        return {
-            key: looks[key].alarm(standing, self._baseline(key, standing, looks[key], founded))
-            for key, standing in self._standings()
-            if key in looks
-        }
+            upkeep = Upkeep(now, self._window, self._span, self._settings.audit.span)
+            for keys, look in looks:
+                self._judge(keys, look, upkeep, founded)
+        found: dict[Key, Alarm | None] = {}
+        for keys, look in looks:
+            for row, key in enumerate(keys):
+                found[key] = None
+                if (standing := self._standings.get(key)) and standing.raised:
+                    baseline = self._baseline(key, standing, look, founded)
+                    usual = Outcomes.unpacked(baseline, look.measures.shape)
+                    found[key] = look[row].alarm(standing, usual)
+        return found
 
     def _unseen(self, standing: Standing) -> Alarm:
         """An alarm that has no figures now still has its baseline."""
         measures = self._checks[standing.check]
         usual = Outcomes.unpacked(standing.usual, measures.shape)
-        return Alarm(standing, usual_error=measures.error(measures.of(usual.weight[None])[0]))
+        return Alarm(standing, usual_error=measures.error(measures.of(usual.weight)))
 
-    def _looks(self, founded: Founded, now: float) -> Iterator[tuple[_Key, Look]]:
-        names, basis = founded.table.classifiers, founded.solution.basis
-        checks = [
-            (check, measures)
-            for check, measures in self._checks.items()
-            if check == _REFERENCE or "labels" in basis
-        ]
-        for segment, solution in (None, founded.solution), *founded.solution.segments.items():
-            if not solution.measured:
+    def _looks(self, founded: Founded) -> Iterator[tuple[list[Key], Look]]:
+        """One for each check, with the whole domain's classifiers first."""
+        labelled, pinned = "labels" in founded.solution.basis, self._settings.drift.pinned
+        checks = {
+            c: measures for c, measures in self._checks.items() if labelled or c == _REFERENCE
+        }
+        tests = len(checks) * len(founded.table.classifiers)
+        for check, measures in checks.items():
+            whose, published, mix = founded.figures(measures)
+            if not whose:
                 continue
-            tests = len(checks) * len(names) * (len(founded.segments) if segment else 1)
-            for check, measures in checks:
-                if (published := measures.published(solution.measured)) is None:
-                    continue
-                examples = (founded.segments[segment] if segment else founded.table).examples
-                for name in filter(measures.judges, solution.classifiers):
-                    column = names.index(name)
-                    mix = measures.mix(solution.measured.expected, column, examples)
-                    pin = None if segment else for_version(self._settings.drift.pinned, name)
-                    if pin is not None and check == _REFERENCE and "labels" in basis:
-                        pin = np.inf  # a pin is of the figure by labels
-                    times = now, self._window, self._span, self._settings.audit.span
-                    about = pin, _FALSE_ALARMS / tests, *times
-                    yield _Key(segment, check, name), Look(measures, published[column], mix, *about)
+            pins = [for_version(pinned, n) if pinned and not place else None for place, n in whose]
+            pin = np.array(pins, np.float64)
+            if labelled and check == _REFERENCE:
+                pin += np.inf  # a pin is of the figure by labels
+            shared = np.array([len(founded.segments) if place else 1 for place, _ in whose])
+            look = Look(measures, published, mix, pin, _FALSE_ALARMS / (tests * shared))
+            yield [Key(place, check, name) for place, name in whose], look
 
-    def _store(self, key: _Key, standing: Standing, founded: Founded) -> None:
-        if (stored := self._standing(key)) is None:
-            self._retire_others(key, founded)
-            self._numbers[key] = self._stored.add(standing)
-        elif standing != stored:
-            self._stored.put(self._numbers[key], standing)
+    def _judge(self, keys: list[Key], look: Look, upkeep: Upkeep, founded: Founded) -> None:
+        excused = partial(self._excused, keys=keys, look=look, founded=founded)
+        judge, cells = self._by_reference, math.prod(look.measures.shape)
+        if keys[0].check != _REFERENCE:
+            judge, cells = self._by_labels, 2 * len(ONSETS) * cells + len(founded.labels or ())
+        for rows in _together(keys, max(1, MOST_AT_ONCE // cells)):
+            now = upkeep.now
+            standings = {
+                k: self._standings.get(k) or Standing(*k, born=now, seen_at=now) for k in keys[rows]
+            }
+            for key, standing in judge(standings, look[rows], upkeep, founded, excused):
+                self._standings.put(key, standing, founded.table.classifiers)
 
-    def _usual(self, key: _Key, measures: Measures) -> Outcomes:
-        standing = self._standing(key)
-        return Outcomes.unpacked(standing.usual if standing else b"", measures.shape)
-
-    def _baseline(self, key: _Key, standing: Standing, look: Look, founded: Founded) -> Outcomes:
+    def _baseline(self, key: Key, standing: Standing, look: Look, founded: Founded) -> bytes:
         """Of the published figures, which rest on labels if there are any."""
-        labelled = self._standing(key._replace(check=look.measures.name))
-        usual = labelled.usual if labelled and "labels" in founded.solution.basis else b""
-        return Outcomes.unpacked(usual or standing.usual, look.measures.shape)
+        if "labels" not in founded.solution.basis:
+            return standing.usual
+        labelled = self._standings.get(Key(key.segment, look.measures.name, key.classifier))
+        return (labelled and labelled.usual) or standing.usual
 
-    def _excused(self, key: _Key, looks: Mapping[_Key, Look], founded: Founded) -> Floats:
+    def _excused(self, key: Key, keys: list[Key], look: Look, founded: Founded) -> Floats | float:
         """The gravity that a change in the mix of one field's segments accounts for."""
-        look, excused = looks[key], np.zeros(1)
-        usual = self._usual(key, look.measures)
-        for segments in by_field(founded.segments).values():
-            keys = [each for s in segments if (each := key._replace(segment=s)) in looks]
-            parts = [(self._usual(each, look.measures), looks[each].mix) for each in keys]
-            excused = np.maximum(excused, look.from_remixing(usual, parts))
+        excused: Floats | float = 0
+        if key.segment or not founded.segments:
+            return excused
+        rows = {k.segment: row for row, k in enumerate(keys) if k.classifier == key.classifier}
+        for segments in by_field({place: row for place, row in rows.items() if place}).values():
+            own = list(segments.values())
+            standings = (self._standings.get(keys[row]) for row in (rows[None], *own))
+            stored = [standing.usual if standing else b"" for standing in standings]
+            usual = Outcomes.each_unpacked(stored, look.measures.shape)
+            remixed = look[rows[None]].from_remixing(usual[0], usual[1:], look.mix[own])
+            excused = np.maximum(excused, remixed)
         return excused
 
-    def _by_labels(self, key: _Key, standing: Standing, look: Look, founded: Founded) -> Standing:
-        start = max(standing.trusted_from, self._drift.reset_at)
-        if not (labels := founded.labelled(key.segment, key.classifier, look.measures, start)):
-            return standing
-        first = self._predecessor(key, standing, look, founded)
-        young = np.ptp(labels.time) < self._span and self._drift.reset_at == -np.inf
-        if young and key.check == Outputs.name:
-            first = first or in_reference(self._reference, key.segment, key.classifier)
-        return look.by_labels(standing, labels, first)
+    def _by_labels(
+        self, standings: _Standings, look: Look, upkeep: Upkeep, founded: Founded, excused: _Excused
+    ) -> Iterator[tuple[Key, Standing]]:
+        if not founded.labels:
+            return iter(standings.items())
+        starts = np.maximum(
+            [each.trusted_from for each in standings.values()], self._drift.reset_at
+        )
+        whose = [(key.segment, key.classifier) for key in standings]
+        labels = founded.labelled(whose, look.measures, starts)
+        some = labels.sizes > 0
+        if keys := list(compress(standings, some)):
+            labels = labels._replace(sizes=labels.sizes[some])
+            oldest, newest = labels.times()
+            young = (newest - oldest < self._span) & (self._drift.reset_at == -np.inf)
+            firsts = [
+                self._first(key, standings[key], founded, is_young and key.check == Outputs.name)
+                for key, is_young in zip(keys, young.tolist(), strict=True)
+            ]
+            own = [standings[key] for key in keys]
+            after = upkeep.by_labels(look[some], own, labels, firsts, lambda at: excused(keys[at]))
+            standings = standings | dict(zip(keys, after, strict=True))
+        return iter(standings.items())
 
     def _by_reference(
-        self, key: _Key, standing: Standing, look: Look, founded: Founded
-    ) -> Standing:
+        self, standings: _Standings, look: Look, upkeep: Upkeep, founded: Founded, excused: _Excused
+    ) -> Iterator[tuple[Key, Standing]]:
+        """Each is stored before the next is judged, which asks whether the others are sound."""
+        on_first, started = self._drift.on_first_baseline, {}
+        for key, standing in standings.items():
+            first = standing.usual or self._first(
+                key, standing, founded, on_first and not key.segment
+            )
+            started[key] = structs.replace(standing, usual=first)
+        baselines = [self._baseline(key, each, look, founded) for key, each in started.items()]
+        known = Outcomes.each_unpacked(baselines, look.measures.shape)
+        suspects = look.may_be_worse(known).tolist()
+        for row, (key, standing) in enumerate(started.items()):
+            if not self._in_reference(key.classifier, founded):
+                yield key, structs.replace(standings[key], raised={}, since=0)
+                continue
+            suspect, due = suspects[row] or standing.raised, upkeep.is_due_a_window(standing)
+            window = founded.by_reference(key.segment, key.classifier) if suspect or due else None
+            if window and window.size >= FEWEST_EXAMPLES:
+                if suspect:
+                    about = (
+                        known[row],
+                        self._own_outputs(key, standing, look, founded),
+                        excused(key),
+                    )
+                    standing = upkeep.by_reference(look[row], standing, window, *about)
+                if due:
+                    standing = upkeep.with_window(standing, window)
+            yield key, standing
+
+    def _in_reference(self, classifier: str, founded: Founded) -> bool:
+        """Of a classifier that only labels have judged, the reference has nothing to say."""
         assert self._reference
         basis = founded.solution.basis
-        known = self._reference.answered.get(key.classifier, 0) >= FEWEST_OUTPUTS
-        # Of a classifier that only labels have judged, the reference has nothing to say.
-        if "reference" not in basis or ("labels" in basis and not known):
-            return structs.replace(standing, raised={}, since=0)
-        if not standing.usual:
-            first = self._predecessor(key, standing, look, founded)
-            if key.segment is None and self._drift.on_first_baseline:
-                first = first or in_reference(self._reference, None, key.classifier)
-            standing = structs.replace(standing, usual=first.packed()) if first else standing
-        window = founded.by_reference(key.segment, key.classifier)
-        if window.examples.sum() < FEWEST_EXAMPLES:
-            return standing
-        baseline = self._baseline(key, standing, look, founded)
-        own = self._own_outputs(key, standing, look, founded)
-        return look.by_reference(standing, window, baseline, own)
+        known = self._reference.answered.get(classifier, 0) >= FEWEST_OUTPUTS
+        return "reference" in basis and (known or "labels" not in basis)
+
+    def _first(self, key: Key, standing: Standing, founded: Founded, by_reference: bool) -> bytes:
+        """The baseline that it starts from, if any."""
+        reset = self._drift.reset_at > -np.inf
+        inherited = self._standings.inherited(key, standing, founded.versions, reset)
+        if inherited or not by_reference:
+            return inherited
+        return in_reference(self._reference, key.segment, key.classifier)
 
     def _own_outputs(
-        self, key: _Key, standing: Standing, look: Look, founded: Founded
+        self, key: Key, standing: Standing, look: Look, founded: Founded
     ) -> OwnOutputs | None:
         """Unless the others can be trusted. A fault in one of them makes this one look worse."""
         assert self._reference
         lineup = next(each for each in founded.versions.lineups if key.classifier in each)
-        others = [self._standing(key._replace(classifier=n)) for n in lineup if n != key.classifier]
+        others = [
+            self._standings.get(key._replace(classifier=n)) for n in lineup if n != key.classifier
+        ]
         pair = 1 < len(lineup) < SOURCES_NEEDED
         if not (pair or any(other and other.raised for other in others)):
             return None
@@ -223,38 +253,24 @@ class FigureMonitor(Store):
         alone = founded.by_own_outputs(key.segment, key.classifier, self._reference, mix)
         return OwnOutputs(alone, decisive=pair)
 
-    def _siblings(self, key: _Key) -> list[Standing]:
-        """The other versions of its model, oldest first."""
-        model = unversioned(key.classifier)
-        same = (s for k, s in self._standings() if k[:2] == key[:2] and k != key)
-        return sorted((s for s in same if unversioned(s.classifier) == model), key=_seniority)
 
-    def _predecessor(
-        self, key: _Key, standing: Standing, look: Look, founded: Founded
-    ) -> Outcomes | None:
-        """The baseline of the last version whose examples it takes over."""
-        for elder in reversed(self._siblings(key) if "@" in key.classifier else []):
-            replaced = founded.versions.alternatives(key.classifier, [elder.classifier])
-            # A reset accepts all the versions that are there.
-            accepted = elder.born == standing.born and self._drift.reset_at > -np.inf
-            if (
-                replaced
-                and elder.usual
-                and _seniority(elder) < _seniority(standing)
-                and not accepted
-            ):
-                return Outcomes.unpacked(elder.usual, look.measures.shape)
-        return None
-
-    def _retire_others(self, key: _Key, founded: Founded) -> None:
-        siblings = self._siblings(key) if "@" in key.classifier else []
-        gone = [each for each in siblings if each.classifier not in founded.table.classifiers]
-        for standing in sorted(gone, key=lambda each: bool(each.usual))[:-_MOST_RETIRED]:
-            self._stored.drop(self._numbers.pop(key._replace(classifier=standing.classifier)))
+@lru_cache(maxsize=4096)
+def _checks(settings: DomainSettings, has_reference: bool) -> dict[str, Measures]:
+    checks = {measures.name: measures for measures in by_labels(settings)}
+    if has_reference and 0 < len(settings.class_names) <= MOST_CLASSES:
+        checks[_REFERENCE] = Outputs(settings)
+    return checks
 
 
-def _seniority(standing: Standing) -> tuple[float, int, str]:
-    return standing.born, len(standing.classifier), standing.classifier
+def _together(keys: list[Key], most: int) -> Iterator[slice]:
+    """Runs to judge at once. A version may take over the baseline of one in the run before."""
+    start, models = 0, set[tuple[Place, str]]()
+    for row, key in enumerate(keys):
+        if (model := (key.segment, unversioned(key.classifier))) in models or row - start == most:
+            yield slice(start, row)
+            start, models = row, set()
+        models.add(model)
+    yield slice(start, None)
 
 
 def _alarmed(record: R, alarms: list[Alarm]) -> R:

@@ -1,20 +1,21 @@
 """A window whose figures rest on a reference or on labels, and each classifier's outcomes in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from streamacc._config.domain import last_version
 from streamacc._drift.measures import Measures
 from streamacc._drift.outcomes import Outcomes
-from streamacc._drift.standing import Labelled
+from streamacc._drift.upkeep import Labelled
 from streamacc._drift.versions import Versions
+from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.segments import Split
-from streamacc._summaries.cells import Floats, Ints, coarse
+from streamacc._summaries.cells import Floats, Ints, coarse, labels_of
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, by_field, owners
 from streamacc._summaries.table import Table
@@ -37,21 +38,45 @@ class Founded:
     def versions(self) -> Versions:
         return Versions.of(self.table)
 
+    def figures(self, measures: Measures) -> tuple[list[tuple[Place, str]], Floats, Floats]:
+        """The places and classifiers that have them, with their figures and mixes of classes."""
+        names, slices = self.table.classifiers, list[Measured]()
+        whose, rows, mixes = [], [], []
+        columns = {name: column for column, name in enumerate(names) if measures.judges(name)}
+        for place, solution in (None, self.solution), *self.solution.segments.items():
+            if (measured := solution.measured) and measures.are_in(measured):
+                own = [name for name in solution.classifiers if name in columns]
+                whose += [(place, name) for name in own]
+                rows += [len(slices) * len(names) + columns[name] for name in own]
+                slices.append(measured)
+                table = self.segments[place] if place else self.table
+                mixes.append(measures.mix(measured.expected, len(names), table.examples))
+        if not whose:
+            return [], np.empty(0), np.empty(0)
+        published = measures.published(slices).reshape(-1, len(measures.keys))
+        return whose, published[rows], np.concatenate(mixes)[rows]
+
     def labelled(
-        self, place: Place, classifier: str, measures: Measures, start: float
-    ) -> Labelled | None:
-        """Its examples since `start` that have a label."""
-        if not self._labels:
-            return None
-        labels = self._labels[self._label_rows[place]]
-        truth, outcome = measures.places(labels, labels.classifiers.index(classifier))
-        kept, doubt = (outcome >= 0) & (labels.time > start), np.hypot(*labels.doubt.T)
-        columns = truth, outcome, labels.time, labels.weight, labels.chance, doubt
-        return Labelled._make(each[kept] for each in columns) if kept.any() else None
+        self, whose: Sequence[tuple[Place, str]], measures: Measures, starts: Floats
+    ) -> Labelled:
+        """Of each place and classifier, the examples since its start that have a label."""
+        labels = self.labels
+        assert labels
+        columns = {name: at for at, name in enumerate(dict.fromkeys(name for _, name in whose))}
+        each = [measures.places(labels, labels.classifiers.index(name)) for name in columns]
+        rows = [self._label_rows[place] for place, _ in whose]
+        row, owner = np.concatenate(rows), np.arange(len(whose)).repeat(list(map(len, rows)))
+        column = np.array([columns[name] for _, name in whose])[owner]
+        truth, outcome = each[0][0], np.array([outcome for _, outcome in each])[column, row]
+        kept = (outcome >= 0) & (labels.time[row] > starts[owner])
+        row, sizes = row[kept], np.bincount(owner[kept], minlength=len(whose))
+        weights = labels.weight[row], labels.chance[row], np.hypot(*labels.doubt.T)[row]
+        return Labelled(sizes, truth[row], outcome[kept], labels.time[row], *weights)
 
     def by_reference(self, place: Place, classifier: str) -> Outcomes:
         """With the classes that all the outputs suggest, and no fresh label."""
-        return Outcomes.of_outputs(*self._unlabelled[place], classifier)
+        table, truths = self._unlabelled[place]
+        return Outcomes.of_outputs(_said(table, classifier), truths)
 
     def by_own_outputs(
         self, place: Place, classifier: str, reference: Reference, mix: Floats
@@ -65,19 +90,19 @@ class Founded:
             # An output that the reference never had is left to the other classifiers.
             odds = seen[cells] * mix / reference.class_counts.clip(_TRACE) + _TRACE * truths
             truths = odds * (table.counts / odds.sum(axis=1).clip(_TRACE**2))[:, None]
-        return Outcomes.of_outputs(table, truths, classifier)
+        return Outcomes.of_outputs(_said(table, classifier), truths)
 
     @cached_property
-    def _labels(self) -> TrueLabels | None:
+    def labels(self) -> TrueLabels | None:
         labels = self.comparable()
         return labels.select(self.table.classifiers) if labels else None
 
     @cached_property
     def _label_rows(self) -> dict[Place, Ints]:
-        assert self._labels
-        rows: dict[Place, Ints] = {None: np.arange(len(self._labels))}
+        assert self.labels
+        rows: dict[Place, Ints] = {None: np.arange(len(self.labels))}
         for keys in by_field(self.segments).values():
-            owner = owners(keys, self._labels.segments, len(self._labels))
+            owner = owners(keys, self.labels.segments, len(self.labels))
             rows |= {key: np.flatnonzero(owner == at) for at, key in enumerate(keys)}
         return rows
 
@@ -91,17 +116,22 @@ class Founded:
         return {key: (table, own * table.counts[:, None]) for key, (table, own) in each.items()}
 
 
-def in_reference(reference: Reference | None, place: Place, classifier: str) -> Outcomes | None:
-    """Of the classifier, or else of the last version of it there."""
+@lru_cache(maxsize=4096)  # many domains may share one
+def in_reference(reference: Reference | None, place: Place, classifier: str) -> bytes:
+    """The packed outcomes of the classifier, or else of the last version of it there, if any."""
     if not reference:
-        return None
+        return b""
     if place:
         if not (rows := reference.labelled.segments.get(place)):
-            return None
+            return b""
         reference = Reference(rows, reference.classes)
     if (name := last_version(classifier, reference.table.classifiers)) is None:
-        return None
-    return Outcomes.of_outputs(reference.table, reference.truths, name)
+        return b""
+    return Outcomes.of_outputs(_said(reference.table, name), reference.truths).packed()
+
+
+def _said(table: Table, classifier: str) -> Ints:
+    return labels_of(table.cells[:, table.classifiers.index(classifier)])
 
 
 def _cells_of(table: Table, classifier: str) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._kinds import KINDS
+from streamacc._methods.batches import grouped, stacked
 from streamacc._methods.confusion import Measured, square_confusion
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.influence import Slopes, ranking_influence
@@ -42,6 +43,7 @@ class Measures(ABC):
             for label in (labels if metric.by_class else [None])
         ]
         self.keys = [metric.name + f"/{label}" * metric.by_class for metric, label in self.each]
+        self.begins_with_error = self._metrics[0] is ERROR
         drift = settings.drift
         least = {
             ERROR: drift.min_error_rise,
@@ -63,38 +65,51 @@ class Measures(ABC):
         """Its periods stand where classifiers usually do."""
 
     @abstractmethod
-    def influence(self, measure: Measure, weight: Floats) -> Floats:
-        """Of an example of each class and outcome, up to a positive factor."""
+    def influence(self, metric: Metric, labels: Ints, weight: Floats) -> Floats:
+        """Of an example of each class and outcome, up to a positive factor, in each of some tables.
+
+        A metric that is by class is taken for that table's one of the `labels`.
+        """
 
     def judges(self, classifier: str) -> bool:
         return True
 
-    def mix(self, window: MetricTable, column: int, examples: int) -> Floats:
-        """The window's examples of each true class, of those that one classifier answered."""
+    def mix(self, window: MetricTable, classifiers: int, examples: int) -> Floats:
+        """The window's examples of each true class, of those that each classifier answered."""
         if isinstance(window, Confusion) and self._settings.class_names:
-            support: Floats = window.support[column]
-            return support
-        return np.array([examples], np.float64)
+            return window.support
+        return np.full((classifiers, 1), examples, np.float64)
 
-    def loss(self, number: int, weight: Floats) -> Floats:
-        worse: Floats = self._sign[number] * self.influence(self.each[number], weight)
+    def loss(self, numbers: Ints, weight: Floats) -> Floats:
+        """How much worse an example makes each of these measures, in a table of its own."""
+        each, influence = [self.each[number] for number in numbers], np.empty(weight.shape)
+        for rows in grouped(range(len(each)), lambda row: each[row].metric):
+            labels = np.array([each[row].label or 0 for row in rows])
+            influence[rows] = self.influence(each[rows[0]].metric, labels, weight[rows])
+        worse: Floats = self._sign[numbers, None, None] * influence
         return worse
 
     def of(self, weight: Floats) -> Floats:
-        table = self.table(weight)
-        return np.column_stack([metric.of(table) for metric in self._metrics])
+        figures = self._read(self.table(weight.reshape(-1, *self.shape)))
+        return figures.reshape(*weight.shape[:-2], -1)
 
-    def published(self, measured: Measured) -> Floats | None:
-        """Of each classifier."""
-        if (serving := measured.serving(self._metrics[0])) is None:
-            return None
-        return np.column_stack([metric.of(serving) for metric in self._metrics])
+    def are_in(self, measured: Measured) -> bool:
+        return measured.serving(self._metrics[0]) is not None
+
+    def published(self, slices: Sequence[Measured]) -> Floats:
+        """Slices × classifiers × measures, of slices that they `are_in`."""
+        serving = (measured.serving(self._metrics[0]) for measured in slices)
+        return self._read(stacked([table for table in serving if table]))
+
+    def _read(self, table: MetricTable) -> Floats:
+        each = [m.of(table) if m.by_class else m.of(table)[..., None] for m in self._metrics]
+        return np.concatenate(each, axis=-1)
 
     def gravity(self, before: Floats, after: Floats) -> Floats:
         """How much worse each has got, in units of the least that counts. 0 if it is unknown."""
         least = np.where(self._is_loss, self._settings.drift.min_loss_rise * before, self._least)
-        gravity: Floats = np.nan_to_num(self._sign * (after - before) / least.clip(1e-12))
-        return gravity
+        gravity = self._sign * (after - before) / np.maximum(least, 1e-12)
+        return np.where(np.isfinite(gravity), gravity, 0)
 
     def error(self, figures: Floats) -> float | None:
         """The one that stands for the error in its kind, if it is among them and is known."""
@@ -127,10 +142,11 @@ class Outputs(Measures):
     def table(self, weight: Floats) -> Confusion:
         return square_confusion(weight, self._settings.scale)
 
-    def influence(self, measure: Measure, weight: Floats) -> Floats:
-        eased = weight + 1e-4 * weight.sum(axis=1, keepdims=True) / len(weight)
-        slopes = Slopes(measure.metric, self.table(eased[None]), measure.label or 0)
-        return slopes.influence(0, np.arange(len(weight))).T
+    def influence(self, metric: Metric, labels: Ints, weight: Floats) -> Floats:
+        eased = weight + 1e-4 * weight.sum(axis=2, keepdims=True) / self.shape[0]
+        sizes = np.maximum(eased.sum(axis=(1, 2), keepdims=True), 1e-12)
+        slopes = Slopes(metric, self.table(eased * (sizes.max() / sizes)), labels)  # one nudge fits
+        return slopes.influence(np.arange(len(weight))[:, None], np.arange(self.shape[1])).mT
 
 
 class Reviews(Outputs):
@@ -149,10 +165,10 @@ class Reviews(Outputs):
     def judges(self, classifier: str) -> bool:
         return self._flagger in (classifier, unversioned(classifier))
 
-    def mix(self, window: MetricTable, column: int, examples: int) -> Floats:
+    def mix(self, window: MetricTable, classifiers: int, examples: int) -> Floats:
         assert isinstance(window, Confusion)
-        confirmed = window.hits[column, 1]
-        return np.array([window.outputs[column] - confirmed, confirmed])
+        confirmed = window.hits[:, 1]
+        return np.column_stack([window.outputs - confirmed, confirmed])
 
 
 class RightOrWrong(Measures):
@@ -175,10 +191,11 @@ class RightOrWrong(Measures):
         outputs, wrong = support.sum(axis=-1), weight[..., 1].sum(axis=-1)
         return Confusion(outputs, wrong, support * np.nan, hits, support, support[0], outputs[0])
 
-    def influence(self, measure: Measure, weight: Floats) -> Floats:
-        if measure.label is None:
-            return np.tile([0.0, 1.0], (len(weight), 1))
-        return np.outer(np.arange(len(weight)) == measure.label, [1.0, 0.0])
+    def influence(self, metric: Metric, labels: Ints, weight: Floats) -> Floats:
+        if not metric.by_class:
+            return np.broadcast_to([0.0, 1.0], weight.shape)
+        own: Floats = np.eye(self.shape[0])[labels, :, None] * [1.0, 0.0]
+        return own
 
 
 class Ranks(Measures):
@@ -193,8 +210,8 @@ class Ranks(Measures):
     def table(self, weight: Floats) -> Ranking:
         return Ranking(weight.sum(axis=-2), weight[..., 1, :])
 
-    def influence(self, measure: Measure, weight: Floats) -> Floats:
-        return ranking_influence(measure.metric, weight.sum(axis=0), weight[1]).T
+    def influence(self, metric: Metric, labels: Ints, weight: Floats) -> Floats:
+        return np.array([ranking_influence(metric, each.sum(axis=0), each[1]).T for each in weight])
 
 
 class Misses(Measures):
@@ -211,10 +228,10 @@ class Misses(Measures):
         outputs, squares = weight[..., 0, :].sum(axis=-1), weight[..., 0, :] @ _MISSES**2
         return Residuals(squares * np.nan, outputs, squares * np.nan, squares)
 
-    def influence(self, measure: Measure, weight: Floats) -> Floats:
+    def influence(self, metric: Metric, labels: Ints, weight: Floats) -> Floats:
         """A few wild misses must not pass for a lasting change, nor hide one."""
-        most = 3 * float(self.of(weight[None])[0, 0])
-        return np.minimum(_MISSES / most, 1)[None] ** 2
+        most = 3 * self.of(weight)[:, :1, None]
+        return np.minimum(_MISSES / most, 1) ** 2
 
 
 def by_labels(settings: DomainSettings) -> list[Measures]:

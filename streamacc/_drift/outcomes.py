@@ -4,63 +4,63 @@ Given the class, outcomes do not depend on how common each class is. So two peri
 at any one mix of classes, and positives that have become rarer blame no model.
 """
 
+import math
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import rel_entr
 
 from streamacc._summaries.cells import Floats, Ints
-from streamacc._summaries.table import Table
 
 _TINY = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """Weighted examples, as true classes × outcomes. A leading axis may hold several periods."""
+class Outcomes(msgspec.Struct, frozen=True, eq=False):
+    """Weighted examples, as true classes × outcomes. Leading axes are of rows and of periods."""
 
     weight: Floats
     squares: Floats  # of the weights, which tell how many examples they are worth
 
     @classmethod
-    def counted(
-        cls, shape: tuple[int, ...], places: tuple[Ints, ...], weight: Floats, squares: Floats
-    ) -> "Outcomes":
-        flat, size = np.ravel_multi_index(places, shape), int(np.prod(shape))
-        sums = np.array([np.bincount(flat, each, size) for each in (weight, squares)], np.float64)
-        return cls(*sums.reshape(2, *shape))
-
-    @classmethod
-    def of_outputs(cls, table: Table, truths: Floats | Ints, classifier: str) -> "Outcomes":
-        """`truths` has each pattern's examples of each class. The outcome is the class given."""
-        said = table.labels[:, table.classifiers.index(classifier)]
+    def of_outputs(cls, said: Ints, truths: Floats | Ints) -> "Outcomes":
+        """`truths` has each pattern's examples of each class. The outcome is the class `said`."""
         weight = truths.T @ (said[:, None] == np.arange(truths.shape[1])).astype(np.float64)
         return cls(weight, weight)
 
     @classmethod
-    def unpacked(cls, stored: bytes, shape: tuple[int, int]) -> "Outcomes":
-        if not stored:
-            return cls(np.zeros(shape), np.zeros(shape))
-        return cls(*np.frombuffer(zlib.decompress(stored), "<f4").reshape(2, *shape).astype(float))
+    def unpacked(cls, stored: bytes, shape: tuple[int, ...]) -> "Outcomes":
+        return cls.each_unpacked([stored], shape)[0]
 
     @classmethod
-    def joined(cls, *parts: "Outcomes") -> "Outcomes":
-        return cls(*map(np.concatenate, zip(*((p.weight, p.squares) for p in parts), strict=True)))
+    def each_unpacked(cls, stored: Sequence[bytes], shape: tuple[int, ...]) -> "Outcomes":
+        """With a row for each, which is all 0 where nothing is stored."""
+        nothing = bytes(8 * math.prod(shape))
+        numbers = b"".join([zlib.decompress(each) if each else nothing for each in stored])
+        both = np.frombuffer(numbers, "<f4").reshape(len(stored), 2, *shape).astype(float)
+        return cls(both[:, 0], both[:, 1])
+
+    @classmethod
+    def joined(cls, earlier: "Outcomes", later: "Outcomes") -> "Outcomes":
+        """With the periods of both."""
+        weight = np.concatenate([earlier.weight, later.weight], axis=-3)
+        return cls(weight, np.concatenate([earlier.squares, later.squares], axis=-3))
 
     def packed(self) -> bytes:
-        return zlib.compress(np.array([self.weight, self.squares], "<f4").tobytes())
+        deflater = zlib.compressobj(wbits=12, memLevel=4)  # larger tables take longer to set up
+        return (
+            deflater.compress(np.array([self.weight, self.squares], "<f4").tobytes())
+            + deflater.flush()
+        )
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
         return Outcomes(self.weight + other.weight, self.squares + other.squares)
 
-    def __getitem__(self, periods: Any) -> "Outcomes":
-        return Outcomes(self.weight[periods], self.squares[periods])
-
-    def repeated(self, periods: int) -> "Outcomes":
-        return self[None][[0] * periods]
+    def __getitem__(self, rows: Any) -> "Outcomes":
+        return Outcomes(self.weight[rows], self.squares[rows])
 
     def scaled(self, factor: float) -> "Outcomes":
         return Outcomes(self.weight * factor, self.squares * factor**2)
@@ -68,8 +68,12 @@ class Outcomes:
     @property
     def examples(self) -> Floats:
         """How many of each class they are worth, by Kish's formula."""
-        worth: Floats = self.weight.sum(axis=-1) ** 2 / self.squares.sum(axis=-1).clip(_TINY)
-        return worth
+        return _total(self.weight) ** 2 / _positive(_total(self.squares))
+
+    @property
+    def size(self) -> Floats:
+        """The same, of all the classes."""
+        return _total(self.examples)
 
     @property
     def by_class(self) -> Floats:
@@ -98,64 +102,76 @@ def surety(before: Outcomes, after: Outcomes, mix: Floats, loss: Floats) -> Floa
     The means are taken for binomial shares, out of as many examples as would be as noisy. The root
     of their likelihood ratio stays near normal far into the tail, where a plain z does not.
     """
-    loss = loss - loss.min(axis=1, keepdims=True)
-    reach, sizes = loss.max(axis=1), np.array([before.examples, after.examples])
-    loss = loss / reach[:, None].clip(_TINY)
-    bearing = _shares(mix * reach * (sizes > 0).all(axis=0))  # of each class on the mean
-    shares = np.array([before.by_class, after.by_class])
-    pooled = _shares((shares * sizes[..., None]).sum(axis=0))
-    spread = pooled * (loss - (pooled * loss).sum(axis=-1, keepdims=True)) ** 2
-    totals = np.array([before.weight, after.weight]).sum(axis=-1).clip(_TINY)
-    noise = np.maximum(
-        spread.sum(axis=-1) / sizes.clip(_TINY),
-        (spread * _weights_of_one(before, after)).sum(axis=-1) / totals,
+    both = Outcomes(
+        np.array([before.weight, after.weight]), np.array([before.squares, after.squares])
     )
-    variances = (bearing**2 * noise).sum(axis=-1).clip(_TINY)
-    means = (bearing * (shares * loss).sum(axis=-1)).sum(axis=-1).clip(0, 1)
+    loss = loss - loss.min(axis=-1, keepdims=True)
+    reach, sizes, shares = loss.max(axis=-1), both.examples, both.by_class
+    loss = loss / _positive(reach)[..., None]
+    bearing = _shares(mix * reach * (sizes > 0).all(axis=0))  # of each class on the mean
+    pooled = _shares((shares * sizes[..., None]).sum(axis=0))
+    spread = pooled * (loss - _total(pooled * loss)[..., None]) ** 2
+    totals = _positive(_total(both.weight))
+    noise = np.maximum(
+        _total(spread) / _positive(sizes), _total(spread * _weights_of_one(both)) / totals
+    )
+    variances = _positive(_total(bearing**2 * noise))
+    means = _total(bearing * _total(shares * loss)).clip(0, 1)
 
-    common = np.average(means, axis=0, weights=1 / variances)
+    common = _mean_of_sides(means, 1 / variances)
     trials = common * (1 - common) / variances
     # However heavy its weight, one example is one event.
-    for side, outcomes in enumerate((before, after)):
-        each = (bearing / outcomes.weight.sum(axis=-1).clip(_TINY))[..., None]
-        for events, mean in (loss, means[side]), (1 - loss, 1 - means[side]):
-            squares = ((each * events) ** 2 * outcomes.squares).sum(axis=(-2, -1))
-            trials[side] = np.minimum(trials[side], (mean + _TINY) / (squares + _TINY**2))
-    common = np.average(means, axis=0, weights=trials + _TINY).clip(_TINY, 1 - _TINY)
+    for events, mean in (loss, means), (1 - loss, 1 - means):
+        squares = _total((bearing / totals) ** 2 * _total(events**2 * both.squares))
+        trials = np.minimum(trials, (mean + _TINY) / (squares + _TINY**2))
+    common = _mean_of_sides(means, trials + _TINY).clip(_TINY, 1 - _TINY)
     divergence = rel_entr(means, common) + rel_entr(1 - means, 1 - common)
-    root = np.sqrt(2 * (trials * divergence).sum(axis=0).clip(0))
+    root = np.sqrt(2 * np.maximum((trials * divergence).sum(axis=0), 0))
     z: Floats = np.sign(means[1] - means[0]) * root
     return z
 
 
-def _weights_of_one(before: Outcomes, after: Outcomes) -> Floats:
+def _weights_of_one(both: Outcomes) -> Floats:
     """What one example of each class and outcome weighs on either side, even if none has come.
 
     Examples are sampled by their outputs, so the other classes show that. The other side shows
     what a class adds to it, as when only some positives are reported.
     """
-    weight, squares = np.array([[each.weight, each.squares] for each in (before, after)]).swapaxes(
-        0, 1
-    )
-    own = squares / weight.clip(_TINY)
-    usual = squares.sum(axis=-2, keepdims=True) / weight.sum(axis=-2, keepdims=True).clip(_TINY)
-    beyond = (own / usual.clip(_TINY) * (weight > 0))[::-1].clip(1)
+    weight, squares = both.weight, both.squares
+    own = squares / _positive(weight)
+    usual = (_total(squares.mT) / _positive(_total(weight.mT)))[..., None, :]
+    beyond = np.maximum((own / _positive(usual) * (weight > 0))[::-1], 1)
     weights: Floats = np.where(weight > 0, np.maximum(own, usual), usual * beyond)
     return weights
 
 
-def surety_above(limit: float, after: Outcomes, mix: Floats, loss: Floats) -> Floats:
+def surety_above(limit: Floats, after: Outcomes, mix: Floats, loss: Floats) -> Floats:
     """The same, against a mean loss that is known."""
-    loss, sizes = loss - loss.min(axis=1, keepdims=True), after.examples
+    loss, sizes = loss - loss.min(axis=-1, keepdims=True), after.examples
+    loss = loss / loss.max(axis=(-2, -1), keepdims=True)
     bearing = _shares(mix * (sizes > 0))
-    mean = (bearing * (after.by_class * loss / loss.max()).sum(axis=-1)).sum(axis=-1).clip(0, 1)
-    trials = 1 / (bearing**2 / sizes.clip(_TINY)).sum(axis=-1).clip(_TINY)
-    limit = min(max(limit, _TINY), 1 - _TINY)
+    mean = _total(bearing * _total(after.by_class * loss)).clip(0, 1)
+    trials = 1 / _positive(_total(bearing**2 / _positive(sizes)))
+    limit = limit.clip(_TINY, 1 - _TINY)
     divergence = rel_entr(mean, limit) + rel_entr(1 - mean, 1 - limit)
     z: Floats = np.sign(mean - limit) * np.sqrt(2 * trials * divergence.clip(0))
     return z
 
 
+def _mean_of_sides(values: Floats, weights: Floats) -> Floats:
+    mean: Floats = (values[0] * weights[0] + values[1] * weights[1]) / (weights[0] + weights[1])
+    return mean
+
+
+def _total(amounts: Floats) -> Floats:
+    """Along the last axis, which is so short that `sum` takes several times as long."""
+    total: Floats = np.einsum("...k->...", amounts)
+    return total
+
+
+def _positive(amounts: Floats) -> Floats:
+    return np.maximum(amounts, _TINY)
+
+
 def _shares(amounts: Floats) -> Floats:
-    shares: Floats = amounts / amounts.sum(axis=-1, keepdims=True).clip(_TINY)
-    return shares
+    return amounts / _positive(_total(amounts))[..., None]

@@ -137,7 +137,7 @@ class DriftState(Entry):
 
 
 class Standing(Entry):
-    """One classifier's baseline by one kind of evidence, and its alarm. See `_drift/standing.py`.
+    """One classifier's baseline by one kind of evidence, and its alarm. See `_drift/upkeep.py`.
 
     Outcomes are deflated little-endian 32-bit floats: weights and squares × classes × outcomes.
     """

@@ -101,7 +101,7 @@ class Production:
     def restart(self):
         """A new owner takes over the alarms and baselines, from what is stored of them."""
         domain = self.pipeline._owner._families["fraud"].domain("fraud")
-        stored = domain._figures._stored.held.items()
+        stored = domain._figures._standings._stored.held.items()
         self.restore({f"standing/{n}": msgspec.msgpack.encode(each) for n, each in stored})
 
     def restore(self, entries):
