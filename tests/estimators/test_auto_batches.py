@@ -1,12 +1,15 @@
 """The work that `auto` shares between domains and between windows changes no outcome."""
 
+import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from streamacc._methods import auto
-from streamacc._methods.auto import groups
+from streamacc._methods.auto import groups, model
 from streamacc._methods.auto.model import Tree
 from streamacc._methods.contract import Options, Refusal, Solution
 from streamacc._summaries.cells import cells_of, has_output, labels_of
@@ -105,6 +108,42 @@ def test_a_domain_gets_the_same_alone_and_in_a_mixed_batch(classes):
     ]
     mixed = solved_both_ways(later)
     assert {found.warm for found in mixed if isinstance(found, Solution)} == {False, True}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_sparse_matrix_of_large_tables_gives_the_same_sums(classes, monkeypatch):
+    samples = neighbours(classes, seed=0)
+    del samples["near chance"]  # a long fit magnifies rounding
+    problems = [sample.problem for sample in samples.values()]
+    pairs = (("c00", "c01"), ("c02", "c03"), ("c04", "c05"))
+    problems.append(replace(simulate([0.1] * 6, classes=classes).problem, groups=pairs))
+    expected = auto.solve(problems, Options())
+    monkeypatch.setattr(model, "_MOST_GATHERED", 0)
+    for found, same in zip(solved_both_ways(problems), expected, strict=True):
+        assert_same(found, same)
+
+
+def test_small_tables_are_solved_without_importing_scipy():
+    problems = [s.problem for classes in (2, 3) for s in neighbours(classes, seed=0).values()]
+    program = (
+        "import pickle, sys; from streamacc._methods import auto; "
+        "print(len(auto.solve(*pickle.load(sys.stdin.buffer))), 'scipy' in sys.modules)"
+    )
+    given = pickle.dumps((problems, Options()))
+    said = subprocess.check_output([sys.executable, "-c", program], input=given)
+    assert said.decode().split() == [str(len(problems)), "False"]
+
+
+@pytest.mark.parametrize("classes", [2, 3, 7])
+def test_a_fit_that_finds_the_classes_in_another_order_names_them_rightly(classes):
+    sample = simulate(ERRORS, 5000, classes=classes)
+    (right,) = auto.solve([sample.problem], Options())
+    turned = np.roll(right.state.model.reshape(-1, classes), 1, axis=1).ravel()
+    misled = replace(right, state=right.state._replace(model=turned))
+    problems = [sample.problem.given(previous=last) for last in (right, misled)]
+    for found in auto.solve(problems, Options()):
+        assert found.warm
+        assert found.error == pytest.approx(right.error, abs=1e-4)
 
 
 def test_a_batch_is_swept_together_and_each_domain_only_until_it_settles(monkeypatch):

@@ -47,9 +47,8 @@ class _Splits:
     def learn(self, mass: Floats, expected: Floats) -> Floats:
         """Set each split's correction to what is seen over what the tree expects, and apply it."""
         made_up = _MADE_UP * expected / expected.sum(axis=0)
-        self._logs = (
-            np.log((self.tally(mass) + TINY + made_up) / (expected + made_up)) * self._heard
-        )
+        observed = self.tally(mass) + TINY
+        self._logs = np.log((observed + made_up) / (expected + made_up)) * self._heard
         return _by_domain(self._logs.take(self._numbers, axis=1), len(mass))
 
     def correction(self, cells: Cells) -> Floats:
@@ -105,9 +104,9 @@ def applied(
     at_once = patterns_at_once(whole.cells.shape[1], len(alphabet.classes))
     parts = [whole.cells[:, :, at : at + at_once] for at in range(0, whole.cells.shape[2], at_once)]
     trees: Iterable[Tree] = (alphabet.tree(part, structure, binned) for part in parts)
-    if binned and len(parts) == 1:
-        trees = (tree,) = list(trees)
-        model = _with_bins(model, tree, whole.counts)
+    if binned and len(parts) == 1:  # one tree serves for the fit as well
+        trees = list(trees)
+        model = _with_bins(model, trees[0], whole.counts)
     elif binned:
         sample = Windows.of([thinned(table, at_once) for table in tables])
         model = _with_bins(model, alphabet.tree(sample.cells, structure, binned), sample.counts)

@@ -12,7 +12,7 @@ together, each with matrices of its own.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from streamacc._methods.auto.arrays import Symbols, softmax
 from streamacc._methods.posterior import column_softmax
 from streamacc._summaries.cells import Floats, Ints
 
-_MOST_DENSE = 50_000  # entries for one domain; a larger indicator matrix is faster when sparse
+_MOST_GATHERED = 100_000  # classifiers × patterns × classes, of one domain
 
 
 class Structure(NamedTuple):
@@ -88,17 +88,21 @@ class Beliefs:
 class Tree:
     """Symbols, as classifiers × patterns, arranged under the nodes of the model."""
 
-    def __init__(self, symbols: Symbols, width: int, groups: list[Ints], pooled: bool) -> None:
-        self.symbols, self.width, self.groups, self.pooled = symbols, width, groups, pooled
+    def __init__(self, symbols: Symbols, width: int, structure: Structure) -> None:
+        self.symbols, self.width, self._structure = symbols, width, structure
+        self.pooled = structure.pooled
+        self.groups = groups = [] if self.pooled else structure.groups
         alone = np.ones(symbols.shape[1], np.bool_)
         for group in groups:
             alone[group] = False
         self.alone = alone.nonzero()[0]
         self._children = [self.alone, *groups]
-        self._given = [_Indicators(symbols.take(nodes, axis=1), width) for nodes in self._children]
+        small = symbols[0].size * len(structure.classes) <= _MOST_GATHERED
+        summing = _Places if small else _Indicators
+        self._given = [summing(symbols.take(nodes, axis=1), width) for nodes in self._children]
 
     def only(self, domains: Ints) -> "Tree":
-        return Tree(self.symbols[domains], self.width, self.groups, self.pooled)
+        return Tree(self.symbols[domains], self.width, self._structure)
 
     def believe(self, model: Edges) -> Beliefs:
         """The E step."""
@@ -133,42 +137,55 @@ class Tree:
         return outputs
 
 
-class _Indicators:
-    """A matrix with a 1 for each symbol given: patterns × (classifiers · width).
+class _Places:
+    """Where each output stands in the flat classifiers × symbols of all domains.
 
-    A sparse one holds all the domains, as blocks along its diagonal.
+    The place after the last is for no output.
     """
 
     def __init__(self, symbols: Symbols, width: int) -> None:
-        domains, columns, patterns = symbols.shape
-        self._by_symbol, self._by_pattern = (domains, columns, width), (domains, patterns)
-        self._matrix: Any
-        if symbols[0].size * width <= _MOST_DENSE:
-            given = symbols[:, :, None] == np.arange(width)[:, None]
-            self._matrix = given.reshape(domains, columns * width, patterns).astype(np.float64).mT
-            self._transposed = self._matrix.mT
-        else:
-            from scipy.sparse import csr_array  # slow to import
-
-            blocks = width * np.arange(domains * columns, dtype=np.int32).reshape(
-                domains, 1, columns
-            )
-            ones, places = (symbols.mT >= 0).ravel(), (np.maximum(symbols.mT, 0) + blocks).ravel()
-            starts = columns * np.arange(domains * patterns + 1, dtype=np.int32)
-            shape = domains * patterns, domains * columns * width
-            self._matrix = csr_array((ones.astype(np.float64), places, starts), shape)
-            self._transposed = self._matrix.T
+        domains, columns, _ = symbols.shape
+        self._shape, self._size = (domains, columns, width), domains * columns * width
+        firsts = np.arange(0, self._size, width).reshape(domains, columns, 1)
+        places = np.where(symbols < 0, self._size, symbols + firsts)
+        self._places = np.ascontiguousarray(places.swapaxes(0, 1))
 
     def sum_by_pattern(self, values: Floats) -> Floats:
         """From classifiers × symbol × class, to classes × patterns."""
-        return np.ascontiguousarray(_product(self._matrix, values, self._by_pattern).mT)
+        by_class = np.zeros((values.shape[3], self._size + 1))
+        by_class[:, :-1] = values.reshape(self._size, len(by_class)).T
+        sums: Floats = by_class.take(self._places, axis=1).sum(axis=1)
+        return np.ascontiguousarray(sums.swapaxes(0, 1))
 
     def sum_by_symbol(self, mass: Floats) -> Floats:
         """From classes × patterns, to classifiers × symbol × class."""
-        return _product(self._transposed, mass.mT, self._by_symbol)
+        places, by_class = self._places.ravel(), mass.swapaxes(0, 1)[:, None]
+        weights = by_class.repeat(len(self._places), axis=1).reshape(len(by_class), len(places))
+        sums = np.array([np.bincount(places, own, self._size + 1) for own in weights], np.float64)
+        return sums.T[:-1].reshape(*self._shape, len(sums))
 
 
-def _product(matrix: Any, columns: Floats, rows: tuple[int, ...]) -> Floats:
-    classes = columns.shape[-1]
-    product: Floats = matrix @ columns.reshape(*matrix.shape[:-2], matrix.shape[-1], classes)
-    return product.reshape(*rows, classes)
+class _Indicators:
+    """The same sums as products with a sparse matrix, which is far quicker over many classes.
+
+    It has a 1 for each symbol given: patterns × (classifiers · width), in a block for each domain.
+    """
+
+    def __init__(self, symbols: Symbols, width: int) -> None:
+        from scipy.sparse import csr_array  # the import takes longer than many small solves
+
+        domains, columns, patterns = symbols.shape
+        self._shape, size = (domains, columns, width), domains * columns * width
+        firsts = np.arange(0, size, width, dtype=np.int32).reshape(domains, 1, columns)
+        ones, places = (symbols.mT >= 0).ravel(), (np.maximum(symbols.mT, 0) + firsts).ravel()
+        starts = columns * np.arange(domains * patterns + 1, dtype=np.int32)
+        self._given = csr_array((ones.astype(np.float64), places, starts), (len(starts) - 1, size))
+        self._transposed = self._given.T
+
+    def sum_by_pattern(self, values: Floats) -> Floats:
+        sums: Floats = self._given @ values.reshape(-1, classes := values.shape[3])
+        return np.ascontiguousarray(sums.reshape(len(values), -1, classes).mT)
+
+    def sum_by_symbol(self, mass: Floats) -> Floats:
+        sums: Floats = self._transposed @ mass.mT.reshape(-1, classes := mass.shape[1])
+        return sums.reshape(*self._shape, classes)

@@ -26,7 +26,7 @@ from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table, thinned
 
 _VOTE_SHARE = 2 / 3  # of the posterior, where a fit would take the rules' topics for classes
-_MOST_PAIRS = 1_000_000  # of classifiers and of parameters, in all the domains solved at once
+_MOST_PAIRS = 400_000  # of classifiers and of parameters, in all the domains solved at once
 
 
 class _Domain(NamedTuple):

@@ -142,15 +142,14 @@ class Alphabet(NamedTuple):
 
     def tree(self, cells: Cells, structure: Structure, binned: bool = False) -> Tree:
         """What the model explains. If `binned`, each symbol is split into BINS."""
-        groups, pooled = structure.groups, structure.pooled
-        symbols = self._read(cells, self.telling & (not pooled))
+        symbols = self._read(cells, self.telling & (not structure.pooled))
         if binned:
             symbols = np.maximum(symbols * BINS + bins_of(cells), -1)
-        if pooled:  # a group is one draw from the pool: its first member that spoke
-            for group in groups:
+        if structure.pooled:  # a group is one draw from the pool: its first member that spoke
+            for group in structure.groups:
                 members = symbols[:, group]
                 symbols[:, group] = np.where((members >= 0).cumsum(axis=1) > 1, -1, members)
-        return Tree(symbols, self.size * (BINS if binned else 1), [] if pooled else groups, pooled)
+        return Tree(symbols, self.size * (BINS if binned else 1), structure)
 
     def _read(self, cells: Cells, heard_silent: Bools) -> Symbols:
         symbols = labels_among(self.classes, cells)
