@@ -120,13 +120,19 @@ class Audits:
         return audit.report(PANES * HOUR)
 
     def scores(self, draws: int) -> str:
-        """The gap of random labels; then that of audits, and how often their intervals hold."""
+        """The gap of random labels; then that of audits, and how often their intervals hold.
+
+        Audits that meet heavy tails give no figures; `benchmarks.tails` measures that.
+        """
         data, truth, rng = self.data, self.data.true_errors(), np.random.default_rng(0)
         samples = (rng.choice(len(self.truth), LABELS, replace=False) for _ in range(10 * draws))
         random = np.mean([data.gap(data.part(rows).true_errors()) for rows in samples])
         gaps, held = [], []
         for audit in self.of_file, self.of_stream:
-            found = [[r.classifiers[n] for n in data.names] for r in map(audit, range(draws))]
+            reports = [report for report in map(audit, range(draws)) if not report.heavy_tailed]
+            if 2 * len(reports) < draws:
+                return f"{random:.2f} | left out | "
+            found = [[report.classifiers[name] for name in data.names] for report in reports]
             gaps.append(
                 np.mean([data.gap([a.error or a.rmse or 0.0 for a in each]) for each in found])
             )

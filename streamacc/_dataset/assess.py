@@ -1,7 +1,7 @@
 """Estimates the examples at hand, with the defaults that suit a file rather than a stream."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -62,6 +62,7 @@ def estimated(
     late: Mapping[str, Feeds],
     clock: tuple[datetime, Callable[[], float]],
     period: tuple[float, float] | None = None,
+    with_truth_column: Container[str] = (),
 ) -> Iterator[tuple[str, Estimated]]:
     """Each domain as it is done. A `period` may use the labels of the examples before its end."""
     start, end = period or (-math.inf, math.inf)
@@ -95,7 +96,9 @@ def estimated(
                 report = _with_late(report, feeds, (start, end), table, settings)
             elif report and settings.truth and not is_complete(own, table):
                 report = beside_late(report, Audit(0, 0, settings.audit.confidence), settings)
-            view = finish(found, table, settings, report, period)
+            view = finish(
+                found, table, settings, report, period, truth_column=domain in with_truth_column
+            )
             yield domain, Estimated(view, solution, found[0].segments)
 
 

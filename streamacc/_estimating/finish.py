@@ -40,8 +40,9 @@ def finish(
     report: Report | None,
     period: tuple[float, float] | None = None,
     watching: Watching | None = None,
+    truth_column: bool = False,
 ) -> DomainView:
-    """`report` is that of the domain's labels."""
+    """`report` is that of the domain's labels. A file's `truth_column` is in no record."""
     estimates = [assessment.estimate for assessment in assessments]
     watched = watching is not None
     if period:
@@ -64,17 +65,17 @@ def finish(
         leading = watching.monitored(leading)
     if report and any(warning.code == UNUSABLE_LABELS for warning in leading.warnings):
         report = Report({}, report.audit, warnings=report.warnings)
+    rest = [*others, unlisted] if unlisted else others
     if report:
-        leading = with_audit(leading, report)
+        leading = with_audit((leading, *rest), report)
     if comparison := Comparison.of(settings, table, watched):
         found = report.differences if report else {}
         if comparison.beside_reviews and not found and (labels := assessments[0].evidence.labels):
             found = beside_reviews(comparison, table, labels)
         leading = Verdicts(comparison, table, found).added_to(leading)
-    rest = [*others, unlisted] if unlisted else others
     records = leading, *rest
     leading = (watching or Objectives(settings)).judged(records, assessments)
-    if notice := unused_notice(records, assessments[-1], settings, watched):
+    if notice := unused_notice(records, assessments[-1], settings, watched, truth_column):
         leading = replace(leading, warnings=(*leading.warnings, notice))
     thresholds = Thresholds.of(assessments, table, settings)
     history = watching.history((leading, *rest)) if watching else ()

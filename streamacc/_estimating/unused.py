@@ -41,11 +41,13 @@ _NO_TRUTH = "a `reference`, an `audit` or `truth`"
 
 
 def unused_notice(
-    records: Records, found: Assessment, settings: DomainSettings, watched: bool
+    records: Records, found: Assessment, settings: DomainSettings, watched: bool, truth_column: bool
 ) -> Notice | None:
     has_labels = settings.takes_labels or bool(found.evidence.labels)
     has_truth = has_labels or bool(settings.reference or found.evidence.reference)
     unused = unused_settings(settings, has_labels, watched, has_truth)
+    if truth_column:  # it gives the metric's true figures, though no estimate
+        unused = {key: why for key, why in unused.items() if key != "metric"}
     if records[0].window.examples >= FEWEST_EXAMPLES and _any_set(settings, _SHOWN_BY_WINDOWS):
         shown = chain(
             _by_examples(found.table, settings), _by_figures(records, settings, has_truth)

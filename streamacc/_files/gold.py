@@ -81,7 +81,7 @@ class Gold:
     def estimated(self, totals: DatasetTotals) -> Iterator[tuple[str, Estimated]]:
         """Each domain as it is done: of the whole dataset, or of one of its periods."""
         counts = totals.windows(), totals.linked, totals.config
-        return estimated(*counts, self.rows, self.late, clock(), totals.period)
+        return estimated(*counts, self.rows, self.late, clock(), totals.period, totals.labelled)
 
     def combiners(self, found: Mapping[str, Estimated]) -> dict[str, Combiner]:
         """For the domains that have an estimate."""

@@ -1,7 +1,7 @@
 """The `audited` figures: what labels say of their whole span, with no model of time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
-from streamacc._kinds.values.audited import audited_rmse, heavy_tailed
+from streamacc._kinds.values.audited import audited_rmse
+from streamacc._kinds.values.tails import HEAVY_TAILS, tail_warnings
 from streamacc._labels.comparing.differences import Differences, differences
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.rates import Rates, ratio
@@ -36,7 +37,7 @@ class Report:
     disputed: dict[str, tuple[float, float]] = field(default_factory=dict)
     without_ids: float = 0.0  # the share of recent examples that could not be asked about
     differences: Differences = field(default_factory=dict)
-    heavy_tailed: tuple[str, ...] = ()  # predictors of values whose intervals are too narrow
+    heavy_tailed: tuple[str, ...] = ()  # predictors of values whose error the labels cannot bound
     warnings: tuple[Notice, ...] = ()
 
 
@@ -80,17 +81,19 @@ def _of_values(sample: LabelSample, settings: DomainSettings) -> Report:
     errors = values_of(labels.cells) - values_of(labels.truth)[:, None]
     unseen = 1 - labels.probability * drawn / max(1, drawn + sample.unanswered)
     found = labels.classifiers, errors, labels.weight, unseen
-    audited = audited_rmse(*found, settings.audit.confidence)
-    return Report(audited, sample.audit, heavy_tailed=heavy_tailed(*found))
+    audited, heavy_tailed = audited_rmse(*found, settings.audit.confidence)
+    return Report(audited, sample.audit, heavy_tailed=heavy_tailed)
 
 
-def with_audit(estimate: Estimate, report: Report) -> Estimate:
-    """The record with its audited figures, and the warnings that they call for."""
-    habits = having_habits(estimate.warnings)
+def with_audit(records: Sequence[Estimate], report: Report) -> Estimate:
+    """The leading record with its audited figures, and the warnings that they call for."""
+    estimate = records[0]
+    heavy = {*report.heavy_tailed, *_unbounded(records)}
+    left_out = having_habits(estimate.warnings) | heavy
     classifiers = estimate.classifiers | {
         name: replace(found, audited=report.classifiers.get(name))
         for name, found in estimate.classifiers.items()
-        if name not in habits
+        if name not in left_out
     }
     warnings = [*estimate.warnings, *report.warnings]
     contradicted = tuple(
@@ -105,13 +108,10 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
             "classifiers are wrong together. Go by the audited error."
         )
         warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
-    if uneven := tuple(name for name in report.heavy_tailed if name in classifiers):
-        message = (
-            "A few examples make up most of the error of these, and a sample seldom holds the "
-            "worst. The audited RMSE is probably too low, and its interval too narrow. Label "
-            "more, or send a logarithm or a square root of the values."
-        )
-        warnings.append(Notice("heavy_tails", message, uneven))
+    if heavy:  # one warning names these, and those that the method has named
+        heavy.update(name for w in warnings if w.code == HEAVY_TAILS for name in w.classifiers)
+        warnings = [warning for warning in warnings if warning.code != HEAVY_TAILS]
+        warnings += tail_warnings(list(classifiers), np.isin(list(classifiers), list(heavy)))
     if report.without_ids > _TOLERABLE_WITHOUT_IDS:
         message = (
             f"{report.without_ids:.0%} of recent examples have no id, so the audit leaves them "
@@ -127,6 +127,14 @@ def with_audit(estimate: Estimate, report: Report) -> Estimate:
         )
         warnings.append(Notice("many_skips", message))
     return replace(estimate, classifiers=classifiers, warnings=tuple(warnings), audit=report.audit)
+
+
+def _unbounded(records: Sequence[Estimate]) -> Iterator[str]:
+    """The predictors for which `calibrated`, which also sees the counts, found no bound."""
+    for record in records:
+        if "labels" in (record.basis or ()):
+            each = record.classifiers.items()
+            yield from (name for name, its in each if its.rmse and not its.rmse_interval)
 
 
 def _disputed(

@@ -86,6 +86,11 @@ class Moments:
         return _per(self.terms[power], self.count)
 
     @property
+    def kurtosis(self) -> Floats:
+        """0 for a gap that never varies."""
+        return _per(self.central(4), self.central(2) ** 2)
+
+    @property
     def mean_square(self) -> Floats:
         return self.central(2) + self.mean**2
 

@@ -21,7 +21,6 @@ class Condition(NamedTuple):
     steps: tuple[str, ...] = ()  # as in docs/running.md, word for word
 
 
-_UNUSED_METRIC = "`metric` has no effect"
 _RESET = "run `streamacc reset-baseline -c config.yaml DOMAIN`."
 _MEND = f"Roll back or mend it: waiting does not end the alarm. If the change was meant, {_RESET}"
 
@@ -186,8 +185,6 @@ def notes(view: DomainView) -> list[Note]:
     explained = _explained(view)
     for estimate in records:
         said = [(notice, False) for notice in estimate.warnings if notice.code not in explained]
-        if view.metric and view.true_headlines:  # a record knows nothing of a file's true labels
-            said = [each for each in said if not each[0].message.startswith(_UNUSED_METRIC)]
         if estimate.status != "ok" and not (taken and estimate.status == "unidentifiable"):
             said.insert(0, (Notice(estimate.status, estimate.reason or ""), True))
         for note in said:

@@ -5,7 +5,7 @@ The headline comes first, and each column names its evidence.
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import (
@@ -29,6 +29,9 @@ _FIRST = "mean", "mae", "precision", "recall", "roc_auc", "error", "f1", "averag
 _ORDER = *_FIRST, "kappa", *(metric.name for metric in METRICS)
 _ORDER_WITH_COSTS = "cost", "recall", "roc_auc", *_ORDER
 _MOST_BESIDE = 5  # metrics beside the headline
+
+_Rows: TypeAlias = Sequence[Sequence[Figure]]
+_Key: TypeAlias = tuple[Metric, str | None]  # with the class
 
 
 class GridCell(NamedTuple):
@@ -82,9 +85,7 @@ def classifier_grid(view: DomainView, names: Sequence[str]) -> Grid:
         if source != headlines:
             beside = peers if overruled or _bases(source) == _bases(headlines) else lesser
             beside += _columns(source, leading, sourced=True)
-    details = [_rest(found, metric) for found in (truths if view.true_metrics else best)]
-    each = enumerate(_columns(details, leading))
-    others = [*(column._replace(spare=n >= _MOST_BESIDE) for n, column in each), *lesser]
+    others = [*_details(truths, best, metric, leading), *lesser]
     observed = _observed(view, names)
     columns = [
         *_columns([_lead(found, metric) for found in truths], leading, sourced=True),
@@ -105,7 +106,7 @@ def _rest(figures: Sequence[Figure], metric: Metric | None) -> list[Figure]:
     return [figure for figure in figures if figure is not lead]
 
 
-def _bases(rows: Sequence[Sequence[Figure]]) -> set[str]:
+def _bases(rows: _Rows) -> set[str]:
     return {figure.basis for row in rows for figure in row}
 
 
@@ -113,16 +114,31 @@ def _minor(columns: Sequence[GridColumn]) -> list[GridColumn]:
     return [column._replace(minor=True) for column in columns]
 
 
-def _columns(
-    rows: Sequence[Sequence[Figure]], estimate: Estimate, sourced: bool = False
-) -> list[GridColumn]:
+def _columns(rows: _Rows, estimate: Estimate, sourced: bool = False) -> list[GridColumn]:
     """One for each metric and class. `sourced` ones name their method, to be told apart."""
-    by_key = [{(figure.metric, figure.class_name): figure for figure in row} for row in rows]
-    keys = dict.fromkeys(key for row in by_key for key in row)
+    return [figure_column(_picked(rows, key), estimate, sourced) for key in _keys(rows, estimate)]
+
+
+def _details(truths: _Rows, best: _Rows, lead: Metric | None, record: Estimate) -> list[GridColumn]:
+    """The figures beside the headline. A true one has its estimate next to it."""
+    truths, best = ([_rest(found, lead) for found in rows] for rows in (truths, best))
+    return [
+        column._replace(spare=n >= _MOST_BESIDE)
+        for n, key in enumerate(_keys([*truths, *best], record))
+        for rows in (truths, best)
+        if any((column := figure_column(_picked(rows, key), record)).cells)
+    ]
+
+
+def _keys(rows: _Rows, estimate: Estimate) -> list[_Key]:
+    keys = dict.fromkeys((figure.metric, figure.class_name) for row in rows for figure in row)
     priced = "cost" in (estimate.metric, *(metric.name for metric, _ in keys))
     order = _ORDER_WITH_COSTS if priced else _ORDER
-    ordered = sorted(keys, key=lambda key: order.index(key[0].name))
-    return [figure_column([row.get(key) for row in by_key], estimate, sourced) for key in ordered]
+    return sorted(keys, key=lambda key: order.index(key[0].name))
+
+
+def _picked(rows: _Rows, key: _Key) -> list[Figure | None]:
+    return [next((f for f in row if (f.metric, f.class_name) == key), None) for row in rows]
 
 
 def figure_column(
@@ -260,13 +276,14 @@ def segment_grids(
             GridColumn(name, "", [cells.get((n, name)) for n in range(len(segments))])
             for name in sorted(names, key=lambda name: name not in to_blame)
         ]
-        guesses = [estimates[n].get(name, []) for n, name in pairs if view.true_segments]
-        beside = [_lead(found, metric) for found in guesses]
+        truths = [view.true_figures(name, segments[n]) for n, name in pairs]
+        guesses = [estimates[n].get(name, []) for n, name in pairs]
+        beside = [_lead(found, metric) for found in guesses if view.true_segments]
         details = [
             GridColumn("classifier", "", [GridCell(name) for _, name in pairs]),
             first._replace(cells=list(cells.values())),
             *_columns(beside, leading, sourced=True),
-            *_minor(_columns([_rest(found, metric) for found in figures], leading)),
+            *_minor(_details(truths, guesses, metric, leading)),
         ]
         yield FieldGrids(
             Grid(field, values, [column for column in sizes if any(column.cells)]),

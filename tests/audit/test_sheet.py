@@ -44,7 +44,7 @@ def contradicted(errors, report):
         classifiers={n: ClassifierEstimate(error=e, coverage=1) for n, e in errors.items()},
         pairs=(),
     )
-    audited = with_audit(estimate, report)
+    audited = with_audit([estimate], report)
     assert audited.audit == report.audit
     assert {n: c.audited for n, c in audited.classifiers.items()} == report.classifiers
     return {

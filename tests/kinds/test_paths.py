@@ -5,7 +5,6 @@ import pickle
 from pathlib import Path
 
 import jsonschema
-import numpy as np
 import pytest
 
 import streamacc
@@ -102,20 +101,6 @@ def test_a_sheet_of_true_ones_shows_the_error_that_all_share(kind, tmp_path):
     for name, truth in true_errors(sample).items():
         audited = record["classifiers"][name]["audited"]
         assert audited["error" if kind == "answers" else "rmse"] == pytest.approx(truth, rel=0.12)
-
-
-@pytest.mark.parametrize(
-    ("spread", "budget", "warned"), [(0, 200, False), (1.5, 200, True), (1.5, 1000, False)]
-)
-def test_a_sample_of_heavy_tailed_errors_is_warned_of(spread, budget, warned, tmp_path):
-    sample = values(1000)
-    truth = sample["truth"] + 20 * np.random.default_rng(1).lognormal(0, spread, 1000)
-    flags = write_csv(tmp_path / "d.csv", rows(outputs(sample))), "--kind", "values"
-    sheet = command("audit", *flags, "--budget", budget).rows
-    gold = write_csv(tmp_path / "g.csv", [row | {"label": truth[int(row["id"])]} for row in sheet])
-    (record,) = command("estimate", *flags, "--gold", gold, "--json").records
-    jsonschema.validate(record, SCHEMA)
-    assert ("heavy_tails" in [warning["code"] for warning in record["warnings"]]) is warned
 
 
 def test_a_free_answer_in_a_csv_file_is_not_taken_for_a_figure(tmp_path):

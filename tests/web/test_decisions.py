@@ -91,6 +91,31 @@ def test_a_metric_that_only_the_true_labels_give_is_not_called_unused(tmp_path):
     out = streamacc("estimate", path, "--metric", "roc_auc").out
     assert "true ROC AUC" in out
     assert "unused_setting" not in out
+    (record,) = streamacc("estimate", path, "--metric", "roc_auc", "--json").records
+    assert "unused_setting" not in str(record["warnings"])
+
+
+@pytest.mark.parametrize("columns", [models(LIVE), {"truth": LIVE.truth, "rule": 1 * LIVE.flagged}])
+def test_a_ranking_with_no_true_labels_or_no_scores_is_called_unused(columns, tmp_path):
+    path = write_columns(tmp_path / "f.csv", **columns)
+    (record,) = streamacc("estimate", path, "--metric", "roc_auc", "--json").records
+    assert "`metric` has no effect" in str(record["warnings"])
+
+
+def test_each_true_figure_has_its_estimate_beside_it(page, tmp_path):
+    past = write_columns(tmp_path / "past.csv", truth=PAST.truth, **models(PAST))
+    path = write_columns(tmp_path / "f.csv", truth=LIVE.truth, **models(LIVE))
+    costs, report = "false_positive=5,false_negative=200", tmp_path / "report.html"
+    flags = "--reference", past, "--metric", "cost", "--costs", costs, "--report", report
+    (record,) = streamacc("estimate", path, *flags, "--json").records
+    page.goto(report.as_uri())
+    row, flagged = table(page)["eager"], models(LIVE)["eager"] >= 0.5
+    assert row["True recall"] == f"{flagged[LIVE.truth == 1].mean():.1%}"
+    for metric in "recall", "precision":
+        assert (
+            row[f"{metric.title()} by the reference"]
+            == f"{record['classifiers']['eager'][metric]['1']:.1%}"
+        )
 
 
 def test_where_the_metric_is_lacking_the_error_leads_and_a_line_says_why(tmp_path):

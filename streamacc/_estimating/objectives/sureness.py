@@ -18,12 +18,13 @@ from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import FEWEST_LABELS
 from streamacc._methods.limits import Sample
 from streamacc._methods.segments import Split
-from streamacc._metrics import Noise, Ranking, Residuals, error, recall
+from streamacc._metrics import Noise, Ranking, Residuals, error, recall, rmse
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
 
 _CONTRARY = 1.0  # standard errors by which newer labels must differ to overrule older ones
 _BY_AGREEMENT = 2.0  # the least variance of a figure by agreement, over that of one by true labels
+_OF_HEAVY_TAIL = 50.0  # the relative variance of an RMSE from one label, at a kurtosis of 200
 
 
 class Witnesses:
@@ -82,6 +83,11 @@ class Witnesses:
         # Tails are seldom light, so an RMSE is taken to be as unsure as a mean.
         spread = (figure.metric.reads is Residuals and figures.rmse) or 0
         noise += max(spread, abs(figure.value)) ** 2 * (1 / outputs + self._reference_share)
+        if figure.basis == "labels" and not figure.interval:  # their tails are too heavy for one
+            of_one = (
+                _OF_HEAVY_TAIL * self._reading.limit**2 if figure.metric.of is rmse else spread**2
+            )
+            noise += of_one / (figure.labels or FEWEST_LABELS)
         enough = outputs >= FEWEST_LABELS and noise
         return abs(self._gap) / math.sqrt(noise) if enough else 0.0
 

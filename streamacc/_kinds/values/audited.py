@@ -3,7 +3,8 @@
 With w = 1 / (an example's chance of being labelled), the mean squared error is mean_w((x − y)²).
 Squared errors have a long tail, and a sample that missed the tail looks both small and precise.
 So the interval is a gamma interval, whose upper end allows for one more error as large as the
-largest seen (after Fay and Feuer, Statistics in Medicine 1997).
+largest seen (after Fay and Feuer, Statistics in Medicine 1997). Where the `tails` are too
+heavy for that, there is no audited figure.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamacc._kinds.values.tails import kurtosis_by_labels, too_heavy
 from streamacc._results import Audited
 from streamacc._special import gammaincinv
 from streamacc._summaries.agreement import median_where
@@ -19,9 +21,6 @@ from streamacc._summaries.cells import Floats
 from streamacc._summaries.moments import Moments
 
 _FEWEST_LABELS = 5  # fewer say nothing of how errors vary
-# The RMSE over the mean absolute error is 1.25 for normal errors, and 1.41 for Laplace's.
-_HEAVY_TAIL = 1.6
-_NEAR_CENSUS = 0.1  # the share of examples left unlabelled
 
 
 class Scatter(NamedTuple):
@@ -33,6 +32,7 @@ class Scatter(NamedTuple):
     variance: Floats  # that of `square` itself
     of_one: Floats  # the variance of one squared error
     largest: Floats  # the most that one example adds to `square`
+    noise: Floats  # what `variance` would be, were `of_one` 1
 
     @classmethod
     def of(cls, errors: Floats, weights: Floats, unseen: Floats | float = 1.0) -> "Scatter":
@@ -55,37 +55,27 @@ class Scatter(NamedTuple):
             variance=(share * noise * scatter).sum(axis=0) + missing,
             of_one=(share * scatter).sum(axis=0) + missing,
             largest=(noise * relative).max(axis=0, initial=0) + missing,
+            noise=(share * noise).sum(axis=0) + missing,
         )
 
 
 def audited_rmse(
     classifiers: Sequence[str], errors: Floats, weights: Floats, unseen: Floats, confidence: float
-) -> dict[str, Audited]:
-    audited, counts = {}, (~np.isnan(errors)).sum(axis=0).tolist()
-    found = np.transpose(Scatter.of(errors, weights, unseen)).tolist()
-    for name, labels, (bias, square, variance, _, largest) in zip(
-        classifiers, counts, found, strict=True
-    ):
-        if labels >= _FEWEST_LABELS:
-            low = _gamma_quantile(1, variance, (1 - confidence) / 2)
-            high = _gamma_quantile(1 + largest, variance + largest**2, (1 + confidence) / 2)
-            interval = (square * low) ** 0.5, (square * high) ** 0.5
-            audited[name] = Audited(None, interval, labels, rmse=square**0.5, bias=bias)
-    return audited
-
-
-def heavy_tailed(
-    classifiers: Sequence[str], errors: Floats, weights: Floats, unseen: Floats
-) -> tuple[str, ...]:
-    """The predictors whose errors are so uneven that the sample has likely missed the largest.
-
-    Kurtosis would show that only once the sample held one of them; this ratio shows it sooner.
-    """
-    if weights @ unseen <= _NEAR_CENSUS * weights.sum():
-        return ()
-    answered, size = ~np.isnan(errors), np.abs(np.nan_to_num(errors))
-    uneven = (weights @ size**2) * (weights @ answered) > (_HEAVY_TAIL * (weights @ size)) ** 2
-    return tuple(compress(classifiers, uneven & (answered.sum(axis=0) >= _FEWEST_LABELS)))
+) -> tuple[dict[str, Audited], tuple[str, ...]]:
+    """The figures, and the predictors that have none because their tails are too heavy."""
+    labels, scatter = (~np.isnan(errors)).sum(axis=0), Scatter.of(errors, weights, unseen)
+    enough = labels >= _FEWEST_LABELS
+    heavy = enough & too_heavy(kurtosis_by_labels(errors, weights * unseen), scatter.noise)
+    audited = {}
+    for j in np.flatnonzero(enough & ~heavy).tolist():
+        bias, square, variance, _, largest, _ = (float(each[j]) for each in scatter)
+        low = _gamma_quantile(1, variance, (1 - confidence) / 2)
+        high = _gamma_quantile(1 + largest, variance + largest**2, (1 + confidence) / 2)
+        interval = (square * low) ** 0.5, (square * high) ** 0.5
+        audited[classifiers[j]] = Audited(
+            None, interval, int(labels[j]), rmse=square**0.5, bias=bias
+        )
+    return audited, tuple(compress(classifiers, heavy))
 
 
 def discord(values: Floats, usual: Moments) -> Floats:

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._kinds.reference import reference_warnings
+from streamacc._kinds.values import tails
 from streamacc._kinds.values.agreement import Hat, moments_of, value_warnings
 from streamacc._kinds.values.audited import Scatter
 from streamacc._methods.age import unseen
@@ -145,6 +146,19 @@ class _Slice:
             squares=self.squares + np.where(some, self.unlabelled * square, 0),
         )
 
+    def kurtosis(self, belief: _Belief, reference: Moments) -> Floats:
+        """Of each predictor's errors, by whichever evidence shows the heaviest tail."""
+        unshared = self.hat.rmse**2 / np.where(belief.square > 0, belief.square, np.nan)
+        by_gaps = tails.kurtosis_by_gaps(self.window, unshared)
+        by_labels = tails.kurtosis_by_labels(self._errors, self._weights)
+        return np.fmax(np.fmax(by_labels, by_gaps), reference.select(self.names).kurtosis[1:, 0])
+
+    def unbounded(self, kurtosis: Floats) -> Bools:
+        """The predictors whose labels cannot bound the error of their other outputs."""
+        share = self.unlabelled / np.maximum(self.outputs, 1)
+        noise = np.nan_to_num(self._scatter.noise, nan=1) + 1 / np.maximum(self.unlabelled, 1)
+        return tails.too_heavy(kurtosis, share**2 * noise)
+
     def draws(self, expected: Residuals, belief: _Belief) -> Residuals:
         """A sample that missed the tail looks both small and precise, so the upper draws allow for
         one more error as large as the largest seen, as in `audited`.
@@ -164,10 +178,17 @@ class _Slice:
         )
 
     def solution(
-        self, table: Residuals, belief: _Belief, prior: tuple[Basis, ...], fresh: bool
+        self,
+        table: Residuals,
+        belief: _Belief,
+        prior: tuple[Basis, ...],
+        fresh: bool,
+        kurtosis: Floats,
     ) -> Solution:
         kept = ~np.isnan(errors := rmse(table))
         ends = intervals(table, self.draws(table, belief), self._confidence) if fresh else {}
+        unbounded = self.unbounded(kurtosis)[:, None]
+        ends = {metric: np.where(unbounded, np.nan, each) for metric, each in ends.items()}
         return Solution(
             classifiers=tuple(compress(self.window.classifiers, kept)),
             error=errors[kept],
@@ -239,7 +260,13 @@ def solve(problem: Problem, options: Options) -> Solution:
 
     unjudged = np.isnan(rmse(expected)) & strangers(domain.window.count)
     warnings += naming(UNSHARED, STRANGERS, domain.window.classifiers, unjudged)
-    how: tuple[tuple[Basis, ...], bool] = ("reference",) if reference else (), bool(labels)
+    kurtosis = domain.kurtosis(belief, past)  # a segment's few labels would tell it less well
+    if labels:
+        slices = domain, *(part.slice for _, part in parts)
+        heavy = np.any([each.unbounded(kurtosis) for each in slices], axis=0)
+        warnings += tails.tail_warnings(domain.window.classifiers, heavy)
+    prior_basis: tuple[Basis, ...] = ("reference",) if reference else ()
+    how = prior_basis, bool(labels), kurtosis
     return replace(
         domain.solution(expected, belief, *how),
         segments={
