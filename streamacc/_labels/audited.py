@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import compress
 from statistics import NormalDist
 from typing import Any
 
@@ -55,14 +57,14 @@ def weigh(
         return Report({}, audit)
     if not samples[0].labels.kind.right_or_wrong:
         return _of_values(samples[0], settings)
-    totals = np.sum([sample.totals for sample in samples], axis=0)
+    totals = reduce(np.add, [sample.totals for sample in samples])
     z = NormalDist().inv_cdf((1 + settings.audit.confidence) / 2)
-    error = pooled_rates(samples, ALL)
-    low, high = error.interval(z)
+    rates = pooled_rates(samples)
+    error, ends = rates[ALL], rates.interval(z)
+    low, high = ends[:, ALL]
     details: list[dict[str, Any]] = [{}] * len(classifiers)
     if settings.binary:
-        said = [pooled_rates(samples, group) for group in (POSITIVE, OTHER)]
-        details = _precision_and_recall(said[0], said[1], totals, z)
+        details = _precision_and_recall(rates, ends, totals, z)
     counts = has_output(labels.cells).sum(axis=0).tolist()
     found = zip(classifiers, error.value.tolist(), low.tolist(), high.tolist(), strict=True)
     audited = {
@@ -147,29 +149,27 @@ def _disputed(
     size, expected, _, _ = totals[:, ALL].T
     modelled = ratio(expected, size)
     misjudged = (modelled < low) | (modelled > high) | (size == 0)
-    return {
-        classifiers[j]: (float(low[j]), float(high[j]))
-        for j in np.flatnonzero(misjudged & (error.labels >= _LABELS_TO_CONTRADICT)).tolist()
-    }
+    each = zip(classifiers, zip(low.tolist(), high.tolist(), strict=True), strict=True)
+    return dict(compress(each, misjudged & (error.labels >= _LABELS_TO_CONTRADICT)))
 
 
 def _precision_and_recall(
-    positive: Rates, negative: Rates, totals: Floats, z: float
+    rates: Rates, ends: Floats, totals: Floats, z: float
 ) -> list[dict[str, Any]]:
     """For each classifier, those fields of Audited that the labels bear on."""
     outputs, _, variance, _ = totals[:, [POSITIVE, OTHER]].T
-    labelled = np.stack([positive.labels, negative.labels])
+    labelled = rates.labels[[POSITIVE, OTHER]]
     counted = outputs.sum(axis=0) > 0  # if not, random labels are all that is known
     outputs, variance = np.where(counted, outputs, labelled), np.where(counted, variance, labelled)
     blur = z * ratio(np.sqrt(variance), outputs).sum(axis=0)
-    precision = 1 - np.column_stack([positive.value, *reversed(positive.interval(z))])
-    found = outputs[0, :, None] * precision
-    missed = outputs[1, :, None] * np.column_stack([negative.value, *negative.interval(z)])
+    wrong = np.array([rates.value, *ends]).T
+    precision = 1 - wrong[:, POSITIVE, [0, 2, 1]]
+    found, missed = outputs[0, :, None] * precision, outputs[1, :, None] * wrong[:, OTHER]
     both_sides = ((labelled > 0) | (outputs == 0)).all(axis=0)
 
     details: list[dict[str, Any]] = [{} for _ in counted]
     for j, fields in enumerate(details):
-        if positive.labels[j]:
+        if labelled[0, j]:
             value, low, high = precision[j].tolist()
             fields.update(precision=value, precision_interval=(low, high))
         hit, miss = found[j].tolist(), missed[j].tolist()

@@ -12,14 +12,12 @@ would have if that share of the labels were different. Without a model it is Wil
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _PRIOR_LABELS = 1.0  # how many telling labels it takes to move λ halfway from its prior
-_sum = partial(np.einsum, "eg->g")  # over the examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +31,15 @@ class Rates:
     slope_up: Floats
     bend: Floats
 
-    def interval(self, z: float | Floats) -> tuple[Floats, Floats]:
-        """The rates within z standard deviations; all of them, for a group with no labels."""
+    def __getitem__(self, groups: int | slice) -> "Rates":
+        return Rates(*(each[groups] for each in vars(self).values()))
 
-        def reach(slope: Floats) -> Floats:
-            return np.where(self.labels > 0, score_reach(z, self.variance, slope, self.bend), 1)
-
-        low, high = self.value - reach(self.slope_down), self.value + reach(self.slope_up)
-        return np.clip(low, 0, 1), np.clip(high, 0, 1)
+    def interval(self, z: float | Floats) -> Floats:
+        """The least and the most rate within z standard deviations; 0 and 1 with no labels."""
+        reach = score_reach(z, self.variance, np.array([self.slope_down, self.slope_up]), self.bend)
+        reach = np.where(self.labels > 0, reach, 1)
+        reach[0] *= -1
+        return (self.value + reach).clip(0, 1)
 
     def pooled(self, other: "Rates") -> "Rates":
         """Join the estimates of two independent samples, favouring the more precise."""
@@ -67,35 +66,36 @@ def wrong_rates(
     expected_variance: Floats,
     room: tuple[Floats, Floats] | None = None,
 ) -> Rates:
-    """Estimate each group's rate. The first three arguments are labelled examples × groups.
+    """Estimate each group's rate. The first three arguments are groups × labelled examples.
 
     `wrong` is from 0 to 1. Another label could move it down and up by `room`, or else to the ends.
     `unseen` is 1 less each example's chance of being labelled: a census has no sampling noise.
     `expected` is the mean of `predicted` over all of a group's examples, labelled or not.
     """
-    share = ratio(member * weights[:, None], weights @ member)
-    noise = share * share * unseen[:, None]
-    plain, modelled, bend = _sum(share * wrong), _sum(share * predicted), _sum(noise)
+    share = member * weights
+    share *= ratio(1, share.sum(axis=-1, keepdims=True))
+    noise = share * share * unseen
+    plain, modelled, bend = np.vecdot(share, wrong), np.vecdot(share, predicted), noise.sum(axis=-1)
 
-    x, y = predicted - modelled, wrong - plain
-    typical = _PRIOR_LABELS * ratio(_sum(noise * share), _sum(share))
-    spread, together = _sum(noise * x * x), _sum(noise * x * y)
-    trust = np.clip(ratio(together + typical, spread + typical), 0, 1)
-    residual = y - trust * x
+    x, y = predicted - modelled[..., None], wrong - plain[..., None]
+    typical, noisy_x = _PRIOR_LABELS * np.vecdot(noise, share), noise * x
+    each = ratio(1, np.vecdot(noisy_x, x) + typical)
+    trust = ((np.vecdot(noisy_x, y) + typical) * each).clip(0, 1)
+    residual = y - trust[..., None] * x
 
     # A label pulls the fit towards itself, and so understates its own residual.
-    leverage = share + ratio(noise * x * x, spread + typical)
-    variance = _sum(noise * residual**2 / np.maximum(1 - leverage, 0.5))
+    leverage = share + noisy_x * x * each[..., None]
+    variance = np.vecdot(noise, residual**2 / np.maximum(1 - leverage, 0.5))
 
     def slope(turned: Floats, way: int) -> Floats:
         """The variance gained for each unit of rate, as the labels turn so far that way."""
-        mass, gain = _sum(share * turned), turned + 2 * way * residual
-        return np.where(mass > 0, ratio(_sum(noise * turned * gain), mass), bend)
+        mass, gain = np.vecdot(share, turned), turned + 2 * way * residual
+        return np.where(mass > 0, ratio(np.vecdot(noise * turned, gain), mass), bend)
 
     down, up = room or (wrong, 1 - wrong)
     return Rates(
-        labels=member.sum(axis=0),
-        value=np.clip(plain + trust * (expected - modelled), 0, 1),
+        labels=member.sum(axis=-1),
+        value=(plain + trust * (expected - modelled)).clip(0, 1),
         variance=variance + trust**2 * expected_variance,
         slope_down=slope(down, -1),
         slope_up=slope(up, 1),
@@ -105,12 +105,12 @@ def wrong_rates(
 
 def score_reach(z: float | Floats, variance: Floats, slope: Floats, bend: Floats) -> Floats:
     """The δ that is z standard deviations away, by the variance that holds there."""
-    a, b, c = 1 + z * z * bend, z * z * slope, z * z * variance
-    delta: Floats = (b + np.sqrt(b * b + 4 * a * c)) / (2 * a)
+    a = 2 * (1 / (z * z) + bend)
+    delta: Floats = (slope + np.sqrt(slope * slope + 2 * a * variance)) / a
     return delta
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats | float, bottom: Floats) -> Floats:
     """The quotient, or 0 where there is nothing to divide by."""
     quotient: Floats = top / np.where(bottom > 0, bottom, np.inf)
     return quotient

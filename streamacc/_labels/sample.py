@@ -5,7 +5,7 @@ rates of wrong outputs give its error, its precision and its recall. Against a c
 three more: those that both answered, and those on which the two disagree, by the champion's class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -27,6 +27,7 @@ GROUPS = 3
 ALL, POSITIVE, OTHER = range(GROUPS)
 ENDLESS = 1e-6  # the probability of a random label whose population has no known size
 TOTALS = 4  # of a group: its size, its expected loss, and the variance of each
+_MOST_AT_ONCE = 1_000_000  # labels × classifiers × groups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,10 +69,10 @@ class DrawnLabels(TrueLabels):
 
 def counted_once(origins: Sequence[DrawnLabels]) -> TrueLabels:
     """An example that two origins have labelled keeps the label of the first."""
-    parts, taken = [], np.empty(0, np.uint64)
-    for origin in origins:
+    parts = [origins[0]]
+    for origin in origins[1:]:
+        taken = np.concatenate([part.tickets for part in parts])
         parts.append(origin[~np.isin(origin.tickets, taken)])
-        taken = np.append(taken, origin.tickets)
     return TrueLabels.joined(parts)
 
 
@@ -114,47 +115,65 @@ class LabelSample:
             versus=None if self.versus is None else widened_totals(self.versus, own, classifiers),
         )
 
-    def rates(self, group: int, champion: int | None) -> list[Rates]:
+    def rates(self, champion: int | None) -> Iterator[Rates]:
         """One from the labels of known probability, and one from the random ones, if any."""
         labels = self.labels
         totals = self.totals if champion is None or self.versus is None else self.versus
-        size, expected, _, variance = totals[:, group].T
-        member = groups_of(labels.outputs, champion)[group]
-        loss = _loss_of(labels.kind.wrong(labels.cells, labels.truth).astype(np.float64), champion)
-        drawn, found = labels.probability > 0, []
-        if drawn.any():
+        size, expected, _, variance = totals.T
+        member, drawn = groups_of(labels.outputs, champion), labels.probability > 0
+        loss = _loss_of(labels.kind.wrong(labels.cells, labels.truth), champion)
+        if count := np.count_nonzero(drawn):
             predicted = _loss_of(chance_wrong(labels.outputs, labels.posterior), champion)
-            probability, count = labels.probability[drawn], drawn.sum()
-            design = 1 / probability, 1 - probability * count / (count + self.unanswered)
-            model = ratio(expected, size), ratio(variance, size * size)
-            labelled = member[drawn], loss[drawn], predicted[drawn]
-            found.append(wrong_rates(*labelled, *design, *model))
-        if not drawn.all():
-            labelled = member[~drawn], loss[~drawn], np.zeros_like(loss[~drawn])
-            even, none = np.ones(len(labelled[0])), np.zeros(len(size))
-            found.append(wrong_rates(*labelled, even, even, none, none))
-        return found
+            probability = labels.probability[drawn]
+            unseen = 1 - probability * (count / (count + self.unanswered))
+            model = np.array([ratio(expected, size), ratio(variance, size * size)])
+            yield _of_each_group(drawn, member, loss, predicted, 1 / probability, unseen, model)
+        if count < len(labels):
+            even, none = np.ones(len(labels) - count), np.zeros((2, *size.shape))
+            yield _of_each_group(~drawn, member, loss, np.zeros_like(loss), even, even, none)
 
 
-def pooled_rates(samples: Sequence[LabelSample], group: int, champion: int | None = None) -> Rates:
-    """The samples have the same classifiers, and at least one label between them."""
-    return reduce(Rates.pooled, (r for sample in samples for r in sample.rates(group, champion)))
+def _of_each_group(
+    rows: Bools,
+    member: Bools,
+    loss: Floats,
+    predicted: Floats,
+    weights: Floats,
+    unseen: Floats,
+    model: Floats,
+) -> Rates:
+    """`wrong_rates` of some rows: a group at a time, where all at once would take much memory."""
+    member = member.compress(rows, axis=-1)
+    about = loss.compress(rows, axis=-1), predicted.compress(rows, axis=-1), weights, unseen
+    step = GROUPS if member.size <= _MOST_AT_ONCE else 1
+    some = (slice(first, first + step) for first in range(0, GROUPS, step))
+    each = (vars(wrong_rates(member[g], *about, model[0, g], model[1, g])).values() for g in some)
+    return Rates(*map(np.concatenate, zip(*each, strict=True)))
 
 
-def groups_of(labels: Ints, champion: int | None = None) -> list[Bools]:
-    """Whether each output is in ALL, POSITIVE and OTHER: by itself, or against that column."""
-    answered = labels >= 0
+def pooled_rates(samples: Sequence[LabelSample], champion: int | None = None) -> Rates:
+    """GROUPS × classifiers. The samples have the same classifiers, and a label between them."""
+    return reduce(Rates.pooled, (rates for sample in samples for rates in sample.rates(champion)))
+
+
+def groups_of(labels: Ints, champion: int | None = None) -> Bools:
+    """GROUPS × classifiers × rows: the outputs of each, by themselves or against that column."""
+    said = np.ascontiguousarray(labels.T)
+    answered = said >= 0
     if champion is None:
-        return [answered, labels == 1, answered & (labels != 1)]
-    its = labels[:, [champion]]
-    both = answered & (its >= 0)
-    disagree = both & (labels != its)
-    return [both, disagree & (its == 1), disagree & (its != 1)]
+        return np.array([answered, said == 1, answered & (said != 1)])
+    both, positive = answered & answered[champion], said[champion] == 1
+    disagree = both & (said != said[champion])
+    return np.array([both, disagree & positive, disagree & ~positive])
 
 
-def _loss_of(wrong: Floats, champion: int | None = None) -> Floats:
-    """Against a champion: 1 where it alone is right, 0 where it alone is wrong, and else ½."""
-    return wrong if champion is None else (1 + wrong - wrong[:, [champion]]) / 2
+def _loss_of(wrong: Floats | Bools, champion: int | None = None) -> Floats:
+    """From rows × classifiers, to classifiers × rows.
+
+    Against a champion it is 1 where that alone is right, 0 where it alone is wrong, and else ½.
+    """
+    loss = np.ascontiguousarray(wrong.T, np.float64)
+    return loss if champion is None else (loss + (1 - loss[champion])) / 2
 
 
 def totals_of(
@@ -166,15 +185,12 @@ def totals_of(
 ) -> Floats:
     """Classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, so totals are noisy."""
     predicted = _loss_of(chance_wrong(labels, posterior), champion)
-    totals = np.zeros((labels.shape[1], GROUPS, TOTALS))
-    for group, member in enumerate(groups_of(labels, champion)):
-        size, loss = counts @ member, counts @ (member * predicted)
-        totals[:, group, 0], totals[:, group, 1] = size, loss
-        if strata is not None:
-            residual = member * (predicted - ratio(loss, size))
-            totals[:, group, 2] = _variance(member.astype(np.float64), counts, strata)
-            totals[:, group, 3] = _variance(residual, counts, strata)
-    return totals
+    member, totals = groups_of(labels, champion), np.zeros((TOTALS, GROUPS, len(predicted)))
+    totals[0], totals[1] = member @ counts, np.einsum("gjr,jr->gj", member, predicted * counts)
+    if strata is not None:
+        residual = member * (predicted - ratio(totals[1], totals[0])[..., None])
+        totals[2:] = _variance(np.array([member, residual]), counts, strata)
+    return totals.T
 
 
 def widened_totals(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -> Floats:
@@ -188,9 +204,10 @@ def widened_totals(totals: Floats, classifiers: Sequence[str], wanted: Sequence[
 
 
 def _variance(values: Floats, counts: Floats, strata: Ints) -> Floats:
-    """Of each column's total, as a stratified sample estimates it."""
-    within = np.arange(strata.max(initial=0) + 1)[:, None] == strata
-    kept = within.sum(axis=1)[strata]
+    """Of each total along the last axis, as a stratified sample estimates it."""
+    sizes = np.bincount(strata)
+    within, kept = strata[:, None] == np.arange(len(sizes)), sizes[strata]
     scale = counts * (counts - 1) * kept / np.maximum(kept - 1, 1)
-    variance: Floats = scale @ (values - (within @ values)[strata] / kept[:, None]) ** 2
+    means = values @ (within / np.maximum(sizes, 1))
+    variance: Floats = (values - means.take(strata, axis=-1)) ** 2 @ scale
     return variance

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamacc._methods.evidence import TrueLabels
+from streamacc._methods.posterior import of_outputs
 from streamacc._metrics import Confusion, Metric, MetricTable, Priced, Ranking, Ratings, Scale
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._summaries.scores import BIN_OF_STEP, BINS, LOWEST_IN_BIN
@@ -52,7 +53,7 @@ def by_output(labels: Ints, amounts: Floats) -> tuple[Floats, Floats]:
     """Sums an amount of each pattern and class over each classifier's outputs of that very class,
     and over all its outputs. Both are classifiers × classes.
     """
-    own = np.take_along_axis(amounts, np.maximum(labels, 0), axis=-1)
+    own = of_outputs(labels, amounts)
     return by_class(labels, own, amounts.shape[-1]), (labels >= 0).mT @ amounts
 
 

@@ -111,6 +111,8 @@ class TrueLabels:
     def joined(parts: "Sequence[TrueLabels]") -> "TrueLabels":
         names = tuple(sorted({name for part in parts for name in part.classifiers}))
         parts = [part.select(names) for part in parts]
+        if len(parts) == 1:
+            return parts[0]
         return TrueLabels(
             classifiers=names,
             cells=np.concatenate([part.cells for part in parts]),

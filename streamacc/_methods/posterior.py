@@ -36,8 +36,13 @@ def column_softmax(logs: Floats) -> tuple[Floats, Floats]:
 
 def chance_wrong(labels: Ints, posterior: Floats) -> Floats:
     """The chance that each output is wrong, and 0 where there is none: patterns × classifiers."""
-    right = np.take_along_axis(posterior, np.maximum(labels, 0), axis=-1)
-    return np.where(labels >= 0, 1 - right, 0.0)
+    return np.where(labels >= 0, 1 - of_outputs(labels, posterior), 0.0)
+
+
+def of_outputs(labels: Ints, by_class: Floats) -> Floats:
+    """Each pattern's value for the class that each classifier gave, and any for no output."""
+    firsts = np.arange(0, by_class.size, by_class.shape[-1]).reshape(*by_class.shape[:-1], 1)
+    return by_class.take(firsts + np.maximum(labels, 0))
 
 
 def implied_error(table: Table, posterior: Floats) -> Floats:
@@ -111,7 +116,9 @@ class Labeller:
         prevalence = table.counts @ posterior / table.examples
         chance = 1 - 1 / posterior.shape[1]
         error = np.where(table.answered > 0, implied_error(table, posterior), chance)
-        kept = np.sort(np.argsort(-table.counts, kind="stable")[:most_patterns])
+        kept: slice | Ints = slice(None)
+        if most_patterns is not None:
+            kept = np.sort(np.argsort(-table.counts, kind="stable")[:most_patterns])
         common = Table(table.classifiers, table.cells[kept], table.counts[kept])
         return cls(common, posterior[kept], prevalence, error)
 
@@ -127,8 +134,10 @@ class Labeller:
         """P(class | outputs) for each row of cells."""
         cells = aligned(classifiers, cells, self.table.classifiers, NO_OUTPUT)
         rows = self.table.rows_of(cells)
-        if (rows < 0).any():  # the window may have dropped its bins
-            rows = np.where(rows < 0, self.table.rows_of(without_bins(cells)), rows)
+        if (rows >= 0).all():
+            return self.known.take(rows, axis=0)
+        # The window may have dropped its bins.
+        rows = np.where(rows < 0, self.table.rows_of(without_bins(cells)), rows)
         posterior = np.empty((len(cells), len(self.prevalence)))
         posterior[rows >= 0] = self.known[rows[rows >= 0]]
         posterior[rows < 0] = self._naive_bayes(cells[rows < 0])

@@ -89,6 +89,7 @@ LOWEST_IN_BIN: Floats = np.array(_ROUND)
 LOWEST_SCORE: Floats = LOWEST_IN_BIN[BIN_OF_STEP]  # of each step's bin
 STEPS, BINS = len(CELL_OF_STEP), len(LOWEST_IN_BIN)
 BARE_STEPS = [1, STEPS - 1]  # by label
+SCORED_STEPS = slice(2, -1, 2), slice(3, -1, 2)  # likewise
 
 
 def steps_of(cells: Cells) -> Steps:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import accumulate, chain, groupby, islice
+from itertools import accumulate, chain, compress, groupby, islice
 from operator import attrgetter
 from typing import Any, Final, TypeVar
 
@@ -26,7 +26,7 @@ from streamacc._summaries.cells import (
 )
 from streamacc._summaries.moments import Moments
 from streamacc._summaries.rows import distinct, row_keys
-from streamacc._summaries.scores import BARE_STEPS, CELL_OF_STEP, UNCOUNTED, ScoreCounts, has_steps
+from streamacc._summaries.scores import BARE_STEPS, SCORED_STEPS, UNCOUNTED, ScoreCounts, has_steps
 from streamacc._summaries.segments import MOST_BINNED, MOST_COUNTED, SegmentKey, largest
 
 _IS_SCORE = bins_of(np.arange(2**16, dtype=np.uint16)) % PROSE_BIN % ALSO_RIGHT_BIN > 0  # by cell
@@ -169,13 +169,13 @@ class Table:
             return {}
         labels, counts = self.labels, self.scores.dense(truth)
         rows = self.counts if truth is None else self.counts * (labels[:, 0] == truth)
-        for label, step in enumerate(BARE_STEPS):
-            scored = counts @ (labels_of(CELL_OF_STEP) == label)
-            counts[:, step] = (rows @ (labels == label) - scored).round(_DIGITS)
-        if (counts < 0).any():  # a large part comes in slices, and some are still on their way
+        scored = np.array([counts[:, SCORED_STEPS[label]].sum(axis=1) for label in (0, 1)])
+        bare = (rows @ np.array([labels == 0, labels == 1]) - scored).round(_DIGITS)
+        if bare.min() < 0:  # a large part comes in slices, and some are still on their way
             return {}
-        scoring = np.flatnonzero(self.scores.dense().any(axis=1))
-        return {self.classifiers[column]: counts[column] for column in scoring.tolist()}
+        counts[:, BARE_STEPS] = bare.T
+        scoring = scored if truth is None else self.scores.dense().T
+        return dict(compress(zip(self.classifiers, counts, strict=True), scoring.sum(axis=0)))
 
     def hard(self) -> "Table":
         """The same examples without confidence bins."""

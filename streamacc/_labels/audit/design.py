@@ -38,7 +38,7 @@ def interest(
     if (apart := split(answered, counts, champion)).any():
         sides = answered[:, [champion, *np.flatnonzero(apart)]]
         worth = worth * (1 - _SIDES_SHARE + sides @ _lifts(counts @ sides, counts.sum()))
-    contested = np.sqrt(((positive | other) & ~apart).sum(axis=1))
+    contested = np.sqrt((positive | other)[~apart].sum(axis=0))
     if not counts @ contested > 0:
         return worth
     # So few requests are left for the rest that a rare class, on which all agree, would get none.
@@ -67,7 +67,7 @@ def spread(
         else:
             each = np.append(sizes.mean() / sizes, 1)[owners(tables, tags, examples)]
             evenly.append(1 + _SEGMENTS_SHARE * (each - 1))
-    factor: Floats = np.mean(evenly or [np.ones(examples)], axis=0)
+    factor: Floats = np.mean(evenly, axis=0) if evenly else np.ones(examples)
     return factor * np.mean(compared, axis=0) if compared else factor
 
 
@@ -90,9 +90,9 @@ def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
     """Chances in proportion to `worth`, but at most 1, under which `budget` examples are drawn."""
     if budget >= counts.sum():
         return np.ones(len(worth))
-    order = np.argsort(-worth)
-    certain = np.cumsum(counts[order]) - counts[order]
-    rest = np.cumsum((counts * worth)[order][::-1])[::-1]
+    order = (-worth).argsort()
+    certain = counts[order].cumsum() - counts[order]
+    rest = (counts * worth)[order[::-1]].cumsum()[::-1]
     # Each guess at how many rows are certain gives a scale; wrong guesses give smaller ones.
     scale = float(ratio(budget - certain, rest).max())
     return np.minimum(1, scale * worth)

@@ -5,9 +5,9 @@ requests fill pages. Random labels have periods of their own, by the time of the
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -34,6 +34,16 @@ _MOST_NAME_BYTES = 200_000
 _CLOCK_SKEW = 5  # seconds, between instances
 
 
+class _Columns(NamedTuple):
+    """Of some of a period's examples, as they are read today."""
+
+    rows: Rows
+    truth: NDArray[Any]
+    probability: Floats
+    posterior: Floats
+    numbers: Floats  # the labels as they were written, if they are ratings
+
+
 class RequestLog:
     def __init__(self, settings: DomainSettings, reading: str) -> None:
         self._reading, self._class_names = reading, settings.class_names
@@ -47,6 +57,8 @@ class RequestLog:
         self._compared = blocks.compared(settings)
         self._restored = False
         self._index: dict[str, tuple[int, Item]] = {}
+        # Each page's labels, with what they were read for. Most pages never change again.
+        self._labelled: dict[int, tuple[Hashable, _Columns | None]] = {}
 
     def reindex(self) -> None:
         """An id stands for its latest example."""
@@ -55,7 +67,7 @@ class RequestLog:
         self._index = {item.id: (number, item) for number, item in items}
 
     def note_restored(self) -> None:
-        self._restored = True
+        self._restored, self._labelled = True, {}
 
     def __contains__(self, id_: str) -> bool:
         return id_ in self._index
@@ -82,10 +94,11 @@ class RequestLog:
                 return
             page.items.remove(item)
             period.items -= 1
-            self.pages.put(number, page)
+            self._changed(number)
             self.periods.put(page.period, period)
         number = self.period_for(time, time, row.classifiers, random=True)
-        self.write(number, id_, row, 0.0, np.zeros(self._classes), time)
+        (item,) = self.items(number, [id_], row, np.zeros(1), np.zeros((1, self._classes)))
+        self.write(number, item, time)
 
     def period_for(self, start: float, end: float, classifiers: Sequence[str], random: bool) -> int:
         """The period that takes examples of this time, extended to hold them."""
@@ -126,20 +139,20 @@ class RequestLog:
         """The periods that have a mix of outputs, read as ours are."""
         return [p for p in self.periods.held.values() if p.mix and p.reading == self._reading]
 
-    def totals(self, number: int, classifiers: Sequence[str], champion: str | None) -> Floats:
+    def totals(self, number: int, classifiers: tuple[str, ...], champion: str | None) -> Floats:
         """A period's totals, by themselves or against a champion, for these classifiers."""
         period = self.periods.held[number]
         change, names = self._translation(period), period.classifiers
-        if period.reading == self._reading and champion is None:
-            return _totals(period.totals, period, classifiers)
-        items = self._items(number)
         column = None if champion is None else classifiers.index(champion)
         other_champion = champion is not None and period.champion != self._champion
         if (change.renumbers or other_champion) and not period.random:
             # They were counted otherwise, so its requests must stand for its examples.
             return self.requests(number, classifiers).totals(column)
         stored = period.totals if champion is None else period.versus.get(champion, b"")
-        outdated = set(compress(names, change.outdated(names, self._cells(period, items))))
+        if period.reading == self._reading:
+            return _totals(stored, period, classifiers)
+        cells = self._cells(period, self._items(number))
+        outdated = set(compress(names, change.outdated(names, cells)))
         kept = [name not in outdated and champion not in outdated for name in classifiers]
         return np.where(np.reshape(kept, (-1, 1, 1)), _totals(stored, period, classifiers), 0.0)
 
@@ -147,20 +160,27 @@ class RequestLog:
         """Whether its blocks are as we would count them."""
         return (period.reading, period.compared) == (self._reading, self._compared)
 
-    def requests(self, number: int, classifiers: Sequence[str]) -> DrawnLabels:
+    def requests(self, number: int, classifiers: tuple[str, ...]) -> DrawnLabels:
         """Those of a period, answered or not."""
-        return self._columns([(self.periods.held[number], self._items(number))], classifiers)
+        columns = self._columns(self.periods.held[number], self._items(number), classifiers)
+        return self._joined([columns], classifiers)
 
-    def write(
-        self, number: int, id_: str, row: Rows, chance: float, posterior: Floats, now: float
-    ) -> None:
-        """Add an example, as yet without its label, to a period."""
+    def items(
+        self, number: int, ids: Sequence[str], rows: Rows, chances: Floats, posterior: Floats
+    ) -> Iterator[Item]:
+        """Examples as a period would store them, as yet without their labels."""
+        cells = aligned(rows.classifiers, rows.cells, self.periods.held[number].classifiers, ABSENT)
+        stored = cells.astype(self._cell), posterior.astype("<f4")
+        for at, (id_, chance) in enumerate(zip(ids, chances.tolist(), strict=True)):
+            item = Item(id_, chance, stored[0][at].tobytes(), stored[1][at].tobytes())
+            item.time, item.steps = float(rows.times[at]), stored_steps(cells[at])
+            item.segments = {field: int(tags[at]) for field, tags in rows.segments.items()} or None
+            yield item
+
+    def write(self, number: int, item: Item, now: float) -> None:
+        """Add an example to a period."""
         period = self.periods.held[number]
-        cells = aligned(row.classifiers, row.cells, period.classifiers, ABSENT)
-        stored = cells.astype(self._cell).tobytes(), posterior.astype("<f4").tobytes()
-        item = Item(id_, chance, *stored, steps=stored_steps(cells))
-        item.time, item.asked = float(row.times[0]), now if id_ in self else now - _CLOCK_SKEW
-        item.segments = {field: int(tags[0]) for field, tags in row.segments.items()} or None
+        item.asked = now if item.id in self else now - _CLOCK_SKEW
         last = max((n for n, page in self.pages.held.items() if page.period == number), default=-1)
         if last < 0 or self.pages.held[last].size >= _PAGE_BYTES:
             last = self.pages.add(Page(number, []))
@@ -169,7 +189,7 @@ class RequestLog:
         page.size += len(msgspec.msgpack.encode(item))
         period.items += 1
         self.pages.put(last, page)
-        self._index[id_] = last, item
+        self._index[item.id] = last, item
 
     def label(self, id_: str, label: int, time: float, bare: float | None = None) -> str:
         """Set an example's label, which may be SKIPPED or UNANSWERED, and say what came of it."""
@@ -188,9 +208,9 @@ class RequestLog:
             return "duplicate"
         item.skipped, item.number = label == SKIPPED, bare
         item.label = UNANSWERED if item.skipped else int(label)
-        cells = self._kind.accepting(self._cells(period, [item]), [label])
-        item.cells = cells.astype(self._cell).tobytes()
-        self.pages.put(number, page)
+        cells = np.frombuffer(item.cells, self._cell)[None]
+        item.cells = self._kind.accepting(cells, [label]).astype(self._cell).tobytes()
+        self._changed(number)
         if label < 0:
             return "skipped" if item.skipped else "reopened"
         return "accepted" if before < 0 else "corrected"
@@ -207,6 +227,7 @@ class RequestLog:
         if dropped:
             self.periods.drop(*dropped)
             self.pages.drop(*[n for n, page in self.pages.held.items() if page.period in dropped])
+            self._labelled = {n: c for n, c in self._labelled.items() if n in self.pages.held}
             self.reindex()
         return bool(dropped)
 
@@ -219,19 +240,23 @@ class RequestLog:
             skipped += sum(unlabelled)
         return counts, skipped
 
-    def labels(self, classifiers: Sequence[str]) -> tuple[DrawnLabels, tuple[Notice, ...]]:
+    def labels(self, classifiers: tuple[str, ...]) -> tuple[DrawnLabels, tuple[Notice, ...]]:
         """Every label that judges one of these classifiers; or none, and why."""
-        periods = self.periods.held
-        labelled = [
-            (periods[page.period], [item for item in page.items if item.label != UNANSWERED])
-            for _, page in self.pages.in_order()
-        ]
+        before, self._labelled = self._labelled, {}
+        for number, page in self.pages.in_order():
+            period = self.periods.held[page.period]
+            key, known = (classifiers, period.end), before.get(number)
+            if known is None or known[0] != key:
+                items = [item for item in page.items if item.label != UNANSWERED]
+                known = key, self._columns(period, items, classifiers)
+            self._labelled[number] = known
         try:
-            labels = self._columns(labelled, classifiers, self._ratings)
+            pages = [columns for _, columns in self._labelled.values()]
+            labels = self._joined(pages, classifiers, self._ratings)
         except DoubtfulRatings as doubt:
-            return self._columns([], classifiers), (doubt.notice,)
+            return self._joined([], classifiers), (doubt.notice,)
         judging = has_output(labels.cells).any(axis=1) & (labels.truth != UNANSWERED)
-        return labels[np.flatnonzero(judging)], ()
+        return labels if judging.all() else labels[judging], ()
 
     def outdated(self) -> set[str] | None:
         """The classifiers that the latest labels no longer judge; None if they mean nothing."""
@@ -254,35 +279,51 @@ class RequestLog:
         return tuple(sorted({name for period in periods for name in period.classifiers}))
 
     def _columns(
-        self,
-        pages: Sequence[tuple[Period, list[Item]]],
-        classifiers: Sequence[str],
-        ratings: PeoplesRatings | None = None,
-    ) -> DrawnLabels:
-        width = self._classes or len(classifiers) + 1  # as many as answers can have blocks
-        parts, chances = [np.empty((0, len(classifiers)), self._cell)], [np.empty((0, width))]
-        items, times, labels = list[Item](), list[float](), list[int]()
-        for period, own in pages:
-            change, names = self._translation(period), period.classifiers
-            if not change.holds or (numbers := change.numbers(period.classes)) is None:
-                continue
-            cells = change.cells(names, self._cells(period, own))
-            parts.append(aligned(names, cells, classifiers, ABSENT))
-            stated = [item.posterior for item in own]
-            posterior = _padded(stated, len(change.classes) or width, np.dtype("<f4"))
-            chances.append(posterior @ np.eye(width)[change.classes] if numbers else posterior)
-            labels += [numbers[i.label] if numbers and i.label >= 0 else i.label for i in own]
-            times += [item.time or (period.start + period.end) / 2 for item in own]
-            items += own
-        probability = np.array([item.probability for item in items], np.float64)
+        self, period: Period, items: list[Item], classifiers: tuple[str, ...]
+    ) -> _Columns | None:
+        """None if they mean nothing today."""
+        change, names = self._translation(period), period.classifiers
+        if not change.holds or (numbers := change.numbers(period.classes)) is None:
+            return None
+        width = self._width(classifiers)
+        cells = aligned(names, change.cells(names, self._cells(period, items)), classifiers, ABSENT)
+        stated = [item.posterior for item in items]
+        posterior = _padded(stated, len(change.classes) or width, np.dtype("<f4"))
+        labels = [numbers[i.label] if numbers and i.label >= 0 else i.label for i in items]
+        times = np.array([i.time or (period.start + period.end) / 2 for i in items], np.float64)
         each = [item.segments or {} for item in items]
         tags = {f: np.array([e.get(f, UNTAGGED) for e in each], "u4") for f in set().union(*each)}
-        tickets, cells = tickets_of([item.id for item in items]), np.concatenate(parts)
-        rows = Rows(tuple(classifiers), tickets, np.array(times, np.float64), cells, tags)
-        truth = self._kind.truths(labels)
+        return _Columns(
+            Rows(classifiers, tickets_of([item.id for item in items]), times, cells, tags),
+            self._kind.truths(labels),
+            np.array([item.probability for item in items], np.float64),
+            posterior @ np.eye(width)[change.classes] if numbers else posterior,
+            np.array([item.number for item in items] if self._ratings else [], np.float64),
+        )
+
+    def _joined(
+        self,
+        pages: Sequence[_Columns | None],
+        classifiers: tuple[str, ...],
+        ratings: PeoplesRatings | None = None,
+    ) -> DrawnLabels:
+        cells, none = np.empty((0, len(classifiers)), self._cell), np.empty(0)
+        nobody = Rows(classifiers, none.astype(np.uint64), none, cells)
+        chances = np.empty((0, self._width(classifiers)))
+        empty = _Columns(nobody, self._kind.truths([]), none, chances, none)
+        rows, *columns = zip(empty, *filter(None, pages), strict=True)
+        truth, probability, posterior, numbers = map(np.concatenate, columns)
         if ratings:
-            truth = ratings.settled(truth, np.array([item.number for item in items], np.float64))
-        return DrawnLabels.of(self._kind, rows, truth, probability, np.concatenate(chances))
+            truth = ratings.settled(truth, numbers)
+        return DrawnLabels.of(self._kind, Rows.joined(rows), truth, probability, posterior)
+
+    def _width(self, classifiers: Sequence[str]) -> int:
+        """Of a posterior: the classes, or as many as answers can have blocks."""
+        return self._classes or len(classifiers) + 1
+
+    def _changed(self, number: int) -> None:
+        self.pages.put(number, self.pages.held[number])
+        self._labelled.pop(number, None)
 
     def _items(self, number: int) -> list[Item]:
         return [i for page in self.pages.held.values() if page.period == number for i in page.items]
@@ -322,12 +363,14 @@ class RequestLog:
 def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats:
     """Stored totals are those of the classifiers that the period had when they were last added."""
     own = np.frombuffer(stored, "<f8").reshape(-1, GROUPS, TOTALS)
-    return np.concatenate([own, np.zeros((1, GROUPS, TOTALS))])[
-        places(period.classifiers[: len(own)], classifiers)
-    ]
+    if (names := period.classifiers[: len(own)]) == list(classifiers):
+        return own
+    return np.concatenate([own, np.zeros((1, GROUPS, TOTALS))])[places(names, classifiers)]
 
 
 def _padded(rows: list[bytes], width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Rows that were stored before some classifiers came are shorter, and end in zeros."""
-    joined = b"".join([row.ljust(width * dtype.itemsize, b"\0") for row in rows])
+    size = width * dtype.itemsize
+    if len(joined := b"".join(rows)) < size * len(rows):
+        joined = b"".join([row.ljust(size, b"\0") for row in rows])
     return np.frombuffer(joined, dtype).reshape(len(rows), width)

@@ -102,12 +102,14 @@ class RunningAudit:
         interest = design.interest(uncertainty, labels, pane.counts, champion, bool(aim)) * spread
         ranks = design.ranks(labels, interest, spread)
         chosen, probabilities = self._choose(interest, pane.counts, ranks, pace, allowance)
-        for i, probability in zip(chosen.tolist(), probabilities.tolist(), strict=True):
-            if not self._log.is_open(id_ := pane.ids[i], rows.times[i]):
-                self._log.write(period, id_, rows[i : i + 1], probability, posterior[i], now)
+        ids = [pane.ids[i] for i in chosen.tolist()]
+        items = self._log.items(period, ids, rows[chosen], probabilities, posterior[chosen])
+        for i, item in zip(chosen.tolist(), items, strict=True):
+            if not self._log.is_open(item.id, rows.times[i]):
+                self._log.write(period, item, now)
                 written = self._kind.written(self._domain, names, rows.cells[i])
                 shown = dict(zip(names, written, strict=True)), pane.contexts[i] or None
-                requests.append(AuditRequest(SCHEMA, self._name, id_, probability, *shown))
+                requests.append(AuditRequest(SCHEMA, self._name, item.id, item.probability, *shown))
         # Weighing is the dear part, so the totals of a pane with no request wait for the next one.
         if requests or not self._settings.budget:
             self._report = None
@@ -162,7 +164,7 @@ class RunningAudit:
             parts = [period.mix for period in self._log.traffic]
             kept, refusal = traffic.usable(labels, parts, self._window, self._domain)
             self._refusal = *doubts, *refusal
-            self._labels, self._report = labels[kept], None
+            self._labels, self._report = labels if kept.all() else labels[kept], None
         return self._labels
 
     def losses(self) -> set[str]:
@@ -212,8 +214,8 @@ class RunningAudit:
         width = self._classes or int(labels.max()) + 1
         if labeller is None or not self._kind.right_or_wrong:
             return labels, vote_shares(labels, width)
-        posterior = labeller.posterior(rows.classifiers, patterns)
-        return labels, np.pad(posterior, ((0, 0), (0, width)))[:, :width]
+        found = labeller.posterior(rows.classifiers, patterns)[:, :width]
+        return labels, np.concatenate([found, np.zeros((len(found), width - len(found.T)))], axis=1)
 
     def _choose(
         self, interest: Floats, counts: Floats, ranks: Ints, pace: Pace, allowance: float

@@ -17,6 +17,7 @@ does not matter how differently they are biased in another.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -83,19 +84,19 @@ def _by_disagreements(
     totals = _totals(samples, champion)
     both = totals[:, ALL, 0]
     sizes, _, size_variances, _ = totals[:, [POSITIVE, OTHER]].T  # groups × classifiers
-    wins = [pooled_rates(samples, group, champion) for group in (POSITIVE, OTHER)]
-    rates, shares = np.array([_known(each) for each in wins]), ratio(sizes, both)
+    wins = pooled_rates(samples, champion)[POSITIVE : OTHER + 1]
+    rates, shares = _known(wins), ratio(sizes, both)
     value = (shares * (2 * rates - 1)).sum(axis=0)
     # Variances besides the labels': of the counted sample, and of which examples came.
     noise = (ratio(size_variances, both * both) * (2 * rates - 1) ** 2).sum(axis=0)
     luck = ratio(sizes.sum(axis=0), both * _distinct_examples(samples, both))
 
     def intervals(z: float | Floats, variance: Floats) -> list[Interval]:
-        ends = np.array([each.interval(z) for each in wins]).swapaxes(0, 1)
-        down, up = np.sqrt(((2 * shares * (ends - rates)) ** 2).sum(axis=1) + z * z * variance)
+        reach = 2 * shares * (wins.interval(z) - rates)
+        down, up = np.sqrt((reach * reach).sum(axis=1) + z * z * variance)
         return list(zip((value - down).tolist(), (value + up).tolist(), strict=True))
 
-    labels, among = (wins[0].labels + wins[1].labels).tolist(), len(comparison.challengers)
+    labels, among = wins.labels.sum(axis=0).tolist(), len(comparison.challengers)
     at_hand = intervals(comparison.interval_z, noise)
     sure = intervals(np.array([comparison.verdict_z(n, among) for n in labels]), noise + luck)
     spent, disagreed = sum(sample.audit.labels for sample in samples), sizes.sum(axis=0).tolist()
@@ -238,7 +239,7 @@ def _known(rates: Rates) -> Floats:
 
 def _totals(samples: Sequence[LabelSample], champion: int) -> Floats:
     """Where no example with an id was counted, random labels are all that is known."""
-    totals = np.zeros_like(samples[0].totals)
+    totals = np.zeros(samples[0].totals.shape)
     for sample in samples:
         totals += 0 if sample.versus is None else sample.versus
     if (unknown := totals[:, ALL, 0] == 0).any():
@@ -251,5 +252,5 @@ def _totals(samples: Sequence[LabelSample], champion: int) -> Floats:
 def _distinct_examples(samples: Sequence[LabelSample], summed: Floats) -> Floats:
     """At least so many are behind the totals, since an audit and late labels see the same ones."""
     each = [sample.versus[:, ALL, 0] for sample in samples if sample.versus is not None]
-    most = np.max(each, axis=0) if each else summed
+    most = reduce(np.maximum, each) if each else summed
     return np.where(most > 0, most, summed)

@@ -107,8 +107,7 @@ class Strata:
         unseen = np.ones(len(values)) if of_traffic else self.unseen
         spread = (self.weight * self.leaning**2) @ member
         blur = spread * ratio(self.variances(of_traffic), self.totals[:, SIZE] ** 2)
-        labelled = member, values[:, None], self.leaning[:, None], self.weight, unseen
-        room = room and (room[0][:, None], room[1][:, None])
+        labelled = member.T, values, self.leaning, self.weight, unseen
         return wrong_rates(*labelled, np.zeros(len(blur)), blur, room)
 
 

@@ -94,7 +94,7 @@ def sampled(
     settings: DomainSettings, arms: Collection[SegmentKey], rows: Rows | TrueLabels, each: Floats
 ) -> Totals:
     """The totals of one block, from rows that each stand for so many of its examples."""
-    amounts = np.column_stack([each, np.zeros(len(each)), each * each, each * (each - 1)])
+    amounts = np.array([each, np.zeros(len(each)), each * each, each * (each - 1)]).T
     outputs = labels_of(KINDS[settings.kind].patterns(rows.classifiers, rows.cells))
     totals = _of_challengers(settings, rows.classifiers, outputs, amounts)
     leanings = leaning(settings, rows.cells, binned=True) if arms else each
@@ -133,10 +133,12 @@ def challenger_strata(champion: Ints, challenger: Ints) -> Bools:
     they do not, and the UNPAIRED are each one's own outputs. Each is cut into class 1 and the rest.
     """
     both, same = (champion >= 0) & (challenger >= 0), champion == challenger
-    parts = (both & same, both & ~same, champion >= 0, challenger >= 0)
-    said = (champion, champion, champion, challenger)
-    cut = [part & on for part, x in zip(parts, said, strict=True) for on in (x == 1, x != 1)]
-    return np.stack(np.broadcast_arrays(*cut), axis=-1)
+    parts = np.array([both & same, both & ~same, both | (champion >= 0), challenger >= 0])
+    cut = parts.repeat(2, axis=0)
+    cut[:6:2] &= champion == 1
+    cut[6] &= challenger == 1
+    cut[1::2] ^= cut[::2]
+    return cut.transpose(*range(1, cut.ndim), 0)
 
 
 def heights(settings: DomainSettings) -> Floats:
@@ -167,8 +169,9 @@ def _of_challengers(
 ) -> Totals:
     """Against each version of the champion."""
     totals: Totals = {}
+    said = np.ascontiguousarray(outputs.T)
     for champion in versions_of(settings.champion, names):
-        each = np.tensordot(challenger_strata(outputs[:, [champion]], outputs), amounts, (0, 0))
+        each = challenger_strata(said[champion], said).mT @ amounts
         others = (j for j in range(len(names)) if j != champion)
         totals |= {challenger_key(names[champion], names[j]): each[j] for j in others}
     return totals

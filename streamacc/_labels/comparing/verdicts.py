@@ -1,7 +1,5 @@
 """A window's verdicts in its record: on each challenger, and on each arm."""
 
-from dataclasses import asdict
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -19,7 +17,7 @@ from streamacc._results import (
     Verdict,
     Versus,
 )
-from streamacc._summaries.cells import Floats, Ints
+from streamacc._summaries.cells import Floats, Ints, sums_by
 from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, by_field
 from streamacc._summaries.table import Table
 
@@ -66,7 +64,7 @@ class Verdicts:
             answer = question.by_disagreement(int(counts.sum()), int(disagreed))
         else:
             answer = question.lacking("labels" if counts.any() else "traffic")
-        fields = asdict(answer)
+        fields = vars(answer)
         fields["verdict"] = _on_challenger(answer.verdict, metric)
         return Versus(
             champion=comparison.champion, paired=paired, metric=metric.name, margin=margin, **fields
@@ -86,7 +84,7 @@ class Verdicts:
             few = min(table.examples for table in tables) < FEWEST_SHOWN
             answer = question.lacking("traffic" if few else "labels")
         return SegmentVersus(
-            baseline=baseline.value, metric=metric.name, margin=margin, **asdict(answer)
+            baseline=baseline.value, metric=metric.name, margin=margin, **vars(answer)
         )
 
     def _with_versus(self, segment: Segment) -> Segment:
@@ -95,8 +93,8 @@ class Verdicts:
 
     def _by_class(self, outputs: Ints, counts: Ints) -> Floats:
         classes = len(self._settings.class_names)
-        each = np.broadcast_to(counts, outputs.shape)[outputs >= 0]
-        return np.bincount(outputs[outputs >= 0], each, classes)[:classes].astype(np.float64)
+        each = counts * np.ones(outputs.shape)
+        return sums_by(outputs.ravel() + 1, each.ravel(), classes + 1)[1 : classes + 1]
 
     def _absences(self) -> list[Notice]:
         notices, champion = [], self._settings.champion
