@@ -1,6 +1,5 @@
 """A domain's labelled validation set, as counts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamacc._summaries.agreement import PairCounts, pair_counts
-from streamacc._summaries.cells import Bools, Ints, labels_of, pairs_among
+from streamacc._summaries.cells import Bools, Floats, Ints, labels_of
 from streamacc._summaries.table import Table
 
 _MOSTLY, _HARDLY = 0.5, 0.1  # of the outputs of whichever of two gives fewer
@@ -34,6 +33,11 @@ class Reference:
     def table(self) -> Table:
         """The outputs alone."""
         return replace(self.labelled.select(self.labelled.classifiers[1:]), segments={})
+
+    @cached_property
+    def examples(self) -> int:
+        """Those that have outputs."""
+        return self.table.examples
 
     @cached_property
     def truths(self) -> Ints:
@@ -70,12 +74,14 @@ class Reference:
         here = np.array([self.answered.get(name, 0) for name in window.classifiers])
         return (here >= FEWEST_OUTPUTS) & (window.answered > 0)
 
-    def unmet(self, classifiers: Sequence[str], window: PairCounts) -> Bools:
-        """The pairs that mostly answer together in a window, and hardly ever do here."""
-        here = pairs_among(self.table.classifiers, self.pairs.overlap, classifiers)
-        fewer_here, fewer_there = (
-            np.minimum.outer(overlap.diagonal(), overlap.diagonal())
-            for overlap in (here, window.overlap)
-        )
-        together = (window.overlap > _MOSTLY * fewer_there) & (fewer_there >= _TELLING)
-        return together & (here < _HARDLY * fewer_here) & (fewer_here >= _TELLING)
+
+def unmet(reference: Floats, window: Floats) -> Bools:
+    """The pairs that mostly answer together in a window, and hardly ever do in a reference.
+
+    It takes the overlaps of the same pairs in each, or stacks of those.
+    """
+    outputs = (overlap.diagonal(0, -2, -1)[..., None] for overlap in (reference, window))
+    fewer_before, fewer_now = (np.minimum(each, each.mT) for each in outputs)
+    together = (window > _MOSTLY * fewer_now) & (fewer_now >= _TELLING)
+    apart: Bools = (reference < _HARDLY * fewer_before) & (fewer_before >= _TELLING)
+    return together & apart

@@ -26,8 +26,17 @@ from streamacc._methods.contract import Options, Outcome, Problem, Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._metrics import Scale
 from streamacc._results import Notice
-from streamacc._summaries.cells import NO_OUTPUT, Bools, Cells, Floats, Ints, has_output, labels_of
-from streamacc._summaries.reference import UNMET
+from streamacc._summaries.cells import (
+    NO_OUTPUT,
+    Bools,
+    Cells,
+    Floats,
+    Ints,
+    has_output,
+    labels_of,
+    pairs_among,
+)
+from streamacc._summaries.reference import UNMET, unmet
 from streamacc._summaries.table import aligned, thinned
 from streamacc._summaries.wide import is_right, partitions
 
@@ -156,5 +165,6 @@ def _unmet(problem: Problem) -> tuple[Notice, ...]:
     if (reference := problem.evidence.reference) is None or not len(reference.table):
         return ()
     names = problem.table.classifiers
-    unmet = tuple(compress(names, reference.unmet(names, problem.pairs).sum(axis=1)))
-    return (Notice("incomplete_reference", UNMET, unmet),) if unmet else ()
+    before = pairs_among(reference.table.classifiers, reference.pairs.overlap, names)
+    apart = tuple(compress(names, unmet(before, problem.pairs.overlap).sum(axis=1)))
+    return (Notice("incomplete_reference", UNMET, apart),) if apart else ()

@@ -76,7 +76,7 @@ class BaseLogits(ABC):
         """Offsets for the commonest classes, and votes for them if precision needs its own."""
         classes = len(self.window)
         seen = np.bincount(labels.truth, labels.weight, classes)
-        commonest = np.sort(np.argsort(-seen, kind="stable")[:_MOST_OFFSETS])
+        commonest = np.array(sorted((-seen).argsort(kind="stable")[:_MOST_OFFSETS].tolist()))
         offsets = np.zeros((len(commonest) - 1, classes))
         offsets[:, commonest] = _contrasts(len(commonest))
         terms = Terms(offsets, commonest[:0])
@@ -102,20 +102,23 @@ class FromReference(BaseLogits):
         self._calibration, self._names = calibration, table.classifiers
         self._trusted = np.array([name not in formers for name in table.classifiers])
         self._channels: dict[int, NoisyChannel] = {}
-        self.usual = calibration.mean_logits()
+        self.usual = calibration.regression.mean_logits
         self.window = calibration.logits(table.cells[:, self._trusted], table.counts)
         curves = reference_curves(calibration.reference)
         self.curves = {name: curves[name] for name in calibration.classifiers if name in curves}
         self._lifting = [] if table.unbinned else [*map(self._names.index, self.curves)]
-        self.window += self.lift([problem.scores], table.cells)
+        if self._lifting:
+            self.window += self.lift([problem.scores], table.cells)
         self.judged = self._trusted.copy()
         if formers:
             self._fit_channels(table, formers, classes)
             self._add_others(self.window, table.cells, np.ones(len(table), np.bool_))
         self.basis = ("agreement", "reference") if self._channels else ("reference",)
-        noise = REFERENCE_DOUBT / np.sqrt(calibration.reference.table.examples)
-        others = np.where(self.judged, AGREEMENT_DOUBT, UNTRIED_DOUBT)
-        self.doubt = np.append(noise, np.where(self._trusted, noise, others))
+        self.doubt = np.full(
+            1 + len(self._names), REFERENCE_DOUBT / calibration.reference.examples**0.5
+        )
+        for column in map(self._names.index, formers):
+            self.doubt[1 + column] = AGREEMENT_DOUBT if self.judged[column] else UNTRIED_DOUBT
 
     def logits(self, cells: Cells, current: Bools) -> Floats:
         logits = self._calibration.logits(cells[:, self._trusted], np.ones(len(cells), np.int64))

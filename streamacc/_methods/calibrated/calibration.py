@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from weakref import WeakKeyDictionary
 
@@ -46,14 +47,10 @@ class Calibration:
     def logits(self, cells: Cells, counts: Ints) -> Floats:
         """Where some are silent, the others' weights are those that they would have alone."""
         cells = self._as_fitted(cells)
-        logits = self._class_regression().logits(cells)
+        logits = self.regression.logits(cells)
         for rows, heard in self._subsets(cells, counts):
-            logits[:, rows] = self.among(heard)._class_regression().logits(cells[rows][:, heard])
+            logits[:, rows] = self.among(heard).regression.logits(cells[rows][:, heard])
         return logits
-
-    def mean_logits(self) -> Floats:
-        """Over the reference's own examples."""
-        return self._class_regression().mean_logits
 
     def would_say(self, other: str, cells: Cells, labels: Ints) -> Floats:
         """The chance that `other` would have given each label: true classes × patterns."""
@@ -68,7 +65,9 @@ class Calibration:
         chances: Floats = factors[labels].T * beside[labels, np.arange(len(cells))]
         return chances / (factors.T @ beside)
 
-    def _class_regression(self) -> Regression:
+    @cached_property
+    def regression(self) -> Regression:
+        """Of the class."""
         return self._fitted(None, self._fit_classes)
 
     def _fit_classes(self) -> Regression:
@@ -98,13 +97,13 @@ class Calibration:
         return self._as_fitted(aligned(table.classifiers, table.cells, self.classifiers, ABSENT))
 
     def _as_fitted(self, cells: Cells) -> Cells:
-        return cells if self.scored.all() else cells - bins_of(cells) * ~self.scored
+        return cells - bins_of(cells) * ~self.scored
 
     def _subsets(self, cells: Cells, counts: Ints) -> Iterator[tuple[Bools, Bools]]:
         """The commonest ways for steady classifiers to be silent: the rows, and who is left."""
-        if (spoke := has_output(cells)).all():
+        if np.count_nonzero(spoke := has_output(cells)) == spoke.size:
             return
-        enough = _STEADY * self.reference.table.examples
+        enough = _STEADY * self.reference.examples
         steady = np.array([self.reference.answered[name] >= enough for name in self.classifiers])
         if (heard := spoke | ~steady).all():
             return

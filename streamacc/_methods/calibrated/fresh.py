@@ -73,7 +73,7 @@ class Fresh:
         self._shifts = np.array(shifts).T  # of the window's mean logits
 
         reference = evidence.reference if "reference" in base.basis else None
-        least = min(reference.table.examples, _REFERENCE_WORTH) if reference else 0
+        least = min(reference.examples, _REFERENCE_WORTH) if reference else 0
         worth = labels.worth(theirs, len(sizes))
         self._taught: Floats = np.maximum(worth / np.where(sizes, sizes, 1), least)
 

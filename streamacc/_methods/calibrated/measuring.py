@@ -15,6 +15,7 @@ from streamacc._methods.calibrated.score_curves import Curve
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._methods.contract import Problem
 from streamacc._methods.draws import DRAWS, Shifts, drawn, intervals
+from streamacc._methods.posterior import chance_wrong
 from streamacc._methods.ragged import in_batches
 from streamacc._metrics import Confusion, Mistakes, error
 from streamacc._summaries.cells import Bools, Cells, Floats, labels_of
@@ -41,8 +42,9 @@ class Slice(NamedTuple):
 
 class Measurement(NamedTuple):
     measured: Measured
+    truths: Floats  # each pattern's examples of each class
     errors: Floats
-    stderr: Floats | None  # if there are draws
+    stderr: Floats
     curves: Mapping[str, Curve]  # for its segments to start from
 
 
@@ -59,7 +61,8 @@ def _shape(each: Slice) -> Hashable:
 
 def _load(each: Slice) -> float:
     counts = len(each.scored.classifiers) * len(each.posterior.T)
-    return max(len(each.cells), DRAWS) * counts / _MOST_ENTRIES
+    rows = DRAWS if each.shifts or each.scored.outputs else 0
+    return max(len(each.cells), rows) * counts / _MOST_ENTRIES
 
 
 def _measured(slices: Sequence[Slice]) -> Iterator[Measurement]:
@@ -70,13 +73,15 @@ def _measured(slices: Sequence[Slice]) -> Iterator[Measurement]:
     )
     labels, truths = labels_of(cells), known + posterior * counts[..., None]
     expected, draws = confusion(labels, truths, scale), None
-    stderr: Sequence[None] | Floats = [None] * len(slices)
+    errors = np.nan_to_num(error(expected))
     if doubts := [each.shifts for each in slices if each.shifts]:
         shifts = Shifts._make(map(np.array, zip(*doubts, strict=True)))
         taught = padded([each.taught for each in slices])
         draws = drawn(labels, known, counts, posterior, shifts, taught, scale)
         stderr = np.nan_to_num(error(draws)).std(axis=0)
-    errors = np.nan_to_num(error(expected))
+    else:
+        stderr = _stderr_by_reference(slices, chance_wrong(labels, posterior), counts, expected)
+    stderr = np.minimum(stderr, 0.5)
     rankings = ranked([each.scored for each in slices], cells, truths, draws, confidence)
 
     if slices[0].forgiven is None:
@@ -88,7 +93,22 @@ def _measured(slices: Sequence[Slice]) -> Iterator[Measurement]:
     for at, table in enumerate(unstacked(tables[0])):
         ranking, of_ranking, curves = rankings[at]
         own = {name: each[at] for name, each in ends.items()} | of_ranking
-        yield Measurement(Measured(table, own, ranking), errors[at], stderr[at], curves)
+        classed = truths[at, : len(slices[at].cells)].copy()  # it outlasts the batch
+        yield Measurement(Measured(table, own, ranking), classed, errors[at], stderr[at], curves)
+
+
+def _stderr_by_reference(
+    slices: Sequence[Slice], wrong: Floats, counts: Floats, expected: Mistakes
+) -> Floats:
+    """The luck of the window's examples, and that of the reference's."""
+    references = (each.problem.evidence.reference for each in slices)
+    sizes, outputs = (
+        [[each.examples if each else np.inf] for each in references],
+        expected.outputs.clip(1),
+    )
+    errors, luck = expected.wrong / outputs, (counts[:, None] @ (wrong * (1 - wrong)))[:, 0]
+    stderr: Floats = np.sqrt((luck / outputs**2 + errors * (1 - errors) / sizes).clip(0))
+    return stderr
 
 
 def _without_unreal_classes(expected: Confusion, slices: Sequence[Slice]) -> Confusion:

@@ -1,12 +1,17 @@
-"""Compares a window's outputs with the reference's, which takes no labels."""
+"""Compares windows' outputs with their references', which takes no labels.
 
-from dataclasses import dataclass
+Arrays are stacks, with a first axis of domains. Each domain's classifiers are compared only
+`among` some of them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from streamacc._summaries.agreement import PairCounts
-from streamacc._summaries.cells import CELLS_PER_CLASS, Bools, Floats, Ints
+from streamacc._summaries.cells import CELLS_PER_CLASS, Bools, Floats, pairs_among, places, sums_by
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 
@@ -15,113 +20,122 @@ _RELATED = 0.1  # a kappa below which a pair has no agreement to lose
 _CHANGED = 0.04  # of a classifier's kappas with the others
 _ALONE = 3.0  # times the change among the others
 _UNLIKE = 0.01  # a squared Hellinger distance: from 50% to 64%, or from 2% to none
+_FIRST_BIN = np.arange(CELLS_PER_CLASS) == 0
 
 
-@dataclass(frozen=True, eq=False)
-class Profile:
+class Profile(NamedTuple):
     """How some classifiers answer, each alone and in pairs."""
 
     cells: Floats  # classifiers × classes × bins
-    pairs: PairCounts
+    overlap: Floats
+    agreed: Floats
 
     @classmethod
-    def of(cls, table: Table, pairs: PairCounts, classes: int) -> "Profile":
-        size = (classes + 1) * CELLS_PER_CLASS
-        cells = np.array(
-            [np.bincount(column, table.counts, size) for column in table.cells.T], np.float64
-        )
-        return cls(cells[:, CELLS_PER_CLASS:].reshape(len(cells), classes, -1), pairs)
+    def of(cls, tables: Sequence[Table], pairs: PairCounts, classes: int) -> "Profile":
+        size, width = (classes + 1) * CELLS_PER_CLASS, len(tables[0].classifiers)
+        columns = np.arange(len(tables) * width).reshape(len(tables), width)
+        slots = columns.repeat(list(map(len, tables)), axis=0) * size
+        slots += np.concatenate([table.cells for table in tables])
+        counts = np.concatenate([table.counts for table in tables]).repeat(width)
+        cells = sums_by(slots.ravel(), counts.astype(np.float64), columns.size * size)
+        cells = cells.reshape(*columns.shape, classes + 1, CELLS_PER_CLASS)[:, :, 1:]
+        squares = len(tables), width, width
+        return cls(cells, pairs.overlap.reshape(squares), pairs.agreed.reshape(squares))
 
-    def among(self, columns: Ints) -> "Profile":
-        if len(columns) == len(self.cells):
-            return self
-        pairs = np.ix_(columns, columns)
-        return Profile(
-            self.cells[columns], PairCounts(self.pairs.overlap[pairs], self.pairs.agreed[pairs])
-        )
+    @classmethod
+    def of_references(cls, references: Sequence[tuple[Reference, tuple[str, ...]]]) -> "Profile":
+        """Each for the classifiers beside it, which have no outputs if it lacks them."""
+        each = [_of_reference(reference, names) for reference, names in references]
+        return cls._make(map(np.concatenate, zip(*each, strict=True)))
+
+    @property
+    def answered(self) -> Floats:
+        return self.overlap.diagonal(0, 1, 2)
 
     @property
     def scored(self) -> Bools:
-        scored: Bools = self.cells[:, :, 1:].sum(axis=(1, 2)) > 0
+        scored: Bools = self.cells[..., 1:].sum(axis=(2, 3)) > 0
         return scored
 
     def kappas(self) -> tuple[Floats, Floats]:
         """Each pair's agreement beyond chance, and its variance."""
-        given = self.cells.sum(axis=2)
-        shares = given / np.maximum(given.sum(axis=1, keepdims=True), 1)
-        by_chance = np.maximum(1 - shares @ shares.T, 1e-9)
-        overlap = self.pairs.overlap + 1e-9
-        apart = 1 - self.pairs.agreed / overlap
+        shares = self.cells.sum(axis=3) / np.maximum(self.answered, 1)[..., None]
+        by_chance = np.maximum(1 - shares @ shares.mT, 1e-9)
+        overlap = self.overlap + 1e-9
+        apart = 1 - self.agreed / overlap
         return 1 - apart / by_chance, (apart * (1 - apart) + 1 / overlap) / overlap / by_chance**2
 
 
 _profiles: WeakKeyDictionary[Reference, Profile] = WeakKeyDictionary()
 
 
-def profile_of(reference: Reference) -> Profile:
-    if reference not in _profiles:
-        classes = reference.truths.shape[1]
-        _profiles[reference] = Profile.of(reference.table, reference.pairs, classes)
-    return _profiles[reference]
+def _of_reference(reference: Reference, wanted: tuple[str, ...]) -> Profile:
+    if (profile := _profiles.get(reference)) is None:
+        profile = _profiles[reference] = Profile.of(
+            [reference.table], reference.pairs, reference.classes
+        )
+    if (names := reference.table.classifiers) == wanted:
+        return profile
+    cells = np.pad(profile.cells, [(0, 0), (0, 1), (0, 0), (0, 0)])[:, places(names, wanted)]
+    return Profile(cells, *(pairs_among(names, pairs, wanted) for pairs in profile[1:]))
 
 
-def changed(before: Profile, now: Profile) -> Bools:
+class Gaps(NamedTuple):
+    """How far the windows are from their references."""
+
+    mixes: Floats  # of each classifier's outputs
+    parted: Bools  # the pairs that do not agree as they did
+
+    @classmethod
+    def of(cls, before: Profile, now: Profile) -> "Gaps":
+        """A classifier's bins count only if it has them on both sides."""
+        cells, one_sided = np.array([before.cells, now.cells]), before.scored != now.scored
+        cells[:, one_sided] = cells[:, one_sided].sum(axis=-1, keepdims=True) * _FIRST_BIN
+        pairs = (np.stack([p.agreed, p.overlap - p.agreed], axis=-1) for p in (before, now))
+        return cls(_distance(*cells.reshape(*cells.shape[:3], -1)), _distance(*pairs) > _UNLIKE)
+
+    def unlike(self, among: Bools) -> Bools:
+        """Those whose mix of outputs, or whose agreement with the others, is not as it was."""
+        count, parted = among.sum(axis=1, keepdims=True), (self.parted & among[:, None]).sum(axis=2)
+        unlike: Bools = among & ((self.mixes > _UNLIKE) | (count > 1) & (parted >= count / 2))
+        return unlike
+
+    def one_of_two(self, among: Bools) -> Bools:
+        """Two that part cannot say which has changed, unless only one's mix of outputs has."""
+        others = _pairs(among)
+        parted, theirs = (
+            (self.parted & others).sum(axis=2),
+            (self.mixes[:, None] * others).sum(axis=2),
+        )
+        alone: Bools = (parted > 0) & (self.mixes > np.maximum(_UNLIKE, _ALONE**2 * theirs))
+        return alone
+
+
+def changed(before: Profile, now: Profile, gaps: Gaps, among: Bools) -> Bools:
     """Those whose agreement with the others has moved, while most agree as they did."""
-    count = len(now.cells)
-    kept = np.ones(count, np.bool_)
-    if count < 3:
-        return _one_of_two(before, now) if count == 2 else ~kept
     (was, old_variance), (is_now, new_variance) = before.kappas(), now.kappas()
-    met = (before.pairs.overlap > 0) & (now.pairs.overlap > 0) & ~np.eye(count, dtype=np.bool_)
-    related = met & (was > _RELATED)
-    moves, variances = related * (is_now - was), related * (old_variance + new_variance)
-
-    def change() -> Floats:
-        """Each one's move against those kept, as a share of what was; 0 if it may be noise."""
-        move, pairs = np.abs(moves @ kept), related @ kept.astype(np.int64)
-        clear = (move**2 > _SURE**2 * pairs * (variances @ kept)) & (pairs >= 2)
-        share: Floats = clear * move / np.maximum((related * was) @ kept, _RELATED)
-        return share
-
-    while kept.sum() > count // 2 + 1 and (shares := change() * kept).max() > _CHANGED:
-        kept[shares.argmax()] = False
-    if kept.all():
-        return ~kept
-    rest = related & kept & kept[:, None]
-    background = np.abs(moves[rest]).sum() / was[rest].sum() if rest.any() else np.inf
-    return ~kept & (change() > max(_CHANGED, _ALONE * background))
-
-
-def _one_of_two(before: Profile, now: Profile) -> Bools:
-    """Two that part cannot say which has changed, unless only one's mix of outputs has moved."""
-    moved = _distance(*_mixes(before, now))
-    parted = _distance(_agreements(before), _agreements(now))[0, 1] > _UNLIKE
-    alone: Bools = parted & (moved > _UNLIKE) & (moved > _ALONE**2 * moved[::-1])
-    return alone
+    related = _pairs(among) & (before.overlap > 0) & (now.overlap > 0) & (was > _RELATED)
+    each = related * np.array([is_now - was, old_variance + new_variance, was, related])
+    count, kept = among.sum(axis=1), among.copy()
+    while True:
+        # Each one's move against those kept, as a share of what was; 0 if it may be noise.
+        move, variance, whole, pairs = (each @ kept[..., None])[..., 0]
+        clear = (move**2 > _SURE**2 * pairs * variance) & (pairs >= 2)
+        shares = clear * np.abs(move) / np.maximum(whole, _RELATED)
+        worst = (shares * kept).argmax(axis=1)
+        leaving = (kept.sum(axis=1) > count // 2 + 1) & ((shares * kept).max(axis=1) > _CHANGED)
+        if not leaving.any():
+            break
+        kept[leaving, worst[leaving]] = False
+    moved, whole = (np.abs(each[[0, 2]]) * _pairs(kept)).sum(axis=(2, 3))
+    background = np.divide(moved, whole, out=np.full(len(whole), np.inf), where=whole > 0)
+    apart = among & ~kept & (shares > np.maximum(_CHANGED, _ALONE * background)[:, None])
+    return np.where(count[:, None] == 2, gaps.one_of_two(among), apart)
 
 
-def unlike(before: Profile, now: Profile) -> Bools:
-    """Those whose mix of outputs, or whose agreement with the others, is not the reference's."""
-    moved = _distance(*_mixes(before, now)) > _UNLIKE
-    if len(moved) > 1:
-        parted = _distance(_agreements(before), _agreements(now)) > _UNLIKE
-        moved |= parted.sum(axis=1) >= len(moved) / 2
-    return moved
-
-
-def _mixes(before: Profile, now: Profile) -> tuple[Floats, Floats]:
-    """Each classifier's counts of cells, with bins only if it has them on both sides."""
-    both = np.stack([before.cells, now.cells])
-    for column in np.flatnonzero(before.scored != now.scored):
-        both[:, column, :, 0] = both[:, column].sum(axis=2)
-        both[:, column, :, 1:] = 0
-    first, second = both.reshape(2, len(now.cells), -1)
-    return first, second
-
-
-def _agreements(profile: Profile) -> Floats:
-    pairs = profile.pairs
-    return np.stack([pairs.agreed, pairs.overlap - pairs.agreed], axis=2)
+def _pairs(among: Bools) -> Bools:
+    pairs: Bools = among[:, None] & among[..., None] & ~np.eye(among.shape[1], dtype=np.bool_)
+    return pairs
 
 
 def _distance(first: Floats, second: Floats) -> Floats:

@@ -1,17 +1,20 @@
 """Whom the reference still speaks for in this window, and what to warn of."""
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.calibrated import profiles
 from streamacc._methods.calibrated.base_logits import FromReference
 from streamacc._methods.calibrated.calibration import Calibration
-from streamacc._methods.contract import Problem
+from streamacc._methods.calibrated.profiles import Gaps, Profile, changed
+from streamacc._methods.contract import Problem, pairs_of
+from streamacc._methods.ragged import in_batches
 from streamacc._results import Notice
-from streamacc._summaries.cells import Ints
-from streamacc._summaries.reference import FEWEST_OUTPUTS, UNMET, Reference
+from streamacc._summaries.cells import Bools, Floats
+from streamacc._summaries.reference import FEWEST_OUTPUTS, UNMET, Reference, unmet
 
 _UNLIKE = (
     "These do not answer as they did in the reference, so it may no longer tell how often they "
@@ -36,81 +39,93 @@ _LACKS_CLASS = (
     "Add examples of that class to the reference."
 )
 _OFTEN = 0.005  # of a classifier's outputs
+_MOST_AT_ONCE = 4000  # domains × classifiers × classes
 
 
-class ReferenceCheck:
-    """A classifier is known if the reference has enough of it, and trusted if unchanged since."""
+class ReferenceCheck(NamedTuple):
+    """Of one window. After the reference, each field is true or false of each classifier."""
 
-    def __init__(self, problem: Problem, reference: Reference) -> None:
-        self._problem, self._reference = problem, reference
-        window = profiles.Profile.of(problem.table, problem.pairs, problem.classes)
-        self._given = window.cells.sum(axis=2)
-        names = problem.table.classifiers
-        self._heard = list(compress(names, self._given.any(axis=1)))
-        self._known = list(compress(names, reference.knows(problem.table)))
-        self._apart = self._never_beside_the_others()
-        self._known = [name for name in self._known if name not in self._apart]
-        self._changed: list[str] = []
-        self._unlike: list[str] = []
-        if self._known:
-            before = _columns(reference.table.classifiers, self._known)
-            now = _columns(names, self._known)
-            self._compare(profiles.profile_of(reference).among(before), window.among(now))
+    problem: Problem
+    reference: Reference
+    heard: list[bool]
+    known: list[bool]  # the reference has enough of it, beside the others that are known
+    apart: list[bool]  # it would be known, had it ever met those others
+    trusted: list[bool]  # it is known, and unchanged since
+    scored: list[bool]  # in the window and in the reference
+    unlike: list[bool]
+    straying: list[bool]  # it often gives a class that the reference lacks
 
     def base(self) -> FromReference | None:
         """None if the reference has none of the window's classifiers."""
-        if not self._known:
+        if not any(self.known):
             return None
-        table, trusted = self._problem.table, tuple(compress(self._known, self._trusted))
-        calibration = Calibration(self._reference, trusted, self._scored[self._trusted])
-        formers = {n: self._former(n) for n in table.classifiers if n not in trusted}
-        return FromReference(self._problem, calibration, formers)
+        trusted, scored = self._named(self.trusted), np.array(self.scored)[self.trusted]
+        formers = {n: self._former(n) for n in self.problem.table.classifiers if n not in trusted}
+        return FromReference(self.problem, Calibration(self.reference, trusted, scored), formers)
 
-    def notices(self, judged: Collection[str]) -> Iterator[Notice]:
+    def notices(self, judged: Collection[str]) -> tuple[Notice, ...]:
         """`judged` are those that could be judged with no labels."""
-        lacking = [name for name in self._heard if name not in self._known + self._apart]
-        unseen = self._given[:, self._reference.class_counts == 0].sum(axis=1)
-        often = unseen > _OFTEN * self._given.sum(axis=1)
-        strays = compress(self._problem.table.classifiers, often)
-        for code, message, names in (
-            ("unlike_reference", _CHANGED, self._changed),
-            ("unlike_reference", _UNLIKE, self._unlike),
+        known, trusted, apart = map(self._named, (self.known, self.trusted, self.apart))
+        lacking = [name for name in self._named(self.heard) if name not in known + apart]
+        each = (
+            ("unlike_reference", _CHANGED, [name for name in known if name not in trusted]),
+            ("unlike_reference", _UNLIKE, self._named(self.unlike)),
             ("incomplete_reference", _JUDGED, [name for name in lacking if name in judged]),
             ("incomplete_reference", _UNJUDGED, [name for name in lacking if name not in judged]),
-            ("incomplete_reference", UNMET, self._apart),
-            ("incomplete_reference", _LACKS_CLASS, list(strays) if self._known else []),
-        ):
-            if names:
-                yield Notice(code, message, tuple(names))
+            ("incomplete_reference", UNMET, apart),
+            ("incomplete_reference", _LACKS_CLASS, known and self._named(self.straying)),
+        )
+        return tuple(Notice(code, message, tuple(names)) for code, message, names in each if names)
 
-    def _never_beside_the_others(self) -> list[str]:
-        """One regression on classifiers that never met would count their shared evidence twice."""
-        names = self._problem.table.classifiers
-        kept: list[str] = []
-        unmet = self._reference.unmet(names, self._problem.pairs)
-        if not unmet.any():
-            return []
-        for name in sorted(self._known, key=self._reference.answered.__getitem__, reverse=True):
-            if not unmet[names.index(name), [names.index(other) for other in kept]].any():
-                kept.append(name)
-        return [name for name in self._known if name not in kept]
-
-    def _compare(self, before: profiles.Profile, now: profiles.Profile) -> None:
-        """Drift's verdict is taken too, unless that would leave nobody to judge by."""
-        self._scored = before.scored & now.scored
-        steady = ~profiles.changed(before, now)
-        unnamed = steady & [name not in self._problem.evidence.degraded for name in self._known]
-        self._trusted = unnamed if unnamed.any() else steady
-        self._changed = list(compress(self._known, ~self._trusted))
-        trusted = np.flatnonzero(self._trusted)
-        unlike = profiles.unlike(before.among(trusted), now.among(trusted))
-        self._unlike = [self._known[column] for column in trusted[unlike]]
+    def _named(self, which: list[bool]) -> tuple[str, ...]:
+        return tuple(compress(self.problem.table.classifiers, which))
 
     def _former(self, name: str) -> str | None:
         """Itself in the reference, or else its last version there."""
-        former = self._problem.evidence.predecessors.get(name, name)
-        return former if self._reference.answered.get(former, 0) >= FEWEST_OUTPUTS else None
+        former = self.problem.evidence.predecessors.get(name, name)
+        return former if self.reference.answered.get(former, 0) >= FEWEST_OUTPUTS else None
 
 
-def _columns(names: tuple[str, ...], wanted: list[str]) -> Ints:
-    return np.array([names.index(name) for name in wanted])
+def check_references(problems: Sequence[Problem]) -> dict[Problem, ReferenceCheck]:
+    """Of those that have a reference."""
+
+    def shape(each: tuple[Problem, Reference]) -> tuple[int, int]:
+        return len(each[0].table.classifiers), each[0].classes
+
+    having = [(p, p.evidence.reference) for p in problems if p.evidence.reference]
+    checks = in_batches(
+        having, shape, lambda each: math.prod(shape(each)) / _MOST_AT_ONCE, _checked
+    )
+    return {each.problem: each for each in checks}
+
+
+def _checked(windows: Sequence[tuple[Problem, Reference]]) -> Iterator[ReferenceCheck]:
+    problems, references = zip(*windows, strict=True)
+    now = Profile.of([p.table for p in problems], pairs_of(problems), problems[0].classes)
+    before = Profile.of_references([(reference, p.table.classifiers) for p, reference in windows])
+    heard = now.answered > 0
+    known = heard & (before.answered >= FEWEST_OUTPUTS)
+    apart, strangers = np.zeros_like(known), unmet(before.overlap, now.overlap)
+    for at in np.flatnonzero(strangers.any(axis=(1, 2))):
+        apart[at] = _never_beside_the_others(known[at], strangers[at], before.answered[at])
+    known &= ~apart
+
+    # Drift's verdict is taken too, unless that would leave nobody to judge by.
+    gaps = Gaps.of(before, now)
+    steady = known & ~changed(before, now, gaps, known)
+    unnamed = steady & [
+        [n not in p.evidence.degraded for n in p.table.classifiers] for p in problems
+    ]
+    trusted = np.where(unnamed.any(axis=1, keepdims=True), unnamed, steady)
+    lacked = np.array([reference.class_counts for reference in references]) == 0
+    straying = (now.cells.sum(axis=3) @ lacked[..., None])[..., 0] > _OFTEN * now.answered
+    each = heard, known, apart, trusted, before.scored & now.scored, gaps.unlike(trusted), straying
+    return map(ReferenceCheck, problems, references, *np.array(each).tolist())
+
+
+def _never_beside_the_others(known: Bools, strangers: Bools, answered: Floats) -> Bools:
+    """One regression on classifiers that never met would count their shared evidence twice."""
+    kept = np.zeros_like(known)
+    for column in np.argsort(-answered, kind="stable"):
+        kept[column] = known[column] and not strangers[column, kept].any()
+    return known & ~kept

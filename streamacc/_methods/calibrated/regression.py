@@ -23,6 +23,7 @@ from streamacc._summaries.cells import (
     Floats,
     Ints,
     labels_of,
+    sums_by,
 )
 
 # Standard deviations of the priors. Those of one classifier shrink as more share the evidence.
@@ -80,14 +81,15 @@ class Regression:
         return cls(_BIAS * by_class[-1], trust, confusion.transpose(0, 2, 1).copy(), row_of, mean)
 
     def logits(self, cells: Cells) -> Floats:
-        patterns = np.arange(len(cells))
-        logits = np.repeat(self.bias[:, None], len(cells), axis=1)
-        flat = logits.reshape(-1)
-        for column, trust, confusion in zip(cells.T, self.trust, self.confusion, strict=True):
-            given = column.astype(np.int64)
-            logits += confusion.take(self.row_of[given], axis=1)
-            label = np.maximum(given // CELLS_PER_CLASS - 1, 0)  # the trust of no output is 0
-            flat[label * len(cells) + patterns] += trust[given]
+        given, (patterns, width) = np.ascontiguousarray(cells.T, np.int64), cells.shape
+        # The first row takes the trust of no output.
+        slots = given // CELLS_PER_CLASS * patterns + np.arange(patterns)
+        trust = self.trust[np.arange(width)[:, None], given]
+        shape = 1 + len(self.bias), patterns
+        trusted = sums_by(slots.ravel(), trust.ravel(), shape[0] * patterns).reshape(shape)
+        logits = trusted[1:] + self.bias[:, None]
+        for rows, confusion in zip(self.row_of.take(given), self.confusion, strict=True):
+            logits += confusion.take(rows, axis=1)
         return logits
 
 

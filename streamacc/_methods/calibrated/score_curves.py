@@ -234,9 +234,9 @@ _of_references: WeakKeyDictionary[Reference, dict[str, ReferenceCurve]] = WeakKe
 
 def reference_curves(reference: Reference) -> dict[str, ReferenceCurve]:
     """Of each classifier that has scores there, for both classes."""
-    if reference not in _of_references:
+    if (curves := _of_references.get(reference)) is None:
         counts = reference.score_counts().items() if reference.classes == 2 else ()
-        _of_references[reference] = {
+        curves = _of_references[reference] = {
             name: ReferenceCurve(truths) for name, truths in counts if truths.any(axis=0).all()
         }
-    return _of_references[reference]
+    return curves

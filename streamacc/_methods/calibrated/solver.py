@@ -12,14 +12,14 @@ from streamacc._methods.calibrated.fresh import Fresh
 from streamacc._methods.calibrated.learning import Lesson, Memory, learn
 from streamacc._methods.calibrated.measuring import Measurement, Slice, measure
 from streamacc._methods.calibrated.ranking import Scored, Taught
-from streamacc._methods.calibrated.reference_check import ReferenceCheck
+from streamacc._methods.calibrated.reference_check import ReferenceCheck, check_references
 from streamacc._methods.calibrated.segments import Field, blended, reference_moves
 from streamacc._methods.confusion import known_truths, unlabelled
 from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
 from streamacc._methods.draws import Shifts
 from streamacc._methods.evidence import FEWEST_LABELS, TrueLabels, basis_of
 from streamacc._methods.likeness import STRANGERS, UNSHARED, naming
-from streamacc._methods.posterior import chance_wrong, column_softmax, implied_error
+from streamacc._methods.posterior import column_softmax, implied_error
 from streamacc._methods.segments import Split
 from streamacc._results import Notice
 from streamacc._summaries.cells import NO_OUTPUT, Bools, Floats, has_output, labels_of, without_bins
@@ -38,7 +38,8 @@ _CONTRADICTED = (
 
 
 def solve(problems: Sequence[Problem], options: Options) -> list[Outcome]:
-    return solve_from(_begun, problems)
+    checks = check_references(problems)
+    return solve_from(lambda problem: _begun(problem, checks.get(problem)), problems)
 
 
 def solve_from(
@@ -59,21 +60,18 @@ def solve_from(
     return [next(solutions) if isinstance(each, Domain) else each for each in begun]
 
 
-def _begun(problem: Problem) -> "Domain | Solution":
-    table, reference, labels = problem.table, problem.evidence.reference, problem.labels
-    check = ReferenceCheck(problem, reference) if reference else None
+def _begun(problem: Problem, check: ReferenceCheck | None) -> "Domain | Solution":
+    table, labels = problem.table, problem.labels
     base: BaseLogits | None = check.base() if check else None
     if base is None and (agreement := problem.agreement):
         if labels is None:
-            return as_agreed(
-                agreement, tuple(check.notices(agreement.classifiers)) if check else ()
-            )
+            return as_agreed(agreement, check.notices(agreement.classifiers) if check else ())
         base = FromAgreement(table, agreement.posterior, labels.amount)
     base = base or FromOutputs(table, problem.classes, labels)
     if labels:
         problem = _stratified(problem, labels)
     notices = check.notices(list(compress(table.classifiers, base.judged))) if check else ()
-    return Domain(problem, base, labels, tuple(notices))
+    return Domain(problem, base, labels, notices)
 
 
 def as_agreed(agreement: Solution, warnings: tuple[Notice, ...] = ()) -> Solution:
@@ -113,24 +111,26 @@ class Domain:
     ) -> None:
         """`labels` are the problem's, as patterns and class numbers."""
         table = problem.table
-        self._problem, self._base, self._warnings, self._forgiven = (
-            problem,
-            base,
-            warnings,
-            forgiven,
-        )
-        self._own, self._known = _known(problem, labels, len(base.window))
-        self._counts = unlabelled(table.counts, self._known)
-        if labels and self._own.any():
+        self._problem, self._base, self._forgiven = problem, base, forgiven
+        self._known, self._counts = np.zeros(base.window.T.shape), table.counts.astype(np.float64)
+        heard, told = problem.pairs.overlap.diagonal() > 0, base.judged
+        strangers = None
+        if problem.agreement:
+            strangers = heard & ~np.isin(table.classifiers, problem.agreement.classifiers)
+            told = told & ~strangers
+        if labels:
+            self._own, self._known = _known(problem, labels, len(base.window))
+            self._counts = unlabelled(table.counts, self._known)
             labels = labels.for_the_rest(self._own, table.examples)
-        labelled = labels.count @ has_output(labels.cells) if labels else 0
-        exact, heard = self._counts @ has_output(table.cells) == 0, table.answered > 0
-        judged = set((problem.agreement or table).classifiers)
-        self._unjudged = heard & [name not in judged for name in table.classifiers]
-        told = base.judged & ~self._unjudged | (labelled >= FEWEST_LABELS) | exact
+            exact = self._counts @ has_output(table.cells) == 0
+            told = told | exact | (labels.count @ has_output(labels.cells) >= FEWEST_LABELS)
         self._estimated = heard & told
-        if not self._estimated.any():
+        self._classifiers = tuple(compress(table.classifiers, self._estimated.tolist()))
+        if not self._classifiers:
             raise lacking(problem)
+        self._warnings, self._unshared = warnings, tuple[Notice, ...]()
+        if strangers is not None:
+            self._unshared = naming(UNSHARED, STRANGERS, table.classifiers, strangers & ~told)
 
         self._memory = memory = Memory(problem.previous and problem.previous.state)
         splits = Split.each(table, problem.segments)
@@ -172,22 +172,18 @@ class Domain:
 
     def solution(self, whole: Slice, found: Measurement) -> Solution:
         problem, base, estimated = self._problem, self._base, self._estimated
-        table, (measured, errors, stderr, curves) = problem.table, found
-        if stderr is None:
-            stderr = _stderr_by_reference(problem, whole.posterior, errors)
-        truths = whole.known + whole.posterior * whole.counts[:, None]
-        strangers = naming(UNSHARED, STRANGERS, table.classifiers, self._unjudged & ~estimated)
+        measured, truths, errors, stderr, curves = found
         domain = Solution(
-            classifiers=tuple(compress(table.classifiers, estimated)),
+            classifiers=self._classifiers,
             error=errors[estimated],
-            stderr=np.minimum(stderr[estimated], 0.5),
+            stderr=stderr[estimated],
             posterior=whole.posterior,
-            examples_used=table.examples,
+            examples_used=problem.table.examples,
             basis=basis_of(base.basis, whole.counts, self._fresh),
             measured=measured,
             truths=truths,
             before_labels=problem.agreement.posterior if problem.agreement else self._before,
-            warnings=self._warnings + self._contradicted(errors, stderr) + strangers,
+            warnings=self._warnings + self._contradicted(errors, stderr) + self._unshared,
             forgiven=self._forgiven,
             state=self._memory.learnt,
         )
@@ -203,20 +199,19 @@ class Domain:
         if still >= _UNLIKELY or "reference" not in base.basis:
             return ()
         apart = np.abs(errors - implied_error(table, self._before)) > _NOTABLE + stderr
-        return naming(
-            "labels_contradict_reference", _CONTRADICTED, table.classifiers, base.judged & apart
-        )
+        apart &= base.judged
+        return naming("labels_contradict_reference", _CONTRADICTED, table.classifiers, apart)
 
 
 def _stratified(problem: Problem, labels: TrueLabels) -> Problem:
     """Sets apart the flagged examples, and a canary's, if they have far more than their share."""
-    evidence, outputs = problem.evidence, labels_of(labels.cells)
-    if problem.classes == 2 and _are_favoured((outputs == 1).any(axis=1), labels):
+    evidence, outputs = problem.evidence, labels_of(labels.cells).T.copy()
+    if problem.classes == 2 and _are_favoured((outputs == 1).any(axis=0), labels):
         evidence = replace(evidence, flaggers=evidence.flaggers or ())
     favoured = tuple(
         name
-        for name, answered in zip(labels.classifiers, outputs.T >= 0, strict=True)
-        if min(answered.sum(), (~answered).sum()) >= FEWEST_LABELS
+        for name, answered in zip(labels.classifiers, outputs >= 0, strict=True)
+        if FEWEST_LABELS <= np.count_nonzero(answered) <= len(labels) - FEWEST_LABELS
         and _are_favoured(answered, labels)
     )
     if favoured:
@@ -225,19 +220,17 @@ def _stratified(problem: Problem, labels: TrueLabels) -> Problem:
 
 
 def _are_favoured(rows: Bools, labels: TrueLabels) -> bool:
-    if rows.all() or not rows.any():
-        return False
-    return bool(labels.weight[~rows].mean() > _FAVOURED * labels.weight[rows].mean())
+    """Whether the others' mean weight is so many times theirs."""
+    (others, own), (many, few) = np.bincount(rows, labels.weight, 2), np.bincount(rows, None, 2)
+    return bool(others * few > _FAVOURED * own * many)
 
 
-def _known(problem: Problem, labels: TrueLabels | None, classes: int) -> tuple[Bools, Floats]:
+def _known(problem: Problem, labels: TrueLabels, classes: int) -> tuple[Bools, Floats]:
     """Which labels are of the window's own examples, and how many each pattern has of each class.
 
     A few examples cannot show whether a silent classifier was deployed, so that is not compared.
     """
     table = problem.table
-    if labels is None:
-        return np.zeros(0, bool), np.zeros((len(table), classes))
     own = problem.evidence.in_window(labels, table.examples)
     cells = without_bins(labels.cells) if table.unbinned else labels.cells
     heard = np.maximum(table.cells, NO_OUTPUT)
@@ -247,14 +240,3 @@ def _known(problem: Problem, labels: TrueLabels | None, classes: int) -> tuple[B
     # If part of the window is missing, nobody knows which.
     whole = known.sum() >= _FITTING * np.rint(labels.count @ own)
     return own & whole, known * whole
-
-
-def _stderr_by_reference(problem: Problem, posterior: Floats, errors: Floats) -> Floats:
-    """The luck of the window's examples, and that of the reference's."""
-    table, reference = problem.table, problem.evidence.reference
-    wrong = chance_wrong(table.labels, posterior)
-    variance = table.counts @ (wrong * (1 - wrong)) / np.maximum(table.answered, 1) ** 2
-    if reference:
-        variance += errors * (1 - errors) / reference.table.examples
-    stderr: Floats = np.sqrt(variance.clip(0))
-    return stderr
