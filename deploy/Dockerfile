@@ -1,6 +1,6 @@
 # From the repository's root, with `http.host: 0.0.0.0` in config.yaml:
-#   docker build -f deploy/Dockerfile -t streamacc:1.1.0 .
-#   docker run --read-only --tmpfs /tmp -p 127.0.0.1:9464:9464 -v "$PWD/config.yaml:/etc/streamacc/config.yaml:ro" streamacc:1.1.0
+#   docker build -f deploy/Dockerfile -t streamacc:1.2.0 .
+#   docker run --read-only --tmpfs /tmp -p 127.0.0.1:9464:9464 -v "$PWD/config.yaml:/etc/streamacc/config.yaml:ro" streamacc:1.2.0
 # The tests check that the files it copies exist. They do not build it.
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /source/

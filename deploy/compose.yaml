@@ -28,7 +28,7 @@ services:
       retries: 12
 
   streamacc:
-    image: streamacc:1.1.0
+    image: streamacc:1.2.0
     build: {context: .., dockerfile: deploy/Dockerfile}
     # The demo is the daemon with simulated traffic. For your own traffic, remove this line.
     command: [demo, --bootstrap, "kafka:19092", -c, /etc/streamacc/config.yaml]

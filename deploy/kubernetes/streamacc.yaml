@@ -39,7 +39,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: streamacc
-          image: streamacc:1.1.0 # build deploy/Dockerfile, and push it to your registry
+          image: streamacc:1.2.0 # build deploy/Dockerfile, and push it to your registry
           args: [run, -c, /etc/streamacc/config.yaml]
           envFrom:
             # Its keys are there for ${VAR} in the config.
