@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from streamacc._config.domain import KIND_RULES
 from streamacc._estimating.board import DomainView
-from streamacc._estimating.figures import Figure, of_classifier, of_domain, of_segments
+from streamacc._estimating.figures import Figure, of_domain, of_each, of_segments
 from streamacc._metrics import METRICS, bias, error, rmse
 from streamacc._records.rejection import REASONS
 from streamacc._results import (
@@ -35,6 +35,7 @@ from streamacc._views.verdicts import metric_of
 from streamacc._views.wording import bases
 
 _MOST_CHANGES = 3  # of one degraded classifier, which its alert names
+_DOMAINS_AT_ONCE = 100  # whose series are held as objects, which take several times their text
 _BUILD = {"version": version("streamacc"), "python": platform.python_version()}
 # Every one is a gauge, named streamacc_<key>. Those of METRICS are added below.
 _MEANINGS = {
@@ -100,11 +101,14 @@ _BY_METHOD = {
     if m.of in (error, bias) or not m.interval_field
 }
 _BEST = {
-    (m, scope): _gauges((scope or "headline_" * (m in _BY_METHOD)) + m.name, m.meaning, m.is_share)
-    for m in METRICS
+    scope: {
+        m: _gauges((scope or "headline_" * (m in _BY_METHOD)) + m.name, m.meaning, m.is_share)
+        for m in METRICS
+        if scope or m.interval_field
+    }
     for scope in ("", "class_", "segment_", "segment_class_")
-    if scope or m.interval_field
 }
+_OF_EVERY_METHOD = [(metric.name, gauge) for metric, gauge in _BY_METHOD.items()]
 _WITH_BASIS = {m for m in METRICS if m in _BY_METHOD or m.of is rmse}
 
 
@@ -112,77 +116,68 @@ def domain_metrics(views: Mapping[str, DomainView], detailed: bool) -> Iterator[
     """The domains' series, as pieces of Prometheus's text format."""
     gauges = _Gauges()
     for metric in METRICS:
-        gauges.add("metric_info", _label("metric", metric.name), 1)
-    for name, view in views.items():
-        domain, leading, records = _label("domain", name), view.leading, view.records
-        for estimate in view.estimates:
-            _add_method(gauges, domain, estimate)
-        _add_domain(gauges, domain, leading)
-        for record in records:
-            gauges.add("label_age_seconds", domain, record.label_age)
-        if whole := [f for f in of_domain(records) if detailed or not _of_many(f, leading)]:
-            gauges.add("basis_info", f"{domain},{_label('basis', whole[0].basis)}", 1)
-            gauges.add_figures("", domain, whole, leading)
-        for classifier, found in leading.classifiers.items():
-            labels = f"{domain},{_label('classifier', classifier)}"
-            gauges.add_figures("", labels, of_classifier(records, classifier, detailed), leading)
-            _add_classifier(gauges, labels, found)
-        _add_segment_verdicts(gauges, domain, leading)
-        _add_changes(gauges, domain, leading)
-        _add_breaches(gauges, domain, leading)
-        if detailed:
-            _add_segments(gauges, domain, view)
-            _add_pairs(gauges, domain, leading)
+        gauges["metric_info"][_label("metric", metric.name)] = 1
+    for number, (name, view) in enumerate(views.items(), 1):
+        _add_view(gauges, f'domain="{_escaped(name)}"', view, detailed)
+        if number % _DOMAINS_AT_ONCE == 0:
+            gauges.write()
     return gauges.pieces()
 
 
-def _of_many(figure: Figure, estimate: Estimate) -> bool:
-    """Whether it is of one of many classes, and not of a positive one."""
-    return estimate.positive is None and figure.class_name is not None
+class _Gauges(dict[str, dict[str, float | None]]):
+    """Each one's values by their labels, until they are written. None is no series."""
 
-
-class _Gauges:
     def __init__(self) -> None:
-        self._samples: dict[str, dict[str, float]] = {name: {} for name in _MEANINGS}
-
-    def add(self, name: str, labels: str, value: float | None) -> None:
-        if value is not None:
-            self._samples[name][labels] = value
+        super().__init__({name: {} for name in _MEANINGS})
+        self._lines: dict[str, list[bytes]] = {name: [] for name in _MEANINGS}
 
     def add_figures(self, scope: str, labels: str, figures: list[Figure], record: Estimate) -> None:
+        plain, many = _BEST[scope], record.positive is None
         for figure in figures:
-            key, own = (figure.metric, scope), labels
-            if _of_many(figure, record):
-                key = figure.metric, f"{scope}class_"
+            own, names = labels, plain.get(figure.metric)
+            if many and figure.class_name is not None:
+                names = _BEST[f"{scope}class_"][figure.metric]
                 own = f"{labels},{_label('class', figure.class_name)}"
-            elif not scope and figure.metric in _WITH_BASIS:
-                own = f"{labels},{_label('basis', figure.basis)}"
-            if names := _BEST.get(key):
-                self.add_ranged(names, own, figure.value, figure.interval)
+            elif figure.metric in _WITH_BASIS and not scope:
+                own = f'{labels},basis="{figure.basis}"'
+            if names:
+                self[names[0]][own] = figure.value
+                if figure.interval:
+                    self[names[1]][own], self[names[2]][own] = figure.interval
 
     def add_versus(self, scope: str, labels: str, versus: Versus | SegmentVersus) -> None:
         self.add_ranged(
             _VERSUS[scope, metric_of(versus).is_share], labels, versus.difference, versus.interval
         )
-        self.add(f"{scope}versus_verdict", f"{labels},{_label('verdict', versus.verdict)}", 1)
+        self[f"{scope}versus_verdict"][f"{labels},{_label('verdict', versus.verdict)}"] = 1
 
     def add_ranged(
-        self, names: tuple[str, str, str], labels: str, value: float | None, ends: Interval | None
+        self, names: tuple[str, str, str], labels: str, value: float | None, ends: Interval
     ) -> None:
-        self.add(names[0], labels, value)
-        if ends:
-            self._samples[names[1]][labels], self._samples[names[2]][labels] = ends
+        self[names[0]][labels] = value
+        self[names[1]][labels], self[names[2]][labels] = ends
+
+    def write(self) -> None:
+        for key, samples in self.items():
+            known = samples
+            if None in samples.values():
+                known = {labels: value for labels, value in samples.items() if value is not None}
+            if known:
+                start, numbers = f"streamacc_{key}{{", _written(list(known.values()))
+                lines = f"\n{start}".join(map("} ".join, zip(known, numbers, strict=True)))
+                self._lines[key].append(f"{start}{lines}\n".encode())
+            samples.clear()
 
     def pieces(self) -> Iterator[bytes]:
-        for key, samples in self._samples.items():
-            if samples:
-                name, numbers = f"streamacc_{key}", _written(list(samples.values()))
+        self.write()
+        for key, lines in self._lines.items():
+            if lines:
+                name = f"streamacc_{key}"
                 yield f"# HELP {name} {_MEANINGS[key]}\n# TYPE {name} gauge\n".encode()
-                lines = zip(samples, numbers, strict=True)
-                yield "".join([f"{name}{{{labels}}} {n}\n" for labels, n in lines]).encode()
+                yield from lines
 
 
-def _written(values: list[float]) -> list[str]:
+def _written(values: list[float | None]) -> list[str]:
     """JSON's encoder writes numbers several times as fast as `str`, but only finite ones."""
     text = msgspec.json.encode(values).decode()
     return list(map(str, values)) if "null" in text else text[1:-1].split(",")
@@ -190,42 +185,72 @@ def _written(values: list[float]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _label(key: str, value: str) -> str:
-    escaped = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
-    return f'{key}="{escaped}"'
+    return f'{key}="{_escaped(value)}"'
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def _add_view(gauges: _Gauges, domain: str, view: DomainView, detailed: bool) -> None:
+    leading, records = view.leading, view.records
+    for estimate in view.estimates:
+        _add_method(gauges, domain, estimate)
+    _add_domain(gauges, domain, leading)
+    for record in records:
+        if record.label_age is not None:
+            gauges["label_age_seconds"][domain] = record.label_age
+    # Figures of one of many classes, and not of a positive one, are detail.
+    every = detailed or leading.positive is not None
+    if whole := [figure for figure in of_domain(records) if every or figure.class_name is None]:
+        gauges["basis_info"][f'{domain},basis="{whole[0].basis}"'] = 1
+        gauges.add_figures("", domain, whole, leading)
+    for name, figures in of_each(records, detailed).items():
+        labels = f"{domain},{_label('classifier', name)}"
+        gauges.add_figures("", labels, figures, leading)
+        _add_classifier(gauges, labels, leading.classifiers[name])
+    if leading.segments:
+        _add_segment_verdicts(gauges, domain, leading)
+    _add_changes(gauges, domain, leading)
+    _add_breaches(gauges, domain, leading)
+    if detailed:
+        _add_segments(gauges, domain, view)
+        _add_pairs(gauges, domain, leading)
 
 
 def _add_method(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     labels = f"{domain},{_label('method', estimate.method)}"
-    gauges.add("estimate_status", f"{labels},{_label('status', estimate.status)}", 1)
-    gauges.add("last_estimate_timestamp_seconds", labels, estimate.time.timestamp())
+    gauges["estimate_status"][f"{labels},{_label('status', estimate.status)}"] = 1
+    gauges["last_estimate_timestamp_seconds"][labels] = estimate.time.timestamp()
     for code in sorted({warning.code for warning in estimate.warnings}):
-        gauges.add("estimate_warning", f"{labels},{_label('code', code)}", 1)
+        gauges["estimate_warning"][f"{labels},{_label('code', code)}"] = 1
     for name, figures in estimate.classifiers.items():
         classifier = f"{labels},{_label('classifier', name)}"
-        for metric, gauge in _BY_METHOD.items():
-            gauges.add(gauge, classifier, getattr(figures, metric.name, None))
+        for field, gauge in _OF_EVERY_METHOD:
+            if (value := getattr(figures, field)) is not None:
+                gauges[gauge][classifier] = value
         if figures.error is not None:
-            gauges.add("error_stderr_ratio", classifier, figures.stderr)
+            gauges["error_stderr_ratio"][classifier] = figures.stderr
 
 
 def _add_domain(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
-    gauges.add("leading_method_info", f"{domain},{_label('method', estimate.method)}", 1)
+    gauges["leading_method_info"][f"{domain},{_label('method', estimate.method)}"] = 1
     metric = estimate.metric or KIND_RULES[estimate.kind or "classes"].metrics[0]
-    gauges.add("leading_metric_info", f"{domain},{_label('metric', metric)}", 1)
-    gauges.add("window_examples", domain, estimate.window.examples)
+    gauges["leading_metric_info"][f"{domain},{_label('metric', metric)}"] = 1
+    gauges["window_examples"][domain] = estimate.window.examples
     if estimate.rejected:
-        gauges.add("window_rejected_ratio", domain, estimate.rejected.share)
+        gauges["window_rejected_ratio"][domain] = estimate.rejected.share
     shifted = any(warning.code == "agreement_shifted" for warning in estimate.warnings)
     if shifted or estimate.status == "ok":  # without an estimate, 0 would claim a recovery
-        gauges.add("agreement_shifted", domain, int(shifted))
+        gauges["agreement_shifted"][domain] = int(shifted)
 
 
 def _add_classifier(gauges: _Gauges, labels: str, figures: ClassifierEstimate) -> None:
-    gauges.add("coverage_ratio", labels, figures.coverage)
-    gauges.add("review_age_seconds", labels, figures.review_age)
-    gauges.add("positive_ratio", labels, figures.positive_rate)
+    gauges["coverage_ratio"][labels] = figures.coverage
+    gauges["review_age_seconds"][labels] = figures.review_age
+    gauges["positive_ratio"][labels] = figures.positive_rate
     if figures.drift:
-        gauges.add("degraded", labels, int(figures.drift.degraded))
+        gauges["degraded"][labels] = int(figures.drift.degraded)
     if (audited := figures.audited) and audited.error is not None:
         gauges.add_ranged(_AUDITED, labels, audited.error, audited.interval)
     if versus := figures.versus:
@@ -241,7 +266,7 @@ def _segment_labels(segment: Segment | SegmentName) -> str:
 def _add_segment_verdicts(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     for segment, classifier in degraded_segments(estimate):
         labels = f"{domain},{_segment_labels(segment)},{_label('classifier', classifier)}"
-        gauges.add("segment_degraded", labels, 1)
+        gauges["segment_degraded"][labels] = 1
     for segment in estimate.segments or ():
         if versus := segment.versus:
             labels = f"{domain},{_segment_labels(segment)},{_label('baseline', versus.baseline)}"
@@ -256,24 +281,24 @@ def _add_changes(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
             place = f"{domain},{_segment_labels(segment)}" if segment else domain
             labels = place + _labels_given({"classifier": name, "basis": drift.basis})
             since = drift.since or estimate.time
-            gauges.add("degraded_since_timestamp_seconds", labels, since.timestamp())
+            gauges["degraded_since_timestamp_seconds"][labels] = since.timestamp()
             for rank, change in enumerate(drift.changes[:_MOST_CHANGES], 1):
                 what = {"metric": change.metric, "class": change.class_name, "rank": str(rank)}
-                gauges.add("degraded_value", labels + _labels_given(what), change.value)
-                gauges.add("degraded_baseline", labels + _labels_given(what), change.baseline)
+                gauges["degraded_value"][labels + _labels_given(what)] = change.value
+                gauges["degraded_baseline"][labels + _labels_given(what)] = change.baseline
 
 
 def _add_breaches(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     if estimate.breaches is not None:
-        gauges.add("breaches", domain, len(estimate.breaches))
+        gauges["breaches"][domain] = len(estimate.breaches)
     for breach in estimate.breaches or ():
         place = f"{domain},{_segment_labels(breach.segment)}" if breach.segment else domain
         whose = {"classifier": breach.classifier, "class": breach.class_name}
         what = {"metric": breach.metric, "bound": breach.bound, "basis": breach.basis}
         labels, since = place + _labels_given(whose | what), breach.since or estimate.time
-        gauges.add("breach_value", labels, breach.value)
-        gauges.add("breach_limit", labels, breach.limit)
-        gauges.add("breach_since_timestamp_seconds", labels, since.timestamp())
+        gauges["breach_value"][labels] = breach.value
+        gauges["breach_limit"][labels] = breach.limit
+        gauges["breach_since_timestamp_seconds"][labels] = since.timestamp()
 
 
 def _labels_given(labels: Mapping[str, str | None]) -> str:
@@ -284,25 +309,25 @@ def _labels_given(labels: Mapping[str, str | None]) -> str:
 def _add_segments(gauges: _Gauges, domain: str, view: DomainView) -> None:
     for segment, whole, classifiers in of_segments(view.records):
         labels = f"{domain},{_segment_labels(segment)}"
-        gauges.add("segment_examples", labels, segment.examples)
-        gauges.add("segment_examples_upper", labels, segment.examples_upper)
-        gauges.add("segment_labels", labels, segment.labels)
-        gauges.add("segment_label_age_seconds", labels, segment.label_age)
+        gauges["segment_examples"][labels] = segment.examples
+        gauges["segment_examples_upper"][labels] = segment.examples_upper
+        gauges["segment_labels"][labels] = segment.labels
+        gauges["segment_label_age_seconds"][labels] = segment.label_age
         gauges.add_figures("segment_", labels, whole, view.leading)
         for name, figures in classifiers.items():
             classifier = f"{labels},{_label('classifier', name)}"
             gauges.add_figures("segment_", classifier, figures, view.leading)
         for basis in bases(found[0] for found in (whole, *classifiers.values()) if found)[:1]:
-            gauges.add("segment_basis_info", f"{labels},{_label('basis', basis)}", 1)
+            gauges["segment_basis_info"][f"{labels},{_label('basis', basis)}"] = 1
 
 
 def _add_pairs(gauges: _Gauges, domain: str, estimate: Estimate) -> None:
     for pair in estimate.pairs:
         first, second = pair.classifiers
         labels = f"{domain},{_label('classifier', first)},{_label('other', second)}"
-        gauges.add("pair_agreement_ratio", labels, pair.agreement)
-        gauges.add("pair_kappa", labels, pair.kappa)
-        gauges.add("pair_joint_error_ratio", labels, pair.joint_error)
+        gauges["pair_agreement_ratio"][labels] = pair.agreement
+        gauges["pair_kappa"][labels] = pair.kappa
+        gauges["pair_joint_error_ratio"][labels] = pair.joint_error
 
 
 def daemon_metrics(totals: Totals, ready: bool) -> bytes:
