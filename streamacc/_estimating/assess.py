@@ -18,7 +18,9 @@ from streamacc._labels.comparing.plan import arms_of
 from streamacc._methods.batches import grouped, stackable
 from streamacc._methods.checks import Screening
 from streamacc._methods.contract import (
+    NO_STRUCTURE,
     Family,
+    FoundStructure,
     Method,
     Problem,
     Refusal,
@@ -51,6 +53,7 @@ class DomainWindow:
     warnings: tuple[Notice, ...] = ()  # from counting, for each of its records
     evidence: Evidence = field(default_factory=Evidence)  # the config's reference is added to it
     elsewhere: Container[str] = ()  # classifiers that some domain is known to have
+    structure: FoundStructure = NO_STRUCTURE  # as stored, for while there are no `previous`
     family: str = ""
     linked: Table | None = None  # its family's outputs, joined by example id
     linked_warnings: tuple[Notice, ...] = ()  # from counting those
@@ -119,7 +122,7 @@ def _screened(config: Config, cases: Sequence["_Case"]) -> list[_Screened]:
     if cases[0].settings.class_names:
         declared = [case.settings.derived_among(case.problem.table.classifiers) for case in cases]
         witnesses = each = Witnesses.of(
-            problems, declared, [_derived_before(c.window) for c in cases]
+            problems, declared, [problem.structure.derived for problem in problems]
         )
         problems = [own.problem for own in each]
     strays = stray_classes([(case.problem.hard, case.unordered_classes) for case in cases])
@@ -186,6 +189,9 @@ class _Case:
             len(classes) or int(table.labels.max(initial=0)) + 2,
             settings.groups_among(table.classifiers),
             segments=_reported_segments(table, settings),
+            structure=FoundStructure.of(window.previous.values())
+            if window.previous
+            else window.structure,
             evidence=evidence,
             scale=settings.scale,
             confidence=settings.audit.confidence,
@@ -333,8 +339,3 @@ def _reported_segments(window: Table, settings: DomainSettings) -> dict[SegmentK
     tables = Table.sum_segments([window], shown)
     named = (key for key in tables if key.field in settings.segments)
     return {key: tables[key] for key in sorted(named, key=place)}
-
-
-def _derived_before(window: DomainWindow) -> set[str]:
-    solutions = window.previous.values()
-    return {name for s in solutions for name in s.classifiers if name not in s.fit.classifiers}

@@ -20,6 +20,7 @@ from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._estimating.window import PaneWindow, WindowView
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.store import LabelStore
+from streamacc._methods.contract import FoundStructure
 from streamacc._methods.evidence import Evidence
 from streamacc._methods.posterior import Labeller
 from streamacc._results import Estimate, Notice
@@ -32,6 +33,7 @@ from streamacc._wire.state import Durable, Model, MonitorEntry, Published, State
 log = logging.getLogger(__name__)
 
 _NO_EVIDENCE = Evidence()
+_UNPUBLISHED = Published((), established=False)
 
 
 class OwnedDomain:
@@ -110,9 +112,8 @@ class OwnedDomain:
         return not self._last.stands(view.table, self._evidence)
 
     def to_assess(self, view: WindowView) -> DomainWindow:
-        return DomainWindow(
-            self.name, view.table, self._last.solutions, view.of_answers, self._evidence
-        )
+        window = self.name, view.table, self._last.solutions, view.of_answers, self._evidence
+        return DomainWindow(*window, structure=(self.published or _UNPUBLISHED).structure)
 
     def accept(self, view: WindowView, assessments: Sequence[Assessment]) -> None:
         self._last.replace(view.table, self._evidence, assessments)
@@ -184,13 +185,15 @@ class OwnedDomain:
     def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
         estimates = shown.estimates
         out.shown[self.name] = shown
-        before = self.published or Published((), established=False)
+        before = self.published or _UNPUBLISHED
         for method in before.methods:
             out.estimates[self.name, method] = None
         for estimate in estimates:
             out.estimates[self.name, estimate.method] = estimate
         enough = estimates[0].window.examples >= self._config.estimation.min_examples
-        published = Published(tuple([e.method for e in estimates]), before.established or enough)
+        methods, solutions = tuple([e.method for e in estimates]), self._last.solutions.values()
+        structure = FoundStructure.of(solutions) if solutions else before.structure
+        published = Published(methods, before.established or enough, structure)
         if published != self.published:
             out.state[StateKey(self.name, "listing")] = self.published = published
         if self._config.kafka.labels_topic is not None and not self._model_is_stored:

@@ -1,9 +1,9 @@
 """What every estimator is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,22 @@ class LinkedLabels:
     confidence: Floats
 
 
+class FoundStructure(NamedTuple):
+    """What needs less evidence to stay than to be found, lest figures flap. So it is stored."""
+
+    groups: tuple[tuple[str, ...], ...] = ()
+    telling: tuple[str, ...] = ()  # classifiers whose silence tells of the class
+    derived: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, solutions: Iterable["Solution"]) -> "FoundStructure":
+        found = [solution.structure for solution in solutions if any(solution.structure)]
+        return cls(*(tuple(sorted(set().union(*each))) for each in zip(*found, strict=True)))
+
+
+NO_STRUCTURE = FoundStructure()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Solution:
     """A fit to one domain. Every number in it is finite."""
@@ -63,6 +79,7 @@ class Solution:
     iterations: int = 0
     converged: bool = True
     linked: LinkedLabels | None = None
+    structure: FoundStructure = NO_STRUCTURE
     state: object = None  # the estimator's own, for its next warm start; never changed in place
     of_witnesses: "Solution | None" = None  # the fit itself, if derived classifiers were added
 
@@ -96,6 +113,7 @@ class Problem:
     classes: int = 2  # of free answers: the most blocks in a pattern, and one for none of them
     groups: tuple[tuple[str, ...], ...] = ()  # declared to be dependent; may name absent ones
     previous: Solution | None = None
+    structure: FoundStructure = NO_STRUCTURE  # of the last window, even across a restart
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # those to report
     evidence: Evidence = field(default_factory=Evidence)
     agreement: Solution | None = None  # `auto`'s, where no reference knows the classifiers

@@ -97,6 +97,9 @@ class Witnesses:
             stderr=stderr[kept].clip(0, 0.5),
             posterior=posterior,
             joint_error=None,
+            structure=solution.structure._replace(
+                derived=tuple(compress(whole.classifiers, kept & derived))
+            ),
             of_witnesses=solution,
         )
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 import msgspec
 import numpy as np
 
+from streamacc._methods.contract import NO_STRUCTURE, FoundStructure
 from streamacc._methods.posterior import Labeller
 from streamacc._wire.framing import StoredTable, key_of
 
@@ -41,11 +42,12 @@ class Partitioning(msgspec.Struct, frozen=True, tag="partitioning"):
     changed: float = 0  # when, if ever
 
 
-class Published(msgspec.Struct, frozen=True, tag="listing"):
+class Published(msgspec.Struct, frozen=True, omit_defaults=True, tag="listing"):
     """A domain has estimates on the output topic, which some later owner must withdraw."""
 
     methods: tuple[str, ...]
     established: bool  # it has had enough examples, so a flood of names must not displace it
+    structure: FoundStructure = NO_STRUCTURE  # stored as an array, so it may only grow
 
 
 class Model(msgspec.Struct, frozen=True, tag="model"):

@@ -20,7 +20,7 @@ from streamacc._methods.auto.symbols import Alphabet, Correlations, classes_give
 from streamacc._methods.auto.variance import MOST_PARAMETERS, fit_variance
 from streamacc._methods.auto.warm import WarmStart, anchored
 from streamacc._methods.batches import by_shape
-from streamacc._methods.contract import Options, Outcome, Problem, Refusal, Solution
+from streamacc._methods.contract import FoundStructure, Options, Outcome, Problem, Refusal, Solution
 from streamacc._methods.posterior import binomial_stderr
 from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table, thinned
@@ -124,6 +124,7 @@ def _solutions(
     names = [table.classifiers for table in tables]
     dependent = dependence_notices(residuals, names, groups, structure.pooled)
     poor_fit, models = fit_notices(residuals, temperature, moved), model.flat()
+    members, telling = structure.groups, alphabet.telling.tolist()
     for row, table in enumerate(tables):
         # Copies, since a view would keep the whole batch's array alive.
         state = alphabet.telling[row].copy(), models[row].copy(), anchors[row].copy()
@@ -138,6 +139,10 @@ def _solutions(
             warm=row in starts,
             iterations=sweeps.item(row),
             converged=settled.item(row),
+            structure=FoundStructure(
+                tuple(tuple(names[row][at] for at in group) for group in members),
+                tuple(compress(names[row], telling[row])),
+            ),
             state=WarmStart(names[row], structure, groups[row], *state),
         )
 

@@ -10,7 +10,7 @@ from streamacc._methods.auto.arrays import diagonal
 from streamacc._methods.auto.groups import Groups
 from streamacc._methods.auto.model import Structure
 from streamacc._methods.auto.symbols import Correlations
-from streamacc._methods.contract import Problem
+from streamacc._methods.contract import FoundStructure, Problem
 from streamacc._summaries.cells import Bools, Floats, places
 
 _MOVED = 0.05  # in a correlation, beyond _NOISE standard errors
@@ -36,8 +36,15 @@ class WarmStart(NamedTuple):
         """The last solve's, or else one that suits no window."""
         names, state = problem.table.classifiers, problem.previous and problem.previous.state
         if not isinstance(state, WarmStart):
-            return _cold(len(names))
+            cold = _cold(len(names))
+            return cold._knowing(names, problem.structure) if any(problem.structure) else cold
         return state if names == state.classifiers else state._for_classifiers(names)
+
+    def _knowing(self, names: tuple[str, ...], found: FoundStructure) -> "WarmStart":
+        group_of = {name: group for group in found.groups for name in group}
+        each = [group_of.get(name, (name,)) for name in names]
+        groups = Groups.unsought(tuple(map(each.index, each)))
+        return self._replace(groups=groups, telling=np.isin(names, found.telling))
 
     def _for_classifiers(self, names: tuple[str, ...]) -> "WarmStart":
         """The same, after some have joined or left. One that joined has no say at first."""
