@@ -17,6 +17,7 @@ from streamacc._summaries.cells import Floats
 
 _ROUNDING = 1e-12
 _NONE = 1e-6  # examples
+_MANY_ROWS = 20  # for each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,19 +140,22 @@ def mae(table: Ratings) -> Floats:
 
 def roc_auc(table: Ranking) -> Floats:
     """The chance that a positive example scores above a negative one."""
-    negatives = table.outputs - table.positives
-    above = table.positives.cumsum(axis=-1) - table.positives / 2
-    found, others = table.positives.sum(axis=-1), negatives.sum(axis=-1)
-    return _share(_mean((above * negatives).sum(axis=-1), others), found)
+    # Mann and Whitney's count: the outputs below each positive, less the pairs of two positives.
+    size, found = table.outputs.sum(axis=-1), table.positives.sum(axis=-1)
+    below = size[..., None] - table.outputs.cumsum(axis=-1) + table.outputs / 2
+    pairs = np.einsum("...s,...s->...", table.positives, below) - found**2 / 2
+    return _share(_mean(pairs, size - found), found)
 
 
 def average_precision(table: Ranking) -> Floats:
     """The mean, over the positive examples, of the precision at each one's score."""
     # Where a score has a positive, it has more of them than was expected before that was known.
-    found, surplus = table.positives, table.variance / table.positives.clip(_NONE)
-    precisions = (found.cumsum(axis=-1) + surplus) / table.outputs.cumsum(axis=-1).clip(_NONE)
-    shares = found / (found.sum(axis=-1, keepdims=True) + surplus).clip(_NONE)
-    return _share((precisions * shares).sum(axis=-1), shares.sum(axis=-1))
+    found, flagged = table.positives, np.maximum(table.outputs.cumsum(axis=-1), _NONE)
+    surplus = table.variance / np.maximum(found, _NONE) if np.any(table.variance) else 0.0
+    hits = _running(found)
+    shares = found / np.maximum(hits[..., -1:] + surplus, _NONE)
+    hits += surplus
+    return _share(np.einsum("...s,...s,...s->...", shares, hits, 1 / flagged), shares.sum(axis=-1))
 
 
 def prevalence(table: Confusion) -> Floats:
@@ -177,6 +181,16 @@ def bias(table: Residuals) -> Floats:
 def unshared_rmse(table: Noise) -> Floats:
     """The part of a predictor's error that the others do not share."""
     return np.sqrt(table.unshared_square)
+
+
+def _running(amounts: Floats) -> Floats:
+    """Their `cumsum` along the last axis, which numpy is ten times slower at across draws."""
+    if amounts.size < _MANY_ROWS * amounts.shape[-1] ** 2:
+        return amounts.cumsum(axis=-1)
+    sums = amounts.copy(order="K")
+    for column in range(1, amounts.shape[-1]):
+        sums[..., column] += sums[..., column - 1]
+    return sums
 
 
 def _mean(total: Floats, count: Floats) -> Floats:

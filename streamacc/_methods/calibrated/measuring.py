@@ -22,7 +22,7 @@ from streamacc._summaries.cells import Bools, Cells, Floats, labels_of
 
 _MANY, _TRACE = 7, 1e-3  # examples: too many for none to come by chance, and next to none
 _REFERENCE_WORTH = 100  # in labels, for telling which classes still come
-_MOST_ENTRIES = 64_000  # of a batch's draws, or its patterns; larger arrays leave the cache
+_MOST_ENTRIES = 32_000  # of a batch's draws, or its patterns; larger arrays leave the cache
 
 
 class Slice(NamedTuple):
