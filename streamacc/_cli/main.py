@@ -1,6 +1,7 @@
 """Chooses the command, gives it its config, and turns its ending into an exit code."""
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -10,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from streamacc._deferred import deferred
 from streamacc._errors import ConfigError, InputError, StreamaccError
 
 # Each is the module of its name in this package, which is imported only when it is chosen.
@@ -30,11 +32,14 @@ COMMANDS = {
 # We make many objects and few cycles. At Python's 700, a tenth of the CPU goes on looking for them.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
+_load_config = deferred("streamacc._files.config_file:load_config")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small, so more threads would only spin. BLAS reads these as it is loaded.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python would look for cycles in all that it is about to drop
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # our data is UTF-8 whatever the locale
     try:
@@ -56,9 +61,9 @@ def _run(argv: Sequence[str]) -> int:
     args = _parser(chosen=argv[0] if argv else None).parse_args(argv)
     # These load numpy, which neither `--help` nor an early Ctrl-C should have to wait for.
     from streamacc._cli.logs import start_logging
-    from streamacc._files.config_file import load_config
+    from streamacc._config.config import parse_config
 
-    config = load_config(args.config)
+    config = _load_config(args.config) if args.config else parse_config()
     start_logging(config.log)
     code: int = _module(args.command).main(args, config)
     return code

@@ -40,9 +40,7 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(path: Path | None) -> Config:
-    if path is None:
-        return parse_config()
+def load_config(path: Path) -> Config:
     try:
         with path.open("rb") as file:
             written = file.read(_MOST_BYTES + 1)

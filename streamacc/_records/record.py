@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import msgspec
-from dateutil import parser
 
 from streamacc._config.spelling import as_number
+from streamacc._deferred import deferred
 from streamacc._records.rejection import Rejection
 
 Id: TypeAlias = str | int | float
@@ -19,6 +19,7 @@ _YEAR_9999 = 253_370_764_800
 _LONGEST_TIME = 64
 _UNSTATED = datetime(1, 1, 1, tzinfo=UTC)
 _BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-])")  # dateutil would turn the offset's sign round
+_parse_time = deferred("dateutil.parser:parse")
 
 
 class Record(msgspec.Struct, gc=False):
@@ -60,13 +61,13 @@ def _moment(text: str) -> datetime:
     with suppress(ValueError, ArithmeticError):
         plain = _BEFORE_OFFSET.sub(" ", text) if len(text) <= _LONGEST_TIME else ""
         moment, *others = {
-            parser.parse(plain, default=_UNSTATED, dayfirst=day_first, tzinfos=_offset)
+            _parse_time(plain, default=_UNSTATED, dayfirst=day_first, tzinfos=_offset)
             for day_first in ((False,) if text[:4].isdecimal() else (False, True))
         }
         if others:
             problem = "the day and the month could be either way round"
         elif f"{moment.year:04}" in text:
-            return moment
+            return cast(datetime, moment)
     raise Rejection("invalid_timestamp", f"{problem}; write it as 2026-01-05T10:00:00Z", text)
 
 

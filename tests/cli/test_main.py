@@ -85,7 +85,7 @@ def after_estimating(expression, *flags, **environment):
 
 def test_estimating_a_file_loads_only_what_it_runs():
     unwanted = {"fastavro", "google.protobuf", "jinja2", "kafka", "pandas", "prometheus_client"}
-    unwanted |= {"importlib.metadata", "scipy"}
+    unwanted |= {"dateutil", "importlib.metadata", "scipy", "yaml"}
     unwanted |= {"http.server", "streamacc._kafka", "streamacc._library", "streamacc._web"}
     unwanted |= {f"streamacc._methods.{name}" for name in ("bayes", "calibrated", "logic", "paper")}
     loaded = set(after_estimating("list(sys.modules)"))

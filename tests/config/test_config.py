@@ -70,7 +70,7 @@ def test_a_bad_config_names_the_key_and_the_way_out(load, text, message):
 
 
 def test_an_empty_file_is_the_defaults(load):
-    assert load("# nothing\n") == load_config(None)
+    assert load("# nothing\n") == parse_config()
 
 
 def test_a_syntax_error_does_not_quote_a_line_that_may_hold_a_password(load):
