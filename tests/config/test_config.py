@@ -1,6 +1,7 @@
 import pytest
 
 from streamacc import ConfigError
+from streamacc._config.config import parse_config
 from streamacc._files.config_file import load_config
 from streamacc._summaries.key import TableKey
 
