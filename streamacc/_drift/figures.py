@@ -195,32 +195,39 @@ class FigureMonitor:
         self, standings: _Standings, look: Look, upkeep: Upkeep, founded: Founded, excused: _Excused
     ) -> Iterator[tuple[Key, Standing]]:
         """Each is stored before the next is judged, which asks whether the others are sound."""
-        on_first, started = self._drift.on_first_baseline, {}
-        for key, standing in standings.items():
-            first = standing.usual or self._first(
-                key, standing, founded, on_first and not key.segment
-            )
-            started[key] = structs.replace(standing, usual=first)
-        baselines = [self._baseline(key, each, look, founded) for key, each in started.items()]
-        known = Outcomes.each_unpacked(baselines, look.measures.shape)
-        suspects = look.may_be_worse(known).tolist()
-        for row, (key, standing) in enumerate(started.items()):
-            if not self._in_reference(key.classifier, founded):
-                yield key, structs.replace(standings[key], raised={}, since=0)
-                continue
-            suspect, due = suspects[row] or standing.raised, upkeep.is_due_a_window(standing)
-            window = founded.by_reference(key.segment, key.classifier) if suspect or due else None
-            if window and window.size >= FEWEST_EXAMPLES:
-                if suspect:
-                    about = (
-                        known[row],
-                        self._own_outputs(key, standing, look, founded),
-                        excused(key),
-                    )
-                    standing = upkeep.by_reference(look[row], standing, window, *about)
-                if due:
-                    standing = upkeep.with_window(standing, window)
+        started = [self._started(key, standing, founded) for key, standing in standings.items()]
+        keys, shape = list(standings), look.measures.shape
+        known = Outcomes.each_unpacked(
+            [self._baseline(*each, look, founded) for each in zip(keys, started, strict=True)],
+            shape,
+        )
+        worse = look.may_be_worse(known)
+        if not (worse.any() or any(s.raised or upkeep.is_due_a_window(s) for s in started)):
+            yield from zip(keys, started, strict=True)
+            return
+        windows = founded.by_reference([(key.segment, key.classifier) for key in keys])
+        if worse.any():
+            usual = Outcomes.each_unpacked([standing.usual for standing in started], shape)
+            worse &= look.as_read(windows).may_be_worse(usual)
+        suspects, sizes = worse.sum(axis=1).tolist(), windows.size.tolist()
+        for row, (key, standing) in enumerate(zip(keys, started, strict=True)):
+            if sizes[row] >= FEWEST_EXAMPLES and self._in_reference(key.classifier, founded):
+                if suspects[row] or standing.raised:
+                    own = self._own_outputs(key, standing, look, founded)
+                    outcomes = windows[row], known[row], own
+                    standing = upkeep.by_reference(look[row], standing, *outcomes, excused(key))
+                if upkeep.is_due_a_window(standing):
+                    standing = upkeep.with_window(standing, windows[row])
             yield key, standing
+
+    def _started(self, key: Key, standing: Standing, founded: Founded) -> Standing:
+        """By the reference, with a first baseline where it has none yet."""
+        if not self._in_reference(key.classifier, founded):
+            return structs.replace(standing, raised={}, since=0)
+        if standing.usual:
+            return standing
+        from_reference = key.segment is None and self._drift.on_first_baseline
+        return structs.replace(standing, usual=self._first(key, standing, founded, from_reference))
 
     def _in_reference(self, classifier: str, founded: Founded) -> bool:
         """Of a classifier that only labels have judged, the reference has nothing to say."""

@@ -1,8 +1,10 @@
 """A window whose figures rest on a reference or on labels, and each classifier's outcomes in it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,12 +17,14 @@ from streamacc._methods.confusion import Measured
 from streamacc._methods.contract import Solution
 from streamacc._methods.evidence import TrueLabels
 from streamacc._methods.segments import Split
-from streamacc._summaries.cells import Floats, Ints, coarse, labels_of
+from streamacc._summaries.cells import Floats, Ints, coarse, labels_of, sums_by
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey, by_field, owners
 from streamacc._summaries.table import Table
 
 Place = SegmentKey | None  # None is the whole domain
+
+T = TypeVar("T")
 
 _TRACE = 1e-9
 
@@ -62,21 +66,34 @@ class Founded:
         """Of each place and classifier, the examples since its start that have a label."""
         labels = self.labels
         assert labels
-        columns = {name: at for at, name in enumerate(dict.fromkeys(name for _, name in whose))}
-        each = [measures.places(labels, labels.classifiers.index(name)) for name in columns]
+        names, numbers = _numbered([name for _, name in whose])
+        each = [measures.places(labels, labels.classifiers.index(name)) for name in names]
         rows = [self._label_rows[place] for place, _ in whose]
         row, owner = np.concatenate(rows), np.arange(len(whose)).repeat(list(map(len, rows)))
-        column = np.array([columns[name] for _, name in whose])[owner]
+        column = numbers[owner]
         truth, outcome = each[0][0], np.array([outcome for _, outcome in each])[column, row]
         kept = (outcome >= 0) & (labels.time[row] > starts[owner])
         row, sizes = row[kept], np.bincount(owner[kept], minlength=len(whose))
         weights = labels.weight[row], labels.chance[row], np.hypot(*labels.doubt.T)[row]
         return Labelled(sizes, truth[row], outcome[kept], labels.time[row], *weights)
 
-    def by_reference(self, place: Place, classifier: str) -> Outcomes:
+    def by_reference(self, whose: Sequence[tuple[Place, str]]) -> Outcomes:
         """With the classes that all the outputs suggest, and no fresh label."""
-        table, truths = self._unlabelled[place]
-        return Outcomes.of_outputs(_said(table, classifier), truths)
+        (places, place), (names, name) = map(_numbered, zip(*whose, strict=True))
+        tables, parts = zip(*map(self._unlabelled.__getitem__, places), strict=True)
+        said, truths = labels_of(np.concatenate([t.cells for t in tables])), np.concatenate(parts)
+        classes = truths.shape[1]
+        slots = np.arange(len(places) * classes).reshape(-1, classes) * (classes + 1) + 1
+        slots, shape = (
+            slots.repeat(list(map(len, parts)), axis=0),
+            (len(places), classes, classes + 1),
+        )
+        each = [
+            sums_by((slots + said[:, column, None]).ravel(), truths.ravel(), math.prod(shape))
+            for column in map(self.table.classifiers.index, names)
+        ]
+        weight = np.array(each).reshape(-1, *shape)[name, place, :, 1:]  # at 0 is no output
+        return Outcomes(weight, weight)
 
     def by_own_outputs(
         self, place: Place, classifier: str, reference: Reference, mix: Floats
@@ -128,6 +145,12 @@ def in_reference(reference: Reference | None, place: Place, classifier: str) -> 
     if (name := last_version(classifier, reference.table.classifiers)) is None:
         return b""
     return Outcomes.of_outputs(_said(reference.table, name), reference.truths).packed()
+
+
+def _numbered(items: Sequence[T]) -> tuple[list[T], Ints]:
+    """The distinct ones, and where each item stands among them."""
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
+    return list(numbers), np.array([numbers[item] for item in items])
 
 
 def _said(table: Table, classifier: str) -> Ints:

@@ -20,6 +20,7 @@ import numpy as np
 
 from streamacc._config.monitors import DriftSettings
 from streamacc._drift.blocks import WeightedPatterns
+from streamacc._drift.outcomes import total
 from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict, z_of
 from streamacc._summaries.cells import Bools, Floats, Ints
 
@@ -68,6 +69,8 @@ class _ChangeModel:
         labels, truth = baseline.labels(baseline.classifiers), self._one_hot[baseline.truth].T
         member = truth * (labels >= 0)[:, None, :]
         self._support = member @ baseline.weight
+        self._overall = total(self._support)[:, None, None]
+        self._witnessed = (witnesses.sum() > witnesses)[:, None, None]
         self._prevalence = _shares(self._support)
         mean = _shares(member * baseline.weight)  # `mean @ s` is the mean of s in each class
         noise = member * baseline.variance / (self._support[..., None] + _TINY) ** 2
@@ -75,12 +78,12 @@ class _ChangeModel:
         said = self._one_hot[labels]
         self._confusion = mean @ said
         smoothed = _shares(self._confusion * self._support[..., None] + _SMOOTHING)
-        self._log_likelihood = self._one_hot @ np.log(smoothed).mT * witnesses[:, None, None]
+        self._log_likelihood = np.log(smoothed).mT * witnesses[:, None, None]
         self._prior = np.log(truth @ baseline.weight + _SMOOTHING)
         hits = self._prevalence * self._confusion.diagonal(axis1=1, axis2=2)
         self._precision = hits[:, None] / (self._prevalence[:, None] @ self._confusion + _TINY)
 
-        posterior = self._posterior(labels)
+        posterior = self._posterior(said)
         self._unmix = np.linalg.pinv(mean @ posterior, rtol=1e-6)
         proxy = posterior @ self._unmix
         statistics = self._statistics(said, proxy)
@@ -96,7 +99,8 @@ class _ChangeModel:
         examples = answered @ window.weight[:, None]
         mean = answered * window.weight / (examples + _TINY)
         rarity = answered @ window.variance[:, None] / (examples + _TINY) ** 2
-        said, proxy = self._one_hot[labels], self._posterior(labels) @ self._unmix
+        said = self._one_hot.take(labels, axis=0)
+        proxy = self._posterior(said) @ self._unmix
         residual = self._statistics(said, proxy) - proxy @ self._means
         prevalence = _shares(np.maximum(mean @ proxy, 0))
         moved = mean @ residual - prevalence @ self._offset
@@ -112,27 +116,25 @@ class _ChangeModel:
         rate = mean @ said
         larger = np.maximum(rate, prevalence @ self._confusion)
         scale = _by_measure(np.ones_like(examples), prevalence, rate, larger) + _TINY
-        known = self._support[:, None]
-        overall = known.sum(axis=2, keepdims=True)
+        known, overall = self._support[:, None], self._overall
         basis = _by_measure(overall, known, known, larger * overall)
-        supported = np.minimum(basis, scale * examples) >= _SUPPORT
-        supported &= (self.witnesses.sum() > self.witnesses)[:, None, None]
+        supported = (np.minimum(basis, scale * examples) >= _SUPPORT) & self._witnessed
         return _Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
 
-    def _posterior(self, labels: Ints) -> Floats:
+    def _posterior(self, said: Floats) -> Floats:
         """For each classifier, what the other witnesses make of each row."""
-        own = self._log_likelihood[np.arange(len(labels))[:, None], labels]
+        own = said @ self._log_likelihood
         logits = self._prior + own.sum(axis=0) - own
         return _shares(np.exp(logits - logits.max(axis=2, keepdims=True)))
 
     def _statistics(self, said: Floats, proxy: Floats) -> Floats:
         hit = said * proxy
         imprecise = self._precision * said - hit
-        return _by_measure(-hit.sum(axis=2, keepdims=True), -hit, imprecise, said)
+        return _by_measure(-total(hit)[..., None], -hit, imprecise, said)
 
 
 def _shares(amounts: Floats) -> Floats:
-    shares: Floats = amounts / (amounts.sum(axis=-1, keepdims=True) + _TINY)
+    shares: Floats = amounts / (total(amounts)[..., None] + _TINY)
     return shares
 
 
@@ -148,6 +150,7 @@ class Judge:
         self._most_rows = _MOST_TERMS // (len(self._names) * classes)
         self._baseline = baseline.folded(self._groups).thinned(self._most_rows, seed=0)
         self._outputs = self._baseline.output_counts(self._names, classes)
+        self._answered = self._outputs.sum(axis=1)
         self._model: _ChangeModel | None = None
         each = np.ones(classes)
         self._least = _by_measure(
@@ -162,8 +165,7 @@ class Judge:
     def judge(self, window: WeightedPatterns, before: DriftVerdict) -> DriftVerdict:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         window = window.folded(self._groups).thinned(self._most_rows, seed=1)
-        outputs = window.output_counts(self._names, self._classes)
-        witnesses = self._steady(outputs, window)
+        witnesses = self._steady(window)
         if self._model is None or (self._model.witnesses != witnesses).any():
             self._model = _ChangeModel(self._baseline, witnesses, self._classes)
         changes = self._model.compare(window)
@@ -172,7 +174,7 @@ class Judge:
         if strength < 1:
             return QUIET
 
-        output_shift = self._output_shift(outputs, window)
+        output_shift = self._output_shift(window)
         suspects = np.argsort(-self._largest_z(changes, _BYSTANDER))[:_SUSPECTS].tolist()
         (cost, others_z, best), *rivals = sorted(
             self._explain(j, window, witnesses, output_shift) for j in suspects
@@ -225,16 +227,19 @@ class Judge:
         found = {"error": error, "recall": recall, "precision": precision, "positive_rate": rate}
         return tuple(measure for measure, classes in found.items() if classes.any())
 
-    def _steady(self, outputs: Floats, window: WeightedPatterns) -> Bools:
+    def _steady(self, window: WeightedPatterns) -> Bools:
         """The classifiers that answer as often as they did. Others would skew the comparison."""
-        now, then = outputs.sum(axis=1), self._outputs.sum(axis=1)
-        z = self._contrast((now, window.examples), (then, self._baseline.examples), window)
-        now, then = now / window.examples, then / self._baseline.examples
-        steady: Bools = (z < self._likely) | (np.abs(now - then) <= _COVERAGE_MOVE * then)
+        now, then = (window.labels(self._names) >= 0) @ window.weight, self._answered
+        expected = then * (window.examples / self._baseline.examples)
+        steady: Bools = np.abs(now - expected) <= _COVERAGE_MOVE * expected
+        if not steady.all():
+            z = self._contrast((now, window.examples), (then, self._baseline.examples), window)
+            steady |= z < self._likely
         return steady
 
-    def _output_shift(self, outputs: Floats, window: WeightedPatterns) -> Floats:
+    def _output_shift(self, window: WeightedPatterns) -> Floats:
         """The evidence that each classifier's mix of outputs moved, for whatever reason."""
+        outputs = window.output_counts(self._names, self._classes)
         now, then = ((each, each.sum(axis=1, keepdims=True)) for each in (outputs, self._outputs))
         output_shift: Floats = self._contrast(now, then, window).max(axis=1)
         return output_shift

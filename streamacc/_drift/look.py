@@ -57,8 +57,10 @@ class Look(msgspec.Struct, frozen=True):
         arrays = self.published[rows], self.mix[rows], self.pin[rows], self.false_alarms[rows]
         return Look(self.measures, *arrays)
 
-    def mixed_as(self, window: Outcomes) -> "Look":
-        return msgspec.structs.replace(self, mix=window.weight.sum(axis=-1))
+    def as_read(self, window: Outcomes) -> "Look":
+        """With the figures and the classes of these outcomes, in place of the published ones."""
+        figures, mix = self.measures.of(window.weight), window.weight.sum(axis=-1)
+        return Look(self.measures, figures, mix, self.pin, self.false_alarms)
 
     def at_mix(self, usual: Outcomes) -> Floats:
         """The figures of a baseline, had it had the window's mix of classes."""
@@ -68,10 +70,12 @@ class Look(msgspec.Struct, frozen=True):
         return self.measures.gravity(baseline, self.published)
 
     def may_be_worse(self, usual: Outcomes) -> Bools:
-        """If not, it is no worse `leniently` either, which takes far longer to work out."""
+        """A measure that is not is no worse `leniently` either, which takes far longer to find."""
         baseline = self.at_mix(usual)
-        unknown = np.isnan(baseline) & ~np.isnan(self.published) & (usual.size > 0)[..., None]
-        return np.asarray(((self.gravity(baseline) >= 1) | unknown).any(axis=-1))
+        worse: Bools = self.gravity(baseline) >= 1
+        if (unknown := np.isnan(baseline)).any():
+            worse |= unknown & ~np.isnan(self.published) & (usual.size > 0)[..., None]
+        return worse
 
     def leniently(self, usual: Outcomes, outputs: Floats) -> Floats:
         """Of one: the worst figures that a change in the mix of classes alone could have led to."""
@@ -80,8 +84,8 @@ class Look(msgspec.Struct, frozen=True):
 
     def beyond_the_mix(self, usual: Outcomes, window: Outcomes) -> Floats:
         """Of one: the gravity of the reference's own figures that no mix of classes explains."""
-        before = self.mixed_as(window).leniently(usual, window.weight.sum(axis=0))
-        return self.measures.gravity(before, self.measures.of(window.weight))
+        read = self.as_read(window)
+        return read.gravity(read.leniently(usual, window.weight.sum(axis=0)))
 
     def from_remixing(self, usual: Outcomes, parts: Outcomes, mixes: Floats) -> Floats:
         """Of one: the gravity there would be if each segment were as before, at its present size.

@@ -11,10 +11,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from scipy.optimize import nnls
-from scipy.special import rel_entr
 
+from streamacc._deferred import deferred
+from streamacc._special import rel_entr
 from streamacc._summaries.cells import Floats, Ints
+
+nnls = deferred("scipy.optimize:nnls")
 
 _TINY = 1e-12
 
@@ -44,10 +46,10 @@ class Outcomes(msgspec.Struct, frozen=True, eq=False):
         return cls(both[:, 0], both[:, 1])
 
     @classmethod
-    def joined(cls, earlier: "Outcomes", later: "Outcomes") -> "Outcomes":
-        """With the periods of both."""
-        weight = np.concatenate([earlier.weight, later.weight], axis=-3)
-        return cls(weight, np.concatenate([earlier.squares, later.squares], axis=-3))
+    def joined(cls, *parts: "Outcomes") -> "Outcomes":
+        """With the periods of them all."""
+        weight = np.concatenate([part.weight for part in parts], axis=-3)
+        return cls(weight, np.concatenate([part.squares for part in parts], axis=-3))
 
     def packed(self) -> bytes:
         deflater = zlib.compressobj(wbits=12, memLevel=4)  # larger tables take longer to set up
@@ -68,12 +70,12 @@ class Outcomes(msgspec.Struct, frozen=True, eq=False):
     @property
     def examples(self) -> Floats:
         """How many of each class they are worth, by Kish's formula."""
-        return _total(self.weight) ** 2 / _positive(_total(self.squares))
+        return total(self.weight) ** 2 / _positive(total(self.squares))
 
     @property
     def size(self) -> Floats:
         """The same, of all the classes."""
-        return _total(self.examples)
+        return total(self.examples)
 
     @property
     def by_class(self) -> Floats:
@@ -110,19 +112,19 @@ def surety(before: Outcomes, after: Outcomes, mix: Floats, loss: Floats) -> Floa
     loss = loss / _positive(reach)[..., None]
     bearing = _shares(mix * reach * (sizes > 0).all(axis=0))  # of each class on the mean
     pooled = _shares((shares * sizes[..., None]).sum(axis=0))
-    spread = pooled * (loss - _total(pooled * loss)[..., None]) ** 2
-    totals = _positive(_total(both.weight))
+    spread = pooled * (loss - total(pooled * loss)[..., None]) ** 2
+    totals = _positive(total(both.weight))
     noise = np.maximum(
-        _total(spread) / _positive(sizes), _total(spread * _weights_of_one(both)) / totals
+        total(spread) / _positive(sizes), total(spread * _weights_of_one(both)) / totals
     )
-    variances = _positive(_total(bearing**2 * noise))
-    means = _total(bearing * _total(shares * loss)).clip(0, 1)
+    variances = _positive(total(bearing**2 * noise))
+    means = total(bearing * total(shares * loss)).clip(0, 1)
 
     common = _mean_of_sides(means, 1 / variances)
     trials = common * (1 - common) / variances
     # However heavy its weight, one example is one event.
     for events, mean in (loss, means), (1 - loss, 1 - means):
-        squares = _total((bearing / totals) ** 2 * _total(events**2 * both.squares))
+        squares = total((bearing / totals) ** 2 * total(events**2 * both.squares))
         trials = np.minimum(trials, (mean + _TINY) / (squares + _TINY**2))
     common = _mean_of_sides(means, trials + _TINY).clip(_TINY, 1 - _TINY)
     divergence = rel_entr(means, common) + rel_entr(1 - means, 1 - common)
@@ -139,7 +141,7 @@ def _weights_of_one(both: Outcomes) -> Floats:
     """
     weight, squares = both.weight, both.squares
     own = squares / _positive(weight)
-    usual = (_total(squares.mT) / _positive(_total(weight.mT)))[..., None, :]
+    usual = (total(squares.mT) / _positive(total(weight.mT)))[..., None, :]
     beyond = np.maximum((own / _positive(usual) * (weight > 0))[::-1], 1)
     weights: Floats = np.where(weight > 0, np.maximum(own, usual), usual * beyond)
     return weights
@@ -150,8 +152,8 @@ def surety_above(limit: Floats, after: Outcomes, mix: Floats, loss: Floats) -> F
     loss, sizes = loss - loss.min(axis=-1, keepdims=True), after.examples
     loss = loss / loss.max(axis=(-2, -1), keepdims=True)
     bearing = _shares(mix * (sizes > 0))
-    mean = _total(bearing * _total(after.by_class * loss)).clip(0, 1)
-    trials = 1 / _positive(_total(bearing**2 / _positive(sizes)))
+    mean = total(bearing * total(after.by_class * loss)).clip(0, 1)
+    trials = 1 / _positive(total(bearing**2 / _positive(sizes)))
     limit = limit.clip(_TINY, 1 - _TINY)
     divergence = rel_entr(mean, limit) + rel_entr(1 - mean, 1 - limit)
     z: Floats = np.sign(mean - limit) * np.sqrt(2 * trials * divergence.clip(0))
@@ -163,10 +165,10 @@ def _mean_of_sides(values: Floats, weights: Floats) -> Floats:
     return mean
 
 
-def _total(amounts: Floats) -> Floats:
+def total(amounts: Floats) -> Floats:
     """Along the last axis, which is so short that `sum` takes several times as long."""
-    total: Floats = np.einsum("...k->...", amounts)
-    return total
+    summed: Floats = np.einsum("...k->...", amounts)
+    return summed
 
 
 def _positive(amounts: Floats) -> Floats:
@@ -174,4 +176,4 @@ def _positive(amounts: Floats) -> Floats:
 
 
 def _shares(amounts: Floats) -> Floats:
-    return amounts / _positive(_total(amounts))[..., None]
+    return amounts / _positive(total(amounts))[..., None]

@@ -11,7 +11,7 @@ and not from their mean.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import accumulate, combinations, permutations
 
 import numpy as np
 
@@ -20,7 +20,15 @@ from streamacc._drift.verdict import LINGER, QUIET, DriftVerdict, z_of
 from streamacc._drift.versions import Versions
 from streamacc._results import Notice
 from streamacc._special import rel_entr
-from streamacc._summaries.cells import BIN_EDGES, Cells, Floats, Ints, bins_of, labels_of
+from streamacc._summaries.cells import (
+    BIN_EDGES,
+    CELLS_PER_CLASS,
+    Cells,
+    Floats,
+    Ints,
+    has_output,
+    sums_by,
+)
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import Measure, Shares
 
@@ -40,10 +48,10 @@ def shares_of(
     """The shares of one block of the baseline."""
     block = []
     for (measure, names), hits, examples in _tallies(classifiers, cells, counts, classes):
-        share = hits / examples
+        share = np.array(hits) / examples
         noise = _NOISE * np.sqrt((share * (1 - share) + 1 / examples) / examples)
         low, high = (share + noise).tolist(), (share - noise).tolist()
-        block.append(Shares(measure, names, examples, hits.tolist(), low, high))
+        block.append(Shares(measure, names, examples, hits, low, high))
     return block
 
 
@@ -94,7 +102,7 @@ class OutputWatch:
         return DriftVerdict(warning=Notice("outputs_shifted", message))
 
     def _move(
-        self, subject: _Subject, hits: Floats, examples: float, sure: float, bar: float
+        self, subject: _Subject, hits: list[float], examples: float, sure: float, bar: float
     ) -> str | None:
         """The subject's largest move that is both real and large, in words."""
         if subject not in self._usual:
@@ -103,10 +111,10 @@ class OutputWatch:
             examples, usual.examples
         ) < _FEWEST_OUTPUTS:
             return None
-        bounded = zip(hits.tolist(), usual.quiet, strict=True)
+        bounded = zip(hits, usual.quiet, strict=True)
         if all(low <= count / examples <= high for count, (low, high) in bounded):
             return None  # as nearly always, and far cheaper than what follows
-        share = hits / examples
+        share = np.array(hits) / examples
         edge = np.minimum(np.maximum(share, usual.low), usual.high)
         size = np.abs(share - edge)
         large = size > bar * self._least(subject[0], share, edge, usual.inherited)
@@ -159,26 +167,25 @@ class OutputWatch:
 
 def _tallies(
     classifiers: Sequence[str], cells: Cells, counts: Ints | Floats, classes: int
-) -> Iterator[tuple[_Subject, Floats, float]]:
+) -> Iterator[tuple[_Subject, list[float], float]]:
     """For each subject that occurs, the counts behind its shares, and what they are out of."""
-    labels, bins = labels_of(cells).T, bins_of(cells).T
     weights = counts.astype(np.float64)
-    answered = labels >= 0
-    watched = list(range(len(classifiers)))
-    if len(watched) > _MOST_WATCHED:
-        watched = sorted(np.argsort(-(answered @ weights), kind="stable")[:_MOST_WATCHED].tolist())
-    for j in watched:
-        given = np.bincount(labels[j] + 1, weights, classes + 1)[1:].astype(np.float64)
-        if examples := float(given.sum()):
-            yield ("classes", (classifiers[j],)), given, examples
-        below = np.bincount(bins[j], weights, len(BIN_EDGES) + 2)[1:].cumsum(dtype=np.float64)
-        if below[-1]:
-            yield ("scores", (classifiers[j],)), below[:-1], float(below[-1])
-    for i, j in combinations(watched, 2):
-        both = weights * (answered[i] & answered[j])
+    if len(classifiers) > _MOST_WATCHED:
+        busiest = np.argsort(-(weights @ has_output(cells)), kind="stable")[:_MOST_WATCHED]
+        classifiers, cells = [classifiers[j] for j in sorted(busiest)], cells[:, np.sort(busiest)]
+    for name, column in zip(classifiers, cells.T, strict=True):
+        by_cell = sums_by(column, weights, (classes + 1) * CELLS_PER_CLASS)[CELLS_PER_CLASS:]
+        by_cell = by_cell.reshape(-1, CELLS_PER_CLASS)
+        if examples := sum(given := by_cell.sum(axis=1).tolist()):
+            yield ("classes", (name,)), given, examples
+        *below, scored = accumulate(by_cell.sum(axis=0).tolist()[1 : len(BIN_EDGES) + 2])
+        if scored:
+            yield ("scores", (name,)), below, scored
+    said = cells.T // CELLS_PER_CLASS  # 0 is no output
+    for (first, own), (second, other) in combinations(zip(classifiers, said, strict=True), 2):
+        both = weights * np.logical_and(own, other)
         if examples := float(both.sum()):
-            apart = np.array([both @ (labels[i] != labels[j])])
-            yield ("disagreement", (classifiers[i], classifiers[j])), apart, examples
+            yield ("disagreement", (first, second)), [float(both @ (own != other))], examples
 
 
 def _z_score(now: Floats, examples: float, then: Floats, earlier: float) -> Floats:
@@ -198,7 +205,7 @@ def _merged(alike: Sequence[Shares]) -> Shares:
         alike[0].measure,
         alike[0].classifiers,
         sum(shares.examples for shares in alike),
-        np.sum([shares.hits for shares in alike], axis=0).tolist(),
-        np.min([shares.low for shares in alike], axis=0).tolist(),
-        np.max([shares.high for shares in alike], axis=0).tolist(),
+        list(map(sum, zip(*(shares.hits for shares in alike), strict=True))),
+        list(map(min, zip(*(shares.low for shares in alike), strict=True))),
+        list(map(max, zip(*(shares.high for shares in alike), strict=True))),
     )

@@ -108,6 +108,9 @@ class Upkeep(NamedTuple):
             shown[at] &= gravity[at] >= 1 + excused(at)
         real = look.real(baselines, Outcomes.joined(since, since), shown)
 
+        spans, sizes = (newest - oldest).tolist(), size.tolist()
+        next_usual = _well_founded(earlier, latest, first)
+
         def updated(at: int, standing: Standing) -> Standing:
             period, raised = real.get(at, (0, {}))
             if standing.raised:
@@ -117,10 +120,11 @@ class Upkeep(NamedTuple):
             if raised:
                 baseline = baselines[at, period].packed()
                 return replace(standing, raised=raised, usual=baseline, since=self.now)
-            if frozen[at] or (self.now < standing.learnt_at + self.window and size[at] > _ENOUGH):
+            if frozen[at] or (self.now < standing.learnt_at + self.window and sizes[at] > _ENOUGH):
                 return standing
-            outcomes = usual[at], earlier[at], latest[at], first[at]
-            learnt = self._from_labels(standing, float(newest[at] - oldest[at]), *outcomes)
+            learnt = next_usual[at]
+            if self.keeps < self.span and spans[at] > self.window:
+                learnt = self._added_up(standing, spans[at], usual[at], earlier[at])
             return replace(standing, usual=learnt.packed(), learnt_at=self.now)
 
         return [updated(at, standing) for at, standing in enumerate(held)]
@@ -145,7 +149,7 @@ class Upkeep(NamedTuple):
         if standing.raised and not after.raised:
             after = self._recovered(after, self.now)
         shown, one = np.minimum(gravity, published) >= 1 + excused, (None, None)
-        real = look.mixed_as(window)[None].real(usual[one], window[one], shown[one])
+        real = look.as_read(window)[None].real(usual[one], window[one], shown[one])
         if raised := dict.fromkeys(real[0].raised if real else (), RECOVERED) | after.raised:
             after = replace(after, raised=raised, since=after.since or self.now)
         return after
@@ -167,31 +171,28 @@ class Upkeep(NamedTuple):
         waiting = [*waiting, Outcomes(window.weight / 2, window.squares / 2).packed()]
         return replace(standing, usual=usual, waiting=waiting, learnt_at=self.now)
 
-    def _from_labels(
-        self,
-        standing: Standing,
-        oldest: float,
-        usual: Outcomes,
-        earlier: Outcomes,
-        latest: Outcomes,
-        first: Outcomes,
+    def _added_up(
+        self, standing: Standing, oldest: float, usual: Outcomes, earlier: Outcomes
     ) -> Outcomes:
-        """The next baseline. `oldest` is the age of the oldest label, from the newest."""
-        if self.keeps < self.span and oldest > self.window:
-            # Earlier labels are let go, so what has aged since the last time is added up.
-            aged = min(self.now - standing.learnt_at, oldest - self.window)
-            fading, share = max(0, 1 - aged / self.span), aged / (oldest - self.window)
-            return usual.scaled(fading) + Outcomes(share * earlier.weight, share * earlier.squares)
-        if earlier.size >= _ENOUGH:
-            return earlier
-        rival = first if first.weight.any() else earlier
-        return max(earlier + latest, rival, key=lambda each: float(each.size))
+        """Earlier labels are let go, so what has aged since the last time joins the baseline."""
+        aged = min(self.now - standing.learnt_at, oldest - self.window)
+        fading, share = max(0, 1 - aged / self.span), aged / (oldest - self.window)
+        return usual.scaled(fading) + Outcomes(share * earlier.weight, share * earlier.squares)
 
     def _recovered(self, standing: Standing, time: float) -> Standing:
         """The time of a fault is kept out of the baseline."""
         if standing.severe or self.now - standing.since > self.span:
             standing = replace(standing, trusted_from=time, waiting=[])
         return replace(standing, cleared_at=time, since=0, severe=False)
+
+
+def _well_founded(earlier: Outcomes, latest: Outcomes, first: Outcomes) -> Outcomes:
+    """The earlier labels if they are enough. Or else all of them, or `first` if that has more."""
+    choices = Outcomes.joined(earlier[:, None], (earlier + latest)[:, None], first[:, None])
+    own, every, inherited = choices.size.T
+    rival = np.where(inherited > 0, 2, 0)
+    fuller = np.where(np.where(inherited > 0, inherited, own) > every, rival, 1)
+    return choices[np.arange(len(own)), np.where(own >= _ENOUGH, 0, fuller)]
 
 
 def _held(look: Look, standing: Standing, gravity: Floats) -> Standing:

@@ -6,9 +6,10 @@ as in a release, are alternatives: where the baseline lacks one, the other stand
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, combinations
+
+import msgspec
 
 from streamacc._config.domain import unversioned
 from streamacc._summaries.cells import has_output
@@ -17,8 +18,7 @@ from streamacc._summaries.table import Table
 _SIDE_BY_SIDE = 0.5  # of the examples of the one that answers fewer
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(msgspec.Struct, frozen=True, dict=True):
     classifiers: tuple[str, ...]  # of a window
     side_by_side: frozenset[frozenset[str]] = frozenset()
 

@@ -89,7 +89,9 @@ class Findings(NamedTuple):
     warning: Notice | None
 
     def written_into(self, record: R) -> R:
-        figures = {n: replace(c, drift=self.drifts.get(n)) for n, c in record.classifiers.items()}
+        if not (drifts := self.drifts):
+            return record
+        figures = {n: replace(c, drift=drifts.get(n)) for n, c in record.classifiers.items()}
         return replace(record, classifiers=figures)
 
 
@@ -162,9 +164,11 @@ class Watch(Store):
             self._comparison, self._false_alarms = None, false_alarms
         verdict, errors = QUIET, {}
         if comparison := self._comparison_for(table) if enough else None:
-            verdict = comparison.verdict(table, self._last_verdict)
+            before = self._last_verdict
+            verdict = comparison.verdict(table, before)
             errors = comparison.errors(table, window.solution)
-            self._hold_baseline(verdict, now)
+            if verdict is not QUIET or before is not QUIET:
+                self._hold_baseline(verdict, now)
         if enough and extent.whole:
             self._learn(window, (start + now) / 2)
 
@@ -172,7 +176,7 @@ class Watch(Store):
         verdict = with_pins(verdict, window.solution, pins, self._settings.drift)
         since = self._date_alarms(verdict, now) if enough or verdict.alarming else {}
         errors = errors | pins
-        drifts = {name: Drift(error, degraded=False) for name, error in errors.items()}
+        drifts = {name: Drift(error, False) for name, error in errors.items()}
         if culprit := verdict.culprit:
             baseline, solution = errors[culprit], window.solution
             changes = _rise_from(baseline, verdict, solution)
@@ -202,7 +206,7 @@ class Watch(Store):
 
     def idle(self, now: float) -> bool:
         self._expire(now)
-        return self.gone
+        return not self._stored.held and self.gone
 
     @property
     def _state(self) -> DriftState:
@@ -216,6 +220,8 @@ class Watch(Store):
         return DriftVerdict(state.culprit) if state.culprit else SHIFTED
 
     def _comparison_for(self, window: Table) -> _Comparison | None:
+        if not (self._baseline.eras.held or self._first):
+            return None
         if self._comparison is None or self._comparison.versions != Versions.of(window):
             blocks = [era for _, era in self._baseline.eras.in_order()]
             if self._first and self.on_first_baseline:

@@ -1,7 +1,7 @@
 """Reads figures from records, and chooses the evidence to believe, so that no view has to."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Literal, TypeAlias
@@ -56,7 +56,7 @@ def estimated(
     classifier: str | None = None,
     segment: Segment | None = None,
     every_class: bool = False,
-    wanted: Container[Metric] = _EVERY_METRIC,
+    wanted: Collection[Metric] = _EVERY_METRIC,
 ) -> list[Figure]:
     """What a record says of a classifier, or else of the domain or the segment as a whole.
 
@@ -130,7 +130,7 @@ def _read(
     basis: FigureBasis,
     whose: tuple[str, str | None, Segment | None, datetime | None, datetime | None, int | None],
     label_age: int | None = None,
-    wanted: Container[Metric] = _EVERY_METRIC,
+    wanted: Collection[Metric] = _EVERY_METRIC,
 ) -> list[Figure]:
     """`whose` has a figure's fields from `method` on."""
     figures: list[Figure] = []
@@ -138,6 +138,8 @@ def _read(
         return figures
     names = getattr(fields, "__struct_fields__", None) or tuple(vars(fields))
     for metric, field, interval_field in _metrics_among(names):
+        if figures and not wanted:
+            break
         if (figures and metric not in wanted) or (value := getattr(fields, field)) is None:
             continue
         own, age, interval = basis, label_age, None
@@ -181,7 +183,7 @@ def of_classifier(records: Records, name: str, every_class: bool = False) -> lis
 
 
 def of_each(
-    records: Records, every_class: bool = False, wanted: Container[Metric] = _EVERY_METRIC
+    records: Records, every_class: bool = False, wanted: Collection[Metric] = _EVERY_METRIC
 ) -> _Each:
     """The same of every classifier."""
     leading, ranked = records[0], _best_founded_first(records)
@@ -189,7 +191,7 @@ def of_each(
 
 
 def _best_of(
-    leading: Estimate, ranked: Records, name: str, every_class: bool, wanted: Container[Metric]
+    leading: Estimate, ranked: Records, name: str, every_class: bool, wanted: Collection[Metric]
 ) -> list[Figure]:
     for record in ranked:
         if best := estimated(record, name, None, every_class, wanted):
@@ -234,7 +236,7 @@ def of_domain(records: Records) -> list[Figure]:
 
 
 def of_segments(
-    records: Records, every_class: bool = False, wanted: Container[Metric] = _EVERY_METRIC
+    records: Records, every_class: bool = False, wanted: Collection[Metric] = _EVERY_METRIC
 ) -> Iterator[tuple[Segment, list[Figure], _Each]]:
     """Each segment of the best-founded record that has any: its figures, and its classifiers'."""
     record = next((r for r in _best_founded_first(records) if r.segments), records[0])
