@@ -59,7 +59,9 @@ def weigh(
         return _of_values(samples[0], settings)
     totals = reduce(np.add, [sample.totals for sample in samples])
     z = NormalDist().inv_cdf((1 + settings.audit.confidence) / 2)
-    rates = pooled_rates(samples)
+    champion = comparison.column(classifiers) if comparison else None
+    views = pooled_rates(samples, [None] if champion is None else [None, champion])
+    rates = views[0]
     error, ends = rates[ALL], rates.interval(z)
     low, high = ends[:, ALL]
     details: list[dict[str, Any]] = [{}] * len(classifiers)
@@ -73,7 +75,7 @@ def weigh(
         if counts[j]
     }
     disputed = _disputed(classifiers, error, samples[0].totals, settings.audit.tolerance)
-    compared = differences(samples, comparison) if comparison else {}
+    compared = differences(samples, comparison, views[-1]) if comparison else {}
     return Report(audited, audit, disputed, differences=compared)
 
 

@@ -8,7 +8,7 @@ three more: those that both answered, and those on which the two disagree, by th
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,9 @@ ALL, POSITIVE, OTHER = range(GROUPS)
 ENDLESS = 1e-6  # the probability of a random label whose population has no known size
 TOTALS = 4  # of a group: its size, its expected loss, and the variance of each
 _MOST_AT_ONCE = 1_000_000  # labels × classifiers × groups
+
+# How outputs are grouped: by themselves for None, and else against the champion in that column.
+Views: TypeAlias = Sequence[int | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,7 +63,9 @@ class DrawnLabels(TrueLabels):
     def totals(self, champion: int | None = None) -> Floats:
         """Those of all the examples that these stand for."""
         one_stratum = np.zeros(len(self), np.int64)
-        return totals_of(self.outputs, self.posterior, 1 / self.probability, one_stratum, champion)
+        about = self.outputs, self.posterior, 1 / self.probability, one_stratum
+        totals: Floats = totals_of(*about, [champion])[0]
+        return totals
 
     @cached_property
     def outputs(self) -> Ints:
@@ -115,18 +120,18 @@ class LabelSample:
             versus=None if self.versus is None else widened_totals(self.versus, own, classifiers),
         )
 
-    def rates(self, champion: int | None) -> Iterator[Rates]:
+    def rates(self, views: Views) -> Iterator[Rates]:
         """One from the labels of known probability, and one from the random ones, if any."""
-        labels = self.labels
-        totals = self.totals if champion is None or self.versus is None else self.versus
-        size, expected, _, variance = totals.T
-        member, drawn = groups_of(labels.outputs, champion), labels.probability > 0
-        loss = _loss_of(labels.kind.wrong(labels.cells, labels.truth), champion)
+        labels, versus = self.labels, self.totals if self.versus is None else self.versus
+        totals = np.array([self.totals if champion is None else versus for champion in views])
+        size, expected, _, variance = totals.transpose(3, 0, 2, 1)
+        member, drawn = groups_of(labels.outputs, views), labels.probability > 0
+        loss = _loss_of(labels.kind.wrong(labels.cells, labels.truth), views)
         if count := np.count_nonzero(drawn):
-            predicted = _loss_of(chance_wrong(labels.outputs, labels.posterior), champion)
+            predicted = _loss_of(chance_wrong(labels.outputs, labels.posterior), views)
             probability = labels.probability[drawn]
             unseen = 1 - probability * (count / (count + self.unanswered))
-            model = np.array([ratio(expected, size), ratio(variance, size * size)])
+            model = ratio(np.array([expected, variance]), np.array([size, size * size]))
             yield _of_each_group(drawn, member, loss, predicted, 1 / probability, unseen, model)
         if count < len(labels):
             even, none = np.ones(len(labels) - count), np.zeros((2, *size.shape))
@@ -142,55 +147,57 @@ def _of_each_group(
     unseen: Floats,
     model: Floats,
 ) -> Rates:
-    """`wrong_rates` of some rows: a group at a time, where all at once would take much memory."""
-    member = member.compress(rows, axis=-1)
-    about = loss.compress(rows, axis=-1), predicted.compress(rows, axis=-1), weights, unseen
-    step = GROUPS if member.size <= _MOST_AT_ONCE else 1
-    some = (slice(first, first + step) for first in range(0, GROUPS, step))
-    each = (vars(wrong_rates(member[g], *about, model[0, g], model[1, g])).values() for g in some)
-    return Rates(*map(np.concatenate, zip(*each, strict=True)))
+    """`wrong_rates` of some rows: of a few classifiers at a time, lest it take much memory."""
+    found, step = [], max(1, _MOST_AT_ONCE // member[:, :, 0].size)
+    for first in range(0, member.shape[2], step):
+        some = np.s_[:, :, first : first + step]
+        own = loss[some].compress(rows, axis=-1), predicted[some].compress(rows, axis=-1)
+        about = weights, unseen, model[0][some], model[1][some]
+        found.append(vars(wrong_rates(member[some].compress(rows, axis=-1), *own, *about)).values())
+    return Rates(*(np.concatenate(each, axis=-1) for each in zip(*found, strict=True)))
 
 
-def pooled_rates(samples: Sequence[LabelSample], champion: int | None = None) -> Rates:
-    """GROUPS × classifiers. The samples have the same classifiers, and a label between them."""
-    return reduce(Rates.pooled, (rates for sample in samples for rates in sample.rates(champion)))
+def pooled_rates(samples: Sequence[LabelSample], views: Views) -> Rates:
+    """Views × GROUPS × classifiers, which the samples share. They have a label between them."""
+    return reduce(Rates.pooled, (rates for sample in samples for rates in sample.rates(views)))
 
 
-def groups_of(labels: Ints, champion: int | None = None) -> Bools:
-    """GROUPS × classifiers × rows: the outputs of each, by themselves or against that column."""
+def groups_of(labels: Ints, views: Views) -> Bools:
+    """Which outputs are in each: views × GROUPS × classifiers × rows."""
     said = np.ascontiguousarray(labels.T)
-    answered = said >= 0
-    if champion is None:
-        return np.array([answered, said == 1, answered & (said != 1)])
-    both, positive = answered & answered[champion], said[champion] == 1
-    disagree = both & (said != said[champion])
-    return np.array([both, disagree & positive, disagree & ~positive])
+    answered, positive = said >= 0, said == 1
+
+    def of_view(champion: int | None) -> list[Bools]:
+        if champion is None:
+            return [answered, positive, answered ^ positive]
+        both = answered & answered[champion]
+        disagree = both & (said != said[champion])
+        return [both, disagree & positive[champion], disagree & ~positive[champion]]
+
+    return np.array(list(map(of_view, views)))
 
 
-def _loss_of(wrong: Floats | Bools, champion: int | None = None) -> Floats:
-    """From rows × classifiers, to classifiers × rows.
+def _loss_of(wrong: Floats | Bools, views: Views) -> Floats:
+    """From rows × classifiers, to the axes of `groups_of`.
 
     Against a champion it is 1 where that alone is right, 0 where it alone is wrong, and else ½.
     """
     loss = np.ascontiguousarray(wrong.T, np.float64)
-    return loss if champion is None else (loss + (1 - loss[champion])) / 2
+    return np.array([[loss if at is None else (loss + (1 - loss[at])) / 2] for at in views])
 
 
 def totals_of(
-    labels: Ints,
-    posterior: Floats,
-    counts: Floats,
-    strata: Ints | None = None,
-    champion: int | None = None,
+    labels: Ints, posterior: Floats, counts: Floats, strata: Ints | None, views: Views
 ) -> Floats:
-    """Classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, so totals are noisy."""
-    predicted = _loss_of(chance_wrong(labels, posterior), champion)
-    member, totals = groups_of(labels, champion), np.zeros((TOTALS, GROUPS, len(predicted)))
-    totals[0], totals[1] = member @ counts, np.einsum("gjr,jr->gj", member, predicted * counts)
+    """Views × classifiers × GROUPS × TOTALS. With `strata` the rows are a sample, and so noisy."""
+    predicted, member = _loss_of(chance_wrong(labels, posterior), views), groups_of(labels, views)
+    totals = np.zeros((TOTALS, *member.shape[:-1]))
+    totals[0] = np.einsum("vgjr,r->vgj", member, counts)
+    totals[1] = np.einsum("vgjr,vjr->vgj", member, predicted[:, 0] * counts)
     if strata is not None:
         residual = member * (predicted - ratio(totals[1], totals[0])[..., None])
         totals[2:] = _variance(np.array([member, residual]), counts, strata)
-    return totals.T
+    return totals.transpose(1, 3, 2, 0)
 
 
 def widened_totals(totals: Floats, classifiers: Sequence[str], wanted: Sequence[str]) -> Floats:

@@ -70,7 +70,7 @@ class TrueLabels:
     @property
     def has_silences(self) -> bool:
         """Whether any row is other than one example of known class."""
-        return bool((self.count > 1).any() or (self.chance < 1).any())
+        return bool(np.count_nonzero(self.count > 1) or np.count_nonzero(self.chance < 1))
 
     @property
     def amount(self) -> int:

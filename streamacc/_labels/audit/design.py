@@ -34,7 +34,7 @@ def interest(
         worth = even + (1 - even) * uncertainty * counts.sum() / (counts @ uncertainty)
     if champion is None:
         return worth
-    answered, (_, positive, other) = labels >= 0, groups_of(labels, champion)
+    answered, (_, positive, other) = labels >= 0, groups_of(labels, [champion])[0]
     if (apart := split(answered, counts, champion)).any():
         sides = answered[:, [champion, *np.flatnonzero(apart)]]
         worth = worth * (1 - _SIDES_SHARE + sides @ _lifts(counts @ sides, counts.sum()))
@@ -112,7 +112,7 @@ def draw(chance: Floats, ranks: Ints, rows: Ints, rng: np.random.Generator) -> I
     marks = np.arange(1, int(ends[-1] + offset) + 1) - offset
     row = np.searchsorted(ends, marks).clip(max=len(ends) - 1)
     from_last = ((ends[row] - marks) // chance[row]).astype(np.int64)
-    return np.unique(np.argsort(keys)[counts.cumsum()[row] - 1 - from_last])
+    return np.unique(keys.argsort()[counts.cumsum()[row] - 1 - from_last])
 
 
 def ranks(labels: Ints, worth: Floats, spread: Floats) -> Ints:

@@ -5,7 +5,6 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 import numpy as np
 
@@ -83,10 +82,10 @@ class RunningAudit:
         rows, names = pane.rows, pane.rows.classifiers
         labels, posterior = self._believed(rows, labeller)
         period = self._log.period_for(start, end, names, random=False)
-        totals = partial(totals_of, labels, posterior, pane.counts, pane.strata)
         versions = versions_of(self._domain.champion, names)
-        versus = {names[column]: totals(column) for column in versions}
-        self._log.count(period, names, totals(), versus)
+        totals, *each = totals_of(labels, posterior, pane.counts, pane.strata, [None, *versions])
+        versus = {names[column]: own for column, own in zip(versions, each, strict=True)}
+        self._log.count(period, names, totals, versus)
         arms = [key for key in segments if key.value and key.field in self._domain.compare]
         if versions or arms:
             traffic = sampled(self._domain, arms, rows, pane.counts)

@@ -50,5 +50,7 @@ def reviewed_anyway(settings: DomainSettings, examples: Examples) -> Bools:
     """Where an audit is all that tells of the unflagged examples, it asks about no others."""
     names, truth = examples.classifiers, settings.truth
     flaggers = settings.flaggers_among(names) if truth and truth.reported == "never" else ()
+    if not flaggers:
+        return np.zeros(len(examples.cells), bool)
     flagged: Bools = (labels_of(examples.cells[:, [n in flaggers for n in names]]) == 1).any(axis=1)
     return flagged

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -136,8 +135,9 @@ class SheetRows(TrueLabels):
         pending, skipped = (int((self.status[rows >= 0] == s).sum()) for s in (UNANSWERED, SKIPPED))
         audit = Audit(len(labels), pending, settings.audit.confidence, skipped=skipped)
         comparison = Comparison.of(settings, table, watched=False)
-        totals = partial(totals_of, outputs, posterior, table.counts.astype(np.float64), None)
-        versus = totals(comparison.column(names)) if comparison else None
+        views = [None, comparison.column(names)] if comparison else [None]
+        totals = totals_of(outputs, posterior, table.counts.astype(np.float64), None, views)
+        versus = totals[1] if comparison else None
         traffic = Traffic.of_table(comparison, table) if comparison else None
-        sample = LabelSample(labels, audit, pending + skipped, totals(), versus, traffic)
+        sample = LabelSample(labels, audit, pending + skipped, totals[0], versus, traffic)
         return weigh([sample], settings, comparison)

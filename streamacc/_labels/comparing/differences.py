@@ -62,13 +62,19 @@ class Difference:
 Differences: TypeAlias = dict[str | SegmentKey, Difference]  # by challenger or arm
 
 
-def differences(samples: Sequence[LabelSample], comparison: Comparison) -> Differences:
-    """Those that the labels bear on. The samples share their classifiers."""
+def differences(
+    samples: Sequence[LabelSample], comparison: Comparison, versus: Rates | None = None
+) -> Differences:
+    """Those that the labels bear on. The samples share their classifiers.
+
+    `versus` are their rates against the champion, if those are at hand.
+    """
     found: dict[str | SegmentKey, Difference | None] = {}
     names = samples[0].labels.classifiers
     if (champion := comparison.column(names)) is not None:
         if paired := comparison.by_disagreements:
-            found |= _by_disagreements(samples, comparison, champion, paired)
+            versus = versus or pooled_rates(samples, [champion])[0]
+            found |= _by_disagreements(samples, comparison, champion, versus, paired)
         for name in set(comparison.challengers).intersection(names) - paired - comparison.unscored:
             found[name] = _of_challenger(samples, comparison, [champion, names.index(name)])
     rivals = comparison.rivals
@@ -78,13 +84,17 @@ def differences(samples: Sequence[LabelSample], comparison: Comparison) -> Diffe
 
 
 def _by_disagreements(
-    samples: Sequence[LabelSample], comparison: Comparison, champion: int, wanted: set[str]
+    samples: Sequence[LabelSample],
+    comparison: Comparison,
+    champion: int,
+    versus: Rates,
+    wanted: set[str],
 ) -> Differences:
     """All the challengers at once, as columns."""
     totals = _totals(samples, champion)
     both = totals[:, ALL, 0]
     sizes, _, size_variances, _ = totals[:, [POSITIVE, OTHER]].T  # groups × classifiers
-    wins = pooled_rates(samples, champion)[POSITIVE : OTHER + 1]
+    wins = versus[POSITIVE : OTHER + 1]
     rates, shares = _known(wins), ratio(sizes, both)
     value = (shares * (2 * rates - 1)).sum(axis=0)
     # Variances besides the labels': of the counted sample, and of which examples came.

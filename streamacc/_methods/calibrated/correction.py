@@ -160,28 +160,31 @@ class Unlabelled(NamedTuple):
     patterns: Patterns
     chances: Floats  # of each class
     counts: Floats
-    parts: Ragged  # one for each slice and stratum
+    sizes: Ints  # how many patterns each slice has in each stratum
+
+    @classmethod
+    def joined(cls, each: Sequence["Unlabelled"]) -> "Unlabelled":
+        patterns, *arrays = zip(*each, strict=True)
+        return cls(Patterns.joined(patterns), *(np.concatenate(own, axis=-1) for own in arrays))
 
     def responses(self, corrections: Sequence[Sequence[Correction]]) -> Floats:
         """How their terms would move the counts: slices × strata × terms × classes × tallies.
 
         The corrections are slices × strata too, unless the slices share them.
         """
-        first, labels, owner = corrections[0][0], self.patterns.labels, self.parts.owner
+        first, labels, parts = corrections[0][0], self.patterns.labels, Ragged(self.sizes)
         terms, size, classes = first.training.terms, len(first.doubt), len(self.chances)
         new = np.zeros_like(self.chances)
         if any(correction.doubt[-1, -1] for own in corrections for correction in own):
-            new = shared_mistakes(labels, self.chances, self.counts, self.parts)
-        pieces = []
+            new = shared_mistakes(labels, self.chances, self.counts, parts)
+        summed = np.zeros(())
         for rows, effects in terms.in_pieces(self.patterns):
             chances, slopes = self.chances[:, rows], np.empty((size, *effects.shape[1:]))
             effects -= expected(effects, chances)[:, None]
             slopes[:-1], slopes[-1] = effects * (chances * self.counts[rows]), new[:, rows]
             each = tallies(labels[rows], classes, terms.distances)
-            pieces.append(
-                Ragged.of(owner[rows], len(self.parts)).products(slopes.swapaxes(0, 1), each)
-            )
-        summed: Floats = sum(pieces[1:], pieces[0])
+            piece = Ragged.of(parts.owner[rows], len(parts))
+            summed = summed + piece.products(slopes.swapaxes(0, 1), each)
         return summed.reshape(-1, len(corrections[0]), *summed.shape[1:]).swapaxes(2, 3)
 
 

@@ -5,7 +5,7 @@ and fresh, and would otherwise pass for news of the examples that nobody has loo
 audit favours flagged examples, or a canary's, their weights would be too small to teach anything.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,11 +25,12 @@ from streamacc._methods.contract import Problem
 from streamacc._methods.draws import Shifts
 from streamacc._methods.evidence import STRATA, TrueLabels
 from streamacc._methods.posterior import column_softmax
-from streamacc._methods.ragged import Ragged
+from streamacc._methods.ragged import in_batches
 from streamacc._summaries.cells import Floats, Ints, labels_of
 
 _MOST_VOTES = 160  # by class
 _REFERENCE_WORTH = 100  # fresh labels at most, against a kind of mistake that is new since
+_MOST_AT_ONCE = 8000  # patterns × classes
 
 
 class Stratum(NamedTuple):
@@ -126,27 +127,42 @@ class Fresh:
         """Of patterns whose slices are numbered by `owner`, in ascending order."""
         strata = self.strata_of(outputs)
         part = owner * len(self.strata) + np.maximum(strata, 0)
-        rows, parts = (
-            part.argsort(kind="stable"),
-            Ragged.of(part, (owner[-1] + 1) * len(self.strata)),
-        )
+        rows = part.argsort(kind="stable")
+        sizes = np.bincount(part, minlength=(owner[-1] + 1) * len(self.strata))
         patterns = self._patterns(base.take(rows, axis=1), outputs.take(rows, axis=0), strata[rows])
         counts = (counts * (strata >= 0))[rows]
-        return Unlabelled(patterns, posterior.T.take(rows, axis=1), counts, parts)
-
-    def shifts(self, examples: Unlabelled, borrowed: Floats) -> Shifts:
-        """`borrowed` is how much of each stratum's own doubt each slice takes on.
-
-        The doubt in the chance of a report is common to all strata, and no labels lessen it.
-        """
-        responses = examples.responses([self.corrections])
-        own = shifts([self.corrections], responses * borrowed[..., None, None, None])
-        common = [
-            np.einsum("ca,sakt->sckt", correction.sensitivity, responses[:, place, :-1])
-            for place, correction in enumerate(self.corrections)
-            if len(correction.sensitivity)
-        ]
-        return Shifts.joined(own, Shifts(np.sum(common, 0), own.by_class[:, :0])) if common else own
+        return Unlabelled(patterns, posterior.T.take(rows, axis=1), counts, sizes)
 
     def _patterns(self, base: Floats, outputs: Ints, strata: Ints) -> Patterns:
         return Patterns(base, self._shifts.take(strata, axis=1), outputs)
+
+
+def shifts_of_domains(domains: Sequence[tuple[Sequence[Correction], Unlabelled]]) -> list[Shifts]:
+    """From each one's corrections, and its window."""
+
+    def shape(domain: tuple[Sequence[Correction], Unlabelled]) -> Hashable:
+        kinds = [(bool(c.doubt[-1, -1]), not c.by_class, len(c.sensitivity)) for c in domain[0]]
+        return domain[0][0].training.terms.key, len(domain[0][0].doubt), *kinds
+
+    def of_alike(alike: Sequence[tuple[Sequence[Correction], Unlabelled]]) -> Iterator[Shifts]:
+        corrections, windows = zip(*alike, strict=True)
+        return map(Shifts, *shared_shifts(corrections, Unlabelled.joined(windows), np.ones(1)))
+
+    return in_batches(domains, shape, lambda each: each[1].chances.size / _MOST_AT_ONCE, of_alike)
+
+
+def shared_shifts(
+    corrections: Sequence[Sequence[Correction]], examples: Unlabelled, borrowed: Floats
+) -> Shifts:
+    """By the corrections of domains. Each slice takes on `borrowed` of each stratum's own doubt.
+
+    The doubt in the chance of a report is common to all strata, and no labels lessen it.
+    """
+    responses = examples.responses(corrections)
+    own = shifts(corrections, responses * borrowed[..., None, None, None])
+    common = [
+        np.einsum("...ca,...akt->...ckt", [c.sensitivity for c in each], responses[:, place, :-1])
+        for place, each in enumerate(zip(*corrections, strict=True))
+        if len(each[0].sensitivity)
+    ]
+    return Shifts.joined(own, Shifts(np.sum(common, 0), own.by_class[:, :0])) if common else own

@@ -36,8 +36,8 @@ class Slice(NamedTuple):
     posterior: Floats
     scored: Scored
     # If the domain has fresh labels: the doubt in the posterior, and how many labels it is from.
-    shifts: Shifts | None = None
-    taught: Floats = np.empty(0)
+    shifts: Shifts | None
+    taught: Floats
 
 
 class Measurement(NamedTuple):

@@ -126,7 +126,7 @@ def ranked(
         at, column = np.array([scorer[:2] for scorer in alike]).T
         scores = _shared_out(alike, by_cell[at, column], binned[at, column])
         held = scores.held
-        sums[:, at, column] = [held.sums(held.bin, each, BINS) for each in scores.sums]
+        sums[:, at, column] = held.sums(held.bin, scores.sums, BINS)
         if draws:
             sides = draws.hits.transpose(1, 2, 3, 0)[at, column]
             sides[:, 0] = draws.given[at, column, :1] - sides[:, 0]
@@ -178,7 +178,7 @@ def _shared_out(scorers: Sequence[_Scorer], by_cell: Floats, binned: Bools) -> S
             stray += _unsettled(held.curves, curve.logits - start.logits, outputs, outputs - rest)
         bent = score_curves.fitted(held, curve.logits, outputs, labelled, prior, 2, stray)
         curve = Curve(bent.logits, np.concatenate([bent.doubt, curve.doubt]))
-    left = sides - held.sums(held.side, known[1], 2)
+    left = sides - held.sums(held.side, [known[1]], 2)[0]
     logits = levelled(held, curve.logits, rest, held.side, left)
     kept = 1 if tried else held.curves.spread(_telling(held.curves, labelled, rest))
     return Scores(held, outputs * kept, known[1] * kept, rest * kept, expit(logits), curve)

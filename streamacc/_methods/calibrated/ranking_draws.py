@@ -45,17 +45,12 @@ def drawn(scores: Scores, sides: Floats) -> tuple[Floats, Floats]:
     """
     held, (outputs, positives, luck) = scores.held, scores.sums
     group = _groups(held, outputs, positives)
-    *sums, found = (held.sums(group, each, GROUPS) for each in (*scores.sums, scores.found))
+    *sums, found = held.sums(group, [*scores.sums, scores.found], GROUPS)
 
     # A cell is the part of a group on one side. Only those that have unlabelled outputs are drawn.
     cell = held.side * GROUPS + group
-    (firsts,) = np.diff(held.curve * 2 * GROUPS + cell, prepend=-1).nonzero()
-    amounts = np.concatenate(
-        [[scores.rest, scores.rest * scores.chances, luck], scores.curve.doubt * luck]
-    )
-    runs = np.add.reduceat(amounts, firsts, axis=1)
-    member = np.zeros((len(held.curves), 2 * GROUPS, len(amounts)))
-    np.add.at(member, (held.curve[firsts], cell[firsts]), runs.T)
+    amounts = [scores.rest, scores.rest * scores.chances, luck, *(scores.curve.doubt * luck)]
+    member = held.sums(cell, amounts, 2 * GROUPS).transpose(1, 2, 0)
     drawing = member[..., 0] > 0
     cells = (~drawing).argsort(kind="stable")[:, : max(1, drawing.sum(axis=1).max())]
     member = member[np.arange(len(cells))[:, None], cells]
@@ -72,7 +67,7 @@ def drawn(scores: Scores, sides: Floats) -> tuple[Floats, Floats]:
     logits += (logit(share) + own * (share - 0.5)).astype("f4")
 
     on_side = cells[:, None] // GROUPS == np.arange(2)[:, None]
-    wanted = sides - held.sums(held.side, scores.found, 2)[..., None]
+    wanted = sides - held.sums(held.side, [scores.found], 2)[0, ..., None]
     wanted = np.maximum(wanted, _EDGE) / np.maximum(on_side @ size - wanted, _EDGE)
     odds = _scaled(logits, on_side * size.mT, wanted).astype(np.float64)
     odds /= 1 + odds

@@ -82,14 +82,16 @@ class Held:
         )
         return Curve(logits, doubt)
 
-    def sums(self, group: Ints, amounts: Floats, groups: int) -> Floats:
-        """Curves × groups."""
-        slots = self.curve * groups + group
-        return sums_by(slots, amounts, len(self.curves) * groups).reshape(-1, groups)
+    def sums(self, group: Ints, amounts: Sequence[Floats], groups: int) -> Floats:
+        """Amounts × curves × groups."""
+        slots, shape = self.curve * groups + group, (len(self.curves), groups)
+        return np.array(
+            [sums_by(slots, each, shape[0] * groups).reshape(shape) for each in amounts]
+        )
 
     def ranks(self, amounts: Floats) -> tuple[Floats, Floats]:
         """How much of its curve's amounts lies below the middle of each row's bin, and in all."""
-        tied, slots = self.sums(self.bin, amounts, BINS), self.curve * BINS + self.bin
+        (tied,), slots = self.sums(self.bin, [amounts], BINS), self.curve * BINS + self.bin
         below = tied.cumsum(axis=1)
         return below.take(slots) - tied.take(slots) / 2, self.curves.spread(below[:, -1])
 

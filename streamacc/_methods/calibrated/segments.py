@@ -24,7 +24,7 @@ from streamacc._methods.calibrated.correction import (
     moves,
     shifts,
 )
-from streamacc._methods.calibrated.fresh import Fresh
+from streamacc._methods.calibrated.fresh import Fresh, shared_shifts
 from streamacc._methods.calibrated.learning import Lesson, Memory, learn
 from streamacc._methods.calibrated.measuring import Measurement, Slice
 from streamacc._methods.calibrated.ranking import Scored, Taught
@@ -227,7 +227,9 @@ class Field:
         own = fresh.unlabelled(self._patterns.base, *about)
         own = own._replace(patterns=Patterns.of(own.patterns.base, own.patterns.labels))
         apart = shifts(self._by_labels, own.responses(self._by_labels))
-        return Shifts.joined(fresh.shifts(shared, np.array(borrowed).T), apart)
+        return Shifts.joined(
+            shared_shifts([fresh.corrections], shared, np.array(borrowed).T), apart
+        )
 
     def _by_segment(self, owner: Ints, amounts: Floats) -> Floats:
         return np.bincount(owner + 1, amounts, len(self._keys) + 1)[1:].astype(np.float64)

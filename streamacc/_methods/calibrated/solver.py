@@ -8,7 +8,8 @@ from itertools import compress
 import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
-from streamacc._methods.calibrated.fresh import Fresh
+from streamacc._methods.calibrated.correction import Correction, Unlabelled
+from streamacc._methods.calibrated.fresh import Fresh, shifts_of_domains
 from streamacc._methods.calibrated.learning import Lesson, Memory, learn
 from streamacc._methods.calibrated.measuring import Measurement, Slice, measure
 from streamacc._methods.calibrated.ranking import Scored, Taught
@@ -55,7 +56,10 @@ def solve_from(
     domains = [each for each in begun if isinstance(each, Domain)]
     learn([lesson for domain in domains for lesson in domain.lessons()])
     learn([lesson for domain in domains for lesson in domain.lessons_of_segments()])
-    wholes = [domain.whole() for domain in domains]
+    for domain in domains:
+        domain.follow_segments()
+    shifts = iter(shifts_of_domains([domain.doubted() for domain in domains if domain.fresh]))
+    wholes = [domain.whole(next(shifts) if domain.fresh else None) for domain in domains]
     solutions = map(Domain.solution, domains, wholes, measure(wholes))
     return [next(solutions) if isinstance(each, Domain) else each for each in begun]
 
@@ -137,38 +141,50 @@ class Domain:
         self._fields = [Field(problem, split, base, memory) for split in splits]
         self._posterior = self._before = column_softmax(base.window)[0].T
         by_reference = partial(reference_moves, self._fields)
-        self._fresh = Fresh(problem, base, labels, by_reference, memory) if labels else None
+        self.fresh = Fresh(problem, base, labels, by_reference, memory) if labels else None
 
     def lessons(self) -> Sequence[Lesson]:
-        return self._fresh.lessons if self._fresh else ()
+        return self.fresh.lessons if self.fresh else ()
 
     def lessons_of_segments(self) -> Iterator[Lesson]:
-        if fresh := self._fresh:
+        if fresh := self.fresh:
             logits = fresh.corrected(self._base.window, self._problem.table.labels)
             self._posterior = column_softmax(logits)[0].T
         for field in self._fields:
             field.start_from(self._posterior)
             yield from field.lessons(fresh, self._own) if fresh else ()
 
-    def whole(self) -> Slice:
-        problem, base, fresh, counts = self._problem, self._base, self._fresh, self._counts
-        table, posterior = problem.table, self._posterior
+    def follow_segments(self) -> None:
         if self._fields:
+            posterior, counts = self._posterior, self._counts
             moves = blended([field.moves_of_domain(posterior, counts) for field in self._fields])
-            posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
+            self._posterior = (posterior + moves / np.maximum(counts, 1e-12)[:, None]).clip(0, 1)
+
+    def doubted(self) -> tuple[Sequence[Correction], Unlabelled]:
+        """The corrections by its fresh labels, and the examples that their doubt bears on."""
+        assert self.fresh
+        window = self._base.window, self._problem.table.labels, self._posterior, self._counts
+        one_slice = np.zeros(len(self._counts), np.int64)
+        return self.fresh.corrections, self.fresh.unlabelled(*window, one_slice)
+
+    def whole(self, shifts: Shifts | None) -> Slice:
+        problem, fresh, table = self._problem, self.fresh, self._problem.table
         labels = None
         if fresh and table.scores:
-            one = np.zeros(len(self._own), np.int64)
-            (labels,) = Taught.each(fresh, self._own, problem.evidence.start, one, 1)
-        starts = {name: each.curve for name, each in base.curves.items()}
-        scored = Scored(table.classifiers, problem.scores, starts, labels, bool(self._fields))
-        whole = Slice(problem, base.forgiven, table.cells, self._known, counts, posterior, scored)
-        if not fresh:
-            return whole
-        outputs, one = table.labels, np.zeros(len(table), np.int64)
-        examples = fresh.unlabelled(base.window, outputs, posterior, counts, one)
-        (shifts,) = map(Shifts, *fresh.shifts(examples, borrowed=np.ones(1)))
-        return whole._replace(shifts=shifts, taught=fresh.taught(outputs))
+            one_slice = np.zeros(len(self._own), np.int64)
+            (labels,) = Taught.each(fresh, self._own, problem.evidence.start, one_slice, 1)
+        starts = {name: each.curve for name, each in self._base.curves.items()}
+        return Slice(
+            problem=problem,
+            forgiven=self._base.forgiven,
+            cells=table.cells,
+            known=self._known,
+            counts=self._counts,
+            posterior=self._posterior,
+            scored=Scored(table.classifiers, problem.scores, starts, labels, bool(self._fields)),
+            shifts=shifts,
+            taught=fresh.taught(table.labels) if fresh else np.empty(0),
+        )
 
     def solution(self, whole: Slice, found: Measurement) -> Solution:
         problem, base, estimated = self._problem, self._base, self._estimated
@@ -179,7 +195,7 @@ class Domain:
             stderr=stderr[estimated],
             posterior=whole.posterior,
             examples_used=problem.table.examples,
-            basis=basis_of(base.basis, whole.counts, self._fresh),
+            basis=basis_of(base.basis, whole.counts, self.fresh),
             measured=measured,
             truths=truths,
             before_labels=problem.agreement.posterior if problem.agreement else self._before,
@@ -194,7 +210,7 @@ class Domain:
         return replace(domain, segments=segments) if segments else domain
 
     def _contradicted(self, errors: Floats, stderr: Floats) -> tuple[Notice, ...]:
-        table, base, fresh = self._problem.table, self._base, self._fresh
+        table, base, fresh = self._problem.table, self._base, self.fresh
         still = min(each.still for each in fresh.corrections) if fresh else 1
         if still >= _UNLIKELY or "reference" not in base.basis:
             return ()
