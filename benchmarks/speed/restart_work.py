@@ -15,6 +15,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 
 from streamacc import Estimate
+from streamacc._cli import main
 from streamacc._kafka import estimating
 from streamacc._kafka.clients import reader, workarounds
 
@@ -63,6 +64,8 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parent))
     from refresh_work import Work, with_reference
 
+    if hasattr(main, "prepare_process"):
+        main.prepare_process()
     with tempfile.TemporaryDirectory() as folder:
         work = with_reference(Work, folder, 1, methods=["auto"])
         work.fill()  # so that all is loaded

@@ -35,11 +35,16 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _load_config = deferred("streamacc._files.config_file:load_config")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def prepare_process() -> None:
+    """Settings that a library must leave to its caller."""
     # Our matrices are small, so more threads would only spin. BLAS reads these as it is loaded.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # or Python would look for cycles in all that it is about to drop
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prepare_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # our data is UTF-8 whatever the locale
     try:

@@ -10,6 +10,7 @@ from operator import is_
 from typing import NamedTuple, TypeAlias
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from streamacc._summaries.cells import NO_OUTPUT
@@ -110,36 +111,41 @@ class SlidingSum:
     def of(self, panes: list[Pane]) -> Table:
         """Of panes in order. It is the same object for as long as they are the same."""
         if not self._whole.holds(panes):
-            table = Table.sum(self._addends(panes)).binned_up_to(self._max_binned)
-            self._whole = _Sum(panes, table)
+            self._whole = _Sum(panes, self._sum_of_all(panes).binned_up_to(self._max_binned))
         return self._whole.table
 
-    def _addends(self, panes: list[Pane]) -> list[Table]:
-        older, growing = panes[:-_GROWING], _tables(panes[-_GROWING:])
+    def _sum_of_all(self, panes: list[Pane]) -> Table:
+        older, growing = panes[:-_GROWING], [pane.held for pane in panes[-_GROWING:]]
         if not self._older.holds(older):
             self._older = self._sum_of_older(older)
         if self._older.panes and _are_alike(addends := [self._older.table, *growing]):
-            return addends
-        return _with_silence(_tables(panes))
+            return _sum_of_alike(addends)
+        return Table.sum(_with_silence([pane.table for pane in panes]))
 
     def _sum_of_older(self, panes: list[Pane]) -> _Sum:
         """Only panes with the same classifiers can be summed apart from the rest."""
-        middle = self._middle
-        if len(panes) <= _GROWING or not _are_alike([pane.held for pane in panes]):
+        held, middle = [pane.held for pane in panes], self._middle
+        if len(panes) <= _GROWING or not _are_alike(held):
             self._middle = _NOTHING
             return _NOTHING
-        first = middle.panes[0] if middle.panes else None
-        start = next((at for at, pane in enumerate(panes) if pane is first), len(panes))
+        if self._older is _NOTHING:  # as at a restart, which the middle would only slow
+            return _Sum(panes, _sum_of_alike(held))
+        start = panes.index(middle.panes[0]) if middle.panes and middle.panes[0] in panes else 0
         end = start + len(middle.panes)
-        if not (first and middle.holds(panes[start:end]) and len(panes) - end <= _LEAVING):
+        if not (middle.panes and middle.holds(panes[start:end]) and len(panes) - end <= _LEAVING):
             start, end = min(_LEAVING, len(panes) - 1), len(panes)
-            self._middle = middle = _Sum(panes[start:], Table.sum(_tables(panes[start:])))
-        addends = *_tables(panes[:start]), middle.table, *_tables(panes[end:])
-        return _Sum(panes, Table.sum(addends))
+            self._middle = middle = _Sum(panes[start:], _sum_of_alike(held[start:]))
+        return _Sum(panes, _sum_of_alike([*held[:start], middle.table, *held[end:]]))
 
 
-def _tables(panes: Iterable[Pane]) -> list[Table]:
-    return [pane.table for pane in panes]
+def _sum_of_alike(held: Sequence[Table | SmallTable]) -> Table:
+    """The small ones are laid end to end, which spares making a Table of each."""
+    tables = [each for each in held if isinstance(each, Table)]
+    if not (small := [each for each in held if isinstance(each, SmallTable)]):
+        return Table.sum(tables)
+    cells, counts = np.concatenate([s.cells for s in small]), b"".join([s.counts for s in small])
+    rows = SmallTable(small[0].classifiers, cells, counts).table()
+    return Table.sum([*tables, rows]) if tables else Table.of(rows.classifiers, cells, rows.counts)
 
 
 def _are_alike(tables: Iterable[Table | SmallTable]) -> bool:

@@ -11,7 +11,8 @@ from streamacc._wire.framing import StoredTable
 
 def part(rng, number=0, names="abc"):
     cells = cells_of(rng.integers(0, 2, (rng.integers(1, 9), len(names))))
-    return HeldPart("run", number, Table.of(names, cells), sealed=False)
+    table = Table.of(names, cells, rng.choice([1, 255, 256], len(cells), p=[0.8, 0.1, 0.1]))
+    return HeldPart("run", number, StoredTable.of(table).compact(), sealed=False)
 
 
 @pytest.mark.parametrize("span", [1, 3, 5, 12, 40])
@@ -37,7 +38,7 @@ def test_a_classifier_is_silent_in_a_pane_that_lacks_it_between_two_that_have_it
 
 def test_a_slide_adds_up_a_few_tables_and_not_every_pane(monkeypatch):
     rng, sliding, added, add = np.random.default_rng(0), SlidingSum(5), [], Table.sums
-    panes = [part(rng) for _ in range(260)]
+    panes = [HeldPart("run", 0, part(rng).table, sealed=False) for _ in range(260)]
 
     def counting(addends, fill):
         added.extend(map(len, addends.values()))
