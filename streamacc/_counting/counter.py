@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from streamacc._config.fingerprint import Fingerprint
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit
 from streamacc._counting.parts import OpenPart, RowBuffer, slices
 from streamacc._kinds.decoder import Decoder
+from streamacc._kinds.tally import Tally
 from streamacc._labels.audit.sampling import Sampling
 from streamacc._labels.late.ranking import Ranking
 from streamacc._labels.late.remembering import Remembering, example_rows
@@ -31,6 +32,7 @@ from streamacc._wire.state import Model
 log = logging.getLogger(__name__)
 
 _CELLS_PER_CONTEXT = 500  # which bounds the text held between commits
+_TALLIES_AT_ONCE = 100
 
 
 class PaneCounter:
@@ -120,14 +122,31 @@ class PaneCounter:
         self._parts[pane].closed_early += early
         self._parts[pane].closed_alone += alone and not self.key.linked
 
-    def flush(self, commit: Commit, model: Model | None, now: float) -> None:
+    @staticmethod
+    def flush(
+        counters: Sequence["PaneCounter"], commit: Commit, models: Mapping[str, Model], now: float
+    ) -> None:
         """Add the parts that changed to the commit, and let go of those that are done."""
+        new = {counter: counter._count_new() for counter in counters}
+        tallies = [c._parts[pane].tally for c, by_pane in new.items() for pane in by_pane]
+        for first in range(0, len(tallies), _TALLIES_AT_ONCE):
+            Tally.count_waiting(tallies[first : first + _TALLIES_AT_ONCE])
+        for counter, by_pane in new.items():
+            counter._write(by_pane, commit, models.get(counter.key.name), now)
+
+    def _count_new(self) -> dict[int, list[Examples]]:
+        changed, self._changed = sorted(self._changed), set()
+        return {pane: self._parts[pane].count_new(self.decoder) for pane in changed}
+
+    def _write(
+        self, by_pane: dict[int, list[Examples]], commit: Commit, model: Model | None, now: float
+    ) -> None:
         counted: list[tuple[Examples, float]] = []
-        for pane in sorted(self._changed):
+        for pane, new in by_pane.items():
             part = self._parts.pop(pane)
-            before = part.examples
-            if new := part.count_new(self.decoder):
-                commit.examples += 0 if self.key.linked else part.examples - before
+            if new:
+                gained = part.measure()
+                commit.examples += 0 if self.key.linked else gained
                 commit.messages += self._messages(pane, part)
                 # When they had all happened. A pane holds the times after its start, up to its end.
                 start, end = pane * self._pane_seconds, (pane + 1) * self._pane_seconds
@@ -136,7 +155,6 @@ class PaneCounter:
                 part.written = self._last_used = now
             if not part.sealed:
                 self._parts[pane] = part
-        self._changed.clear()
         self._close_quiet_parts(now)
         if counted and self._sampling:
             commit.messages.append(self._sampling.offer(counted, now))
@@ -174,9 +192,8 @@ class PaneCounter:
 
     def _messages(self, pane: int, part: OpenPart) -> Iterator[Part]:
         whole = part.tally.table()
-        for index, table in enumerate(
-            [whole] if part.examples and not part.sealed else slices(whole)
-        ):
+        tables = [whole] if part.examples and not part.sealed else slices(whole)
+        for index, table in enumerate(tables):
             first = index == 0
             yield Part(
                 run=self._run,

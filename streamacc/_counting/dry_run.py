@@ -8,6 +8,7 @@ import numpy as np
 from streamacc._config.config import Config
 from streamacc._counting.admission import Admission
 from streamacc._counting.commit import Commit
+from streamacc._counting.counter import PaneCounter
 from streamacc._counting.intake import Clock, Intake
 from streamacc._records.mapper import SetAside
 from streamacc._records.record import Id, Record
@@ -40,8 +41,7 @@ class DryRun:
         clock = Clock(now, now + self._limits.future, now)
         self._held += self._intake.take_rows(rows, stamped, clock, None)
         if self._held > _MOST_CELLS_HELD:
-            for counter in self._admission.all():
-                counter.flush(Commit(), None, now)
+            PaneCounter.flush(self._admission.all(), Commit(), {}, now)
             self._intake.pieces.clear()
             self._held = 0
 

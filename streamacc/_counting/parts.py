@@ -49,7 +49,7 @@ class OpenPart:
     closed_alone: int = 0
     not_exclusive: bool = False
     written: float = 0.0
-    examples: int = 0  # of those tallied
+    examples: int = 0
     sealed: bool = False
 
     def count_new(self, decoder: Decoder) -> list[Examples]:
@@ -65,9 +65,13 @@ class OpenPart:
                 self.tally.add(examples.classifiers, examples.cells, segments)
         if new and decoder.not_exclusive(sum(len(examples.cells) for examples in new)):
             self.not_exclusive = True
-        table = self.tally.table()
-        self.examples, self.sealed = table.examples, _is_full(table)
         return new
+
+    def measure(self) -> int:
+        """Note its size, and give the examples that it has gained since the last call."""
+        table, before = self.tally.table(), self.examples
+        self.examples, self.sealed = table.examples, _is_full(table)
+        return self.examples - before
 
 
 def _is_full(table: Table) -> bool:

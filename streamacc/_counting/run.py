@@ -11,6 +11,7 @@ import msgspec
 from streamacc._config.config import Config
 from streamacc._counting.admission import Admission
 from streamacc._counting.commit import CELLS_PER_RECORD, Commit, Rejections
+from streamacc._counting.counter import PaneCounter
 from streamacc._counting.intake import Clock, Intake
 from streamacc._counting.join.stream import Chunk, Join
 from streamacc._counting.rejected import RejectedCounts
@@ -136,8 +137,7 @@ class Run:
             except Rejection as rejection:
                 self._reject(origin, rejection, clock)
         commit, self._commit, self._ambiguous = self._commit, Commit(), []
-        for counter in self._admission.all():
-            counter.flush(commit, self.models.get(counter.key.name), now)
+        PaneCounter.flush(self._admission.all(), commit, self.models, now)
         counters = self._admission.domains.items()
         levels = {name: c.remembering.level(now) for name, c in counters if c.remembering}
         commit.messages += self._late_labels.flush(levels, now)

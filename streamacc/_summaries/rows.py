@@ -44,7 +44,9 @@ def distinct(cells: Cells, counts: Ints | None, sizes: Sequence[int]) -> list[tu
         cells, counts, starts = cells[kept], counts[kept], starts[kept]
     if len(sizes) == 1:
         return [(cells, counts)]
-    return [(cells[a:b], counts[a:b]) for a, b in pairwise(starts.searchsorted(bounds).tolist())]
+    ends = starts.searchsorted(bounds).tolist()
+    # Copies, since a view would keep all the other runs for as long as it is kept.
+    return [(cells[a:b].copy(), counts[a:b].copy()) for a, b in pairwise(ends)]
 
 
 def row_keys(cells: Cells) -> NDArray[Any]:

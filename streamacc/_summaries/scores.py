@@ -37,10 +37,8 @@ Steps: TypeAlias = NDArray[np.uint16]
 ByStep: TypeAlias = Mapping[str, NDArray[Any]]  # each scoring classifier's outputs
 
 _STEP_SHIFT = 16
-_SPARSE, _SMALL_ARRAY = (
-    30,
-    30_000,
-)  # places for each count, and in all, past which sorting is quicker
+_SPARSE = 30  # places for each count, past which sorting the counts is quicker than an array
+_SMALL_ARRAY, _LARGE_ARRAY = 2**15, 2**22
 # The leading digits of a decade's edges: at most 2.5% apart, and at most 14%.
 _FINE = [*range(100, 200, 2), *range(200, 500, 5), *range(500, 1000, 10)]
 _ROUGH = [*range(10, 16), 16, 18, 20, 22, 25, 28, 30, 33, 36, *range(40, 70, 5), 70, 80, 90]
@@ -207,7 +205,8 @@ class ScoreCounts:
             counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
         ends = held.searchsorted(bounds)
         own = (held - bounds[:-1].repeat(ends[1:] - ends[:-1])).astype(np.min_scalar_type(stride))
-        return [cls(classifiers, own[a:b], counts[a:b]) for a, b in pairwise(ends.tolist())]
+        runs = pairwise(ends.tolist())  # a view of one would keep all the others
+        return [cls(classifiers, own[a:b].copy(), counts[a:b].copy()) for a, b in runs]
 
     def _among(self, wanted: tuple[str, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Its places and counts in the array of other classifiers."""
@@ -226,7 +225,7 @@ UNCOUNTED = ScoreCounts((), np.empty(0, np.uint8), np.empty(0, np.uint8), comple
 
 def _totals(at: Ints, weights: NDArray[Any] | None, size: int) -> tuple[Ints, NDArray[Any]]:
     """The places that have a step and a count, and their counts. Doubles hold those exactly."""
-    if size > _SPARSE * len(at) + _SMALL_ARRAY:
+    if size > min(_SPARSE * len(at) + _SMALL_ARRAY, len(at) + _LARGE_ARRAY):
         occurring, among = np.unique(at, return_inverse=True)
         totals = np.bincount(among, weights)
         kept = (totals > 0) & (occurring % STEPS > 0)
