@@ -7,7 +7,7 @@ classifiers for that, or no solution to say the classes, it keeps the shares of 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -174,10 +174,18 @@ def beyond_agreement(solution: Solution | None) -> set[str]:
     return {each for each in solution.basis if each != "agreement"} if solution else set()
 
 
-def hard_labeller(window: Table, solution: Solution) -> Labeller:
-    if not window.scorers:
-        return Labeller.fit(window, solution.posterior)
-    return Labeller.pooled(window, solution.posterior, without_bins(window.cells))
+def classes_of(hard: Table, window: Table, solution: Solution) -> Floats:
+    """Each pattern's posterior: the mean of the window's examples that have it, if any do."""
+    cells, mass = without_bins(window.cells), np.zeros((len(hard) + 1, solution.posterior.shape[1]))
+    if hard.classifiers == window.classifiers:
+        np.add.at(mass, hard.rows_of(cells), solution.posterior * window.counts[:, None])
+    examples = mass[:-1].sum(axis=1)  # the last row has those of other patterns
+    unseen = examples == 0
+    posterior: Floats = mass[:-1] / (examples + unseen)[:, None]
+    if unseen.any():
+        labeller = Labeller.pooled(window, solution.posterior, cells)
+        posterior[unseen] = labeller.posterior(hard.classifiers, hard.cells[unseen])
+    return posterior
 
 
 def learnt_block(
@@ -185,9 +193,7 @@ def learnt_block(
 ) -> PatternBlock:
     """A span of the window, with the classes that the window's solution gives its patterns."""
     hard, shares = span.hard(), []
-    posterior = np.zeros((len(hard), classes))
-    if solution:
-        posterior = hard_labeller(window, solution).posterior(hard.classifiers, hard.cells)
+    posterior = classes_of(hard, window, solution) if solution else np.zeros((len(hard), classes))
     if solution is None or len(Versions.of(span).lineups[0]) < SOURCES_NEEDED:
         shares = shares_of(span.classifiers, span.cells, span.counts, classes)
     all_judged = solution and {*hard.classifiers} <= {*solution.classifiers}
@@ -195,12 +201,9 @@ def learnt_block(
     return _block(start, end, WeightedPatterns.of(hard, posterior), shares, basis)
 
 
-@lru_cache(maxsize=256)  # many domains may share one
-def reference_block(reference: Reference) -> PatternBlock | None:
+def reference_block(reference: Reference) -> PatternBlock:
     """A reference, with its true classes. It has no dates, and stands for traffic of any time."""
     table, classes = reference.table, reference.classes
-    if not len(table):
-        return None
     hard, truths = table.hard(), reference.truths / table.counts[:, None]
     posterior = Labeller.pooled(table, truths, without_bins(table.cells)).known
     shares = shares_of(table.classifiers, table.cells, table.counts, classes)

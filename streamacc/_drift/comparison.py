@@ -4,6 +4,7 @@ Three or more separate classifiers can judge each other, and one of them can be 
 only the outputs are watched.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -14,19 +15,21 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import (
     WeightedPatterns,
     beyond_agreement,
-    hard_labeller,
+    classes_of,
     patterns_in,
+    reference_block,
     shares_in,
 )
 from streamacc._drift.judge import Judge
 from streamacc._drift.outputs import OutputWatch, summed
-from streamacc._drift.verdict import FEWEST_EXAMPLES, QUIET, DriftVerdict, gravest
+from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES, QUIET, DriftVerdict, gravest
 from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem, Solution
 from streamacc._metrics import Confusion, precision, recall
 from streamacc._results import Change
 from streamacc._special import chdtri
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.table import Table
 from streamacc._wire.monitors import PatternBlock
 
@@ -36,16 +39,20 @@ _CLOSER_LOOKS = 0.05  # the share of unchanged windows that go on to the judge
 
 
 class Comparison:
-    """It serves for as long as the baseline and the window's `versions` stay the same."""
+    """It serves for as long as the baseline and the window's `versions` stay the same.
+
+    It keeps nothing of any window, so domains and threads may share one.
+    """
 
     def __init__(
         self,
         blocks: Sequence[PatternBlock],
-        window: Table,
+        versions: Versions,
+        examples: float,
         settings: DomainSettings,
         false_alarms: float,
     ) -> None:
-        self.versions = Versions.of(window)
+        self.versions = versions
         self._errors: dict[str, float] = {}  # in the baseline, where its classes are known
         self._baseline = blocks
         self._settings = settings
@@ -59,7 +66,7 @@ class Comparison:
         for lineup in self.versions.lineups:
             # A classifier that joined is a witness only in a baseline from after it did.
             own = rows.inherited(lineup, self.versions)
-            own = own.with_deployed(lineup, max(window.examples, FEWEST_EXAMPLES))
+            own = own.with_deployed(lineup, max(examples, FEWEST_EXAMPLES))
             self._errors |= own.errors()
             self._panels.append(_Panel(lineup, own, settings, false_alarms))
 
@@ -67,10 +74,9 @@ class Comparison:
         """In the baseline. If it was learnt with less evidence, today's gives its classes anew."""
         if solution is None or beyond_agreement(solution).issubset(self._basis):
             return self._errors
-        labeller, errors = hard_labeller(window, solution), dict(self._errors)
+        errors = dict(self._errors)
         for table in (panel.table for panel in self._panels if len(panel.table)):
-            posterior = labeller.posterior(table.classifiers, table.cells)
-            errors |= WeightedPatterns.of(table, posterior).errors()
+            errors |= WeightedPatterns.of(table, classes_of(table, window, solution)).errors()
         return errors
 
     def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
@@ -121,6 +127,14 @@ class Comparison:
         usual = summed(each for block in self._baseline for each in shares_in(block, classes))
         seconds = self._baseline[-1].end - self._baseline[0].start
         return OutputWatch((usual, seconds), self.versions, self._settings, self._false_alarms)
+
+
+@lru_cache(maxsize=256)  # many domains may share one
+def with_reference(
+    reference: Reference, versions: Versions, settings: DomainSettings
+) -> Comparison:
+    """All of a reference counts, whatever the size of the window."""
+    return Comparison([reference_block(reference)], versions, math.inf, settings, FALSE_ALARMS)
 
 
 @dataclass(eq=False)

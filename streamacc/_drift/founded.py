@@ -29,14 +29,14 @@ T = TypeVar("T")
 _TRACE = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Founded:
     """A window as `calibrated` solved it, and the labels that can be compared over time."""
 
     table: Table
     segments: Mapping[SegmentKey, Table]
     solution: Solution
-    comparable: Callable[[], TrueLabels | None]
+    comparable: Callable[[], TrueLabels | None] | None
 
     @cached_property
     def versions(self) -> Versions:
@@ -111,7 +111,7 @@ class Founded:
 
     @cached_property
     def labels(self) -> TrueLabels | None:
-        labels = self.comparable()
+        labels = self.comparable() if self.comparable else None
         return labels.select(self.table.classifiers) if labels else None
 
     @cached_property

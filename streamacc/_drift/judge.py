@@ -31,6 +31,7 @@ _TINY = 1e-12
 
 _FALSE_HINTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
 _SUSPECTS = 4
+_MOST_MODELS = 2 * _SUSPECTS  # that are kept
 _MARGIN = 6.0  # in z², by which the best explanation must beat the next
 _PATIENCE = 1.25  # a close call may clear up, until the evidence is this many times enough
 _BYSTANDER = 0.5  # of the least change that matters: smaller ones need no explaining
@@ -63,7 +64,6 @@ class _ChangeModel:
     """Arrays have a first axis of classifiers, since each has its own witnesses and examples."""
 
     def __init__(self, baseline: WeightedPatterns, witnesses: Bools, classes: int) -> None:
-        self.witnesses = witnesses
         self._classifiers = baseline.classifiers
         self._one_hot = np.eye(classes + 1, classes)  # no output, at -1, is a row of zeros
         labels, truth = baseline.labels(baseline.classifiers), self._one_hot[baseline.truth].T
@@ -151,7 +151,7 @@ class Judge:
         self._baseline = baseline.folded(self._groups).thinned(self._most_rows, seed=0)
         self._outputs = self._baseline.output_counts(self._names, classes)
         self._answered = self._outputs.sum(axis=1)
-        self._model: _ChangeModel | None = None
+        self._models: dict[bytes, _ChangeModel] = {}  # by their witnesses
         each = np.ones(classes)
         self._least = _by_measure(
             np.array([settings.min_error_rise]),
@@ -166,9 +166,7 @@ class Judge:
         """`before` is the last verdict, which stands on less evidence than it took to reach."""
         window = window.folded(self._groups).thinned(self._most_rows, seed=1)
         witnesses = self._steady(window)
-        if self._model is None or (self._model.witnesses != witnesses).any():
-            self._model = _ChangeModel(self._baseline, witnesses, self._classes)
-        changes = self._model.compare(window)
+        changes = self._model(witnesses).compare(window)
         bar = LINGER if before.alarming else 1.0
         strength = self._largest_z(changes, bar).max() / (bar * self._sure)
         if strength < 1:
@@ -196,6 +194,12 @@ class Judge:
             return QUIET
         return DriftVerdict(name, worse) if others_z < self._likely else SHIFTED
 
+    def _model(self, witnesses: Bools) -> _ChangeModel:
+        if (model := self._models.get(key := witnesses.tobytes())) is None:
+            model = _ChangeModel(self._baseline, witnesses, self._classes)
+            self._models = dict([*self._models.items(), (key, model)][-_MOST_MODELS:])
+        return model
+
     def _explain(
         self, suspect: int, window: WeightedPatterns, witnesses: Bools, output_shift: Floats
     ) -> tuple[float, float, int]:
@@ -204,7 +208,7 @@ class Judge:
         An explanation that needs the prevalence to have moved as well pays a fixed price.
         """
         others = np.arange(len(witnesses)) != suspect
-        rest = _ChangeModel(self._baseline, witnesses & others, self._classes).compare(window)
+        rest = self._model(witnesses & others).compare(window)
         others_z = float(self._largest_z(rest, _BYSTANDER)[others].max(initial=0))
         price = min(output_shift[others].max(initial=0), self._sure) ** 2
         return others_z**2 + price, others_z, suspect

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.domain import for_version
-from streamacc._drift.blocks import reference_block
 from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES
 from streamacc._drift.watch import Extent, Findings, Observation, Panes, Watch
 from streamacc._results import Estimate, Notice
@@ -23,8 +22,8 @@ class DriftMonitor(Watch):
 
     def __init__(self, config: Config, domain: str) -> None:
         reference = config.reference(domain)
-        first = reference_block(reference) if reference and reference.classes else None
-        super().__init__(config.domain(domain), first)
+        usable = reference and reference.classes and len(reference.table)
+        super().__init__(config.domain(domain), reference if usable else None)
         self.config_hash = config.decoding_hash(domain)
 
     def observe(self, estimate: Estimate, window: Observation) -> Estimate:

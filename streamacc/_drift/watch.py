@@ -14,12 +14,13 @@ from msgspec.structs import replace
 
 from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import beyond_agreement, learnt_block, merged
-from streamacc._drift.comparison import Comparison
+from streamacc._drift.comparison import Comparison, with_reference
 from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Solution
 from streamacc._results import Change, Drift, Estimate, Notice, Segment
+from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import NO_SEGMENTS, Table
 from streamacc._wire.entries import Entries, Store
@@ -125,7 +126,7 @@ class Extent(NamedTuple):
 class Watch(Store):
     """`first` is the baseline until one has been learnt, or an operator resets it."""
 
-    def __init__(self, settings: DomainSettings, first: PatternBlock | None = None) -> None:
+    def __init__(self, settings: DomainSettings, first: Reference | None = None) -> None:
         self._settings = settings
         self._first = first
         self._span = settings.drift.baseline_seconds(settings.window.duration)
@@ -220,16 +221,19 @@ class Watch(Store):
         return DriftVerdict(state.culprit) if state.culprit else SHIFTED
 
     def _comparison_for(self, window: Table) -> _Comparison | None:
-        if not (self._baseline.eras.held or self._first):
+        first = self._first if self._first and self.on_first_baseline else None
+        if not (first or self._baseline.eras.held):
             return None
-        if self._comparison is None or self._comparison.versions != Versions.of(window):
+        versions, settings = Versions.of(window), self._settings
+        if self._comparison is None or self._comparison.versions != versions:
             blocks = [era for _, era in self._baseline.eras.in_order()]
-            if self._first and self.on_first_baseline:
-                blocks = [self._first]
-            compare = Comparison if self._settings.class_names else GapComparison
-            self._comparison = None
-            if blocks:
-                self._comparison = compare(blocks, window, self._settings, self._false_alarms)
+            if first:
+                self._comparison = with_reference(first, versions, settings)
+            elif settings.class_names:
+                about = versions, window.examples, settings, self._false_alarms
+                self._comparison = Comparison(blocks, *about)
+            else:
+                self._comparison = GapComparison(blocks, window, settings, self._false_alarms)
         return self._comparison
 
     def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:

@@ -43,14 +43,16 @@ class OwnedDomain:
         self.published: Published | None = None
         self._config, self._settings = config, config.domain(domain)
         self._decoding = Fingerprint.of_decoding(config, domain)
-        self._labels = LabelStore(config, domain)
         self._drift = DriftMonitor(config, domain)
         self._monitors = self._drift, SegmentMonitor(config, domain)
         self._history = HistoryKeeper(config, domain)
         self._figures = FigureMonitor(config, domain, self._drift)
         self._objectives = Objectives(self._settings, watched=True)
-        keepers = self._figures, self._labels, self._history, self._objectives
+        keepers = self._figures, self._history, self._objectives
         self._durable: list[Durable] = [*self._monitors, *keepers]
+        self._labels: LabelStore | None = None  # most domains never have any
+        if self._settings.takes_labels:
+            self._label_store()
         self._outdated: list[StateKey] = []
         self._evidence = _NO_EVIDENCE
         self._last = LastSolve()
@@ -78,7 +80,7 @@ class OwnedDomain:
 
     def lost_labels(self) -> set[str]:
         """What our config costs the true labels that were restored."""
-        return self._labels.losses()
+        return self._labels.losses() if self._labels else set()
 
     def receive(self, message: DomainMessage, now: float, out: Refresh) -> None:
         if isinstance(message, Part):
@@ -87,21 +89,22 @@ class OwnedDomain:
             for monitor in self._monitors:
                 monitor.reset(message.time)
         elif isinstance(message, Answer):
-            out.answers[self._labels.answer(message, now)] += 1
+            out.answers[self._label_store().answer(message, now)] += 1
         else:
-            self._labels.remember(message, now)
+            self._label_store().remember(message, now)
 
     def gather_evidence(self, view: WindowView, counted: float, now: float) -> None:
         """New labels call for a solve, as new counts do."""
         if not self._config.has_true_labels(self.name):
             return
-        self._labels.judge(view.table, view.start, now)
+        if self._labels:
+            self._labels.judge(view.table, view.start, now)
         window, culprit = self._settings.window, self._drift.culprit
         duration = (
             max(now - view.start, window.pane_seconds) if window.examples else window.duration
         )
         self._evidence = Evidence(
-            labels=self._labels.labels(counted, now),
+            labels=self._labels.labels(counted, now) if self._labels else None,
             start=view.start,
             end=view.latest,
             duration=duration,
@@ -143,7 +146,15 @@ class OwnedDomain:
         forgotten = all(keeper.idle(now) for keeper in self._durable)
         return forgotten and self.published is None and not self.window.cells
 
+    def _label_store(self) -> LabelStore:
+        if self._labels is None:
+            self._labels = LabelStore(self._config, self.name)
+            self._durable.insert(self._durable.index(self._history), self._labels)
+        return self._labels
+
     def _keeper(self, kind: str) -> Durable:
+        if kind == LabelStore.kind:
+            return self._label_store()
         (keeper,) = (keeper for keeper in self._durable if keeper.kind == kind)
         return keeper
 
@@ -158,13 +169,14 @@ class OwnedDomain:
         solution, segments, warnings = found[0].solution, found[0].segments, view.warnings
         if incomplete and all(warning.code != incomplete.code for warning in warnings):
             warnings = (incomplete, *warnings)
-        out.requests += self._labels.requests(table, solution, segments, counted, now)
-        report = self._labels.report(Comparison.of(settings, table, watched=True), counted, now)
+        report, judged = None, partial(self._objectives.judged)
+        if labels := self._labels:
+            out.requests += labels.requests(table, solution, segments, counted, now)
+            report = labels.report(Comparison.of(settings, table, watched=True), counted, now)
+            judged = partial(judged, unmerged=partial(labels.comparable, counted, now))
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
         monitored = partial(self._monitored, observed, self._founded(table, counted, now))
-        unmerged = partial(self._labels.comparable, counted, now)
-        judged = partial(self._objectives.judged, unmerged=unmerged)
         watching = Watching(warnings, view.rejected, monitored, judged, self._history.record)
         return finish(found, table, settings, report, (view.start, now), watching)
 
@@ -178,7 +190,7 @@ class OwnedDomain:
     def _founded(self, table: Table, counted: float, now: float) -> Founded | None:
         for found in self._last.assessments:
             if (solution := found.solution or found.of_reviews) and beyond_agreement(solution):
-                labels = partial(self._labels.for_drift, counted, now)
+                labels = partial(self._labels.for_drift, counted, now) if self._labels else None
                 return Founded(table, found.segments, solution, labels)
         return None
 

@@ -131,10 +131,12 @@ class History(msgspec.Struct, frozen=True, gc=False):
         width = 3 if point.intervals else self.width
         if point.errors.keys() <= set(self.classifiers) and width == self.width:
             return self
+        worst_first = sorted(point.errors, key=lambda name: (name != WHOLE, -point.errors[name]))
+        if not self.packed_times:
+            return History(tuple(worst_first[:_MOST_CLASSIFIERS]), width)
         past = self.figures
         drawn = np.isfinite(past[:, :, 0]).sum(axis=0)
         columns = {name: j for j, name in enumerate(self.classifiers) if drawn[j]}
-        worst_first = sorted(point.errors, key=lambda name: (name != WHOLE, -point.errors[name]))
         names = tuple(dict.fromkeys([*worst_first, *columns]))[:_MOST_CLASSIFIERS]
         figures = np.full((len(past), len(names), width), np.nan, "<f4")
         for j, name in enumerate(names):
