@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from itertools import compress, starmap
 
 from streamacc._config.config import Config
@@ -13,7 +12,7 @@ from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.contract import Refusal, Solution
 from streamacc._methods.evidence import HABIT, NON_ANSWER, Evidence, having_habits
 from streamacc._results import Notice
-from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference
+from streamacc._summaries.reference import FEWEST_OUTPUTS, Reference, once_per_reference
 from streamacc._summaries.segments import SegmentKey, by_field
 from streamacc._summaries.table import Table
 
@@ -36,9 +35,14 @@ def vetted(
         reference = _respelt(reference, respelt)
     warnings += starmap(Notice, reference.warnings)
     warnings += _unmatched(reference.labelled.segments, table.segments)
-    known = {name: last_version(name, reference.table.classifiers) for name in table.classifiers}
-    predecessors = {name: last for name, last in known.items() if last and last != name}
+    predecessors = _predecessors(reference, table.classifiers)
     return replace(evidence, reference=reference, predecessors=predecessors), tuple(warnings)
+
+
+@once_per_reference
+def _predecessors(reference: Reference, classifiers: tuple[str, ...]) -> dict[str, str]:
+    known = {name: last_version(name, reference.table.classifiers) for name in classifiers}
+    return {name: last for name, last in known.items() if last and last != name}
 
 
 def misread(table: Table, warnings: tuple[Notice, ...]) -> Refusal | None:
@@ -89,7 +93,7 @@ def _spelt_otherwise(reference: _Segments, window: _Segments) -> _Renamed:
     return frozenset((key, other) for key, other in found if other)
 
 
-@lru_cache(maxsize=256)  # what is fitted to a reference is kept for as long as it is the same one
+@once_per_reference  # so that what is fitted to it is kept too
 def _respelt(reference: Reference, renamed: _Renamed) -> Reference:
     names, segments = dict(renamed), dict[SegmentKey, Table]()
     for key, table in reference.labelled.segments.items():

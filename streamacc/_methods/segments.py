@@ -46,7 +46,7 @@ class Split:
 
     def __init__(self, whole: Table, segments: Mapping[SegmentKey, Table]) -> None:
         self.whole, names = whole, whole.classifiers
-        self._binned = not whole.unbinned and whole.scorers <= MOST_BINNED
+        self.binned = not whole.unbinned and whole.scorers <= MOST_BINNED
         sizes = list(map(len, segments.values()))
         self._rows = list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
@@ -68,7 +68,7 @@ class Split:
     def coarse(self, cells: Cells) -> Cells:
         """As segments count them. They are too small to show if a silent one was deployed."""
         cells = np.maximum(cells, NO_OUTPUT)
-        return cells if self._binned else without_bins(cells)
+        return cells if self.binned else without_bins(cells)
 
     def parts(self, rows: Floats) -> Iterator[tuple[SegmentKey, Table, Floats]]:
         cut = (rows[own] for own in self._rows)

@@ -1,8 +1,10 @@
 """A domain's labelled validation set, as counts."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,10 @@ from streamacc._summaries.table import Table
 _MOSTLY, _HARDLY = 0.5, 0.1  # of the outputs of whichever of two gives fewer
 _TELLING = 30  # outputs
 FEWEST_OUTPUTS = 20  # for a classifier to be judged, by the reference or by the others
+_MOST_KEPT = 256  # results of one function, for one reference
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 UNMET = (
     "The reference has these on other examples than the rest, so it cannot show which mistakes "
@@ -73,6 +79,26 @@ class Reference:
         """The window's classifiers that it has enough of."""
         here = np.array([self.answered.get(name, 0) for name in window.classifiers])
         return (here >= FEWEST_OUTPUTS) & (window.answered > 0)
+
+
+def once_per_reference(
+    work: Callable[Concatenate[Reference, _Arguments], _Result],
+) -> Callable[Concatenate[Reference, _Arguments], _Result]:
+    """Keeps a function's results while their reference lives, which they must not refer to."""
+    kept: WeakKeyDictionary[Reference, dict[Hashable, _Result]] = WeakKeyDictionary()
+
+    @wraps(work)
+    def recalled(
+        reference: Reference, /, *args: _Arguments.args, **named: _Arguments.kwargs
+    ) -> _Result:
+        results, key = kept.setdefault(reference, {}), (*args, *named.items())
+        if (result := results.get(key)) is None:
+            if len(results) >= _MOST_KEPT:
+                results.clear()
+            result = results[key] = work(reference, *args, **named)
+        return result
+
+    return recalled
 
 
 def unmet(reference: Floats, window: Floats) -> Bools:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import audit as benchmark
+from streamacc._labels.audit.request_log import RequestLog
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._methods.posterior import Labeller
 from streamacc._units import DAY, HOUR
@@ -261,3 +262,22 @@ def test_entries_of_version_1_are_still_read():
 def test_an_entry_that_cannot_be_read_is_refused(key, value, complaint):
     with pytest.raises(ValueError, match=complaint):
         Desk().audit.restore(key, value)
+
+
+def test_an_answer_has_only_its_own_page_read_again_and_a_restart_agrees(monkeypatch):
+    desk, read, columns = Desk(budget=20), [], RequestLog._columns
+    for _ in range(4):
+        desk.answer(requests := desk.pane(seconds=DAY))
+    before = desk.report()
+
+    def counted(log, period, items, classifiers):
+        read.extend(items)
+        return columns(log, period, items, classifiers)
+
+    monkeypatch.setattr(RequestLog, "_columns", counted)
+    desk.audit.answer(requests[0].id, 1 - desk.truth[requests[0].id], desk.now)
+    after = desk.report()
+    assert 0 < len(read) <= len(requests)
+    assert after.classifiers != before.classifiers
+    desk.restart()
+    assert desk.report() == after

@@ -7,11 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.datasets import Labelled, score_cells
+from benchmarks.datasets import Labelled
+from streamacc._kinds.classes.ladder import scored_cells
 from streamacc._methods.calibrated import learning
+from streamacc._methods.contract import Options
 from streamacc._methods.evidence import Evidence
+from streamacc._methods.registry import METHODS
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, cell_of, cells_of, labels_of
-from tests.support.assessing import assessed, warned
+from tests.support.assessing import assessed, solved_alone, warned
 from tests.support.simulate import simulate, with_classifier, with_copy
 
 
@@ -37,13 +40,17 @@ def followed(windows, reference, each=20, seed=0, late=0):
     return calibrated(windows[-1], reference, labels, **period).estimate
 
 
-def scorer(examples=5000, *, seed=0, spread=3.0, boast=1.0, bias=0.0, flipped=0.0):
-    """One model whose score's logit is `boast` times the true one, plus `bias`."""
+def scorer(examples=5000, *, seed=0, spread=3.0, boast=1.0, bias=0.0, flipped=0.0, fine=False):
+    """One model whose score's logit is `boast` times the true one, plus `bias`.
+
+    If `fine`, its scores keep their steps, and so can be ranked.
+    """
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, spread, examples)
     truth = (rng.logistic(size=examples) < logits) ^ (rng.random(examples) < flipped)
     scores = 1 / (1 + np.exp(-(boast * logits + bias)))
-    return Labelled("it", ("model",), score_cells(scores[:, None], 0.5), truth.astype(np.int64))
+    cells = scored_cells(scores, 0.5)[:, None] if fine else score_cells(scores[:, None], 0.5)
+    return Labelled("it", ("model",), cells, truth.astype(np.int64))
 
 
 def renamed(sample, old, new):
@@ -330,3 +337,26 @@ def test_any_odd_window_gives_sound_figures_or_a_reason(seed, classes, with_refe
     for name, error in estimate.errors.items():
         low, high = estimate.classifiers[name].interval or (error, error)
         assert 0 <= low <= error <= high <= 1
+
+
+def figures_of(solution):
+    return [solution.error, solution.stderr, *solution.measured.intervals.values()]
+
+
+def test_a_domain_has_the_same_figures_alone_as_beside_any_others():
+    reference, problems = scorer(fine=True), []
+    for seed, (labels, age) in enumerate([(0, 0), (15, 0), (40, 0), (40, 30), (400, 2), (60, 0)]):
+        live = scorer(300 + 700 * seed, seed=seed + 1, bias=seed / 2, flipped=seed / 20, fine=True)
+        fresh = labels_from([live] * (1 + seed % 3), labels, seed) if labels else None
+        period = {"start": age + 2, "end": age + 3, "duration": 1}
+        evidence = Evidence(reference.reference if seed < 5 else None, fresh, **period)
+        problems.append(live.problem.given(evidence=evidence))
+    problems.append(scorer(seed=9).problem)
+    *together, refused = METHODS["calibrated"].solve_batch(problems, Options())
+    assert refused.status == "insufficient_data"
+    for problem, found in zip(problems, together, strict=False):
+        alone = solved_alone("calibrated", problem, Options())
+        assert found.warnings == alone.warnings
+        assert ("roc_auc" in found.measured.intervals) == bool(problem.labels)
+        for ours, theirs in zip(figures_of(found), figures_of(alone), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-6)

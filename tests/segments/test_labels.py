@@ -1,5 +1,7 @@
 """A segment uses the true labels that are its own, and a field's segments add up to the domain."""
 
+import csv
+
 import numpy as np
 import pytest
 
@@ -155,3 +157,35 @@ def test_segments_intervals_hold_and_few_labels_borrow(kind):
                 alone.append(abs(true_error(table, truth, own, kind) - true))
     assert np.mean(held) >= 0.87
     assert np.mean(ours) < 0.9 * np.mean(alone)
+
+
+@pytest.mark.parametrize("kind", [2, "answers"])
+def test_the_references_segments_are_read_once_and_a_restart_changes_nothing(
+    kind, tmp_path, monkeypatch
+):
+    rng = np.random.default_rng(4)
+    past, truth = world(rng, 1000, kind, 3)
+    with (path := tmp_path / "reference.csv").open("w", newline="") as out:
+        columns = {name: [str(v).removesuffix(".0") for v in past[name]] for name in past}
+        csv.writer(out).writerows(
+            [[*columns, "truth"], *zip(*columns.values(), truth, strict=True)]
+        )
+    keys = {"segments": ["land"], "reference": str(path), "methods": ["calibrated"]}
+    running, restarted = (Stream(defaults=keys | settings_of(kind)) for _ in range(2))
+
+    def record(examples, lands):
+        table, _ = world(rng, examples, kind, 3)
+        outputs = {name: table[name].astype(int).tolist() for name in ("m0", "m1", "m2")}
+        return {
+            "domain": "d",
+            "outputs": outputs,
+            "segments": {"land": rng.choice(lands, examples).tolist()},
+        }
+
+    first, second = record(600, ["a", "a", "b"]), record(600, ["b"])
+    running.send(first).refresh()
+    expected = restarted.send(first, second).refresh()["d"].segments
+    monkeypatch.delattr("streamacc._methods.calibrated.segments.labels_by_segment")
+    found = running.send(second).refresh()["d"].segments
+    assert [segment.value for segment in found] == ["b", "a"]
+    assert found == expected

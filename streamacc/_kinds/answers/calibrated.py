@@ -36,7 +36,7 @@ from streamacc._summaries.cells import (
     labels_of,
     pairs_among,
 )
-from streamacc._summaries.reference import UNMET, unmet
+from streamacc._summaries.reference import UNMET, Reference, once_per_reference, unmet
 from streamacc._summaries.table import aligned, thinned
 from streamacc._summaries.wide import is_right, partitions
 
@@ -85,6 +85,31 @@ class _Choices:
         return weights
 
 
+def _classed(classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
+    """The patterns, and the right block of each, of rows whose first cell is the truth."""
+    patterns = partitions(classifiers, labelled[:, 1:])
+    right = is_right(labelled[:, 1:], labelled[:, 0]).astype(np.float64)
+    sizes = block_sums(labels_of(patterns), right)
+    return patterns, np.where(sizes.any(axis=1), sizes.argmax(axis=1), len(classifiers))
+
+
+def _outvoted(labelled: Cells, patterns: Cells, block: Ints, weights: Floats | Ints) -> Floats:
+    """Each system's answers in other blocks than the right one, and the right ones among those."""
+    others = has_output(patterns) & (labels_of(patterns) != block[:, None])
+    each = np.array([others, others & is_right(labelled[:, 1:], labelled[:, 0])], np.float64)
+    return weights @ each
+
+
+@once_per_reference
+def _of_reference(reference: Reference, names: tuple[str, ...]) -> tuple[Floats, Floats]:
+    """The weights, and the answers that are `_outvoted`."""
+    rows = thinned(reference.labelled, _MOST_CELLS // len(names))
+    cells = aligned(rows.classifiers, rows.cells, (rows.classifiers[0], *names), NO_OUTPUT)
+    patterns, block = _classed(names, cells)
+    truths = np.eye(len(names) + 1)[block] * rows.counts[:, None]
+    return _Choices(labels_of(patterns)).fit(truths), _outvoted(cells, patterns, block, rows.counts)
+
+
 class _FromBlocks(base_logits.BaseLogits):
     """The classes are as many blocks as there can be, and last that none is right."""
 
@@ -96,16 +121,13 @@ class _FromBlocks(base_logits.BaseLogits):
         self._weights = np.append(np.zeros(len(names)), _PLAIN_SHAPES)
         self.basis, self.judged, self._least = (), np.zeros(len(names), bool), -np.inf
         doubt = np.full(1 + len(names), base_logits.UNTRIED_DOUBT)
-        self._outvoted = np.zeros((2, len(names)))  # answers in other blocks, and the right ones
+        self._outvoted = np.zeros((2, len(names)))
         self.forgiven: Floats = np.zeros(len(names))
         if reference and (known := reference.knows(table)).any():
-            rows = thinned(reference.labelled, _MOST_CELLS // len(names))
-            cells = aligned(rows.classifiers, rows.cells, (rows.classifiers[0], *names), NO_OUTPUT)
-            patterns, truth = self.classed(names, cells)
+            self._weights, outvoted = _of_reference(reference, names)
+            self.source = reference, names
             if labels < table.examples:
-                self.forgive(names, cells, rows.counts.astype(np.float64))
-            truths = np.eye(self._classes)[truth] * rows.counts[:, None]
-            self._weights = _Choices(labels_of(patterns)).fit(truths)
+                self.forgive(outvoted)
             self.basis, self.judged = ("reference",), problem.pairs.overlap @ known > 0
             noise = base_logits.REFERENCE_DOUBT / np.sqrt(reference.table.examples)
             doubt[np.append(True, known)] = noise
@@ -128,15 +150,10 @@ class _FromBlocks(base_logits.BaseLogits):
         return logits
 
     def classed(self, classifiers: tuple[str, ...], labelled: Cells) -> tuple[Cells, Ints]:
-        patterns = partitions(classifiers, labelled[:, 1:])
-        right = is_right(labelled[:, 1:], labelled[:, 0]).astype(np.float64)
-        sizes = block_sums(labels_of(patterns), right)
-        return patterns, np.where(sizes.any(axis=1), sizes.argmax(axis=1), self._classes - 1)
+        return _classed(classifiers, labelled)
 
-    def forgive(self, classifiers: tuple[str, ...], labelled: Cells, weights: Floats) -> None:
-        patterns, block = self.classed(classifiers, labelled)
-        outvoted = has_output(patterns) & (labels_of(patterns) != block[:, None])
-        self._outvoted += weights @ [outvoted, outvoted & is_right(labelled[:, 1:], labelled[:, 0])]
+    def forgive(self, outvoted: Floats) -> None:
+        self._outvoted += outvoted
         self.forgiven = self._outvoted[1] / np.maximum(self._outvoted[0], 1e-12)
 
     def terms(self, labels: TrueLabels, most_votes: int, scale: Scale) -> Terms:
@@ -154,8 +171,8 @@ def _begun(problem: Problem) -> Domain | Solution:
     base = _FromBlocks(problem, len(labels or ()))
     if labels:
         labelled = np.column_stack([labels.truth, labels.cells])
-        base.forgive(labels.classifiers, labelled, labels.weight)
-        cells, truth = base.classed(labels.classifiers, labelled)
+        cells, truth = _classed(labels.classifiers, labelled)
+        base.forgive(_outvoted(labelled, cells, truth, labels.weight))
         labels = replace(labels, cells=cells, truth=truth)
     forgiven = tuple(compress(problem.table.classifiers, base.forgiven > _OFTEN))
     return Domain(problem, base, labels, (*doubts, *_unmet(problem)), forgiven)

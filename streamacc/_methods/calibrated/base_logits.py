@@ -1,7 +1,7 @@
 """What is believed of each pattern before fresh labels, from the best that there is to go on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -56,6 +56,8 @@ class BaseLogits(ABC):
     echoes = True  # whether a move of the mean logits can tell anything
     # Where classes only stand in for answers: the share of each one's mistakes that are right too.
     forgiven: Floats | None = None
+    # If the window has no part in what it believes of other examples: all that does.
+    source: Hashable = None
 
     @abstractmethod
     def logits(self, cells: Cells, current: Bools) -> Floats:
@@ -113,10 +115,11 @@ class FromReference(BaseLogits):
         if formers:
             self._fit_channels(table, formers, classes)
             self._add_others(self.window, table.cells, np.ones(len(table), np.bool_))
+        else:
+            self.source = calibration.reference, self._names, calibration.scored, table.unbinned
         self.basis = ("agreement", "reference") if self._channels else ("reference",)
-        self.doubt = np.full(
-            1 + len(self._names), REFERENCE_DOUBT / calibration.reference.examples**0.5
-        )
+        noise = REFERENCE_DOUBT / calibration.reference.examples**0.5
+        self.doubt = np.full(1 + len(self._names), noise)
         for column in map(self._names.index, formers):
             self.doubt[1 + column] = AGREEMENT_DOUBT if self.judged[column] else UNTRIED_DOUBT
 

@@ -1,10 +1,9 @@
 """What the reference says of some classifiers' outputs. Each regression is fitted only once."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,15 +20,12 @@ from streamacc._summaries.cells import (
     has_output,
     labels_of,
 )
-from streamacc._summaries.reference import Reference
+from streamacc._summaries.reference import Reference, once_per_reference
 from streamacc._summaries.table import Table, aligned
 
 _STEADY = 0.9  # a classifier with this coverage in the reference has no record of its silences
 _MOST_SUBSETS = 16
 _RARE_SUBSET = 0.005
-_MOST_FITS = 256
-
-_fits: WeakKeyDictionary[Reference, dict[Hashable, Regression]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +34,15 @@ class Calibration:
 
     reference: Reference
     classifiers: tuple[str, ...]
-    scored: Bools  # those that have scores both here and in the window
+    scored: tuple[bool, ...]  # those that have scores both here and in the window
 
     def among(self, kept: Bools) -> "Calibration":
-        names = tuple(compress(self.classifiers, kept))
-        return Calibration(self.reference, names, self.scored[kept])
+        names, scored = tuple(compress(self.classifiers, kept)), tuple(compress(self.scored, kept))
+        return Calibration(self.reference, names, scored)
 
     def logits(self, cells: Cells, counts: Ints) -> Floats:
         """Where some are silent, the others' weights are those that they would have alone."""
-        cells = self._as_fitted(cells)
+        cells = _as_fitted(cells, self.scored)
         logits = self.regression.logits(cells)
         for rows, heard in self._subsets(cells, counts):
             logits[:, rows] = self.among(heard).regression.logits(cells[rows][:, heard])
@@ -54,10 +50,12 @@ class Calibration:
 
     def would_say(self, other: str, cells: Cells, labels: Ints) -> Floats:
         """The chance that `other` would have given each label: true classes × patterns."""
-        regression = self._fitted(other, lambda: self._fit_outputs_of(other))
+        regression = _of_outputs(self.reference, self.classifiers, self.scored, other)
         classes = len(regression.bias)
         unknown = np.full((len(cells), 1), ABSENT, np.uint16)
-        beside, _ = column_softmax(regression.logits(np.hstack([self._as_fitted(cells), unknown])))
+        beside, _ = column_softmax(
+            regression.logits(np.hstack([_as_fitted(cells, self.scored), unknown]))
+        )
         truths = np.full((classes + 1, cells.shape[1] + 1), ABSENT, np.uint16)
         truths[:-1, -1] = cells_of(np.arange(classes))
         shifts = regression.logits(truths)
@@ -68,36 +66,7 @@ class Calibration:
     @cached_property
     def regression(self) -> Regression:
         """Of the class."""
-        return self._fitted(None, self._fit_classes)
-
-    def _fit_classes(self) -> Regression:
-        return _merged_fit(self._reference_cells(), self.scored, self.reference.truths)
-
-    def _fit_outputs_of(self, other: str) -> Regression:
-        """Of the label that `other` gave, on these classifiers' outputs and the true class."""
-        table, truths = self.reference.table, self.reference.truths
-        said = labels_of(table.cells[:, table.classifiers.index(other)])
-        rows, truth = (truths * (said >= 0)[:, None]).nonzero()
-        outputs = np.zeros((len(rows), truths.shape[1]), truths.dtype)
-        outputs[np.arange(len(rows)), said[rows]] = truths[rows, truth]
-        cells = np.column_stack([self._reference_cells()[rows], cells_of(truth)])
-        return _merged_fit(cells, np.append(self.scored, False), outputs)
-
-    def _fitted(self, target: str | None, fit: Callable[[], Regression]) -> Regression:
-        fits = _fits.setdefault(self.reference, {})
-        key = self.classifiers, self.scored.tobytes(), target
-        if (regression := fits.get(key)) is None:
-            if len(fits) >= _MOST_FITS:
-                fits.clear()
-            regression = fits[key] = fit()
-        return regression
-
-    def _reference_cells(self) -> Cells:
-        table = self.reference.table
-        return self._as_fitted(aligned(table.classifiers, table.cells, self.classifiers, ABSENT))
-
-    def _as_fitted(self, cells: Cells) -> Cells:
-        return cells - bins_of(cells) * ~self.scored
+        return _of_class(self.reference, self.classifiers, self.scored)
 
     def _subsets(self, cells: Cells, counts: Ints) -> Iterator[tuple[Bools, Bools]]:
         """The commonest ways for steady classifiers to be silent: the rows, and who is left."""
@@ -115,11 +84,37 @@ class Calibration:
                 yield subset == index, heard[first[index]]
 
 
-def _merged_fit(cells: Cells, scored: Bools, targets: Ints) -> Regression:
+def _as_fitted(cells: Cells, scored: tuple[bool, ...]) -> Cells:
+    return cells if all(scored) else cells - bins_of(cells) * np.logical_not(scored)
+
+
+@once_per_reference
+def _of_class(reference: Reference, names: tuple[str, ...], scored: tuple[bool, ...]) -> Regression:
+    cells = aligned(reference.table.classifiers, reference.table.cells, names, ABSENT)
+    return _merged_fit(cells, scored, reference.truths)
+
+
+@once_per_reference
+def _of_outputs(
+    reference: Reference, names: tuple[str, ...], scored: tuple[bool, ...], other: str
+) -> Regression:
+    """Of the label that `other` gave, on these classifiers' outputs and the true class."""
+    table, truths = reference.table, reference.truths
+    said = labels_of(table.cells[:, table.classifiers.index(other)])
+    rows, truth = (truths * (said >= 0)[:, None]).nonzero()
+    outputs = np.zeros((len(rows), truths.shape[1]), truths.dtype)
+    outputs[np.arange(len(rows)), said[rows]] = truths[rows, truth]
+    cells = aligned(table.classifiers, table.cells[rows], names, ABSENT)
+    return _merged_fit(np.column_stack([cells, cells_of(truth)]), (*scored, False), outputs)
+
+
+def _merged_fit(cells: Cells, scored: tuple[bool, ...], targets: Ints) -> Regression:
     """Fit to distinct patterns, of which there are far fewer once some columns are gone."""
     # With a label in front, a pattern of silences is kept too.
-    marked = np.column_stack([cells_of(np.zeros(len(cells), np.int64)), cells])
+    marked = np.column_stack([cells_of(np.zeros(len(cells), np.int64)), _as_fitted(cells, scored)])
     table = Table.of([f"{column:05}" for column in range(marked.shape[1])], marked)
     merged = np.zeros((len(table), targets.shape[1]))
     np.add.at(merged, table.rows_of(marked), targets)
-    return Regression.fit(table.cells[:, 1:], scored, np.ascontiguousarray(merged.T))
+    return Regression.fit(
+        table.cells[:, 1:], np.array(scored, bool), np.ascontiguousarray(merged.T)
+    )

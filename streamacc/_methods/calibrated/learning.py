@@ -4,9 +4,9 @@ The terms are a Gaussian process over the spans of age. Each of the `kernels` is
 weighted by how well it explains the labels, in Laplace's approximation.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ _MOST_STEPS = 25
 _LEAST_SILENCE = 1e-12  # a chance
 _SETTLED, _LONGEST_STEP = 0.3, 3.0  # in logits
 
+_Result = TypeVar("_Result")
+
 
 class _Fit(NamedTuple):
     """Of one set, under each kernel."""
@@ -40,11 +42,20 @@ class _Fit(NamedTuple):
 
 
 class Memory:
-    """A solve's corrections by name, and those of the last solve."""
+    """What a solve has learnt, by name, and what the last solve had."""
 
     def __init__(self, last: object) -> None:
-        self.last = last if isinstance(last, dict) else {}
-        self.learnt: dict[Hashable, list[Correction]] = {}
+        self.last: dict[Hashable, Any] = last if isinstance(last, dict) else {}
+        self.learnt: dict[Hashable, Any] = {}
+
+    def recalled(self, name: Hashable, source: Hashable, work: Callable[[], _Result]) -> _Result:
+        """The last solve's result if its `source` was the same, and is not None."""
+        result: _Result
+        known, result = self.last.get(name, (None, None))
+        if source is None or source != known:
+            result = work()
+        self.learnt[name] = source, result
+        return result
 
 
 class Lesson(NamedTuple):

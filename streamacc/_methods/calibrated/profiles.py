@@ -6,13 +6,12 @@ Arrays are stacks, with a first axis of domains. Each domain's classifiers are c
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from streamacc._summaries.agreement import PairCounts
 from streamacc._summaries.cells import CELLS_PER_CLASS, Bools, Floats, pairs_among, places, sums_by
-from streamacc._summaries.reference import Reference
+from streamacc._summaries.reference import Reference, once_per_reference
 from streamacc._summaries.table import Table
 
 _SURE = 3.5  # standard errors
@@ -66,18 +65,12 @@ class Profile(NamedTuple):
         return 1 - apart / by_chance, (apart * (1 - apart) + 1 / overlap) / overlap / by_chance**2
 
 
-_profiles: WeakKeyDictionary[Reference, Profile] = WeakKeyDictionary()
-
-
+@once_per_reference
 def _of_reference(reference: Reference, wanted: tuple[str, ...]) -> Profile:
-    if (profile := _profiles.get(reference)) is None:
-        profile = _profiles[reference] = Profile.of(
-            [reference.table], reference.pairs, reference.classes
-        )
-    if (names := reference.table.classifiers) == wanted:
-        return profile
-    cells = np.pad(profile.cells, [(0, 0), (0, 1), (0, 0), (0, 0)])[:, places(names, wanted)]
-    return Profile(cells, *(pairs_among(names, pairs, wanted) for pairs in profile[1:]))
+    cells, *pairs = Profile.of([reference.table], reference.pairs, reference.classes)
+    names = reference.table.classifiers
+    cells = np.pad(cells, [(0, 0), (0, 1), (0, 0), (0, 0)])[:, places(names, wanted)]
+    return Profile(cells, *(pairs_among(names, each, wanted) for each in pairs))
 
 
 class Gaps(NamedTuple):

@@ -59,7 +59,7 @@ class ReferenceCheck(NamedTuple):
         """None if the reference has none of the window's classifiers."""
         if not any(self.known):
             return None
-        trusted, scored = self._named(self.trusted), np.array(self.scored)[self.trusted]
+        trusted, scored = self._named(self.trusted), tuple(compress(self.scored, self.trusted))
         formers = {n: self._former(n) for n in self.problem.table.classifiers if n not in trusted}
         return FromReference(self.problem, Calibration(self.reference, trusted, scored), formers)
 

@@ -10,7 +10,6 @@ approximation.
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -18,7 +17,7 @@ from scipy.special import expit, logit, ndtri
 from streamacc._methods.posterior import column_softmax
 from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import CELLS_PER_CLASS, Bools, Floats, Ints, labels_of, sums_by
-from streamacc._summaries.reference import Reference
+from streamacc._summaries.reference import Reference, once_per_reference
 from streamacc._summaries.scores import BIN_OF_STEP, BINS, CELL_OF_STEP, LOWEST_SCORE, STEPS
 
 SIDE = labels_of(CELL_OF_STEP).clip(0)  # the label that each step gave
@@ -231,14 +230,8 @@ class ReferenceCurve:
         return _logit_of_share(positives, size), size > 0
 
 
-_of_references: WeakKeyDictionary[Reference, dict[str, ReferenceCurve]] = WeakKeyDictionary()
-
-
+@once_per_reference
 def reference_curves(reference: Reference) -> dict[str, ReferenceCurve]:
     """Of each classifier that has scores there, for both classes."""
-    if (curves := _of_references.get(reference)) is None:
-        counts = reference.score_counts().items() if reference.classes == 2 else ()
-        curves = _of_references[reference] = {
-            name: ReferenceCurve(truths) for name, truths in counts if truths.any(axis=0).all()
-        }
-    return curves
+    counts = reference.score_counts().items() if reference.classes == 2 else ()
+    return {name: ReferenceCurve(truths) for name, truths in counts if truths.any(axis=0).all()}

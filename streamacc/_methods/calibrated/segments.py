@@ -62,34 +62,40 @@ class Field:
         self._written = np.zeros(len(self._keys))  # each one's labels that are no silence
         self._known = np.zeros((len(split.counts), len(base.window)))
         self._unlabelled = split.counts.astype(np.float64)
-        if problem.evidence.reference and "reference" in base.basis:
-            self._learn_reference(problem.evidence.reference)
+        reference = problem.evidence.reference
+        if reference and reference.labelled.segments and "reference" in base.basis:
+            keys = sorted(self._keys, key=lambda key: (key.pooled, key.value or ""))
+            source = base.source and (base.source, *keys, split.binned, problem.scale)
+            learnt = memory.recalled(
+                (self._name, "source"), source, lambda: self._learnt(reference, keys)
+            )
+            self._by_reference = [learnt[key] for key in self._keys] if learnt else ()
 
-    def _learn_reference(self, reference: Reference) -> None:
+    def _learnt(self, reference: Reference, keys: list[SegmentKey]) -> dict[SegmentKey, Correction]:
         """Only what agreement does not show there, since the window has its own to go by."""
         names = self._split.whole.classifiers
         rows = labels_by_segment(reference, self._name, names, self._base.classed)
-        if rows is None or (owner := self._owners(rows)).max() < 0:
-            return
+        if rows is None or (owner := owners(keys, rows.segments, len(rows))).max() < 0:
+            return {}
 
         def counted(some: TrueLabels) -> Table:
             return Table.of(names, some.cells, cast(Ints, some.weight))
 
         present, whole = np.unique(owner[owner >= 0]), counted(rows)
-        split = Split(whole, {self._keys[at]: counted(rows[owner == at]) for at in present})
+        split = Split(whole, {keys[at]: counted(rows[owner == at]) for at in present})
         posterior, _ = column_softmax(self._base.logits(whole.cells, np.zeros(len(whole), bool)))
         logits = _logs(split.tilted(posterior.T, anchored=True))
+        places = split.rows_of(present.searchsorted(owner), rows.cells)
+        scores = [reference.labelled.segments.get(key, EMPTY).score_counts() for key in keys]
+        lift = self._base.lift(scores, self._split.coarse(rows.cells), owner)
+        patterns = Patterns.of(logits[:, places] + lift, labels_of(rows.cells))
         terms, sets = self._base.terms(rows, _MOST_VOTES, self._problem.scale), []
-        for at in range(len(self._keys)):
-            own = rows[owner == at]
-            places = split.rows_of(np.full(len(own), np.searchsorted(present, at)), own.cells)
-            theirs = reference.labelled.segments.get(self._keys[at], EMPTY)
-            lift = self._base.lift([theirs.score_counts()], self._split.coarse(own.cells))
-            patterns = Patterns.of(logits[:, places] + lift, labels_of(own.cells))
+        for own in (np.flatnonzero(owner == at) for at in range(len(keys))):
+            labels = rows.truth[own], rows.weight[own]
             when = np.zeros(len(own), np.int64), np.zeros(1 + bool(len(own)))
-            sets.append(TrainingSet(patterns, terms, own.truth, own.weight, *when, self._doubt))
+            sets.append(TrainingSet(patterns.take(own), terms, *labels, *when, self._doubt))
         learn([Lesson(self._memory, self._name, sets)])
-        self._by_reference = self._memory.learnt[self._name]
+        return dict(zip(keys, self._memory.learnt[self._name], strict=True))
 
     def reference_moves(self, aged: AgedLabels) -> Floats:
         if not self._by_reference:
@@ -100,10 +106,8 @@ class Field:
     def start_from(self, posterior: Floats) -> None:
         """The domain's posterior."""
         split, lift = self._split, self._base.lift
-        own, shared = (
-            lift(self._scores, self._cells, split.owner),
-            lift([self._problem.scores], self._cells),
-        )
+        own = lift(self._scores, self._cells, split.owner)
+        shared = lift([self._problem.scores], self._cells)
         self._start = _logs(split.tilted(posterior, anchored=True)) + own - shared
         start = Patterns.of(self._start, self._outputs)
         self._patterns = start.moved(moves(self._by_reference, start, split.owner))
