@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.datasets import Labelled
+from benchmarks.datasets import Labelled, score_cells
 from streamacc._kinds.classes.ladder import scored_cells
 from streamacc._methods.calibrated import learning
 from streamacc._methods.contract import Options
