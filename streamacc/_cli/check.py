@@ -19,7 +19,7 @@ from streamacc._files.references import with_checked_references
 from streamacc._kafka import clients
 from streamacc._kafka.clients.admin import Admin
 from streamacc._kafka.clients.batches import rejection_of
-from streamacc._kafka.clients.reader import is_undated, latest_records, latest_values
+from streamacc._kafka.clients.reader import latest_records, latest_values, undated
 from streamacc._kafka.clients.writer import try_transactions
 from streamacc._kafka.partitioning import stored_partitioning
 from streamacc._kafka.topics import (
@@ -176,7 +176,7 @@ def _report_records(config: Config, topic: str, reader: TopicReader, partitions:
     tally += f", {filtered} filtered out" * bool(filtered)
     _say("")
     _say(f"{topic}: of the latest records, {tally}" if records else f"{topic}: no records yet")
-    if count := sum(map(is_undated, records)):
+    if count := len(undated(records)):
         _say(f"  {count} have no Kafka timestamp, and are dated when read unless they hold one")
     for line in understood[:_SHOWN]:
         _say(f"  {line}")

@@ -17,7 +17,7 @@ import msgspec
 from streamacc._config.config import Config
 from streamacc._counting.join.stream import Watermarks
 from streamacc._kafka.clients import TopicPartition
-from streamacc._kafka.clients.reader import Membership, by_topic, is_undated, latest_records
+from streamacc._kafka.clients.reader import Membership, by_topic, latest_records, undated
 from streamacc._kafka.topics import stored_messages
 from streamacc._wire.counts import Gap, InputPartition, OffsetNote, Progress
 from streamacc._wire.framing import VERSION
@@ -72,7 +72,7 @@ class Cursors(dict[TopicPartition, Cursor]):
     def note_undated(self, partition: TopicPartition, records: list[Any], now: float) -> None:
         """A record with no timestamp is dated when it is read, which is wrong if it has waited."""
         current = max(self[partition].caught_up, self._starts[partition].committed)
-        if now - current > _FRESH_SECONDS and any(map(is_undated, records)):
+        if now - current > _FRESH_SECONDS and undated(records):
             self.note_gap(Gap(now, "undated"))
 
     def wait_at(self, partition: TopicPartition, offset: int) -> None:
@@ -207,6 +207,5 @@ def _undated_before(config: Config, offsets: dict[TopicPartition, int]) -> set[T
     return {
         TopicPartition(topic, record.partition)
         for topic in numbers.keys() - config.kafka.own_topics
-        for record in latest_records(config.kafka, topic, numbers[topic], offsets)
-        if is_undated(record)
+        for record in undated(latest_records(config.kafka, topic, numbers[topic], offsets))
     }

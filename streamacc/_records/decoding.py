@@ -24,13 +24,11 @@ SchemaId: TypeAlias = int | UUID
 Parse: TypeAlias = Callable[[bytes], Any]
 Indexed: TypeAlias = Callable[[tuple[int, ...]], Parse]  # a Protobuf type by its message indexes
 
-# Takes what follows the id, and the payload if that is elsewhere.
-_Framed: TypeAlias = Callable[[bytes, bytes | None], Any]
-
 _ID_HEADER = "__value_schema_id"
 _USUAL_ID = 5  # bytes
 _ID_LENGTHS = {b"\0": _USUAL_ID, b"\1": 17}
 _LONGEST_INDEXES = 32  # bytes
+_FIRST_TYPE = (0,), 1  # its indexes, which are written as one zero byte
 
 _GLUE = re.compile(rb"\x03[\x00\x05].{16}", re.DOTALL)  # a version, a compression and a UUID
 _LONG_ID = bytes(5)  # how an id of 8 bytes starts; no registry gives out the id 0
@@ -133,13 +131,14 @@ class RegistryDecoder:
     ) -> None:
         self._schema_of, self._types_of, self._most_bytes = schema_of, types_of, most_bytes
         self._shape, self._unframed = shape, unframed
-        self._by_id: dict[bytes, _Framed] = {}
+        self._by_id: dict[bytes, Parse] = {}  # each takes all that follows its id
+        self._of_protobuf: set[bytes] = set()
 
     def decode(self, value: bytes | None, headers: Headers = ()) -> Any:
         if value is None or len(value) > self._most_bytes:
             return self._unframed(value)  # which says what is wrong
         if not headers and (known := self._by_id.get(value[:_USUAL_ID])):
-            return known(value[_USUAL_ID:], None)
+            return known(value[_USUAL_ID:])
         header = _id_header(headers) if headers else None
         frame = value if header is None else header
         length = _ID_LENGTHS.get(frame[:1])
@@ -148,33 +147,36 @@ class RegistryDecoder:
             return self._unframed(value, headers)
         if length is None or len(frame) < length:
             raise Rejection("schema_registry", "its schema id is cut short, or of an unknown kind")
-        if (decode := self._by_id.get(frame[:length])) is None:
-            written = frame[1:length]
-            schema_id = UUID(bytes=written) if frame[0] else int.from_bytes(written)
-            decode = self._by_id[frame[:length]] = self._decoder(self._schema_of(schema_id))
-        return decode(frame[length:], None if header is None else value)
+        written, rest = frame[:length], frame[length:]
+        if written not in self._by_id:
+            self._by_id[written] = self._decoder(written)
+        if header is not None:
+            indexes = _message_indexes(rest)[1] if written in self._of_protobuf else 0
+            rest = rest[:indexes] + value
+        return self._by_id[written](rest)
 
-    def _decoder(self, schema: Schema) -> _Framed:
+    def _decoder(self, written: bytes) -> Parse:
+        schema_id = UUID(bytes=written[1:]) if written[0] else int.from_bytes(written[1:])
+        schema = self._schema_of(schema_id)
         if schema.format == "PROTOBUF":
+            self._of_protobuf.add(written)
             return self._protobuf_decoder(schema)
         if schema.format == "AVRO":
             from streamacc._records.avro import avro_decoder
 
-            decode = _shaped(avro_decoder(schema.parts), self._shape)
-        else:
-            decode = json_decoder(self._most_bytes, self._shape)
-        return lambda rest, payload: decode(rest if payload is None else payload)
+            return _shaped(avro_decoder(schema.parts), self._shape)
+        return json_decoder(self._most_bytes, self._shape)
 
-    def _protobuf_decoder(self, schema: Schema) -> _Framed:
+    def _protobuf_decoder(self, schema: Schema) -> Parse:
         indexed = self._types_of(schema)
 
         @lru_cache
         def decoder_at(indexes: tuple[int, ...]) -> Parse:
             return _shaped(indexed(indexes), self._shape)
 
-        def decode(rest: bytes, payload: bytes | None) -> Any:
-            indexes, length = ((0,), 1) if rest[:1] == b"\0" else _message_indexes(rest)
-            return decoder_at(indexes)(rest[length:] if payload is None else payload)
+        def decode(rest: bytes) -> Any:
+            indexes, length = _FIRST_TYPE if rest and not rest[0] else _message_indexes(rest)
+            return decoder_at(indexes)(rest[length:])
 
         return decode
 

@@ -11,9 +11,9 @@ def logs_from_protobuf(payload: bytes) -> Any:
     """The same logs as OTLP's JSON gives them."""
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
-    from streamacc._records.protobuf import parsed
+    from streamacc._records.protobuf import parser
 
-    return parsed(LogsData, payload, _as_json)
+    return parser(LogsData, _as_json)(payload)
 
 
 def _as_json(message: Any) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class ProtobufSchema:
         descriptor = self._pool.FindMessageTypeByName(name)
         message_class = message_factory.GetMessageClass(descriptor)
         convert = _message(descriptor, "value", self._unset)
-        return lambda payload: parsed(message_class, payload, convert)
+        return parser(message_class, convert)
 
     def indexed(self, indexes: Sequence[int], preferred: str | None) -> Parse:
         """The decoder of a type, given its place in the file and then among the nested types."""
@@ -71,12 +71,17 @@ def _names_at(types: Sequence[Any], indexes: Sequence[int]) -> Iterator[str]:
             )
 
 
-def parsed(message_class: Any, payload: bytes, convert: Convert) -> Any:
-    try:
-        return convert(message_class.FromString(payload))
-    except (DecodeError, ValueError, json_format.Error, RecursionError):
-        name = message_class.DESCRIPTOR.full_name
-        raise Rejection("invalid_record", f"the value is not a Protobuf {name}") from None
+def parser(message_class: Any, convert: Convert) -> Parse:
+    from_bytes = message_class.FromString
+
+    def parse(payload: bytes) -> Any:
+        try:
+            return convert(from_bytes(payload))
+        except (DecodeError, ValueError, json_format.Error, RecursionError):
+            name = message_class.DESCRIPTOR.full_name
+            raise Rejection("invalid_record", f"the value is not a Protobuf {name}") from None
+
+    return parse
 
 
 def _message(descriptor: Any, name: str, unset: UnsetOutputs | None) -> Convert:

@@ -35,13 +35,13 @@ def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
 
 
 def dated(records: list[Any]) -> list[Any]:
-    """A record with no timestamp is given the present time, and `is_undated` tells it apart."""
+    """A record with no timestamp is given the present time, and `undated` tells it apart."""
     now = {"timestamp": round(time.time() * 1000), "timestamp_type": _NO_TIMESTAMP}
     return [r if r.timestamp and r.timestamp > 0 else r._replace(**now) for r in records]
 
 
-def is_undated(record: Any) -> bool:
-    return bool(record.timestamp_type == _NO_TIMESTAMP)
+def undated(records: Iterable[Any]) -> list[Any]:
+    return [record for record in records if record.timestamp_type == _NO_TIMESTAMP]
 
 
 class _Consumer:
