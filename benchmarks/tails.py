@@ -26,6 +26,7 @@ def in_storms(spread: float, rng: np.random.Generator, shape: tuple[int, int]) -
 SIMULATED = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "Laplace": lambda rng, shape: rng.laplace(size=shape),
+    "two scales": lambda rng, shape: rng.normal(size=shape) * rng.choice([1, 1, 8], (shape[0], 1)),
     "Student's t, 3": lambda rng, shape: rng.standard_t(3, shape),
     "Student's t, 2": lambda rng, shape: rng.standard_t(2, shape),
     LONE: lambda rng, shape: rng.standard_t(2, shape),

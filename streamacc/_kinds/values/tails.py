@@ -7,7 +7,8 @@ For errors of kurtosis κ, the mean square of n labels has a relative variance o
 sample's own kurtosis is low just when it has missed the tail. So κ is the largest of:
 
 - what the labels' bulk implies. Were errors normal with a lognormal scale, their RMSE over their
-  mean absolute error, r, would give κ = 3·(2r²/π)⁴;
+  mean absolute error, r, would give κ = 3·(2r²/π)⁴. A mix of a few scales has a large r and no
+  tail, so this is held to the labels' own kurtosis, times a factor that falls to 1 as they grow;
 - that of the gaps between predictors, which every example shows, labelled or not;
 - that of the errors in the reference.
 """
@@ -24,9 +25,11 @@ from streamacc._summaries.moments import Moments
 
 HEAVY_TAILS = "heavy_tails"
 
-# Both were chosen on simulated errors. Normal ones have a kurtosis of 3, and Laplace's 6.
+# These were chosen on simulated errors. Normal ones have a kurtosis of 3, and Laplace's 6.
 _HEAVY = 20.0
 _NEGLIGIBLE = 0.02  # a relative variance: so many labels have seen enough of any tail
+_HALF_SEEN = 100  # so many labels may show only half of the true kurtosis
+_TINY = 1e-60
 
 _MESSAGE = (
     "A few large errors make up much of the RMSE of these, and so few labels seldom include the "
@@ -38,9 +41,13 @@ _MESSAGE = (
 def kurtosis_by_labels(errors: Floats, weights: Floats) -> Floats:
     """`errors` is labelled examples × predictors. Errors of exactly 0 say nothing of the tail."""
     size = np.abs(np.nan_to_num(errors))
-    total, squares = weights @ size, weights @ size**2
-    ratio = squares * (weights @ (size > 0)) / np.where(total > 0, total**2, np.inf)
-    kurtosis: Floats = 3 * (2 * ratio / np.pi) ** 4
+    size = size / np.maximum(size.max(axis=0, initial=0), _TINY)
+    share = weights[:, None] * (size > 0)
+    share = share / np.maximum(share.sum(axis=0), _TINY)
+    first, second, fourth = (np.maximum((share * size**n).sum(axis=0), _TINY) for n in (1, 2, 4))
+    implied = 3 * (2 * second / first**2 / np.pi) ** 4
+    seen = fourth / second**2 * (1 + _HALF_SEEN * (share**2).sum(axis=0))
+    kurtosis: Floats = np.where(size.any(axis=0), np.minimum(implied, seen), 0)
     return kurtosis
 
 
