@@ -27,7 +27,7 @@ GROUPS = 3
 ALL, POSITIVE, OTHER = range(GROUPS)
 ENDLESS = 1e-6  # the probability of a random label whose population has no known size
 TOTALS = 4  # of a group: its size, its expected loss, and the variance of each
-_MOST_AT_ONCE = 1_000_000  # labels × classifiers × groups
+_MOST_AT_ONCE = 200_000  # labels × classifiers × groups
 
 # How outputs are grouped: by themselves for None, and else against the champion in that column.
 Views: TypeAlias = Sequence[int | None]

@@ -26,7 +26,7 @@ from streamacc._methods.draws import Shifts, tallies
 from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Bools, Floats, Ints
 
-_MOST_ENTRIES = 4_000_000  # of an array of effects
+_MOST_ENTRIES = 1_000_000  # of an array of effects
 _IMPOSSIBLE = -100  # a logit that stands for no chance at all
 _NEARNESS = 3.0  # a vote for the nearby classes, against a plain one, from end to end of a scale
 

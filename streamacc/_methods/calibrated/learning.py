@@ -216,8 +216,9 @@ class _Likelihood:
             residuals *= np.where(self._truth, 1, heard)
             residuals = np.concatenate([residuals, pull * self._chance_doubt.T[:, None]])
             weight = weight * heard
-        spread = (self._effects - mean[:, None]) * np.sqrt(chances * weight)
-        spread = spread.swapaxes(1, 2).reshape(size, -1)
+        spread = np.subtract(self._effects.swapaxes(1, 2), mean[..., None], order="C")
+        spread *= np.sqrt(chances * weight).T
+        spread = spread.reshape(size, -1)
         blocks = Ragged(self._spans.sizes * len(chances)).products(spread, spread)
         spans = np.arange(len(self._spans) // sets)
         information = np.zeros((sets, len(spans), size, len(spans), size))
