@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import audit as benchmark
-from streamacc._labels.audit.request_log import RequestLog
+from streamacc._labels.audit.page_reader import PageReader
 from streamacc._labels.audit.running import RunningAudit
 from streamacc._methods.posterior import Labeller
 from streamacc._units import DAY, HOUR
@@ -265,16 +265,16 @@ def test_an_entry_that_cannot_be_read_is_refused(key, value, complaint):
 
 
 def test_an_answer_has_only_its_own_page_read_again_and_a_restart_agrees(monkeypatch):
-    desk, read, columns = Desk(budget=20), [], RequestLog._columns
+    desk, read, columns = Desk(budget=20), [], PageReader._columns
     for _ in range(4):
         desk.answer(requests := desk.pane(seconds=DAY))
     before = desk.report()
 
-    def counted(log, period, items, classifiers):
+    def counted(reader, period, items, classifiers):
         read.extend(items)
-        return columns(log, period, items, classifiers)
+        return columns(reader, period, items, classifiers)
 
-    monkeypatch.setattr(RequestLog, "_columns", counted)
+    monkeypatch.setattr(PageReader, "_columns", counted)
     desk.audit.answer(requests[0].id, 1 - desk.truth[requests[0].id], desk.now)
     after = desk.report()
     assert 0 < len(read) <= len(requests)

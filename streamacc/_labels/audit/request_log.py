@@ -5,25 +5,23 @@ requests fill pages. Random labels have periods of their own, by the time of the
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamacc._config.domain import DomainSettings
 from streamacc._kinds import KINDS
-from streamacc._kinds.classes.ratings import DoubtfulRatings, PeoplesRatings
+from streamacc._kinds.classes.ratings import DoubtfulRatings
 from streamacc._labels.audit import blocks
+from streamacc._labels.audit.page_reader import PageReader
 from streamacc._labels.reading import Translation, translation
-from streamacc._labels.rows import Rows, tickets_of
+from streamacc._labels.rows import Rows
 from streamacc._labels.sample import GROUPS, TOTALS, DrawnLabels, widened_totals
 from streamacc._results import Notice
-from streamacc._summaries.cells import ABSENT, Cells, Floats, coarse, has_output, places
-from streamacc._summaries.scores import stored_steps, with_steps
-from streamacc._summaries.segments import UNTAGGED
+from streamacc._summaries.cells import ABSENT, Floats, coarse, has_output, places
+from streamacc._summaries.scores import stored_steps
 from streamacc._summaries.table import aligned
 from streamacc._wire.entries import Entries
 from streamacc._wire.monitors import SKIPPED, UNANSWERED, Item, Page, Period
@@ -32,16 +30,6 @@ _PERIODS = 24
 _PAGE_BYTES = 32_000
 _MOST_NAME_BYTES = 200_000
 _CLOCK_SKEW = 5  # seconds, between instances
-
-
-class _Columns(NamedTuple):
-    """Of some of a period's examples, as they are read today."""
-
-    rows: Rows
-    truth: NDArray[Any]
-    probability: Floats
-    posterior: Floats
-    numbers: Floats  # the labels as they were written, if they are ratings
 
 
 class RequestLog:
@@ -53,12 +41,10 @@ class RequestLog:
         self.pages = Entries("page", Page)
         self._settings = settings.audit
         self._classes = len(settings.class_names)
-        self._champion, self._ratings = settings.champion, PeoplesRatings.of(settings)
+        self._champion, self._reader = settings.champion, PageReader(settings, reading)
         self._compared = blocks.compared(settings)
         self._restored = False
         self._index: dict[str, tuple[int, Item]] = {}
-        # Each page's labels, with what they were read for. Most pages never change again.
-        self._labelled: dict[int, tuple[Hashable, _Columns | None]] = {}
 
     def reindex(self) -> None:
         """An id stands for its latest example."""
@@ -67,7 +53,7 @@ class RequestLog:
         self._index = {item.id: (number, item) for number, item in items}
 
     def note_restored(self) -> None:
-        self._restored, self._labelled = True, {}
+        self._restored = True
 
     def __contains__(self, id_: str) -> bool:
         return id_ in self._index
@@ -86,7 +72,9 @@ class RequestLog:
             number, item = self._index[id_]
             page = self.pages.held[number]
             period = self.periods.held[page.period]
-            cells = self._translation(period).cells(period.classifiers, self._cells(period, [item]))
+            cells = self._translation(period).cells(
+                period.classifiers, self._reader.cells(period, [item])
+            )
             cells = self._kind.accepting(cells, [UNANSWERED])  # without its label's marks
             cells = aligned(period.classifiers, cells, row.classifiers, ABSENT)
             same = (coarse(cells) == coarse(row.cells)).all()
@@ -151,7 +139,7 @@ class RequestLog:
         stored = period.totals if champion is None else period.versus.get(champion, b"")
         if period.reading == self._reading:
             return _totals(stored, period, classifiers)
-        cells = self._cells(period, self._items(number))
+        cells = self._reader.cells(period, self._items(number))
         outdated = set(compress(names, change.outdated(names, cells)))
         kept = [name not in outdated and champion not in outdated for name in classifiers]
         return np.where(np.reshape(kept, (-1, 1, 1)), _totals(stored, period, classifiers), 0.0)
@@ -162,8 +150,7 @@ class RequestLog:
 
     def requests(self, number: int, classifiers: tuple[str, ...]) -> DrawnLabels:
         """Those of a period, answered or not."""
-        columns = self._columns(self.periods.held[number], self._items(number), classifiers)
-        return self._joined([columns], classifiers)
+        return self._reader.read(self.periods.held[number], self._items(number), classifiers)
 
     def items(
         self, number: int, ids: Sequence[str], rows: Rows, chances: Floats, posterior: Floats
@@ -226,8 +213,9 @@ class RequestLog:
                 dropped.add(number)
         if dropped:
             self.periods.drop(*dropped)
-            self.pages.drop(*[n for n, page in self.pages.held.items() if page.period in dropped])
-            self._labelled = {n: c for n, c in self._labelled.items() if n in self.pages.held}
+            pages = [n for n, page in self.pages.held.items() if page.period in dropped]
+            self.pages.drop(*pages)
+            self._reader.forget(*pages)
             self.reindex()
         return bool(dropped)
 
@@ -242,19 +230,11 @@ class RequestLog:
 
     def labels(self, classifiers: tuple[str, ...]) -> tuple[DrawnLabels, tuple[Notice, ...]]:
         """Every label that judges one of these classifiers; or none, and why."""
-        before, self._labelled = self._labelled, {}
-        for number, page in self.pages.in_order():
-            period = self.periods.held[page.period]
-            key, known = (classifiers, period.end), before.get(number)
-            if known is None or known[0] != key:
-                items = [item for item in page.items if item.label != UNANSWERED]
-                known = key, self._columns(period, items, classifiers)
-            self._labelled[number] = known
+        pages = [(n, self.periods.held[page.period], page) for n, page in self.pages.in_order()]
         try:
-            pages = [columns for _, columns in self._labelled.values()]
-            labels = self._joined(pages, classifiers, self._ratings)
+            labels = self._reader.labelled(pages, classifiers)
         except DoubtfulRatings as doubt:
-            return self._joined([], classifiers), (doubt.notice,)
+            return self._reader.read(pages[0][1], [], classifiers), (doubt.notice,)
         judging = has_output(labels.cells).any(axis=1) & (labels.truth != UNANSWERED)
         return labels if judging.all() else labels[judging], ()
 
@@ -265,7 +245,7 @@ class RequestLog:
         names = set[str]()
         for page in pages:
             if (period := periods[page.period]).reading == periods[max(periods)].reading:
-                change, cells = self._translation(period), self._cells(period, page.items)
+                change, cells = self._translation(period), self._reader.cells(period, page.items)
                 if not change.holds:
                     return None
                 names.update(
@@ -278,60 +258,12 @@ class RequestLog:
         periods = self.periods.held.values()
         return tuple(sorted({name for period in periods for name in period.classifiers}))
 
-    def _columns(
-        self, period: Period, items: list[Item], classifiers: tuple[str, ...]
-    ) -> _Columns | None:
-        """None if they mean nothing today."""
-        change, names = self._translation(period), period.classifiers
-        if not change.holds or (numbers := change.numbers(period.classes)) is None:
-            return None
-        width = self._width(classifiers)
-        cells = aligned(names, change.cells(names, self._cells(period, items)), classifiers, ABSENT)
-        stated = [item.posterior for item in items]
-        posterior = _padded(stated, len(change.classes) or width, np.dtype("<f4"))
-        labels = [numbers[i.label] if numbers and i.label >= 0 else i.label for i in items]
-        times = np.array([i.time or (period.start + period.end) / 2 for i in items], np.float64)
-        each = [item.segments or {} for item in items]
-        tags = {f: np.array([e.get(f, UNTAGGED) for e in each], "u4") for f in set().union(*each)}
-        return _Columns(
-            Rows(classifiers, tickets_of([item.id for item in items]), times, cells, tags),
-            self._kind.truths(labels),
-            np.array([item.probability for item in items], np.float64),
-            posterior @ np.eye(width)[change.classes] if numbers else posterior,
-            np.array([item.number for item in items] if self._ratings else [], np.float64),
-        )
-
-    def _joined(
-        self,
-        pages: Sequence[_Columns | None],
-        classifiers: tuple[str, ...],
-        ratings: PeoplesRatings | None = None,
-    ) -> DrawnLabels:
-        cells, none = np.empty((0, len(classifiers)), self._cell), np.empty(0)
-        nobody = Rows(classifiers, none.astype(np.uint64), none, cells)
-        chances = np.empty((0, self._width(classifiers)))
-        empty = _Columns(nobody, self._kind.truths([]), none, chances, none)
-        rows, *columns = zip(empty, *filter(None, pages), strict=True)
-        truth, probability, posterior, numbers = map(np.concatenate, columns)
-        if ratings:
-            truth = ratings.settled(truth, numbers)
-        return DrawnLabels.of(self._kind, Rows.joined(rows), truth, probability, posterior)
-
-    def _width(self, classifiers: Sequence[str]) -> int:
-        """Of a posterior: the classes, or as many as answers can have blocks."""
-        return self._classes or len(classifiers) + 1
-
     def _changed(self, number: int) -> None:
         self.pages.put(number, self.pages.held[number])
-        self._labelled.pop(number, None)
+        self._reader.forget(number)
 
     def _items(self, number: int) -> list[Item]:
         return [i for page in self.pages.held.values() if page.period == number for i in page.items]
-
-    def _cells(self, period: Period, items: Sequence[Item]) -> Cells:
-        width = len(period.classifiers)
-        cells = _padded([item.cells for item in items], width, self._cell)
-        return with_steps(cells, _padded([item.steps for item in items], width, np.dtype("<u2")))
 
     def _translation(self, period: Period) -> Translation:
         return translation(period.reading, self._reading)
@@ -339,6 +271,7 @@ class RequestLog:
     def _adopt(self) -> None:
         """Once all is restored. A period with no reading was stored under today's classes."""
         periods, pages = self.periods.held, self.pages.held
+        self._reader.forget(*pages)
         self.pages.drop(*[number for number, page in pages.items() if page.period not in periods])
         unread = {number for number, period in periods.items() if not period.reading}
         for number in unread:
@@ -366,11 +299,3 @@ def _totals(stored: bytes, period: Period, classifiers: Sequence[str]) -> Floats
     if (names := period.classifiers[: len(own)]) == list(classifiers):
         return own
     return np.concatenate([own, np.zeros((1, GROUPS, TOTALS))])[places(names, classifiers)]
-
-
-def _padded(rows: list[bytes], width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Rows that were stored before some classifiers came are shorter, and end in zeros."""
-    size = width * dtype.itemsize
-    if len(joined := b"".join(rows)) < size * len(rows):
-        joined = b"".join([row.ljust(size, b"\0") for row in rows])
-    return np.frombuffer(joined, dtype).reshape(len(rows), width)

@@ -87,9 +87,7 @@ def _fitted(groups: Sequence[Sequence[TrainingSet]]) -> list[list[Correction]]:
         others = members.spread(members.sums(weights)) - weights
         weights, _ = column_softmax(support + np.log(own + np.maximum(others, 0)))
     weighed = list(zip(fits, weights.T, strict=True))
-    found = by_shape(
-        weighed, lambda each: (each[0].means.shape, each[0].sensitivities.shape), _mixed
-    )
+    found = by_shape(weighed, lambda each: _shape(each[0].training), _mixed)
     return [found[rows] for rows in members.slices]
 
 
@@ -116,12 +114,10 @@ def _mixed(weighed: Sequence[tuple[_Fit, Floats]]) -> Iterator[Correction]:
     variances, axes = np.linalg.eigh(covariance)
     doubt = np.zeros((len(fits), axes.shape[1] + 1, axes.shape[1] + 1))
     doubt[:, :-1, :-1] = axes * np.sqrt(np.maximum(variances, 0))[:, None] @ axes.mT
-    if sets[0].patterns.labels.shape[1] > 1:
-        doubt[:, -1, -1] = kernels.DRIFT * np.sqrt([training.unseen for training in sets])
-    still, sensitivity = (
-        weights[:, kernels.STILL].tolist(),
-        np.einsum("sk,skac->sca", bold, sensitivities),
-    )
+    unseen = [each.unseen * (each.patterns.labels.shape[1] > 1) for each in sets]
+    doubt[:, -1, -1] = kernels.DRIFT * np.sqrt(unseen)  # a lone classifier shares no mistakes
+    sensitivity = np.einsum("sk,skac->sca", bold, sensitivities)
+    still = weights[:, kernels.STILL].tolist()
     own = (map(np.copy, each) for each in (mean, doubt, sensitivity))  # they outlast the batch
     return map(_with_classes, map(Correction, sets, still, *own))
 
