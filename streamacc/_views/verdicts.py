@@ -131,9 +131,7 @@ def difference_text(versus: Versus | SegmentVersus) -> str:
         return f"({_gap(versus, versus.difference)} so far)"
     if versus.verdict == "equivalent":
         return f"({_gap(versus, versus.difference)})"
-    sizes = (_size(versus, end) for end in sorted(versus.interval, key=abs))
-    ends = "–".join(sizes) if low * high >= 0 else _ends(versus)
-    return f"by {_size(versus, versus.difference)} ({ends})"
+    return f"by {_size(versus, versus.difference)} ({_ends(versus, '–')})"
 
 
 def _gap(versus: Versus | SegmentVersus, difference: float, unit: str = "") -> str:
@@ -146,7 +144,9 @@ def _reasons(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
     said = []
     if versus.difference is not None:
         gap = _gap(versus, versus.difference, unit) + " so far" * (versus.verdict == "undecided")
-        ends = "" if _size(versus, high - low) == _size(versus, 0) else f" ({_ends(versus)})"
+        ends = (
+            "" if _size(versus, high - low) == _size(versus, 0) else f" ({_ends(versus, ' to ')})"
+        )
         it = "It" if versus.verdict in ("higher", "lower") else f"Its {_title(versus, estimate)}"
         said.append(f"{it} is {gap}{ends}.")
     elif _is_bounded(versus):
@@ -183,12 +183,12 @@ def _title(versus: Versus | SegmentVersus, estimate: Estimate) -> str:
     return wording.metric_title(metric_of(versus), estimate)
 
 
-def _ends(versus: Versus | SegmentVersus) -> str:
-    return " to ".join(_signed(versus, end) for end in versus.interval)
-
-
-def _signed(versus: Versus | SegmentVersus, gap: float) -> str:
-    return "+-"[gap < 0] + _size(versus, gap)
+def _ends(versus: Versus | SegmentVersus, between: str) -> str:
+    """Sizes, as the difference is given. An interval around 0 must say which way each end lies."""
+    low, high = versus.interval
+    if low < 0 < high:
+        return f"{_gap(versus, low)} to {_gap(versus, high)}"
+    return between.join(_size(versus, end) for end in sorted(versus.interval, key=abs))
 
 
 def _size(versus: Versus | SegmentVersus, gap: float) -> str:

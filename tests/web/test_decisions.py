@@ -153,10 +153,11 @@ def test_judges_show_their_pass_rate_with_its_interval_and_its_true_value(screen
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({}, "is better than the champion, prod. Its error is 7.7 points lower (-10.0 to -5.0)."),
+        ({}, "is better than the champion, prod. Its error is 7.7 points lower (5.0 to 10.0)."),
+        ({"verdict": "undecided", "interval": (-0.1, 0.02)}, "so far (10.0 lower to 2.0 higher)."),
         (
             {"metric": "cost", "difference": 1.5, "interval": (1, 2)},
-            "cost is 1.50 higher (+1.00 to",
+            "cost is 1.50 higher (1.00 to 2.00)",
         ),
         ({"paired": False}, "Each has its own traffic"),
         ({"verdict": "undecided", "labels_needed": 40}, "may yet be luck"),
@@ -177,6 +178,6 @@ def test_a_verdict_between_segments_is_on_the_first_screen_and_its_names_stay_te
         screen.goto(url)
     expect(on_first_screen(screen.locator(".versus"))).to_have_text(
         f"prompt {views.AWKWARD_NAMES[0]} has a lower prevalence than A. "
-        "It is 4.0 points lower (-7.0 to -1.0)."
+        "It is 4.0 points lower (1.0 to 7.0)."
     )
     assert fits_sideways(screen)
