@@ -19,12 +19,14 @@ from streamacc._labels.late.matching import (
     suspicion,
 )
 from streamacc._labels.rows import Rows, tickets_of
-from streamacc._summaries.cells import cells_of, has_output
+from streamacc._summaries.cells import Floats, cells_of, has_output
 from streamacc._wire.monitors import Levels
 
 log = logging.getLogger(__name__)
 
 _TOLERABLE_UNMATCHED = 0.1
+_STRAY_SHARE = 0.05  # of the labels; more than so many dates are no slip
+_STRAY_LEAP = 10  # times the longest silence before it
 
 
 class LateLabel(NamedTuple):
@@ -67,13 +69,28 @@ def feeds_of(
             "%r: every positive is taken to be reported; write the share that is as `truth.share`",
             domain,
         )
-    now = max(examples.times[-1], np.nanmax(heard)) if dated else 2 * truth.longest
+    now = _gathered(examples.times, heard, truth.longest) if dated else 2 * truth.longest
+    heard = np.minimum(heard, now)
     unaudited = ~is_among(examples.tickets, tickets_of(audited))
     kinds = queued(settings, examples) == 1, suspicion(examples), unaudited
     unsampled = np.ones(len(examples)), found, heard, 0, np.empty(0), np.empty(0, bool)
     matches = Matches(examples, *unsampled, *kinds, once_positive(examples, came), timed=timed)
     levels = Levels(truth.favours_flagged, {})
-    return Feeds(matches, settings, truth, float(now), levels, watched=False)
+    return Feeds(matches, settings, truth, now, levels, watched=False)
+
+
+def _gathered(made: Floats, heard: Floats, within: float) -> float:
+    """The last time in either file, but for a few that leap far ahead, as 2062 for 2026 does.
+
+    Those would make every example seem old, and so its silence final.
+    """
+    heard = heard[~np.isnan(heard)]
+    times = np.sort(np.concatenate([made, heard]))
+    silences = np.diff(times)
+    usual = np.maximum.accumulate(np.concatenate([[0], silences]))[:-1]
+    leaps = np.flatnonzero(silences > np.maximum(within, _STRAY_LEAP * usual))
+    strays = leaps[len(silences) - leaps <= max(1, _STRAY_SHARE * len(heard))]
+    return float(times[strays[0] if len(strays) else -1])
 
 
 def _examples(dataset: Dataset, domain: str) -> Rows:

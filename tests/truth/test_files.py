@@ -48,6 +48,14 @@ def test_labels_with_no_times_leave_the_end_of_the_log_in_doubt(caplog):
     assert "say when each label came" in caplog.text
 
 
+@pytest.mark.parametrize("misdated", ["labels", "outputs"])
+def test_a_date_that_is_years_ahead_does_not_make_the_end_of_the_log_seem_settled(misdated):
+    table = {"labels": LABELS, "outputs": OUTPUTS}[misdated]
+    times = table["timestamp"].copy()
+    times[[5, 50]] += 36 * 365 * 86_400
+    assert recall(**{misdated: table | {"timestamp": times}}) == pytest.approx(recall(), abs=0.01)
+
+
 def test_with_no_reports_recall_rests_on_the_reference_or_is_not_given():
     alone = streamacc.estimate(OUTPUTS, gold=REVIEWS, truth=NEVER)
     precision = LOG.truth[LOG.flagged].mean()
