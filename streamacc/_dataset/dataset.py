@@ -42,6 +42,7 @@ def count_dataset(
     if spelt_out is not sources:
         dataset = _with_classes_found(spelt_out, config, every, gold)
     dataset = _with_repeats_joined(dataset)
+    _check_ids_within_segments(dataset)
     dataset.announce(config)
     return dataset
 
@@ -57,6 +58,17 @@ def _with_repeats_joined(apart: "Dataset") -> "Dataset":
     for domain in unlike:
         joined.warn(domain, NOT_OF_EXAMPLES)
     return joined
+
+
+def _check_ids_within_segments(dataset: "Dataset") -> None:
+    """Outputs that come apart have only their id to say which of two examples they are of."""
+    for domain, repeats in dataset.repeats.items():
+        if repeats.of_different_segments:
+            fields = " or ".join(dataset.config.domain(domain).segments)
+            raise InputError(
+                f"{domain}: rows that share an id differ in {fields}, so they are of different "
+                "examples; give each example an id of its own, such as 17/A and 17/B"
+            )
 
 
 def _with_classes_found(

@@ -29,8 +29,8 @@ _SOUND_ROWS = 10  # after which a column is known to hold outputs
 _ALIKE = 0.5  # copies of an example differ less than this share of what two examples do
 NOT_OF_EXAMPLES = Notice(
     "repeated_ids",
-    "Rows with the same id differ as much as any two, so each counts as an example. If each row "
-    "is one output, name the columns that hold the classifier and the output.",
+    "Rows with the same id are of different segments, or differ as much as any two, so each counts "
+    "as an example. If each row is one output, name the columns of the classifier and the output.",
 )
 
 
@@ -42,6 +42,8 @@ class Repeats:
     again: int = 0  # of a classifier that had already answered for the id
     differing: int = 0  # from the first under their id
     by_chance: int = 0  # how many would differ from those under other ids
+    rows: int = 0
+    elsewhere: int = 0  # rows of another segment than the first under their id
 
     def add(self, cells: Cells, first: Cells, again: int) -> None:
         self.outputs += len(cells)
@@ -52,9 +54,15 @@ class Repeats:
             self.by_chance += int((cells != first[::-1]).sum()) * again // len(cells)
 
     @property
+    def of_different_segments(self) -> bool:
+        """As when one question is put with two prompts, however alike the outputs then are."""
+        return self.again > _RETRIED * self.outputs and self.elsewhere > _RETRIED * self.rows
+
+    @property
     def of_different_examples(self) -> bool:
-        """Whether outputs under one id are about as unlike as any two examples' are."""
-        return self.again > _RETRIED * self.outputs and self.differing > _ALIKE * self.by_chance
+        """They are also if outputs under one id are about as unlike as any two examples' are."""
+        unlike = self.again > _RETRIED * self.outputs and self.differing > _ALIKE * self.by_chance
+        return unlike or self.of_different_segments
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -154,13 +162,14 @@ class Scan:
         if not batch.outputs and batch.truth is None:
             return
         join = self._joins[batch.domain]
-        rows = join.rows(ids)
-        join.describe(rows, examples)
+        rows, repeats = join.rows(ids), self.repeats[batch.domain]
+        repeats.rows += len(rows)
+        repeats.elsewhere += join.describe(rows, examples)
         decoder = self._decoders[batch.domain]
         for (name, column), cells in zip(batch.outputs.items(), examples.cells.T, strict=False):
             # An empty cell in a wide row leaves the place open for another row.
             given = slice(None) if batch.partial else decoder.filled(name, column, cells)
             again = join.put(name, rows[given], cells[given])
-            self.repeats[batch.domain].add(cells[given], join.cells(name, rows[given]), again)
+            repeats.add(cells[given], join.cells(name, rows[given]), again)
         if (truth := examples.truth) is not None:  # it may be in any one of the example's rows
             join.put(TRUTH, rows[has_output(truth)], truth[has_output(truth)])

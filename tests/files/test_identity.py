@@ -105,6 +105,22 @@ def test_different_examples_under_one_id_each_count_with_a_warning():
     assert (found.errors, codes(found)) == (EXPECTED.errors, ["repeated_ids"])
 
 
+TWO_PROMPTS = pd.concat([WIDE.assign(prompt=prompt) for prompt in "AB"], ignore_index=True)
+
+
+def test_one_id_in_two_segments_is_two_examples_though_their_outputs_are_alike():
+    found = streamacc.estimate(TWO_PROMPTS, compare={"prompt": "A"})
+    assert {each.value: each.examples for each in found.segments} == {"A": 400, "B": 400}
+
+
+def test_a_long_table_with_one_id_in_two_segments_is_refused():
+    long = TWO_PROMPTS.melt(["id", "prompt"], var_name="classifier", value_name="output")
+    with pytest.raises(streamacc.InputError, match="share an id differ in prompt"):
+        streamacc.estimate(long, compare={"prompt": "A"})
+    apart = long.assign(id=long["id"] + long["prompt"])
+    assert streamacc.estimate(apart, compare={"prompt": "A"}).window.examples == 800
+
+
 def test_empty_ids_are_not_one_id():
     found = streamacc.estimate(WIDE.assign(id=WIDE["id"].mask(WIDE.index < 50)))
     assert (found.errors, found.warnings) == (EXPECTED.errors, ())

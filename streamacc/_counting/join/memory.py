@@ -49,8 +49,12 @@ class MemoryJoin:
     def cells(self, name: str, rows: Ints | slice) -> Cells:
         return self._column(name)[rows]
 
-    def describe(self, rows: Ints, examples: Examples) -> None:
-        """An example has the earliest time of its pieces, and the first value of each field."""
+    def describe(self, rows: Ints, examples: Examples) -> int:
+        """An example has the earliest time of its pieces, and the first value of each field.
+
+        Returns how many of the pieces name another segment than their example has.
+        """
+        elsewhere = np.zeros(len(rows), np.bool_)
         if examples.times is not None:
             self._times = self._grown(self._times, np.inf)
             np.minimum.at(self._times, rows, examples.times)
@@ -61,6 +65,9 @@ class MemoryJoin:
                 values = np.array([value or "" for value in column], object)
                 free = np.flatnonzero((held[rows] == "") & (values != ""))[::-1]
                 held[rows[free]] = values[free]
+                if kind == "segments":
+                    elsewhere |= (values != "") & (values != held[rows])
+        return int(elsewhere.sum())
 
     def attributes(self, kind: str, rows: slice) -> dict[str, list[str | None]]:
         return {
