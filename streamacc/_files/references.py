@@ -13,7 +13,7 @@ import numpy as np
 
 from streamacc._config.config import Config
 from streamacc._config.domain import PEOPLE, DomainSettings
-from streamacc._config.spelling import as_number
+from streamacc._config.spelling import as_number, plain_figure
 from streamacc._dataset.ratings import with_ratings_spelt_out
 from streamacc._dataset.scan import NOT_OF_EXAMPLES, Scan
 from streamacc._dataset.survey import ClassSurvey
@@ -94,13 +94,14 @@ class _WrittenReference:
         written = [list(examples.values_of([_WEIGHT])[_WEIGHT]) for examples in labelled]
         if _WEIGHT in settings.segments or not any(chain(*written)):
             return None
-        for text in set(chain(*written)):
-            if (weight := as_number(text or "")) is None or not 0 <= weight < np.inf:
+        numbers = {text: as_number(plain_figure(text or "", ",")) for text in set(chain(*written))}
+        for text, weight in numbers.items():
+            if weight is None or not 0 <= weight < np.inf:
                 raise InputError(
                     f'{self.name}: the {_WEIGHT} "{text or ""}" is not a number from 0 up. It says '
                     "how many examples of your traffic a row stands for; rename any other column"
                 )
-        weights = [np.array(texts, np.float64) for texts in written]
+        weights = [np.array([numbers[text] for text in texts], np.float64) for texts in written]
         mean = np.concatenate(weights).mean() or 1
         log.info("%s: its rows count by the column %s", self.name, _WEIGHT)
         return [np.ceil(each / mean * 2**20) / 2**20 for each in weights]
@@ -141,7 +142,8 @@ class _WrittenReference:
         if not len(reference.labelled):
             raise InputError(
                 f"{self.name} has no true labels; a reference holds them beside its outputs, "
-                f'in the column "{self.truth_column}"'
+                f'in the column "{self.truth_column}". Rename yours, or name it to a file command '
+                "with --truth"
             )
         if examples < needed:
             raise InputError(

@@ -246,7 +246,9 @@ def test_weights_undo_the_balancing_of_a_reference(tmp_path):
     weighted = [row | {"Weight": 1 if row["truth"] else 19} for row in balanced]
     flagged = [row["truth"] for row in live if row["c00"]]
     long = [row | {"weight": weighted[row["id"]]["Weight"]} for row in long_rows(balanced)]
-    for reference in weighted, write_csv(tmp_path / "long.csv", long):
+    commas = [row | {"weight": "0,5" if row["truth"] else "9,5"} for row in balanced]
+    files = write_csv(tmp_path / "long.csv", long), write_csv(tmp_path / "commas.csv", commas)
+    for reference in weighted, *files:
         counts = library.Counts(outputs, reference=reference)
         found = pickle.loads(pickle.dumps(counts)).estimate()
         assert (found.warnings, found.prevalence["1"]) == ((), pytest.approx(0.05, abs=0.015))
