@@ -28,7 +28,7 @@ def verdict_on_b(estimate: streamacc.Estimate) -> str:
     if versus.difference is None:
         return f"{versus.verdict}; it lacks about {versus.labels_needed} {versus.lacks}"
     low, high = versus.interval
-    return f"{versus.verdict}, by {versus.difference:+.0%} ({low:+.0%} to {high:+.0%})"
+    return f"{versus.verdict}; B less A is {versus.difference:+.0%} ({low:+.0%} to {high:+.0%})"
 
 
 def main() -> None:

@@ -53,7 +53,11 @@ class ClassSurvey:
     def announce(self) -> None:
         for classes, count in Counter(map(tuple, self.classes.values())).items():
             where = f" in {count:,} domains" if count > 1 else ""
-            log.info("found %d classes%s: %s", len(classes), where, ", ".join(map(repr, classes)))
+            listing = ", ".join(map(repr, classes))
+            if len(classes) == 2:
+                listing += f"; precision and recall are of {classes[1]!r}, unless you list the "
+                listing += "`classes` and name the `positive` one"
+            log.info("found %d classes%s: %s", len(classes), where, listing)
         for first, second in self.twins:
             log.warning("%r and %r are read as one class", first, second)
 
@@ -183,11 +187,10 @@ class _Seen:
         column = None if name in _TRUE_LABELS else name
         if len(self.labels[batch.domain][name]) > (limit := self._config.limits.classes):
             whose = f'"{name}"' if column else name
-            problem = f"{whose} has more different values than limits.classes, {limit}"
-            problem += "; if they are all classes, raise that in a config"
+            problem = f"{whose} has over {limit} different values; for so many classes, raise "
+            problem += "limits.classes; for free answers, set `kind: answers`"
             if as_number(label) is not None:
-                problem += "; for real values, set `kind: values`; for scores, give their `range`"
-            problem += "; for free answers, set `kind: answers`"
+                problem += "; for real values, `kind: values`; for scores, their `range`"
             raise batch.error(row, problem, column)
         written = label if as_number(label) is not None else str(value).strip()
         if (first := self.written.setdefault(label, written)) != written and label not in YES | NO:

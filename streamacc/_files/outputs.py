@@ -50,10 +50,9 @@ def _in_reference(name: str, batch: Batch, config: Config) -> bool:
 @cache
 def _warn_of_truth(file: str | None, name: str) -> None:
     """Once, though a file is read several times."""
-    way_out = f'pass --truth "{name}" to use them, or ' if file else ""
-    log.warning(
-        "%r seems to hold true labels, and is left out; %srename a classifier", name, way_out
-    )
+    way_out = f'pass --truth "{name}"' if file else 'name it "truth"'
+    problem = f"{name!r} seems to hold true labels, and is left out"
+    log.warning("%s; to use them, %s, and if it is a classifier, rename it", problem, way_out)
 
 
 def with_scores_gathered(batch: Batch, prefixes: Sequence[str]) -> Batch:

@@ -158,10 +158,12 @@ class Batch:
             problem += f". {self.advice}"
         elif column is not None:
             way_out = f'pass --ignore "{column}"' if self.file else "leave it out"
-            problem += f'. If "{column}" is not a classifier, {way_out}'
+            role = f'--column "id={column}"' if self.file else f'columns={{"id": "{column}"}}'
             roles = "--column" if self.file else "`columns`"
             problem += (
-                f"; if each row is one output, name its id, classifier and output with {roles}"
+                f'. If "{column}" is not a classifier, {way_out}, or name it the id, timestamp or '
+                f"domain, as in {role}; if each row is one output, name its id, classifier and "
+                f"output with {roles}"
             )
         return InputError(f"{place} {self.lines[row]}: {problem}")
 

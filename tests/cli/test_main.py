@@ -57,6 +57,8 @@ def test_logs_follow_the_config(words, tmp_path):
         return streamacc("estimate", words, "-c", config).err
 
     assert "INFO    found 2 classes" in logged("")
+    (record,) = streamacc("estimate", words, "--json").records
+    assert f"precision and recall are of {record['positive']!r}" in logged("")
     assert json.loads(logged("log: {format: json}"))["level"] == "info"
     assert logged("log: {level: warning}") == ""
 

@@ -205,7 +205,8 @@ class OutputReader(CellReader):
             raise self._rejection(
                 number,
                 f"a score is a number from {self._low:g} to {self._high:g}; "
-                f"`range` declares other scores, and `classes` other labels{_IF_NUMBERS}",
+                "`range` declares other scores, `classes` other labels, and `abstain` a code for "
+                f"no output{_IF_NUMBERS}",
             )
         return float(self._scaled(float(number)))
 
