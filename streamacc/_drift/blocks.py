@@ -177,11 +177,12 @@ def beyond_agreement(solution: Solution | None) -> set[str]:
 def classes_of(hard: Table, window: Table, solution: Solution) -> Floats:
     """Each pattern's posterior: the mean of the window's examples that have it, if any do."""
     cells, mass = without_bins(window.cells), np.zeros((len(hard) + 1, solution.posterior.shape[1]))
-    if hard.classifiers == window.classifiers:
-        np.add.at(mass, hard.rows_of(cells), solution.posterior * window.counts[:, None])
-    examples = mass[:-1].sum(axis=1)  # the last row has those of other patterns
+    alike = hard.classifiers == window.classifiers
+    rows = 1 + (hard.rows_of(cells) if alike else np.full(len(cells), -1))  # 0: another pattern
+    np.add.at(mass, rows, solution.posterior * window.counts[:, None])
+    examples = np.bincount(rows, window.counts, len(mass))[1:]
     unseen = examples == 0
-    posterior: Floats = mass[:-1] / (examples + unseen)[:, None]
+    posterior: Floats = mass[1:] / (examples + unseen)[:, None]
     if unseen.any():
         labeller = Labeller.pooled(window, solution.posterior, cells)
         posterior[unseen] = labeller.posterior(hard.classifiers, hard.cells[unseen])

@@ -20,9 +20,9 @@ from streamacc._drift.blocks import (
     reference_block,
     shares_in,
 )
-from streamacc._drift.judge import Judge
+from streamacc._drift.judge import Case, Judge
 from streamacc._drift.outputs import OutputWatch, summed
-from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES, QUIET, DriftVerdict, gravest
+from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES, QUIET, DriftVerdict
 from streamacc._drift.versions import Versions
 from streamacc._methods.checks import SOURCES_NEEDED, screen
 from streamacc._methods.contract import Options, Problem, Solution
@@ -79,15 +79,15 @@ class Comparison:
             errors |= WeightedPatterns.of(table, classes_of(table, window, solution)).errors()
         return errors
 
-    def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict:
-        """`before` is the last verdict, which stands on less evidence than it took to reach."""
+    def verdict(self, window: Table, before: DriftVerdict) -> DriftVerdict | list[Case]:
+        """Or the cases that will give it. `before` is the last verdict."""
         if self._panels and len(self._panels[0].lineup) >= SOURCES_NEEDED:  # all are as long
             hard = window.hard()
             if not before.alarming and self._panels[0].expected(hard):
                 return QUIET
             if judges := [panel.judge for panel in self._panels if panel.judge]:
                 rows = WeightedPatterns.of(hard)
-                return gravest([judge.judge(rows, before) for judge in judges], before)
+                return [judge.case(rows, before) for judge in judges]
         return self._outputs.judge(window, before)
 
     def changes(

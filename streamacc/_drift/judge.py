@@ -1,141 +1,86 @@
 """Decides whether a window has shifted from its baseline, and whether one classifier is why.
 
-Each classifier's change is measured by taking the others as its witnesses. The witnesses' outputs
-give a posterior q for each example, by naive Bayes with the baseline's confusion matrices. With
-M[c] the baseline's mean q among examples of class c, the proxy y = q·M⁻¹ has the true class as its
-mean, whatever the prevalence. So for any statistic s with class means μ in the baseline, s − y·μ
-has mean 0 in a window where only the prevalence moved. The statistics are made of `said`, which is
-1 for the class that the classifier gave, and `said`·y, whose mean counts its true positives.
-
-The assumption is that the witnesses did not change. A classifier is never its own witness.
-
-A classifier that goes bad is a bad witness, and makes the others seem to change too. So each
-suspect is left out in turn, and the one to name is the one without which all is as it was.
+Each classifier's change is measured by the others, as `changes` describes. One that goes bad is a
+bad witness, and makes the others seem to change too. So each suspect is left out in turn, and the
+one to name is the one without which all is as it was.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from streamacc._config.monitors import DriftSettings
 from streamacc._drift.blocks import WeightedPatterns
+from streamacc._drift.changes import ChangeModel, Changes, Windows, by_measure
 from streamacc._drift.outcomes import total
-from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict, z_of
+from streamacc._drift.verdict import LINGER, QUIET, SHIFTED, DriftVerdict, gravest, z_of
+from streamacc._methods.batches import by_shape
 from streamacc._summaries.cells import Bools, Floats, Ints
-
-_SMOOTHING = 0.5  # examples added to each cell of a confusion matrix
-_SUPPORT = 10  # examples that a measure must rest on
-_MISFIT = 0.05  # the standard error of a class mean, for resting on estimated classes
-_TINY = 1e-12
 
 _FALSE_HINTS = 0.02  # the chance, at one look, of finding a change likely that is only noise
 _SUSPECTS = 4
-_MOST_MODELS = 2 * _SUSPECTS  # that are kept
 _MARGIN = 6.0  # in z², by which the best explanation must beat the next
 _PATIENCE = 1.25  # a close call may clear up, until the evidence is this many times enough
 _BYSTANDER = 0.5  # of the least change that matters: smaller ones need no explaining
 _COVERAGE_MOVE = 0.05  # of its coverage, past which a classifier is no witness
 _MOST_TERMS = 400_000  # rows × classifiers × classes in one comparison
+_TERMS_AT_ONCE = 30_000  # in several; larger arrays leave the processor's cache
+_MOST_MODELS = 4  # that are kept, for the domains that share a judge
 _MOST_CONFUSIONS = 2500  # classifiers × classes²
 _EXAMPLES_PER_CONFUSION = 40  # with fewer, the model fits the baseline too well to be fair
 
 _Share = tuple[Floats, Floats | float]  # counts, and what they are out of
 
 
-@dataclass(frozen=True, eq=False)
-class _Changes:
-    """Classifiers × measures, in the order of `by_measure`. Without support, stderr is infinite.
+class Case(NamedTuple):
+    """A window that waits for `verdicts`."""
 
-    Error and output rate are rises; recall and precision are drops. The change in the rate of
-    giving a class is a share of the larger of the two rates.
-    """
+    judge: "Judge"
+    window: WeightedPatterns
+    before: DriftVerdict  # the last verdict, which stands on less evidence than it took to reach
 
-    size: Floats
-    stderr: Floats
-
-
-def _by_measure(error: Floats, recall: Floats, precision: Floats, rate: Floats) -> Floats:
-    """Lay out the measures: one column of error, and one for each class of each of the rest."""
-    return np.concatenate([error, recall, precision, rate], axis=-1)
+    @property
+    def bar(self) -> float:
+        return LINGER if self.before.alarming else 1.0
 
 
-class _ChangeModel:
-    """Arrays have a first axis of classifiers, since each has its own witnesses and examples."""
-
-    def __init__(self, baseline: WeightedPatterns, witnesses: Bools, classes: int) -> None:
-        self._classifiers = baseline.classifiers
-        self._one_hot = np.eye(classes + 1, classes)  # no output, at -1, is a row of zeros
-        labels, truth = baseline.labels(baseline.classifiers), self._one_hot[baseline.truth].T
-        member = truth * (labels >= 0)[:, None, :]
-        self._support = member @ baseline.weight
-        self._overall = total(self._support)[:, None, None]
-        self._witnessed = (witnesses.sum() > witnesses)[:, None, None]
-        self._prevalence = _shares(self._support)
-        mean = _shares(member * baseline.weight)  # `mean @ s` is the mean of s in each class
-        noise = member * baseline.variance / (self._support[..., None] + _TINY) ** 2
-
-        said = self._one_hot[labels]
-        self._confusion = mean @ said
-        smoothed = _shares(self._confusion * self._support[..., None] + _SMOOTHING)
-        self._log_likelihood = np.log(smoothed).mT * witnesses[:, None, None]
-        self._prior = np.log(truth @ baseline.weight + _SMOOTHING)
-        hits = self._prevalence * self._confusion.diagonal(axis1=1, axis2=2)
-        self._precision = hits[:, None] / (self._prevalence[:, None] @ self._confusion + _TINY)
-
-        posterior = self._posterior(said)
-        self._unmix = np.linalg.pinv(mean @ posterior, rtol=1e-6)
-        proxy = posterior @ self._unmix
-        statistics = self._statistics(said, proxy)
-        self._means = mean @ statistics
-        residual = statistics - proxy @ self._means
-        self._offset = mean @ residual  # 0, unless the witnesses cannot tell some classes apart
-        self._spread, self._noise = mean @ residual**2, noise @ residual**2
-        self._rarity = noise.sum(axis=2, keepdims=True)  # 1 / the effective number of examples
-
-    def compare(self, window: WeightedPatterns) -> _Changes:
-        labels = window.labels(self._classifiers)
-        answered = (labels >= 0)[:, None, :]
-        examples = answered @ window.weight[:, None]
-        mean = answered * window.weight / (examples + _TINY)
-        rarity = answered @ window.variance[:, None] / (examples + _TINY) ** 2
-        said = self._one_hot.take(labels, axis=0)
-        proxy = self._posterior(said) @ self._unmix
-        residual = self._statistics(said, proxy) - proxy @ self._means
-        prevalence = _shares(np.maximum(mean @ proxy, 0))
-        moved = mean @ residual - prevalence @ self._offset
-
-        # Each side's spread is taken to be the larger of the two, as rare events can miss one.
-        spread, mix = mean @ residual**2, prevalence**2
-        grain = rarity + mix @ self._rarity
-        variance = np.maximum(spread, prevalence @ self._spread) * rarity
-        variance += np.maximum(spread * (grain - rarity), mix @ self._noise)
-        shift = np.abs(prevalence - self._prevalence[:, None]).max(axis=2, keepdims=True)
-        stderr = np.sqrt(variance + grain**2 + (_MISFIT * shift) ** 2)
-
-        rate = mean @ said
-        larger = np.maximum(rate, prevalence @ self._confusion)
-        scale = _by_measure(np.ones_like(examples), prevalence, rate, larger) + _TINY
-        known, overall = self._support[:, None], self._overall
-        basis = _by_measure(overall, known, known, larger * overall)
-        supported = (np.minimum(basis, scale * examples) >= _SUPPORT) & self._witnessed
-        return _Changes((moved / scale)[:, 0], np.where(supported, stderr / scale, np.inf)[:, 0])
-
-    def _posterior(self, said: Floats) -> Floats:
-        """For each classifier, what the other witnesses make of each row."""
-        own = said @ self._log_likelihood
-        logits = self._prior + own.sum(axis=0) - own
-        return _shares(np.exp(logits - logits.max(axis=2, keepdims=True)))
-
-    def _statistics(self, said: Floats, proxy: Floats) -> Floats:
-        hit = said * proxy
-        imprecise = self._precision * said - hit
-        return _by_measure(-total(hit)[..., None], -hit, imprecise, said)
+def verdicts(asked: Sequence[DriftVerdict | list[Case]]) -> list[DriftVerdict]:
+    """Settles all the cases at once. Of those in one list, the gravest verdict stands."""
+    cases = [case for each in asked if isinstance(each, list) for case in each]
+    found = iter(by_shape(cases, _shape, _of_one_shape) if cases else ())
+    return [
+        gravest(list(islice(found, len(each))), each[0].before) if isinstance(each, list) else each
+        for each in asked
+    ]
 
 
-def _shares(amounts: Floats) -> Floats:
-    shares: Floats = amounts / (total(amounts)[..., None] + _TINY)
-    return shares
+def _shape(case: Case) -> tuple[int, ...]:
+    return len(case.judge.names), case.judge.classes, len(case.window.weight).bit_length()
+
+
+def _of_one_shape(cases: list[Case]) -> Iterator[DriftVerdict]:
+    classifiers, classes, bits = _shape(cases[0])
+    most = max(1, _TERMS_AT_ONCE // (classifiers * classes * 2**bits))
+    for some in (cases[start : start + most] for start in range(0, len(cases), most)):
+        judges = [case.judge for case in some]
+        windows = Windows.of([case.window for case in some], [judge.names for judge in judges])
+        answered = total((windows.labels >= 0) * windows.weight)
+        expected = np.array([judge.coverage for judge in judges]) * total(windows.weight)
+        # The witnesses answer as often as they did. Others would skew the comparison.
+        witnesses = np.abs(answered - expected) <= _COVERAGE_MOVE * expected
+        for at in np.flatnonzero(~witnesses.all(axis=1)).tolist():
+            witnesses[at] |= judges[at].may_answer_as_often(answered[at], some[at].window)
+        models = [judge.model(own) for judge, own in zip(judges, witnesses, strict=True)]
+        changes = ChangeModel.stacked(models).compare(windows)
+        least = np.array([case.bar * case.judge.least for case in some])
+        for at, z in enumerate(changes.largest_z(least[:, None]).max(axis=1).tolist()):
+            if (strength := z / (some[at].bar * judges[at].sure)) < 1:
+                yield QUIET
+            else:
+                yield judges[at].blame(some[at], changes.of(at), witnesses[at], strength)
 
 
 class Judge:
@@ -144,61 +89,64 @@ class Judge:
     def __init__(
         self, baseline: WeightedPatterns, settings: DriftSettings, classes: int, false_alarms: float
     ) -> None:
-        self._names = baseline.classifiers
+        self.names = baseline.classifiers
         self._groups = _class_groups(baseline, classes)
-        self._classes = classes = int(self._groups.max()) + 1
-        self._most_rows = _MOST_TERMS // (len(self._names) * classes)
+        self.classes = classes = int(self._groups.max()) + 1
+        self._most_rows = _MOST_TERMS // (len(self.names) * classes)
         self._baseline = baseline.folded(self._groups).thinned(self._most_rows, seed=0)
-        self._outputs = self._baseline.output_counts(self._names, classes)
-        self._answered = self._outputs.sum(axis=1)
-        self._models: dict[bytes, _ChangeModel] = {}  # by their witnesses
+        self._outputs = self._baseline.output_counts(self.names, classes)
+        self.coverage = self._outputs.sum(axis=1) / self._baseline.examples
+        self._models: dict[bytes, ChangeModel] = {}  # by their witnesses
         each = np.ones(classes)
-        self._least = _by_measure(
+        self.least = by_measure(
             np.array([settings.min_error_rise]),
             settings.min_recall_drop * each,
             settings.min_precision_drop * each,
             settings.min_positive_rate_change * each,
         )
-        tests = 2 * len(self._names) * len(self._least)
-        self._sure, self._likely = z_of(false_alarms / tests), z_of(_FALSE_HINTS / tests)
+        tests = 2 * len(self.names) * len(self.least)
+        self.sure, self._likely = z_of(false_alarms / tests), z_of(_FALSE_HINTS / tests)
 
-    def judge(self, window: WeightedPatterns, before: DriftVerdict) -> DriftVerdict:
-        """`before` is the last verdict, which stands on less evidence than it took to reach."""
-        window = window.folded(self._groups).thinned(self._most_rows, seed=1)
-        witnesses = self._steady(window)
-        changes = self._model(witnesses).compare(window)
-        bar = LINGER if before.alarming else 1.0
-        strength = self._largest_z(changes, bar).max() / (bar * self._sure)
-        if strength < 1:
-            return QUIET
+    def case(self, window: WeightedPatterns, before: DriftVerdict) -> Case:
+        folded = window.folded(self._groups) if self.classes < len(self._groups) else window
+        return Case(self, folded.thinned(self._most_rows, seed=1), before)
 
+    def model(self, witnesses: Bools) -> ChangeModel:
+        if (model := self._models.get(key := witnesses.tobytes())) is None:
+            model = ChangeModel.fit(self._baseline, witnesses, self.classes)
+            self._models = dict([*self._models.items(), (key, model)][-_MOST_MODELS:])
+        return model
+
+    def may_answer_as_often(self, answered: Floats, window: WeightedPatterns) -> Bools:
+        earlier = self._outputs.sum(axis=1), self._baseline.examples
+        return self._contrast((answered, window.examples), earlier, window) < self._likely
+
+    def blame(
+        self, case: Case, changes: Changes, witnesses: Bools, strength: float
+    ) -> DriftVerdict:
+        """Of a window that has surely changed: `strength` times as surely as it takes."""
+        window, before, bar = case.window, case.before, case.bar
         output_shift = self._output_shift(window)
-        suspects = np.argsort(-self._largest_z(changes, _BYSTANDER))[:_SUSPECTS].tolist()
+        suspects = np.argsort(-changes.largest_z(_BYSTANDER * self.least))[:_SUSPECTS].tolist()
         (cost, others_z, best), *rivals = sorted(
             self._explain(j, window, witnesses, output_shift) for j in suspects
         )
-        name, worse = self._names[best], self._worse(changes, best, bar)
+        name, worse = self.names[best], self._worse(changes, best, bar)
         others_shifted = np.delete(output_shift, best).max(initial=0) >= self._likely
         if worse == ("positive_rate",) and others_shifted:
             worse = ()  # the prevalence moved, and the witnesses cannot say just how far
-        if others_z >= self._sure:
+        if others_z >= self.sure:
             return SHIFTED
         if name == before.culprit and worse:
             return DriftVerdict(name, worse)
         # Classifiers that fail together pass for a shift in prevalence that a healthy one missed.
-        outvoted = output_shift[best] < self._likely and output_shift.max() >= self._sure
+        outvoted = output_shift[best] < self._likely and output_shift.max() >= self.sure
         contested = bool(rivals) and rivals[0][0] - cost < _MARGIN
         if outvoted or (contested and strength >= _PATIENCE):
             return SHIFTED
         if contested or not worse:
             return QUIET
         return DriftVerdict(name, worse) if others_z < self._likely else SHIFTED
-
-    def _model(self, witnesses: Bools) -> _ChangeModel:
-        if (model := self._models.get(key := witnesses.tobytes())) is None:
-            model = _ChangeModel(self._baseline, witnesses, self._classes)
-            self._models = dict([*self._models.items(), (key, model)][-_MOST_MODELS:])
-        return model
 
     def _explain(
         self, suspect: int, window: WeightedPatterns, witnesses: Bools, output_shift: Floats
@@ -208,42 +156,29 @@ class Judge:
         An explanation that needs the prevalence to have moved as well pays a fixed price.
         """
         others = np.arange(len(witnesses)) != suspect
-        rest = self._model(witnesses & others).compare(window)
-        others_z = float(self._largest_z(rest, _BYSTANDER)[others].max(initial=0))
-        price = min(output_shift[others].max(initial=0), self._sure) ** 2
+        model = ChangeModel.stacked(
+            [ChangeModel.fit(self._baseline, witnesses & others, self.classes)]
+        )
+        rest = model.compare(Windows.of([window], [self.names])).of(0)
+        others_z = float(rest.largest_z(_BYSTANDER * self.least)[others].max(initial=0))
+        price = min(output_shift[others].max(initial=0), self.sure) ** 2
         return others_z**2 + price, others_z, suspect
 
-    def _largest_z(self, changes: _Changes, bar: float) -> Floats:
-        """Each classifier's largest z among its moves, either way, of at least `bar` limits."""
-        large = np.abs(changes.size) >= bar * self._least
-        z: Floats = np.abs(changes.size / changes.stderr * large).max(axis=1)
-        return z
-
-    def _worse(self, changes: _Changes, j: int, bar: float) -> tuple[str, ...]:
+    def _worse(self, changes: Changes, j: int, bar: float) -> tuple[str, ...]:
         size, stderr = changes.size[j], changes.stderr[j]
-        clear = np.abs(size) >= bar * np.maximum(self._least, self._likely * stderr)
-        edges = 1 + self._classes * np.arange(3)
+        clear = np.abs(size) >= bar * np.maximum(self.least, self._likely * stderr)
+        edges = 1 + self.classes * np.arange(3)
         error, recall, precision, more = np.split(clear & (size > 0), edges)
         fewer = np.split(clear & (size < 0), edges)[3]
-        _, recall_held, precision_held, _ = np.split(size + 2 * stderr < self._least, edges)
+        _, recall_held, precision_held, _ = np.split(size + 2 * stderr < self.least, edges)
         # Fewer positives with the same recall, or more with the same precision, are a gain.
         rate = (fewer & ~recall_held) | (more & ~precision_held)
         found = {"error": error, "recall": recall, "precision": precision, "positive_rate": rate}
         return tuple(measure for measure, classes in found.items() if classes.any())
 
-    def _steady(self, window: WeightedPatterns) -> Bools:
-        """The classifiers that answer as often as they did. Others would skew the comparison."""
-        now, then = (window.labels(self._names) >= 0) @ window.weight, self._answered
-        expected = then * (window.examples / self._baseline.examples)
-        steady: Bools = np.abs(now - expected) <= _COVERAGE_MOVE * expected
-        if not steady.all():
-            z = self._contrast((now, window.examples), (then, self._baseline.examples), window)
-            steady |= z < self._likely
-        return steady
-
     def _output_shift(self, window: WeightedPatterns) -> Floats:
         """The evidence that each classifier's mix of outputs moved, for whatever reason."""
-        outputs = window.output_counts(self._names, self._classes)
+        outputs = window.output_counts(self.names, self.classes)
         now, then = ((each, each.sum(axis=1, keepdims=True)) for each in (outputs, self._outputs))
         output_shift: Floats = self._contrast(now, then, window).max(axis=1)
         return output_shift

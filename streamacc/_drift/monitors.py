@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streamacc._config.config import Config
 from streamacc._config.domain import for_version
+from streamacc._drift.judge import verdicts
 from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES
 from streamacc._drift.watch import Extent, Findings, Observation, Panes, Watch
 from streamacc._results import Estimate, Notice
@@ -33,7 +34,8 @@ class DriftMonitor(Watch):
         pins = {n: pin for n in names if pinned and (pin := for_version(pinned, n)) is not None}
         extent = Extent.of(estimate, window.now, self._settings.window.duration)
         enough = estimate.window.examples >= FEWEST_EXAMPLES
-        found = self.look(window, extent, enough, pins, FALSE_ALARMS)
+        (verdict,) = verdicts([self.ask(window, extent, enough, FALSE_ALARMS)])
+        found = self.conclude(verdict, window, extent, enough, pins)
         warnings = (*estimate.warnings, found.warning) if found.warning else estimate.warnings
         return replace(found.written_into(estimate), warnings=warnings)
 
@@ -61,12 +63,17 @@ class SegmentMonitor:
         watched = [key for key, segment in records.items() if segment.examples >= FEWEST_EXAMPLES]
         extent = Extent.of(estimate, window.now, self._settings.window.duration)
         window = window._replace(finished_panes=cache(window.finished_panes))
-        found = {}
+        looks, asked = [], []
         for key in watched:
             panes = partial(_panes_of, key, window)
             own = Observation(shown[key], solutions.get(key), panes, window.now)
+            looks.append((watch := self._watch(key), own))
             # Together, the segments raise a false alarm as seldom as a domain does.
-            found[key] = self._watch(key).look(own, extent, True, {}, FALSE_ALARMS / len(watched))
+            asked.append(watch.ask(own, extent, True, FALSE_ALARMS / len(watched)))
+        found = {
+            key: watch.conclude(verdict, own, extent, True, {})
+            for key, (watch, own), verdict in zip(watched, looks, verdicts(asked), strict=True)
+        }
         segments = tuple(found[k].written_into(s) if k in found else s for k, s in records.items())
         return replace(estimate, segments=segments, warnings=_warned(estimate.warnings, found))
 

@@ -16,6 +16,7 @@ from streamacc._config.domain import DomainSettings
 from streamacc._drift.blocks import beyond_agreement, learnt_block, merged
 from streamacc._drift.comparison import Comparison, with_reference
 from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
+from streamacc._drift.judge import Case
 from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
 from streamacc._methods.contract import Solution
@@ -150,28 +151,32 @@ class Watch(Store):
     def on_first_baseline(self) -> bool:
         return not self._baseline.eras.held and self.reset_at == -math.inf
 
-    def look(
+    def ask(
+        self, window: Observation, extent: Extent, enough: bool, false_alarms: float
+    ) -> DriftVerdict | list[Case]:
+        """Begin a look at the window, which is compared if it has `enough` examples."""
+        self._expire(window.now)
+        if self._baseline.advance(extent.start) or false_alarms != self._false_alarms:
+            self._comparison, self._false_alarms = None, false_alarms
+        comparison = self._comparison_for(window.table) if enough else None
+        return comparison.verdict(window.table, self._last_verdict) if comparison else QUIET
+
+    def conclude(
         self,
+        verdict: DriftVerdict,
         window: Observation,
         extent: Extent,
         enough: bool,
         pins: dict[str, float],
-        false_alarms: float,
     ) -> Findings:
-        """Judge the window and learn from it, if it has `enough` examples."""
-        table, now, start = window.table, window.now, extent.start
-        self._expire(now)
-        if self._baseline.advance(start) or false_alarms != self._false_alarms:
-            self._comparison, self._false_alarms = None, false_alarms
-        verdict, errors = QUIET, {}
-        if comparison := self._comparison_for(table) if enough else None:
-            before = self._last_verdict
-            verdict = comparison.verdict(table, before)
+        """End the look with the verdict on what was asked, and learn from the window."""
+        table, now, errors = window.table, window.now, {}
+        if comparison := self._comparison if enough else None:
             errors = comparison.errors(table, window.solution)
-            if verdict is not QUIET or before is not QUIET:
+            if verdict is not QUIET or self._state.alarmed_since is not None:
                 self._hold_baseline(verdict, now)
         if enough and extent.whole:
-            self._learn(window, (start + now) / 2)
+            self._learn(window, (extent.start + now) / 2)
 
         named = verdict.culprit
         verdict = with_pins(verdict, window.solution, pins, self._settings.drift)

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from streamacc._estimating.history import History, HistoryKeeper, Point
 from streamacc._results import Window
 from streamacc._units import DAY, HOUR
 from streamacc._wire.framing import MOST_BYTES
+from streamacc._wire.monitors import StoredHistory
 from tests.support.stream import Stream, batch
 from tests.web.views import NOW, estimate, figures, refusal
 
@@ -114,3 +116,10 @@ def test_a_history_of_format_1_restores_whole():
         Point(at(0), {"a": 0.25}, {}),
         Point(at(60), {"a": 0.5, "b": 0.125}, {"a": (0.25, 0.75)}),
     ]
+
+
+def test_a_stored_history_whose_figures_do_not_fit_its_times_is_refused_at_once():
+    keeper, stored = HistoryKeeper(CONFIG, "spam"), StoredHistory(("a",), 1, bytes(16), bytes(4))
+    with pytest.raises(ValueError, match="reshape"):
+        keeper.restore("day", msgspec.msgpack.encode(stored))
+    assert list(keeper.history) == []

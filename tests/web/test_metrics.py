@@ -108,6 +108,15 @@ def test_errors_are_given_for_every_method_and_the_rest_once():
     assert scrape("agreement_shifted", "domain") == {("spam",): 0}
 
 
+def test_the_series_of_many_domains_stand_together_under_one_heading_each():
+    domains = {f"d{n}": view(estimate(f"d{n}", {"bert": figures(n / 1000)})) for n in range(250)}
+    scrape = Scrape(Daemon(list(domains.values())))
+    errors = scrape("error_ratio", "domain", "classifier", "method")
+    assert errors == {(f"d{n}", "bert", "auto"): n / 1000 for n in range(250)}
+    families = [family.name for family in text_string_to_metric_families(scrape.text)]
+    assert len(families) == len(set(families)) == scrape.text.count("# TYPE")
+
+
 def test_the_headline_is_the_best_founded_figure_and_names_its_basis():
     by_agreement = estimate("churn", {"next": figures(0.02)})
     scrape = Scrape(Daemon([incident(), view(by_agreement, contest())]))
