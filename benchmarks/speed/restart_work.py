@@ -3,6 +3,7 @@
 Release 1.1.0 runs this file too, so it imports only what both have.
 """
 
+import gc
 import json
 import sys
 import tempfile
@@ -15,7 +16,6 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 
 from streamacc import Estimate
-from streamacc._cli import main
 from streamacc._kafka import estimating
 from streamacc._kafka.clients import reader, workarounds
 
@@ -64,8 +64,7 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parent))
     from refresh_work import Work, with_reference
 
-    if hasattr(main, "prepare_process"):
-        main.prepare_process()
+    gc.set_threshold(20_000)  # the daemon of either seldom collects
     with tempfile.TemporaryDirectory() as folder:
         work = with_reference(Work, folder, 1, methods=["auto"])
         work.fill()  # so that all is loaded

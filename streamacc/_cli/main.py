@@ -35,7 +35,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _load_config = deferred("streamacc._files.config_file:load_config")
 
 
-def prepare_process() -> None:
+def _prepare_process() -> None:
     """Settings that a library must leave to its caller."""
     # Our matrices are small, so more threads would only spin. BLAS reads these as it is loaded.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
@@ -44,7 +44,7 @@ def prepare_process() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    prepare_process()
+    _prepare_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # our data is UTF-8 whatever the locale
     try:

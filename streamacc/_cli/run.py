@@ -32,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, config: Config) -> int:
     stop = stop_on_signals()
     config = with_checked_references(config, args.config)
-    # Records die young and form no cycles, so frequent collections would only cost time.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.freeze()  # what has been loaded stays, so no collection need look at it
     if args.input is not None:
         _run_on_lines(args.input, config, stop)
         return 0
