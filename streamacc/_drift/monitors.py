@@ -12,6 +12,7 @@ from streamacc._drift.verdict import FALSE_ALARMS, FEWEST_EXAMPLES
 from streamacc._drift.watch import Extent, Findings, Observation, Panes, Watch
 from streamacc._results import Estimate, Notice
 from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.small import in_full
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.state import EntryKind
 
@@ -106,7 +107,8 @@ class SegmentMonitor:
 def _panes_of(key: SegmentKey, window: Observation) -> Panes:
     """The pool of a pane is all that the record pools."""
     panes = []
-    for start, end, table in window.finished_panes():
+    for start, end, held in window.finished_panes():
+        table = in_full(held)
         segments = Table.sum_segments([table], window.segments) if key.pooled else table.segments
         panes.append((start, end, segments.get(key, EMPTY)))
     return panes

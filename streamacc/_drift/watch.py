@@ -23,11 +23,12 @@ from streamacc._methods.contract import Solution
 from streamacc._results import Change, Drift, Estimate, Notice, Segment
 from streamacc._summaries.reference import Reference
 from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.small import AnyTable, summed
 from streamacc._summaries.table import NO_SEGMENTS, Table
 from streamacc._wire.entries import Entries, Store
 from streamacc._wire.monitors import DriftState, GapBlock, PatternBlock
 
-Panes = Sequence[tuple[float, float, Table]]  # start, end and counts
+Panes = Sequence[tuple[float, float, AnyTable]]  # start, end and counts
 
 _Comparison = Comparison | GapComparison
 R = TypeVar("R", Estimate, Segment)
@@ -278,7 +279,7 @@ class Watch(Store):
         # A lasting shift becomes the new normal, but not one that a classifier was named for.
         shifted_for = math.inf if state.alarmed_since is None else window.now - state.alarmed_since
         if shifted_for >= self._span and not state.culprit:
-            self._baseline.learn(start, end, Table.sum(p[2] for p in new), window)
+            self._baseline.learn(start, end, summed([p[2] for p in new]), window)
 
     def _expire(self, now: float) -> None:
         state = self._state

@@ -61,7 +61,7 @@ class Owner:
 
     def receive(self, partition: int, message: Message, now: float) -> None:
         with self._lock:
-            if isinstance(message, Progress | RunMarker):
+            if isinstance(message, (Progress, RunMarker)):
                 self._completeness[partition].receive(message)
                 self._coverage.pop(partition, None)
             elif family := self._admit(partition, message, now):

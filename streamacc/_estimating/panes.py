@@ -10,12 +10,11 @@ from operator import is_
 from typing import NamedTuple, TypeAlias
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from streamacc._summaries.cells import NO_OUTPUT
+from streamacc._summaries.small import AnyTable, in_full, summed
 from streamacc._summaries.table import EMPTY, Table
-from streamacc._wire.framing import SmallTable
 
 _MOST_SEALED = 4  # tables in a pane; merging each as it came would slow a restart
 _GROWING = 2  # the newest panes, which change between refreshes
@@ -27,12 +26,12 @@ class HeldPart(msgspec.Struct, frozen=True, eq=False, gc=False):
 
     run: str
     number: int
-    held: Table | SmallTable
+    held: AnyTable
     sealed: bool
 
     @property
     def table(self) -> Table:
-        return self.held if isinstance(self.held, Table) else self.held.table()
+        return in_full(self.held)
 
     @property
     def parts(self) -> "tuple[HeldPart]":
@@ -119,7 +118,7 @@ class SlidingSum:
         if not self._older.holds(older):
             self._older = self._sum_of_older(older)
         if self._older.panes and _are_alike(addends := [self._older.table, *growing]):
-            return _sum_of_alike(addends)
+            return summed(addends)
         return Table.sum(_with_silence([pane.table for pane in panes]))
 
     def _sum_of_older(self, panes: list[Pane]) -> _Sum:
@@ -129,26 +128,16 @@ class SlidingSum:
             self._middle = _NOTHING
             return _NOTHING
         if self._older is _NOTHING:  # as at a restart, which the middle would only slow
-            return _Sum(panes, _sum_of_alike(held))
+            return _Sum(panes, summed(held))
         start = panes.index(middle.panes[0]) if middle.panes and middle.panes[0] in panes else 0
         end = start + len(middle.panes)
         if not (middle.panes and middle.holds(panes[start:end]) and len(panes) - end <= _LEAVING):
             start, end = min(_LEAVING, len(panes) - 1), len(panes)
-            self._middle = middle = _Sum(panes[start:], _sum_of_alike(held[start:]))
-        return _Sum(panes, _sum_of_alike([*held[:start], middle.table, *held[end:]]))
+            self._middle = middle = _Sum(panes[start:], summed(held[start:]))
+        return _Sum(panes, summed([*held[:start], middle.table, *held[end:]]))
 
 
-def _sum_of_alike(held: Sequence[Table | SmallTable]) -> Table:
-    """The small ones are laid end to end, which spares making a Table of each."""
-    tables = [each for each in held if isinstance(each, Table)]
-    if not (small := [each for each in held if isinstance(each, SmallTable)]):
-        return Table.sum(tables)
-    cells, counts = np.concatenate([s.cells for s in small]), b"".join([s.counts for s in small])
-    rows = SmallTable(small[0].classifiers, cells, counts).table()
-    return Table.sum([*tables, rows]) if tables else Table.of(rows.classifiers, cells, rows.counts)
-
-
-def _are_alike(tables: Iterable[Table | SmallTable]) -> bool:
+def _are_alike(tables: Iterable[AnyTable]) -> bool:
     return len({table.classifiers for table in tables}) <= 1
 
 

@@ -15,6 +15,7 @@ from streamacc._methods.misreadings import seldom_meeting
 from streamacc._records.shapes import NOT_EXCLUSIVE
 from streamacc._results import Notice, Rejected
 from streamacc._summaries.key import TableKey
+from streamacc._summaries.small import AnyTable
 from streamacc._summaries.table import Table
 from streamacc._wire.counts import Part
 from streamacc._wire.framing import shared
@@ -83,7 +84,7 @@ class PaneWindow:
         for notice in part.warnings:
             until, _ = self._of_answers.get(notice.classifiers, (part.end, notice))
             self._of_answers[notice.classifiers] = max(until, part.end), notice
-        self._added += len(kept.cells)
+        self._added += len(kept)
         if self._added > self._most_patterns:
             self._fit()
 
@@ -113,14 +114,14 @@ class PaneWindow:
         of_answers = tuple(notice for _, notice in self._of_answers.values())
         return WindowView(table, min(start, now), min(end, now), warnings, rejected, of_answers)
 
-    def finished_panes(self, until: float, now: float) -> list[tuple[float, float, Table]]:
+    def finished_panes(self, until: float, now: float) -> list[tuple[float, float, AnyTable]]:
         """The start, end and counts of the panes that records have stopped arriving for."""
         size, last = self._size, self._settings.pane_at(until)
         # Records may come well after their own time, so the clock alone does not finish a pane.
         if self._panes and now - self._written < min(size, 10):
             last = min(last, max(self._panes))
         numbers = sorted(number for number in self._panes if number < last)
-        return [(n * size, (n + 1) * size, self._panes[n].table) for n in numbers]
+        return [(n * size, (n + 1) * size, self._panes[n].held) for n in numbers]
 
     def _newest(self, numbers: list[int]) -> list[int]:
         wanted = self._settings.examples
@@ -138,7 +139,7 @@ class PaneWindow:
     def _fit(self) -> None:
         """Hold to the limit between refreshes too, as when restoring."""
         self._added = 0
-        while (held := sum(len(part.held.cells) for part in self._parts())) > self._most_patterns:
+        while (held := sum(len(part.held) for part in self._parts())) > self._most_patterns:
             numbers = sorted(self._panes)
             patterns = max(len(self._sum(numbers)), held / _HELD_PER_DISTINCT)
             if patterns <= self._most_patterns:

@@ -16,6 +16,7 @@ from streamacc._summaries.key import TableKey
 from streamacc._summaries.moments import TERMS, Moments
 from streamacc._summaries.scores import ScoreCounts
 from streamacc._summaries.segments import SegmentKey
+from streamacc._summaries.small import AnyTable, SmallTable
 from streamacc._summaries.table import NO_SEGMENTS, Table
 
 VERSION = 1
@@ -23,7 +24,7 @@ MOST_BYTES = 500_000  # of a payload, which leaves room under Kafka's default li
 _LINKED = "\x1f"
 _MOST_SHARED_BYTES = 512  # small tables often have the very same patterns
 _MOST_SHARED_NAMES = 2**14
-_BYTE, _CELL, _WHOLE, _REAL = np.dtype("u1"), np.dtype("<u2"), np.dtype("<i8"), np.dtype("<f8")
+_CELL, _WHOLE, _REAL = np.dtype("<u2"), np.dtype("<i8"), np.dtype("<f8")
 
 H = TypeVar("H", bound=Hashable)
 
@@ -158,7 +159,7 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         scores = self.scores.scores(names) if self.scores else None
         return Table(names, cells, counts, self.unbinned, moments, segments, self.missed, scores)
 
-    def compact(self) -> "Table | SmallTable":
+    def compact(self) -> AnyTable:
         """In whichever form takes less memory."""
         more = self.scores or self.segments or self.moments or self.unbinned or self.missed
         lowest_bytes = self.counts[::8]
@@ -167,21 +168,6 @@ class StoredTable(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             return self.table()
         cells = _shared_cells(self.cells, len(lowest_bytes), len(self.classifiers))
         return SmallTable(shared(self.classifiers), cells, lowest_bytes)
-
-
-class SmallTable(msgspec.Struct, frozen=True, eq=False, gc=False):
-    """A few patterns with a byte for each count, in a third of the memory that a Table takes."""
-
-    classifiers: tuple[str, ...]
-    cells: Cells
-    counts: bytes
-
-    @property
-    def examples(self) -> int:
-        return sum(self.counts)
-
-    def table(self) -> Table:
-        return Table(self.classifiers, self.cells, np.frombuffer(self.counts, _BYTE).astype(_WHOLE))
 
 
 def pattern_bytes(table: Table) -> int:

@@ -5,6 +5,7 @@ import pytest
 
 from streamacc._estimating.panes import HeldPart, SlidingSum, with_part
 from streamacc._summaries.cells import NO_OUTPUT, cells_of
+from streamacc._summaries.small import summed
 from streamacc._summaries.table import Table
 from streamacc._wire.framing import StoredTable
 
@@ -34,6 +35,13 @@ def test_a_classifier_is_silent_in_a_pane_that_lacks_it_between_two_that_have_it
         silent = panes[30].table.examples if end - 20 < 30 < end - 1 else 0
         table = sliding.of(panes[end - 20 : end])
         assert table.counts @ (table.cells[:, 2] == NO_OUTPUT) == silent
+
+
+@pytest.mark.parametrize("names", [[], ["ab"], ["ab"] * 9, ["ab", "bc", "ab", "abc"] * 5])
+def test_small_tables_add_up_as_any_do(names):
+    rng = np.random.default_rng(0)
+    parts = [part(rng, names=each) for each in names]
+    assert summed([each.held for each in parts]) == Table.sum(each.table for each in parts)
 
 
 def test_a_slide_adds_up_a_few_tables_and_not_every_pane(monkeypatch):
