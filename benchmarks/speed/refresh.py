@@ -38,11 +38,15 @@ def _report(work: str, ours: dict, theirs: dict, domains: int, target: float | N
     report(work, ours["seconds"] / theirs["seconds"], "≤", target, f"{detail} ms a domain")
 
 
-def beside_release(folder: Path, work: str, domains: int) -> None:
+def release_tree(folder: Path) -> Path:
     archive = subprocess.check_output(["git", "archive", COMMITS["1.1.0"]], cwd=ROOT)
     release = tempfile.mkdtemp(dir=folder)
     subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-    ours, theirs = _side_by_side((ROOT, work, domains), (Path(release), work, domains))
+    return Path(release)
+
+
+def beside_release(folder: Path, work: str, domains: int) -> None:
+    ours, theirs = _side_by_side((ROOT, work, domains), (release_tree(folder), work, domains))
     _report(f"{domains:,} domains, {work} ÷ 1.1.0", ours, theirs, domains, _TARGETS[work])
     if work == "default":
         gap = max(abs(error - ours["errors"][key]) for key, error in theirs["errors"].items())

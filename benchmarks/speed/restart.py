@@ -12,9 +12,10 @@ from kafka.record import MemoryRecordsBuilder
 
 from benchmarks.speed import restart_work
 from benchmarks.speed.measure import report
+from benchmarks.speed.refresh import release_tree
 from benchmarks.speed.refresh_work import Work, with_reference
 from streamacc._wire.framing import pack
-from tests.upgrade.conftest import COMMITS, ROOT
+from tests.upgrade.conftest import ROOT
 
 _DOMAINS = 1000
 _BATCH = 500  # records
@@ -38,17 +39,14 @@ def counts_topic(work: Work) -> bytes:
 def run(_, folder: Path, domains: int = _DOMAINS) -> None:
     work = with_reference(Work, folder, domains, methods=["auto"])
     (topic := folder / "counts").write_bytes(counts_topic(work))
-    archive = subprocess.check_output(["git", "archive", COMMITS["1.1.0"]], cwd=ROOT)
-    release = tempfile.mkdtemp(dir=folder)
-    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
 
-    def measured(tree: Path | str) -> dict:
+    def measured(tree: Path) -> dict:
         command = [sys.executable, "-P", restart_work.__file__, topic]
         environment = os.environ | {"PYTHONPATH": str(tree), "OPENBLAS_NUM_THREADS": "1"}
         return json.loads(subprocess.check_output(command, env=environment))
 
     with ThreadPoolExecutor(2) as pool:  # at once, so that a busy machine slows both
-        ours, theirs = pool.map(measured, (ROOT, release))
+        ours, theirs = pool.map(measured, (ROOT, release_tree(folder)))
     assert ours["examples"] == theirs["examples"] > 0
     for figure, work, unit, size, target in (
         ("seconds", f"{domains:,} domains, from a restart until published", "ms", 1e-3, 1 / 3),
