@@ -78,8 +78,9 @@ class Owner:
     def absorb(self, now: float) -> None:
         """Empty the inboxes while restoring, when no refresh does."""
         inboxes, self._inboxes = self._inboxes, defaultdict(dict)
+        unpublished = Refresh()
         for name, inbox in inboxes.items():
-            self._family(name).absorb(inbox.values(), now, Refresh())
+            self._family(name).absorb(inbox.values(), now, unpublished)
 
     def domains(self) -> set[str]:
         with self._lock:
