@@ -83,9 +83,14 @@ class Labelled(Work):
 
     def fill(self, scale: int = 1) -> None:
         for _ in range(6):
-            self.refresh(scale, after=1800)
+            self.step(scale, after=1800)
 
-    def refresh(self, scale: int = 1, after: float = 600) -> float:
+    def refresh(self, scale: int = 1) -> float:
+        """Ten minutes pass, so that there are requests. The refresh after their labels counts."""
+        self.step(scale, after=590)
+        return self.step(scale, after=10)
+
+    def step(self, scale: int, after: float) -> float:
         records = self.records(200 * scale)
         requests = self.stream.published.requests if self.stream.published else []
         for request in requests:
