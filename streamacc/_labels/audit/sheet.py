@@ -112,9 +112,8 @@ class SheetRows(TrueLabels):
         """Those of several tables, as the rows of their sum."""
         probability = np.concatenate([part.probability for part in parts])
         columns: dict[str, Any] = vars(cls.joined(parts)) | {"weight": weights_of(probability)}
-        return cls(
-            **columns, probability=probability, status=np.concatenate([p.status for p in parts])
-        )
+        columns.update(probability=probability, status=np.concatenate([p.status for p in parts]))
+        return cls(**columns)
 
     def report(
         self, table: Table, posterior: Floats | None, settings: DomainSettings
