@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.speed import traffic
 from benchmarks.speed.measure import (
@@ -75,20 +77,27 @@ def _cost(broker, folder, work: _Work, command: tuple) -> _Cost:
         restarted, instance = time.time(), deployed.start(command)
         eventually(lambda: _published_since(deployed, restarted) == work.domains, patience=1800)
         restart = cpu_seconds(instance)
-        time.sleep(work.interval)  # for a first refresh that overran to be counted
-        before, scrapes = _totals(instance), []
-        idle, begun = cpu_seconds(instance), time.time()
+        solves, scrapes = _solves(instance), []
+        idle, records, begun = cpu_seconds(instance), _records(deployed), time.time()
         for number in range(1, _ROUNDS + 1):
             traffic.produce(deployed, (traffic.batch(name, _NEW) for name in names))
             asked = time.monotonic()
             instance.get("/metrics", timeout=120)
             scrapes.append(time.monotonic() - asked)
             time.sleep(max(0, begun + number * work.interval - time.time()))
-        busy = cpu_seconds(instance) - idle
-        solves, overruns = (now - then for now, then in zip(_totals(instance), before, strict=True))
-        assert not overruns, "the daemon fell behind, so it made fewer refreshes than were counted"
-        solved, megabytes = solves / work.domains / _ROUNDS, resident_megabytes(instance)
-        return _Cost(busy / _ROUNDS, solved, restart, megabytes, statistics.median(scrapes))
+        # A daemon that falls behind makes fewer refreshes than there are rounds.
+        busy, records = cpu_seconds(instance) - idle, _records(deployed) - records
+        solved, megabytes = (_solves(instance) - solves) / records, resident_megabytes(instance)
+        refresh = busy * work.domains / records
+        return _Cost(refresh, solved, restart, megabytes, statistics.median(scrapes))
+
+
+def _records(deployed) -> int:
+    """How many have been published, with the few that end transactions."""
+    with closing(KafkaConsumer(bootstrap_servers=deployed.broker.bootstrap)) as consumer:
+        numbers = consumer.partitions_for_topic(deployed.output)
+        ends = consumer.end_offsets([TopicPartition(deployed.output, n) for n in numbers])
+    return sum(ends.values())
 
 
 def _published_since(deployed, moment: float) -> int:
@@ -118,11 +127,9 @@ def _fill(deployed, names: list[str], command: tuple) -> None:
     filling.stop()
 
 
-def _totals(instance) -> list[float]:
-    """The solves so far, and the overruns."""
+def _solves(instance) -> float:
     text = instance.get("/metrics", timeout=120)[1]
-    series = 'solve_duration_seconds_count{method="auto"}', "solve_overruns_total"
-    return [float(re.findall(rf"^streamacc_{n} (\S+)", text, re.MULTILINE)[0]) for n in series]
+    return float(re.search(r'solve_duration_seconds_count{method="auto"} (\S+)', text)[1])
 
 
 def _reference(folder: Path) -> Path:
