@@ -20,7 +20,7 @@ from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
 from streamacc._methods.evidence import having_habits
 from streamacc._results import Audit, Audited, Estimate, Notice
-from streamacc._summaries.cells import Floats, has_output
+from streamacc._summaries.cells import Bools, Floats, has_output
 from streamacc._summaries.wide import values_of
 
 # A contradiction pages people, and is looked for after every answer, so it needs strong evidence.
@@ -66,7 +66,8 @@ def weigh(
     low, high = ends[:, ALL]
     details: list[dict[str, Any]] = [{}] * len(classifiers)
     if settings.binary:
-        details = _precision_and_recall(rates, ends, totals, z)
+        met_positive = has_output(labels.cells)[labels.truth == 1].any(axis=0)
+        details = _precision_and_recall(rates, ends, totals, met_positive, z)
     counts = has_output(labels.cells).sum(axis=0).tolist()
     found = zip(classifiers, error.value.tolist(), low.tolist(), high.tolist(), strict=True)
     audited = {
@@ -156,9 +157,12 @@ def _disputed(
 
 
 def _precision_and_recall(
-    rates: Rates, ends: Floats, totals: Floats, z: float
+    rates: Rates, ends: Floats, totals: Floats, met_positive: Bools, z: float
 ) -> list[dict[str, Any]]:
-    """For each classifier, those fields of Audited that the labels bear on."""
+    """For each classifier, those fields of Audited that the labels bear on.
+
+    Until it has met an example that is labelled positive, its recall would be noise over noise.
+    """
     outputs, _, variance, _ = totals[:, [POSITIVE, OTHER]].T
     labelled = rates.labels[[POSITIVE, OTHER]]
     counted = outputs.sum(axis=0) > 0  # if not, random labels are all that is known
@@ -175,7 +179,7 @@ def _precision_and_recall(
             value, low, high = precision[j].tolist()
             fields.update(precision=value, precision_interval=(low, high))
         hit, miss = found[j].tolist(), missed[j].tolist()
-        if both_sides[j] and hit[0] + miss[0] > 0:
+        if met_positive[j] and both_sides[j] and hit[0] + miss[0] > 0:
             value = hit[0] / (hit[0] + miss[0])
             low, high = _least_share(hit, miss, blur[j]), 1 - _least_share(miss, hit, blur[j])
             fields.update(recall=value, recall_interval=(min(low, value), max(high, value)))

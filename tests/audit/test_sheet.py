@@ -132,6 +132,14 @@ def test_a_model_stuck_at_0_has_a_recall_of_0_and_no_precision():
     assert (found.recall, found.recall_interval, found.precision) == (0, (0, 0), None)
 
 
+def test_labels_with_no_positive_give_no_recall():
+    data = simulate([0.1, 0.1, 0.2], 2000, truth=np.zeros(2000, np.int64))
+    for seed in range(4):
+        for found in audit(data, None, budget=60, seed=seed).classifiers.values():
+            assert found.precision < 0.05
+            assert (found.recall, found.recall_interval) == (None, None)
+
+
 def test_more_confidence_widens_the_interval():
     usual, sure = (
         audit(WRONG_TOGETHER, None, confidence=c).classifiers["c00"] for c in (0.9, 0.99)
