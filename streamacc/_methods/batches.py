@@ -31,6 +31,19 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
     return list(groups.values())
 
 
+def batched(items: Iterable[_Item], load: Callable[[_Item], float]) -> Iterator[list[_Item]]:
+    """Runs of items whose loads add up to at most 1. A heavier item is by itself."""
+    batch, total = list[_Item](), 0.0
+    for item in items:
+        total += (more := load(item))
+        if batch and total > 1:
+            yield batch
+            batch, total = [], more
+        batch.append(item)
+    if batch:
+        yield batch
+
+
 def by_shape(
     items: Sequence[_Item],
     shape: Callable[[_Item], Hashable],
@@ -38,6 +51,18 @@ def by_shape(
 ) -> list[_Result]:
     """Gives `work` the items of each shape together. The results are in the order of the items."""
     return _in_order(items, grouped(range(len(items)), lambda at: shape(items[at])), work)
+
+
+def in_batches(
+    items: Sequence[_Item],
+    shape: Callable[[_Item], Hashable],
+    load: Callable[[_Item], float],
+    work: Callable[[list[_Item]], Iterable[_Result]],
+) -> list[_Result]:
+    """As `by_shape`, where each item takes up a share of a batch: its `load`."""
+    alike = grouped(range(len(items)), lambda at: shape(items[at]))
+    batches = (batch for places in alike for batch in batched(places, lambda at: load(items[at])))
+    return _in_order(items, batches, work)
 
 
 def stackable(

@@ -13,7 +13,7 @@ from streamacc._methods.likeness import (
     Triples,
     both,
     components,
-    grouped,
+    in_one_group,
     in_stacks_of,
     in_triangles,
     joined,
@@ -73,7 +73,7 @@ def _screened(problems: Sequence[Problem], options: Options) -> Iterator[Screeni
     declared = np.zeros(likeness.overlap.shape, np.bool_)
     for at, problem in enumerate(problems):
         if problem.groups:
-            declared[at] = grouped(problem.table.classifiers, problem.groups)
+            declared[at] = in_one_group(problem.table.classifiers, problem.groups)
     declared &= likeness.distinct & both(likeness.answered > 0)
     dependent = likeness.copies | declared
     heard = likeness.answered >= min(_LEAST_OUTPUTS, max(1, options.min_examples))

@@ -165,7 +165,7 @@ def naming(code: str, message: str, names: Sequence[str], chosen: Bools) -> tupl
     return (Notice(code, message, tuple(compress(names, chosen))),) if chosen.any() else ()
 
 
-def grouped(names: Sequence[str], groups: Sequence[Sequence[str]]) -> Bools:
+def in_one_group(names: Sequence[str], groups: Sequence[Sequence[str]]) -> Bools:
     """Pairs that share a declared group."""
     together = np.zeros((len(names), len(names)), np.bool_)
     for group in groups:
@@ -217,4 +217,4 @@ class Triples:
         answered = gaps.overlap.diagonal()
         mostly = 2 * gaps.overlap >= np.minimum.outer(answered, answered)
         duplicates = met & mostly & (gaps.rms == 0)
-        return cls(duplicates, met & ~duplicates & ~grouped(gaps.classifiers, groups))
+        return cls(duplicates, met & ~duplicates & ~in_one_group(gaps.classifiers, groups))

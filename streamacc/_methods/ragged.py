@@ -1,17 +1,12 @@
 """The rows of several parts, end to end, for parts too unlike in length to be padded."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamacc._methods.batches import by_shape
 from streamacc._summaries.cells import Floats, Ints
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Ragged:
@@ -59,21 +54,3 @@ class Ragged:
         reduced, some = np.zeros((*values.shape[:-1], len(self))), self.sizes > 0
         reduced[..., some] = operation.reduceat(values, self.starts[some], axis=-1)
         return reduced
-
-
-def in_batches(
-    items: Sequence[_Item],
-    shape: Callable[[_Item], Hashable],
-    load: Callable[[_Item], float],
-    work: Callable[[list[_Item]], Iterable[_Result]],
-) -> list[_Result]:
-    """As `by_shape`, where each item takes up a share of a batch: its `load`."""
-    loads, keys = dict[Hashable, float](), []
-    full = Counter[Hashable]()
-    for item in items:
-        own, more = shape(item), load(item)
-        loads[own] = loads.get(own, 0) + more
-        if loads[own] > 1:
-            loads[own], full[own] = more, full[own] + 1
-        keys.append((own, full[own]))
-    return by_shape(range(len(items)), keys.__getitem__, lambda at: work([items[n] for n in at]))

@@ -21,13 +21,13 @@ from the domain only by the patterns that it holds.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from streamacc._methods.checks import SOURCES_NEEDED
 from streamacc._methods.posterior import Labeller
 from streamacc._summaries.cells import ABSENT, NO_OUTPUT, Cells, Floats, Ints, without_bins
+from streamacc._summaries.rows import spans
 from streamacc._summaries.segments import MOST_BINNED, SegmentKey, by_field
 from streamacc._summaries.table import Table, aligned
 
@@ -48,7 +48,7 @@ class Split:
         self.whole, names = whole, whole.classifiers
         self.binned = not whole.unbinned and whole.scorers <= MOST_BINNED
         sizes = list(map(len, segments.values()))
-        self._rows = list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+        self._rows = spans(sizes)
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
         self.counts = np.concatenate([table.counts for table in segments.values()])
         cells = [aligned(t.classifiers, t.cells, names, ABSENT) for t in segments.values()]

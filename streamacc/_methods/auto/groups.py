@@ -20,6 +20,7 @@ import numpy as np
 from streamacc._methods.auto.arrays import TINY, diagonal, outer, total
 from streamacc._methods.auto.symbols import Alphabet, Correlations
 from streamacc._methods.contract import Problem, Refusal
+from streamacc._methods.likeness import in_one_group, joined
 from streamacc._summaries.cells import Bools, Floats, Ints
 
 _SHARED = 0.5  # the correlation of errors that makes a group
@@ -134,10 +135,10 @@ class _Search:
 
     def _judge(self, cluster: _Cluster) -> None:
         pairs, members, within = self._pairs, cluster.members, cluster.within
-        joined = outer(members, members)
-        undecided = cluster.live & (joined & ~self.together).any(axis=(1, 2))
+        among = outer(members, members)
+        undecided = cluster.live & (among & ~self.together).any(axis=(1, 2))
         self.hinted |= undecided & (within > _HINT_WITHIN)
-        kept = ~(joined & ~self._before).any(axis=(1, 2))
+        kept = ~(among & ~self._before).any(axis=(1, 2))
         inside = np.vecdot(self.together, members[:, None])
         outsiders = self._varies & ~inside
         others = outsiders & self._speakers
@@ -162,7 +163,7 @@ class _Search:
                 confirmed[~sure] = self._shared_by_agreement(cluster, others, kept)[~sure]
             grouped |= likely & (shared >= self._needed(size, witnesses)) & (confirmed >= _TIGHT)
             suspected = likely & ~grouped & (confirmed >= _SHARED) & ~self._alphabet.pooled
-            self.suspects |= joined & suspected[:, None, None]
+            self.suspects |= among & suspected[:, None, None]
         if grouped.any():
             self._regroup(self.together | outer(inside, inside) & grouped[:, None, None])
 
@@ -197,11 +198,7 @@ class _Search:
 @lru_cache(maxsize=256)
 def _declared(names: tuple[str, ...], groups: tuple[tuple[str, ...], ...]) -> Bools:
     """Groups that have a member in common are one."""
-    together = np.eye(len(names), dtype=np.bool_)
-    for group in groups:
-        members = together[np.isin(names, group)].any(axis=0)
-        together |= np.outer(members, members)
-    return together
+    return joined(in_one_group(names, groups))
 
 
 def _clusters(correlation: Floats, varies: Bools) -> Iterator[_Cluster]:

@@ -6,12 +6,13 @@ nothing, and a wrong one falls evenly on the other classes that anyone has given
 """
 
 from collections.abc import Sequence
-from itertools import compress, pairwise
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 from scipy.special import betaln
 
+from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Bools, Floats, Ints
 from streamacc._summaries.table import Table
 
@@ -114,5 +115,5 @@ def _possible(labels: Ints, classes: int) -> Bools:
 
 def _spans(lengths: Sequence[int]) -> tuple[list[slice], Ints]:
     """For runs of these lengths laid end to end: where each lies, and each place's run."""
-    edges = np.cumsum([0, *lengths]).tolist()
-    return [slice(*pair) for pair in pairwise(edges)], np.repeat(np.arange(len(lengths)), lengths)
+    runs = Ragged(lengths)
+    return runs.slices, runs.owner

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamacc._methods.batches import in_batches
 from streamacc._methods.calibrated.base_logits import BaseLogits
 from streamacc._methods.calibrated.correction import (
     Correction,
@@ -25,7 +26,6 @@ from streamacc._methods.contract import Problem
 from streamacc._methods.draws import Shifts
 from streamacc._methods.evidence import STRATA, TrueLabels
 from streamacc._methods.posterior import column_softmax
-from streamacc._methods.ragged import in_batches
 from streamacc._summaries.cells import Floats, Ints, labels_of
 
 _MOST_VOTES = 160  # by class

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from streamacc._methods.batches import by_shape
+from streamacc._methods.batches import by_shape, in_batches
 from streamacc._methods.calibrated import kernels
 from streamacc._methods.calibrated.by_class import ByClass
 from streamacc._methods.calibrated.correction import Correction, Patterns, TrainingSet, expected
 from streamacc._methods.posterior import column_softmax
-from streamacc._methods.ragged import Ragged, in_batches
+from streamacc._methods.ragged import Ragged
 from streamacc._summaries.cells import Floats
 
 _MOST_ENTRIES = 300_000  # of a batch's effects and priors

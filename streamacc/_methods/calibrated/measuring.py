@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamacc._methods.batches import padded, unstacked
+from streamacc._methods.batches import in_batches, padded, unstacked
 from streamacc._methods.calibrated.ranking import Scored, ranked
 from streamacc._methods.calibrated.score_curves import Curve
 from streamacc._methods.confusion import Measured, confusion
 from streamacc._methods.contract import Problem
 from streamacc._methods.draws import DRAWS, Shifts, drawn, intervals
 from streamacc._methods.posterior import chance_wrong
-from streamacc._methods.ragged import in_batches
 from streamacc._metrics import Confusion, Mistakes, error
 from streamacc._summaries.cells import Bools, Cells, Floats, labels_of
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamacc._methods.batches import in_batches
 from streamacc._methods.calibrated.base_logits import FromReference
 from streamacc._methods.calibrated.calibration import Calibration
 from streamacc._methods.calibrated.profiles import Gaps, Profile, changed
 from streamacc._methods.contract import Problem, pairs_of
-from streamacc._methods.ragged import in_batches
 from streamacc._results import Notice
 from streamacc._summaries.cells import Bools, Floats
 from streamacc._summaries.reference import FEWEST_OUTPUTS, UNMET, Reference, unmet
