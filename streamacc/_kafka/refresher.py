@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from streamacc._estimating.assess import MOST_FAMILIES
 from streamacc._estimating.board import Refresh
 from streamacc._estimating.owner import Owner
+from streamacc._methods.batches import batched
 from streamacc._telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -88,35 +89,35 @@ class Refresher:
         for batch in self._batches(slow, costs):
             self._slow.put(batch)
         for batch in self._batches(sorted(fast), costs):  # a steady order gives a steady period
-            self._refresh(batch)
-            self._turned = time.monotonic()
+            self._refresh(batch, self._fast_timer)
         return len(waiting)
 
     def _batches(self, names: list[str], costs: Mapping[str, float]) -> Iterator[list[str]]:
         """Nothing of a batch is published until all of it is solved, so each is kept short."""
-        batch, seconds = list[str](), 0.0
-        for name in names:
-            seconds += costs[name]
-            if batch and (len(batch) == MOST_FAMILIES or seconds > _SLOW_SHARE * self._interval):
-                yield batch
-                batch, seconds = [], costs[name]
-            batch.append(name)
-        if batch:
-            yield batch
+        longest = _SLOW_SHARE * self._interval
+        return batched(names, lambda name: max(costs[name] / longest, 1 / MOST_FAMILIES))
 
     def _slow_lane(self) -> None:
         while (batch := self._slow.get()) is not None:
-            self._slow_since = time.monotonic()
-            self._refresh(batch)
+            self._refresh(batch, self._slow_timer)
             self._slow_since = math.inf
             self._waiting.difference_update(batch)
 
-    def _refresh(self, batch: Sequence[str]) -> None:
+    def _fast_timer(self) -> float:
+        """A refresh reads its timer between steps, which shows that a long batch is not stuck."""
+        self._turned = time.monotonic()
+        return time.perf_counter()
+
+    def _slow_timer(self) -> float:
+        self._slow_since = time.monotonic()
+        return time.perf_counter()
+
+    def _refresh(self, batch: Sequence[str], timer: Callable[[], float]) -> None:
         if self._closed.is_set():
             return
         started = time.thread_time()
         try:
-            refresh = self._owner.refresh(batch, time.time(), time.perf_counter)
+            refresh = self._owner.refresh(batch, time.time(), timer)
         except Exception:
             log.exception("could not refresh %s; the other domains go on", ", ".join(batch[:5]))
             return
