@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from streamacc._config.config import AUTO, CALIBRATED, LOGIC, Config
@@ -15,7 +16,7 @@ from streamacc._estimating.unreviewed import Unreviewed
 from streamacc._estimating.vetting import misread, vetted, without_habits
 from streamacc._kinds import KINDS
 from streamacc._labels.comparing.plan import arms_of
-from streamacc._methods.batches import grouped, stackable
+from streamacc._methods.batches import batched, grouped, stackable
 from streamacc._methods.checks import Screening
 from streamacc._methods.contract import (
     NO_STRUCTURE,
@@ -33,11 +34,14 @@ from streamacc._methods.implied import Implied, by_agreement
 from streamacc._methods.misreadings import RATINGS, stray_classes
 from streamacc._methods.registry import METHODS, find_method
 from streamacc._results import Estimate, Notice
+from streamacc._summaries.scores import STEPS
 from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, largest
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.framing import MOST_BYTES
 
 MOST_FAMILIES = 250  # to assess at once: more would be no quicker, and would hold more memory
+_MOST_HELD = 4_000_000  # numbers, for all the domains that are on their way through the methods
+_HELD_BY_PAIR = 10
 
 # In a record's JSON, which must fit one Kafka message however wide the ensemble.
 _FIGURES_BYTES, _SEGMENT_BYTES = 220, 400
@@ -78,6 +82,24 @@ def assess(
     windows: Sequence[DomainWindow], config: Config, time: datetime, timer: Callable[[], float]
 ) -> dict[str, list[Assessment]]:
     """Assess the domains of whole families, each by its methods in their order."""
+    found: dict[str, list[Assessment]] = {}
+    for families in batched(grouped(windows, lambda window: window.family), _load):
+        found |= _assessed([*chain.from_iterable(families)], config, time, timer)
+    return found
+
+
+def _load(family: Sequence[DomainWindow]) -> float:
+    """Even a tiny window has its pairs and its steps of scores, and each segment has steps too."""
+    held = 0
+    for window in family:
+        width, labels = len(window.table.classifiers), len(window.evidence.labels or ())
+        held += width * (_HELD_BY_PAIR * width + STEPS * (1 + len(window.table.segments)) + labels)
+    return held / _MOST_HELD
+
+
+def _assessed(
+    windows: Sequence[DomainWindow], config: Config, time: datetime, timer: Callable[[], float]
+) -> dict[str, list[Assessment]]:
     cases = [_Case(window, config) for window in windows]
     for alike in grouped(cases, lambda case: case.settings.kind):
         for case, screened in zip(alike, isolated(partial(_screened, config), alike), strict=True):

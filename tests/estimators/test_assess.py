@@ -1,6 +1,7 @@
 """From a family's tables to its records."""
 
 import time
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,21 @@ def test_each_domain_gets_its_own_methods_in_its_own_order():
     wanted = {"a": ["ar", "majority"], "b": ["majority", "ar-coupled", "ar"]}
     written = {"domains": {name: {"methods": methods} for name, methods in wanted.items()}}
     assert methods_run(written, "ab") == wanted
+
+
+def test_many_wide_domains_take_no_more_working_memory_than_a_few():
+    wide = simulate([0.1] * 200, 3).table
+
+    def working_bytes(domains):
+        windows = [DomainWindow(f"d{n}", wide, family=f"d{n}") for n in range(domains)]
+        tracemalloc.start()
+        found = assess(windows, parse_config(), NOW, time.process_time)
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert len(found) == domains
+        return peak - kept
+
+    assert working_bytes(24) < 1.5 * working_bytes(6)
 
 
 def test_a_default_method_that_does_not_apply_is_skipped():
