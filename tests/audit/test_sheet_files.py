@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -131,8 +132,8 @@ def test_a_sheet_goes_through_libreoffice_in_german_and_loses_nothing(outputs, s
     subprocess.run(command, env=os.environ | {"LC_ALL": "de_DE"}, check=True)
     assert ";0,0000123457;" in saved.read_text("cp1252")
 
-    config = parse_config()  # tasks are equal only under the same one
-    again = SheetRequests(saved, config, ReadOptions(encoding="cp1252")).tasks()
-    assert again == SheetRequests(tmp_path / "filled.csv", config).tasks()
+    again = SheetRequests(saved, parse_config(), ReadOptions(encoding="cp1252")).tasks()
+    before = tasks_of(tmp_path / "filled.csv")
+    assert {k: asdict(t) for k, t in again.items()} == {k: asdict(t) for k, t in before.items()}
     assert "took 15" in streamacc("label", sheet, "--import", saved, "--encoding", "cp1252").err
     assert [row["label"] for row in read_csv(sheet)] == [row["label"] for row in filled + rows[15:]]
