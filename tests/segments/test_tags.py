@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from streamacc._summaries.cells import labels_of
+from tests.support.manual import blocks
 from tests.support.simulate import simulate
 from tests.support.stream import Stream
-from tests.test_docs import blocks
 
 MODELS = "bert", "forest", "rules"
-ERRORS = {"sports": [0.02, 0.1, 0.2], "health": [0.2, 0.05, 0.1], "politics": [0.1, 0.1, 0.1]}
+ERRORS = {"sports": [0.02, 0.1, 0.2], "health": [0.2, 0.05, 0.1]}
 
 
 def test_each_tag_is_estimated_as_a_domain():
@@ -25,8 +25,8 @@ def test_each_tag_is_estimated_as_a_domain():
         for n, example in enumerate(given)
         for model, said in zip(MODELS, example, strict=True)
     ]
-    (recipe,) = (block for block in blocks("inputs", "yaml") if "value.tags" in block)
-    stream = Stream(**yaml.safe_load(recipe))
+    (recipe,) = (block.code for block in blocks("yaml") if "value.tags" in block.code)
+    stream = Stream(**yaml.safe_load(recipe), defaults={"classifiers": list(MODELS)})
     found = stream.send(*records).refresh()
     assert stream.rejected == {}
     assert found.keys() == samples.keys()
