@@ -30,7 +30,10 @@ Trial = tuple[Reference, Labelled, Labelled]  # with the labelled examples, and 
 def estimate(reference: Reference, old: Labelled, window: Labelled, age: float) -> Estimate:
     """Of an hour's window, from the labels of a week that ended so long before."""
     labels = old.labels(slice(None), np.linspace(-age - 7 * DAY, -age, len(old.truth)))
-    evidence = Evidence(reference, labels, -HOUR, 0, HOUR)
+    return assessed(window, Evidence(reference, labels, -HOUR, 0, HOUR))
+
+
+def assessed(window: Labelled, evidence: Evidence) -> Estimate:
     windows = [DomainWindow("it", window.table, evidence=evidence)]
     return assess(windows, _CONFIG, datetime.now(UTC), time.process_time)["it"][0].estimate
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import audited, of_classifier, of_segments
 from streamacc._files.references import with_references
 from streamacc._methods.age import unseen
+from streamacc._methods.calibrated.fresh import Fresh
+from streamacc._methods.evidence import Evidence, TrueLabels
 from streamacc._units import DAY, HOUR
 from streamacc._views import wording
 from streamacc._views.scrape import domain_metrics
@@ -30,6 +33,20 @@ def test_intervals_widen_steadily_and_hold_an_attack_that_no_label_has_seen():
         intervals = [estimate.classifiers["model"].interval for estimate in found]
         assert all(a[1] - a[0] < b[1] - b[0] for a, b in pairwise(intervals))
         assert all(low < window.true_errors()["model"] < high for low, high in intervals[1:])
+
+
+def test_old_labels_are_moved_to_what_they_would_say_today():
+    old, today = old_labels.fraud(4000, 1), old_labels.fraud(4000, 2, hidden=0.2)
+    weeks_old = old.labels(slice(None), np.linspace(-14 * DAY, -7 * DAY, 4000))
+    labels = TrueLabels.joined([weeks_old, today.labels(slice(1000), np.linspace(-600, 0, 1000))])
+    evidence = Evidence(old_labels.fraud(4000, 0).reference, labels, -HOUR, 0, HOUR)
+    with patch.object(Fresh, "taught", autospec=True, side_effect=Fresh.taught) as taught:
+        old_labels.assessed(today, evidence)
+    fresh = taught.call_args.args[0]
+    said, is_old = fresh.as_of_today, fresh.labels.time < -DAY
+    assert old.truth.mean() < 0.03 < 0.2 < today.truth.mean()
+    assert said[is_old].mean() == pytest.approx(today.truth.mean(), abs=0.03)
+    assert said[~is_old] == pytest.approx(fresh.labels.truth[~is_old], abs=0.03)
 
 
 def test_a_few_fresh_labels_do_not_make_old_ones_fresh():
