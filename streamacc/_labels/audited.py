@@ -65,10 +65,11 @@ def weigh(
     error, ends = rates[ALL], rates.interval(z)
     low, high = ends[:, ALL]
     details: list[dict[str, Any]] = [{}] * len(classifiers)
+    answered = has_output(labels.cells)
     if settings.binary:
-        met_positive = has_output(labels.cells)[labels.truth == 1].any(axis=0)
+        met_positive = (labels.truth == 1) @ answered
         details = _precision_and_recall(rates, ends, totals, met_positive, z)
-    counts = has_output(labels.cells).sum(axis=0).tolist()
+    counts = answered.sum(axis=0).tolist()
     found = zip(classifiers, error.value.tolist(), low.tolist(), high.tolist(), strict=True)
     audited = {
         name: Audited(value, (least, most), counts[j], **details[j])

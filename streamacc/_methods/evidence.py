@@ -58,14 +58,12 @@ class TrueLabels:
 
     def __post_init__(self) -> None:
         if self.steps is _IN_THE_CELLS:
-            object.__setattr__(self, "steps", steps_of(self.cells))
-            object.__setattr__(self, "cells", coarse(self.cells))
+            vars(self).update(steps=steps_of(self.cells), cells=coarse(self.cells))
         if self.count is _ORDINARY:
-            object.__setattr__(self, "count", np.ones(len(self)))
-            object.__setattr__(self, "chance", np.ones(len(self)))
-            object.__setattr__(self, "doubt", np.zeros((len(self), 2)))
-            object.__setattr__(self, "too_young", np.broadcast_to(0.0, len(self)))
-            object.__setattr__(self, "unrest", np.broadcast_to(1.0, len(self)))
+            ones, zeros = np.ones(len(self)), np.zeros((len(self), 2))
+            ones.flags.writeable = zeros.flags.writeable = False  # since columns share them
+            vars(self).update(count=ones, chance=ones, unrest=ones)
+            vars(self).update(doubt=zeros, too_young=zeros[:, 0])
 
     @property
     def has_silences(self) -> bool:
@@ -134,11 +132,10 @@ class TrueLabels:
 
         Those differ from the labelled ones by whatever made a label likely.
         """
-        weight, count = self.weight.copy(), self.count[own]
-        total = (count * weight[own]).sum()
-        rest = np.maximum(weight[own] - total / max(1, examples), _LEAST_WEIGHT * weight[own])
-        weight[own] = rest * total / ((count * rest).sum() or 1)
-        return self._with(weight=weight)
+        weight, count = self.weight, self.count * own
+        total = count @ weight
+        rest = np.maximum(weight - total / max(1, examples), _LEAST_WEIGHT * weight)
+        return self._with(weight=np.where(own, rest * (total / (count @ rest or 1)), weight))
 
     def select(self, classifiers: Sequence[str]) -> Self:
         """With the outputs of just these classifiers; those that it lacks are absent."""
@@ -152,7 +149,7 @@ class TrueLabels:
         """Those of the examples that these classifiers answered, newest first."""
         labels = self.select(classifiers)
         kept = np.flatnonzero(has_output(labels.cells).any(axis=1))
-        return labels[kept[np.argsort(-self.time[kept], kind="stable")]]
+        return labels[kept[(-self.time[kept]).argsort(kind="stable")]]
 
 
 def weights_of(probability: Floats) -> Floats:

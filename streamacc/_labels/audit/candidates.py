@@ -52,10 +52,7 @@ class Sampler:
         context: Mapping[str, Column],
     ) -> None:
         """Every offer has the same fields of context."""
-        tickets, times = (
-            np.zeros(len(ids), np.uint64),
-            np.full(len(ids), time),
-        )
+        tickets, times = np.zeros(len(ids), np.uint64), np.full(len(ids), time)
         self._waiting.append(Rows(tuple(classifiers), tickets, times, cells.copy(), tags))
         self._ids.extend(ids)
         for name, column in context.items():
@@ -71,7 +68,7 @@ class Sampler:
             ids=[id_ for id_ in self._ids if id_ is not None],
             cells=self._kept.cells.astype(self._kind.stored).tobytes(),
             strata=self._strata.astype(np.uint8).tobytes(),
-            totals=np.trim_zeros(self._totals, "b").tolist(),
+            totals=self._totals[: len(self._stratum_of) + bool(self._totals[-1])].tolist(),
             without_ids=self._without_ids,
             contexts=self._contexts() or None,
             times=self._kept.times.astype("<f8").tobytes(),
@@ -85,8 +82,9 @@ class Sampler:
         self._kept, self._waiting = Rows.joined([self._kept, *self._waiting]), []
         answered = has_output(self._kept.cells).any(axis=1)
         named = np.array([id_ is not None for id_ in self._ids], bool)
-        self._without_ids += int((answered & ~named).sum())
-        self._keep(np.flatnonzero(answered & named))
+        self._without_ids += int(np.count_nonzero(answered & ~named))
+        if not (usable := answered & named).all():
+            self._keep(usable.nonzero()[0])
 
         strata = self._stratify(self._kept.cells[len(self._strata) :])
         self._totals += np.bincount(strata, minlength=len(self._totals))
@@ -101,23 +99,24 @@ class Sampler:
         """Patterns are told apart by a hash, which a new classifier's silence does not change."""
         salts = np.array([zlib.crc32(name.encode()) for name in self._kept.classifiers], np.int64)
         patterns = self._kind.patterns(self._kept.classifiers, cells)
-        hashes, index = np.unique((patterns // CELLS_PER_CLASS) @ salts, return_inverse=True)
-        commonest = hashes[np.argsort(-np.bincount(index), kind="stable")[:_PATTERNS]]
+        each = (patterns // CELLS_PER_CLASS) @ salts
+        hashes, counts = np.unique(each, return_counts=True)
+        commonest = hashes[(-counts).argsort(kind="stable")[:_PATTERNS]]
         for pattern in commonest.tolist():
             if len(self._stratum_of) < _PATTERNS:
                 self._stratum_of.setdefault(pattern, len(self._stratum_of))
         strata = [self._stratum_of.get(pattern, _PATTERNS) for pattern in hashes.tolist()]
-        return np.array(strata, np.int64)[index]
+        return np.array(strata, np.int64)[hashes.searchsorted(each)]
 
     def _keep_lowest(self) -> None:
         """Both limits only ever tighten, so nothing that was dropped would be kept now."""
-        by_ticket = np.argsort(self._kept.tickets)
+        by_ticket = self._kept.tickets.argsort()
         strata = self._strata[by_ticket].astype(np.uint8)
-        grouped = np.argsort(strata, kind="stable")
+        grouped = strata.argsort(kind="stable")
         rank = np.empty_like(grouped)
-        rank[grouped] = np.arange(len(strata)) - np.searchsorted(strata[grouped], strata[grouped])
+        rank[grouped] = np.arange(len(strata)) - strata[grouped].searchsorted(strata[grouped])
         spare = rank >= max(1, self._room // (2 * len(self._totals)))
-        kept = by_ticket[np.argsort(spare, kind="stable")[: self._room]]
+        kept = by_ticket[spare.argsort(kind="stable")[: self._room]]
         self._keep(kept)
         self._strata = self._strata[kept]
 

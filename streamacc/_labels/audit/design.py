@@ -30,21 +30,22 @@ def interest(
 ) -> Floats:
     """How much each row's label is worth, as a multiple of the average example's."""
     worth, even = np.ones(len(counts)), _AIMED_EVEN_SHARE if aimed else _EVEN_SHARE
-    if counts @ uncertainty > 0:
-        worth = even + (1 - even) * uncertainty * counts.sum() / (counts @ uncertainty)
+    examples = counts.sum()
+    if (in_all := counts @ uncertainty) > 0:
+        worth = even + (1 - even) * uncertainty * examples / in_all
     if champion is None:
         return worth
     answered, (_, positive, other) = labels >= 0, groups_of(labels, [champion])[0]
     if (apart := split(answered, counts, champion)).any():
         sides = answered[:, [champion, *np.flatnonzero(apart)]]
-        worth = worth * (1 - _SIDES_SHARE + sides @ _lifts(counts @ sides, counts.sum()))
+        worth = worth * (1 - _SIDES_SHARE + sides @ _lifts(counts @ sides, examples))
     contested = np.sqrt((positive | other)[~apart].sum(axis=0))
     if not counts @ contested > 0:
         return worth
     # So few requests are left for the rest that a rare class, on which all agree, would get none.
     agreed = answered[:, champion] & (contested == 0)
     worth[agreed] *= _by_class(labels[agreed, champion], counts[agreed])
-    focus: Floats = contested * counts.sum() / (counts @ contested)
+    focus: Floats = contested * examples / (counts @ contested)
     return worth + DISAGREEMENT_SHARE * (focus - worth)
 
 
@@ -86,31 +87,32 @@ def _lifts(sizes: Floats, examples: float) -> Floats:
     return lifts
 
 
-def chances(worth: Floats, counts: Floats, budget: float) -> Floats:
-    """Chances in proportion to `worth`, but at most 1, under which `budget` examples are drawn."""
-    if budget >= counts.sum():
-        return np.ones(len(worth))
+def chances(worth: Floats, counts: Floats, budget: float | Floats) -> Floats:
+    """Chances in proportion to `worth`, but at most 1, under which `budget` examples are drawn.
+
+    A column of budgets gives a row for each.
+    """
     order = (-worth).argsort()
     certain = counts[order].cumsum() - counts[order]
     rest = (counts * worth)[order[::-1]].cumsum()[::-1]
     # Each guess at how many rows are certain gives a scale; wrong guesses give smaller ones.
-    scale = float(ratio(budget - certain, rest).max())
-    return np.minimum(1, scale * worth)
+    scale = ratio(budget - certain, rest).max(axis=-1, keepdims=True, initial=0)
+    return np.where(budget >= counts.sum(), 1, np.minimum(1, scale * worth))
 
 
 def draw(chance: Floats, ranks: Ints, rows: Ints, rng: np.random.Generator) -> Ints:
     """Systematic sampling: each example is drawn with its row's chance, and each stretch of `ranks`
     gets its due share. `rows` has each example's row, or -1; it may be very long.
     """
-    by_rank = np.argsort(ranks)
+    by_rank = ranks.argsort()
     chance, counts = chance[by_rank], np.bincount(rows + 1, minlength=len(ranks) + 1)[1:][by_rank]
     keys = np.append(ranks, np.inf)[rows]
     for start in range(0, len(rows), _AT_ONCE):
         counted = rows[start : start + _AT_ONCE] >= 0
-        keys[start : start + _AT_ONCE][counted] += rng.random(counted.sum())
-    ends, offset = np.cumsum(chance * counts), rng.random()
+        keys[start : start + _AT_ONCE][counted] += rng.random(np.count_nonzero(counted))
+    ends, offset = (chance * counts).cumsum(), rng.random()
     marks = np.arange(1, int(ends[-1] + offset) + 1) - offset
-    row = np.searchsorted(ends, marks).clip(max=len(ends) - 1)
+    row = ends[:-1].searchsorted(marks)
     from_last = ((ends[row] - marks) // chance[row]).astype(np.int64)
     return np.unique(keys.argsort()[counts.cumsum()[row] - 1 - from_last])
 
@@ -119,7 +121,7 @@ def ranks(labels: Ints, worth: Floats, spread: Floats) -> Ints:
     """Puts similar rows side by side: by their segments, their mean output, and their worth."""
     answered = labels >= 0
     leaning = (labels * answered).sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
-    return np.argsort(np.lexsort((worth, leaning, spread)))
+    return np.lexsort((worth, leaning, spread)).argsort()
 
 
 def allow(pace: Pace, end: float, pane_seconds: float, budget: float, most: int) -> float:

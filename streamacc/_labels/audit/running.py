@@ -225,9 +225,9 @@ class RunningAudit:
         number = design.rounded(pace, allowance, rng.random())
         if not number:
             return np.empty(0, np.int64), np.empty(0)
-        each = np.ones(len(counts))
         fewer, extra = divmod(allowance, 1)
-        low, high = (design.chances(interest * counts, each, n) for n in (fewer, fewer + 1))
+        budgets = np.array([[fewer], [fewer + 1]])
+        low, high = design.chances(interest * counts, np.ones(len(counts)), budgets)
         chosen = design.draw(high if number > fewer else low, ranks, np.arange(len(ranks)), rng)
         return chosen, ((low + extra * (high - low)) / counts)[chosen]
 

@@ -48,7 +48,7 @@ class AgedLabels:
         gap = _rounded(ages[:1], _AGE_STEP)
         unit = _unit(labels, behind)
         ends = _SPAN_ENDS[: max(1, _MOST_UNKNOWNS // terms - 1)]
-        span, current = np.searchsorted(ends, behind / unit, "right"), behind + gap < 1
+        span, current = ends.searchsorted(behind / unit, "right"), behind + gap < 1
 
         logits = base.of_labels(labels, current)
         shift = shifts = np.zeros((len(logits), 1))
