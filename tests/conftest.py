@@ -1,4 +1,5 @@
 import inspect
+import logging
 import os
 
 import pytest
@@ -43,6 +44,20 @@ def fixtures_of(item):
 def starts_brokers(module):
     classes = (item for item in vars(module).values() if inspect.isclass(item))
     return any(issubclass(each, Broker) for each in classes)
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_fault(request):
+    """A domain's fault is logged and goes no further, so a test could pass over it.
+
+    A test that means to cause one takes `caplog`.
+    """
+    faults, handler = [], logging.Handler(logging.ERROR)
+    handler.emit = lambda record: record.exc_info and faults.append(handler.format(record))
+    logging.getLogger("streamacc").addHandler(handler)
+    yield
+    logging.getLogger("streamacc").removeHandler(handler)
+    assert "caplog" in request.fixturenames or not faults, faults[0]
 
 
 @pytest.fixture(scope="session")

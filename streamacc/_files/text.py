@@ -6,6 +6,7 @@ import io
 import re
 import sys
 import threading
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,7 @@ class Text:
         self._encoding = encoding
         # Bad bytes are let through as surrogates, so that an error can name their line.
         self._stream = io.TextIOWrapper(file, encoding, "surrogateescape")
+        weakref.finalize(self, self._stream.close)  # or Python warns of a file left open
         self._ahead = ""
 
     def read(self, size: int) -> str:

@@ -148,8 +148,9 @@ def _of_each_group(
     model: Floats,
 ) -> Rates:
     """`wrong_rates` of some rows: of a few classifiers at a time, lest it take much memory."""
-    found, step = [], max(1, _MOST_AT_ONCE // member[:, :, 0].size)
-    for first in range(0, member.shape[2], step):
+    views, groups, classifiers, labels = member.shape
+    found, step = [], max(1, _MOST_AT_ONCE // (views * groups * labels))
+    for first in range(0, max(1, classifiers), step):  # labels outlast the classifiers they judged
         some = np.s_[:, :, first : first + step]
         own = loss[some].compress(rows, axis=-1), predicted[some].compress(rows, axis=-1)
         about = weights, unseen, model[0][some], model[1][some]

@@ -28,7 +28,7 @@ class Slopes:
         totals = ["outputs", "wrong", "size"]
         totals += ["distance", "squares", "total"] if isinstance(table, Ratings) else []
         by_class = len(_BY_CLASS) * len(table.examples)
-        nudge, counts = _NUDGE * table.size, by_class + len(totals)
+        nudge, counts = _NUDGE * (table.size or 1), by_class + len(totals)
         step = max(1, _MOST_NUDGED // table.hits.size)
         # The first table is not nudged, and each of the others in one count.
         nudges = (
@@ -78,7 +78,7 @@ class Slopes:
 
 def ranking_influence(metric: Metric, outputs: Floats, positives: Floats) -> Floats:
     """Of one classifier's scores, from the highest down: scores × classes."""
-    nudge = _NUDGE * outputs.sum()
+    nudge = _NUDGE * (outputs.sum() or 1)
     each = nudge * np.eye(len(outputs))
     nudged = [metric.of(Ranking(outputs + each, positives + each * truth)) for truth in (0, 1)]
     moves = np.column_stack(nudged) - metric.of(Ranking(outputs, positives))

@@ -64,9 +64,8 @@ class Stages:
 
     def __init__(self, **keys):
         kafka = {"input_topics": ["in"], "truth_topics": ["truth"] if "truth" in keys else []}
-        self.config = parse_config(
-            {"kafka": kafka, "window": {"duration": "10m", "pane": "1m"}, "defaults": keys}
-        )
+        sections = {"kafka": kafka, "window": {"duration": "10m", "pane": "1m"}, "defaults": keys}
+        self.config = with_references(parse_config(sections))
         self.now, self.counts, self.state, self.rejected = START, {}, {}, {}
         self.requests = []
         self.restart()
