@@ -65,7 +65,7 @@ def misshapen(problem, options):
 
 @pytest.mark.parametrize("fault", [raising, not_finite, misshapen])
 @pytest.mark.parametrize("together", ["domain", "batch", "family"])
-def test_a_fault_in_one_domain_stays_there(monkeypatch, fault, together):
+def test_a_fault_in_one_domain_stays_there(monkeypatch, caplog, fault, together):
     def solve(problem, options):
         return (fault if problem.domain == "bad" else majority.solve)(problem, options)
 
@@ -81,6 +81,7 @@ def test_a_fault_in_one_domain_stays_there(monkeypatch, fault, together):
     found = assessed_family(dict.fromkeys(["first", "bad", "last"], TABLE), "majority")
     assert [a.estimate.status for a in found.values()] == ["ok", "failed", "ok"]
     assert found["bad"].estimate.errors == {}
+    assert "majority failed on bad" in caplog.text
 
 
 def test_figures_from_a_posterior_that_knows_the_truth_are_the_true_ones(monkeypatch):

@@ -42,7 +42,7 @@ def test_only_a_domain_whose_evidence_has_changed_is_solved():
     ("where", "step"),
     [(window.PaneWindow, "view"), (assess, "Problem"), (domain.OwnedDomain, "accept")],
 )
-def test_a_fault_at_any_step_costs_the_other_domains_nothing(monkeypatch, where, step):
+def test_a_fault_at_any_step_costs_the_other_domains_nothing(monkeypatch, caplog, where, step):
     sound = getattr(where, step)
 
     def cursed(*arguments, **keywords):
@@ -57,3 +57,4 @@ def test_a_fault_at_any_step_costs_the_other_domains_nothing(monkeypatch, where,
         patch.setattr(where, step, cursed)
         assert stream.examples() == {"first": 500, "last": 500}
     assert stream.examples(10) == {"first": 500, "middle": 666, "last": 500}
+    assert "could not refresh 'middle'" in caplog.text

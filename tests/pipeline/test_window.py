@@ -89,7 +89,7 @@ def test_a_tiny_domain_leaves_its_neighbour_alone():
     assert (found["tiny"].status, found["spam"].status) == ("insufficient_data", "ok")
 
 
-def test_a_fault_in_one_domain_stays_there(monkeypatch):
+def test_a_fault_in_one_domain_stays_there(monkeypatch, caplog):
     def solve(problem, options):
         return (
             registry.METHODS["majority"].solve_domain(problem, options)
@@ -100,6 +100,7 @@ def test_a_fault_in_one_domain_stays_there(monkeypatch):
     monkeypatch.setitem(registry.METHODS, "auto", Method(solve))
     found = Stream().send(batch(500, "cursed"), batch(500)).refresh()
     assert (found["cursed"].status, found["spam"].status) == ("failed", "ok")
+    assert "auto failed on cursed" in caplog.text
 
 
 def test_at_the_limit_on_patterns_scores_become_labels_before_any_example_goes():

@@ -127,6 +127,8 @@ class Deployment:
             if failure:
                 print(f"--- {instance.config_path}\n{instance.log[-5000:]}")
         self.forget_producer()
+        for instance in () if failure else self.instances:
+            assert "the other domains go on" not in instance.log, instance.log[-5000:]
 
     def start(self, command=(sys.executable, "-m", "streamacc"), **sections):
         """Start one more instance, with these changes to the config."""
