@@ -131,7 +131,9 @@ def intervals(value):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", [*range(20), 30, 62])  # the last two reach rare, empty counts
+@pytest.mark.parametrize(
+    "seed", [*range(20), 30, 62, 954]
+)  # the last three reach rare, empty counts
 def test_a_domain_has_a_sound_record_whatever_befalls_it(seed, tmp_path):
     life = Life(seed, tmp_path)
     for _ in range(8):

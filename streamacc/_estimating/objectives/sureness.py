@@ -80,6 +80,8 @@ class Witnesses:
             sample = Sample(figure.metric, np.ones(2, np.int64), np.eye(2), count, np.ones(2))
             return sample.sureness(self._gap, noise)
         assert issubclass(figure.metric.reads, Noise)
+        if outputs < FEWEST_LABELS:
+            return 0.0
         # Tails are seldom light, so an RMSE is taken to be as unsure as a mean.
         spread = (figure.metric.reads is Residuals and figures.rmse) or 0
         noise += max(spread, abs(figure.value)) ** 2 * (1 / outputs + self._reference_share)
@@ -88,8 +90,7 @@ class Witnesses:
                 _OF_HEAVY_TAIL * self._reading.limit**2 if figure.metric.of is rmse else spread**2
             )
             noise += of_one / (figure.labels or FEWEST_LABELS)
-        enough = outputs >= FEWEST_LABELS and noise
-        return abs(self._gap) / math.sqrt(noise) if enough else 0.0
+        return abs(self._gap) / math.sqrt(noise) if noise else 0.0
 
     def _of_dead_class(self) -> float:
         """A class that is never given seems not to come. Half as many as usual are taken to."""
