@@ -108,7 +108,8 @@ class Measures(ABC):
     def gravity(self, before: Floats, after: Floats) -> Floats:
         """How much worse each has got, in units of the least that counts. 0 if it is unknown."""
         least = np.where(self._is_loss, self._settings.drift.min_loss_rise * before, self._least)
-        gravity = self._sign * (after - before) / np.maximum(least, 1e-12)
+        with np.errstate(invalid="ignore"):  # a pin that does not apply is infinite
+            gravity = self._sign * (after - before) / np.maximum(least, 1e-12)
         return np.where(np.isfinite(gravity), gravity, 0)
 
     def error(self, figures: Floats) -> float | None:
