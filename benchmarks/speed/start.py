@@ -13,7 +13,8 @@ _ROUNDS = 9
 def run(broker=None, folder=None) -> None:
     """The two take turns, and the least of each counts: the first round compiles the modules."""
     commands = (sys.executable, "-m", "streamacc"), Release("1.1.0").command
-    plain = {name: value for name, value in os.environ.items() if "_NUM_THREADS" not in name}
+    unusual = "_NUM_THREADS", "PYTHONDONTWRITEBYTECODE"
+    plain = {name: value for name, value in os.environ.items() if not name.endswith(unusual)}
     for how, more in ("", {}), (", BLAS held to one thread", {"OPENBLAS_NUM_THREADS": "1"}):
         rounds = [[_cpu_seconds(each, plain | more) for each in commands] for _ in range(_ROUNDS)]
         ours, theirs = map(min, zip(*rounds, strict=True))
