@@ -16,7 +16,6 @@ from scipy.special import expit, ndtr
 from benchmarks.datasets import Labelled, score_cells
 from streamacc._config.config import parse_config
 from streamacc._estimating.assess import DomainWindow, assess
-from streamacc._estimating.finish import finish
 from streamacc._estimating.objectives.monitor import Objectives
 from streamacc._methods.evidence import Evidence
 from streamacc._units import HOUR
@@ -80,11 +79,11 @@ def breached(case: Case, recalls: list[float], limits: list[float], looks: int, 
         labels = traffic.labels(due, times[due]) if len(due) else None
         evidence = Evidence(reference, labels, now - HOUR, now, HOUR)
         window = DomainWindow("it", table, solutions, evidence=evidence)
-        moment, settings = datetime.fromtimestamp(now, UTC), configs[0].domain("it")
+        moment = datetime.fromtimestamp(now, UTC)
         assessed = assess([window], configs[0], moment, time.process_time)["it"]
         solutions = {each.estimate.method: each.solution for each in assessed if each.solution}
-        about = assessed, table, settings, None, (now - HOUR, now)
-        found.append([bool(finish(*about, objectives=m.judged).leading.breaches) for m in monitors])
+        records = tuple(each.estimate for each in assessed)
+        found.append([bool(each.judged(records, assessed).breaches) for each in monitors])
     return np.array(found)
 
 
