@@ -1,4 +1,4 @@
-"""Twenty minutes of every kind of work, while domains and classifiers keep coming and going."""
+"""Half an hour of every kind of work, while domains and classifiers keep coming and going."""
 
 import time
 
@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.speed import traffic
 from benchmarks.speed.measure import deployment, report, resident_megabytes
 
-_MINUTES = 20
+_MINUTES, _SETTLED = 30, 20
 _TRUTH = "soak-truth"
 _EACH_SECOND = 200  # examples of each special domain
 _DOMAINS = 30  # alive at once; each second brings a new one and ends an old one
@@ -37,9 +37,10 @@ def run(broker, folder) -> None:
             if second % 60 == 59:
                 megabytes.append(resident_megabytes(instance))
         assert instance.metric("streamacc_records_rejected_total") == 0, instance.log[-2000:]
-        # By the fifth minute the first domains and all that was kept of them have expired.
+        # Memory grows until the status page holds as many silent domains as it ever will.
         detail = "by minute: " + " ".join(f"{m:.0f}" for m in megabytes)
-        report("MB resident, last minute ÷ fifth", megabytes[-1] / megabytes[4], "≤", 1.05, detail)
+        growth = megabytes[-1] / megabytes[_SETTLED - 1]
+        report(f"MB resident, minute {_MINUTES} ÷ minute {_SETTLED}", growth, "≤", 1.05, detail)
 
 
 def _ids(second: int) -> list[str]:
