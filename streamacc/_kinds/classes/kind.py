@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, cast
 
@@ -47,6 +47,29 @@ _IF_TEXT = "; for free answers, set `kind: answers`"
 _IF_NUMBERS = "; for real values, set `kind: values`, and for exact answers `kind: answers`"
 
 
+@lru_cache(maxsize=1024)  # many domains may share them
+def _meanings(
+    settings: DomainSettings, classifier: str
+) -> tuple[int, Mapping[str, int], Mapping[float, int]]:
+    """The cell of silence, of each label by its spelling, and of each label that is a number."""
+    classes, stand_in = settings.class_numbers, settings.missing.get(classifier)
+    silent = NO_OUTPUT if stand_in is None else cell_of(classes[spelling(stand_in)])
+    aliases = settings.aliases_of(classifier)
+    declared = {spelling(alias): cell_of(classes[spelling(c)]) for alias, c in aliases.items()}
+    declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
+    labels = dict.fromkeys(SILENCE, silent)
+    labels |= {spelt: cell_of(number) for spelt, number in classes.items()} | declared
+    # Where scores have a range of their own, 0 and 1 are scores like any other.
+    exact = declared if settings.score_range(classifier) else labels
+    numbers = {
+        number: cell
+        # The shortest spelling comes last and stands, so that the number 1.1 is not "1.10".
+        for spelt, cell in sorted(exact.items(), key=lambda label: -len(label[0]))
+        if (number := as_number(spelt)) is not None and not math.isnan(number)
+    }
+    return silent, labels, numbers
+
+
 class OutputReader(CellReader):
     """Reads labels and scores."""
 
@@ -62,9 +85,7 @@ class OutputReader(CellReader):
         self._threshold = self._scaled(reached_by_float32(threshold))
         self._takes_scores = settings.known_positive is not None
 
-        numbers = settings.class_numbers
-        stand_in = settings.missing.get(classifier)
-        self._silent = NO_OUTPUT if stand_in is None else cell_of(numbers[spelling(stand_in)])
+        self._silent, self._labels, self._numbers = _meanings(settings, classifier)
         self.expected = f"one of the classes: {', '.join(settings.class_names)}"
         self.advice = (
             " (what means no label goes under `abstain`, and a class that no classifier gives "
@@ -72,20 +93,6 @@ class OutputReader(CellReader):
         )
         if settings.ordered:
             self.advice = f" (if it is a rating, {_IF_RATING})"
-        self._labels = dict.fromkeys(SILENCE, self._silent)
-        self._labels |= {spelt: cell_of(number) for spelt, number in numbers.items()}
-        aliases = settings.aliases_of(classifier)
-        declared = {spelling(alias): cell_of(numbers[spelling(c)]) for alias, c in aliases.items()}
-        declared |= {spelling(verdict): NO_OUTPUT for verdict in settings.abstain}
-        self._labels |= declared
-        # Where scores have a range of their own, 0 and 1 are scores like any other.
-        exact = declared if self._ranged else self._labels
-        self._numbers = {
-            number: cell
-            # The shortest spelling comes last and stands, so that the number 1.1 is not "1.10".
-            for spelt, cell in sorted(exact.items(), key=lambda label: -len(label[0]))
-            if (number := as_number(spelt)) is not None and not math.isnan(number)
-        }
         self[None] = self._silent
         if not self._ranged:
             self.update(self._numbers.items())
