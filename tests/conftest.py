@@ -1,11 +1,11 @@
 import inspect
-import logging
 import os
 
 import pytest
 from hypothesis import settings
 
 from benchmarks.datasets import NO_DATA, data_folder
+from streamacc._cli.logs import gathered_warnings
 from tests.support.broker import Broker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -52,11 +52,9 @@ def no_hidden_fault(request):
 
     A test that means to cause one takes `caplog`.
     """
-    faults, handler = [], logging.Handler(logging.ERROR)
-    handler.emit = lambda record: record.exc_info and faults.append(handler.format(record))
-    logging.getLogger("streamacc").addHandler(handler)
-    yield
-    logging.getLogger("streamacc").removeHandler(handler)
+    with gathered_warnings() as logged:
+        yield
+    faults = [record.getMessage() for record in logged if record.exc_info]
     assert "caplog" in request.fixturenames or not faults, faults[0]
 
 

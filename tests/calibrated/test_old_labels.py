@@ -11,7 +11,6 @@ from benchmarks import old_labels
 from benchmarks.shifted import write_days
 from streamacc._estimating.board import DomainView
 from streamacc._estimating.figures import audited, of_classifier, of_segments
-from streamacc._files.references import with_references
 from streamacc._methods.age import unseen
 from streamacc._methods.calibrated.fresh import Fresh
 from streamacc._methods.evidence import Evidence, TrueLabels
@@ -131,8 +130,6 @@ def test_reviews_alone_make_only_precision_fresh(tmp_path):
     write_days(path, {"prod": old.scores, "truth": old.truth}, days=1)
     truth = {"flagged": {"by": "prod", "reported": "random", "within": "1m"}, "reported": "never"}
     stages = Stages(truth=truth, reference=str(path), segments=["land"])
-    stages.config = with_references(stages.config)
-    stages.restart()
     stages.send(batch.record | {"segments": {"land": "DE"}})
     stages.label(batch.labels("reviews"))
     stages.step(HOUR)

@@ -1,7 +1,6 @@
 """Arms and canaries get their verdicts from labels of every origin."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,10 @@ from benchmarks.champion_metrics import true_difference
 from benchmarks.split_traffic import canary, prompts
 from tests.support.commands import streamacc, write_csv
 from tests.support.labelled import Batch
+from tests.support.manual import schema
 from tests.support.stream import Stages
 
-SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/estimate.json").read_text())
+SCHEMA = schema("estimate")
 COMPARE = {"compare": {"prompt": "A"}}
 
 

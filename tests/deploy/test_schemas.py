@@ -15,10 +15,9 @@ from streamacc._results import Estimate
 from streamacc._wire import published
 from tests.deploy.traffic import DOMAIN, HEALTHY, SETTINGS, Traffic
 from tests.support.daemon import Deployment, eventually
-from tests.support.prometheus import DEPLOY
+from tests.support.manual import ROOT, schema
 from tests.web.views import MEASURED, estimate, prompts
 
-ROOT = DEPLOY.parent
 SHAPES = {
     "input": Record,
     "estimate": Estimate,
@@ -41,10 +40,6 @@ REJECTED = [
     {"domain": "pair", "outputs": {"a": 1}, "timestamp": 1_800_000_000_000},
 ]
 NOT_JSON = [None, b"\xff" * 70_000]
-
-
-def schema(name):
-    return json.loads((ROOT / f"docs/schemas/{name}.json").read_text())
 
 
 def validator(name):

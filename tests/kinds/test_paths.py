@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -13,9 +12,10 @@ from tests.support.commands import streamacc as command
 from tests.support.commands import write_csv
 from tests.support.daemon import Deployment
 from tests.support.kinds import SIMULATIONS, answers, outputs, rows, true_errors, values
+from tests.support.manual import schema
 from tests.support.stream import Stream
 
-SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/estimate.json").read_text())
+SCHEMA = schema("estimate")
 FIELDS = {"answers": "error", "values": "unshared_rmse"}
 
 both_kinds = pytest.mark.parametrize("kind", SIMULATIONS)

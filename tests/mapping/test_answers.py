@@ -1,7 +1,6 @@
 """The daemon and the answer's JSON Schema agree on what a skip is."""
 
 import json
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -9,8 +8,9 @@ from jsonschema import Draft202012Validator
 from streamacc._records.decoding import json_decoder
 from streamacc._records.record import AnswerRecord
 from streamacc._records.rejection import Rejection
+from tests.support.manual import schema
 
-SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/audit-answer.json").read_text())
+SCHEMA = schema("audit-answer")
 ANSWER = {"domain": "spam", "id": "m-17", "label": 1}
 
 fits_the_schema = Draft202012Validator(SCHEMA).is_valid

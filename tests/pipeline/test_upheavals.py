@@ -1,6 +1,5 @@
 """Any settings, through any run of what befalls a domain: its record stays sound, and is shown."""
 
-import csv
 import json
 from collections import Counter
 from datetime import UTC, datetime
@@ -12,12 +11,11 @@ from jsonschema import Draft202012Validator
 from streamacc._views.page.report import render_report
 from streamacc._views.page.status import render_status
 from streamacc._views.scrape import domain_metrics
-from tests.support.prometheus import DEPLOY
+from tests.support.commands import write_columns
+from tests.support.manual import schema
 from tests.support.stream import PANE, Stages
 
-SCHEMA = Draft202012Validator(
-    json.loads((DEPLOY.parent / "docs/schemas/estimate.json").read_text())
-)
+SCHEMA = Draft202012Validator(schema("estimate"))
 QUEUE = {"by": "a", "reported": "random", "within": "1m"}
 AUDITS = [{}, {"audit": {"budget": 3000, "span": "15m"}}, {"audit": {"random_labels": True}}]
 SEGMENTS = [{}, {"segments": ["land"]}]
@@ -50,6 +48,7 @@ CHOICES = {
     "values": [[{"kind": "values"}], AUDITS, SEGMENTS, [{}, {"objectives": {"rmse": {"max": 1}}}]],
 }
 ENSEMBLES = "a", "a b", "a b c d", "a b c d", "a@2 b c", "x y z"
+SEEDS = *range(20), 30, 62, 954  # the last three reach rare, empty counts
 
 
 class Life:
@@ -69,9 +68,7 @@ class Life:
     def reference(self, path):
         names = self.pick(ENSEMBLES).split()
         truth, said = self.drawn(names, 300, noise=0.2, prevalence=0.3)
-        with path.open("w", newline="") as out:
-            csv.writer(out).writerows([("truth", *names), *zip(truth, *said, strict=True)])
-        return path
+        return write_columns(path, truth=truth, **dict(zip(names, said, strict=True)))
 
     def spell(self):
         """Some minutes in which things stay as they are. It yields after each refresh."""
@@ -131,9 +128,7 @@ def intervals(value):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "seed", [*range(20), 30, 62, 954]
-)  # the last three reach rare, empty counts
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_domain_has_a_sound_record_whatever_befalls_it(seed, tmp_path):
     life = Life(seed, tmp_path)
     for _ in range(8):

@@ -1,5 +1,6 @@
 """The manual's pages and their blocks of code, and a shell in which to try its commands."""
 
+import json
 import os
 import re
 import shutil
@@ -55,3 +56,8 @@ class Shell(ExitStack):
         process = self.enter_context(subprocess.Popen(arguments, **pipes, **self._options))
         self.callback(process.kill)
         return process
+
+
+def schema(name):
+    """One of the published JSON Schemas."""
+    return json.loads((ROOT / f"docs/schemas/{name}.json").read_text())
