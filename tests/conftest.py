@@ -67,5 +67,7 @@ def data():
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """A real Kafka that tests share: each uses topics and a group of its own."""
-    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+    # Or, after a test has frozen it, it could fence itself for the heartbeats that it missed.
+    patient = {"broker.session.timeout.ms": 3_600_000}
+    with Broker(tmp_path_factory.mktemp("kafka"), properties=patient) as running:
         yield running

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -15,8 +15,6 @@ from playwright.sync_api import expect
 from streamacc._config.config import parse_config
 from streamacc._files.requests import SheetRequests
 from streamacc._kafka.audits import open_requests
-from streamacc._kafka.clients.factory import probe
-from streamacc._kafka.clients.failures import Unreachable
 from streamacc._labels.audit.worklist import Reply, Worklist
 from streamacc._web.labelling import LabelApp
 from streamacc._web.server import serving
@@ -206,13 +204,6 @@ def test_a_digit_gives_the_rating_that_it_names(page, tmp_path, keys, pressed, s
             assert labels_in(sheet)[example] == label
 
 
-def is_ready(kafka):
-    with suppress(Unreachable):
-        probe(kafka)
-        return True
-    return False
-
-
 def test_on_kafka_the_page_outlasts_an_expiry_a_colleague_and_the_broker(broker, page, tmp_path):
     with Deployment(broker, tmp_path, defaults={"audit": {"budget": 1, "span": "1h"}}) as site:
         asked, answered = f"{site.name}-requests", f"{site.name}-answers"
@@ -238,7 +229,6 @@ def test_on_kafka_the_page_outlasts_an_expiry_a_colleague_and_the_broker(broker,
                 expect(page.get_by_role("alert")).to_contain_text("Not saved: Kafka at")
             finally:
                 broker.thaw()
-            eventually(lambda: is_ready(config.kafka))  # it has missed its own heartbeats
             assert shown(page) == "new"
             press(page, "s", "1 skipped")
 
