@@ -14,6 +14,7 @@ from streamacc._kinds import KINDS
 from streamacc._labels.audit.sheet import LABELLED, SheetRows
 from streamacc._labels.vetting.advice import Labelled, Origin
 from streamacc._labels.vetting.bands import Bands
+from streamacc._labels.vetting.blanks import left_blank
 from streamacc._labels.vetting.claims import PROOF_ONCE
 from streamacc._labels.vetting.mix import FIRST_BIN, FIRST_CLASS, mix_of
 from streamacc._labels.vetting.random import Expected, RandomSample
@@ -36,13 +37,19 @@ _TRUTH = Origin(
     "A column of true labels that has gaps must be a random sample",
     "give them with --gold, and set",
 )
+_PROOF_OF_BLANKS = PROOF_ONCE / 2  # since a class must also have no label
 _MOST_LABELS = 100_000  # of a column that are looked at
 _VALUE_EDGES = np.array([-2, -1, -0.5, 0, 0.5, 1, 2])  # in standard deviations from the mean
 
 
 def vetted_sheet(dataset: Dataset, domain: str, rows: SheetRows) -> SheetRows:
-    """Without its labels that have no probability, if they are not random."""
+    """Without an audit's labels, or those that have no probability, if they are not random."""
     file, asked = _File(dataset, domain, by_rank=True), rows.probability > 0
+    done, blank = rows[asked].labels, rows[asked & (rows.status != LABELLED)]
+    classes = dataset.config.domain(domain).class_names
+    if notice := left_blank(classes, done.truth, done.cells, blank.cells, _PROOF_OF_BLANKS):
+        dataset.warn(domain, notice)
+        rows, asked = rows[~asked], asked[~asked]
     if not (own := rows[~asked & (rows.status == LABELLED) & has_output(rows.cells).any(axis=1)]):
         return rows
     drawn, blocks = file.banded(rows[asked]), file.blocks(rows.time[asked])

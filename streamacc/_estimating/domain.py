@@ -134,7 +134,7 @@ class OwnedDomain:
             if incomplete is None:
                 self._withdraw(out)
         else:
-            self._show(self._finished(view, incomplete, counted, now, out), view, out)
+            self._finish(view, incomplete, counted, now, out)
         self._was_empty = empty and incomplete is None
         for keeper in self._durable:
             for name, payload in keeper.changes().items():
@@ -162,23 +162,27 @@ class OwnedDomain:
         parts = self._decoding.parts if keeper.config_hash == self._decoding.hash else None
         return MonitorEntry(keeper.config_hash, payload, parts, portable=keeper is self._labels)
 
-    def _finished(
+    def _finish(
         self, view: WindowView, incomplete: Notice | None, counted: float, now: float, out: Refresh
-    ) -> DomainView:
+    ) -> None:
         table, settings, found = view.table, self._settings, self._last.assessments
         solution, segments, warnings = found[0].solution, found[0].segments, view.warnings
         if incomplete and all(warning.code != incomplete.code for warning in warnings):
             warnings = (incomplete, *warnings)
         report, judged = None, partial(self._objectives.judged)
+        comparison = Comparison.of(settings, table, True, (self.published or _UNPUBLISHED).champion)
         if labels := self._labels:
             out.requests += labels.requests(table, solution, segments, counted, now)
-            report = labels.report(Comparison.of(settings, table, watched=True), counted, now)
+            report = labels.report(comparison, counted, now)
             judged = partial(judged, unmerged=partial(labels.comparable, counted, now))
         panes = partial(self.window.finished_panes, min(counted, now), now)
         observed = Observation(table, solution, panes, now, segments)
         monitored = partial(self._monitored, observed, self._founded(table, counted, now))
-        watching = Watching(warnings, view.rejected, monitored, judged, self._history.record)
-        return finish(found, table, settings, report, (view.start, now), watching)
+        watching = Watching(
+            warnings, view.rejected, comparison, monitored, judged, self._history.record
+        )
+        shown = finish(found, table, settings, report, (view.start, now), watching)
+        self._show(shown, view, comparison.champion if comparison else None, out)
 
     def _monitored(
         self, window: Observation, founded: Founded | None, record: Estimate
@@ -194,7 +198,9 @@ class OwnedDomain:
                 return Founded(table, found.segments, solution, labels)
         return None
 
-    def _show(self, shown: DomainView, view: WindowView, out: Refresh) -> None:
+    def _show(
+        self, shown: DomainView, view: WindowView, champion: str | None, out: Refresh
+    ) -> None:
         estimates = shown.estimates
         out.shown[self.name] = shown
         before = self.published or _UNPUBLISHED
@@ -205,7 +211,9 @@ class OwnedDomain:
         enough = estimates[0].window.examples >= self._config.estimation.min_examples
         methods, solutions = tuple([e.method for e in estimates]), self._last.solutions.values()
         structure = FoundStructure.of(solutions) if solutions else before.structure
-        published = Published(methods, before.established or enough, structure)
+        published = Published(
+            methods, before.established or enough, structure, champion or before.champion
+        )
         if published != self.published:
             out.state[StateKey(self.name, "listing")] = self.published = published
         if self._config.kafka.labels_topic is not None and not self._model_is_stored:

@@ -28,6 +28,7 @@ class Watching(NamedTuple):
 
     warnings: tuple[Notice, ...]
     rejected: Rejected | None
+    comparison: Comparison | None
     monitored: Callable[[Estimate], Estimate]
     judged: Callable[[Records, Sequence[Assessment]], Estimate]  # against the objectives
     history: Callable[[Records], History]
@@ -68,7 +69,7 @@ def finish(
     rest = [*others, unlisted] if unlisted else others
     if report:
         leading = with_audit((leading, *rest), report)
-    if comparison := Comparison.of(settings, table, watched):
+    if comparison := watching.comparison if watching else Comparison.of(settings, table, False):
         found = report.differences if report else {}
         if comparison.beside_reviews and not found and (labels := assessments[0].evidence.labels):
             found = beside_reviews(comparison, table, labels)

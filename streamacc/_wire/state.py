@@ -48,6 +48,7 @@ class Published(msgspec.Struct, frozen=True, omit_defaults=True, tag="listing"):
     methods: tuple[str, ...]
     established: bool  # it has had enough examples, so a flood of names must not displace it
     structure: FoundStructure = NO_STRUCTURE  # stored as an array, so it may only grow
+    champion: str | None = None  # with its version
 
 
 class Model(msgspec.Struct, frozen=True, tag="model"):

@@ -14,7 +14,7 @@ from streamacc._labels.sample import DrawnLabels, LabelSample
 from streamacc._results import Audit
 from streamacc._summaries.cells import cells_of, labels_of
 from streamacc._units import HOUR
-from tests.support.stream import Stream, batch_of, codes
+from tests.support.stream import Stages, Stream, batch_of, codes
 
 
 def two_models(first, second, examples=5000, classes=2, names=("a", "b")):
@@ -123,6 +123,25 @@ def test_the_daemon_decides_for_a_champion_with_a_version():
     versus = found.classifiers["next"].versus
     assert (versus.champion, versus.verdict) == ("prod@3", "worse")
     assert versus.difference == pytest.approx(-benchmark.gaps(data).mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("m@stable", "m@canary"), ("m@f3a9", "m@0b1c"), ("m@1.9", "m@1.10"), ("m", "m@a")],
+)
+def test_a_canary_is_no_champion_whatever_its_name_until_it_has_taken_over(old, new):
+    stages = Stages(champion="m")
+    stages.send({"outputs": {old: [0, 1] * 500}})
+    stages.step()
+    champions = []
+    for share in 400, 600, 900:
+        stages.restart()
+        stages.now += 1200
+        for name, outputs in (old, 1000 - share), (new, share):
+            stages.send({"outputs": {name: [0, 1] * (outputs // 2)}})
+        figures = stages.step().classifiers.values()
+        champions += [each.versus.champion for each in figures if each.versus]
+    assert champions == [old, old, new]
 
 
 def test_labels_from_before_a_promotion_judge_the_old_champion_against_the_new():

@@ -21,13 +21,15 @@ from streamacc._labels.reading import reading_of
 from streamacc._labels.rows import Rows, tickets_of
 from streamacc._labels.sample import ENDLESS, GROUPS, TOTALS, DrawnLabels, LabelSample, totals_of
 from streamacc._labels.vetting import traffic
+from streamacc._labels.vetting.blanks import left_blank
+from streamacc._labels.vetting.claims import PROOF
 from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._results import SCHEMA, Audit, Notice
 from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.entries import Entries, Store
-from streamacc._wire.monitors import SKIPPED, Pace, Sample
+from streamacc._wire.monitors import SKIPPED, UNANSWERED, Pace, Sample
 from streamacc._wire.published import AuditRequest
 
 
@@ -92,7 +94,8 @@ class RunningAudit:
             blocks.add(self._log.periods.held[period], traffic, float(rows.times.max()))
 
         requests = []
-        champion = champion_of(self._domain.champion, names, pane.counts @ (labels >= 0))
+        incumbent = last.champion if (last := self._reported[0]) else None
+        champion = champion_of(self._domain.champion, names, pane.counts @ (labels >= 0), incumbent)
         if aim:
             uncertainty = aim.uncertainty(names, rows.cells)
         else:
@@ -162,6 +165,8 @@ class RunningAudit:
             labels, doubts = self._log.labels(names)
             parts = [period.mix for period in self._log.traffic]
             kept, refusal = traffic.usable(labels, parts, self._window, self._domain)
+            if blank := self._left_blank(labels):
+                kept, refusal = kept & (labels.probability == 0), (*refusal, blank)
             self._refusal = *doubts, *refusal
             self._labels, self._report = labels if kept.all() else labels[kept], None
         return self._labels
@@ -205,6 +210,19 @@ class RunningAudit:
         """Whether everything has expired, and `changes` has handed over the deletions."""
         self._expire(now)
         return self._store.gone
+
+    def _left_blank(self, labels: DrawnLabels) -> Notice | None:
+        """A period with no answer may be a backlog, whose traffic was of another mix."""
+        asked = labels.probability > 0
+        if not 0 < len(np.unique(labels.truth[asked])) < self._classes:
+            return None
+        answered, blanks = self._log.answered()[0], [labels.cells[:0]]
+        for number, period in self._log.periods.in_order():
+            if 0 < answered[number] < period.items and not period.random:
+                requests = self._log.requests(number, labels.classifiers)
+                blanks.append(requests.cells[requests.truth == UNANSWERED])
+        sides = labels.cells[asked], np.concatenate(blanks)
+        return left_blank(self._domain.class_names, labels.truth[asked], *sides, PROOF)
 
     def _believed(self, rows: Rows, labeller: Labeller | None) -> tuple[Ints, Floats]:
         """The candidates' classes or blocks, and the chance that each of those is the right one."""

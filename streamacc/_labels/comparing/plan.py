@@ -7,6 +7,7 @@ arms, share the chance of a wrong verdict evenly (Bonferroni).
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -22,6 +23,7 @@ from streamacc._summaries.table import Table
 MIXTURE_LABELS = 12  # ρ of the mixture, which makes it tightest at about 100 labels
 LEAST_OVERLAP = 0.2  # of the smaller of two sides, for them to be compared just where they meet
 _FEW_ARMS = 10  # so few values name no person, however small they are
+_NUMBERED = re.compile(r"@v?\d[\d._-]*$")
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ class Comparison:
     arms: frozenset[SegmentKey] = frozenset()  # with their baselines
 
     @classmethod
-    def of(cls, settings: DomainSettings, table: Table, watched: bool) -> "Comparison | None":
+    def of(
+        cls, settings: DomainSettings, table: Table, watched: bool, incumbent: str | None = None
+    ) -> "Comparison | None":
         if not (len(table) and (settings.champion or settings.compare)):
             return None
         names, arms = table.classifiers, arms_of(settings, table)
         answered = has_output(table.cells)
-        column = champion_of(settings.champion, names, table.counts @ answered)
+        column = champion_of(settings.champion, names, table.counts @ answered, incumbent)
         if column is None:
             return cls(settings, watched, arms=arms)
         challengers = names[:column] + names[column + 1 :]
@@ -108,11 +112,19 @@ def versions_of(champion: str | None, classifiers: Sequence[str]) -> list[int]:
     return [j for j, name in enumerate(classifiers) if champion in (name, unversioned(name))]
 
 
-def champion_of(name: str | None, classifiers: Sequence[str], outputs: Ints | Floats) -> int | None:
-    """The version that answered most, or an earlier one with half as much, lest they take turns."""
+def champion_of(
+    name: str | None, classifiers: Sequence[str], outputs: Ints | Floats, incumbent: str | None
+) -> int | None:
+    """The version that answered most, or an earlier one with half as much, lest they take turns.
+
+    Words and hashes do not say which is earlier. Of those it is the `incumbent`, the last champion.
+    """
     versions = versions_of(name, classifiers)
     leading = [j for j in versions if 2 * outputs[j] >= outputs[versions].max()]
-    return min(leading, key=lambda j: (len(classifiers[j]), classifiers[j]), default=None)
+    names = {j: classifiers[j] for j in leading}
+    if all(_NUMBERED.search(each) for each in names.values()):
+        return min(names, key=lambda j: (len(names[j]), names[j]), default=None)
+    return max(names, key=lambda j: (names[j] == name, names[j] == incumbent, outputs[j]))
 
 
 def split(answered: Bools, counts: Ints | Floats, champion: int) -> Bools:

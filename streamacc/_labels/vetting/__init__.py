@@ -5,5 +5,5 @@ than one class. `reports` of positives are not negative, and do not end in a `cl
 Labels may refute such `claims`, and then `advice` names the config that would fit.
 
 Late labels are vetted in `feeds`, against the remembered `examples`. Those that come with their
-outputs are vetted against the `traffic`.
+outputs are vetted against the `traffic`. An audit chooses its own, so only its `blanks` are vetted.
 """
