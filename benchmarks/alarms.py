@@ -19,6 +19,7 @@ from tests.support.production import Model, Production, degraded
 
 HEALTHY_HOURS, DUE_HOURS, WINDOWS = 4, 1, 2
 HOURS_A_RELEASE, CANARY_HOURS = 84, 6
+NIGHT_POINTS = 4  # of error; three are the least change that counts
 REAL = "api_sentiment", "census_employment", "rain_australia", "spam"
 
 
@@ -113,6 +114,19 @@ def false_alarms(production: Production, days: float) -> int:
     return alarms
 
 
+def hard_nights(model: Model, days: float, folder: str) -> tuple[int, bool]:
+    """A twin's alarms; and whether a fault that begins on its last night is named in time."""
+
+    def start(production: Production) -> None:
+        production.at_night = worse_by(model, NIGHT_POINTS + 8)
+
+    fault = Fault("", start, None, ("error", None), {"segments": ["land"]})
+    twin = started(model, fault, 0, folder)
+    twin.at_night = worse_by(model, NIGHT_POINTS)
+    alarms = false_alarms(twin, days - (HEALTHY_HOURS + 5) / 24)
+    return alarms, named(twin, fault)[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=8, help="of each fault")
@@ -136,6 +150,12 @@ def main() -> None:
                 at_last = "yes" if named(twin, fault)[0] else "no"
                 cells = fault.name, data, f"{right:.0%}", f"{wrong:.0%}", str(alarms), at_last
                 print("|", " | ".join(cells), "|", flush=True)
+        print("\n| Hard nights | Alarms | Then named |\n|---|---|---|")
+        models = {"simulated": Model.scoring()} if "simulated" in args.data else {}
+        models |= {name: real(name, 0) for name in REAL if "real" in args.data}
+        for name, model in models.items():
+            alarms, at_last = hard_nights(model, args.days, folder)
+            print(f"| {name} | {alarms} | {'yes' if at_last else 'no'} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from streamacc._config.config import Config
 from streamacc._config.domain import DomainSettings, for_version, unversioned
+from streamacc._drift import spells
 from streamacc._drift.founded import Founded, Place, in_reference
 from streamacc._drift.look import MOST_AT_ONCE, Alarm, Look
 from streamacc._drift.measures import MOST_CLASSES, Measures, Outputs, by_labels
@@ -92,6 +93,8 @@ class FigureMonitor:
     def _alarms(self, founded: Founded, now: float) -> dict[Key, Alarm | None]:
         """Of all that has figures now."""
         looks = list(self._looks(founded))
+        for classifier in founded.table.classifiers:
+            self._standings.forget_replaced(classifier, 2 * self._window)
         if now >= self._next_look:
             self._next_look = now + self._window / _LOOKS
             upkeep = Upkeep(now, self._window, self._span, self._settings.audit.span)
@@ -133,17 +136,25 @@ class FigureMonitor:
             yield [Key(place, check, name) for place, name in whose], look
 
     def _judge(self, keys: list[Key], look: Look, upkeep: Upkeep, founded: Founded) -> None:
-        excused = partial(self._excused, keys=keys, look=look, founded=founded)
+        excused = partial(self._excused, keys=keys, look=look, founded=founded, now=upkeep.now)
         judge, cells = self._by_reference, math.prod(look.measures.shape)
         if keys[0].check != _REFERENCE:
             judge, cells = self._by_labels, 2 * len(ONSETS) * cells + len(founded.labels or ())
         for rows in _together(keys, max(1, MOST_AT_ONCE // cells)):
-            now = upkeep.now
-            standings = {
-                k: self._standings.get(k) or Standing(*k, born=now, seen_at=now) for k in keys[rows]
-            }
-            for key, standing in judge(standings, look[rows], upkeep, founded, excused):
+            standings = {key: self._standings.of(key, upkeep.now) for key in keys[rows]}
+            judged = judge(standings, look[rows], upkeep, founded, excused)
+            for row, (key, standing) in enumerate(judged, rows.start):
+                if (was := standings[key]).raised or standing.raised or standing.spell:
+                    gravity = self._gravity(key, standing, look[row], founded)
+                    standing = spells.followed(was, standing, gravity, upkeep.now)
                 self._standings.put(key, standing, founded.table.classifiers)
+
+    def _gravity(
+        self, key: Key, standing: Standing, look: Look, founded: Founded
+    ) -> dict[str, float]:
+        usual = Outcomes.unpacked(self._baseline(key, standing, look, founded), look.measures.shape)
+        gravity = look.gravity(look.at_mix(usual)).tolist()
+        return dict(zip(look.measures.keys, gravity, strict=True))
 
     def _baseline(self, key: Key, standing: Standing, look: Look, founded: Founded) -> bytes:
         """Of the published figures, which rest on labels if there are any."""
@@ -152,9 +163,15 @@ class FigureMonitor:
         labelled = self._standings.get(Key(key.segment, look.measures.name, key.classifier))
         return (labelled and labelled.usual) or standing.usual
 
-    def _excused(self, key: Key, keys: list[Key], look: Look, founded: Founded) -> Floats | float:
-        """The gravity that a change in the mix of one field's segments accounts for."""
+    def _excused(
+        self, key: Key, keys: list[Key], look: Look, founded: Founded, now: float
+    ) -> Floats | float:
+        """The gravity that the time of day accounts for, or the mix of one field's segments."""
         excused: Floats | float = 0
+        if for_version(self._settings.drift.pinned, key.classifier) is None:
+            for place in {key.segment, None}:
+                spell = self._standings.of(key._replace(segment=place), now).spell
+                excused = np.maximum(excused, spells.excused(spell, look.measures.keys, now))
         if key.segment or not founded.segments:
             return excused
         rows = {k.segment: row for row, k in enumerate(keys) if k.classifier == key.classifier}

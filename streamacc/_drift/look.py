@@ -117,13 +117,19 @@ class Look(msgspec.Struct, frozen=True):
         )
         return Alarm(standing, changes, self.measures.error(baseline))
 
-    def real(self, before: Outcomes, after: Outcomes, shown: Bools) -> dict[int, Real]:
-        """By row, the changes that are no luck. `shown` is rows × periods × measures."""
-        if not len(rows := np.flatnonzero(shown.any(axis=(1, 2)))):
+    def real(
+        self, before: Outcomes, after: Outcomes, shown: Floats, excused: Floats
+    ) -> dict[int, Real]:
+        """By row, the changes that are large and no luck, once what is `excused` is taken off.
+
+        That and the gravity that is `shown` are rows × periods × measures.
+        """
+        large = shown >= 1 + excused
+        if not len(rows := np.flatnonzero(large.any(axis=(1, 2)))):
             return {}
-        look, before, after = self[rows], before[rows], after[rows]
+        look, before, after, excused = self[rows], before[rows], after[rows], excused[rows]
         gravity = look[:, None]._in_the_evidence(before, after)
-        gravity *= shown[rows] & (gravity >= LINGER)
+        gravity *= large[rows] & (gravity >= LINGER + excused)
         gravest = np.argsort(-np.minimum(gravity.max(axis=1), 1e6), kind="stable")
         tested = (gravity > 0) & (gravest.argsort() < _MOST_TESTED)[:, None]
         if not tested.any():
@@ -131,7 +137,8 @@ class Look(msgspec.Struct, frozen=True):
         z = np.zeros_like(gravity)
         z[tested] = look._surety(before, after, *np.nonzero(tested))
         found, (_, periods, measures) = {}, z.shape
-        for at, surest in enumerate(z.max(axis=(1, 2)).tolist()):
+        unexcused = z * (1 - excused / np.maximum(gravity, LINGER))
+        for at, surest in enumerate(unexcused.max(axis=(1, 2)).tolist()):
             tests = measures * min(periods, _SEPARATE_ONSETS)
             if surest >= z_of(look.false_alarms[at] / tests):
                 best = at, int(z[at].max(axis=1).argmax())

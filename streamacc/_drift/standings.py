@@ -39,6 +39,13 @@ class Standings(Store):
     def get(self, key: Key) -> Standing | None:
         return self._stored.held.get(self._numbers.get(key, -1))
 
+    def of(self, key: Key, now: float) -> Standing:
+        """Or a new one. A spell is the traffic's, so it passes on to the next version."""
+        if stored := self.get(key):
+            return stored
+        spells = (elder.spell for elder in reversed(self._siblings(key)) if elder.spell)
+        return Standing(*key, born=now, seen_at=now, spell=next(spells, None))
+
     def put(self, key: Key, standing: Standing, deployed: Container[str]) -> None:
         """A new version makes room for itself among those that are no longer `deployed`."""
         if (stored := self.get(key)) is None:
@@ -54,6 +61,18 @@ class Standings(Store):
             if each.seen_at < seen_since or each.born < born_since or each.check not in checks
         ]
         self._stored.drop(*lapsed)
+
+    def forget_replaced(self, classifier: str, absence: float) -> None:
+        """A version that comes back after others have run without it is a release like any."""
+        if "@" not in classifier:
+            return
+        model = unversioned(classifier)
+        versions = [(k, s) for k, s in self.items() if unversioned(k.classifier) == model]
+        own = {key: standing for key, standing in versions if key.classifier == classifier}
+        if not own or any(standing.raised for standing in own.values()):
+            return
+        if max(s.seen_at for _, s in versions) > max(s.seen_at for s in own.values()) + absence:
+            self._stored.drop(*map(self._numbers.pop, own))
 
     def inherited(self, key: Key, standing: Standing, versions: Versions, reset: bool) -> bytes:
         """The baseline of the last version whose examples it takes over, if there is one."""

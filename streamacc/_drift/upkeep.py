@@ -10,14 +10,15 @@ from msgspec.structs import replace
 from streamacc._drift.look import RECOVERED, Look
 from streamacc._drift.outcomes import Outcomes
 from streamacc._drift.verdict import LINGER
+from streamacc._labels.rates import ratio
 from streamacc._summaries.cells import Floats, Ints
 from streamacc._wire.monitors import Standing
 
 # In windows before the newest label: the times at which a change may have begun.
 ONSETS = np.append(2 ** np.arange(-2, 9, 2 / 3), math.inf)
+SEVERE = 2.0  # least changes. A milder alarm that soon passes may be part of a cycle
 
 _A_WINDOW_AGO = int(np.abs(ONSETS - 1).argmin())
-_SEVERE = 2.0  # least changes. A milder alarm that soon passes may be part of a cycle
 _ENOUGH = 500  # labels of its own, past which a version is not known by those of the last
 
 
@@ -47,12 +48,21 @@ class Labelled(NamedTuple):
         weight = np.where(self.truth > 0, self.weight / self.chance, self.weight)
         full = len(self.sizes), len(onsets) + 1, *shape
         places = np.ravel_multi_index((row, period, self.truth, self.outcome), full)
-        amounts = weight, weight**2, weight * self.doubt, weight - self.weight
-        sums = np.array([np.bincount(places, a, math.prod(full)) for a in amounts], np.float64)
-        sums, unreported = sums[:3].reshape(3, *full), sums[3].reshape(full)
-        # A report also stands for positives that are still among the silent examples.
-        sums[0, :, :, 0] -= unreported[:, :, 1:].sum(axis=2)
-        sums[2] *= unreported > 0
+
+        def summed(*amounts: Floats) -> Floats:
+            each = [np.bincount(places, amount, math.prod(full)) for amount in amounts]
+            return np.array(each, np.float64).reshape(-1, *full)
+
+        sums = summed(weight, weight**2, weight * self.doubt * (weight > self.weight))
+        if (self.chance < 1).any():
+            luck = self.weight**2 * (1 / self.chance - 1)
+            unreported, lucks = summed(weight - self.weight, luck)
+            # A report also stands for positives that are still among the silent examples.
+            sums[0, :, :, 0] -= unreported[:, :, 1:].sum(axis=2)
+            # So the negatives vary by the luck of the reports that were due, even if none came.
+            ever = sums[0].sum(axis=1, keepdims=True)
+            positive = ratio(ever[:, :, 1:].sum(axis=2), ever.sum(axis=2)).clip(0, 1)
+            sums[1, :, :, 0] += positive * lucks.sum(axis=2)
         since = sums.cumsum(axis=2)[:, :, :-1]
         before = sums[:, :, ::-1].cumsum(axis=2)[:, :, -2::-1]
         earlier, later = (Outcomes(np.maximum(w, 0), s + d**2) for w, s, d in (before, since))
@@ -67,7 +77,7 @@ class OwnOutputs(NamedTuple):
 
 
 class Upkeep(NamedTuple):
-    """Of standings, at one look. What is `excused` is the gravity due to the mix of segments."""
+    """Of standings, at one look. The gravity that is `excused` is due to the traffic."""
 
     now: float
     window: float  # in seconds
@@ -103,10 +113,10 @@ class Upkeep(NamedTuple):
         baselines = Outcomes.joined(before, first[:, None][:, [0] * len(ONSETS)])
         gravity = look[:, None].gravity(look[:, None].at_mix(baselines))
         gravity[~(given | stands), len(ONSETS) :] = 0
-        shown = gravity >= 1
-        for at in np.flatnonzero(shown.any(axis=(1, 2))).tolist():
-            shown[at] &= gravity[at] >= 1 + excused(at)
-        real = look.real(baselines, Outcomes.joined(since, since), shown)
+        excuses = np.zeros_like(gravity[:, :1])
+        for at in np.flatnonzero((gravity >= 1).any(axis=(1, 2))).tolist():
+            excuses[at] = excused(at)
+        real = look.real(baselines, Outcomes.joined(since, since), gravity, excuses)
 
         spans, sizes = (newest - oldest).tolist(), size.tolist()
         next_usual = _well_founded(earlier, latest, first)
@@ -143,13 +153,14 @@ class Upkeep(NamedTuple):
         gravity = look.beyond_the_mix(usual, window)
         if own:
             supported = np.minimum(gravity, look.beyond_the_mix(usual, own.outcomes))
-            gravity = np.where(own.decisive | (gravity < _SEVERE), supported, gravity)
+            gravity = np.where(own.decisive | (gravity < SEVERE), supported, gravity)
         published = look.gravity(look.leniently(known, window.weight.sum(axis=0)))
         after = _held(look, standing, published * (gravity >= LINGER))
         if standing.raised and not after.raised:
             after = self._recovered(after, self.now)
-        shown, one = np.minimum(gravity, published) >= 1 + excused, (None, None)
-        real = look.as_read(window)[None].real(usual[one], window[one], shown[one])
+        shown, excuses = np.broadcast_arrays(np.minimum(gravity, published), excused)
+        one, read = (None, None), look.as_read(window)[None]
+        real = read.real(usual[one], window[one], shown[one], excuses[one])
         if raised := dict.fromkeys(real[0].raised if real else (), RECOVERED) | after.raised:
             after = replace(after, raised=raised, since=after.since or self.now)
         return after
@@ -202,5 +213,5 @@ def _held(look: Look, standing: Standing, gravity: Floats) -> Standing:
         if (level := standing.raised.get(key)) is None:
             continue
         if unknown[number] or gravity[number] >= level:
-            raised[key], severe = level, severe or bool(gravity[number] >= _SEVERE)
+            raised[key], severe = level, severe or bool(gravity[number] >= SEVERE)
     return replace(standing, raised=raised, severe=severe)

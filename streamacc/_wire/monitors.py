@@ -136,6 +136,16 @@ class DriftState(Entry):
     raised: dict[str, float] = msgspec.field(default_factory=dict)  # by culprit or warning's code
 
 
+class Spell(msgspec.Struct, frozen=True):
+    """The hours of each day in which a mild alarm is usual. See `_drift/spells.py`."""
+
+    start: float  # on the day of that alarm
+    length: float
+    middle: float  # on the latest day on which it was looked for
+    peaks: dict[str, float]  # of each measure's gravity
+    absent: int = 0  # days in a row
+
+
 class Standing(Entry):
     """One classifier's baseline by one kind of evidence, and its alarm. See `_drift/upkeep.py`.
 
@@ -155,6 +165,8 @@ class Standing(Entry):
     severe: bool = False
     cleared_at: float = -math.inf  # no change is looked for before it
     trusted_from: float = -math.inf  # labels before it are of a fault
+    peaks: dict[str, float] = msgspec.field(default_factory=dict)  # of gravity, in this alarm
+    spell: Spell | None = None
 
 
 class TrafficBlock(msgspec.Struct, array_like=True):

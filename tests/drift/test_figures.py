@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from streamacc._drift.outcomes import Outcomes, surety
+from streamacc._drift.upkeep import Labelled
 from tests.support.production import Model, Production, degraded
 from tests.support.stream import Stream, codes
 
@@ -165,6 +166,19 @@ def test_a_release_is_held_to_a_version_that_has_left_before_its_labels_come():
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "named"),
+    [(MODEL.mistaking(0.2), MODEL, {"m@1"}), (MODEL, MODEL.mistaking(0.2), set())],
+    ids=["to a worse one", "to a better one"],
+)
+def test_a_rollback_is_held_to_the_version_that_it_replaces(first, second, named):
+    production = Production(first, hourly=1000, steps=2)
+    for production.name, production.model in ("m@1", first), ("m@2", second):
+        production.run(5)
+    production.name, production.model = "m@1", first
+    assert {name for name, _ in degraded(production.run(3)[-1])} == named
+
+
+@pytest.mark.parametrize(
     ("labelled", "fault", "basis"),
     [(1, MODEL.mistaking(0.35), "labels"), (0, Model.scoring(separation=1), "reference")],
 )
@@ -255,6 +269,21 @@ def test_luck_is_no_surer_than_a_normal_tail_allows_however_few_the_mistakes(lab
         for size in (20 * labels, labels)
     )
     assert (surety(before, after, mix, 1 - np.eye(2)) > 3.1).mean() < 0.002
+
+
+@pytest.mark.parametrize("precision", [0.5, 0.86])
+def test_young_flags_are_no_false_alarms_because_their_reports_are_late_by_luck(precision):
+    """Each of 125 flags has had a tenth of its chance of a report, and 2,000 have had all."""
+    rng, runs, young = np.random.default_rng(0), 600, np.arange(2125 + 1500) < 125
+    flagged, chance = np.arange(len(young)) < 2125, np.where(young, 0.1, 1)
+    young[-300:] = True  # so that both sides have negatives that were passed
+    truth = rng.random((runs, len(young))) < flagged * precision * chance
+    columns = (np.tile(c, runs) for c in (flagged * 1, young * 1.0, np.where(flagged, 1.0, 16)))
+    doubts = np.tile(chance, runs), np.zeros(truth.size)
+    labels = Labelled(np.full(runs, len(young)), truth.ravel() * 1, *columns, *doubts)
+    before, after = labels.by_onset(np.array([0.5]), np.ones(runs), np.full(runs, -1), (2, 2))
+    z = surety(before, after, np.array([0.95, 0.05]), np.array([[0, 1.0], [0, 0]]))
+    assert (z > 2.33).mean() < 0.02
 
 
 @pytest.mark.parametrize("reported", [1, 0.3])

@@ -81,6 +81,7 @@ class Production:
         self.name, self.now, self.tilt, self.cycle = "m", START, 0.0, 0.0
         self.canary = None  # its name, its model and its share of the traffic
         self.in_brazil = None  # the model there, if it is another
+        self.at_night = None  # likewise, in the last 6 of every 24 hours
         self._rng, self._next_id, self._coming = np.random.default_rng(seed), 0, deque()
         if len(model.mix) > 2:
             keys["classes"] = [str(number) for number in range(len(model.mix))]
@@ -117,7 +118,8 @@ class Production:
     def _step(self):
         phase = self.cycle * math.sin(2 * math.pi * (self.now - START) / (24 * HOUR))
         examples = round(self.hourly / self.steps * (1 + phase))
-        outputs, truth = self.model.drawn(examples, self._rng, self.tilt + phase)
+        night = self.at_night if (self.now - START) / HOUR % 24 >= 18 else None
+        outputs, truth = (night or self.model).drawn(examples, self._rng, self.tilt + phase)
         lands = self._rng.choice(LANDS, examples, p=self.land_shares)
         ids, names = self._next_id + np.arange(examples), np.full(examples, self.name, object)
         if self.in_brazil:
@@ -125,7 +127,8 @@ class Production:
         if self.canary:
             name, model, share = self.canary
             taken = self._rng.random(examples) < share
-            names[taken], outputs[taken] = name, model.outputs_for(truth[taken], self._rng)
+            names[taken] = name
+            outputs[taken] = (night or model).outputs_for(truth[taken], self._rng)
         for name in dict.fromkeys(names):
             own = names == name
             record = {"ids": ids[own].tolist(), "outputs": {name: outputs[own].tolist()}}
