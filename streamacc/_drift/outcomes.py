@@ -26,6 +26,8 @@ class Outcomes(msgspec.Struct, frozen=True, eq=False):
 
     weight: Floats
     squares: Floats  # of the weights, which tell how many examples they are worth
+    # Of the newest examples: the variance of the negatives, among which are unreported positives.
+    luck: Floats | None = None
 
     @classmethod
     def of_outputs(cls, said: Ints, truths: Floats | Ints) -> "Outcomes":
@@ -62,7 +64,8 @@ class Outcomes(msgspec.Struct, frozen=True, eq=False):
         return Outcomes(self.weight + other.weight, self.squares + other.squares)
 
     def __getitem__(self, rows: Any) -> "Outcomes":
-        return Outcomes(self.weight[rows], self.squares[rows])
+        luck = None if self.luck is None else self.luck[rows]
+        return Outcomes(self.weight[rows], self.squares[rows], luck)
 
     def scaled(self, factor: float) -> "Outcomes":
         return Outcomes(self.weight * factor, self.squares * factor**2)
@@ -129,6 +132,10 @@ def surety(before: Outcomes, after: Outcomes, mix: Floats, loss: Floats) -> Floa
     common = _mean_of_sides(means, trials + _TINY).clip(_TINY, 1 - _TINY)
     divergence = rel_entr(means, common) + rel_entr(1 - means, 1 - common)
     root = np.sqrt(2 * np.maximum((trials * divergence).sum(axis=0), 0))
+    if after.luck is not None:
+        moves = (loss - total(shares[1] * loss)[..., None]) * (bearing / totals[1])[..., None]
+        luck = total(after.luck * moves**2)[..., 0]
+        root /= np.sqrt(1 + luck * root**2 / ((means[1] - means[0]) ** 2 + _TINY**2))
     z: Floats = np.sign(means[1] - means[0]) * root
     return z
 

@@ -48,24 +48,21 @@ class Labelled(NamedTuple):
         weight = np.where(self.truth > 0, self.weight / self.chance, self.weight)
         full = len(self.sizes), len(onsets) + 1, *shape
         places = np.ravel_multi_index((row, period, self.truth, self.outcome), full)
-
-        def summed(*amounts: Floats) -> Floats:
-            each = [np.bincount(places, amount, math.prod(full)) for amount in amounts]
-            return np.array(each, np.float64).reshape(-1, *full)
-
-        sums = summed(weight, weight**2, weight * self.doubt * (weight > self.weight))
-        if (self.chance < 1).any():
-            luck = self.weight**2 * (1 / self.chance - 1)
-            unreported, lucks = summed(weight - self.weight, luck)
-            # A report also stands for positives that are still among the silent examples.
-            sums[0, :, :, 0] -= unreported[:, :, 1:].sum(axis=2)
-            # So the negatives vary by the luck of the reports that were due, even if none came.
-            ever = sums[0].sum(axis=1, keepdims=True)
-            positive = ratio(ever[:, :, 1:].sum(axis=2), ever.sum(axis=2)).clip(0, 1)
-            sums[1, :, :, 0] += positive * lucks.sum(axis=2)
+        luck = self.weight**2 * (1 / self.chance - 1)
+        amounts = weight, weight**2, weight * self.doubt, weight - self.weight, luck
+        sums = np.array([np.bincount(places, a, math.prod(full)) for a in amounts], np.float64)
+        sums, (unreported, luck) = sums[:3].reshape(3, *full), sums[3:].reshape(2, *full)
+        # A report also stands for positives that are still among the silent examples.
+        sums[0, :, :, 0] -= unreported[:, :, 1:].sum(axis=2)
+        sums[2] *= unreported > 0
         since = sums.cumsum(axis=2)[:, :, :-1]
         before = sums[:, :, ::-1].cumsum(axis=2)[:, :, -2::-1]
         earlier, later = (Outcomes(np.maximum(w, 0), s + d**2) for w, s, d in (before, since))
+        if luck.any():  # that of the reports which were due, even if none came
+            ever = sums[0].sum(axis=1, keepdims=True)
+            positive = ratio(ever[:, :, 1:], ever.sum(axis=2, keepdims=True)).clip(0, 1)
+            luck = positive * luck.sum(axis=2, keepdims=True)
+            later = replace(later, luck=luck.cumsum(axis=1)[:, :-1])
         return earlier, later
 
 
@@ -116,7 +113,7 @@ class Upkeep(NamedTuple):
         excuses = np.zeros_like(gravity[:, :1])
         for at in np.flatnonzero((gravity >= 1).any(axis=(1, 2))).tolist():
             excuses[at] = excused(at)
-        real = look.real(baselines, Outcomes.joined(since, since), gravity, excuses)
+        real = look.real(baselines, since[:, np.tile(np.arange(len(ONSETS)), 2)], gravity, excuses)
 
         spans, sizes = (newest - oldest).tolist(), size.tolist()
         next_usual = _well_founded(earlier, latest, first)

@@ -271,19 +271,19 @@ def test_luck_is_no_surer_than_a_normal_tail_allows_however_few_the_mistakes(lab
     assert (surety(before, after, mix, 1 - np.eye(2)) > 3.1).mean() < 0.002
 
 
-@pytest.mark.parametrize("precision", [0.5, 0.86])
-def test_young_flags_are_no_false_alarms_because_their_reports_are_late_by_luck(precision):
-    """Each of 125 flags has had a tenth of its chance of a report, and 2,000 have had all."""
-    rng, runs, young = np.random.default_rng(0), 600, np.arange(2125 + 1500) < 125
-    flagged, chance = np.arange(len(young)) < 2125, np.where(young, 0.1, 1)
-    young[-300:] = True  # so that both sides have negatives that were passed
-    truth = rng.random((runs, len(young))) < flagged * precision * chance
+@pytest.mark.parametrize("due", [0.05, 0.1])
+def test_young_flags_are_no_false_alarms_because_their_reports_are_late_by_luck(due):
+    """Each of 125 flags has had that share of its chance of a report, and 2,000 have had all."""
+    rng, runs, young = np.random.default_rng(0), 400, np.arange(17 * (125 + 150)) < 125
+    flagged, chance = np.arange(len(young)) < 2125, np.where(young, due, 1)
+    young[-150:] = True  # as many were passed for each flag
+    truth = rng.random((runs, len(young))) < flagged * 0.86 * chance
     columns = (np.tile(c, runs) for c in (flagged * 1, young * 1.0, np.where(flagged, 1.0, 16)))
     doubts = np.tile(chance, runs), np.zeros(truth.size)
     labels = Labelled(np.full(runs, len(young)), truth.ravel() * 1, *columns, *doubts)
     before, after = labels.by_onset(np.array([0.5]), np.ones(runs), np.full(runs, -1), (2, 2))
     z = surety(before, after, np.array([0.95, 0.05]), np.array([[0, 1.0], [0, 0]]))
-    assert (z > 2.33).mean() < 0.02
+    assert (z > 2.33).mean() < 0.01
 
 
 @pytest.mark.parametrize("reported", [1, 0.3])
