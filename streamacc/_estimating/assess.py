@@ -211,6 +211,7 @@ class _Case:
             len(classes) or int(table.labels.max(initial=0)) + 2,
             settings.groups_among(table.classifiers),
             segments=_reported_segments(table, settings),
+            compared=settings.compare,
             structure=FoundStructure.of(window.previous.values())
             if window.previous
             else window.structure,

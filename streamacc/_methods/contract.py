@@ -1,6 +1,6 @@
 """What every estimator is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -115,6 +115,7 @@ class Problem:
     previous: Solution | None = None
     structure: FoundStructure = NO_STRUCTURE  # of the last window, even across a restart
     segments: Mapping[SegmentKey, Table] = field(default_factory=dict)  # those to report
+    compared: Container[str] = ()  # the fields whose segments get a verdict
     evidence: Evidence = field(default_factory=Evidence)
     agreement: Solution | None = None  # `auto`'s, where no reference knows the classifiers
     scale: Scale = Scale()

@@ -24,6 +24,7 @@ from streamacc._summaries.table import aligned
 NON_ANSWER, HABIT = "shared_non_answer", "answer_format_mismatch"
 STRAY_LABELS, UNUSABLE_LABELS = "stray_labels", "unusable_labels"
 NOT_RANDOM = "labels_not_random"
+CROWDED = "crowded_scores"
 UNREVIEWED = "unreviewed_examples"  # says what is known of the examples outside a review queue
 
 FEWEST_LABELS = 10  # for a classifier that nothing else can judge

@@ -25,7 +25,7 @@ _ORDER = "better", "higher", "undecided", "equivalent", "lower", "worse"
 _LACKS = {
     "labels": "More labels would decide it.",
     "traffic": "It needs more examples, since labels for all of these would hardly decide it.",
-    "scores": "That metric needs scores from both.",
+    "scores": "That metric needs scores from both, which must not be crowded.",
     "metric": (
         "But one gives some class far less often than the other, which error hardly shows; "
         "set the metric to recall, F1 or cost."

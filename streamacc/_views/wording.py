@@ -101,6 +101,8 @@ def caveats(views: Iterable[DomainView]) -> list[str]:
             )
         if view.headlines and all(headline.exact for headline in view.headlines.values()):
             found.append("Where every example has its label, the figures are exact.")
+            if any(each.roc_auc is not None for each in view.leading.classifiers.values()):
+                found.append("But ROC AUC and average precision take close scores as tied.")
         elif (audit := view.leading.audit) and audit.labels:
             found.append(f"Ranges are {audit.confidence:.0%} intervals.")
     return list(dict.fromkeys(found))

@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streamacc
-from tests.support.stream import PANE, Stream
+from tests.support.stream import PANE, Stream, codes
 
 
 def scored(examples, seed=0, mean=-1.5, spread=1.5):
@@ -166,3 +166,33 @@ def test_a_reference_does_not_vouch_for_a_model_that_has_changed_alone():
     found = streamacc.estimate(outputs, reference=before | {"truth": truth}).classifiers
     assert found["a"].roc_auc is None
     assert found["b"].roc_auc == pytest.approx(roc_auc_score(truth, before["b"]), abs=0.02)
+
+
+def rare_and_well_ranked():
+    return scored(20_000, mean=-7, spread=2.7)
+
+
+@pytest.mark.parametrize("champion", ["plain", "squeezed"])
+def test_crowded_scores_are_named_and_lose_no_verdict_until_they_have_a_range(champion):
+    scores, truth = rare_and_well_ranked()
+    outputs = {"plain": scores, "squeezed": 0.4 + 0.2 * scores}
+    keys = {"gold": gold(truth), "metric": "roc_auc", "champion": champion}
+    (challenger,) = outputs.keys() - {champion}
+    found = streamacc.estimate(outputs, **keys)
+    assert [w.classifiers for w in found.warnings if w.code == "crowded_scores"] == [("squeezed",)]
+    assert found.classifiers[challenger].versus.lacks == "scores"
+
+    found = streamacc.estimate(outputs, range={"squeezed": [0.4, 0.6]}, **keys)
+    assert "crowded_scores" not in codes(found)
+    assert found.classifiers[challenger].versus.difference == pytest.approx(0, abs=0.001)
+    exact = roc_auc_score(truth, scores)
+    assert found.classifiers["squeezed"].roc_auc == pytest.approx(exact, abs=0.001)
+
+
+@pytest.mark.parametrize("tied", [lambda s: s.clip(0.05, 0.95), lambda s: (0.3 + 0.4 * s).round(2)])
+def test_scores_that_are_truly_equal_are_not_crowded(tied):
+    scores, truth = rare_and_well_ranked()
+    found = streamacc.estimate({"m": tied(scores)}, gold=gold(truth))
+    assert "crowded_scores" not in codes(found)
+    exact = roc_auc_score(truth, tied(scores))
+    assert found.classifiers["m"].roc_auc == pytest.approx(exact, abs=0.003)

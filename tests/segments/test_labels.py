@@ -189,3 +189,17 @@ def test_the_references_segments_are_read_once_and_a_restart_changes_nothing(
     found = running.send(second).refresh()["d"].segments
     assert [segment.value for segment in found] == ["b", "a"]
     assert found == expected
+
+
+def test_the_interval_of_a_small_arm_holds_though_the_judges_favour_it():
+    held = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        prompt, passes = rng.choice(["A", "B"], 4000, p=[0.8, 0.2]), rng.random(4000) < 0.85
+        seems = passes | (rng.random(4000) < np.where(prompt == "A", 0.05, 0.6))
+        outputs = {"prompt": prompt} | {name: seems ^ (rng.random(4000) < 0.02) for name in "abc"}
+        gold = {"id": range(100), "label": passes[:100]}
+        found = streamacc.estimate(outputs, compare={"prompt": "A"}, gold=gold)
+        low, high = next(s for s in found.segments if s.value == "B").prevalence_interval["1"]
+        held.append(low <= passes[prompt == "B"].mean() <= high)
+    assert np.mean(held) >= 0.8

@@ -1,13 +1,15 @@
 """A window's verdicts in its record: on each challenger, and on each arm."""
 
+from collections.abc import Container
+
 import numpy as np
 from msgspec.structs import replace
 
 from streamacc._labels.comparing.differences import Differences
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.comparing.question import Question, are_unlike, default_margin
-from streamacc._methods.evidence import having_habits
-from streamacc._metrics import Metric
+from streamacc._methods.evidence import CROWDED, having_habits
+from streamacc._metrics import Metric, Ranking
 from streamacc._results import (
     Estimate,
     Notice,
@@ -33,8 +35,11 @@ class Verdicts:
 
     def added_to(self, estimate: Estimate) -> Estimate:
         comparison, habits = self._comparison, having_habits(estimate.warnings)
+        crowded = {
+            n for each in estimate.warnings if each.code == CROWDED for n in each.classifiers
+        }
         classifiers = estimate.classifiers | {
-            name: replace(estimate.classifiers[name], versus=self.of_challenger(name))
+            name: replace(estimate.classifiers[name], versus=self.of_challenger(name, crowded))
             for name in comparison.challengers
             if name in estimate.classifiers and habits.isdisjoint((name, comparison.champion))
         }
@@ -42,7 +47,8 @@ class Verdicts:
         warnings = *estimate.warnings, *self._absences()
         return replace(estimate, classifiers=classifiers, segments=segments, warnings=warnings)
 
-    def of_challenger(self, name: str) -> Versus:
+    def of_challenger(self, name: str, crowded: Container[str] = ()) -> Versus:
+        """One whose scores are `crowded` ranks better than it seems to, so it can only win."""
         comparison, metric = self._comparison, self._comparison.metric
         assert comparison.champion
         columns = [self._table.classifiers.index(n) for n in (comparison.champion, name)]
@@ -55,6 +61,10 @@ class Verdicts:
         question = Question(comparison, metric, margin, among, unlike and metric.name == "error")
         if difference := self._found.get(name):
             answer = question.by_labels(difference)
+            losers = {"higher": [comparison.champion], "lower": [name]}
+            doubted = losers.get(answer.verdict, [comparison.champion, name])
+            if metric.reads is Ranking and any(each in crowded for each in doubted):
+                answer = question.lacking("scores")
         elif name in comparison.unscored:
             answer = question.lacking("scores")
         elif metric.name == "precision" and not given[:, 1].all():

@@ -44,6 +44,7 @@ from streamacc._summaries.segments import SegmentKey, owners
 from streamacc._summaries.table import EMPTY, Table
 
 _DOUBT = 0.4  # how far any segment is from its domain, as a size of change in `kernels`
+_DOUBT_OF_AN_ARM = 0.7  # further, since judges often favour one prompt's style
 _MOST_VOTES = 40  # by class
 
 
@@ -54,7 +55,8 @@ class Field:
         self._problem, self._split, self._base, self._memory = problem, split, base, memory
         self._name, self._keys = next(iter(split.tables)).field, list(split.tables)
         self._scores = [problem.segments[key].score_counts() for key in self._keys]
-        self._doubt = np.full_like(base.doubt, _DOUBT)
+        doubt = _DOUBT_OF_AN_ARM if self._name in problem.compared else _DOUBT
+        self._doubt = np.full_like(base.doubt, doubt)
         self._cells = np.concatenate([table.cells for table in split.tables.values()])
         self._outputs = labels_of(self._cells)
         self._by_reference: Sequence[Correction] = ()

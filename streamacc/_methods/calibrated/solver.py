@@ -9,6 +9,7 @@ import numpy as np
 
 from streamacc._methods.calibrated.base_logits import BaseLogits, FromAgreement, FromOutputs
 from streamacc._methods.calibrated.correction import Correction, Unlabelled
+from streamacc._methods.calibrated.crowding import crowded
 from streamacc._methods.calibrated.fresh import Fresh, shifts_of_domains
 from streamacc._methods.calibrated.learning import Lesson, Memory, learn
 from streamacc._methods.calibrated.measuring import Measurement, Slice, measure
@@ -189,6 +190,8 @@ class Domain:
     def solution(self, whole: Slice, found: Measurement) -> Solution:
         problem, base, estimated = self._problem, self._base, self._estimated
         measured, truths, errors, stderr, curves = found
+        doubts = self._contradicted(errors, stderr) + self._unshared
+        doubts += crowded(problem.table.classifiers, measured.ranking)
         domain = Solution(
             classifiers=self._classifiers,
             error=errors[estimated],
@@ -199,7 +202,7 @@ class Domain:
             measured=measured,
             truths=truths,
             before_labels=problem.agreement.posterior if problem.agreement else self._before,
-            warnings=self._warnings + self._contradicted(errors, stderr) + self._unshared,
+            warnings=self._warnings + doubts,
             forgiven=self._forgiven,
             state=self._memory.learnt,
         )
