@@ -113,8 +113,10 @@ class Costs:
     false_negative: float | None = None
 
     def __post_init__(self) -> None:
-        if None in (costs := (self.false_positive, self.false_negative)) or not any(costs):
+        if None in (costs := (self.false_positive, self.false_negative)):
             raise ValueError("write both, as in {false_positive: 5, false_negative: 200}")
+        if not any(costs):
+            raise ValueError("at least one must be above 0")
 
 
 @dataclass(frozen=True, eq=False)

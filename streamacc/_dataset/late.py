@@ -64,6 +64,12 @@ def feeds_of(
             "the earlier ones; to use theirs too, say when each label came in a column `timestamp`",
             domain,
         )
+    if not dated and any(times) and truth.within:
+        log.warning(
+            "%r: every label is taken to have come, since the examples have no times; if some "
+            "were younger than `truth.within`, give them a column `timestamp`",
+            domain,
+        )
     if truth.only_positives and truth.share is None and not timed:
         log.warning(
             "%r: every positive is taken to be reported; write the share that is as `truth.share`",

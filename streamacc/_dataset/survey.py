@@ -99,7 +99,8 @@ def survey(
             if config.domain(domain).ordered and None in map(as_number, found[domain]):
                 listing = ", ".join(found[domain][:10])
                 raise InputError(
-                    f"{domain}: `ordered` needs the `classes` in their order: {listing}"
+                    f"{domain}: `ordered` needs `classes`, from the lowest to the highest; "
+                    f"put these in that order: {listing}"
                 )
             if seen.outputs[domain] >= _TELLING_OUTPUTS:
                 _check_one_vocabulary(domain, columns, found[domain])

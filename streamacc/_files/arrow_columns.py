@@ -1,5 +1,6 @@
 """Arrow's arrays, from CSV, Parquet or a caller, as our columns."""
 
+import ast
 import re
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,7 @@ Array = Any  # pyarrow ships no types
 
 _BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
 _LIST = re.compile(r"\[((?:[,\s]*+-?\d++\.?\d*+(?:e[+-]\d++)?){2,})\s*\]")
+_OBJECT = re.compile(r"""\[?\{["'\d][^{}]*:\s*\d\.\d""")  # with a score in it
 _GLANCE = 64
 _FEW = 1000  # values, which are then their own codes or already have some
 
@@ -111,6 +113,21 @@ def as_score_lists(cells: Array) -> Column | None:
         return None
     lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
     return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]
+
+
+def as_score_objects(cells: Array) -> Column | None:
+    """Likewise for objects, such as {'label': 'spam', 'score': 0.98}, and lists of them."""
+    if not any(map(_OBJECT.match, cells.slice(0, _GLANCE).to_pylist())):
+        return None
+    return list(map(_literal, cells.to_pylist()))
+
+
+def _literal(cell: str) -> object:
+    """What is none stays, for the decoder to name."""
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if cell.startswith(("{", "[{")):
+            return ast.literal_eval(cell)
+    return cell
 
 
 def _parsed(cells: Array) -> NDArray[Any] | None:

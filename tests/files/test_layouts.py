@@ -361,3 +361,12 @@ def test_a_refusal_of_a_reference_names_its_line_and_the_way_out():
     named = reference.assign(truth=np.take(["ham", "spam"], SAMPLE.truth))
     said = refusal("spam.csv", "--reference", saved(named, "ref.csv"))
     assert all(part in said for part in ("ref.csv, line 2", "`classes`", "`positive`"))
+
+
+@pytest.mark.parametrize("written", [str, json.dumps, lambda output: str([output])])
+def test_a_cell_may_hold_a_label_with_its_score(written, tmp_path):
+    scored = [{"label": ["no", "yes"][label], "score": 0.875} for label in WIDE["a"]]
+    WIDE.assign(a=list(map(written, scored))).to_csv(path := tmp_path / "f.csv", index=False)
+    (record,) = streamacc("estimate", path, "--json").records
+    found = {name: figures["error"] for name, figures in record["classifiers"].items()}
+    assert found == pytest.approx(library.estimate(WIDE.assign(a=scored)).errors)

@@ -131,7 +131,7 @@ def test_named_classes_are_worth_their_places():
     named = {name: names[each] for name, each in outputs.items()}
     found = streamacc.estimate(named, gold=gold(names[truth]), ordered=True, classes=names[1:])
     assert found.mean == pytest.approx(truth.mean() - 1)
-    with pytest.raises(streamacc.InputError, match="`ordered` needs the `classes` in their order"):
+    with pytest.raises(streamacc.InputError, match="`classes`, from the lowest to the highest"):
         streamacc.estimate(named, ordered=True)
 
 
@@ -144,6 +144,7 @@ def test_named_classes_are_worth_their_places():
         ({"metric": "recall", "classes": ["a", "b", "c"]}, "recall needs two classes"),
         ({"metric": "f1", "kind": "values"}, "not one of rmse, for `kind: values`"),
         ({"costs": {"false_positive": 5}}, "costs: write both"),
+        ({"costs": dict.fromkeys(COSTS, 0)}, "costs: at least one must be above 0"),
         ({"costs": COSTS, "classes": ["cat", "dog"]}, "`positive` to say which"),
         ({"costs": COSTS, "kind": "answers"}, "`kind: answers` does not take it"),
         ({"ordered": True, "classes": [1, 3, 2]}, "put 1, 3, 2 in order"),

@@ -127,3 +127,8 @@ def test_periods_and_segments_have_their_own_recall(tmp_path, monkeypatch):
     periods = commands.streamacc(*command, "--every", "7d").records
     weeks = [record["classifiers"]["prod"]["recall"]["1"] for record in periods]
     assert weeks[1:7] == pytest.approx([0.75] * 4 + [0.40] * 2, abs=0.07)
+
+
+def test_examples_with_no_times_are_said_to_have_had_all_their_labels(caplog):
+    recall(outputs={name: column for name, column in OUTPUTS.items() if name != "timestamp"})
+    assert "every label is taken to have come" in caplog.text

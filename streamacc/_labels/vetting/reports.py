@@ -62,7 +62,9 @@ def few_are(
     seen, tried = examples.by_block(odd)[:, None], examples.by_block(examples.labelled)[:, None]
     claim = Claim(seen, tried, np.zeros_like(seen), np.full_like(seen, _STRAY))
     otherwise = f"If they are a random sample, write `truth.{origin.key or 'reported'}: random`."
-    if not examples.matches.suspicion.any():
+    if origin.key:
+        otherwise = f"{otherwise} If they are reviews, set `threshold` to where those begin."
+    elif not examples.matches.suspicion.any():
         otherwise = f"{otherwise} {NOTHING_FLAGGED}"
 
     def refuted(first: int, proof: float) -> Verdict | None:
