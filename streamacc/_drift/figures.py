@@ -34,6 +34,7 @@ R = TypeVar("R", Estimate, Segment)
 
 _LOOKS = 12  # in a window
 _FALSE_ALARMS = 2e-4  # at one look, for a domain; and as many again for all its segments
+_LAG = 2  # windows, for which a figure by labels may still show a mix of segments that has passed
 _REFERENCE = "reference"
 
 
@@ -55,6 +56,7 @@ class FigureMonitor:
         self._longest_silence = silence + (truth.longest if truth else 0)
         self._checks = _checks(self._settings, bool(self._reference))
         self._next_look = -np.inf
+        self._remixed: list[tuple[float, Key, Floats]] = []  # what was excused lately, and when
 
     def restore(self, key: str, value: bytes) -> None:
         self._standings.restore(key, value)
@@ -174,6 +176,7 @@ class FigureMonitor:
                 excused = np.maximum(excused, spells.excused(spell, look.measures.keys, now))
         if key.segment or not founded.segments:
             return excused
+        self._remixed = [each for each in self._remixed if each[0] > now - _LAG * self._window]
         rows = {k.segment: row for row, k in enumerate(keys) if k.classifier == key.classifier}
         for segments in by_field({place: row for place, row in rows.items() if place}).values():
             own = list(segments.values())
@@ -181,6 +184,8 @@ class FigureMonitor:
             stored = [standing.usual if standing else b"" for standing in standings]
             usual = Outcomes.each_unpacked(stored, look.measures.shape)
             remixed = look[rows[None]].from_remixing(usual[0], usual[1:], look.mix[own])
+            self._remixed.append((now, key, remixed))
+        for remixed in (gravity for _, whose, gravity in self._remixed if whose == key):
             excused = np.maximum(excused, remixed)
         return excused
 

@@ -128,9 +128,8 @@ class Judge:
         window, before, bar = case.window, case.before, case.bar
         output_shift = self._output_shift(window)
         suspects = np.argsort(-changes.largest_z(_BYSTANDER * self.least))[:_SUSPECTS].tolist()
-        (cost, others_z, best), *rivals = sorted(
-            self._explain(j, window, witnesses, output_shift) for j in suspects
-        )
+        explanations = (self._explain(j, window, witnesses, output_shift) for j in suspects)
+        (cost, others_z, best, common), *rivals = sorted(explanations)
         name, worse = self.names[best], self._worse(changes, best, bar)
         others_shifted = np.delete(output_shift, best).max(initial=0) >= self._likely
         if worse == ("positive_rate",) and others_shifted:
@@ -142,6 +141,8 @@ class Judge:
         # Classifiers that fail together pass for a shift in prevalence that a healthy one missed.
         outvoted = output_shift[best] < self._likely and output_shift.max() >= self.sure
         contested = bool(rivals) and rivals[0][0] - cost < _MARGIN
+        # As harder traffic comes in, one of them is by luck the first to show it.
+        contested |= bool(worse) and not self._stands_out(changes, best, common)
         if outvoted or (contested and strength >= _PATIENCE):
             return SHIFTED
         if contested or not worse:
@@ -150,8 +151,8 @@ class Judge:
 
     def _explain(
         self, suspect: int, window: WeightedPatterns, witnesses: Bools, output_shift: Floats
-    ) -> tuple[float, float, int]:
-        """How badly a change in the suspect alone fits, and the z of others having changed.
+    ) -> tuple[float, float, int, Floats]:
+        """How badly a change in the suspect alone fits, and the z and mean of the others' changes.
 
         An explanation that needs the prevalence to have moved as well pays a fixed price.
         """
@@ -162,7 +163,14 @@ class Judge:
         rest = model.compare(Windows.of([window], [self.names])).of(0)
         others_z = float(rest.largest_z(_BYSTANDER * self.least)[others].max(initial=0))
         price = min(output_shift[others].max(initial=0), self.sure) ** 2
-        return others_z**2 + price, others_z, suspect
+        common = np.where(np.isfinite(rest.stderr), rest.size, 0)[others].mean(axis=0)
+        return others_z**2 + price, others_z, suspect, common
+
+    def _stands_out(self, changes: Changes, j: int, common: Floats) -> bool:
+        """Whether some large change of its own is clearly larger than the others'."""
+        size, stderr = np.abs(changes.size[j]), changes.stderr[j]
+        beyond = size - (common * np.sign(changes.size[j])).clip(0)
+        return bool(((size >= LINGER * self.least) & (beyond >= self._likely * stderr)).any())
 
     def _worse(self, changes: Changes, j: int, bar: float) -> tuple[str, ...]:
         size, stderr = changes.size[j], changes.stderr[j]

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from streamacc._config.domain import DomainSettings
+from streamacc._config.domain import DomainSettings, unversioned
 from streamacc._drift.blocks import beyond_agreement, learnt_block, merged
 from streamacc._drift.comparison import Comparison, with_reference
 from streamacc._drift.gaps import GapComparison, learnt_gaps, merged_gaps
 from streamacc._drift.judge import Case
-from streamacc._drift.verdict import FALSE_ALARMS, QUIET, SHIFTED, DriftVerdict, with_pins
+from streamacc._drift.verdict import FALSE_ALARMS, LINGER, QUIET, SHIFTED, DriftVerdict, with_pins
 from streamacc._drift.versions import Versions
+from streamacc._kinds import KINDS
 from streamacc._methods.contract import Solution
 from streamacc._results import Change, Drift, Estimate, Notice, Segment
 from streamacc._summaries.reference import Reference
@@ -174,6 +175,7 @@ class Watch(Store):
         table, now, errors = window.table, window.now, {}
         if comparison := self._comparison if enough else None:
             errors = comparison.errors(table, window.solution)
+            verdict = self._with_standing_culprit(verdict, window, errors)
             if verdict is not QUIET or self._state.alarmed_since is not None:
                 self._hold_baseline(verdict, now)
         if enough and extent.whole:
@@ -241,6 +243,27 @@ class Watch(Store):
             else:
                 self._comparison = GapComparison(blocks, window, settings, self._false_alarms)
         return self._comparison
+
+    def _with_standing_culprit(
+        self, verdict: DriftVerdict, window: Observation, usual: Mapping[str, float]
+    ) -> DriftVerdict:
+        """It has not recovered because a witness has left, or failed later. Its figure decides."""
+        name, present, drift = self._state.culprit, window.table.classifiers, self._settings.drift
+        if verdict.culprit or name not in present or name not in usual:
+            return verdict
+        stood = window.now - self._state.raised.get(name, window.now)
+        failed = verdict == SHIFTED and stood >= self._settings.window.duration
+        if not (failed or set(map(unversioned, usual)) - set(map(unversioned, present))):
+            return verdict
+        is_rate, stands = KINDS[self._settings.kind].right_or_wrong, verdict.alarming
+        if (solution := window.solution) and name in solution.classifiers:
+            least = drift.min_error_rise if is_rate else drift.min_gap_rise * usual[name]
+            rise = solution.error[solution.classifiers.index(name)] - usual[name]
+            stands = rise >= LINGER * least
+        measures = ("error" if is_rate else "unshared_rmse",)
+        return (
+            DriftVerdict(name, measures, SHIFTED.warning if failed else None) if stands else verdict
+        )
 
     def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""
