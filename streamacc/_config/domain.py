@@ -355,9 +355,14 @@ class DomainSettings:
 
 
 def last_version(name: str, among: Sequence[str]) -> str | None:
-    """The name itself, or else the last version of its model. 10 comes after 9."""
+    """The name itself, or else the last version of its model."""
     versions = (other for other in among if unversioned(other) == unversioned(name))
-    return max(versions, key=lambda other: (other == name, len(other), other), default=None)
+    return max(versions, key=lambda other: (other == name, version_order(other)), default=None)
+
+
+def version_order(classifier: str) -> list[tuple[int, str]]:
+    """Numbers go by their value, so 1.10 comes after 1.9.3."""
+    return [(len(n.lstrip("0")), n.lstrip("0")) for n in re.findall("[0-9]+|[^0-9]", classifier)]
 
 
 def unversioned(classifier: str) -> str:

@@ -31,13 +31,13 @@ from streamacc._summaries.cells import (
 )
 from streamacc._summaries.table import EMPTY, Table, aligned
 from streamacc._summaries.wide import values_of
+from streamacc._wire.monitors import UNANSWERED
 
 _GOLD = Origin("Labels with no probability must be a random sample")
 _TRUTH = Origin(
     "A column of true labels that has gaps must be a random sample",
     "give them with --gold, and set",
 )
-_PROOF_OF_BLANKS = PROOF_ONCE / 2  # since a class must also have no label
 _MOST_LABELS = 100_000  # of a column that are looked at
 _VALUE_EDGES = np.array([-2, -1, -0.5, 0, 0.5, 1, 2])  # in standard deviations from the mean
 
@@ -45,9 +45,9 @@ _VALUE_EDGES = np.array([-2, -1, -0.5, 0, 0.5, 1, 2])  # in standard deviations 
 def vetted_sheet(dataset: Dataset, domain: str, rows: SheetRows) -> SheetRows:
     """Without an audit's labels, or those that have no probability, if they are not random."""
     file, asked = _File(dataset, domain, by_rank=True), rows.probability > 0
-    done, blank = rows[asked].labels, rows[asked & (rows.status != LABELLED)]
+    done, blank = rows[asked].labels, rows[asked & (rows.status == UNANSWERED)]
     classes = dataset.config.domain(domain).class_names
-    if notice := left_blank(classes, done.truth, done.cells, blank.cells, _PROOF_OF_BLANKS):
+    if notice := left_blank(classes, done, lambda: blank.cells, PROOF_ONCE, shuffled=True):
         dataset.warn(domain, notice)
         rows, asked = rows[~asked], asked[~asked]
     if not (own := rows[~asked & (rows.status == LABELLED) & has_output(rows.cells).any(axis=1)]):

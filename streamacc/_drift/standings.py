@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from streamacc._config.domain import unversioned
+from streamacc._config.domain import unversioned, version_order
 from streamacc._drift.founded import Place
 from streamacc._drift.versions import Versions
 from streamacc._wire.entries import Entries, Store
@@ -99,5 +99,5 @@ class Standings(Store):
             self._stored.drop(self._numbers.pop(key._replace(classifier=standing.classifier)))
 
 
-def _seniority(standing: Standing) -> tuple[float, int, str]:
-    return standing.born, len(standing.classifier), standing.classifier
+def _seniority(standing: Standing) -> tuple[float, list[tuple[int, str]]]:
+    return standing.born, version_order(standing.classifier)

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +19,8 @@ Array = Any  # pyarrow ships no types
 
 _BLANK = r"^(|NA|N/A|#N/A|null|NULL)$"
 _LIST = re.compile(r"\[((?:[,\s]*+-?\d++\.?\d*+(?:e[+-]\d++)?){2,})\s*\]")
-_OBJECT = re.compile(r"""\[?\{["'\d][^{}]*:\s*\d\.\d""")  # with a score in it
+_OBJECT = re.compile(r"""\[?\{["'\d][^{}]*:\s*(np\.\w+\()?\d\.\d""")  # with a score in it
+_NUMPY_SCALAR = re.compile(r"\bnp\.\w+(?=\()")  # as in np.float32(0.5)
 _GLANCE = 64
 _FEW = 1000  # values, which are then their own codes or already have some
 
@@ -109,7 +111,7 @@ def as_scores(cells: Array) -> Column | None:
 
 def as_score_lists(cells: Array) -> Column | None:
     """Cells of text, if they are scores as pandas and numpy write lists. [1, 2] may be a class."""
-    if not any("." in c and _LIST.fullmatch(c) for c in cells.slice(0, _GLANCE).to_pylist()):
+    if not any("." in c and _LIST.fullmatch(c) for c in _first_filled(cells)):
         return None
     lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
     return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]
@@ -117,7 +119,7 @@ def as_score_lists(cells: Array) -> Column | None:
 
 def as_score_objects(cells: Array) -> Column | None:
     """Likewise for objects, such as {'label': 'spam', 'score': 0.98}, and lists of them."""
-    if not any(map(_OBJECT.match, cells.slice(0, _GLANCE).to_pylist())):
+    if not any(map(_OBJECT.match, _first_filled(cells))):
         return None
     return list(map(_literal, cells.to_pylist()))
 
@@ -125,9 +127,17 @@ def as_score_objects(cells: Array) -> Column | None:
 def _literal(cell: str) -> object:
     """What is none stays, for the decoder to name."""
     with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if cell.startswith(('{"', '[{"')):
+            return msgspec.json.decode(cell)
         if cell.startswith(("{", "[{")):
-            return ast.literal_eval(cell)
+            return ast.literal_eval(_NUMPY_SCALAR.sub("", cell))
     return cell
+
+
+def _first_filled(cells: Array) -> list[str]:
+    """A classifier may join partway through a file."""
+    first = max(0, pc.index(pc.not_equal(cells, ""), True).as_py())
+    return list(cells.slice(first, _GLANCE).to_pylist())
 
 
 def _parsed(cells: Array) -> NDArray[Any] | None:

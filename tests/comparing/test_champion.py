@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import streamacc
 from benchmarks import champion as benchmark
 from benchmarks.audit import CLASSES, asked, sample_of, settings_of
 from benchmarks.datasets import Labelled
@@ -127,7 +128,7 @@ def test_the_daemon_decides_for_a_champion_with_a_version():
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("m@stable", "m@canary"), ("m@f3a9", "m@0b1c"), ("m@1.9", "m@1.10"), ("m", "m@a")],
+    [("m@stable", "m@canary"), ("m@f3a9", "m@0b1c"), ("m@765", "m@123"), ("m", "m@a")],
 )
 def test_a_canary_is_no_champion_whatever_its_name_until_it_has_taken_over(old, new):
     stages = Stages(champion="m")
@@ -142,6 +143,15 @@ def test_a_canary_is_no_champion_whatever_its_name_until_it_has_taken_over(old, 
         figures = stages.step().classifiers.values()
         champions += [each.versus.champion for each in figures if each.versus]
     assert champions == [old, old, new]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("1.9", "1.10"), ("1.9.3", "2.0"), ("1.9.10", "1.10.0"), ("v09", "v10")]
+)
+def test_on_a_file_the_champion_is_the_version_with_the_lower_number(old, new):
+    outputs = {f"m@{old}": [0, 1] * 200 + [None] * 600, f"m@{new}": [None] * 400 + [0, 1] * 300}
+    found = streamacc.estimate(outputs, champion="m")
+    assert found.classifiers[f"m@{new}"].versus.champion == f"m@{old}"
 
 
 def test_labels_from_before_a_promotion_judge_the_old_champion_against_the_new():

@@ -363,10 +363,20 @@ def test_a_refusal_of_a_reference_names_its_line_and_the_way_out():
     assert all(part in said for part in ("ref.csv, line 2", "`classes`", "`positive`"))
 
 
-@pytest.mark.parametrize("written", [str, json.dumps, lambda output: str([output])])
+@pytest.mark.parametrize(
+    "written",
+    [
+        str,
+        lambda output: str([output]),
+        lambda output: str(output | {"score": np.float32(output["score"])}),
+        lambda output: json.dumps(output | {"label": output["label"] == "yes", "why": None}),
+    ],
+)
 def test_a_cell_may_hold_a_label_with_its_score(written, tmp_path):
     scored = [{"label": ["no", "yes"][label], "score": 0.875} for label in WIDE["a"]]
-    WIDE.assign(a=list(map(written, scored))).to_csv(path := tmp_path / "f.csv", index=False)
+    scored[:70] = [None] * 70
+    cells = [output and written(output) for output in scored]
+    WIDE.assign(a=cells).to_csv(path := tmp_path / "f.csv", index=False)
     (record,) = streamacc("estimate", path, "--json").records
     found = {name: figures["error"] for name, figures in record["classifiers"].items()}
     assert found == pytest.approx(library.estimate(WIDE.assign(a=scored)).errors)

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from streamacc._labels.vetting.blanks import left_blank
 from streamacc._labels.vetting.claims import PROOF
 from streamacc._methods.posterior import Labeller, vote_shares
 from streamacc._results import SCHEMA, Audit, Notice
-from streamacc._summaries.cells import Floats, Ints, has_output, labels_of
+from streamacc._summaries.cells import Cells, Floats, Ints, has_output, labels_of
 from streamacc._summaries.segments import SegmentKey
 from streamacc._summaries.table import EMPTY, Table
 from streamacc._wire.entries import Entries, Store
@@ -165,8 +166,10 @@ class RunningAudit:
             labels, doubts = self._log.labels(names)
             parts = [period.mix for period in self._log.traffic]
             kept, refusal = traffic.usable(labels, parts, self._window, self._domain)
-            if blank := self._left_blank(labels):
-                kept, refusal = kept & (labels.probability == 0), (*refusal, blank)
+            asked = labels.probability > 0
+            sides = labels[asked], partial(self._blanks, labels)
+            if blank := left_blank(self._domain.class_names, *sides, PROOF, shuffled=False):
+                kept, refusal = kept & ~asked, (*refusal, blank)
             self._refusal = *doubts, *refusal
             self._labels, self._report = labels if kept.all() else labels[kept], None
         return self._labels
@@ -211,18 +214,14 @@ class RunningAudit:
         self._expire(now)
         return self._store.gone
 
-    def _left_blank(self, labels: DrawnLabels) -> Notice | None:
+    def _blanks(self, labels: DrawnLabels) -> Cells:
         """A period with no answer may be a backlog, whose traffic was of another mix."""
-        asked = labels.probability > 0
-        if not 0 < len(np.unique(labels.truth[asked])) < self._classes:
-            return None
         answered, blanks = self._log.answered()[0], [labels.cells[:0]]
         for number, period in self._log.periods.in_order():
             if 0 < answered[number] < period.items and not period.random:
                 requests = self._log.requests(number, labels.classifiers)
                 blanks.append(requests.cells[requests.truth == UNANSWERED])
-        sides = labels.cells[asked], np.concatenate(blanks)
-        return left_blank(self._domain.class_names, labels.truth[asked], *sides, PROOF)
+        return np.concatenate(blanks)
 
     def _believed(self, rows: Rows, labeller: Labeller | None) -> tuple[Ints, Floats]:
         """The candidates' classes or blocks, and the chance that each of those is the right one."""

@@ -14,7 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamacc._config.domain import DomainSettings, unversioned
+from streamacc._config.domain import DomainSettings, unversioned, version_order
 from streamacc._metrics import METRIC_NAMED, Metric, Ranking
 from streamacc._summaries.cells import Bools, Floats, Ints, has_output
 from streamacc._summaries.segments import FEWEST_SHOWN, SegmentKey, by_field, largest
@@ -117,14 +117,14 @@ def champion_of(
 ) -> int | None:
     """The version that answered most, or an earlier one with half as much, lest they take turns.
 
-    Words and hashes do not say which is earlier. Of those it is the `incumbent`, the last champion.
+    That is the `incumbent`, the last champion. With none, only numbers say which is earlier.
     """
     versions = versions_of(name, classifiers)
     leading = [j for j in versions if 2 * outputs[j] >= outputs[versions].max()]
     names = {j: classifiers[j] for j in leading}
-    if all(_NUMBERED.search(each) for each in names.values()):
-        return min(names, key=lambda j: (len(names[j]), names[j]), default=None)
-    return max(names, key=lambda j: (names[j] == name, names[j] == incumbent, outputs[j]))
+    if incumbent not in names.values() and all(map(_NUMBERED.search, names.values())):
+        return min(names, key=lambda j: version_order(names[j]), default=None)
+    return max(names, key=lambda j: (names[j] == incumbent, names[j] == name, outputs[j]))
 
 
 def split(answered: Bools, counts: Ints | Floats, champion: int) -> Bools:
