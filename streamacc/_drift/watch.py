@@ -260,10 +260,8 @@ class Watch(Store):
             least = drift.min_error_rise if is_rate else drift.min_gap_rise * usual[name]
             rise = solution.error[solution.classifiers.index(name)] - usual[name]
             stands = rise >= LINGER * least
-        measures = ("error" if is_rate else "unshared_rmse",)
-        return (
-            DriftVerdict(name, measures, SHIFTED.warning if failed else None) if stands else verdict
-        )
+        measure, warning = "error" if is_rate else "unshared_rmse", failed and verdict.warning
+        return DriftVerdict(name, (measure,), warning or None) if stands else verdict
 
     def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""

@@ -128,7 +128,7 @@ def test_the_daemon_decides_for_a_champion_with_a_version():
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("m@stable", "m@canary"), ("m@f3a9", "m@0b1c"), ("m@765", "m@123"), ("m", "m@a")],
+    [("m@stable", "m@canary"), ("m@f3a9", "m@0b1c"), ("m@7654321", "m@1234567"), ("m", "m@a")],
 )
 def test_a_canary_is_no_champion_whatever_its_name_until_it_has_taken_over(old, new):
     stages = Stages(champion="m")

@@ -1,4 +1,4 @@
-"""Traffic that is harder every night raises one alarm, and hides no fault."""
+"""Traffic that is harder every night raises no alarm every night, and hides no grave fault."""
 
 import numpy as np
 import pytest

@@ -23,7 +23,7 @@ from streamacc._summaries.table import Table
 MIXTURE_LABELS = 12  # ρ of the mixture, which makes it tightest at about 100 labels
 LEAST_OVERLAP = 0.2  # of the smaller of two sides, for them to be compared just where they meet
 _FEW_ARMS = 10  # so few values name no person, however small they are
-_NUMBERED = re.compile(r"@v?\d[\d._-]*$")
+_NUMBERED = re.compile(r"@v?\d{1,6}([._-]\d+)*$")  # a longer number may be a hash
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,12 @@ def champion_of(
 ) -> int | None:
     """The version that answered most, or an earlier one with half as much, lest they take turns.
 
-    That is the `incumbent`, the last champion. With none, only numbers say which is earlier.
+    Words and hashes do not say which is earlier. Of those it is the `incumbent`, the last champion.
     """
     versions = versions_of(name, classifiers)
     leading = [j for j in versions if 2 * outputs[j] >= outputs[versions].max()]
     names = {j: classifiers[j] for j in leading}
-    if incumbent not in names.values() and all(map(_NUMBERED.search, names.values())):
+    if all(map(_NUMBERED.search, names.values())):
         return min(names, key=lambda j: version_order(names[j]), default=None)
     return max(names, key=lambda j: (names[j] == incumbent, names[j] == name, outputs[j]))
 

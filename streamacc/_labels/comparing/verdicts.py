@@ -35,9 +35,7 @@ class Verdicts:
 
     def added_to(self, estimate: Estimate) -> Estimate:
         comparison, habits = self._comparison, having_habits(estimate.warnings)
-        crowded = {
-            n for each in estimate.warnings if each.code == CROWDED for n in each.classifiers
-        }
+        crowded = {name for w in estimate.warnings if w.code == CROWDED for name in w.classifiers}
         classifiers = estimate.classifiers | {
             name: replace(estimate.classifiers[name], versus=self.of_challenger(name, crowded))
             for name in comparison.challengers
