@@ -184,7 +184,9 @@ class FigureMonitor:
             stored = [standing.usual if standing else b"" for standing in standings]
             usual = Outcomes.each_unpacked(stored, look.measures.shape)
             remixed = look[rows[None]].from_remixing(usual[0], usual[1:], look.mix[own])
-            self._remixed.append((now, key, remixed))
+            excused = np.maximum(excused, remixed)
+            if key.check != _REFERENCE:
+                self._remixed.append((now, key, remixed))
         for remixed in (gravity for _, whose, gravity in self._remixed if whose == key):
             excused = np.maximum(excused, remixed)
         return excused

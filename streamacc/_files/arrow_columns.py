@@ -3,6 +3,7 @@
 import ast
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -136,8 +137,9 @@ def _literal(cell: str) -> object:
 
 def _first_filled(cells: Array) -> list[str]:
     """A classifier may join partway through a file."""
-    first = max(0, pc.index(pc.not_equal(cells, ""), True).as_py())
-    return list(cells.slice(first, _GLANCE).to_pylist())
+    if any(first := cells.slice(0, _GLANCE).to_pylist()):
+        return list(first)
+    return list(islice(filter(None, cells.to_pylist()), _GLANCE))
 
 
 def _parsed(cells: Array) -> NDArray[Any] | None:

@@ -85,7 +85,8 @@ CONDITIONS = {
         "Labels not used",
         (
             "Read the warning: it says what the labels show, and names the config that would fit.",
-            "Set `truth` to match how the labels come, or mend the feed. The warning then clears.",
+            "Set `truth` to match how the labels come, mend the feed, or label the requests that "
+            "were left blank. The warning then clears.",
             "If people choose what to label, turn on an audit, and have them label its requests.",
         ),
     ),
