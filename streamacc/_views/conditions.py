@@ -85,8 +85,7 @@ CONDITIONS = {
         "Labels not used",
         (
             "Read the warning: it says what the labels show, and names the config that would fit.",
-            "Set `truth` to match how the labels come, mend the feed, or label the requests that "
-            "were left blank. The warning then clears.",
+            "Set `truth` to match how the labels come, mend the feed, or fill in the blank labels.",
             "If people choose what to label, turn on an audit, and have them label its requests.",
         ),
     ),
