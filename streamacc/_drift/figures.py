@@ -1,7 +1,7 @@
 """Watches the figures that rest on a reference or on labels, for a domain and its segments."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from itertools import chain, compress
@@ -107,8 +107,7 @@ class FigureMonitor:
             for row, key in enumerate(keys):
                 found[key] = None
                 if (standing := self._standings.get(key)) and standing.raised:
-                    baseline = self._baseline(key, standing, look, founded)
-                    usual = Outcomes.unpacked(baseline, look.measures.shape)
+                    usual = self._usual(key, standing, look, founded)
                     found[key] = look[row].alarm(standing, usual)
         return found
 
@@ -154,9 +153,11 @@ class FigureMonitor:
     def _gravity(
         self, key: Key, standing: Standing, look: Look, founded: Founded
     ) -> dict[str, float]:
-        usual = Outcomes.unpacked(self._baseline(key, standing, look, founded), look.measures.shape)
-        gravity = look.gravity(look.at_mix(usual)).tolist()
-        return dict(zip(look.measures.keys, gravity, strict=True))
+        gravity = look.gravity(look.at_mix(self._usual(key, standing, look, founded)))
+        return dict(zip(look.measures.keys, gravity.tolist(), strict=True))
+
+    def _usual(self, key: Key, standing: Standing, look: Look, founded: Founded) -> Outcomes:
+        return Outcomes.unpacked(self._baseline(key, standing, look, founded), look.measures.shape)
 
     def _baseline(self, key: Key, standing: Standing, look: Look, founded: Founded) -> bytes:
         """Of the published figures, which rest on labels if there are any."""
@@ -168,28 +169,38 @@ class FigureMonitor:
     def _excused(
         self, key: Key, keys: list[Key], look: Look, founded: Founded, now: float
     ) -> Floats | float:
-        """The gravity that the time of day accounts for, or the mix of one field's segments."""
-        excused: Floats | float = 0
+        """The most gravity that the time of day, or the mix of segments, accounts for."""
+        excuses = [*self._of_spells(key, look, now)]
+        if founded.segments and not key.segment:
+            remixed = self._of_remixing(key, keys, look)
+            excuses += remixed if key.check == _REFERENCE else self._lately(key, remixed, now)
+        most: Floats | float = 0
+        for excuse in excuses:
+            most = np.maximum(most, excuse)
+        return most
+
+    def _of_spells(self, key: Key, look: Look, now: float) -> Iterator[Floats | float]:
+        """A segment also has that of the whole domain."""
         if for_version(self._settings.drift.pinned, key.classifier) is None:
             for place in {key.segment, None}:
                 spell = self._standings.of(key._replace(segment=place), now).spell
-                excused = np.maximum(excused, spells.excused(spell, look.measures.keys, now))
-        if key.segment or not founded.segments:
-            return excused
-        self._remixed = [each for each in self._remixed if each[0] > now - _LAG * self._window]
+                yield spells.excused(spell, look.measures.keys, now)
+
+    def _of_remixing(self, key: Key, keys: list[Key], look: Look) -> Iterator[Floats]:
+        """One for each field."""
         rows = {k.segment: row for row, k in enumerate(keys) if k.classifier == key.classifier}
         for segments in by_field({place: row for place, row in rows.items() if place}).values():
             own = list(segments.values())
             standings = (self._standings.get(keys[row]) for row in (rows[None], *own))
             stored = [standing.usual if standing else b"" for standing in standings]
             usual = Outcomes.each_unpacked(stored, look.measures.shape)
-            remixed = look[rows[None]].from_remixing(usual[0], usual[1:], look.mix[own])
-            excused = np.maximum(excused, remixed)
-            if key.check != _REFERENCE:
-                self._remixed.append((now, key, remixed))
-        for remixed in (gravity for _, whose, gravity in self._remixed if whose == key):
-            excused = np.maximum(excused, remixed)
-        return excused
+            yield look[rows[None]].from_remixing(usual[0], usual[1:], look.mix[own])
+
+    def _lately(self, key: Key, remixed: Iterable[Floats], now: float) -> list[Floats]:
+        """Remembers these, and gives them with those that a figure by labels may still show."""
+        self._remixed = [each for each in self._remixed if each[0] > now - _LAG * self._window]
+        self._remixed += [(now, key, gravity) for gravity in remixed]
+        return [gravity for _, whose, gravity in self._remixed if whose == key]
 
     def _by_labels(
         self, standings: _Standings, look: Look, upkeep: Upkeep, founded: Founded, excused: _Excused

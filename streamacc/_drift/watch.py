@@ -260,8 +260,10 @@ class Watch(Store):
             least = drift.min_error_rise if is_rate else drift.min_gap_rise * usual[name]
             rise = solution.error[solution.classifiers.index(name)] - usual[name]
             stands = rise >= LINGER * least
-        measure, warning = "error" if is_rate else "unshared_rmse", failed and verdict.warning
-        return DriftVerdict(name, (measure,), warning or None) if stands else verdict
+        if not stands:
+            return verdict
+        measure = "error" if is_rate else "unshared_rmse"
+        return DriftVerdict(name, (measure,), verdict.warning if failed else None)
 
     def _hold_baseline(self, verdict: DriftVerdict, now: float) -> None:
         """When an alarm begins, what led up to it is kept out of the baseline too."""

@@ -110,19 +110,18 @@ def as_scores(cells: Array) -> Column | None:
     return None if scores is None or (np.abs(scores) >= 2**53).any() else scores
 
 
-def as_score_lists(cells: Array) -> Column | None:
-    """Cells of text, if they are scores as pandas and numpy write lists. [1, 2] may be a class."""
-    if not any("." in c and _LIST.fullmatch(c) for c in _first_filled(cells)):
-        return None
-    lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
-    return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]
+def as_nested_scores(cells: Array) -> Column | None:
+    """Cells of text, if they are scores in lists or objects, as pandas, numpy or JSON write those.
 
-
-def as_score_objects(cells: Array) -> Column | None:
-    """Likewise for objects, such as {'label': 'spam', 'score': 0.98}, and lists of them."""
-    if not any(map(_OBJECT.match, _first_filled(cells))):
-        return None
-    return list(map(_literal, cells.to_pylist()))
+    [1, 2] may be a class. An object is such as {'label': 'spam', 'score': 0.98}, alone or listed.
+    """
+    first = _first_filled(cells)
+    if any("." in cell and _LIST.fullmatch(cell) for cell in first):
+        lists = ((cell, _LIST.fullmatch(cell)) for cell in cells.to_pylist())
+        return [[*map(float, m[1].replace(",", " ").split())] if m else cell for cell, m in lists]
+    if any(map(_OBJECT.match, first)):
+        return list(map(_literal, cells.to_pylist()))
+    return None
 
 
 def _literal(cell: str) -> object:

@@ -12,8 +12,7 @@ from streamacc._files.arrow_columns import (
     Array,
     as_figures,
     as_ids,
-    as_score_lists,
-    as_score_objects,
+    as_nested_scores,
     as_scores,
     as_values,
     as_written_times,
@@ -108,7 +107,7 @@ def _column(
         return as_written_times(cells)
     if verbatim or (name != roles.truth and name not in roles.outputs):
         return as_values(cells)
-    if name != roles.truth and (nested := as_score_lists(cells) or as_score_objects(cells)):
+    if name != roles.truth and (nested := as_nested_scores(cells)) is not None:
         return nested
     parsed = as_scores(cells) if scores and name != roles.truth else None
     return as_figures(cells, header.delimiter) if parsed is None else parsed

@@ -18,7 +18,7 @@ from streamacc._labels.comparing.differences import Differences, differences
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.rates import Rates, ratio
 from streamacc._labels.sample import ALL, OTHER, POSITIVE, LabelSample, counted_once, pooled_rates
-from streamacc._methods.evidence import having_habits
+from streamacc._methods.evidence import having_habits, named_by
 from streamacc._results import Audit, Audited, Estimate, Notice
 from streamacc._summaries.cells import Bools, Floats, has_output
 from streamacc._summaries.wide import values_of
@@ -115,7 +115,7 @@ def with_audit(records: Sequence[Estimate], report: Report) -> Estimate:
         )
         warnings.append(Notice("audit_contradicts_estimate", message, contradicted))
     if heavy:  # one warning names these, and those that the method has named
-        heavy.update(name for w in warnings if w.code == HEAVY_TAILS for name in w.classifiers)
+        heavy.update(named_by(HEAVY_TAILS, warnings))
         warnings = [warning for warning in warnings if warning.code != HEAVY_TAILS]
         warnings += tail_warnings(list(classifiers), np.isin(list(classifiers), list(heavy)))
     if report.without_ids > _TOLERABLE_WITHOUT_IDS:

@@ -238,6 +238,11 @@ class Evidence:
         return recent if labels.count @ recent == examples else recent & labels.dated
 
 
+def named_by(code: str, warnings: Iterable[Notice]) -> set[str]:
+    """The classifiers in the warnings of that code."""
+    return {name for warning in warnings if warning.code == code for name in warning.classifiers}
+
+
 def having_habits(warnings: Iterable[Notice]) -> set[str]:
     """The systems that get no figure of any kind."""
-    return {name for warning in warnings if warning.code == HABIT for name in warning.classifiers}
+    return named_by(HABIT, warnings)

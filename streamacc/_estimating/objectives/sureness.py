@@ -23,9 +23,7 @@ from streamacc._summaries.cells import Floats
 from streamacc._summaries.table import Table
 
 _CONTRARY = 1.0  # standard errors by which newer labels must differ to overrule older ones
-_TRICKLE = (
-    0.5  # standard errors: while reports come in, the same examples are tried again and again
-)
+_TRICKLE = 0.5  # standard errors: while reports come in, the same examples are tried repeatedly
 _BY_AGREEMENT = 2.0  # the least variance of a figure by agreement, over that of one by true labels
 _OF_HEAVY_TAIL = 50.0  # the relative variance of an RMSE from one label, at a kurtosis of 200
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamacc._labels.comparing.differences import Differences
 from streamacc._labels.comparing.plan import Comparison
 from streamacc._labels.comparing.question import Question, are_unlike, default_margin
-from streamacc._methods.evidence import CROWDED, having_habits
+from streamacc._methods.evidence import CROWDED, having_habits, named_by
 from streamacc._metrics import Metric, Ranking
 from streamacc._results import (
     Estimate,
@@ -35,7 +35,7 @@ class Verdicts:
 
     def added_to(self, estimate: Estimate) -> Estimate:
         comparison, habits = self._comparison, having_habits(estimate.warnings)
-        crowded = {name for w in estimate.warnings if w.code == CROWDED for name in w.classifiers}
+        crowded = named_by(CROWDED, estimate.warnings)
         classifiers = estimate.classifiers | {
             name: replace(estimate.classifiers[name], versus=self.of_challenger(name, crowded))
             for name in comparison.challengers

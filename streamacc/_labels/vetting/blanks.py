@@ -11,6 +11,7 @@ import numpy as np
 from streamacc._methods.evidence import NOT_RANDOM, TrueLabels
 from streamacc._results import Notice
 from streamacc._special import rel_entr
+from streamacc._summaries.agreement import class_counts
 from streamacc._summaries.cells import Cells, Ints, labels_of
 
 
@@ -51,5 +52,6 @@ def left_blank(
 
 def _given(cells: Cells, classes: int) -> Ints:
     """Classes × classifiers."""
-    said = labels_of(cells)
-    return np.array([(said == number).sum(axis=0) for number in range(classes)])
+    once_each = np.ones((1, len(cells)), np.int64)
+    counts: Ints = class_counts(labels_of(cells)[None], once_each, classes)[0].T
+    return counts
